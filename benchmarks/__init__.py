@@ -1,0 +1,1 @@
+"""Speed and calibration, each measured beside its target."""

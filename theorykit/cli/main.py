@@ -1,0 +1,75 @@
+"""The `theorykit` command: finds the subcommand, runs it, and turns errors into exit codes."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import os
+import re
+import sys
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from theorykit import __version__
+from theorykit.errors import InputError, TheoryError
+
+# Subcommand: (module:function, summary). The function adds its arguments to a parser and returns
+# the runner, `run(arguments) -> exit code`. Only the chosen one is imported.
+COMMANDS = {
+    "one-step": ("one_step:one_step", "how much one gradient step lowers the risk"),
+    "linear-ridge": ("one_step:linear_ridge", "the risk of ridge regression on the inputs"),
+    "tangent-kernel": ("one_step:tangent_kernel", "the risk of the neural tangent kernel"),
+    "two-layer": ("two_layer:two_layer", "simulate or predict a finite network, at any step size"),
+    "spiked": ("spiked:spiked", "thresholds and kernel risks on spiked inputs"),
+    "expect": ("expect:expect", "a Gaussian expectation"),
+    "hermite": ("hermite:hermite", "Hermite coefficients of a function"),
+    "information-exponent": ("hermite:information_exponent", "the exponents of a link function"),
+    "dual-kernel": ("kernels:dual_kernel", "the dual kernel of an activation"),
+    "tau": ("kernels:tau", "the approximation error tau(kappa) after a large step"),
+    "tau-star": ("kernels:tau_star", "the infimum of tau, and where it lies"),
+    "solve": ("solve:solve", "solve self-consistent equations"),
+    "check": ("check:check", "check every formula of every model by simulation"),
+    "errata": ("errata:errata", "where the papers' printed formulas need correcting"),
+}
+_REFUSED, _INTERRUPTED = 2, 130
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        # An abbreviation that works today would break when a later flag shares its start.
+        super().__init__(**options, allow_abbrev=False)
+        # Values such as -1e-3, -1/2 and -z^2 start with one dash; only -h is a short flag.
+        self._negative_number_matcher = re.compile(r"-(?!-|h$)")
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}. See '{self.prog} --help'.")
+
+
+def _parse(words: list[str]) -> argparse.Namespace:
+    parser = _Parser(prog="theorykit", description="Formulas with checked digits.")
+    parser.add_argument("--version", action="version", version=f"theorykit {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name, (home, summary) in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary)
+        if words[:1] == [name]:
+            module, function = home.split(":")
+            configure = getattr(importlib.import_module(f"theorykit.cli.{module}"), function)
+            command.set_defaults(run=configure(command))
+    return parser.parse_args(words)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command line. Exit 0 on success, 1 if a check disagrees, 2 on a refusal."""
+    try:
+        arguments = _parse(list(sys.argv[1:] if argv is None else argv))
+        return int(arguments.run(arguments))
+    except TheoryError as error:
+        print(f"theorykit: {error}", file=sys.stderr)
+        return _REFUSED
+    except KeyboardInterrupt as interrupt:
+        print(f"theorykit: interrupted. {interrupt}", file=sys.stderr)
+        return _INTERRUPTED
+    except BrokenPipeError:
+        # The reader has gone, as with `| head`; Python would complain again when it flushes.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0

@@ -1,0 +1,43 @@
+"""Derivations, shown as aligned equations."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import sympy
+
+from theorykit.display.text import escape_latex
+
+
+@dataclass(frozen=True)
+class Step:
+    """One line of a derivation: `left = right`, because of `reason` (plain text)."""
+
+    reason: str
+    left: sympy.Basic | None = None
+    right: sympy.Basic | None = None
+
+    def __str__(self) -> str:
+        equation = " = ".join(str(side) for side in (self.left, self.right) if side is not None)
+        return f"{equation}    [{self.reason}]" if equation else self.reason
+
+    def latex(self) -> str:
+        """One row of an `aligned` environment."""
+        reason = rf"\text{{{escape_latex(self.reason)}}}"
+        if self.right is None:
+            return f"& {reason}" if self.left is None else f"& {sympy.latex(self.left)} && {reason}"
+        left = "" if self.left is None else sympy.latex(self.left)
+        return f"{left} &= {sympy.latex(self.right)} && {reason}"
+
+
+class Steps(tuple[Step, ...]):
+    """The rules or equations behind a result, in order."""
+
+    __slots__ = ()
+
+    def __repr__(self) -> str:
+        return "\n".join(str(step) for step in self)
+
+    def _repr_latex_(self) -> str:
+        rows = " \\\\\n".join(step.latex() for step in self)
+        return f"$\\displaystyle \\begin{{aligned}}\n{rows}\n\\end{{aligned}}$"

@@ -1,0 +1,1 @@
+"""Reading text, the catalogue of functions, and numerical forms of an expression."""

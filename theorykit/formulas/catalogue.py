@@ -1,0 +1,173 @@
+"""The functions and constants that a formula may name."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Callable
+
+import sympy
+from sympy import Expr, Rational, S
+
+from theorykit import limits
+from theorykit.errors import InputError
+
+Builder = Callable[..., Expr]
+
+
+def normal_pdf(x: Expr) -> Expr:
+    """φ, the standard normal density."""
+    return sympy.exp(-(x**2) / 2) / sympy.sqrt(2 * sympy.pi)
+
+
+def normal_cdf(x: Expr) -> Expr:
+    """Φ, the standard normal distribution function."""
+    return (1 + sympy.erf(x / sympy.sqrt(2))) / 2
+
+
+def monic_hermite(degree: int, x: Expr) -> Expr:
+    """He_k, the probabilists' Hermite polynomial."""
+    degree = limits.whole_number(degree, "A Hermite degree", most=limits.HERMITE_DEGREE)
+    terms, coefficient = [], 1
+    for pairs in range(degree // 2 + 1):
+        power = degree - 2 * pairs
+        terms.append(coefficient * x**power)
+        coefficient = -coefficient * power * (power - 1) // (2 * (pairs + 1))
+    return sympy.Add(*terms)
+
+
+def orthonormal_hermite(degree: int, x: Expr) -> Expr:
+    """h_k = He_k/√k!."""
+    return monic_hermite(degree, x) / sympy.sqrt(sympy.factorial(degree))
+
+
+def _sigmoid(x: Expr) -> Expr:
+    return 1 / (1 + sympy.exp(-x))
+
+
+def _softplus(x: Expr, beta: Expr = S.One) -> Expr:
+    return sympy.log(1 + sympy.exp(beta * x)) / beta
+
+
+def _leaky_relu(x: Expr, negative_slope: Expr = Rational(1, 100)) -> Expr:
+    if (1 - negative_slope).is_nonnegative:
+        return sympy.Max(x, negative_slope * x)
+    return sympy.Piecewise((x, x > 0), (negative_slope * x, True))
+
+
+def _elu(x: Expr, alpha: Expr = S.One) -> Expr:
+    return sympy.Piecewise((x, x > 0), (alpha * (sympy.exp(x) - 1), True))
+
+
+def _selu(x: Expr) -> Expr:
+    # The constants are exact: those that give mean 0 and variance 1 (Klambauer et al. 2017).
+    root_e, tail = sympy.exp(S.Half), sympy.erfc(1 / sympy.sqrt(2))
+    alpha = sympy.sqrt(2 / sympy.pi) / (1 - root_e * tail)
+    negative_part = sympy.exp(2) * sympy.erfc(sympy.sqrt(2)) - 2 * root_e * tail + 1
+    return sympy.sqrt(2 / (1 + alpha**2 * negative_part)) * _elu(x, alpha)
+
+
+def _clip(x: Expr, min: Expr = -sympy.oo, max: Expr = sympy.oo) -> Expr:
+    return sympy.Max(min, sympy.Min(max, x))
+
+
+def _hard_sigmoid(x: Expr) -> Expr:
+    return _clip(x + 3, S.Zero, S(6)) / 6
+
+
+def _gelu_tanh(x: Expr) -> Expr:
+    inner = sympy.sqrt(2 / sympy.pi) * (x + Rational(44715, 10**6) * x**3)
+    return x * (1 + sympy.tanh(inner)) / 2
+
+
+def _hyper(upper: sympy.Tuple, lower: sympy.Tuple, x: Expr) -> Expr:
+    return sympy.hyper(tuple(upper), tuple(lower), x)
+
+
+def _unary(function: Builder) -> Builder:
+    return lambda x: function(x)
+
+
+_SYMPY_NAMES = (
+    "exp", "sqrt", "cbrt", "sign", "floor", "ceiling", "sin", "cos", "tan", "cot", "sec", "csc",
+    "asin", "acos", "atan", "acot", "sinh", "cosh", "tanh", "coth", "sech", "csch", "asinh",
+    "acosh", "atanh", "erf", "erfc", "erfi", "erfinv", "gamma", "loggamma", "digamma",
+    "factorial", "factorial2", "sinc",
+)  # fmt: skip
+
+# Keys are in lower case and without underscores.
+FUNCTIONS: dict[str, Builder] = {
+    **{name: _unary(getattr(sympy, name)) for name in _SYMPY_NAMES},
+    "identity": lambda x: x,
+    "relu": lambda x: sympy.Max(x, 0),
+    "leakyrelu": _leaky_relu,
+    "abs": _unary(sympy.Abs),
+    "step": lambda x, at_zero=S.Half: sympy.Heaviside(x, at_zero),
+    "sigmoid": _sigmoid,
+    "logsigmoid": lambda x: -_softplus(-x),
+    "softplus": _softplus,
+    "gelu": lambda x: x * normal_cdf(x),
+    "gelutanh": _gelu_tanh,
+    "silu": lambda x, beta=S.One: x * _sigmoid(beta * x),
+    "elu": _elu,
+    "selu": _selu,
+    "mish": lambda x: x * sympy.tanh(_softplus(x)),
+    "hardtanh": lambda x, min_val=S.NegativeOne, max_val=S.One: _clip(x, min_val, max_val),
+    "relu6": lambda x: _clip(x, S.Zero, S(6)),
+    "hardsigmoid": _hard_sigmoid,
+    "hardswish": lambda x: x * _hard_sigmoid(x),
+    "softsign": lambda x: x / (1 + sympy.Abs(x)),
+    "log": lambda x, base=sympy.E: sympy.log(x) / sympy.log(base),
+    "log2": lambda x: sympy.log(x) / sympy.log(2),
+    "log10": lambda x: sympy.log(x) / sympy.log(10),
+    "log1p": lambda x: sympy.log(1 + x),
+    "expm1": lambda x: sympy.exp(x) - 1,
+    "logaddexp": lambda x, y: sympy.log(sympy.exp(x) + sympy.exp(y)),
+    "square": lambda x: x**2,
+    "max": lambda x, y, *more: sympy.Max(x, y, *more),
+    "min": lambda x, y, *more: sympy.Min(x, y, *more),
+    "clip": _clip,
+    "atan2": lambda y, x: sympy.atan2(y, x),
+    "uppergamma": lambda a, x: sympy.uppergamma(a, x),
+    "lowergamma": lambda a, x: sympy.lowergamma(a, x),
+    "hyper": _hyper,
+    "where": lambda condition, yes, no: sympy.Piecewise((yes, condition), (no, True)),
+    "piecewise": lambda piece, *more: sympy.Piecewise(*(tuple(p) for p in (piece, *more))),
+    "indicator": lambda condition: sympy.Piecewise((1, condition), (0, True)),
+    "normcdf": normal_cdf,
+    "normpdf": normal_pdf,
+}
+
+_OTHER_SPELLINGS = {
+    "id": "identity", "linear": "identity", "lrelu": "leakyrelu", "absolute": "abs",
+    "fabs": "abs", "sgn": "sign", "heaviside": "step", "expit": "sigmoid",
+    "logistic": "sigmoid", "swish": "silu", "hardsilu": "hardswish", "ln": "log",
+    "maximum": "max", "minimum": "min", "clamp": "clip", "ceil": "ceiling", "arcsin": "asin",
+    "arccos": "acos", "arctan": "atan", "arctan2": "atan2", "arcsinh": "asinh",
+    "arsinh": "asinh", "arccosh": "acosh", "arcosh": "acosh", "arctanh": "atanh",
+    "artanh": "atanh", "lgamma": "loggamma", "gammaln": "loggamma", "ndtr": "normcdf",
+}  # fmt: skip
+FUNCTIONS.update({other: FUNCTIONS[name] for other, name in _OTHER_SPELLINGS.items()})
+
+CONSTANTS: dict[str, sympy.Basic] = {
+    "e": sympy.E, "E": sympy.E, "pi": sympy.pi, "Pi": sympy.pi, "EulerGamma": sympy.EulerGamma,
+    "oo": sympy.oo, "inf": sympy.oo, "Inf": sympy.oo, "infty": sympy.oo, "infinity": sympy.oo,
+    "Infinity": sympy.oo, "True": sympy.true, "False": sympy.false,
+}  # fmt: skip
+
+HERMITE_NAME = re.compile(r"(He|h|H)_?(\d{1,9})")
+
+
+def find_function(name: str) -> Builder | None:
+    """The function of this name, or None."""
+    if name in ("Phi", "phi"):
+        return normal_cdf if name == "Phi" else normal_pdf
+    if match := HERMITE_NAME.fullmatch(name):
+        family, degree = match[1], int(match[2])
+        if family == "H":
+            raise InputError(
+                f"'{name}' is ambiguous. Write He{degree} for the monic Hermite polynomial, "
+                f"or h{degree} for the orthonormal one."
+            )
+        return functools.partial(monic_hermite if family == "He" else orthonormal_hermite, degree)
+    return FUNCTIONS.get(name.lower().replace("_", ""))

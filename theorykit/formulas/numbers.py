@@ -1,0 +1,59 @@
+"""Parameters: exact values, checked against their domain."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import sympy
+
+from theorykit.errors import InputError
+from theorykit.formulas.reader import read_formula
+from theorykit.formulas.symbols import spelled
+
+
+def exact(value: object, name: str, *, allow_complex: bool = False) -> sympy.Expr:
+    """The exact value of the parameter `name`: a number, ±oo, or an expression in other names."""
+    if value is None:
+        raise InputError(f"{name} is missing. Give it a value.")
+    if allow_complex and (isinstance(value, complex) or hasattr(value, "_mpc_")):
+        return exact(value.real, name) + sympy.I * exact(value.imag, name)  # type: ignore[attr-defined]
+    if isinstance(value, str) and value.strip().lower() == "nan":
+        value = sympy.nan
+    try:
+        number = read_formula(value)
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
+    if number.has(sympy.nan, sympy.zoo):
+        raise InputError(f"{name} is NaN. Give it a real number.")
+    if not allow_complex and number.is_extended_real is False:
+        raise InputError(f"{name} must be real, not {number}.")
+    return number
+
+
+def nonnegative(
+    value: object, name: str, *, allow_zero: bool = True, allow_infinite: bool = False
+) -> sympy.Expr:
+    """Like `exact`, for a parameter that cannot be negative. Its symbols become positive."""
+    number = exact(value, name)
+    if number.is_Symbol:
+        return sympy.Symbol(number.name, positive=True)
+    if number.is_extended_negative or (number.is_zero and not allow_zero):
+        domain = "must not be negative" if allow_zero else "must be positive"
+        raise InputError(f"{name} {domain}, but is {number}.")
+    if number.is_infinite and not allow_infinite:
+        raise InputError(f"{name} must be finite.")
+    return number
+
+
+def named_values(
+    mapping: Mapping[object, object] | None, keywords: Mapping[str, object]
+) -> dict[str, object]:
+    """One dict, by name, from the mapping and the keywords that `subs` and its like accept."""
+    if mapping is not None and not isinstance(mapping, Mapping):
+        raise InputError("Give values as keywords (a=2) or as one mapping ({'lambda': 2}).")
+    values: dict[str, object] = {}
+    for key, value in [*(mapping or {}).items(), *keywords.items()]:
+        if spelled(key) in values:
+            raise InputError(f"{spelled(key)} is given twice. Give it once.")
+        values[spelled(key)] = value
+    return values

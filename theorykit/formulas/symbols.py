@@ -1,0 +1,44 @@
+"""The symbols of formulas. They are real, and are always matched by name."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+
+import sympy
+
+GREEK = {
+    "α": "alpha", "β": "beta", "γ": "gamma", "δ": "delta", "ε": "epsilon", "ϵ": "epsilon",
+    "ζ": "zeta", "η": "eta", "θ": "theta", "ϑ": "theta", "ι": "iota", "κ": "kappa",
+    "λ": "lambda", "μ": "mu", "µ": "mu", "ν": "nu", "ξ": "xi", "ρ": "rho", "σ": "sigma",
+    "τ": "tau", "υ": "upsilon", "φ": "phi", "ϕ": "phi", "χ": "chi", "ψ": "psi", "ω": "omega",
+    "Γ": "Gamma", "Δ": "Delta", "Θ": "Theta", "Λ": "Lambda", "Ξ": "Xi", "Σ": "Sigma",
+    "Φ": "Phi", "Ψ": "Psi", "Ω": "Omega",
+}  # fmt: skip
+
+
+def symbol(name: str, *, positive: bool = False) -> sympy.Symbol:
+    """The real symbol of this name."""
+    return sympy.Symbol(name, positive=True) if positive else sympy.Symbol(name, real=True)
+
+
+Z = symbol("z")
+
+
+def spelled(name: object) -> str:
+    """The name of a symbol, with Greek letters spelled out as the reader spells them."""
+    return "".join(GREEK.get(letter, letter) for letter in str(name).strip().lstrip("\\"))
+
+
+def names_in(expr: sympy.Basic) -> tuple[str, ...]:
+    """The names of the free symbols, sorted."""
+    return tuple(sorted({free.name for free in expr.free_symbols}))
+
+
+def substitute(expr: sympy.Basic, values: Mapping[str, sympy.Expr]) -> sympy.Basic:
+    """Replace free symbols by name, all at once."""
+    return expr.xreplace({s: values[s.name] for s in expr.free_symbols if s.name in values})
+
+
+def assume_positive(expr: sympy.Basic, names: Iterable[str]) -> sympy.Basic:
+    """Narrow the named symbols to positive values."""
+    return substitute(expr, {name: symbol(name, positive=True) for name in names})

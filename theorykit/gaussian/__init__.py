@@ -1,0 +1,1 @@
+"""Gaussian calculus: expectations, activations, Hermite series, kernels and exponents."""

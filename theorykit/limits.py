@@ -1,0 +1,34 @@
+"""Sizes past which an input is refused at once. Each is far above real use."""
+
+from __future__ import annotations
+
+import numbers
+
+from theorykit.errors import InputError
+
+FORMULA_LENGTH = 10_000
+FORMULA_NESTING = 40
+EXPONENT = 10_000
+NUMBER_DIGITS = 4_000
+DIGITS = 2_000
+HERMITE_DEGREE = 1_000
+SWEEP_POINTS = 10_000_000
+
+
+def whole_number(value: object, name: str, *, least: int = 0, most: int | None = None) -> int:
+    """Return `value` as an int, or raise InputError if it is no whole number in the range."""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise InputError(f"{name} must be a whole number, not {value!r}.")
+    number = int(value)
+    if number < least:
+        raise InputError(f"{name} must be at least {least:,}, not {number:,}.")
+    if most is not None and number > most:
+        raise InputError(f"{name} is past the limit of {most:,}. Ask for less.")
+    return number
+
+
+def checked_digits(digits: object) -> int:
+    """Validate a number of significant digits."""
+    return whole_number(digits, "digits", least=1, most=DIGITS)

@@ -1,0 +1,1 @@
+"""Self-consistent systems, linear pencils and spectral laws."""

@@ -1,0 +1,1 @@
+"""Estimates, verdicts and simulators. Nothing here can see a theoretical formula."""

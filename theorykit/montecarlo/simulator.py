@@ -1,0 +1,68 @@
+"""Descriptions of how a number can be simulated. They hold no theoretical value."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Simulator:
+    """A random experiment whose mean, or its limit in d, is the number.
+
+    Attributes
+    ----------
+    trial
+        `trial(rng)`, or `trial(rng, d)` if there are sizes. It returns one draw, or a 1-D array
+        of independent draws. It must be picklable.
+    description
+        What is simulated, in words.
+    sizes
+        The values of d from which the limit is extrapolated.
+    order
+        The finite-size bias falls like d**-order.
+    tolerance
+        The relative tolerance of a check, if an approximation needs more than the default.
+    atol
+        The absolute tolerance for a claim of 0.
+    memory
+        `memory(d)` is about the bytes that one trial needs.
+    """
+
+    trial: Callable[..., Any]
+    description: str = ""
+    sizes: tuple[int, ...] | None = None
+    order: float = 1
+    tolerance: float | None = None
+    atol: float | None = None
+    memory: Callable[[int], float] | None = None
+
+
+@dataclass(frozen=True)
+class Combined:
+    """A smooth `function(*means)` of separately simulated numbers."""
+
+    function: Callable[..., Any]
+    parts: tuple[Simulation, ...]
+
+
+@dataclass(frozen=True)
+class Slope:
+    """A derivative at 0; `at(shift)` is the simulation with the parameter moved by `shift`.
+
+    `scale` is the distance over which the parameter may be expected to matter.
+    """
+
+    at: Callable[[float], Simulation]
+    scale: float
+
+
+@dataclass(frozen=True)
+class Unreachable:
+    """No simulation can reach the number, for this reason."""
+
+    reason: str
+
+
+Simulation = Simulator | Combined | Slope | Unreachable

@@ -1,0 +1,1 @@
+"""Simulators of the real objects: samples, matrices and trained networks."""

@@ -1,0 +1,1 @@
+"""Precision, quadrature, root finding and continuation."""

@@ -1,0 +1,171 @@
+"""Digits of a constant expression, with the error followed through every operation.
+
+Two precisions can agree on a wrong value: at both, 1 - erf(40) is 0. So each subexpression
+carries an error estimate, and the precision is raised until that of the result is small.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import sympy
+from mpmath.libmp import NoConvergence
+
+from theorykit.errors import ConvergenceError, DivergenceError, InputError, UnresolvedZeroError
+from theorykit.formulas.mpmath_form import COMPARISONS, CONSTANTS, Context, Number, operation
+from theorykit.formulas.symbols import names_in
+from theorykit.numerics.budget import within_budget
+from theorykit.numerics.precision import Ball, bits_for, to_digits
+
+_CHEAP_EXTRA_BITS = 1_000
+_CLOSED_FORM_EXTRA_BITS = 24_000
+
+
+def has_nodes(expr: sympy.Basic) -> bool:
+    """Whether a part of `expr` has no closed form."""
+    return any(hasattr(part, "approximate") for part in sympy.preorder_traversal(expr))
+
+
+def evalf(expr: sympy.Expr, digits: int) -> sympy.Expr:
+    """`expr` to `digits` significant digits, each of them right, or an exception."""
+    if expr.free_symbols:
+        raise missing_values(names_in(expr))
+    if expr in (sympy.oo, -sympy.oo):
+        return expr
+    if expr.has(sympy.nan, sympy.zoo):
+        raise DivergenceError("The formula has no value here: it holds a pole or 0/0. Try limit().")
+
+    def attempt(extra_bits: int) -> sympy.Expr:
+        return to_digits(lambda ctx: approximate(expr, ctx), digits, extra_bits=extra_bits)
+
+    try:
+        return attempt(_CHEAP_EXTRA_BITS + bits_for(digits))
+    except ConvergenceError as error:
+        if isinstance(error, UnresolvedZeroError) and is_proved_zero(expr):
+            return sympy.Float(0, digits)
+        if has_nodes(expr):
+            raise
+    return attempt(_CLOSED_FORM_EXTRA_BITS)
+
+
+def missing_values(names: tuple[str, ...]) -> InputError:
+    """The error for a number asked of something that still has parameters."""
+    return InputError(
+        f"No value is given for {', '.join(names)}. Give one with subs({names[0]}=…)."
+    )
+
+
+def is_proved_zero(expr: sympy.Expr) -> bool:
+    """Whether algebra shows, within a budget, that `expr` is 0."""
+    nodes = {p: sympy.Dummy() for p in sympy.preorder_traversal(expr) if hasattr(p, "approximate")}
+    plain = expr.xreplace(nodes).replace(sympy.erfc, lambda x: 1 - sympy.erf(x))
+    return bool(within_budget(lambda: sympy.expand(plain) == 0 or sympy.simplify(plain) == 0))
+
+
+def sign_of(expr: sympy.Expr) -> int:
+    """-1, 0 or 1 for a real constant; UnresolvedZeroError if that cannot be decided."""
+    value = expr if expr.is_Rational else evalf(expr, 2)
+    return int(bool(value > 0)) - int(bool(value < 0))
+
+
+def approximate(expr: sympy.Expr, ctx: Context) -> Ball:
+    """The constant `expr` at the precision of `ctx`."""
+    return _Evaluation(ctx).ball(expr)
+
+
+class _UndecidedError(Exception):
+    """A condition is too close to call at this precision."""
+
+
+class _Evaluation:
+    def __init__(self, ctx: Context) -> None:
+        self.ctx = ctx
+        self.known: dict[sympy.Expr, Ball] = {}
+        self.unknown = Ball(ctx.one, ctx.inf)
+
+    def ball(self, expr: sympy.Expr) -> Ball:
+        if expr not in self.known:
+            self.known[expr] = self._compute(expr)
+        return self.known[expr]
+
+    def _rounded(self, value: Number, error: Number = 0, roundings: int = 1) -> Ball:
+        return Ball(value, error + abs(value) * self.ctx.eps * roundings)
+
+    def _compute(self, expr: sympy.Expr) -> Ball:
+        ctx = self.ctx
+        if expr.is_Rational:
+            value = ctx.mpf(expr.p) / expr.q
+            is_exact = expr.q & (expr.q - 1) == 0 and expr.p.bit_length() <= ctx.prec
+            return Ball(value, ctx.zero) if is_exact else self._rounded(value)
+        if expr.is_Float:
+            return self._rounded(+ctx.make_mpf(expr._mpf_))
+        if expr in CONSTANTS:
+            value = +getattr(ctx, CONSTANTS[expr])
+            return Ball(value, ctx.zero) if expr.is_infinite else self._rounded(value)
+        if hasattr(expr, "approximate"):
+            value, error = expr.approximate(ctx)
+            return self._rounded(ctx.convert(value), ctx.convert(error))
+        if isinstance(expr, sympy.Piecewise):
+            return self._piece(expr)
+        if expr.is_Add or expr.is_Mul:
+            balls = [self.ball(argument) for argument in expr.args]
+            if any(ctx.isinf(ball.error) for ball in balls):
+                return self.unknown
+            return self._sum(balls) if expr.is_Add else self._product(balls)
+        function, arguments = operation(expr, ctx)
+        try:
+            return self._apply(function, [self.ball(argument) for argument in arguments])
+        except (ArithmeticError, ValueError, TypeError, NoConvergence) as error:
+            if isinstance(error, InputError):
+                raise
+            return self.unknown
+
+    def _sum(self, terms: list[Ball]) -> Ball:
+        # The rounding counts against the largest term: fsum drops those far below it.
+        largest = max(abs(term.value) for term in terms)
+        error = sum(term.error for term in terms) + largest * self.ctx.eps * len(terms)
+        return Ball(self.ctx.fsum(term.value for term in terms), error)
+
+    def _product(self, factors: list[Ball]) -> Ball:
+        value, error = factors[0]
+        for factor in factors[1:]:
+            error = error * (abs(factor.value) + factor.error) + abs(value) * factor.error
+            value *= factor.value
+        return self._rounded(value, error, len(factors))
+
+    def _apply(self, function: Callable[..., Number], arguments: list[Ball]) -> Ball:
+        """The error is how far the function moves when each argument moves by its own."""
+        ctx = self.ctx
+        point = [argument.value for argument in arguments]
+        if any(error > max(abs(x), 1) / 256 for x, error in arguments):
+            return self.unknown
+        value, error = function(*point), ctx.zero
+        for index, (x, spread) in enumerate(arguments):
+            if not spread:
+                continue
+            # Poles and jumps sit at 0 more often than anywhere else.
+            probes = [x - 2 * spread, x + 2 * spread, *([ctx.zero] if abs(x) <= 2 * spread else [])]
+            moved = [function(*point[:index], probe, *point[index + 1 :]) for probe in probes]
+            error += max(abs(other - value) for other in moved)
+        if not (ctx.isfinite(value) and ctx.isfinite(error)):
+            return self.unknown
+        return self._rounded(value, error, 4)
+
+    def _piece(self, expr: sympy.Piecewise) -> Ball:
+        try:
+            chosen = next((piece for piece, test in expr.args if self._holds(test)), None)
+        except _UndecidedError:
+            return self.unknown
+        if chosen is None:
+            raise InputError("No case of the formula applies to these values.")
+        return self.ball(chosen)
+
+    def _holds(self, condition: sympy.Basic) -> bool:
+        if type(condition) in COMPARISONS:
+            gap = self.ball(condition.lhs - condition.rhs)
+            if gap.error and abs(gap.value) <= 2 * gap.error:
+                raise _UndecidedError
+            return COMPARISONS[type(condition)](gap.value)
+        if condition in (sympy.true, sympy.false):
+            return bool(condition)
+        return bool(condition.func(*(self._holds(part) for part in condition.args)))

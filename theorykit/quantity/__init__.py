@@ -1,0 +1,1 @@
+"""The Quantity type, and the definitions behind it."""

@@ -1,0 +1,306 @@
+"""Quantity, the type of everything that theory computes."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import sympy
+
+from theorykit import limits
+from theorykit.display.steps import Steps
+from theorykit.errors import InputError
+from theorykit.formulas.numbers import exact, named_values
+from theorykit.formulas.reader import read_formula
+from theorykit.formulas.symbols import spelled
+from theorykit.montecarlo.simulator import Simulation, Simulator, Unreachable
+from theorykit.numerics.evaluate import has_nodes, missing_values, sign_of
+from theorykit.numerics.precision import FLOAT_DIGITS
+from theorykit.quantity import derived, showing
+from theorykit.quantity.arrays import ArrayFunction
+from theorykit.quantity.definition import Definition, Formula, Values
+
+if TYPE_CHECKING:
+    from theorykit.montecarlo.verdict import Verdict
+
+_HIGHEST_ORDER = 100
+
+
+def _arithmetic(combine: Callable[[Any, Any], Any], *, reflected: bool = False) -> Any:
+    def method(self: Quantity, other: object) -> Quantity:
+        parts = [self._definition]
+        if isinstance(other, Quantity):
+            parts += [] if other is self else [other._definition]
+            operand = derived.slot(len(parts) - 1)
+        elif getattr(other, "ndim", 0):
+            return NotImplemented
+        else:
+            operand = exact(other, "The other operand", allow_complex=True)
+        operands = (operand, derived.slot(0)) if reflected else (derived.slot(0), operand)
+        return Quantity(derived.Combination(combine(*operands), tuple(parts)))
+
+    return method
+
+
+def _comparison(compare: Callable[[int, int], bool]) -> Any:
+    def method(self: Quantity, other: Any) -> bool:
+        return compare(sign_of((self - other).expr), 0)
+
+    return method
+
+
+class Quantity:
+    """A number or formula that is exact, can give any digits, and can be checked by simulation.
+
+    A Quantity is immutable, lazy and picklable. Arithmetic on Quantities gives a Quantity.
+
+    Parameters
+    ----------
+    formula : str, number or SymPy expression
+        Your own formula. Its names are real parameters.
+    trial : callable, optional
+        ``trial(rng)`` draws a number whose mean the formula claims to be. It also receives, as
+        keywords, the parameters that it names.
+    sizes : sequence of int, optional
+        For a limit in d: the trial is then called as ``trial(rng, d)``.
+    order : float
+        The finite-size bias falls like ``d**-order``.
+
+    Examples
+    --------
+    >>> q = tk.Quantity("sqrt(2/pi)", trial=lambda rng: abs(rng.standard_normal(1000)).mean())
+    >>> q.evalf(30)
+    0.797884560802865355879892119869
+    >>> q.check(rng=0).status
+    'agrees'
+    """
+
+    __slots__ = ("_definition",)
+    _definition: Definition
+
+    def __init__(
+        self,
+        formula: object,
+        *,
+        trial: Callable[..., Any] | None = None,
+        sizes: Sequence[int] | None = None,
+        order: float = 1,
+    ) -> None:
+        if not isinstance(formula, Definition):
+            if trial is not None and not callable(trial):
+                raise InputError("trial must be a function, called as trial(rng).")
+            own_sizes = None if sizes is None else tuple(sizes)
+            simulate = functools.partial(_own_simulation, trial, own_sizes, order)
+            formula = Formula(read_formula(formula), simulate)
+        object.__setattr__(self, "_definition", formula)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError("A Quantity cannot be changed. subs() gives a new one.")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Quantity, (self._definition,)
+
+    @property
+    def expr(self) -> sympy.Expr:
+        """The SymPy expression. Parts without a closed form stay as unevaluated nodes."""
+        return self._definition.expr
+
+    @property
+    def is_closed_form(self) -> bool:
+        """Whether `expr` is free of unevaluated integrals and roots."""
+        return not has_nodes(self.expr)
+
+    @property
+    def parameters(self) -> tuple[str, ...]:
+        """The names that still need values, sorted."""
+        return self._definition.parameters()
+
+    @property
+    def steps(self) -> Steps:
+        """How it was derived: the rules or equations used."""
+        return Steps(self._definition.steps())
+
+    @property
+    def rests_on(self) -> str:
+        """The theorem, derivation or approximation behind a model's result."""
+        return self._definition.label().rests_on
+
+    def subs(self, values: Mapping[Any, object] | None = None, /, **keywords: object) -> Quantity:
+        """Give parameters values, as keywords or, for names such as "lambda", in a mapping.
+
+        Examples
+        --------
+        >>> tk.Quantity("a + lambda").subs({"lambda": 0.1}, a="1/3").expr
+        13/30
+        """
+        named = named_values(values, keywords)
+        given = {self._parameter(name): exact(value, name) for name, value in named.items()}
+        return Quantity(self._definition.with_values(given)) if given else self
+
+    def evalf(self, digits: int = 15) -> sympy.Float:
+        """The value to `digits` significant digits, every one of them right.
+
+        Raises
+        ------
+        DivergenceError
+            If the value is infinite.
+        ConvergenceError
+            If the digits cannot be had.
+
+        Examples
+        --------
+        >>> tk.Quantity("1 - erf(30)").evalf(10)
+        2.564656204e-393
+        """
+        return self._definition.evalf(limits.checked_digits(digits))
+
+    def check(self, *, claim: object = None, **options: Any) -> Verdict:
+        """Compare the value, or someone else's `claim`, with a simulation of the defining object.
+
+        The options (`rng`, `tolerance`, `atol`, `sizes`, `n_jobs`, …) are those of `tk.check`.
+
+        Examples
+        --------
+        >>> tk.expect("relu(z)").check(claim=0.5, rng=0).status
+        'disagrees'
+        """
+        from theorykit.montecarlo.checking import check_simulation
+
+        if self.parameters:
+            raise missing_values(self.parameters)
+        value = self if claim is None else Quantity(claim)
+        return check_simulation(float(value), self._definition.simulation(), **options)
+
+    def diff(self, parameter: object, order: int = 1) -> Quantity:
+        """The derivative in a parameter.
+
+        Examples
+        --------
+        >>> tk.Quantity("exp(a^2/2)").diff("a").expr
+        a*exp(a**2/2)
+        """
+        definition, name = self._definition, self._parameter(parameter)
+        for _ in range(limits.whole_number(order, "order", most=_HIGHEST_ORDER)):
+            definition = derived.Derivative(definition, name)
+        return Quantity(definition)
+
+    def series(self, parameter: object, x0: object = 0, n: int = 6) -> Quantity:
+        """The expansion in a parameter about `x0`, from above, without the powers from `n` on.
+
+        Examples
+        --------
+        >>> tk.Quantity("exp(a^2/2)").series("a", 0, 4).expr
+        a**2/2 + 1
+        """
+        terms = limits.whole_number(n, "n", least=1, most=_HIGHEST_ORDER)
+        name = self._parameter(parameter)
+        return Quantity(derived.series_of(self._definition, name, exact(x0, "x0"), terms))
+
+    def limit(self, parameter: object, point: object, *, dir: str | None = None) -> Quantity:
+        """The limit as a parameter tends to `point`, which may be "oo".
+
+        `dir` is "+" from above or "-" from below. Without it the two sides must agree, unless
+        the point is 0 and the parameter is positive.
+
+        Examples
+        --------
+        >>> tk.Quantity("atan(a)").limit("a", "oo").expr
+        pi/2
+        """
+        name, at = self._parameter(parameter), exact(point, "point")
+        if dir not in (None, "+", "-", "+-"):
+            raise InputError(f"dir must be '+' or '-', not {dir!r}.")
+        return Quantity(derived.limit_of(self._definition, name, at, dir or "+-"))
+
+    def to_numpy(self) -> ArrayFunction:
+        """A fast float64 function of `parameters`, given in that order or by keyword.
+
+        Its values are as good as float64 arithmetic makes them; `evalf` vouches for digits.
+
+        Examples
+        --------
+        >>> tk.Quantity("a^2 + b").to_numpy()([1, 2, 3], b=1)
+        array([ 2.,  5., 10.])
+        """
+        return ArrayFunction(self._definition.array_function(), self.parameters)
+
+    def _parameter(self, key: object) -> str:
+        name, known = spelled(key), self.parameters
+        if name not in known:
+            have = f"Its parameters are {', '.join(known)}." if known else "It has none."
+            raise InputError(f"{name} is not a parameter of this quantity. {have}")
+        return name
+
+    def __float__(self) -> float:
+        value = self.evalf(FLOAT_DIGITS)
+        if not value.is_extended_real:
+            raise InputError(f"The value {value.evalf(6)} is not real. Use complex() or evalf().")
+        return float(value)
+
+    def __complex__(self) -> complex:
+        return complex(self.evalf(FLOAT_DIGITS))
+
+    def __int__(self) -> int:
+        return int(self.expr)
+
+    def __bool__(self) -> bool:
+        return sign_of(self.expr) != 0
+
+    def __eq__(self, other: object) -> bool:
+        """Whether the formulas are the same as written. `tk.verify` compares their values."""
+        try:
+            return not isinstance(other, str) and self.expr == read_formula(other)
+        except InputError:
+            return NotImplemented
+
+    def __hash__(self) -> int:
+        return hash(self.expr)
+
+    __add__, __radd__ = _arithmetic(operator.add), _arithmetic(operator.add, reflected=True)
+    __sub__, __rsub__ = _arithmetic(operator.sub), _arithmetic(operator.sub, reflected=True)
+    __mul__, __rmul__ = _arithmetic(operator.mul), _arithmetic(operator.mul, reflected=True)
+    __pow__, __rpow__ = _arithmetic(operator.pow), _arithmetic(operator.pow, reflected=True)
+    __truediv__ = _arithmetic(operator.truediv)
+    __rtruediv__ = _arithmetic(operator.truediv, reflected=True)
+    __lt__, __le__ = _comparison(operator.lt), _comparison(operator.le)
+    __gt__, __ge__ = _comparison(operator.gt), _comparison(operator.ge)
+
+    def __neg__(self) -> Quantity:
+        return self * -1
+
+    def __abs__(self) -> Quantity:
+        return Quantity(derived.Combination(sympy.Abs(derived.slot(0)), (self._definition,)))
+
+    def _sympy_(self) -> sympy.Expr:
+        return self.expr
+
+    def _latex(self, printer: Any) -> str:
+        return printer._print(self.expr)
+
+    def __format__(self, spec: str) -> str:
+        return showing.formatted(self._definition, spec) if spec else repr(self)
+
+    def __repr__(self) -> str:
+        return showing.as_text(self._definition)
+
+    def _repr_latex_(self) -> str:
+        return showing.as_latex(self._definition)
+
+
+def definition_of(quantity: Quantity) -> Definition:
+    """What stands behind a Quantity, for theorykit's own use."""
+    return quantity._definition
+
+
+def _own_simulation(
+    trial: Callable[..., Any] | None, sizes: tuple[int, ...] | None, order: float, values: Values
+) -> Simulation:
+    if trial is None:
+        return Unreachable("this formula was given without a trial; pass trial= to tk.Quantity")
+    accepted = inspect.signature(trial).parameters
+    takes_any = any(p.kind is p.VAR_KEYWORD for p in accepted.values())
+    keywords = {name: float(v) for name, v in values.items() if takes_any or name in accepted}
+    return Simulator(functools.partial(trial, **keywords), "your trial", sizes, order)

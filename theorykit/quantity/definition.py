@@ -1,0 +1,121 @@
+"""What stands behind a Quantity: a formula together with its simulation."""
+
+from __future__ import annotations
+
+import dataclasses
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import sympy
+
+from theorykit.display.steps import Step
+from theorykit.errors import InputError
+from theorykit.formulas.numpy_form import NumpyForm
+from theorykit.formulas.symbols import names_in, substitute
+from theorykit.montecarlo.simulator import Simulation
+from theorykit.numerics.evaluate import evalf
+from theorykit.quantity import expansion
+
+Values = Mapping[str, sympy.Expr]
+
+
+@dataclass(frozen=True)
+class Label:
+    """What a result is called (`symbol` is LaTeX), and the theorem or method that it rests on."""
+
+    name: str = ""
+    symbol: str = ""
+    rests_on: str = ""
+
+
+class Definition(ABC):
+    """Subclasses are frozen dataclasses of picklable fields, and do no work until asked.
+
+    The three abstract methods are all that is needed. The others have general answers through
+    `expr`, and are overridden where a source knows a faster or a better one.
+    """
+
+    @abstractmethod
+    def derive(self) -> sympy.Expr:
+        """The formula. Parts without a closed form are `Node`s."""
+
+    @abstractmethod
+    def with_values(self, values: Values) -> Definition:
+        """The same thing with some of `parameters` replaced, by numbers or by expressions."""
+
+    @abstractmethod
+    def simulation(self) -> Simulation:
+        """How to simulate the defining object. Asked only when no parameter is left."""
+
+    @cached_property
+    def expr(self) -> sympy.Expr:
+        return self.derive()
+
+    def parameters(self) -> tuple[str, ...]:
+        """The names that still need values, sorted."""
+        return names_in(self.expr)
+
+    def label(self) -> Label:
+        return Label()
+
+    def steps(self) -> tuple[Step, ...]:
+        return (Step(self.label().rests_on or "as given", None, self.expr),)
+
+    def evalf(self, digits: int) -> sympy.Expr:
+        return evalf(self.expr, digits)
+
+    def array_function(self) -> Callable[..., Any]:
+        """A float64 function of `parameters`, in that order."""
+        return NumpyForm(self.expr, self.parameters())
+
+    def limit(self, name: str, point: sympy.Expr, direction: str) -> Definition | None:
+        """The limit in a parameter, if the source knows it; None leaves it to the formula."""
+        return None
+
+
+@dataclass(frozen=True)
+class Formula(Definition):
+    """A formula with `simulate(values)`, which gets the parameter values given so far."""
+
+    formula: sympy.Expr
+    simulate: Callable[[Values], Simulation] | Simulation
+    known_as: Label = Label()
+    derivation: tuple[Step, ...] = ()
+    values: tuple[tuple[str, sympy.Expr], ...] = ()
+
+    def derive(self) -> sympy.Expr:
+        return put_values(self.formula, dict(self.values))
+
+    def parameters(self) -> tuple[str, ...]:
+        return names_in(substitute(sympy.Tuple(*self.formula.free_symbols), dict(self.values)))
+
+    def with_values(self, values: Values) -> Definition:
+        return dataclasses.replace(self, values=compose(self.values, values))
+
+    def simulation(self) -> Simulation:
+        return self.simulate(dict(self.values)) if callable(self.simulate) else self.simulate
+
+    def label(self) -> Label:
+        return self.known_as
+
+    def steps(self) -> tuple[Step, ...]:
+        return self.derivation or super().steps()
+
+
+def compose(
+    earlier: tuple[tuple[str, sympy.Expr], ...], later: Values
+) -> tuple[tuple[str, sympy.Expr], ...]:
+    """One substitution that does `earlier` and then `later`."""
+    return tuple({**later, **{name: substitute(value, later) for name, value in earlier}}.items())
+
+
+def put_values(expr: sympy.Expr, values: Values) -> sympy.Expr:
+    """Substitute, keep to each symbol's assumptions, and close the nodes that now can be."""
+    for free in expr.free_symbols:
+        value = values.get(free.name)
+        if value is not None and free.is_positive and value.is_extended_negative:
+            raise InputError(f"{free.name} was taken to be positive, so it cannot be {value}.")
+    return expansion.close_nodes(substitute(expr, values)) if values else expr

@@ -1,0 +1,146 @@
+"""Definitions made from other definitions: arithmetic, derivatives, series and limits."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass
+
+import sympy
+
+from theorykit.display.steps import Step
+from theorykit.formulas.floats import rational_from
+from theorykit.formulas.numpy_form import NumpyForm
+from theorykit.formulas.symbols import names_in, substitute
+from theorykit.montecarlo.simulator import Combined, Simulation, Slope, Unreachable
+from theorykit.numerics.evaluate import evalf
+from theorykit.quantity import expansion
+from theorykit.quantity.definition import Definition, Formula, Label, Values, compose, put_values
+
+
+def slot(index: int) -> sympy.Symbol:
+    """The place of part `index` in a Combination's formula. No formula can spell its name."""
+    return sympy.Symbol(f"#{index}")
+
+
+def given(definition: Definition, values: Values) -> Definition:
+    """`definition` with those of `values` that are its parameters."""
+    own = {name: values[name] for name in definition.parameters() if name in values}
+    return definition.with_values(own) if own else definition
+
+
+@dataclass(frozen=True)
+class Combination(Definition):
+    """A `formula` in slot(0), slot(1), …, which stand for `parts`."""
+
+    formula: sympy.Expr
+    parts: tuple[Definition, ...]
+    known_as: Label = Label()
+
+    def _slots(self) -> list[str]:
+        return [slot(index).name for index in range(len(self.parts))]
+
+    def derive(self) -> sympy.Expr:
+        parts = zip(self._slots(), self.parts, strict=True)
+        expr = substitute(self.formula, {name: part.expr for name, part in parts})
+        # One name may be positive in one part and only real in another.
+        return substitute(expr, {s.name: s for s in expr.free_symbols if s.is_positive})
+
+    def parameters(self) -> tuple[str, ...]:
+        own = set(names_in(self.formula)) - set(self._slots())
+        return tuple(sorted(own.union(*(part.parameters() for part in self.parts))))
+
+    def with_values(self, values: Values) -> Definition:
+        parts = tuple(given(part, values) for part in self.parts)
+        return Combination(put_values(self.formula, values), parts, self.known_as)
+
+    def simulation(self) -> Simulation:
+        parts = tuple(part.simulation() for part in self.parts)
+        return Combined(NumpyForm(self.formula, self._slots()), parts)
+
+    def label(self) -> Label:
+        sources = dict.fromkeys(part.label().rests_on for part in self.parts)
+        return (
+            self.known_as
+            if self.known_as.name
+            else Label(rests_on="; ".join(filter(None, sources)))
+        )
+
+    def steps(self) -> tuple[Step, ...]:
+        earlier = dict.fromkeys(step for part in self.parts for step in part.steps())
+        return (*earlier, Step("combined", None, self.expr))
+
+
+@dataclass(frozen=True)
+class Derivative(Definition):
+    """The derivative of `base` in `name`; `values` are put in after differentiating."""
+
+    base: Definition
+    name: str
+    values: tuple[tuple[str, sympy.Expr], ...] = ()
+
+    def _base_in_one_name(self) -> tuple[Definition, Values]:
+        """Numbers for the other parameters go in first, since they may pick a special case."""
+        values = dict(self.values)
+        early = {k: v for k, v in values.items() if k != self.name and not v.free_symbols}
+        return given(self.base, early), values
+
+    def derive(self) -> sympy.Expr:
+        base, values = self._base_in_one_name()
+        return put_values(expansion.derivative(base.expr, self.name), values)
+
+    def parameters(self) -> tuple[str, ...]:
+        symbols = sympy.Tuple(*map(sympy.Symbol, self.base.parameters()))
+        return names_in(substitute(symbols, dict(self.values)))
+
+    def with_values(self, values: Values) -> Definition:
+        updated = Derivative(self.base, self.name, compose(self.values, values))
+        given(self.base, dict(updated.values))  # It refuses values outside its domain.
+        return updated
+
+    def simulation(self) -> Simulation:
+        point = dict(self.values)[self.name]
+        scale = abs(float(evalf(point, 3))) or 1.0
+        return Slope(functools.partial(_shifted, self.base, dict(self.values), self.name), scale)
+
+    def label(self) -> Label:
+        base = self.base.label()
+        if not base.name:
+            return Label(rests_on=base.rests_on)
+        symbol = rf"\partial_{{{sympy.latex(sympy.Symbol(self.name))}}} {base.symbol}"
+        return Label(f"d({base.name})/d{self.name}", symbol if base.symbol else "", base.rests_on)
+
+    def steps(self) -> tuple[Step, ...]:
+        return (*self.base.steps(), Step(f"derivative in {self.name}", None, self.expr))
+
+
+def _shifted(base: Definition, values: Values, name: str, shift: float) -> Simulation:
+    return given(base, {**values, name: values[name] + rational_from(shift)}).simulation()
+
+
+def series_of(base: Definition, name: str, point: sympy.Expr, terms: int) -> Definition:
+    """The truncated series of `base`."""
+    expr = expansion.series(base.expr, name, point, terms)
+    step = Step(f"series in {name} about {point}, below order {terms}", None, expr)
+    reason = "a truncated series is not the mean of anything; check the quantity it came from"
+    return Formula(expr, Unreachable(reason), Label(rests_on=step.reason), (*base.steps(), step))
+
+
+def limit_of(base: Definition, name: str, point: sympy.Expr, direction: str) -> Definition:
+    """The limit of `base`, simulated at the point itself where it is continuous there."""
+    if (known := base.limit(name, point, direction)) is not None:
+        return known
+    expr = expansion.limit(base.expr, name, point, direction)
+    step = Step(f"limit as {name} tends to {point}", None, expr)
+    simulate: Simulation | functools.partial[Simulation]
+    if point.is_finite and substitute(base.expr, {name: point}).doit() == expr:
+        simulate = functools.partial(_simulation_at, base, name, point)
+    else:
+        simulate = Unreachable(f"a simulation cannot be run at the limit {name} = {point}")
+    return Formula(expr, simulate, Label(rests_on=base.label().rests_on), (*base.steps(), step))
+
+
+def _simulation_at(base: Definition, name: str, point: sympy.Expr, values: Values) -> Simulation:
+    at_point = given(given(base, {name: point}), values)
+    if left := at_point.parameters():
+        return Unreachable(f"the limit does not depend on {', '.join(left)}, but a simulation does")
+    return at_point.simulation()

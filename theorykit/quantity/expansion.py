@@ -1,0 +1,113 @@
+"""Series and limits of formulas that may hold nodes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import sympy
+
+from theorykit.errors import ConvergenceError, DivergenceError
+from theorykit.formulas.symbols import substitute
+from theorykit.numerics.budget import DEFAULT_CALLS, within_budget
+from theorykit.numerics.evaluate import is_proved_zero
+from theorykit.numerics.nodes import Node
+
+# Terms of a node's Taylor polynomial beyond those asked for, which a pole beside it uses up.
+_SPARE_TERMS = 3
+
+
+def close_nodes(expr: sympy.Expr) -> sympy.Expr:
+    """Replace each node by its closed form, if it has one."""
+    return expr.xreplace({node: node.doit() for node in expr.atoms(Node)})
+
+
+def derivative(expr: sympy.Expr, name: str, order: int = 1) -> sympy.Expr:
+    """The derivative in the parameter of this name."""
+    for _ in range(order):
+        expr = sympy.Add(*(expr.diff(s) for s in expr.free_symbols if s.name == name))
+    # Away from a kink its delta vanishes, and at the kink there is no derivative to give.
+    expr = expr.replace(
+        sympy.DiracDelta, lambda x, *_: sympy.Piecewise((sympy.nan, sympy.Eq(x, 0)), (0, True))
+    )
+    return close_nodes(expr)
+
+
+def series(expr: sympy.Expr, name: str, point: sympy.Expr, terms: int) -> sympy.Expr:
+    """The expansion about `point` (from above), without the powers from `terms` on."""
+    variable = next((s for s in expr.free_symbols if s.name == name), None)
+    if variable is None:
+        return expr
+    offset, distance = sympy.Dummy(positive=True), variable - point
+    if point.is_infinite:
+        distance = sympy.sign(point) / variable
+    local, nodes = _near(expr, name, point, offset, terms)
+    result = _symbolic(lambda: local.series(offset, 0, terms).removeO(), f"series in {name}")
+    return _restored(result, nodes, name).xreplace({offset: distance})
+
+
+def limit(expr: sympy.Expr, name: str, point: sympy.Expr, direction: str) -> sympy.Expr:
+    """The limit at `point`; `direction` is "+", "-" or "+-"."""
+    offset = sympy.Dummy(positive=True)
+
+    def from_side(sign: int) -> sympy.Expr:
+        local, nodes = _near(expr, name, point, sign * offset, 1)
+        result = _symbolic(lambda: sympy.limit(local, offset, 0), f"limit in {name}")
+        return _restored(result, nodes, name)
+
+    signs = [1] if point.is_infinite else [1 if side == "+" else -1 for side in direction]
+    first, *others = (from_side(sign) for sign in signs)
+    if first.has(sympy.AccumBounds, sympy.nan, sympy.zoo):
+        raise DivergenceError(f"There is no limit as {name} tends to {point}.")
+    if any(other != first and not is_proved_zero(other - first) for other in others):
+        raise DivergenceError(
+            f"As {name} tends to {point} the limit is {first} from above and {others[0]} from "
+            "below. Choose a side with dir='+' or dir='-'."
+        )
+    return first
+
+
+_REMAINDER = sympy.Symbol("remainder", real=True)
+
+
+def _near(
+    expr: sympy.Expr, name: str, point: sympy.Expr, offset: sympy.Expr, terms: int
+) -> tuple[sympy.Expr, dict[sympy.Expr, sympy.Expr]]:
+    """`expr` at point + offset, with each node replaced by its Taylor polynomial.
+
+    The nodes that remain are hidden from SymPy as symbols; the dict brings them back.
+    """
+    moving = [n for n in expr.atoms(Node) if any(s.name == name for s in n.free_symbols)]
+    if moving and point.is_infinite:
+        raise ConvergenceError(
+            f"Without a closed form, nothing is known as {name} tends to {point}. "
+            "Evaluate at large values instead."
+        )
+    polynomials = {}
+    for node in moving:
+        polynomial, term = sympy.S.Zero, node
+        for power in range(terms + _SPARE_TERMS):
+            value = close_nodes(substitute(term, {name: point}))
+            polynomial += value * offset**power / sympy.factorial(power)
+            term = derivative(term, name)
+        polynomials[node] = polynomial + _REMAINDER * offset ** (terms + _SPARE_TERMS)
+    moved = sympy.sign(point) / offset if point.is_infinite else point + offset
+    local = substitute(expr.xreplace(polynomials), {name: moved})
+    hidden = {node: sympy.Dummy(real=True) for node in local.atoms(Node)}
+    return local.xreplace(hidden), {dummy: node for node, dummy in hidden.items()}
+
+
+def _restored(result: sympy.Expr, nodes: dict[sympy.Expr, sympy.Expr], name: str) -> sympy.Expr:
+    # An infinite result may come from a hidden coefficient that is really 0.
+    if result.has(_REMAINDER) or (nodes and result.has(sympy.oo, -sympy.oo, sympy.zoo, sympy.nan)):
+        raise ConvergenceError(f"The formula is too singular in {name} to be expanded here.")
+    return result.xreplace(nodes)
+
+
+def _symbolic(work: Callable[[], sympy.Expr], what: str) -> sympy.Expr:
+    try:
+        result = within_budget(work, calls=5 * DEFAULT_CALLS)
+    except (NotImplementedError, ValueError, TypeError, sympy.PoleError):
+        result = None
+    if result is None or result.has(sympy.Limit, sympy.Subs, sympy.Derivative):
+        raise ConvergenceError(f"The {what} was not found. Give the other parameters values first.")
+    return result

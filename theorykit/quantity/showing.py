@@ -1,0 +1,66 @@
+"""How a Quantity shows itself: `name = closed form ≈ digits`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from decimal import Decimal
+
+import sympy
+
+from theorykit.display.text import escape_latex
+from theorykit.errors import TheoryError
+from theorykit.numerics.evaluate import has_nodes
+from theorykit.quantity.definition import Definition
+
+_SHOWN_DIGITS = 15
+# A longer formula says less than the name and the digits do.
+_LONGEST_SHOWN = 60
+
+
+def as_text(definition: Definition) -> str:
+    """The display for a terminal."""
+    return _shown(definition, definition.label().name, str, " ≈ ", lambda note: f"  ({note})")
+
+
+def as_latex(definition: Definition) -> str:
+    """The display for a notebook."""
+
+    def remark(note: str) -> str:
+        return rf"\quad \text{{({escape_latex(note)})}}"
+
+    shown = _shown(definition, definition.label().symbol, sympy.latex, r" \approx ", remark)
+    return rf"$\displaystyle {shown}$"
+
+
+def _shown(
+    definition: Definition,
+    name: str,
+    write: Callable[[sympy.Expr], str],
+    about: str,
+    remark: Callable[[str], str],
+) -> str:
+    sides, digits, note = [name] if name else [], "", definition.label().rests_on
+    try:
+        expr = definition.expr
+        is_constant = not expr.free_symbols
+        is_long = is_constant and (has_nodes(expr) or sympy.count_ops(expr) > _LONGEST_SHOWN)
+        if not (name and is_long):
+            sides.append(write(expr))
+        if is_constant and not (expr.is_Integer or expr.is_infinite):
+            digits = about + write(definition.evalf(_SHOWN_DIGITS))
+    except TheoryError as error:
+        note = f"no value: {error}"
+    return " = ".join(sides) + digits + (remark(note) if note else "")
+
+
+def formatted(definition: Definition, spec: str) -> str:
+    """Format as a Decimal would be, from enough digits that each one shown is right."""
+    places = re.search(r"\.(\d+)", spec)
+    if places is None:
+        spec = re.sub(r"([eEfFgG%]?)$", lambda kind: ".6" + (kind[1] or "g"), spec, count=1)
+    whole_digits = 0
+    if spec[-1] in "fF%":
+        whole_digits = max(0, Decimal(str(definition.evalf(3))).adjusted() + 3)
+    digits = (int(places[1]) if places else 6) + whole_digits + _SHOWN_DIGITS
+    return format(Decimal(str(definition.evalf(digits))), spec)
