@@ -1,0 +1,52 @@
+"""Drawing primitives. Matplotlib loads on first use, and its settings are left alone."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from theorykit.errors import InputError
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# The palette of Okabe and Ito (2008), which readers with any colour blindness can tell apart.
+_PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+HEAT_MAP = "viridis"
+
+
+def axes(ax: Axes | None) -> Axes:
+    """`ax`, or the Axes of a new figure that fits a column of a paper."""
+    if ax is None:
+        import matplotlib.pyplot as plt
+
+        return plt.subplots(figsize=(4.8, 3.4), layout="constrained")[1]
+    if not hasattr(ax, "plot") or not hasattr(ax, "figure"):
+        raise InputError(f"ax must be a Matplotlib Axes, not {ax!r}.")
+    return ax
+
+
+def color(index: int) -> str:
+    """The colour of curve number `index`."""
+    return _PALETTE[index % len(_PALETTE)]
+
+
+def next_color(ax: Axes) -> str:
+    """The first colour that no curve on `ax` has yet."""
+    used = [line.get_color() for line in ax.lines]
+    return next((free for free in _PALETTE if free not in used), color(len(used)))
+
+
+def math(latex: str) -> str:
+    """LaTeX as a label; as plain text if Matplotlib cannot draw it."""
+    from matplotlib.mathtext import MathTextParser
+
+    try:
+        MathTextParser("path").parse(f"${latex}$")
+    except ValueError:
+        return plain(latex)
+    return f"${latex}$"
+
+
+def plain(text: str) -> str:
+    """Text as a label, which Matplotlib will not read as mathematics."""
+    return text.replace("$", r"\$")

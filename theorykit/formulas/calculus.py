@@ -1,0 +1,99 @@
+"""Derivatives of expressions with kinks and jumps."""
+
+from __future__ import annotations
+
+import itertools
+
+import sympy
+from sympy.core.relational import Relational
+
+from theorykit.errors import InputError
+
+_ORDERINGS = (sympy.Lt, sympy.Le, sympy.Gt, sympy.Ge)
+
+
+def pointwise_derivative(expr: sympy.Expr, variable: sympy.Symbol) -> sympy.Expr:
+    """The derivative between the jumps, as automatic differentiation gives it."""
+    constant = {
+        part: sympy.Dummy(real=True)
+        for part in expr.atoms(sympy.Heaviside, sympy.sign, sympy.floor, sympy.ceiling)
+    }
+    # SymPy differentiates |g| through re and im unless it can prove that g is real.
+    signs = {part: sympy.Dummy(real=True) for part in expr.atoms(sympy.Abs)}
+    smooth = expr.xreplace(constant).replace(
+        lambda part: isinstance(part, sympy.Abs) and not part.args[0].is_extended_real,
+        lambda part: signs.setdefault(part, sympy.Dummy(real=True)) * part.args[0],
+    )
+    derivative = smooth.diff(variable)
+    for part, dummy in reversed(signs.items()):
+        derivative = derivative.xreplace({dummy: sympy.sign(part.args[0])})
+    return derivative.xreplace({dummy: part for part, dummy in constant.items()})
+
+
+def distributional_derivative(expr: sympy.Expr, variable: sympy.Symbol) -> sympy.Expr:
+    """The derivative with a DiracDelta at each jump, which may be taken under an integral.
+
+    SymPy's own drops the jumps of a Piecewise, and gets those of step(z)**3 wrong.
+    """
+    if any(variable in part.free_symbols for part in expr.atoms(sympy.floor, sympy.ceiling)):
+        raise InputError("floor and ceiling have infinitely many jumps, and no derivative here.")
+    terms = [pointwise_derivative(expr, variable)]
+    for edge in _jump_edges(expr):
+        if variable in edge.free_symbols:
+            jump = _beside(expr, edge, 1) - _beside(expr, edge, -1)
+            if not _vanishes_on(jump, edge):
+                terms.append(jump * sympy.DiracDelta(edge) * pointwise_derivative(edge, variable))
+    return sympy.Add(*terms)
+
+
+def _jump_edges(expr: sympy.Expr) -> list[sympy.Expr]:
+    """Expressions whose zeros are the jumps, with no two of them proportional."""
+    gaps = [part.args[0] for part in expr.atoms(sympy.Heaviside, sympy.sign)]
+    gaps += [part.lhs - part.rhs for part in expr.atoms(*_ORDERINGS)]
+    edges: list[sympy.Expr] = []
+    for gap in sympy.ordered(gaps):
+        if all(_orientation(gap, edge) is None for edge in edges):
+            edges.append(gap)
+    return edges
+
+
+def _orientation(gap: sympy.Expr, edge: sympy.Expr) -> sympy.Expr | None:
+    """±1 if `gap` is a positive or negative multiple of `edge`, else None."""
+    if gap.free_symbols != edge.free_symbols:
+        return None
+    ratio = sympy.cancel(gap / edge)
+    return sympy.sign(ratio) if ratio.is_number and ratio.is_nonzero else None
+
+
+def _beside(expr: sympy.Expr, edge: sympy.Expr, side: int) -> sympy.Expr:
+    """The branch of `expr` that holds just on one side of edge = 0."""
+
+    def resolved(part: sympy.Basic) -> sympy.Basic:
+        if isinstance(part, sympy.Max | sympy.Min):
+            for first, second in itertools.combinations(part.args, 2):
+                if (sign := _orientation(first - second, edge)) is not None:
+                    first_wins = (side * sign > 0) == isinstance(part, sympy.Max)
+                    return part.func(*set(part.args) - {second if first_wins else first})
+            return part
+        gap = part.lhs - part.rhs if isinstance(part, Relational) else part.args[0]
+        if (sign := _orientation(gap, edge)) is None:
+            return part
+        if isinstance(part, Relational):
+            return part.func(side * sign, 0)
+        return side * sign * gap if isinstance(part, sympy.Abs) else part.func(side * sign)
+
+    switches = (sympy.Heaviside, sympy.sign, sympy.Abs, sympy.Max, sympy.Min, *_ORDERINGS)
+    return expr.replace(lambda part: isinstance(part, switches), resolved)
+
+
+def _vanishes_on(jump: sympy.Expr, edge: sympy.Expr) -> bool:
+    """Whether the jump is plainly 0 where edge = 0, as at the kink of ELU."""
+    if jump == 0:
+        return True
+    if jump.has(sympy.DiracDelta):
+        return False
+    for free in sympy.ordered(edge.free_symbols):
+        slope = edge.diff(free)
+        if slope.is_number and slope.is_nonzero:
+            return bool(jump.xreplace({free: sympy.expand(free - edge / slope)}) == 0)
+    return False

@@ -1,0 +1,169 @@
+"""Gaussian expectations."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import sympy
+
+from theorykit.display.steps import Step
+from theorykit.errors import InputError
+from theorykit.formulas.reader import read_formula, read_function
+from theorykit.formulas.symbols import Z, assume_positive, names_in, substitute
+from theorykit.gaussian import integration, law, rules
+from theorykit.montecarlo.simulator import Simulation
+from theorykit.quantity.core import Quantity
+from theorykit.quantity.definition import Definition, Label, Values, put_values
+
+_STANDARD = sympy.ImmutableMatrix([[1]])
+
+
+def expect(
+    formula: object,
+    *,
+    variable: object = None,
+    rho: object = None,
+    covariance: object = None,
+    positive: object = (),
+    breakpoints: Iterable[float] | None = None,
+) -> Quantity:
+    """The expectation E f(z) for z ~ N(0, 1), or over several centred Gaussian variables.
+
+    It comes in closed form where the rules give one, and to any number of digits otherwise.
+    The function is taken as it is, not centred.
+
+    Parameters
+    ----------
+    formula : str, SymPy expression, Activation or callable
+        Names that are not random are real parameters. A plain Python function of one variable
+        gives the digits that float64 allows.
+    variable : str or list of str, optional
+        The random names. The default is z; u and v if `rho` is given; else the only name.
+    rho : number or str, optional
+        The correlation of two standard normal variables. It may be a name.
+    covariance : matrix, optional
+        The covariance of the variables, which are otherwise independent and standard.
+    positive : list of str
+        Parameters that are known to be positive, which can shorten the answer.
+    breakpoints : list of float, optional
+        The kinks and jumps of a plain Python function. Those of a formula are found.
+
+    Returns
+    -------
+    Quantity
+        Its `expr` and `evalf` raise DivergenceError if E|f| is infinite.
+
+    Examples
+    --------
+    >>> tk.expect("erf(a*z + b)").expr
+    erf(b/sqrt(2*a**2 + 1))
+    >>> tk.expect("tanh(z)^2").evalf(30)
+    0.394294490397841174416459772444
+    >>> tk.expect("relu(u)*relu(v)", rho="3/10").evalf(10)
+    0.2413721419
+    """
+    if is_plain_callable(formula):
+        from theorykit.gaussian.callables import CallableMean
+
+        if (variable, rho, covariance) != (None, None, None):
+            raise InputError("A Python function is averaged over one standard normal variable.")
+        return Quantity(CallableMean.of(formula, breakpoints))
+    if breakpoints is not None:
+        raise InputError(
+            "breakpoints is for Python functions. A formula's are found: leave it out."
+        )
+    expr = read_function(formula) if variable is None and rho is None else read_formula(formula)
+    variables = law.random_variables(expr, variable, is_pair=rho is not None)
+    matrix = law.covariance_from(len(variables), rho, covariance)
+    expr = substitute(expr, {v.name: v for v in variables})
+    return Quantity(GaussianMean(expr, variables, matrix).assuming_positive(positive))
+
+
+def is_plain_callable(source: object) -> bool:
+    """Whether `source` is a Python function, which can be called but not looked into."""
+    is_symbolic = isinstance(source, sympy.Basic | sympy.FunctionClass) or hasattr(
+        source, "_sympy_"
+    )
+    return callable(source) and not is_symbolic
+
+
+def mean(
+    expr: sympy.Expr,
+    variables: Sequence[sympy.Symbol] = (Z,),
+    covariance: sympy.ImmutableMatrix | None = None,
+) -> sympy.Expr:
+    """E[expr], in closed form where there is one and with Expectation nodes elsewhere."""
+    if covariance is None:
+        covariance = sympy.ImmutableMatrix(sympy.eye(len(variables)))
+    return _derivation(expr, tuple(variables), covariance)[0]
+
+
+@functools.lru_cache(maxsize=2048)
+def _derivation(
+    expr: sympy.Expr, variables: tuple[sympy.Symbol, ...], covariance: sympy.ImmutableMatrix
+) -> tuple[sympy.Expr, tuple[Step, ...]]:
+    if expr.has(sympy.nan, sympy.zoo):
+        raise InputError("The formula has no value at these parameters: it divides by 0.")
+    integration.require_finite(expr, variables, covariance)
+    return rules.closed_form(expr, variables, covariance)
+
+
+@dataclass(frozen=True)
+class GaussianMean(Definition):
+    """E[integrand]. New values are put into the integrand, so special cases are derived anew."""
+
+    integrand: sympy.Expr
+    variables: tuple[sympy.Symbol, ...] = (Z,)
+    covariance: sympy.ImmutableMatrix = _STANDARD
+    known_as: Label = Label()
+
+    def __post_init__(self) -> None:
+        self._refuse_random_names(self.covariance, "The covariance")
+
+    def _refuse_random_names(self, expr: sympy.Basic, what: str) -> None:
+        if clash := {v.name for v in self.variables}.intersection(names_in(expr)):
+            raise InputError(f"{what} cannot hold {min(clash)}, which is random here.")
+
+    def assuming_positive(self, positive: object) -> GaussianMean:
+        names = law.names_from(positive, "positive")
+        if unknown := set(names) - set(self.parameters()):
+            raise InputError(
+                f"positive names {min(unknown)}, which is no parameter of the formula."
+            )
+        integrand, covariance = (
+            assume_positive(x, names) for x in (self.integrand, self.covariance)
+        )
+        return dataclasses.replace(self, integrand=integrand, covariance=covariance)
+
+    def derive(self) -> sympy.Expr:
+        return mean(self.integrand, self.variables, self.covariance)
+
+    def parameters(self) -> tuple[str, ...]:
+        names = {*names_in(self.integrand), *names_in(self.covariance)}
+        return tuple(sorted(names - {v.name for v in self.variables}))
+
+    def with_values(self, values: Values) -> Definition:
+        for name, value in values.items():
+            self._refuse_random_names(value, f"The value of {name}")
+            if value.is_infinite:
+                raise InputError(
+                    f"{name} must be finite. For a limit use limit('{name}', '{value}')."
+                )
+        covariance = law.checked_covariance(put_values(self.covariance, values))
+        integrand = put_values(self.integrand, values)
+        return dataclasses.replace(self, integrand=integrand, covariance=covariance)
+
+    def simulation(self) -> Simulation:
+        from theorykit.gaussian.sampling import simulation_of
+
+        return simulation_of(self.integrand, self.variables, self.covariance)
+
+    def label(self) -> Label:
+        return self.known_as
+
+    def steps(self) -> tuple[Step, ...]:
+        derivation = _derivation(self.integrand, self.variables, self.covariance)[1]
+        return derivation or (Step("no rule applies; integrated numerically", None, self.expr),)

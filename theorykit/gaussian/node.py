@@ -1,0 +1,103 @@
+"""A Gaussian expectation that has no closed form, as a part of a SymPy expression."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import sympy
+
+from theorykit.formulas.calculus import distributional_derivative
+from theorykit.formulas.mpmath_form import Context
+from theorykit.gaussian import integration
+from theorykit.numerics.nodes import Node
+from theorykit.numerics.precision import Ball
+
+
+class Expectation(Node):
+    """E[integrand], for centred Gaussian `variables` with this `covariance` (default: identity)."""
+
+    is_real = True
+
+    def __new__(
+        cls, integrand: sympy.Expr, variables: Sequence[sympy.Symbol], covariance: Any = None
+    ) -> Expectation:
+        covariance = sympy.eye(len(variables)) if covariance is None else covariance
+        covariance = sympy.ImmutableMatrix(covariance)
+        # Equal integrals get equal bound variables, which differ from those of any inside.
+        inner = (v.dummy_index for node in integrand.atoms(Expectation) for v in node.variables)
+        depth = 1 + max(inner, default=0)
+        taken = {s.name for s in integrand.free_symbols - set(variables) | covariance.free_symbols}
+        bound = {}
+        for variable in variables:
+            name = variable.name
+            while name in taken:
+                name += "'"
+            taken.add(name)
+            bound[variable] = sympy.Dummy(name, dummy_index=depth, real=True)
+        arguments = integrand.xreplace(bound), sympy.Tuple(*bound.values()), covariance
+        return super().__new__(cls, *arguments)
+
+    @property
+    def integrand(self) -> sympy.Expr:
+        return self.args[0]
+
+    @property
+    def variables(self) -> tuple[sympy.Symbol, ...]:
+        return tuple(self.args[1])
+
+    @property
+    def covariance(self) -> sympy.ImmutableMatrix:
+        return self.args[2]
+
+    @property
+    def free_symbols(self) -> set[sympy.Symbol]:
+        return self.integrand.free_symbols - set(self.variables) | self.covariance.free_symbols
+
+    def approximate(self, ctx: Context) -> Ball:
+        integration.require_finite(self.integrand, self.variables, self.covariance)
+        return integration.integrate(self.integrand, self.variables, self.covariance, ctx)
+
+    def array_form(self, names: tuple[str, ...]) -> Callable[..., Any]:
+        return integration.array_form(self.integrand, self.variables, self.covariance, names)
+
+    def doit(self, **hints: Any) -> sympy.Expr:
+        from theorykit.gaussian.expectation import mean
+
+        integrand, variables = self._with_plain_names()
+        return mean(integrand.doit(), variables, self.covariance)
+
+    def _eval_derivative(self, parameter: sympy.Symbol) -> sympy.Expr:
+        """Differentiate under the integral, and in the covariance by Price's theorem."""
+        terms = [distributional_derivative(self.integrand, parameter)]
+        pairs = itertools.combinations_with_replacement(enumerate(self.variables), 2)
+        for (i, first), (j, second) in pairs:
+            if rate := self.covariance[i, j].diff(parameter):
+                once = distributional_derivative(self.integrand, first)
+                terms.append(rate * distributional_derivative(once, second) / (2 if i == j else 1))
+        return Expectation(sympy.Add(*terms), self.variables, self.covariance)
+
+    def _with_plain_names(self) -> tuple[sympy.Expr, tuple[sympy.Symbol, ...]]:
+        plain = {bound: sympy.Symbol(bound.name, real=True) for bound in self.variables}
+        return self.integrand.xreplace(plain), tuple(plain.values())
+
+    def _law(self, printer: Any, rho: str) -> str:
+        """What the reader must be told of the covariance: nothing, for the identity."""
+        matrix = self.covariance
+        if matrix == sympy.eye(matrix.rows):
+            return ""
+        if matrix.rows == 2 and matrix[0, 0] == matrix[1, 1] == 1:
+            is_named_rho = matrix[0, 1].is_Symbol and matrix[0, 1].name == "rho"
+            return rho if is_named_rho else f"{rho}={printer._print(matrix[0, 1])}"
+        return printer._print(matrix)
+
+    def _sympystr(self, printer: Any) -> str:
+        law = self._law(printer, "rho")
+        return f"E[{printer._print(self._with_plain_names()[0])}{law and '; ' + law}]"
+
+    def _latex(self, printer: Any, exp: str | None = None) -> str:
+        law = self._law(printer, r"\rho")
+        inside = printer._print(self._with_plain_names()[0])
+        power = f"^{{{exp}}}" if exp else ""
+        return rf"\mathbb{{E}}{law and '_{' + law + '}'}\left[{inside}\right]{power}"
