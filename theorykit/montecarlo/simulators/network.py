@@ -1,0 +1,127 @@
+"""The two-layer network f(x) = aᵀσ(Wᵀx)/√N itself: its data, its gradient and its ridge fit."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from theorykit.montecarlo.simulators.population import Neurons, second_moments
+from theorykit.montecarlo.simulators.population_integrals import Array, Nonlinearity
+
+# Below this share of the Gram matrix's trace, a penalty no longer makes its Cholesky factor safe.
+_SMALL_PENALTY = 1e-11
+
+
+class Sample(NamedTuple):
+    """Inputs X (n × d), the teacher's outputs, and the noisy labels y."""
+
+    inputs: Array
+    targets: Array
+    labels: Array
+
+
+class Population(NamedTuple):
+    """E φφᵀ, E φ f* and E f*² for the features φ = σ(Wᵀx)/√N of a test input."""
+
+    covariance: Array
+    overlap: Array
+    teacher_energy: float
+
+    def energy(self, readouts: Array) -> Array:
+        """E (âᵀφ)² for a second layer â, or for each column of several."""
+        return np.sum(readouts * (self.covariance @ readouts), axis=0)
+
+    def risk(self, readout: Array) -> float:
+        """E (âᵀφ − f*)²."""
+        return float(self.energy(readout) - 2 * self.overlap @ readout + self.teacher_energy)
+
+
+@dataclass(frozen=True)
+class Network:
+    """The student and its task at one size. The teacher's direction β* is the first axis."""
+
+    student: Nonlinearity
+    teacher: Nonlinearity
+    d: int
+    n: int
+    width: int
+    ridge: float
+    noise_std: float
+
+    @property
+    def penalty(self) -> float:
+        """What the ridge adds to the Gram matrix: λ n/N."""
+        return self.ridge * self.n / self.width
+
+    @property
+    def direction(self) -> Array:
+        return np.eye(1, self.d)[0]
+
+    def initial_layers(self, rng: np.random.Generator) -> tuple[Array, Array]:
+        """W0 with entries N(0, 1/d), and a with entries N(0, 1/N)."""
+        first = rng.standard_normal((self.d, self.width)) / math.sqrt(self.d)
+        return first, rng.standard_normal(self.width) / math.sqrt(self.width)
+
+    def sample(self, rng: np.random.Generator) -> Sample:
+        inputs = rng.standard_normal((self.n, self.d))
+        targets = self.teacher(inputs[:, 0])
+        return Sample(inputs, targets, targets + self.noise_std * rng.standard_normal(self.n))
+
+    def features(self, first: Array, inputs: Array) -> Array:
+        """Φ = σ(XW)/√N."""
+        features = self.student(inputs @ first)
+        features /= math.sqrt(self.width)
+        return features
+
+    def gradient_terms(self, first: Array, second: Array, data: Sample) -> tuple[Array, Array]:
+        """The terms of G (B.1) from the labels and from the network's output: odd and even in a."""
+        assert self.student.derivative is not None
+        preactivations, root_width = data.inputs @ first, math.sqrt(self.width)
+        outputs = self.student(preactivations) @ second / root_width
+        slopes, scale = self.student.derivative(preactivations), second / (self.n * root_width)
+        return (
+            (data.inputs.T * data.labels) @ slopes * scale,
+            (data.inputs.T * -outputs) @ slopes * scale,
+        )
+
+    def gradient(self, first: Array, second: Array, data: Sample) -> Array:
+        """G of (B.1): minus the gradient in W of half the mean squared error."""
+        assert self.student.derivative is not None
+        preactivations, root_width = data.inputs @ first, math.sqrt(self.width)
+        residuals = data.labels - self.student(preactivations) @ second / root_width
+        slopes = self.student.derivative(preactivations)
+        return (data.inputs.T * residuals) @ slopes * (second / (self.n * root_width))
+
+    def population(self, first: Array) -> Population:
+        neurons = Neurons(self.student, first)
+        overlap = second_moments(neurons, Neurons(self.teacher, self.direction[:, None]))[:, 0]
+        return Population(
+            second_moments(neurons) / self.width,
+            overlap / math.sqrt(self.width),
+            self.teacher.variance,
+        )
+
+
+def ridge_fit(features: Array, labels: Array, penalty: float) -> Array:
+    """(ΦᵀΦ + penalty I)⁻¹ Φᵀ y, for one y or columns of them; at penalty 0, the least-norm fit."""
+    from scipy import linalg
+
+    wide = features.shape[0] < features.shape[1]
+    gram = features @ features.T if wide else features.T @ features
+    if penalty <= _SMALL_PENALTY * np.trace(gram):
+        left, values, right = np.linalg.svd(features, full_matrices=False)
+        kept = values > values[0] * max(features.shape) * np.finfo(float).eps
+        gains = values[kept] / (values[kept] ** 2 + penalty)
+        return (right[kept].T * gains) @ (left[:, kept].T @ labels)
+    gram.flat[:: len(gram) + 1] += penalty
+    factor = linalg.cho_factor(gram.T, lower=True, overwrite_a=True, check_finite=False)
+    solved = linalg.cho_solve(factor, labels if wide else features.T @ labels, check_finite=False)
+    return features.T @ solved if wide else solved
+
+
+def trial_bytes(d: float, n: float, width: float) -> float:
+    """About the most memory that training, fitting and testing one network holds at once."""
+    return 8 * (4 * n * d + 6 * n * width + 6 * width**2 + 6 * d * width)

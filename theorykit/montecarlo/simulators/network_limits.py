@@ -1,0 +1,151 @@
+"""The real network before and after one step, as simulators of its limits at fixed n/d and N/d."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import NamedTuple
+
+import numpy as np
+
+from theorykit.montecarlo.simulator import Simulation, Simulator, Unreachable
+from theorykit.montecarlo.simulators.network import Network, Sample, ridge_fit, trial_bytes
+from theorykit.montecarlo.simulators.population_integrals import Array, Nonlinearity
+
+_SMALLEST_SIDE = 32
+_MULTIPLES = (1, 2, 4)
+_NOISE_DRAWS = 8
+_ZERO = 1e-3  # The tolerance for a claim of 0, as a share of the labels' variance.
+
+
+class Errors(NamedTuple):
+    """Of one ridge fit, averaged over the noise in its labels."""
+
+    risk: float
+    bias: float
+    variance: float
+    training_error: float
+
+
+def sizes_for(*ratios: float, smallest: float = _SMALLEST_SIDE) -> tuple[int, ...]:
+    """Values of d at which d and each ratio × d are large enough, and whole if that comes cheap."""
+    least = smallest / min(1, *ratios)
+    unit = math.lcm(*(Fraction(ratio).limit_denominator(10**6).denominator for ratio in ratios))
+    unit = unit if unit <= 1.5 * least else 1
+    return tuple(unit * math.ceil(least / unit - 1e-9) * multiple for multiple in _MULTIPLES)
+
+
+def count(ratio: float, d: int, rng: np.random.Generator) -> int:
+    """ratio × d, rounded at random: to the nearest, it would add an erratic bias of order 1/d."""
+    return max(math.floor(round(ratio * d, 9) + rng.random()), 1)
+
+
+@dataclass(frozen=True)
+class OneStepExperiment:
+    """One gradient step on the first layer, then ridge regression on fresh data.
+
+    `measure` is a field of `Errors`. The variance of a trial is cut in ways that leave its mean
+    alone: both fits see the same data, the step is taken with a and with −a, the label noise of
+    the fit is averaged over, and the test error is computed, not sampled.
+    """
+
+    student: Nonlinearity
+    teacher: Nonlinearity
+    psi1: float
+    psi2: float
+    eta: float
+    ridge: float
+    noise_std: float
+
+    def before(self, measure: str = "risk") -> Simulation:
+        trial = functools.partial(self._before, measure)
+        return self._simulator(trial, f"the {measure} of a network with random features")
+
+    def after(self, measure: str = "risk") -> Simulation:
+        trial = functools.partial(self._after, measure)
+        what = f"the {measure} of a network after one gradient step"
+        return self._unreachable_step() or self._simulator(trial, what)
+
+    def delta(self) -> Simulation:
+        what = "the fall in a network's risk over one gradient step"
+        return self._unreachable_step() or self._simulator(self._fall, what)
+
+    def network(self, rng: np.random.Generator, d: int) -> Network:
+        n, width = count(self.psi1, d, rng), count(self.psi2, d, rng)
+        return Network(self.student, self.teacher, d, n, width, self.ridge, self.noise_std)
+
+    def _before(self, measure: str, rng: np.random.Generator, d: int) -> float:
+        network = self.network(rng, d)
+        return getattr(_fitter(network, rng)(network.initial_layers(rng)[0]), measure)
+
+    def _after(self, measure: str, rng: np.random.Generator, d: int) -> float:
+        network = self.network(rng, d)
+        fit, layers = _fitter(network, rng), network.initial_layers(rng)
+        return sum(getattr(fit(w), measure) for w in self._stepped(network, *layers, rng)) / 2
+
+    def _fall(self, rng: np.random.Generator, d: int) -> float:
+        network = self.network(rng, d)
+        fit, (first, second) = _fitter(network, rng), network.initial_layers(rng)
+        return (
+            fit(first).risk
+            - sum(fit(w).risk for w in self._stepped(network, first, second, rng)) / 2
+        )
+
+    def _stepped(
+        self, network: Network, first: Array, second: Array, rng: np.random.Generator
+    ) -> tuple[Array, Array]:
+        """W1 for the second layers a and −a."""
+        odd, even = network.gradient_terms(first, second, network.sample(rng))
+        rate = self.eta * math.sqrt(network.width)
+        return first + rate * (even + odd), first + rate * (even - odd)
+
+    def _unreachable_step(self) -> Unreachable | None:
+        if math.isinf(self.eta):
+            return Unreachable("no network can take an infinite step")
+        if self.eta and has_jump(self.student):
+            return Unreachable(JUMP)
+        return None
+
+    def _simulator(self, trial: Callable[..., float], description: str) -> Simulation:
+        if math.isinf(self.psi1) or math.isinf(self.psi2):
+            return Unreachable("no finite network has an infinite psi1 or psi2")
+        return Simulator(
+            trial,
+            description.replace("_", " "),
+            sizes_for(self.psi1, self.psi2),
+            atol=_ZERO * (self.teacher.variance + self.noise_std**2),
+            memory=self._bytes,
+        )
+
+    def _bytes(self, d: int) -> float:
+        return trial_bytes(d, self.psi1 * d, self.psi2 * d)
+
+
+JUMP = "the student jumps, and the gradient of a real network does not see a jump"
+
+
+def has_jump(student: Nonlinearity) -> bool:
+    """Whether the pointwise derivative misses part of the slope: else E σ' = E ξσ (Stein)."""
+    if student.derivative is None:
+        return True
+    missed = student.slope - student.mean_of(student.derivative)
+    return abs(missed) > 1e-6 * math.sqrt(student.variance)
+
+
+def _fitter(network: Network, rng: np.random.Generator) -> Callable[[Array], Errors]:
+    """Draw the data of the ridge fit, and return its errors as a function of the first layer."""
+    data = network.sample(rng)
+    noise = network.noise_std * rng.standard_normal((network.n, _NOISE_DRAWS))
+    return functools.partial(_errors, network, data, np.column_stack([data.targets, noise]))
+
+
+def _errors(network: Network, data: Sample, labels: Array, first: Array) -> Errors:
+    """The fit is linear in the labels, so the targets and each draw of noise are fitted apart."""
+    features, population = network.features(first, data.inputs), network.population(first)
+    readouts = ridge_fit(features, labels, network.penalty)
+    bias, variance = population.risk(readouts[:, 0]), population.energy(readouts[:, 1:]).mean()
+    residuals = np.mean((features @ readouts - labels) ** 2, axis=0)
+    return Errors(bias + variance, bias, variance, residuals[0] + residuals[1:].mean())

@@ -1,0 +1,182 @@
+"""Gaussian integrals of one function in float64, from its values alone.
+
+The simulators find their own means and Hermite coefficients here, so that a check shares no
+code with the formula that it tests.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+import uuid
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.polynomial import chebyshev, legendre
+
+from theorykit.errors import ConvergenceError
+
+Array = np.ndarray[Any, np.dtype[Any]]
+
+_PANEL_NODES = 12
+_SMOOTH = 1e-7  # Of a panel's last Legendre terms. A Gauss rule errs by about the square of this.
+_SHORTEST_PANEL = 1e-11
+_MOST_LANDMARKS = 2_000
+_NEGLIGIBLE = 1e-22  # Of f² φ beside its peak.
+_TABLE_ACCURACY = 1e-11
+
+
+@dataclass(frozen=True)
+class Nonlinearity:
+    """A student or teacher. Calling it gives `function` less its Gaussian mean.
+
+    `kinks` are the points where it is not smooth. Any left out are found, at some cost in speed.
+    """
+
+    function: Callable[[Array], Array] = field(compare=False)
+    derivative: Callable[[Array], Array] | None = field(default=None, compare=False)
+    kinks: tuple[float, ...] = field(default=(), compare=False)
+    # Callables need not compare equal after pickling. This does, so a worker keeps its tables.
+    identity: uuid.UUID = field(default_factory=uuid.uuid4, repr=False)
+
+    def __call__(self, points: Array) -> Array:
+        return self.function(points) - self._offset
+
+    @functools.cached_property
+    def _offset(self) -> float:
+        return self.mean_of(self.function)
+
+    @functools.cached_property
+    def variance(self) -> float:
+        return self.mean_of(lambda points: self(points) ** 2)
+
+    @functools.cached_property
+    def slope(self) -> float:
+        """E[ξ f(ξ)], the slope of the best linear fit."""
+        return self.mean_of(lambda points: points * self(points))
+
+    def mean_of(self, integrand: Callable[[Array], Array]) -> float:
+        """E integrand(ξ), for an integrand that is smooth wherever this function is."""
+        nodes, weights = self.rule(np.zeros(1), np.ones(1))
+        return float(weights[0] @ integrand(nodes[0]))
+
+    def rule(self, centres: Array, spreads: Array, *, width: float = 2.5) -> tuple[Array, Array]:
+        """Nodes ξ and weights for E f(centre + spread ξ), one row for each pair."""
+        reach = self.reach(float(spreads.max()))
+        return gaussian_rule(self.cuts(centres, spreads, reach), reach, width)
+
+    def reach(self, spread: float) -> float:
+        """The |ξ| beyond which f(spread ξ)² carries no Gaussian weight."""
+        return _reach(self, math.ceil(2 * spread) / 2)
+
+    def cuts(self, centres: Array, spreads: Array, reach: float) -> Array:
+        """For each row, the ξ between which f(centre + spread ξ) is close to a polynomial."""
+        spreads = np.maximum(spreads, _SHORTEST_PANEL)
+        lows, highs = centres - reach * spreads, centres + reach * spreads
+        landmarks = _landmarks(self, math.ceil(math.log2(max(-lows.min(), highs.max(), 1))))
+        first, last = np.searchsorted(landmarks, lows), np.searchsorted(landmarks, highs)
+        inside = landmarks.take(first[:, None] + np.arange((last - first).max()), mode="clip")
+        return (inside - centres[:, None]) / spreads[:, None]
+
+
+@functools.cache
+def _panel_rule() -> tuple[Array, Array, Array]:
+    """Gauss–Legendre on [0, 1], and the map from values to the last two Legendre coefficients."""
+    nodes, weights = legendre.leggauss(_PANEL_NODES)
+    last_terms = np.linalg.inv(legendre.legvander(nodes, _PANEL_NODES - 1))[-2:]
+    return (nodes + 1) / 2, weights / 2, last_terms
+
+
+def gaussian_rule(cuts: Array, reach: float, width: float) -> tuple[Array, Array]:
+    """Nodes and N(0, 1) weights on panels at most `width` long that end at each row's `cuts`."""
+    grid = np.linspace(-reach, reach, math.ceil(2 * reach / width) + 1)
+    edges = np.sort(np.hstack([np.tile(grid, (len(cuts), 1)), cuts.clip(-reach, reach)]))
+    lengths = np.diff(edges)[..., None]
+    unit_nodes, unit_weights, _ = _panel_rule()
+    nodes = edges[:, :-1, None] + lengths * unit_nodes
+    weights = lengths * unit_weights * np.exp(-(nodes**2) / 2) / math.sqrt(2 * math.pi)
+    return nodes.reshape(len(cuts), -1), weights.reshape(len(cuts), -1)
+
+
+@functools.lru_cache(maxsize=1024)
+def _reach(f: Nonlinearity, spread: float) -> float:
+    distances = np.arange(0.25, 38, 0.5)  # The Gaussian density underflows beyond.
+    with np.errstate(over="ignore"):
+        sizes = f.function(spread * distances) ** 2 + f.function(-spread * distances) ** 2
+        mass = sizes * np.exp(-(distances**2) / 2)
+    if not np.isfinite(mass).all() or mass[-1] > _NEGLIGIBLE * mass.max():
+        raise ConvergenceError(
+            f"An activation is undefined, or grows too fast for float64, at weights of norm "
+            f"{spread:.3g}. Take a smaller step, or an activation that grows more slowly."
+        )
+    return float(distances[mass > _NEGLIGIBLE * mass.max()].max(initial=9.5)) + 0.25
+
+
+@functools.lru_cache(maxsize=256)
+def _landmarks(f: Nonlinearity, octave: int) -> Array:
+    """Points of ±2**octave between which f is smooth, by halving the panels where it is not."""
+    unit_nodes, _, last_terms = _panel_rule()
+    powers = 4.0 ** np.arange(1, octave // 2 + 2)
+    edges = np.unique([0.0, *f.kinks, *powers, *-powers])
+    typical = np.abs(f.function(np.linspace(-3.1, 3, 32))).max()
+    while len(edges) <= _MOST_LANDMARKS:
+        starts, lengths = edges[:-1], np.diff(edges)
+        with np.errstate(all="ignore"):
+            values = f.function(starts[:, None] + lengths[:, None] * unit_nodes)
+            error = np.abs(values @ last_terms.T).max(axis=1)
+            rough = error > _SMOOTH * np.maximum(np.abs(values).max(axis=1), typical)
+        rough &= (lengths > _SHORTEST_PANEL) & (starts < 2**octave) & (edges[1:] > -(2**octave))
+        if not rough.any():
+            return edges
+        edges = np.union1d(edges, (starts + lengths / 2)[rough])
+    raise ConvergenceError(
+        f"An activation varies too quickly to be integrated over ±{2.0**octave:.3g}. "
+        "Take a smaller step, or a smoother activation."
+    )
+
+
+def hermite_values(points: Array, degree: int, *, times: Array | float = 1.0) -> Iterator[Array]:
+    """`times` h_k(points) for k = 0 … degree, with h_k orthonormal."""
+    before, current = np.zeros_like(points), times * np.ones_like(points)
+    for k in range(degree + 1):
+        yield current
+        before, current = current, (points * current - math.sqrt(k) * before) / math.sqrt(k + 1)
+
+
+def hermite_spectrum(
+    f: Nonlinearity, norms: Array, degree: int, *, power: int = 1
+) -> tuple[Array, Array]:
+    """Hermite coefficients of g = f(norm ξ)**power, and E g², each with a column for each norm.
+
+    Both are smooth in the norm even where f has kinks, so they come from tables, one an octave.
+    """
+    position = np.log2(np.maximum(norms, _SHORTEST_PANEL))
+    octaves = np.rint(position)
+    spectrum = np.empty((degree + 2, len(norms)))
+    for octave in np.unique(octaves):
+        table, chosen = _octave_table(f, int(octave), degree, power), octaves == octave
+        angles = np.arccos(2 * (position[chosen] - octave))
+        spectrum[:, chosen] = table.T @ np.cos(np.outer(np.arange(len(table)), angles))
+    return spectrum[:-1], spectrum[-1]
+
+
+@functools.lru_cache(maxsize=256)
+def _octave_table(f: Nonlinearity, octave: int, degree: int, power: int) -> Array:
+    def spectrum(position: Array) -> Array:
+        norms = 2 ** (octave + position / 2)
+        nodes, weights = f.rule(np.zeros_like(norms), norms, width=8 / math.sqrt(degree + 9))
+        values = f(norms[:, None] * nodes) ** power
+        terms = hermite_values(nodes, degree, times=weights * values)
+        return np.stack([*(term.sum(axis=1) for term in terms), (weights * values**2).sum(1)], 1)
+
+    for order in (15, 31, 63, 127):
+        table = chebyshev.chebinterpolate(spectrum, order)
+        size = math.sqrt(table[0, -1])
+        error = np.abs(table[-2:])
+        if error[:, :-1].max() <= _TABLE_ACCURACY * size and (
+            error[:, -1].max() <= _TABLE_ACCURACY * size**2
+        ):
+            break
+    return table
