@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -60,6 +61,10 @@ class Network:
     def direction(self) -> Array:
         return np.eye(1, self.d)[0]
 
+    @functools.cached_property
+    def _teacher_neuron(self) -> Neurons:
+        return Neurons(self.teacher, self.direction[:, None])
+
     def initial_layers(self, rng: np.random.Generator) -> tuple[Array, Array]:
         """W0 with entries N(0, 1/d), and a with entries N(0, 1/N)."""
         first = rng.standard_normal((self.d, self.width)) / math.sqrt(self.d)
@@ -97,7 +102,7 @@ class Network:
 
     def population(self, first: Array) -> Population:
         neurons = Neurons(self.student, first)
-        overlap = second_moments(neurons, Neurons(self.teacher, self.direction[:, None]))[:, 0]
+        overlap = second_moments(neurons, self._teacher_neuron)[:, 0]
         return Population(
             second_moments(neurons) / self.width,
             overlap / math.sqrt(self.width),

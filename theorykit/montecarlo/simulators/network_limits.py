@@ -12,12 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from theorykit.montecarlo.simulator import Simulation, Simulator, Unreachable
-from theorykit.montecarlo.simulators.network import Network, Sample, ridge_fit, trial_bytes
+from theorykit.montecarlo.simulators.network import Network, ridge_fit, trial_bytes
 from theorykit.montecarlo.simulators.population_integrals import Array, Nonlinearity
 
 _SMALLEST_SIDE = 32
 _MULTIPLES = (1, 2, 4)
-_NOISE_DRAWS = 8
+_NOISE_DRAWS = 4
 _ZERO = 1e-3  # The tolerance for a claim of 0, as a share of the labels' variance.
 
 
@@ -136,16 +136,27 @@ def has_jump(student: Nonlinearity) -> bool:
 
 
 def _fitter(network: Network, rng: np.random.Generator) -> Callable[[Array], Errors]:
-    """Draw the data of the ridge fit, and return its errors as a function of the first layer."""
-    data = network.sample(rng)
-    noise = network.noise_std * rng.standard_normal((network.n, _NOISE_DRAWS))
-    return functools.partial(_errors, network, data, np.column_stack([data.targets, noise]))
+    """Draw the data of the ridge fit, and return its errors as a function of the first layer.
+
+    An input x is as likely as −x. For an odd or even student the exchange changes nothing in
+    the fit but the sign of one part of that target, so those signs are averaged over, as noise is.
+    """
+    inputs, targets, _ = network.sample(rng)
+    parity = network.student.parity
+    mirrored = parity * network.teacher(-inputs @ network.direction) if parity else targets
+    noise = rng.standard_normal((network.n, _NOISE_DRAWS))
+    signed = np.sign(noise) * (targets - mirrored)[:, None] / 2
+    labels = np.column_stack([(targets + mirrored) / 2, signed, network.noise_std * noise])
+    return functools.partial(_errors, network, inputs, labels)
 
 
-def _errors(network: Network, data: Sample, labels: Array, first: Array) -> Errors:
-    """The fit is linear in the labels, so the targets and each draw of noise are fitted apart."""
-    features, population = network.features(first, data.inputs), network.population(first)
+def _errors(network: Network, inputs: Array, labels: Array, first: Array) -> Errors:
+    """The fit is linear in the labels, so each of their independent parts is fitted by itself."""
+    features, population = network.features(first, inputs), network.population(first)
     readouts = ridge_fit(features, labels, network.penalty)
-    bias, variance = population.risk(readouts[:, 0]), population.energy(readouts[:, 1:]).mean()
+    from_signs, variance = population.energy(readouts[:, 1:]).reshape(2, -1).mean(axis=1)
+    bias = population.risk(readouts[:, 0]) + from_signs
     residuals = np.mean((features @ readouts - labels) ** 2, axis=0)
-    return Errors(bias + variance, bias, variance, residuals[0] + residuals[1:].mean())
+    return Errors(
+        bias + variance, bias, variance, residuals[0] + residuals[1:].sum() / _NOISE_DRAWS
+    )

@@ -8,6 +8,7 @@ For unit vectors with inner product ρ, Mehler's formula gives E f(<u, x>) g(<v,
 from __future__ import annotations
 
 import functools
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,8 +21,9 @@ from theorykit.montecarlo.simulators.population_integrals import (
 )
 
 ACCURACY = 1e-8  # Of E f g, relative to √(E f² E g²).
-DEGREES = (11, 63, 255, 1023)
-_BLOCK = 1 << 15  # Entries worked on together, so that they stay in the processor's cache.
+DEGREES = (47, 255, 1023)
+_SHORT_DEGREE = 11  # Enough for most pairs in many dimensions.
+_BLOCK = 1 << 13  # Entries worked on together, so that they stay in the processor's cache.
 _PAIRS_AT_ONCE = 16
 
 
@@ -40,66 +42,78 @@ class Neurons:
     def directions(self) -> Array:
         return self.weights / np.where(self.norms > 0, self.norms, 1)
 
+    @functools.cached_property
+    def _spectra(self) -> dict[int, tuple[Array, Array]]:
+        return {}
+
+    @property
+    def energies(self) -> Array:
+        """E f(<w, x>)² for each neuron."""
+        return self._spectrum(DEGREES[0])[1]
+
     def expansion(self, degree: int) -> tuple[Array, Array]:
-        """Hermite coefficients, and the share of each neuron's norm that lies beyond them."""
-        coefficients, energy = hermite_spectrum(self.f, self.norms, degree)
-        captured = np.einsum("kj,kj->j", coefficients, coefficients)
-        return coefficients, np.sqrt(np.abs(energy - captured) / np.where(energy > 0, energy, 1))
+        """A row of Hermite coefficients for each neuron, and the share of its norm left out."""
+        coefficients, energies = self._spectrum(max(degree, DEGREES[0]))
+        coefficients = coefficients[:, : degree + 1]
+        left_out = np.abs(energies - np.einsum("jk,jk->j", coefficients, coefficients))
+        return coefficients, np.sqrt(left_out / np.where(energies > 0, energies, 1))
+
+    def _spectrum(self, degree: int) -> tuple[Array, Array]:
+        if degree not in self._spectra:
+            self._spectra[degree] = hermite_spectrum(self.f, self.norms, degree)
+        return self._spectra[degree]
 
 
 def second_moments(left: Neurons, right: Neurons | None = None) -> Array:
     """The matrix of E f(<u_i, x>) g(<v_j, x>). Without `right`, of `left` with itself."""
-    symmetric, right = right is None, right or left
-    cosines = left.directions.T @ right.directions
-    moments, rows, columns = _first_terms(left, right, cosines, symmetric)
-    moments[rows, columns] = _close_pairs(left, right, rows, columns, cosines[rows, columns])
-    if symmetric:
-        moments = np.triu(moments, 1)
-        moments = moments + moments.T
-        np.fill_diagonal(moments, hermite_spectrum(left.f, left.norms, DEGREES[0])[1])
+    cosines = left.directions.T @ (right or left).directions
+    if right is not None:
+        rows, columns = np.indices(cosines.shape).reshape(2, -1)
+        return _pair_moments(left, right, rows, columns, cosines.ravel()).reshape(cosines.shape)
+    moments, rows, columns = _short_series(left, cosines)
+    close = _pair_moments(left, left, rows, columns, cosines[rows, columns])
+    moments[rows, columns] = moments[columns, rows] = close
+    np.fill_diagonal(moments, left.energies)
     return moments
 
 
-def _first_terms(
-    left: Neurons, right: Neurons, cosines: Array, symmetric: bool
-) -> tuple[Array, Array, Array]:
-    """The short series for every pair, and the rows and columns of those that need more."""
-    degree = DEGREES[0]
-    ours, our_rest = left.expansion(degree)
-    theirs, their_rest = (ours, our_rest) if symmetric else right.expansion(degree)
-    sizes = np.abs(ours).max(axis=1) * np.abs(theirs).max(axis=1)
-    present = sizes > ACCURACY**2 * sizes.max()  # An odd or even function lacks half of them.
-    moments, height = np.zeros_like(cosines), max(_BLOCK // cosines.shape[1], 1)
+def _short_series(neurons: Neurons, cosines: Array) -> tuple[Array, Array, Array]:
+    """The first terms for every pair, and the rows and columns of those that need more."""
+    coefficients, left_out = neurons.expansion(_SHORT_DEGREE)
+    terms = np.ascontiguousarray(coefficients.T)
+    sizes = np.abs(terms).max(axis=1)
+    present = sizes > ACCURACY * sizes.max()  # An odd or even function lacks half of them.
+    moments, height = np.empty_like(cosines), max(_BLOCK // len(cosines), 1)
     for top in range(0, len(cosines), height):
-        rows, columns = slice(top, top + height), slice(top if symmetric else 0, None)
-        block = np.ascontiguousarray(cosines[rows, columns])
-        total = np.zeros_like(block)
-        for k in range(degree, -1, -1):
+        rows = slice(top, top + height)
+        block = np.ascontiguousarray(cosines[rows, top:])
+        total = np.zeros(block.shape)
+        for k in range(_SHORT_DEGREE, -1, -1):
             total *= block
             if present[k]:
-                total += ours[k, rows, None] * theirs[k, columns]
-        moments[rows, columns] = total
-    exponent = 1 / (degree + 1)
-    close = np.abs(cosines) * np.outer(our_rest**exponent, their_rest**exponent)
-    unfinished = close > ACCURACY**exponent
-    return moments, *np.nonzero(np.triu(unfinished, 1) if symmetric else unfinished)
+                total += terms[k, rows, None] * terms[k, top:]
+        moments[rows, top:], moments[top:, rows] = total, total.T
+    # What is left out of a pair is at most |ρ|^(degree + 1) times the two shares.
+    roots = (left_out / math.sqrt(ACCURACY)) ** (1 / (_SHORT_DEGREE + 1))
+    unfinished = np.flatnonzero(np.abs(cosines) * roots > 1 / roots.clip(ACCURACY)[:, None])
+    first, second = np.divmod(unfinished, len(cosines))
+    return moments, first[first < second], second[first < second]
 
 
-def _close_pairs(
+def _pair_moments(
     left: Neurons, right: Neurons, rows: Array, columns: Array, cosines: Array
 ) -> Array:
     moments, pending = np.empty(len(rows)), np.arange(len(rows))
-    for degree in DEGREES[1:]:
+    for degree in DEGREES:
         if not len(pending):
             break
-        ours, our_rest = left.expansion(degree)
-        theirs, their_rest = (ours, our_rest) if right is left else right.expansion(degree)
+        (ours, our_rest), (theirs, their_rest) = left.expansion(degree), right.expansion(degree)
         rest = our_rest[rows[pending]] * their_rest[columns[pending]]
         enough = rest * np.abs(cosines[pending]) ** (degree + 1) <= ACCURACY
         for pairs in _batches(pending[enough], 4 * _BLOCK // degree):
             powers = np.vander(cosines[pairs], degree + 1, increasing=True)
             moments[pairs] = np.einsum(
-                "pk,pk,pk->p", ours.T[rows[pairs]], theirs.T[columns[pairs]], powers
+                "pk,pk,pk->p", ours[rows[pairs]], theirs[columns[pairs]], powers
             )
         pending = pending[~enough]
     for pairs in _batches(pending, _PAIRS_AT_ONCE):

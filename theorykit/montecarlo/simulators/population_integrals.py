@@ -26,6 +26,7 @@ _SHORTEST_PANEL = 1e-11
 _MOST_LANDMARKS = 2_000
 _NEGLIGIBLE = 1e-22  # Of f² φ beside its peak.
 _TABLE_ACCURACY = 1e-11
+_ROUNDING = 1e-14
 
 
 @dataclass(frozen=True)
@@ -42,11 +43,24 @@ class Nonlinearity:
     identity: uuid.UUID = field(default_factory=uuid.uuid4, repr=False)
 
     def __call__(self, points: Array) -> Array:
-        return self.function(points) - self._offset
+        values = self.function(points)
+        return values - self._offset if self._offset else values
 
     @functools.cached_property
     def _offset(self) -> float:
-        return self.mean_of(self.function)
+        mean = self.mean_of(self.function)
+        return (
+            mean if abs(mean) > _ROUNDING * self.mean_of(lambda x: abs(self.function(x))) else 0.0
+        )
+
+    @functools.cached_property
+    def parity(self) -> int:
+        """1 if it is even, −1 if it is odd, else 0."""
+        for sign in (1, -1):
+            gap = self.mean_of(lambda points, sign=sign: (self(points) - sign * self(-points)) ** 2)
+            if gap <= _ROUNDING**2 * self.variance:
+                return sign
+        return 0
 
     @functools.cached_property
     def variance(self) -> float:
@@ -57,7 +71,7 @@ class Nonlinearity:
         """E[ξ f(ξ)], the slope of the best linear fit."""
         return self.mean_of(lambda points: points * self(points))
 
-    def mean_of(self, integrand: Callable[[Array], Array]) -> float:
+    def mean_of(self, integrand: Callable[..., Array]) -> float:
         """E integrand(ξ), for an integrand that is smooth wherever this function is."""
         nodes, weights = self.rule(np.zeros(1), np.ones(1))
         return float(weights[0] @ integrand(nodes[0]))
@@ -148,30 +162,32 @@ def hermite_values(points: Array, degree: int, *, times: Array | float = 1.0) ->
 def hermite_spectrum(
     f: Nonlinearity, norms: Array, degree: int, *, power: int = 1
 ) -> tuple[Array, Array]:
-    """Hermite coefficients of g = f(norm ξ)**power, and E g², each with a column for each norm.
+    """Hermite coefficients of g = f(norm ξ)**power, and E g², with a row for each norm.
 
-    Both are smooth in the norm even where f has kinks, so they come from tables, one an octave.
+    Both are smooth in the norm even where f has kinks, so they are interpolated in log(norm).
     """
     position = np.log2(np.maximum(norms, _SHORTEST_PANEL))
-    octaves = np.rint(position)
-    spectrum = np.empty((degree + 2, len(norms)))
-    for octave in np.unique(octaves):
-        table, chosen = _octave_table(f, int(octave), degree, power), octaves == octave
-        angles = np.arccos(2 * (position[chosen] - octave))
-        spectrum[:, chosen] = table.T @ np.cos(np.outer(np.arange(len(table)), angles))
-    return spectrum[:-1], spectrum[-1]
+    centres = np.rint(position / 2) * 2
+    spectrum = np.empty((len(norms), degree + 2))
+    for centre in set(centres.tolist()):
+        table, chosen = _table(f, centre, degree, power), centres == centre
+        angles = np.arccos(position[chosen] - centre)
+        spectrum[chosen] = np.cos(angles[:, None] * np.arange(len(table))) @ table
+    return spectrum[:, :-1], spectrum[:, -1]
 
 
 @functools.lru_cache(maxsize=256)
-def _octave_table(f: Nonlinearity, octave: int, degree: int, power: int) -> Array:
+def _table(f: Nonlinearity, centre: float, degree: int, power: int) -> Array:
+    """Chebyshev series of the spectrum, for norms within a factor 2 of 2**centre."""
+
     def spectrum(position: Array) -> Array:
-        norms = 2 ** (octave + position / 2)
+        norms = 2 ** (centre + position)
         nodes, weights = f.rule(np.zeros_like(norms), norms, width=8 / math.sqrt(degree + 9))
         values = f(norms[:, None] * nodes) ** power
         terms = hermite_values(nodes, degree, times=weights * values)
         return np.stack([*(term.sum(axis=1) for term in terms), (weights * values**2).sum(1)], 1)
 
-    for order in (15, 31, 63, 127):
+    for order in (23, 47, 95, 191):
         table = chebyshev.chebinterpolate(spectrum, order)
         size = math.sqrt(table[0, -1])
         error = np.abs(table[-2:])
