@@ -14,6 +14,7 @@ __version__ = "0.1.0"
 # Each name loads on first use, so that the pytest plugin and the command line start quickly.
 _HOMES = {
     "errors": ("TheoryError", "InputError", "DivergenceError", "ConvergenceError"),
+    "display.text": ("Latex",),
     "montecarlo.checking": ("check",),
     "montecarlo.estimate": ("Estimate",),
     "montecarlo.verdict": ("Verdict",),

@@ -140,8 +140,10 @@ class Quantity:
         given = {self._parameter(name): exact(value, name) for name, value in named.items()}
         return Quantity(self._definition.with_values(given)) if given else self
 
-    def evalf(self, digits: int = 15) -> sympy.Float:
+    def evalf(self, digits: int | None = None) -> sympy.Float:
         """The value to `digits` significant digits, every one of them right.
+
+        The default is 15 digits, or fewer for a method that cannot give as many.
 
         Raises
         ------
@@ -155,6 +157,8 @@ class Quantity:
         >>> tk.Quantity("1 - erf(30)").evalf(10)
         2.564656204e-393
         """
+        if digits is None:
+            return self._definition.evalf_up_to(showing.SHOWN_DIGITS)
         return self._definition.evalf(limits.checked_digits(digits))
 
     def check(self, *, claim: object = None, **options: Any) -> Verdict:
@@ -172,7 +176,7 @@ class Quantity:
         if self.parameters:
             raise missing_values(self.parameters)
         value = self if claim is None else Quantity(claim)
-        return check_simulation(float(value), self._definition.simulation(), **options)
+        return check_simulation(value.evalf(FLOAT_DIGITS), self._definition.simulation(), **options)
 
     def diff(self, parameter: object, order: int = 1) -> Quantity:
         """The derivative in a parameter.
@@ -235,13 +239,13 @@ class Quantity:
         return name
 
     def __float__(self) -> float:
-        value = self.evalf(FLOAT_DIGITS)
+        value = self._definition.evalf_up_to(FLOAT_DIGITS)
         if not value.is_extended_real:
             raise InputError(f"The value {value.evalf(6)} is not real. Use complex() or evalf().")
         return float(value)
 
     def __complex__(self) -> complex:
-        return complex(self.evalf(FLOAT_DIGITS))
+        return complex(self._definition.evalf_up_to(FLOAT_DIGITS))
 
     def __int__(self) -> int:
         return int(self.expr)

@@ -11,6 +11,7 @@ from typing import Any
 
 import sympy
 
+from theorykit import limits
 from theorykit.display.steps import Step
 from theorykit.errors import InputError
 from theorykit.formulas.numpy_form import NumpyForm
@@ -66,6 +67,13 @@ class Definition(ABC):
 
     def evalf(self, digits: int) -> sympy.Expr:
         return evalf(self.expr, digits)
+
+    def most_digits(self) -> int:
+        """How many digits the method can give at best; displays and tables ask for no more."""
+        return limits.DIGITS
+
+    def evalf_up_to(self, digits: int) -> sympy.Expr:
+        return self.evalf(min(digits, self.most_digits()))
 
     def array_function(self) -> Callable[..., Any]:
         """A float64 function of `parameters`, in that order."""

@@ -53,6 +53,9 @@ class Combination(Definition):
         parts = tuple(given(part, values) for part in self.parts)
         return Combination(put_values(self.formula, values), parts, self.known_as)
 
+    def most_digits(self) -> int:
+        return min(part.most_digits() for part in self.parts)
+
     def simulation(self) -> Simulation:
         parts = tuple(part.simulation() for part in self.parts)
         return Combined(NumpyForm(self.formula, self._slots()), parts)

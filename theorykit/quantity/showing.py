@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from decimal import Decimal
 
 import sympy
 
+from theorykit import limits
+from theorykit.display.numbers import decimal_of
 from theorykit.display.text import escape_latex
 from theorykit.errors import TheoryError
 from theorykit.numerics.evaluate import has_nodes
 from theorykit.quantity.definition import Definition
 
-_SHOWN_DIGITS = 15
+SHOWN_DIGITS = 15
 # A longer formula says less than the name and the digits do.
 _LONGEST_SHOWN = 60
 
@@ -48,7 +49,7 @@ def _shown(
         if not (name and is_long):
             sides.append(write(expr))
         if is_constant and not (expr.is_Integer or expr.is_infinite):
-            digits = about + write(definition.evalf(_SHOWN_DIGITS))
+            digits = about + write(definition.evalf_up_to(SHOWN_DIGITS))
     except TheoryError as error:
         note = f"no value: {error}"
     return " = ".join(sides) + digits + (remark(note) if note else "")
@@ -59,8 +60,9 @@ def formatted(definition: Definition, spec: str) -> str:
     places = re.search(r"\.(\d+)", spec)
     if places is None:
         spec = re.sub(r"([eEfFgG%]?)$", lambda kind: ".6" + (kind[1] or "g"), spec, count=1)
-    whole_digits = 0
+    shown = int(places[1]) if places else 6
     if spec[-1] in "fF%":
-        whole_digits = max(0, Decimal(str(definition.evalf(3))).adjusted() + 3)
-    digits = (int(places[1]) if places else 6) + whole_digits + _SHOWN_DIGITS
-    return format(Decimal(str(definition.evalf(digits))), spec)
+        shown += decimal_of(definition.evalf_up_to(3)).adjusted() + (3 if spec[-1] == "%" else 1)
+    shown = max(1, shown + (spec[-1] in "eE"))
+    spare = max(0, min(SHOWN_DIGITS, definition.most_digits() - shown))
+    return format(decimal_of(definition.evalf(limits.checked_digits(shown) + spare)), spec)

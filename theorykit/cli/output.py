@@ -1,0 +1,150 @@
+"""The options and the printing that the subcommands share."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import sys
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from theorykit import limits
+from theorykit.display.numbers import Numeral
+from theorykit.display.text import Latex, for_latex
+from theorykit.errors import InputError
+from theorykit.quantity.core import Quantity, definition_of
+from theorykit.tables.cells import Simulated, cell
+from theorykit.tables.table import Table, as_plain_text, table
+
+if TYPE_CHECKING:
+    from theorykit.montecarlo.verdict import Verdict
+
+_DISAGREES = 1
+_WRITERS = {
+    "text": as_plain_text,
+    "latex": Table.to_latex,
+    "markdown": Table.to_markdown,
+    "csv": Table.to_csv,
+    "json": Table.to_json,
+}
+
+
+def add_format_option(parser: argparse.ArgumentParser) -> None:
+    """--format."""
+    parser.add_argument("--format", choices=list(_WRITERS), default="text", help="default: text")
+
+
+def add_simulation_options(parser: argparse.ArgumentParser, *, jobs: int = 1) -> None:
+    """--seed and --jobs."""
+    parser.add_argument("--seed", type=_seed, help="fixes the random draws")
+    parser.add_argument(
+        "--jobs", type=int, default=jobs, help=f"worker processes, -1 for all (default: {jobs})"
+    )
+
+
+def add_output_options(
+    parser: argparse.ArgumentParser, *, check: bool = True, jobs: int = 1
+) -> None:
+    """--digits and --format; with `check`, also the options of a simulation."""
+    parser.add_argument("--digits", type=int, default=15, help="significant digits (default: 15)")
+    add_format_option(parser)
+    parser.set_defaults(check=False)
+    if check:
+        parser.add_argument("--check", action="store_true", help="compare with a simulation")
+        parser.add_argument("--tolerance", type=float, help="of the check, such as 0.05")
+        add_simulation_options(parser, jobs=jobs)
+
+
+def add_parameter_options(parser: argparse.ArgumentParser) -> None:
+    """--set NAME=VALUE, which `parameter_values` reads."""
+    parser.add_argument(
+        "--set", action="append", default=[], metavar="NAME=VALUE", help="may be repeated"
+    )
+
+
+def parameter_values(arguments: argparse.Namespace) -> dict[str, str]:
+    """The values given with --set."""
+    values: dict[str, str] = {}
+    for item in arguments.set:
+        name, equals, value = (part.strip() for part in item.partition("="))
+        if not (name and equals) or name in values:
+            raise InputError(f"--set takes NAME=VALUE, each name once, not {item!r}.")
+        values[name] = value
+    return values
+
+
+def _seed(text: str) -> int:
+    if not (text.isascii() and text.isdigit()):
+        raise argparse.ArgumentTypeError(f"must be a whole number from 0 up, not {text!r}")
+    return int(text)
+
+
+def print_table(source: Table, arguments: argparse.Namespace) -> None:
+    """Print a table in the format asked for."""
+    print(_WRITERS[arguments.format](source), end="")  # type: ignore[operator]
+
+
+def report(
+    quantities: Mapping[str, Quantity], arguments: argparse.Namespace, *, formulas: bool = False
+) -> int:
+    """Print each value, with its verdict if --check was given, and return the exit code.
+
+    With `formulas`, a closed form is printed beside its digits.
+    """
+    digits = limits.checked_digits(arguments.digits)
+    records = {name: _value(quantity, digits, formulas) for name, quantity in quantities.items()}
+    verdicts = _verdicts(quantities, arguments) if arguments.check else {}
+    for name, verdict in verdicts.items():
+        records[name] |= _simulation(verdict, as_floats=arguments.format == "json")
+    if arguments.format == "json":
+        print(json.dumps(records, indent=2, default=str))
+    else:
+        rows = [
+            {"quantity": _title(name, quantities[name], arguments.format), **record}
+            for name, record in records.items()
+        ]
+        print_table(table(rows, digits=digits, exact=True), arguments)
+    for name, verdict in verdicts.items():
+        if not verdict:
+            print(f"{name}: {verdict}", file=sys.stderr)
+    return _DISAGREES * any(verdict.status == "disagrees" for verdict in verdicts.values())
+
+
+def _value(quantity: Quantity, digits: int, formulas: bool) -> dict[str, Any]:
+    value = cell(quantity, digits)
+    if formulas and isinstance(value, Numeral) and quantity.is_closed_form:
+        return {"formula": quantity.expr, "value": value}
+    return {"value": value}
+
+
+def _verdicts(
+    quantities: Mapping[str, Quantity], arguments: argparse.Namespace
+) -> dict[str, Verdict]:
+    options = {} if arguments.tolerance is None else {"tolerance": arguments.tolerance}
+    streams = np.random.default_rng(arguments.seed).spawn(len(quantities))
+    return {
+        name: quantity.check(rng=stream, n_jobs=arguments.jobs, **options)
+        for (name, quantity), stream in zip(quantities.items(), streams, strict=True)
+    }
+
+
+def _simulation(verdict: Verdict, *, as_floats: bool) -> dict[str, Any]:
+    numbers: tuple[Any, Any] = None, None
+    if verdict.estimate is not None and np.isfinite([verdict.estimate, verdict.stderr]).all():
+        numbers = float(verdict.estimate), float(verdict.stderr)
+        numbers = numbers if as_floats else Simulated(*numbers).parts()
+    return {
+        "estimate": numbers[0],
+        "stderr": numbers[1],
+        "status": verdict.status,
+        "tolerance": verdict.tolerance if as_floats else f"{100 * verdict.tolerance:g}%",
+    }
+
+
+def _title(name: str, quantity: Quantity, output_format: str) -> str:
+    symbol = definition_of(quantity).label().symbol
+    if output_format == "latex" and symbol:
+        return Latex(f"{for_latex(name)} (${symbol}$)")
+    return name

@@ -1,0 +1,107 @@
+"""What a value in a table is printed as: text, a numeral or a formula."""
+
+from __future__ import annotations
+
+import numbers
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+import sympy
+from mpmath import libmp
+
+from theorykit.display import numbers as decimals
+from theorykit.display.numbers import Numeral
+from theorykit.errors import InputError
+from theorykit.montecarlo.estimate import Estimate
+from theorykit.montecarlo.verdict import Verdict
+from theorykit.quantity.core import Quantity, definition_of
+
+
+@dataclass(frozen=True)
+class Simulated:
+    """An estimate, with the status of its verdict if it has one."""
+
+    mean: float
+    stderr: float
+    status: str = ""
+
+    @property
+    def numeral(self) -> Numeral:
+        return decimals.estimate_numeral(self.mean, self.stderr)
+
+    def parts(self) -> tuple[Numeral, Numeral]:
+        """The mean and the standard error as separate numbers."""
+        mean, stderr = decimals.to_error(self.mean, self.stderr)
+        return decimals.numeral(mean), decimals.numeral(stderr)
+
+    def __str__(self) -> str:
+        return f"{self.numeral} {self.status}".strip()
+
+
+Cell = str | Numeral | Simulated | sympy.Expr
+
+
+def simulated(value: object) -> Simulated | None:
+    """`value` as an estimate, if it is one."""
+    if isinstance(value, Verdict):
+        return Simulated(value.estimate, value.stderr, value.status)
+    return Simulated(value.mean, value.stderr) if isinstance(value, Estimate) else None
+
+
+def cell(value: Any, digits: int, *, exact: bool = False) -> Cell:
+    """`value` to `digits` digits or as many as it has; with `exact`, a closed form as it is."""
+    if isinstance(value, str | Numeral):
+        return value
+    if value is None:
+        return ""
+    if isinstance(value, bool | np.bool_):
+        return str(bool(value))
+    if isinstance(value, float | np.floating):
+        return decimals.float_numeral(float(str(value)), digits)
+    if isinstance(value, numbers.Integral):
+        return Numeral(str(int(value)))
+    if isinstance(value, Decimal):
+        return decimals.numeral(decimals.rounded(value, digits))
+    if isinstance(value, complex):
+        return _complex(cell(value.real, digits), cell(value.imag, digits))
+    if hasattr(value, "_mpf_"):
+        return decimals.numeral(decimals.rounded(decimals.decimal_of(_as_float(value)), digits))
+    if isinstance(value, sympy.Expr) and value.has(sympy.Float):
+        # Arithmetic on rounded numbers cannot be given more digits than went in.
+        held = min(libmp.prec_to_dps(number._prec) for number in value.atoms(sympy.Float))
+        return _computed(Quantity(value), min(digits, held), exact=False)
+    if isinstance(value, Quantity | sympy.Expr | numbers.Rational):
+        return _computed(value if isinstance(value, Quantity) else Quantity(value), digits, exact)
+    if hasattr(value, "_sympy_"):
+        return value._sympy_()
+    if (estimate := simulated(value)) is not None:
+        return estimate
+    if hasattr(value, "__index__"):
+        return Numeral(str(int(value)))
+    raise InputError(
+        f"A table cannot show a value of type {type(value).__name__}. "
+        "Give text, a number, a formula, a Quantity, an Estimate or a Verdict."
+    )
+
+
+def _as_float(value: Any) -> sympy.Expr:
+    """An mpmath number does not record its precision; its mantissa shows what it holds."""
+    if isinstance(value, sympy.Float):
+        return value
+    return sympy.Float._new(value._mpf_, max(53, value._mpf_[3]))
+
+
+def _computed(quantity: Quantity, digits: int, exact: bool) -> Cell:
+    if quantity.parameters and quantity.expr.free_symbols:
+        return quantity.expr
+    if exact and quantity.is_closed_form:
+        return quantity.expr
+    real, imaginary = definition_of(quantity).evalf_up_to(digits).as_real_imag()
+    parts = [decimals.numeral(decimals.decimal_of(part)) for part in (real, imaginary)]
+    return parts[0] if imaginary.is_zero else _complex(*parts)
+
+
+def _complex(real: Cell, imaginary: Cell) -> str:
+    return f"({real}{'' if str(imaginary).startswith('-') else '+'}{imaginary}j)"

@@ -1,0 +1,92 @@
+"""Grids of parameter values, and the tables that sweeps return."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterable, Mapping, Sized
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from theorykit import limits
+from theorykit.display.text import Latex
+from theorykit.errors import InputError
+from theorykit.formulas.numbers import exact
+from theorykit.numerics.evaluate import evalf
+from theorykit.numerics.precision import FLOAT_DIGITS
+
+if TYPE_CHECKING:
+    from theorykit.tables.table import Table
+
+# The column of Estimates that goes with a column of theory is named by this suffix.
+SIMULATED = "_simulated"
+
+
+def grid(axes: Mapping[str, Any]) -> dict[str, Any]:
+    """Every combination of the values, as flat float64 columns; the last name runs fastest."""
+    given = {name: _listed(values, name) for name, values in axes.items()}
+    points = math.prod(map(len, given.values()))
+    if points > limits.SWEEP_POINTS:
+        raise InputError(
+            f"The sweep has {points:,} points, past the limit of {limits.SWEEP_POINTS:,}. Split it."
+        )
+    mesh = np.meshgrid(*(_floats(values, name) for name, values in given.items()), indexing="ij")
+    return {name: column.ravel() for name, column in zip(given, mesh, strict=True)}
+
+
+def _listed(values: Any, name: str) -> Any:
+    if (
+        isinstance(values, str)
+        or not isinstance(values, Iterable)
+        or getattr(values, "ndim", 1) == 0
+    ):
+        return [values]
+    if not isinstance(values, Sized):
+        values = list(itertools.islice(values, limits.SWEEP_POINTS + 1))
+    if getattr(values, "ndim", 1) != 1 or not len(values):
+        raise InputError(f"{name} must be a number or a flat list of at least one number.")
+    return values
+
+
+def _floats(values: Any, name: str) -> Any:
+    if getattr(values, "dtype", None) in (float, int) or all(
+        type(x) in (float, int) for x in values
+    ):
+        array = np.array(list(values) if isinstance(values, set) else values, dtype=float)
+    else:
+        array = np.array([_float(value, name) for value in values])
+    if np.isnan(array).any():
+        raise InputError(f"{name} holds NaN. Give it real numbers.")
+    return array
+
+
+def _float(value: object, name: str) -> float:
+    number = exact(value, name)
+    if number.free_symbols:
+        raise InputError(f"{name} must be swept over numbers, not {number}.")
+    return float(evalf(number, FLOAT_DIGITS))
+
+
+def sweep_table(
+    points: Mapping[str, Any],
+    results: Mapping[str, Any],
+    *,
+    symbols: Mapping[str, str],
+    right_digits: int,
+) -> Table:
+    """The table of `results` over a `grid`.
+
+    A result is a float array of which `right_digits` digits are right, or a list of Estimates or
+    Quantities. `symbols` gives the LaTeX of names.
+    """
+    from theorykit.tables.table import Table
+
+    columns = {**points, **results}
+    headers = {name: Latex(f"${symbols[name]}$") for name in columns if name in symbols}
+    for name, header in list(headers.items()):
+        if name + SIMULATED in columns:
+            headers[name + SIMULATED] = Latex(f"{header}, simulated")
+    return Table(
+        columns, right_digits, _headers=headers, _axes=tuple(points), _right_digits=right_digits
+    )
