@@ -13,6 +13,13 @@ NUMBER_DIGITS = 4_000
 DIGITS = 2_000
 HERMITE_DEGREE = 1_000
 SWEEP_POINTS = 10_000_000
+MOMENT = 1_000
+PLOTTED_MATRIX = 5_000
+UNKNOWNS = 12
+DISTRIBUTION_VALUES = 1_000
+PENCIL_SIZE = 48
+JOBS = 4_096
+KEPT_TRIALS = 1_000_000
 
 
 def whole_number(value: object, name: str, *, least: int = 0, most: int | None = None) -> int:

@@ -1,0 +1,196 @@
+"""Random matrices of finite size, and expressions in them."""
+
+from __future__ import annotations
+
+import functools
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from theorykit.montecarlo.simulator import Simulator
+
+Generator = np.random.Generator
+
+_SHORTEST_SIDE, _LONGEST_SIDE = 8, 40
+_MATRICES_ALIVE = 4
+
+
+class Operation(NamedTuple):
+    """One matrix of a Recipe: its `kind`, the positions of earlier ones, and numbers.
+
+    The numbers are (rows, cols) for "gaussian", (size, eigenvalues, shares) for "diagonal",
+    (value,) for "scalar" and (exponent,) for "power". The rest have none.
+    """
+
+    kind: str
+    operands: tuple[int, ...] = ()
+    numbers: tuple[Any, ...] = ()
+
+
+class Ensemble(ABC):
+    """A square random matrix, whose sides and those of its parts are multiples of d."""
+
+    @abstractmethod
+    def sides(self) -> list[float]:
+        """The multiples."""
+
+    @abstractmethod
+    def sample(self, rng: Generator, d: int) -> Any:
+        """One matrix."""
+
+    def eigenvalues(self, rng: Generator, longest_side: int) -> Any:
+        """Those of one symmetric sample."""
+        return np.linalg.eigvalsh(self.sample(rng, math.ceil(longest_side / max(self.sides()))))
+
+    def simulator(
+        self, statistic: Callable[[Any], float], what: str, *, side: int = 0
+    ) -> Simulator:
+        """The limit of `statistic(matrix)`, from matrices whose sides are at least `side`."""
+        sides = self.sides()
+        d = math.ceil(max(max(side, _SHORTEST_SIDE) / min(sides), _LONGEST_SIDE / max(sides)))
+        trial = functools.partial(self._trial, statistic)
+        return Simulator(trial, what, (d, 2 * d, 4 * d), memory=self._bytes)
+
+    def _trial(self, statistic: Callable[[Any], float], rng: Generator, d: int) -> float:
+        return float(statistic(self.sample(rng, d)))
+
+    def _bytes(self, d: int) -> float:
+        return 8 * (_MATRICES_ALIVE + len(self.sides())) * (max(self.sides()) * d) ** 2
+
+
+@dataclass(frozen=True)
+class Recipe(Ensemble):
+    """The last of `operations`, a square matrix of side `size` times d."""
+
+    operations: tuple[Operation, ...]
+    size: float
+
+    def sides(self) -> list[float]:
+        gaussian = (op.numbers for op in self.operations if op.kind == "gaussian")
+        return [self.size, *(side for shape in gaussian for side in shape)]
+
+    def sample(self, rng: Generator, d: int) -> Any:
+        offset = rng.random()
+        return self.with_sides(rng, d, lambda size: _rounded(size * d, offset))
+
+    def with_sides(self, rng: Generator, d: int, side: Callable[[float], int]) -> Any:
+        """One matrix, in which a size becomes `side(size)`."""
+        # A scalar stands for its multiple of the identity, and a vector for a diagonal matrix.
+        made: list[Any] = []
+        for kind, operands, numbers in self.operations:
+            parts = [made[position] for position in operands]
+            if kind == "gaussian":
+                made.append(rng.standard_normal(tuple(map(side, numbers))) / math.sqrt(d))
+            elif kind == "diagonal":
+                made.append(_shuffled_diagonal(rng, side(numbers[0]), *numbers[1:]))
+            else:
+                made.append(_OPERATIONS[kind](*parts, *numbers))
+        return _dense(made[-1], side(self.size))
+
+
+@dataclass(frozen=True)
+class Wigner(Ensemble):
+    """A symmetric Gaussian matrix with entries of variance 1/d, plus `strength` e1 e1ᵀ."""
+
+    strength: float = 0.0
+
+    def sides(self) -> list[float]:
+        return [1.0]
+
+    def sample(self, rng: Generator, d: int) -> Any:
+        entries = rng.standard_normal((d, d))
+        matrix = (entries + entries.T) / math.sqrt(2 * d)
+        matrix[0, 0] += self.strength
+        return matrix
+
+
+@dataclass(frozen=True)
+class Wishart(Ensemble):
+    """The sample covariance of d/`ratio` points of N(0, I + `strength` e1 e1ᵀ)."""
+
+    ratio: float
+    strength: float = 0.0
+
+    def sides(self) -> list[float]:
+        return [1.0, 1 / self.ratio]
+
+    def sample(self, rng: Generator, d: int) -> Any:
+        points = rng.standard_normal((_rounded(d / self.ratio, rng.random()), d))
+        points[:, 0] *= math.sqrt(1 + self.strength)
+        return points.T @ points / len(points)
+
+
+def normalised_trace(matrix: Any) -> float:
+    """The mean of the diagonal."""
+    return np.trace(matrix) / len(matrix)
+
+
+def moment(order: int, matrix: Any) -> float:
+    """The mean of the eigenvalues to this power."""
+    return normalised_trace(np.linalg.matrix_power(matrix, order))
+
+
+def stieltjes(z: float, matrix: Any) -> float:
+    """The mean of 1/(eigenvalue − z)."""
+    return np.mean(1 / (np.linalg.eigvalsh(matrix) - z))
+
+
+def share_of_zeros(matrix: Any) -> float:
+    """The share of the eigenvalues that are 0."""
+    return 1 - np.linalg.matrix_rank(matrix, hermitian=True) / len(matrix)
+
+
+def extreme_eigenvalue(index: int, matrix: Any) -> float:
+    """The least (0) or the greatest (−1) eigenvalue that is not 0."""
+    eigenvalues = np.linalg.eigvalsh(matrix)
+    return eigenvalues[abs(eigenvalues) > 1e-12 * abs(eigenvalues).max()][index]
+
+
+def top_overlap(matrix: Any) -> float:
+    """The squared first coordinate of the top eigenvector."""
+    return np.linalg.eigh(matrix)[1][0, -1] ** 2
+
+
+def _rounded(count: float, offset: float) -> int:
+    """Rounded up or down at random, so that rounding adds no bias at first order."""
+    return max(1, math.floor(count + offset))
+
+
+def _shuffled_diagonal(rng: Generator, side: int, eigenvalues: Any, shares: Any) -> Any:
+    quantiles = (np.arange(side) + rng.random()) / side
+    chosen = np.searchsorted(np.cumsum(shares)[:-1], quantiles)
+    return rng.permutation(np.asarray(eigenvalues, dtype=float)[chosen])
+
+
+def _dense(matrix: Any, side: int) -> Any:
+    return matrix if np.ndim(matrix) == 2 else np.diag(np.broadcast_to(matrix, side))
+
+
+def _add(left: Any, right: Any) -> Any:
+    small, large = sorted((left, right), key=np.ndim)
+    return large + (_dense(small, len(large)) if np.ndim(large) == 2 else small)
+
+
+def _multiply(left: Any, right: Any) -> Any:
+    if np.ndim(right) < 2:
+        return left * right
+    return left @ right if np.ndim(left) == 2 else np.reshape(left, (-1, 1)) * right
+
+
+def _power(matrix: Any, exponent: float) -> Any:
+    if np.ndim(matrix) < 2:
+        return matrix**exponent
+    return np.linalg.matrix_power(matrix, int(exponent))
+
+
+_OPERATIONS: dict[str, Callable[..., Any]] = {
+    "scalar": np.float64,
+    "transpose": np.transpose,
+    "sum": lambda *terms: functools.reduce(_add, terms),
+    "product": lambda *factors: functools.reduce(_multiply, factors),
+    "power": _power,
+}
