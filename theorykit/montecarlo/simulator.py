@@ -28,6 +28,12 @@ class Simulator:
         The absolute tolerance for a claim of 0.
     memory
         `memory(d)` is about the bytes that one trial needs.
+    cost
+        `cost(d)` is the relative cost of a trial, d**2 unless given. Cheap sizes get more trials.
+    max_trials
+        The budget of a check, over all sizes, if the default is too slow or too small.
+    pilot
+        The number of trials at each size before the first look, if the default is too slow.
     """
 
     trial: Callable[..., Any]
@@ -37,6 +43,9 @@ class Simulator:
     tolerance: float | None = None
     atol: float | None = None
     memory: Callable[[int], float] | None = None
+    cost: Callable[[int], float] | None = None
+    max_trials: int | None = None
+    pilot: int | None = None
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,228 @@
+"""A simulation under way: what its draws say so far, and where more would help most.
+
+Nothing here knows the claim.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from theorykit.montecarlo.extrapolation import Fit
+from theorykit.montecarlo.memory import projected_memory
+from theorykit.montecarlo.planning import Plan
+from theorykit.montecarlo.running import Block, Workers
+from theorykit.montecarlo.sample import Floats
+from theorykit.montecarlo.streams import Part, Stream
+
+_LEAST_FREEDOM = 30
+# This share of the effort is spread evenly, so that a fit is tested at every size.
+_EVEN_SHARE = 0.2
+# A function of means is probed at these multiples of each mean's standard error.
+_PROBES = np.linspace(-4, 4, 17)
+# Up to this size, even a trial that holds dozens of d × d matrices fits anywhere.
+_SAFE_SIZE = 2048
+
+
+@dataclass(frozen=True)
+class Reading:
+    """An estimate, with all that its interval needs.
+
+    `allowance` is a systematic error, added to both ends. `doubt` says why no interval can be
+    trusted yet. `weights` are the derivatives of the estimate in each stream's mean.
+    """
+
+    estimate: float
+    stderr: float = math.nan
+    allowance: float = 0.0
+    freedom: float = math.inf
+    skewness: float = 0.0
+    doubt: str = ""
+    fits: tuple[Fit, ...] = ()
+    weights: tuple[float, ...] = ()
+
+    def interval(self, miss: float) -> tuple[float, float]:
+        """Student's interval, which misses with probability `miss` on each side.
+
+        The side of the longer tail is stretched by the first Edgeworth term.
+        """
+        from scipy.special import stdtrit
+
+        t = -float(stdtrit(min(self.freedom, 1e9), miss))
+        stretch = self.skewness * (2 * t * t + 1) / 6
+        down, up = (self.stderr * (t + max(s * stretch, 0)) + self.allowance for s in (-1, 1))
+        return self.estimate - down, self.estimate + up
+
+
+class Experiment:
+    """The draws for a plan.
+
+    `coarse` is the same plan with twice the step in its finite differences. It runs on the same
+    random numbers, and the gap between the two is allowed for as the bias of the step.
+    """
+
+    def __init__(self, plan: Plan, coarse: Plan | None, seed: int, workers: Workers) -> None:
+        self.parts = [Part(simulator, (seed, i)) for i, simulator in enumerate(plan.simulators)]
+        self.streams = [stream for part in self.parts for stream in part.streams]
+        self._function, self._workers = plan.function, workers
+        self._twin = coarse and Experiment(coarse, None, seed, workers)
+
+    @property
+    def trials(self) -> int:
+        return sum(stream.count for stream in self.streams)
+
+    def start(self, bar: Any) -> None:
+        """Refuse sizes that cannot fit, then run the pilot."""
+        for part in self.parts:
+            if part.sizes and not self._workers.are_remote:
+                self._workers.make_room(_memory(part), f"one trial at size {part.sizes[-1]:,}")
+        # The first call shows how many draws a call gives.
+        self._draw([1] * len(self.streams), bar)
+        self._draw([part.pilot - s.count for part in self.parts for s in part.streams], bar)
+
+    def grow(self, reading: Reading, factor: float, bar: Any) -> bool:
+        """Raise the effort by about `factor`, where it helps most. False if the budget is spent."""
+        parts = [part for part in self.parts for _ in part.streams]
+        counts, costs = np.array([(s.count, s.cost) for s in self.streams]).T
+        # For a given cost, the variance is least with effort in proportion to these (Neyman).
+        errors = np.array([stream.error for stream in self.streams])
+        shares = np.abs(reading.weights) * errors * np.sqrt(counts * costs)
+        matters = np.array([any(shares[[p is part for p in parts]]) for part in parts])
+        shares = shares / shares.sum() if matters.any() else shares
+        matters |= not matters.any()
+        shares = (shares + _EVEN_SHARE * matters / matters.sum()) * [p.room > 0 for p in parts]
+        if shares.sum() < _EVEN_SHARE / 2:
+            return False
+        effort = factor * (counts @ (costs * (shares > 0)))
+        wanted = np.maximum(effort * shares / shares.sum() / costs - counts, 0)
+        for part in self.parts:
+            own = [p is part for p in parts]
+            if wanted[own].sum() > part.room:
+                running = np.round(np.cumsum(wanted[own]) * part.room / wanted[own].sum())
+                wanted[own] = np.diff(running, prepend=0)
+        self._draw(np.ceil(wanted).astype(int).tolist(), bar)
+        return True
+
+    def _draw(self, draws: Sequence[int], bar: Any) -> None:
+        work: list[tuple[Stream, Block]] = []
+        for experiment in filter(None, (self, self._twin)):
+            wanted = iter(draws)
+            for part in experiment.parts:
+                counts = [max(next(wanted), 0) for _ in part.streams]
+                is_last = 1.1 * sum(counts) + part.budget / 32 > part.room
+                for stream, count in zip(part.streams, counts, strict=True):
+                    work += [(stream, block) for block in stream.blocks(count, exactly=is_last)]
+        # Every size advances at the same pace, so an interrupted run is still balanced.
+        totals = dict.fromkeys((stream for stream, _ in work), 0)
+        done = []
+        for stream, block in work:
+            done.append(totals[stream])
+            totals[stream] += block.calls
+        pace = [before / totals[stream] for before, (stream, _) in zip(done, work, strict=True)]
+        work = [work[index] for index in np.argsort(pace, kind="stable")]
+        if bar is not None:
+            bar.total += sum(totals.values())
+        for index, results in enumerate(self._workers.run([block for _, block in work])):
+            stream, block = work[index]
+            stream.take(block, results)
+            if bar is not None:
+                bar.update(block.calls)
+            if stream.flaw:
+                return
+
+    @property
+    def flaw(self) -> str:
+        """Why the draws are of no use, if they are not."""
+        own = next((stream.flaw for stream in self.streams if stream.flaw), "")
+        return own or (self._twin.flaw if self._twin else "")
+
+    def read(self) -> Reading:
+        """The estimate so far, by the delta method over the independent streams."""
+        if self.flaw or any(stream.count < 2 for stream in self.streams):
+            return Reading(math.nan, doubt=self.flaw or "too few trials have run")
+        fits = tuple(part.fit() for part in self.parts)
+        estimate, slopes, is_smooth = _linearize(self._function, fits)
+        pairs = list(zip(slopes, fits, strict=True))
+        weights = tuple(slope * weight for slope, fit in pairs for weight in fit.weights)
+        stderr = math.hypot(*(slope * fit.stderr for slope, fit in pairs))
+        if not (is_smooth and math.isfinite(estimate + stderr)):
+            doubt = "the formula has a pole or no value within the noise of its simulated parts"
+            return Reading(estimate, doubt=doubt, fits=fits, weights=(0.0,) * len(weights))
+        allowance = sum(abs(slope) * fit.misfit for slope, fit in pairs)
+        if self._twin and math.isfinite(coarse := self._twin.read().estimate):
+            allowance += abs(coarse - estimate)
+        shares = [
+            (weight * stream.error / stderr, stream.sample)
+            for weight, stream in zip(weights, self.streams, strict=True)
+            if weight and stream.error
+        ]
+        # Welch and Satterthwaite's degrees of freedom.
+        unsteadiness = sum(share**4 / sample.freedom for share, sample in shares)
+        freedom = 1 / unsteadiness if unsteadiness else math.inf
+        skewness = sum(share**3 * sample.skewness for share, sample in shares)
+        tail = min((s.tail_index for share, s in shares if abs(share) > 0.01), default=math.inf)
+        doubt = ""
+        if tail < 2:
+            doubt = (
+                f"the draws have heavy tails (index {tail:.2g}), so their variance may be infinite"
+            )
+        elif freedom < _LEAST_FREEDOM:
+            doubt = (
+                "the error bar rests on a handful of draws: too few trials, a rare event or "
+                "heavy tails"
+            )
+        return Reading(estimate, stderr, allowance, freedom, skewness, doubt, fits, weights)
+
+    def zero_margin(self, reading: Reading, tolerance: float) -> float:
+        """How far the estimate moves when each part moves by what counts as 0 for it.
+
+        That is its Simulator's `atol`, or else `tolerance` times the size of a typical draw.
+        """
+        limits = np.array([fit.limit for fit in reading.fits])
+        moves = []
+        for part, direction in zip(self.parts, np.eye(len(limits)), strict=True):
+            sample = part.streams[0].sample
+            step = part.simulator.atol or tolerance * math.hypot(sample.mean, sample.spread)
+            moves.append(_value(self._function, limits + step * direction) - reading.estimate)
+        return math.hypot(*moves)
+
+
+def _memory(part: Part) -> float:
+    if part.simulator.memory:
+        return part.simulator.memory(part.sizes[-1])
+    if part.sizes[-1] <= _SAFE_SIZE or len(part.sizes) < 3:
+        return 0
+    return projected_memory(lambda size: Block(part.simulator.trial, 0, 1, size).run(), part.sizes)
+
+
+def _value(function: Callable[[Any], float], means: Floats) -> float:
+    try:
+        with np.errstate(all="ignore"):
+            return float(function(means))
+    except (ArithmeticError, ValueError):
+        return math.nan
+
+
+def _linearize(
+    function: Callable[[Any], float], fits: Sequence[Fit]
+) -> tuple[float, list[float], bool]:
+    """The value, its steepest secant in each mean, and whether it is free of poles nearby.
+
+    Secants stay honest where the derivative vanishes, as for the square of a mean near 0.
+    """
+    limits = np.array([fit.limit for fit in fits])
+    value, slopes, is_smooth = _value(function, limits), [], True
+    for fit, direction in zip(fits, np.eye(len(fits)), strict=True):
+        error = max(fit.stderr, 1e-12 * abs(fit.limit))
+        moves = (
+            np.array([_value(function, limits + k * error * direction) for k in _PROBES]) - value
+        )
+        end = max((0, -1), key=lambda index: abs(moves[index]))
+        rounding = 1e-9 * (abs(value) + error)
+        is_smooth &= bool(np.abs(moves).max() <= abs(moves[end]) + rounding)
+        slopes.append(float(moves[end] / (_PROBES[end] * error)) if error else 0.0)
+    return value, slopes, is_smooth

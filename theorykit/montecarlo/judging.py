@@ -1,0 +1,177 @@
+"""From the draws of an experiment to a verdict on a claim, and when to stop drawing."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from theorykit.montecarlo.experiment import Experiment, Reading
+from theorykit.montecarlo.extrapolation import fits_slower_bias
+from theorykit.montecarlo.verdict import Status, Trend, Verdict, percent
+
+# The chance that an interval misses on one side, 2.5% in all, is shared among the looks. Those
+# too early to resolve the tolerance get almost none; the others get a falling geometric series.
+_EARLY_MISS, _FIRST_MISS, _MISS_RATIO = 2e-5, 0.008, 2 / 3
+_LEAST_GROWTH, _MOST_GROWTH = 1.4, 4.0
+# The next look is aimed at an error this many times smaller than the distance to be resolved.
+_AIM = 3.4
+_LOOKS_FOR_SLOWER_BIAS = 3
+_ROUNDING = 1e-13
+
+
+class Judge:
+    """Looks at an experiment as it grows, until the tolerance is resolved or the budget spent."""
+
+    def __init__(
+        self, experiment: Experiment, claim: float, tolerance: float, atol: float | None
+    ) -> None:
+        self._experiment, self._claim = experiment, claim
+        self._tolerance, self._atol = tolerance, atol
+        self._miss = _FIRST_MISS
+
+    def decide(self, bar: Any) -> Verdict:
+        experiment, second_thoughts = self._experiment, _LOOKS_FOR_SLOWER_BIAS
+        experiment.start(bar)
+        while True:
+            reading = experiment.read()
+            verdict = self.look(reading)
+            growth = self._growth(reading, verdict)
+            if verdict.status == "disagrees" and second_thoughts and self._may_be_slower():
+                second_thoughts, growth = second_thoughts - 1, _MOST_GROWTH
+            elif verdict.status != "inconclusive" or experiment.flaw or not experiment.parts:
+                return verdict
+            elif reading.allowance > 10 * reading.stderr and not reading.doubt:
+                return verdict  # More trials would not shrink a systematic error.
+            if bar is not None and math.isfinite(reading.stderr):
+                bar.set_postfix_str(f"{reading.estimate:.4g} ± {reading.stderr:.2g}", refresh=False)
+            if not experiment.grow(reading, min(max(growth, _LEAST_GROWTH), _MOST_GROWTH), bar):
+                return verdict
+
+    def look(self, reading: Reading) -> Verdict:
+        """The verdict on the draws so far."""
+        claim, atol = self._claim, self._atol or 0.0
+        if claim == 0 and self._atol is None and math.isfinite(reading.stderr):
+            atol = self._experiment.zero_margin(reading, self._tolerance)
+        margin = max(self._tolerance * abs(claim), atol)
+        low, high, doubt = -math.inf, math.inf, reading.doubt
+        if not doubt:
+            low, high = reading.interval(self._miss)
+            if (high - low) / 2 - reading.allowance <= margin:
+                self._miss = max(self._miss * _MISS_RATIO, _EARLY_MISS)
+            else:
+                low, high = reading.interval(_EARLY_MISS)
+        status: Status = "inconclusive"
+        if claim - margin <= low and high <= claim + margin:
+            status = "agrees"
+        elif high < claim - margin or claim + margin < low:
+            if doubt := self._blind_spot(reading):
+                low, high = -math.inf, math.inf
+            else:
+                status = "disagrees"
+        notes = [doubt or self._finding(status, reading, margin), *self._remarks(status, reading)]
+        return Verdict(
+            status,
+            claim,
+            self._tolerance,
+            " ".join(map(sentence, notes)),
+            atol,
+            reading.estimate,
+            reading.stderr,
+            (low, high),
+            self._experiment.trials,
+            self._trend(reading),
+        )
+
+    def _growth(self, reading: Reading, verdict: Verdict) -> float:
+        if reading.doubt or not math.isfinite(verdict.resolution):
+            return 2.0
+        return self._shortfall(reading, verdict._margin)
+
+    def _shortfall(self, reading: Reading, margin: float) -> float:
+        """The factor in trials that would decide, at the gap that the data favour."""
+        gap = abs(reading.estimate - self._claim)
+        if gap < margin + 2 * reading.stderr:
+            distance = margin - max(gap - reading.stderr, 0)
+        else:
+            distance = gap - margin
+        distance -= reading.allowance
+        return min(_AIM * reading.stderr / distance, 1e100) ** 2 if distance > 0 else _MOST_GROWTH
+
+    def _blind_spot(self, reading: Reading) -> str:
+        """Why a gap between the draws and the claim may mean nothing."""
+        samples = [part.streams[-1].sample for part in self._experiment.parts]
+        if any(sample.is_constant and sample.mean == 0 for sample in samples):
+            return (
+                "every draw was 0, which a rare event would also give; draw it more often and "
+                "weight the draws"
+            )
+        is_tiny = any(abs(sample.mean) + sample.spread < _ROUNDING for sample in samples)
+        if self._claim == 0 and self._atol is None and is_tiny:
+            return "the draws are so small that they may be rounding errors; give atol"
+        return ""
+
+    def _may_be_slower(self) -> bool:
+        parts = self._experiment.parts
+        if len(parts) != 1 or len(parts[0].sizes) < 3:
+            return False
+        (part,) = parts
+        return fits_slower_bias(self._claim, part.sizes, part.simulator.order, *part.points())
+
+    def _finding(self, status: Status, reading: Reading, margin: float) -> str:
+        gap = reading.estimate - self._claim
+        size = percent(abs(gap / self._claim)) if self._claim else f"{abs(gap):.2g}"
+        found = f"the simulation is {size} {'above' if gap > 0 else 'below'} the claim"
+        if status == "disagrees":
+            return f"{found}, and its interval lies outside the tolerance"
+        low, high = reading.interval(0.001)
+        is_significant = not low <= self._claim <= high
+        if status == "agrees":
+            if is_significant:
+                return f"{found}: a significant gap, though within the tolerance"
+            return "the interval lies within the tolerance of the claim"
+        if reading.allowance > reading.stderr:
+            return f"a systematic error of up to {reading.allowance:.2g} leaves the claim open"
+        if is_significant and abs(abs(gap) - margin) < 3 * reading.stderr:
+            return f"{found}, at the edge of the tolerance; a wider or narrower one would decide"
+        trials = self._experiment.trials * max(self._shortfall(reading, margin), 2)
+        wider = max(abs(end - self._claim) for end in reading.interval(_FIRST_MISS))
+        option = f"atol={1.2 * wider:.2g}"
+        if wider < abs(self._claim) / 2:
+            option = f"tolerance={1.2 * wider / abs(self._claim):.2g}"
+        needed = f"{float(f'{2 * trials:.1g}'):_.0f}" if trials < 1e12 else f"{2 * trials:.0e}"
+        return f"the interval is too wide; deciding takes about max_trials={needed}, or {option}"
+
+    def _remarks(self, status: Status, reading: Reading) -> list[str]:
+        remarks = []
+        for part, fit in zip(self._experiment.parts, reading.fits, strict=False):
+            order = part.simulator.order
+            if fit.dropped:
+                remarks.append(f"sizes below {part.sizes[fit.dropped]} fit poorly and were dropped")
+            if fit.best_order and fit.misfit > fit.stderr / 2:
+                remarks.append(
+                    f"a bias of order {order:g} fits poorly, so the interval was widened; the data "
+                    f"suggest order={order * fit.best_order:.2g}, or larger sizes"
+                )
+            if len(part.sizes) == 2:
+                remarks.append("with two sizes the fit cannot be tested")
+            if status == "disagrees" and self._may_be_slower():
+                remarks.append(f"a slower bias, of order={order / 2:g}, would fit the claim too")
+        streams = self._experiment.streams
+        if status != "inconclusive" and streams and all(s.sample.is_constant for s in streams):
+            remarks.append("the draws did not vary, so a rare event would have gone unseen")
+        return list(dict.fromkeys(remarks))
+
+    def _trend(self, reading: Reading) -> Trend | None:
+        if len(reading.fits) != 1 or reading.fits[0].limit != reading.estimate:
+            return None
+        (part,), (fit,) = self._experiment.parts, reading.fits
+        if not part.sizes:
+            return None
+        means, errors = (tuple(values.tolist()) for values in part.points())
+        polynomial = fit.polynomial or (fit.limit,)
+        return Trend(part.sizes, part.simulator.order, means, errors, polynomial, fit.dropped)
+
+
+def sentence(note: str) -> str:
+    """A note with a capital and a full stop, unless it ends in code to be copied."""
+    return note[:1].upper() + note[1:] + ("" if note.endswith((".", ")", "]")) else ".")

@@ -1,0 +1,182 @@
+"""Running trials: in parallel, with progress, and with the same draws for any number of workers."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import sys
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from theorykit import limits
+from theorykit.errors import InputError
+from theorykit.montecarlo.memory import require_memory, total_memory
+
+_QUIET_SECONDS = 1.0
+
+
+@dataclass(frozen=True)
+class Block:
+    """Calls of a trial that share one generator, so that a cheap trial need not pay for its own."""
+
+    trial: Callable[..., Any]
+    seed: int
+    calls: int = 1
+    size: int | None = None
+
+    def run(self) -> list[Any]:
+        rng = np.random.default_rng(self.seed)
+        trial, arguments = self.trial, (rng,) if self.size is None else (rng, self.size)
+        results: list[Any] = []
+        try:
+            for _ in range(self.calls):
+                result = trial(*arguments)
+                # A trial may hand back the same buffer each time.
+                results.append(result.copy() if type(result) is np.ndarray else result)
+        except Exception as error:
+            raise InputError(
+                f"The trial raised {type(error).__name__}: {error}. {self.recipe(len(results))}"
+            ) from error
+        return results
+
+    def recipe(self, index: int) -> str:
+        """How to repeat call number `index`, counted from 0."""
+        size, where = (
+            ("", "") if self.size is None else (f", {self.size}", f"size {self.size} and ")
+        )
+        call = f"trial(np.random.default_rng({self.seed}){size})"
+        if index:
+            loop = f"[trial(rng{size}) for _ in range({index + 1})]"
+            call = f"rng = np.random.default_rng({self.seed}); {loop}"
+        return f"To repeat it, with {where}seed {self.seed}: {call}"
+
+
+def root_seed(rng: object) -> int:
+    """One number drawn from `rng`, from which the seed of every block follows."""
+    try:
+        return int(np.random.default_rng(rng).integers(2**62))  # type: ignore[arg-type]
+    except (TypeError, ValueError):
+        raise InputError(
+            f"rng must be a whole number from 0 up, a NumPy Generator or None, not {rng!r}."
+        ) from None
+
+
+@contextlib.contextmanager
+def progress_bar(progress: bool | None, unit: str, total: int = 0) -> Iterator[Any]:
+    """A tqdm bar, or None. By default there is one in a terminal or notebook, after a second."""
+    if progress not in (None, True, False):
+        raise InputError(f"progress must be True, False or None, not {progress!r}.")
+    shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
+    is_watched = hasattr(shell, "kernel") or (sys.stderr is not None and sys.stderr.isatty())
+    if not (is_watched if progress is None else progress):
+        yield None
+        return
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # Without ipywidgets it warns, and draws in text.
+        from tqdm.auto import tqdm
+
+    delay = 0 if progress else _QUIET_SECONDS
+    with tqdm(total=total, unit=f" {unit}", leave=False, delay=delay) as bar:
+        yield bar
+
+
+class Workers:
+    """The joblib workers of one run. The caller's `joblib.parallel_config` picks their kind."""
+
+    def __init__(self, n_jobs: int | None) -> None:
+        import joblib
+
+        if n_jobs is not None:
+            n_jobs = limits.whole_number(n_jobs, "n_jobs", least=-limits.JOBS, most=limits.JOBS)
+            if n_jobs == 0:
+                raise InputError("n_jobs must not be 0. Give a number of workers, or -1 for all.")
+        backend, configured = joblib.parallel.get_active_backend()
+        self.are_remote = hasattr(backend, "client") and n_jobs != 1
+        # A cluster may have no worker yet, while its jobs wait in a queue.
+        self._count = -1 if self.are_remote else joblib.effective_n_jobs(n_jobs or configured)
+
+    def make_room(self, needed: float, what: str) -> None:
+        """Use no more workers than fit in memory with `needed` bytes each; refuse if none does."""
+        if needed and not self.are_remote:
+            require_memory(needed, what)
+            self._count = min(self._count, max(1, int(total_memory() / needed / 2)))
+
+    def run(self, blocks: Sequence[Block]) -> Iterator[list[Any]]:
+        """The results of the blocks, in order."""
+        import joblib
+
+        # One thread also without workers, since the rounding of BLAS depends on their number.
+        with _one_thread():
+            if self._count == 1:
+                yield from map(Block.run, blocks)
+                return
+            parallel = joblib.Parallel(self._count, return_as="generator")
+            results = parallel(joblib.delayed(_run_on_one_thread)(block) for block in blocks)
+            try:
+                for result in results:  # noqa: UP028
+                    yield result
+            finally:
+                with warnings.catch_warnings():
+                    warnings.simplefilter("ignore")  # joblib warns of the tasks that it cancels.
+                    results.close()
+
+
+@functools.lru_cache(maxsize=1)
+def _thread_pools(modules_loaded: int) -> Any:
+    """Finding the BLAS libraries is slow, and only an import can add one."""
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+def _one_thread() -> Any:
+    return _thread_pools(len(sys.modules)).limit(limits=1)
+
+
+def _run_on_one_thread(block: Block) -> list[Any]:
+    with _one_thread():
+        return block.run()
+
+
+def interruption(message: str, partial: object) -> KeyboardInterrupt:
+    """Ctrl-C, carrying the result so far as its attribute `partial`."""
+    interrupt = KeyboardInterrupt(message)
+    interrupt.partial = partial  # type: ignore[attr-defined]
+    return interrupt
+
+
+def run_trials(
+    trial: Callable[[np.random.Generator], Any],
+    trials: int,
+    *,
+    rng: object = None,
+    n_jobs: int | None = None,
+    progress: bool | None = None,
+    memory: float = 0,
+    summarize: Callable[[list[Any]], Any] = list,
+) -> Any:
+    """`summarize` of the list of what `trial(rng)` returns, each time with its own generator.
+
+    `memory` is the bytes that one trial needs. On Ctrl-C the KeyboardInterrupt has the summary of
+    the finished trials as its attribute `partial`, or None if there are none.
+    """
+    count = limits.whole_number(trials, "trials", least=1, most=limits.KEPT_TRIALS)
+    workers, root = Workers(n_jobs), root_seed(rng)
+    workers.make_room(memory, "one trial")
+    blocks = [Block(trial, root + index) for index in range(count)]
+    results: list[Any] = []
+    try:
+        with progress_bar(progress, "trials", count) as bar:
+            for finished in workers.run(blocks):
+                results += finished
+                if bar is not None:
+                    bar.update()
+    except KeyboardInterrupt:
+        partial = summarize(results) if results else None
+        so_far = "" if isinstance(partial, list | None) else f" So far: {partial}"
+        raise interruption(f"{len(results):,} of {count:,} trials ran.{so_far}", partial) from None
+    return summarize(results)

@@ -1,0 +1,156 @@
+"""The answer of a check."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+
+from theorykit.display.text import escape_latex
+from theorykit.montecarlo.estimate import counted, in_latex, with_error
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+Status = Literal["agrees", "disagrees", "inconclusive"]
+
+
+@dataclass(frozen=True)
+class Trend:
+    """The means at each size, and the fit: a polynomial in (sizes[0] / d) ** order."""
+
+    sizes: tuple[int, ...]
+    order: float
+    means: tuple[float, ...]
+    errors: tuple[float, ...]
+    polynomial: tuple[float, ...]
+    dropped: int
+
+
+@dataclass(frozen=True, repr=False)
+class Verdict:
+    """What a simulation says of a claim. It is true in an ``if`` only when it agrees.
+
+    Attributes
+    ----------
+    status : str
+        "agrees" if `interval` lies within the tolerance of the claim, "disagrees" if it lies
+        wholly outside, and otherwise "inconclusive".
+    claim : float
+        The value that was checked.
+    estimate, stderr : float
+        The simulated mean or limit, and its standard error. NaN if nothing could be simulated.
+    interval : tuple of float
+        A confidence interval of at least 95%, allowing for the repeated looks at the data.
+    tolerance, atol : float
+        A gap up to ``max(tolerance * abs(claim), atol)`` counts as agreement.
+    resolution : float
+        Half the width of `interval`, relative to the claim; for a claim of 0, absolute.
+    trials : int
+        The number of draws, over all sizes.
+    reason : str
+        Why the verdict is what it is, and what else a reader should know.
+
+    Examples
+    --------
+    >>> verdict = tk.check("1/3", lambda rng: rng.random(1000) ** 2, rng=0)
+    >>> verdict.status, bool(verdict), verdict.resolution < 0.01
+    ('agrees', True, True)
+    """
+
+    status: Status
+    claim: float
+    tolerance: float
+    reason: str
+    atol: float = 0.0
+    estimate: float = math.nan
+    stderr: float = math.nan
+    interval: tuple[float, float] = (-math.inf, math.inf)
+    trials: int = 0
+    _trend: Trend | None = field(default=None, compare=False)
+
+    @property
+    def resolution(self) -> float:
+        """Half the width of `interval`, relative to the claim; for a claim of 0, absolute."""
+        half_width = (self.interval[1] - self.interval[0]) / 2
+        return half_width / abs(self.claim) if 0 < abs(self.claim) < math.inf else half_width
+
+    @property
+    def _margin(self) -> float:
+        return max(self.tolerance * abs(self.claim), self.atol)
+
+    def __bool__(self) -> bool:
+        return self.status == "agrees"
+
+    def _terms(self) -> str:
+        is_absolute = self.atol > self.tolerance * abs(self.claim)
+        terms = [f"tolerance {f'±{self.atol:.2g}' if is_absolute else percent(self.tolerance)}"]
+        if math.isfinite(self.resolution):
+            relative = self.claim and not is_absolute
+            half_width = f"±{self.resolution * (abs(self.claim) or 1):.2g}"
+            terms.append(f"resolution {percent(self.resolution) if relative else half_width}")
+        return ", ".join([*terms, counted(self.trials)] if self.trials else terms)
+
+    def __repr__(self) -> str:
+        found = with_error(self.estimate, self.stderr)
+        simulated = "" if math.isnan(self.estimate) else f", simulated {found}"
+        return f"{self.status}: claim {self.claim:.6g}{simulated} ({self._terms()})\n{self.reason}"
+
+    def _repr_latex_(self) -> str:
+        head = rf"\textbf{{{self.status}:}}\ \text{{claim }} {in_latex(f'{self.claim:.6g}')}"
+        if not math.isnan(self.estimate):
+            head += rf",\ \text{{simulated }} {in_latex(with_error(self.estimate, self.stderr))}"
+        notes = [self._terms(), *self.reason.split(". ")]
+        lines = r" \\ ".join([head, *(rf"\text{{{escape_latex(note)}}}" for note in notes)])
+        return rf"$\displaystyle \begin{{array}}{{l}} {lines} \end{{array}}$"
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw the claim with its tolerance, and the estimate with its interval.
+
+        For a limit it also draws the mean at each size against 1/d, with two standard errors,
+        and the fit. Sizes left out of the fit are hollow.
+
+        Examples
+        --------
+        >>> trial = lambda rng, d: 1 + 4 / d + rng.standard_normal(100)
+        >>> tk.check(1, trial, sizes=[8, 16, 32], rng=0).plot().get_xlabel()
+        '$1/d$'
+        """
+        from theorykit.display import plotting
+
+        ax = plotting.axes(ax)
+        theory, simulation = plotting.color(0), plotting.color(1)
+        if math.isfinite(self.claim):
+            ax.axhline(self.claim, color=theory, label="claim")
+            band = self.claim - self._margin, self.claim + self._margin
+            ax.axhspan(*band, color=theory, alpha=0.15, linewidth=0, label="tolerance")
+        if self._trend is None:
+            ax.set_xticks([])
+        else:
+            _draw_trend(ax, self._trend, simulation)
+        if math.isfinite(self.estimate):
+            reach = np.abs(np.subtract(self.interval, self.estimate))[:, None]
+            bars = reach if np.isfinite(reach).all() else None
+            ax.errorbar(0, self.estimate, bars, fmt="D", color="black", capsize=4, label="estimate")
+        ax.set(title=f"{self.status} ({self._terms()})", ylabel="mean of the trials")
+        if ax.get_legend_handles_labels()[0]:
+            ax.legend()
+        return ax
+
+
+def _draw_trend(ax: Axes, trend: Trend, color: str) -> None:
+    x = np.array(trend.sizes, dtype=float) ** -trend.order
+    errors, cut = 2 * np.array(trend.errors), trend.dropped
+    ax.errorbar(x[cut:], trend.means[cut:], errors[cut:], fmt="o", color=color, label="simulated")
+    if cut:
+        ax.errorbar(x[:cut], trend.means[:cut], errors[:cut], fmt="o", color=color, mfc="none")
+    grid = np.linspace(0, x[cut], 50)
+    ax.plot(grid, np.polyval(trend.polynomial[::-1], grid / x[0]), "--", color=color, label="fit")
+    ax.set_xlabel("$1/d$" if trend.order == 1 else f"$d^{{-{trend.order:g}}}$")
+
+
+def percent(share: float) -> str:
+    """A share as a percentage, to two digits."""
+    return f"{float(f'{100 * share:.2g}'):g}%"
