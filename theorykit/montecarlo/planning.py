@@ -76,7 +76,7 @@ def _difference(shift: float, plans: Sequence[Plan]) -> Plan | Unreachable:
         return Unreachable("the simulation changes its form when the parameter is moved")
     count = len(centre.simulators)
     slopes = tuple(
-        dataclasses.replace(middle, trial=_Difference(up.trial, down.trial, shift), atol=None)
+        dataclasses.replace(middle, trial=_Difference(up.trial, down.trial, shift))
         for middle, up, down in zip(*(plan.simulators for plan in plans), strict=True)
     )
 

@@ -1,0 +1,168 @@
+"""The simulation of a Gaussian expectation. It reads the integrand, never the value."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import sympy
+
+from theorykit.errors import TheoryError
+from theorykit.formulas.mpmath_form import to_mpmath
+from theorykit.formulas.numpy_form import NumpyForm
+from theorykit.gaussian import integration
+from theorykit.montecarlo.sample import Floats
+from theorykit.montecarlo.simulator import Combined, Simulation, Simulator, Unreachable
+from theorykit.montecarlo.simulators.gaussian import POINTS, GaussianTrial, mixture_for
+from theorykit.numerics.evaluate import has_nodes
+from theorykit.numerics.precision import context
+
+_Scaled = Callable[[Sequence[Floats]], tuple[Any, Any]]
+
+_PILOT, _BUDGET = 128, 60_000
+# A mean counts as 0 within this share of E|f|.
+_ZERO = 0.01
+_MOST_TERMS = 8
+_SMALLEST, _LARGEST = 1e-280, 1e280
+_SPOT_CHECKS, _SPOT_BITS, _SPOT_ERROR = 12, 400, 1e-6
+
+
+@functools.lru_cache(maxsize=256)
+def simulation_of(
+    expr: sympy.Expr,
+    variables: tuple[sympy.Symbol, ...],
+    covariance: sympy.ImmutableMatrix | None,
+) -> Simulation:
+    """How to sample E[expr], for centred Gaussian variables and no parameter left."""
+    if not expr.free_symbols:
+        return Combined(NumpyForm(expr, ()), ())
+    if expr.has(sympy.DiracDelta):
+        return Unreachable("no sample falls on a Dirac delta")
+    covariance = covariance or sympy.ImmutableMatrix(sympy.eye(len(variables)))
+    form = functools.partial(_Integrand, variables=variables, root=_root(covariance))
+    integrand, terms = form(expr), sympy.Add.make_args(expr)
+    # A small term may hold most of the mass, on a peak that the others hide.
+    searched = [form(term) for term in terms] if len(terms) <= _MOST_TERMS else [integrand]
+    trial = GaussianTrial(integrand, mixture_for(searched, integrand.hints()))
+
+    # The weights' second moment is a Gaussian mean too, under a narrower law.
+    widest = sympy.Rational(max(component.width for component in trial.mixture))
+    if _is_infinite(expr**2, variables, covariance / (2 - 1 / widest**2)):
+        return Unreachable("the samples have infinite variance, so no error bar would be honest")
+    points = trial.points(np.random.default_rng(0))
+    values = trial.weighted_values(points)
+    if np.isnan(values).any():
+        return Unreachable("the integrand has no value in float64 at some of the samples")
+    size = float(np.abs(values).mean()) * sum(component.points for component in trial.mixture)
+    if not _SMALLEST < size < _LARGEST:
+        return Unreachable("no sample of the integrand is both nonzero and in the range of float64")
+    if not has_nodes(expr) and not _is_accurate(trial, integrand, points, values):
+        return Unreachable("in float64 the integrand loses its digits to cancellation")
+    description = f"stratified averages over about {POINTS} Gaussian samples"
+    return Simulator(trial, description, atol=_ZERO * size, max_trials=_BUDGET, pilot=_PILOT)
+
+
+def _is_infinite(
+    expr: sympy.Expr, variables: tuple[sympy.Symbol, ...], covariance: sympy.ImmutableMatrix
+) -> bool:
+    try:
+        return integration.has_finite_mean(expr, variables, covariance) is False
+    except TheoryError:
+        return False  # Undecided: the draws' own tails are still watched.
+
+
+def _root(covariance: sympy.ImmutableMatrix) -> Floats:
+    """The Cholesky factor, in high precision because a correlation may be very near 1."""
+    rest, columns = covariance.evalf(100), []
+    for index in range(covariance.rows):
+        if rest[index, index] > covariance[index, index] / 10**80:
+            columns.append(rest[:, index] / sympy.sqrt(rest[index, index]))
+            rest -= columns[-1] * columns[-1].T
+    return np.array(sympy.Matrix.hstack(*columns or [0 * rest[:, 0]]), dtype=float)
+
+
+class _Integrand:
+    """`expr` at standard normal points, as m and e with value m·exp(e), which cannot overflow."""
+
+    def __init__(self, expr: sympy.Expr, variables: tuple[sympy.Symbol, ...], root: Floats) -> None:
+        self.expr, self.variables, self.root = expr, variables, root
+        self._scaled = _scaled(expr, tuple(variable.name for variable in variables))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Integrand, (self.expr, self.variables, self.root)
+
+    def __call__(self, points: Floats) -> tuple[Floats, Floats]:
+        return self._scaled(list(self.root @ points))
+
+    def hints(self) -> Floats:
+        """Points between the breakpoints of one variable, where a narrow window may lie."""
+        if self.root.shape != (1, 1) or not self.root.item():
+            return np.zeros((self.root.shape[1], 0))
+        try:
+            edges = sorted(map(float, integration.breakpoints(self.expr, self.variables[0])))
+        except TheoryError:
+            edges = []
+        return np.array([[(a + b) / 2 for a, b in itertools.pairwise(edges)]]) / self.root
+
+
+def _scaled(expr: sympy.Expr, names: tuple[str, ...]) -> _Scaled:
+    if isinstance(expr, sympy.cosh | sympy.sinh):
+        argument, is_odd = NumpyForm(expr.args[0], names), isinstance(expr, sympy.sinh)
+        return lambda x: _hyperbolic(argument(*x), is_odd=is_odd)
+    base, power = expr.as_base_exp()
+    if power != 1 and base.is_number and base.is_positive:
+        exponent = NumpyForm(power * sympy.log(base), names)
+        return lambda x: (np.ones_like(x[0]), exponent(*x))
+    if power != 1 and power.is_Number:
+        inner = _scaled(base, names)
+        return lambda x: _power(*inner(x), float(power))
+    if expr.is_Mul or (expr.is_Add and expr.has(sympy.exp, sympy.cosh, sympy.sinh)):
+        parts, join = (
+            [_scaled(part, names) for part in expr.args],
+            _product if expr.is_Mul else _sum,
+        )
+        return lambda x: join(*zip(*(part(x) for part in parts), strict=True))
+    if expr.is_Rational and expr != 0:
+        sign, logarithm = float(sympy.sign(expr)), float(sympy.log(abs(expr)))
+        return lambda x: (np.full_like(x[0], sign), np.full_like(x[0], logarithm))
+    plain = NumpyForm(expr, names)
+    return lambda x: (plain(*x), np.zeros_like(x[0]))
+
+
+def _hyperbolic(x: Floats, *, is_odd: bool) -> tuple[Floats, Floats]:
+    decay = np.expm1(-2 * np.abs(x)) / 2
+    return -np.sign(x) * decay if is_odd else 1 + decay, np.abs(x)
+
+
+def _power(mantissa: Floats, exponent: Floats, power: float) -> tuple[Floats, Floats]:
+    return np.sign(mantissa) ** power, power * (np.log(np.abs(mantissa)) + exponent)
+
+
+def _product(mantissas: Sequence[Floats], exponents: Sequence[Floats]) -> tuple[Floats, Floats]:
+    return np.prod(mantissas, axis=0), np.sum(exponents, axis=0)
+
+
+def _sum(mantissas: Sequence[Floats], exponents: Sequence[Floats]) -> tuple[Floats, Floats]:
+    present = np.where(np.equal(mantissas, 0), -1e300, exponents)
+    top = present.max(axis=0)
+    return np.sum(mantissas * np.exp(present - top), axis=0), top
+
+
+def _is_accurate(
+    trial: GaussianTrial, integrand: _Integrand, points: Floats, values: Floats
+) -> bool:
+    """Whether float64 gets the weighted values right, at the largest and at evenly spaced ones."""
+    ctx = context(_SPOT_BITS)
+    precise = to_mpmath(integrand.expr, integrand.variables, ctx)
+    order = np.argsort(-np.abs(values))
+    chosen = order[:: len(order) // _SPOT_CHECKS]
+    spots = (integrand.root @ points[:, chosen]).T.tolist()
+    error = 0.0
+    for spot, value, weight in zip(
+        spots, values[chosen], trial.log_weights(points[:, chosen]), strict=True
+    ):
+        error += abs(precise(*map(ctx.mpf, spot)) * ctx.exp(weight) - value)
+    return error <= _SPOT_ERROR * np.abs(values[chosen]).sum()
