@@ -20,6 +20,9 @@ DISTRIBUTION_VALUES = 1_000
 PENCIL_SIZE = 48
 JOBS = 4_096
 KEPT_TRIALS = 1_000_000
+NETWORK_SIZE = 10**9
+NETWORK_NUMBER = 1e30
+GRADIENT_STEPS = 100_000
 
 
 def whole_number(value: object, name: str, *, least: int = 0, most: int | None = None) -> int:
