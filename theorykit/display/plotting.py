@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from theorykit.errors import InputError
 
@@ -23,6 +25,17 @@ def axes(ax: Axes | None) -> Axes:
     if not hasattr(ax, "plot") or not hasattr(ax, "figure"):
         raise InputError(f"ax must be a Matplotlib Axes, not {ax!r}.")
     return ax
+
+
+def points(limits: Any, count: int = 201) -> Any:
+    """Evenly spaced points between a user's two limits."""
+    try:
+        low, high = map(float, limits)
+    except (TypeError, ValueError):
+        low = high = np.nan
+    if not -np.inf < low < high < np.inf:
+        raise InputError(f"limits must be two finite numbers, the lower first, not {limits!r}.")
+    return np.linspace(low, high, count)
 
 
 def color(index: int) -> str:

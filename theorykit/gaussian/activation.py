@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import sympy
 
 from theorykit.display import plotting
@@ -156,7 +155,7 @@ class Activation:
     def plot(self, ax: Axes | None = None, *, limits: tuple[float, float] = (-4, 4)) -> Axes:
         """Draw the function between `limits`, and return the Axes."""
         ax = plotting.axes(ax)
-        z = np.linspace(*limits, 801)
+        z = plotting.points(limits, 801)
         ax.plot(z, self(z), color=plotting.next_color(ax), label=plotting.plain(self.name))
         ax.set(xlabel="$z$", ylabel=r"$\sigma(z)$")
         ax.legend(frameon=False)

@@ -39,6 +39,15 @@ class Node(sympy.Expr):
 
         return np.vectorize(at, otypes=[float]) if names else at
 
+    def near_infinity(
+        self, name: str, point: sympy.Expr, offset: sympy.Expr, terms: int
+    ) -> sympy.Expr | None:
+        """As `name` tends to `point` = ±oo: a polynomial in `offset` = 1/|name|, if one is known.
+
+        It must be exact below offset**terms.
+        """
+        return None
+
     def _eval_evalf(self, prec: int) -> sympy.Expr | None:
         if self.free_symbols:
             return None

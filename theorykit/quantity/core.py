@@ -24,6 +24,8 @@ from theorykit.quantity.arrays import ArrayFunction
 from theorykit.quantity.definition import Definition, Formula, Values
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
     from theorykit.montecarlo.verdict import Verdict
 
 _HIGHEST_ORDER = 100
@@ -230,6 +232,21 @@ class Quantity:
         array([ 2.,  5., 10.])
         """
         return ArrayFunction(self._definition.array_function(), self.parameters)
+
+    def plot(self, ax: Axes | None = None, *, limits: tuple[float, float] | None = None) -> Axes:
+        """Draw it against its only parameter, between `limits`, and return the Axes.
+
+        Examples
+        --------
+        >>> tk.dual_kernel("relu").plot().get_xlabel()
+        '$\\\\rho$'
+        """
+        if len(self.parameters) != 1:
+            raise InputError(
+                f"A plot needs exactly one parameter, but this has {len(self.parameters)}. "
+                "Give the others values with subs()."
+            )
+        return showing.draw(self._definition, ax, limits)
 
     def _parameter(self, key: object) -> str:
         name, known = spelled(key), self.parameters

@@ -79,6 +79,10 @@ class Definition(ABC):
         """A float64 function of `parameters`, in that order."""
         return NumpyForm(self.expr, self.parameters())
 
+    def typical_range(self) -> tuple[float, float] | None:
+        """Where to draw it against its only parameter, if there is a natural range."""
+        return None
+
     def limit(self, name: str, point: sympy.Expr, direction: str) -> Definition | None:
         """The limit in a parameter, if the source knows it; None leaves it to the formula."""
         return None

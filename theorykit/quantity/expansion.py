@@ -77,23 +77,33 @@ def _near(
     The nodes that remain are hidden from SymPy as symbols; the dict brings them back.
     """
     moving = [n for n in expr.atoms(Node) if any(s.name == name for s in n.free_symbols)]
-    if moving and point.is_infinite:
-        raise ConvergenceError(
-            f"Without a closed form, nothing is known as {name} tends to {point}. "
-            "Evaluate at large values instead."
-        )
-    polynomials = {}
-    for node in moving:
-        polynomial, term = sympy.S.Zero, node
-        for power in range(terms + _SPARE_TERMS):
-            value = close_nodes(substitute(term, {name: point}))
-            polynomial += value * offset**power / sympy.factorial(power)
-            term = derivative(term, name)
-        polynomials[node] = polynomial + _REMAINDER * offset ** (terms + _SPARE_TERMS)
+    length = terms + _SPARE_TERMS
+    polynomials = {
+        node: _polynomial(node, name, point, offset, length) + _REMAINDER * offset**length
+        for node in moving
+    }
     moved = sympy.sign(point) / offset if point.is_infinite else point + offset
     local = substitute(expr.xreplace(polynomials), {name: moved})
     hidden = {node: sympy.Dummy(real=True) for node in local.atoms(Node)}
     return local.xreplace(hidden), {dummy: node for node, dummy in hidden.items()}
+
+
+def _polynomial(
+    node: Node, name: str, point: sympy.Expr, offset: sympy.Expr, length: int
+) -> sympy.Expr:
+    if point.is_infinite:
+        if (polynomial := node.near_infinity(name, point, offset, length)) is None:
+            raise ConvergenceError(
+                f"Without a closed form, nothing is known as {name} tends to {point}. "
+                "Evaluate at large values instead."
+            )
+        return polynomial
+    polynomial, term = sympy.S.Zero, node
+    for power in range(length):
+        value = close_nodes(substitute(term, {name: point}))
+        polynomial += value * offset**power / sympy.factorial(power)
+        term = derivative(term, name)
+    return polynomial
 
 
 def _restored(result: sympy.Expr, nodes: dict[sympy.Expr, sympy.Expr], name: str) -> sympy.Expr:

@@ -4,15 +4,20 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import sympy
 
 from theorykit import limits
+from theorykit.display import plotting
 from theorykit.display.numbers import decimal_of
 from theorykit.display.text import escape_latex
 from theorykit.errors import TheoryError
 from theorykit.numerics.evaluate import has_nodes
 from theorykit.quantity.definition import Definition
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 SHOWN_DIGITS = 15
 # A longer formula says less than the name and the digits do.
@@ -66,3 +71,17 @@ def formatted(definition: Definition, spec: str) -> str:
     shown = max(1, shown + (spec[-1] in "eE"))
     spare = max(0, min(SHOWN_DIGITS, definition.most_digits() - shown))
     return format(decimal_of(definition.evalf(limits.checked_digits(shown) + spare)), spec)
+
+
+def draw(definition: Definition, ax: Axes | None, span: tuple[float, float] | None) -> Axes:
+    """The curve of a definition with one parameter."""
+    (name,) = definition.parameters()
+    is_positive = any(free.is_positive for free in definition.expr.free_symbols)
+    x = plotting.points(span or definition.typical_range() or (0.02 if is_positive else -4, 4))
+    y = definition.array_function()(x)
+    ax, label = plotting.axes(ax), definition.label()
+    ax.plot(x, y, color=plotting.next_color(ax), label=plotting.plain(label.name) or None)
+    ax.set_xlabel(plotting.math(sympy.latex(sympy.Symbol(name))))
+    if label.symbol or sympy.count_ops(definition.expr) < 10:
+        ax.set_ylabel(plotting.math(label.symbol or sympy.latex(definition.expr)))
+    return ax

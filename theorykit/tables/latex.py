@@ -16,8 +16,8 @@ from theorykit.tables.cells import Cell, Simulated
 
 _LABEL = re.compile(r"[A-Za-z0-9:._/+ -]+")
 _SPOKEN = {
-    **dict(zip("0123456789", ["Zero", "One", "Two", "Three", "Four", "Five", "Six", "Seven", "Eight", "Nine"], strict=True)),
-    ".": "Point", "-": "Minus", "/": "Over", "+": "Plus",
+    "0": "Zero", "1": "One", "2": "Two", "3": "Three", "4": "Four", "5": "Five", "6": "Six",
+    "7": "Seven", "8": "Eight", "9": "Nine", ".": "Point", "-": "Minus", "/": "Over", "+": "Plus",
 }  # fmt: skip
 
 

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import decimal
-import os
 import re
 from collections.abc import Iterator, Mapping
 from decimal import Decimal
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -114,7 +114,7 @@ def _side_by_side(old: Decimal, new: Decimal, digits: int, titles: tuple[str, st
     texts = [str(numeral(value)) for value in pair]
     place, column = 1, 0
     if old and new and old.is_finite() and new.is_finite() and old.adjusted() == new.adjusted():
-        column = len(os.path.commonprefix(texts))
+        column = next(i for i, (a, b) in enumerate(zip_longest(*texts)) if a != b)
         place += len(re.sub(r"\D", "", texts[0][:column]).lstrip("0"))
     width = max(map(len, titles))
     lines = [f"  {title:{width}} {text}" for title, text in zip(titles, texts, strict=True)]
