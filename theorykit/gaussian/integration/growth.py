@@ -1,0 +1,175 @@
+"""A quick proof, from the form of an expression alone, that it is real and grows slowly."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import sympy
+
+from theorykit.numerics.quadrature.forms import normal_form
+
+
+class Growth(NamedTuple):
+    """At most exp(C·|x|^order) if `order` is positive, and else at most C·(1 + |x|)^degree."""
+
+    order: float
+    degree: float = 0
+
+    def times(self, other: Growth) -> Growth:
+        if _ABSENT in (self, other):
+            return _ABSENT
+        return Growth(max(self.order, other.order), self.degree + other.degree)
+
+    def power(self, exponent: float) -> Growth:
+        return Growth(self.order, self.degree * exponent)
+
+    def exp(self) -> Growth:
+        return _UNBOUNDED if self.order > 0 else Growth(self.degree)
+
+    def log(self) -> Growth:
+        if self.order == math.inf:
+            return _UNBOUNDED
+        return Growth(0, self.order or (_LOG_DEGREE if self.degree else 0))
+
+
+_ABSENT, _BOUNDED, _UNBOUNDED = Growth(-1), Growth(0), Growth(math.inf)
+_LOG_DEGREE = 1e-3
+
+
+class Shape(NamedTuple):
+    """The growth of the positive part of a real function, of its negative part, and of 1/|f|.
+
+    The last is None if the function may vanish.
+    """
+
+    above: Growth
+    below: Growth
+    inverse: Growth | None = None
+
+    @property
+    def size(self) -> Growth:
+        return max(self.above, self.below, _BOUNDED)
+
+    @property
+    def is_positive(self) -> bool:
+        return self.below == _ABSENT and self.inverse is not None
+
+
+_ANY_CONSTANT = Shape(_BOUNDED, _BOUNDED)
+_POSITIVE_CONSTANT = Shape(_BOUNDED, _ABSENT, _BOUNDED)
+_BOUNDED_FUNCTIONS = {
+    "sin", "cos", "sinc", "tanh", "atan", "acot", "atan2", "erf", "sign", "owens_t", "bvn_cdf",
+}  # fmt: skip
+_Variables = tuple[sympy.Symbol, ...]
+
+
+def is_tame(expr: sympy.Expr, variables: _Variables) -> bool:
+    """Whether `expr` is surely real, without poles, and of slower growth than any exp(ε·x²)."""
+    shape = shape_of(expr, variables) or shape_of(normal_form(expr), variables)
+    return shape is not None and shape.size.order < 2
+
+
+@functools.lru_cache(maxsize=8192)
+def shape_of(expr: sympy.Basic, variables: _Variables) -> Shape | None:
+    """None if `expr` may be singular or not real somewhere."""
+    if expr in variables:
+        return Shape(Growth(0, 1), Growth(0, 1))
+    if expr.is_Rational:
+        sides = (_BOUNDED if side else _ABSENT for side in (expr.p > 0, expr.p < 0))
+        return Shape(*sides, _BOUNDED if expr.p else None)  # type: ignore[call-arg]
+    if expr.is_NumberSymbol or expr.is_Symbol:
+        return _POSITIVE_CONSTANT if expr.is_positive else _ANY_CONSTANT
+    if hasattr(expr, "approximate"):
+        return _ANY_CONSTANT if expr.free_symbols.isdisjoint(variables) else None
+    shapes = [shape_of(argument, variables) for argument in expr.args]
+    known = [shape for shape in shapes if shape is not None]
+    shape = _composed(expr, known) if len(known) == len(shapes) else None
+    if shape is None and expr.args and expr.free_symbols.isdisjoint(variables):
+        return None if expr.has(sympy.I, sympy.oo, -sympy.oo, sympy.zoo) else _ANY_CONSTANT
+    return shape
+
+
+def _composed(expr: sympy.Basic, parts: list[Shape]) -> Shape | None:
+    if expr.is_Add:
+        return _sum(parts)
+    if expr.is_Mul:
+        has_two_spikes = sum(factor.has(sympy.DiracDelta) for factor in expr.args) > 1
+        return None if has_two_spikes else functools.reduce(_product, parts)
+    if expr.is_Pow:
+        return None if isinstance(expr.base, sympy.DiracDelta) else _power(*parts, expr.exp)
+    if isinstance(expr, sympy.logic.boolalg.Boolean):
+        return _ANY_CONSTANT
+    if isinstance(expr, sympy.functions.elementary.piecewise.ExprCondPair):
+        return parts[0]
+    if isinstance(expr, sympy.Piecewise):
+        return _either(parts) if expr.args[-1].cond == sympy.true else None
+    if isinstance(expr, sympy.Max):
+        positive = _least(part.inverse for part in parts if part.is_positive)
+        return Shape(_either(parts).above, min(part.below for part in parts), positive)
+    if isinstance(expr, sympy.Min):
+        return _either(parts)._replace(above=min(part.above for part in parts))
+    return _function(type(expr).__name__, parts[0]) if parts else None
+
+
+def _least(growths: Iterable[Growth | None]) -> Growth | None:
+    return min((growth for growth in growths if growth is not None), default=None)
+
+
+def _either(parts: list[Shape]) -> Shape:
+    inverses = [part.inverse for part in parts if part.inverse is not None]
+    inverse = max(inverses) if len(inverses) == len(parts) else None
+    return Shape(max(part.above for part in parts), max(part.below for part in parts), inverse)
+
+
+def _sum(terms: list[Shape]) -> Shape:
+    above, below, _ = _either(terms)
+    has_one_sign = _ABSENT in (above, below)
+    return Shape(above, below, _least(term.inverse for term in terms) if has_one_sign else None)
+
+
+def _product(a: Shape, b: Shape) -> Shape:
+    return Shape(
+        max(a.above.times(b.above), a.below.times(b.below)),
+        max(a.above.times(b.below), a.below.times(b.above)),
+        a.inverse and b.inverse and a.inverse.times(b.inverse),
+    )
+
+
+def _power(base: Shape, power: Shape, exponent: sympy.Expr) -> Shape | None:
+    if not exponent.is_Rational:
+        logarithm = _function("log", base)
+        return logarithm and _function("exp", _product(logarithm, power))
+    if not exponent.is_Integer and base.below != _ABSENT:
+        return None
+    degree = abs(exponent.p) / exponent.q
+    size, inverse = base.size.power(degree), base.inverse and base.inverse.power(degree)
+    if exponent.p < 0:
+        if inverse is None:
+            return None
+        size, inverse = inverse, size
+    if exponent.p % 2 == 0 or base.below == _ABSENT:
+        return Shape(size, _ABSENT, inverse)
+    return Shape(size, size, inverse)
+
+
+def _function(name: str, x: Shape) -> Shape | None:
+    if name in _BOUNDED_FUNCTIONS or name == "DiracDelta":
+        return _ANY_CONSTANT
+    if name == "log":
+        return Shape(x.above.log(), x.inverse.log()) if x.inverse and x.is_positive else None
+    fast, slow = x.size.exp(), x.size.log()
+    return {
+        "exp": Shape(x.above.exp(), _ABSENT, x.below.exp()),
+        "cosh": Shape(fast, _ABSENT, _BOUNDED),
+        "sech": Shape(_BOUNDED, _ABSENT, fast),
+        "sinh": Shape(fast, fast),
+        "asinh": Shape(slow, slow),
+        "erfc": Shape(_BOUNDED, _ABSENT, x.size.power(2).exp()),
+        "Abs": Shape(x.size, _ABSENT, x.inverse),
+        "Heaviside": Shape(_BOUNDED, _ABSENT),
+        "floor": Shape(x.size, x.size),
+        "ceiling": Shape(x.size, x.size),
+    }.get(name)

@@ -1,0 +1,106 @@
+"""Expectations over one standard normal variable."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+from collections.abc import Iterator
+
+import sympy
+from sympy import Expr
+
+from theorykit.errors import ConvergenceError, DivergenceError, InputError
+from theorykit.gaussian.integration.reduction import density
+from theorykit.numerics.evaluate import approximate
+from theorykit.numerics.precision import Ball, context
+from theorykit.numerics.quadrature import forms
+from theorykit.numerics.quadrature.forms import X
+from theorykit.numerics.quadrature.line import integrate_line
+from theorykit.numerics.quadrature.pieces import Piece, is_singular_at, pieces
+
+# The density is below the range of a float from here on.
+_REACH = sympy.Integer(40)
+# A wave of frequency ω has a mean near exp(−ω²/2), far below the size of what is summed.
+_BITS_FOR_WAVES = 2_560
+
+
+def weighted(expr: Expr) -> Expr:
+    """`expr` times the density of X."""
+    return forms.merge_exponentials(expr * density(X))
+
+
+def single_mean(expr: Expr, bits: int) -> Ball:
+    """E[expr] for an expression in X, in normal form."""
+    expr, spikes = without_spikes(expr)
+    ball = integrate_line(weighted(expr), bits)
+    has_waves = any(isinstance(part, forms.WAVES) for part in forms.varying_parts(expr))
+    if has_waves and not spikes and abs(ball.value) < ball.error * 2**16 and 800 < bits < 2_000:
+        with contextlib.suppress(ConvergenceError):
+            ball = integrate_line(weighted(expr), _BITS_FOR_WAVES)
+    if not spikes:
+        return ball
+    ctx = context(bits + 16)
+    value, error = approximate(spikes, ctx)
+    return Ball(value + ball.value, error + ball.error + (abs(value) + abs(ball.value)) * ctx.eps)
+
+
+def whole_line(expr: Expr) -> tuple[Piece, ...]:
+    """The pieces out to where `expr` behaves as at infinity, or to ±40 if they never end."""
+    far = sympy.Integer(2) ** forms.far_bits(expr)
+    with contextlib.suppress(ConvergenceError):
+        return pieces(expr, -far, far)
+    return pieces(expr, -_REACH, _REACH)
+
+
+def breakpoints(expr: Expr, variable: sympy.Symbol) -> tuple[Expr, ...]:
+    """The kinks, jumps and singular points of a numeric expression, in rising order.
+
+    Each is an exact constant for `numerics.evaluate.approximate` or `float`. Of infinitely many,
+    as in floor(z), those between −40 and 40 are given.
+    """
+    expr = forms.normal_form(expr.xreplace({variable: X}))
+    marked = expr.replace(sympy.DiracDelta, lambda x, *_: sympy.Abs(x))
+    return tuple(
+        left.high
+        for left, right in itertools.pairwise(whole_line(marked))
+        if left.formula != right.formula or is_singular_at(left.formula, left.high)
+    )
+
+
+def without_spikes(expr: Expr) -> tuple[Expr, Expr]:
+    """`expr` without its Dirac deltas, and what they add to its mean."""
+    deltas = [part for part in forms.varying_parts(expr) if isinstance(part, sympy.DiracDelta)]
+    marks = {delta: sympy.Dummy(real=True) for delta in deltas}
+    total = sympy.S.Zero
+    for delta, mark in marks.items():
+        weight = expr.xreplace(marks).diff(mark)
+        if weight.has(*marks.values()):
+            raise DivergenceError("it multiplies Dirac deltas, or applies a function to one")
+        total += sympy.Add(*_spike_masses(weight * density(X), *delta.args))
+    return forms.normal_form(expr.xreplace(dict.fromkeys(deltas, sympy.S.Zero))), total
+
+
+def _spike_masses(weight: Expr, argument: Expr, order: int = 0) -> Iterator[Expr]:
+    """∫ weight·δ⁽ᵒʳᵈᵉʳ⁾(argument) at each zero; where the weight jumps, the mean of both sides."""
+    far = whole_line(sympy.Abs(argument))
+    if forms.is_periodic(argument) and far[-1].high == _REACH:
+        far = pieces(sympy.Abs(argument), -3 * _REACH, 3 * _REACH)
+    for left, right in itertools.pairwise(far):
+        point = left.high
+        if not is_singular_at(1 / left.formula, point):
+            continue
+        sides = []
+        for size, side, sign in (
+            (left.formula, pieces(weight, left.low, point)[-1], -1),
+            (right.formula, pieces(weight, point, right.high)[0], 1),
+        ):
+            steepness = sign * forms.derivative(size)
+            if is_singular_at(1 / steepness, point):
+                raise DivergenceError("it holds a Dirac delta at a multiple zero")
+            mass = side.formula / steepness
+            for _ in range(order):
+                mass = -forms.derivative(mass) / forms.derivative(argument)
+            sides.append(mass.xreplace({X: point}))
+        if order and not forms.is_smooth(weight) and (sides[0] - sides[1]).expand() != 0:
+            raise InputError("it multiplies the derivative of a Dirac delta by a kink or a jump")
+        yield sum(sides) / 2

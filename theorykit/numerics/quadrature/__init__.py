@@ -1,0 +1,1 @@
+"""Integrals over the real line, with what makes them hard read from the expression."""

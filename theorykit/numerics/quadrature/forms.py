@@ -1,0 +1,185 @@
+"""The form in which integrands are analysed, and where each function stops being analytic."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+
+import sympy
+from sympy import Expr, S
+
+# Every integrand is written in X, or X and Y, so that the caches of all analyses are shared.
+X, Y = sympy.Dummy("x", real=True), sympy.Dummy("y", real=True)
+
+SWITCHES = (
+    sympy.Abs, sympy.sign, sympy.Heaviside, sympy.Max, sympy.Min, sympy.floor, sympy.ceiling,
+    sympy.core.relational.Relational,
+)  # fmt: skip
+GAMMAS = (sympy.gamma, sympy.loggamma, sympy.polygamma, sympy.digamma)
+WAVES = (sympy.sin, sympy.cos)
+_ENDS_AT_ONE = (sympy.asin, sympy.acos, sympy.atanh, sympy.acosh, sympy.erfinv)
+_BRANCHES_AT_ZERO = (
+    sympy.log, sympy.Ei, sympy.expint, sympy.uppergamma, sympy.lowergamma, sympy.besselk,
+    sympy.besseli, sympy.besselj,
+)  # fmt: skip
+_MOST_DETAIL_BITS = 2_048
+
+
+def _atan2(y: Expr, x: Expr) -> Expr:
+    left = sympy.pi * (sympy.Heaviside(y, 1) - S.Half) - sympy.atan(x / y)
+    return sympy.Piecewise((sympy.atan(y / x), x > 0), (left, True))
+
+
+_REWRITES: dict[type, Callable[..., Expr]] = {
+    sympy.tan: lambda x: sympy.sin(x) / sympy.cos(x),
+    sympy.cot: lambda x: sympy.cos(x) / sympy.sin(x),
+    sympy.sec: lambda x: 1 / sympy.cos(x),
+    sympy.csc: lambda x: 1 / sympy.sin(x),
+    sympy.sinc: lambda x: sympy.sin(x) / x,
+    sympy.coth: lambda x: 1 / sympy.tanh(x),
+    sympy.sech: lambda x: 1 / sympy.cosh(x),
+    sympy.csch: lambda x: 1 / sympy.sinh(x),
+    sympy.acot: lambda x: sympy.atan(1 / x),
+    sympy.acoth: lambda x: sympy.atanh(1 / x),
+    sympy.factorial: lambda x: sympy.gamma(x + 1),
+    sympy.atan2: _atan2,
+    sympy.frac: lambda x: x - sympy.floor(x),
+    sympy.Mod: lambda x, period: x - period * sympy.floor(x / period),
+}
+
+
+@functools.lru_cache(maxsize=4096)
+def normal_form(expr: sympy.Basic) -> sympy.Basic:
+    """`expr` in fewer functions, and without sums like 1 + erf(x) that cancel in a tail."""
+    if not expr.args or not expr.free_symbols:
+        return expr
+    arguments = tuple(normal_form(argument) for argument in expr.args)
+    if type(expr) in _REWRITES:
+        return _REWRITES[type(expr)](*arguments)
+    if arguments != expr.args:
+        expr = expr.func(*arguments)
+    return _without_cancellation(expr) if expr.is_Add and len(expr.args) == 2 else expr
+
+
+def _without_cancellation(expr: sympy.Add) -> Expr:
+    constant, rest = expr.as_coeff_Add()
+    factor, function = rest.as_coeff_Mul()
+    sign = factor / constant if constant else 0
+    if isinstance(function, sympy.erf) and abs(sign) == 1:
+        return constant * sympy.erfc(-sign * function.args[0], evaluate=False)
+    if isinstance(function, sympy.erfc) and sign == -S.Half:
+        return -factor * sympy.erfc(-function.args[0], evaluate=False)
+    if isinstance(function, sympy.tanh) and abs(sign) == 1:
+        return 2 * constant / (1 + sympy.exp(-2 * sign * function.args[0]))
+    base, exponent = function.as_base_exp()
+    if sign == -1 and isinstance(base, sympy.tanh) and exponent == 2:
+        return constant / sympy.cosh(base.args[0]) ** 2
+    if sign == -1 and exponent == -1 and base.is_Add and S.One in base.args:
+        return constant * (base - 1) / base
+    return expr
+
+
+@functools.lru_cache(maxsize=4096)
+def merge_exponentials(expr: Expr) -> Expr:
+    """Join the exponential factors of each term, whose growth may cancel."""
+    factors = sympy.Mul.make_args(expr)
+    exponents = [factor.args[0] for factor in factors if isinstance(factor, sympy.exp)]
+    others = [factor for factor in factors if not isinstance(factor, sympy.exp)]
+    for index, factor in enumerate(others):
+        if exponents and factor.is_Add and any(map(_has_fast_exponential, factor.args)):
+            rest = sympy.Mul(*others[:index], *others[index + 1 :], sympy.exp(sum(exponents)))
+            return sympy.Add(*(merge_exponentials(term * rest) for term in factor.args))
+    if len(exponents) < 2:
+        return expr
+    return sympy.Mul(*others, sympy.exp(sympy.Add(*exponents)))
+
+
+def _has_fast_exponential(term: Expr) -> bool:
+    factors = sympy.Mul.make_args(term)
+    return any(isinstance(f, sympy.exp) and line_of(f.args[0]) is None for f in factors)
+
+
+@functools.lru_cache(maxsize=8192)
+def varies(expr: sympy.Basic) -> bool:
+    """Whether `expr` depends on X or Y."""
+    return not expr.free_symbols.isdisjoint((X, Y))
+
+
+@functools.lru_cache(maxsize=4096)
+def line_of(expr: Expr) -> tuple[Expr, Expr] | None:
+    """The slope and the intercept of `expr`, if it is written as a linear function of X."""
+    if not varies(expr):
+        return S.Zero, expr
+    if expr == X:
+        return S.One, S.Zero
+    if expr.is_Add or (expr.is_Mul and sum(map(varies, expr.args)) == 1):
+        lines = [line for part in expr.args if (line := line_of(part))]
+        if len(lines) == len(expr.args):
+            slopes = [slope if expr.is_Add else slope or constant for slope, constant in lines]
+            return expr.func(*slopes), expr.func(*(constant for _, constant in lines))
+    return None
+
+
+@functools.lru_cache(maxsize=4096)
+def derivative(expr: Expr) -> Expr:
+    """The derivative of an analytic `expr`."""
+    return normal_form(expr.diff(X))
+
+
+def singular_arguments(node: sympy.Basic) -> tuple[Expr, ...]:
+    """The expressions at whose zeros the head of `node` has a pole or a branch point."""
+    if node.is_Pow:
+        is_entire = node.exp.is_Integer and node.exp >= 0
+        return () if is_entire else (node.base,)
+    if isinstance(node, _BRANCHES_AT_ZERO):
+        return (node.args[-1],)
+    if isinstance(node, _ENDS_AT_ONE):
+        return (node.args[0] - 1, node.args[0] + 1)
+    if isinstance(node, GAMMAS):
+        return (sympy.sin(sympy.pi * node.args[-1]),)
+    if isinstance(node, sympy.hyper) and len(node.ap) > len(node.bq):
+        return (node.argument - 1,)
+    return ()
+
+
+@functools.lru_cache(maxsize=4096)
+def varying_parts(expr: sympy.Basic) -> tuple[sympy.Basic, ...]:
+    """The subexpressions that depend on X, each once, inner ones first."""
+    if not varies(expr):
+        return ()
+    inner = (part for argument in expr.args for part in varying_parts(argument))
+    return (*dict.fromkeys(inner), expr)
+
+
+def is_smooth(expr: sympy.Basic) -> bool:
+    """Whether `expr` holds nothing that switches between formulas."""
+    return not any(isinstance(part, SWITCHES) for part in varying_parts(expr))
+
+
+def is_periodic(expr: sympy.Basic) -> bool:
+    """Whether `expr` holds a function that can give it infinitely many breakpoints."""
+    repeating = (*WAVES, *GAMMAS, sympy.floor, sympy.ceiling)
+    return any(isinstance(part, repeating) for part in varying_parts(expr))
+
+
+@functools.lru_cache(maxsize=4096)
+def detail_bits(expr: sympy.Basic) -> int:
+    """The bits of the longest constant, which limit how fine or how far out a feature can be."""
+    if expr.is_Rational:
+        return min(max(expr.p.bit_length(), expr.q.bit_length()), _MOST_DETAIL_BITS)
+    if isinstance(expr, sympy.exp) and expr.args[0].is_Rational:
+        return min(2 * int(abs(expr.args[0])), _MOST_DETAIL_BITS)
+    return max(map(detail_bits, expr.args), default=0)
+
+
+def far_bits(expr: sympy.Basic) -> int:
+    """Beyond 2 to this power, `expr` is taken to behave as it does at infinity."""
+    return 48 + 2 * detail_bits(expr)
+
+
+def shown(expr: sympy.Basic) -> str:
+    """`expr` as a message prints it."""
+    names = {X: "u", Y: "v"} if expr.has(Y) else {X: "z"}
+    names |= {dummy: dummy.name for dummy in expr.atoms(sympy.Dummy) - {X, Y}}
+    text = str(expr.xreplace({old: sympy.Symbol(name, real=True) for old, name in names.items()}))
+    return text if len(text) <= 120 else f"{text[:117]}..."

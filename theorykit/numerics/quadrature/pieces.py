@@ -1,0 +1,165 @@
+"""Cutting the line into pieces, on each of which an expression is one analytic formula."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from typing import NamedTuple
+
+import sympy
+from sympy import Expr
+
+from theorykit.errors import ConvergenceError, DivergenceError, InputError
+from theorykit.formulas.mpmath_form import COMPARISONS, Context, Number
+from theorykit.numerics.precision import context
+from theorykit.numerics.quadrature.forms import (
+    SWITCHES,
+    detail_bits,
+    normal_form,
+    shown,
+    singular_arguments,
+    varies,
+    varying_parts,
+)
+from theorykit.numerics.quadrature.ranges import Range, Ranges, around, constant, middle
+from theorykit.numerics.quadrature.zeros import (
+    MOST_ZEROS,
+    too_many_breakpoints,
+    whole_values,
+    zeros,
+)
+
+_NOISE_BITS = 48
+
+
+class Piece(NamedTuple):
+    """`formula` is analytic in X strictly between the exact constants `low` and `high`."""
+
+    formula: Expr
+    low: Expr
+    high: Expr
+
+
+def analysis_context(expr: sympy.Basic) -> Context:
+    """The precision at which two points of `expr` that cannot be told apart are the same."""
+    return context(256 + 4 * detail_bits(expr))
+
+
+@functools.lru_cache(maxsize=1024)
+def pieces(expr: Expr, low: Expr, high: Expr) -> tuple[Piece, ...]:
+    """The pieces of an expression in normal form, from the finite `low` to `high`."""
+    ctx = analysis_context(expr)
+    finished: list[Piece] = []
+    pending: list[tuple[Piece, frozenset[sympy.Basic]]] = [(Piece(expr, low, high), frozenset())]
+    while pending:
+        piece, passed = pending.pop()
+        node = _innermost_obstacle(piece.formula, passed)
+        if node is None:
+            finished.append(_checked(piece, ctx))
+        else:
+            pending += [(part, passed | {node}) for part in reversed(_cut(piece, node, ctx))]
+        if len(finished) + len(pending) > MOST_ZEROS:
+            raise too_many_breakpoints(expr)
+    return tuple(finished)
+
+
+def is_singular_at(formula: Expr, point: Expr) -> bool:
+    """Whether the analytic `formula` may have a pole or a branch point at `point`."""
+    arguments = [g for part in varying_parts(formula) for g in singular_arguments(part)]
+    if not arguments:
+        return False
+    ctx = analysis_context(formula)
+    ranges = Ranges(around(point, ctx), ctx, depth=0)
+    return not all(ranges(argument).sign for argument in arguments)
+
+
+def stretch_of(piece: Piece, ctx: Context) -> Range:
+    """The ends of a piece as numbers."""
+    return Range(constant(piece.low, ctx).value, constant(piece.high, ctx).value)
+
+
+def _innermost_obstacle(expr: sympy.Basic, passed: frozenset[sympy.Basic]) -> sympy.Basic | None:
+    if not varies(expr):
+        return None
+    # The formula of a case means nothing until its condition is known to hold.
+    inner = [c for _, c in expr.args] if isinstance(expr, sympy.Piecewise) else expr.args
+    for part in inner:
+        if (found := _innermost_obstacle(part, passed)) is not None:
+            return found
+    is_new_singularity = expr not in passed and singular_arguments(expr)
+    return expr if isinstance(expr, SWITCHES) or is_new_singularity else None
+
+
+def _cut(piece: Piece, node: sympy.Basic, ctx: Context) -> list[Piece]:
+    stretch = stretch_of(piece, ctx)
+    found = {constant(point, ctx).value: point for point in _edges(node, stretch, ctx)}
+    ends = [(stretch.low, piece.low)]
+    for x in sorted(found):
+        if _is_before(ends[-1][0], x, ctx) and _is_before(x, stretch.high, ctx):
+            ends.append((x, found[x]))
+    ends.append((stretch.high, piece.high))
+    return [
+        Piece(_on_branch(piece.formula, node, Range(left, right), ctx), low, high)
+        for (left, low), (right, high) in itertools.pairwise(ends)
+    ]
+
+
+def _is_before(left: Number, right: Number, ctx: Context) -> bool:
+    return right - left > ctx.ldexp(max(abs(left), abs(right)), _NOISE_BITS - ctx.prec)
+
+
+def _edges(node: sympy.Basic, stretch: Range, ctx: Context) -> list[Expr]:
+    if isinstance(node, sympy.floor | sympy.ceiling):
+        return whole_values(node.args[0], stretch, ctx)
+    if isinstance(node, sympy.Max | sympy.Min) or type(node) in COMPARISONS:
+        arguments = [normal_form(a - b) for a, b in itertools.combinations(node.args, 2)]
+    else:
+        arguments = list(singular_arguments(node) or node.args[:1])
+    return [point for argument in arguments for point in zeros(argument, stretch, ctx)]
+
+
+def _on_branch(formula: Expr, node: sympy.Basic, stretch: Range, ctx: Context) -> Expr:
+    if not isinstance(node, SWITCHES):
+        return formula
+    branch = _branch(node, Ranges.at(middle(stretch, ctx), ctx))
+    if branch is None:
+        raise ConvergenceError(
+            f"Which case of {shown(node)} applies could not be decided: its sides cannot be "
+            "told apart. Simplify the formula."
+        )
+    return _replaced(formula, node, branch)
+
+
+@functools.lru_cache(maxsize=4096)
+def _replaced(formula: Expr, node: sympy.Basic, branch: sympy.Basic) -> Expr:
+    return normal_form(formula.xreplace({node: branch}))
+
+
+def _branch(node: sympy.Basic, values: Ranges) -> sympy.Basic | None:
+    if type(node) in COMPARISONS:
+        sign = values(normal_form(node.lhs - node.rhs)).sign
+        return sympy.S(COMPARISONS[type(node)](sign)) if sign else None
+    if isinstance(node, sympy.Max | sympy.Min):
+        wanted, best = (1 if isinstance(node, sympy.Max) else -1), node.args[0]
+        for other in node.args[1:]:
+            if not (sign := values(normal_form(other - best)).sign):
+                return None
+            best = other if sign == wanted else best
+        return best
+    if isinstance(node, sympy.floor | sympy.ceiling):
+        low, high = values(node)
+        return sympy.Integer(int(low)) if low == high else None
+    if not (sign := values(node.args[0]).sign):
+        return None
+    return sign * node.args[0] if isinstance(node, sympy.Abs) else node.func(sign)
+
+
+def _checked(piece: Piece, ctx: Context) -> Piece:
+    """A piece on which the formula has a finite real value."""
+    x = middle(stretch_of(piece, ctx), ctx)
+    if piece.formula.has(sympy.zoo, sympy.oo, -sympy.oo):
+        raise DivergenceError(f"it is infinite on an interval around {ctx.nstr(x, 6)}")
+    if piece.formula.has(sympy.nan):
+        raise InputError(f"it has no value on an interval around {ctx.nstr(x, 6)}")
+    Ranges.at(x, ctx)(piece.formula)
+    return piece

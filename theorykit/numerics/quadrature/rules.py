@@ -1,0 +1,56 @@
+"""Nodes and weights of the Gauss-Legendre and tanh-sinh rules, at any precision."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from theorykit.formulas.mpmath_form import Context, Number
+from theorykit.numerics.precision import context
+
+_GUARD_BITS = 32
+
+
+def gauss_legendre(count: int, ctx: Context) -> tuple[list[Number], list[Number]]:
+    """The nodes in (-1, 1), rising, and the weights of the rule with an even `count` of nodes."""
+    bits = -(-(ctx.prec + _GUARD_BITS) // 64) * 64
+    nodes, weights = ([ctx.mpf((n, -bits)) for n in half] for half in _legendre(count, bits))
+    return [-x for x in reversed(nodes)] + nodes, weights[::-1] + weights
+
+
+@functools.lru_cache(maxsize=256)
+def _legendre(count: int, bits: int) -> tuple[Any, Any]:
+    """The positive nodes and their weights as multiples of 2^-bits, by Newton's method."""
+    if bits <= 64:
+        start = np.polynomial.legendre.leggauss(count)[0][count // 2 :]
+        nodes = np.array([int(x * 2.0**bits) for x in start], dtype=object)
+    else:
+        coarse = min(bits // 2 + _GUARD_BITS, bits - 16)
+        nodes = _legendre(count, coarse)[0] << bits - coarse
+    one = 1 << bits
+    before, value = nodes * 0 + one, nodes
+    for k in range(1, count):
+        before, value = value, ((2 * k + 1) * (nodes * value >> bits) - k * before) // (k + 1)
+    gap = one - (nodes * nodes >> bits)
+    slope = (count * (before - (nodes * value >> bits)) << bits) // gap
+    step = (value << bits) // slope
+    # The differential equation moves the slope to the new node, saving a second recurrence.
+    slope -= step * (2 * (nodes * slope >> bits) - count * (count + 1) * value) // gap
+    nodes = nodes - step
+    return nodes, (2 << 5 * bits) // ((one * one - nodes * nodes) * slope * slope)
+
+
+def tanh_sinh(index: int, level: int, ctx: Context) -> tuple[Number, Number]:
+    """The node in (0, 1) at t = index / 2^level, which nears 0 as t grows, and d(node)/dt."""
+    return tuple(map(ctx.make_mpf, _tanh_sinh(index, level, ctx.prec)))
+
+
+@functools.lru_cache(maxsize=65_536)
+def _tanh_sinh(index: int, level: int, bits: int) -> tuple[Any, Any]:
+    ctx = context(bits + _GUARD_BITS)
+    growth = ctx.exp(ctx.ldexp(index, -level))
+    odds = ctx.exp(growth - 1 / growth)
+    node = 1 / (1 + odds)
+    return node._mpf_, ((growth + 1 / growth) * odds * node * node)._mpf_

@@ -1,0 +1,185 @@
+"""The real zeros of an analytic expression, as constants that can be had to any precision."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from typing import Any
+
+import sympy
+from mpmath import libmp
+from sympy import Expr
+
+from theorykit.errors import ConvergenceError
+from theorykit.formulas.mpmath_form import Context, Number
+from theorykit.numerics.nodes import Node
+from theorykit.numerics.precision import Ball, context
+from theorykit.numerics.quadrature.forms import WAVES, X, derivative, line_of, shown, varies
+from theorykit.numerics.quadrature.ranges import Range, Ranges, around, constant, middle
+
+MOST_ZEROS = 4_000
+_MOST_STRETCHES = 3_000
+_HIGHEST_MULTIPLICITY = 6
+_VANISH_WITH_ARGUMENT = (
+    sympy.sinh, sympy.tanh, sympy.atan, sympy.asinh, sympy.asin, sympy.atanh, sympy.erf,
+    sympy.erfi, sympy.erfinv,
+)  # fmt: skip
+_NEVER_VANISH = (sympy.exp, sympy.cosh, sympy.erfc, sympy.gamma)
+
+
+class Root(Node):
+    """Root(Lambda(x, f), low, high): the one point between two rationals where f changes sign."""
+
+    is_real = True
+    is_number = True
+
+    def approximate(self, ctx: Context) -> Ball:
+        function, low, high = self.args
+        fine = context(ctx.prec + 32)
+        stretch = Range(around(low, fine).low, around(high, fine).high)
+        low, high = _narrowed(function(X), stretch, fine)
+        return Ball(ctx.mpf(low), ctx.mpf(high - low))
+
+    def _eval_derivative(self, symbol: sympy.Symbol) -> Expr:
+        return sympy.S.Zero
+
+    def _sympystr(self, printer: Any) -> str:
+        return str(self.evalf(15))
+
+    _latex = _sympystr
+
+
+def _narrowed(expr: Expr, stretch: Range, ctx: Context) -> Range:
+    """Newton's method on intervals, with bisection while the slope is not known well enough."""
+    sign_at_low = Ranges.at(stretch.low, ctx)(expr).sign
+    while stretch.width > stretch.largest * ctx.eps * 2**16:
+        x = middle(stretch, ctx)
+        value = Ranges.at(x, ctx)(expr)
+        slope = Ranges(stretch, ctx, depth=0)(derivative(expr))
+        low, high = stretch
+        if value.sign:
+            low, high = (x, high) if value.sign == sign_at_low else (low, x)
+        if slope.sign and ctx.isfinite(value.width):
+            steps = [x - v / s for v in value for s in slope]
+            slack = 4 * ctx.eps * max(abs(x), *map(abs, steps))
+            low, high = max(low, min(steps) - slack), min(high, max(steps) + slack)
+        if high - low > 0.99 * stretch.width and not value.sign:
+            break
+        stretch = Range(low, high)
+    return stretch
+
+
+def rational(x: Number) -> sympy.Rational:
+    """The exact value of an mpmath number."""
+    return sympy.Rational(*map(int, libmp.to_rational(x._mpf_)))
+
+
+def zeros(expr: Expr, stretch: Range, ctx: Context) -> list[Expr]:
+    """Points, in no order, among which are all zeros of `expr` strictly inside `stretch`.
+
+    `expr` must be analytic there. A value that cannot be told from 0 in `ctx` counts as a zero.
+    """
+    if not varies(expr) or isinstance(expr, _NEVER_VANISH):
+        return []
+    if line := line_of(expr):
+        return [-line[1] / line[0]] if line[0] else []
+    if expr.is_Mul:
+        return [point for factor in expr.args for point in zeros(factor, stretch, ctx)]
+    if expr.is_Pow or isinstance(expr, _VANISH_WITH_ARGUMENT):
+        return zeros(expr.args[0], stretch, ctx)
+    if isinstance(expr, sympy.log):
+        return zeros(expr.args[0] - 1, stretch, ctx)
+    if Ranges(stretch, ctx, depth=0)(expr).sign:
+        return []
+    if isinstance(expr, WAVES):
+        turns = expr.args[0] / sympy.pi + (sympy.S.Half if expr.func is sympy.cos else 0)
+        return whole_values(turns, stretch, ctx)
+    exact = _polynomial_zeros(expr)
+    return _isolated_zeros(expr, stretch, ctx) if exact is None else list(exact)
+
+
+def whole_values(expr: Expr, stretch: Range, ctx: Context) -> list[Expr]:
+    """The points at which `expr` is a whole number."""
+    values = Ranges(stretch, ctx)(expr)
+    if not values.width <= MOST_ZEROS:
+        raise too_many_breakpoints(expr)
+    levels = range(int(ctx.ceil(values.low)), int(ctx.floor(values.high)) + 1)
+    return [point for level in levels for point in zeros(expr - level, stretch, ctx)]
+
+
+def too_many_breakpoints(expr: sympy.Basic) -> ConvergenceError:
+    """The error for more kinks or singular points than can be listed."""
+    return ConvergenceError(
+        f"{shown(expr)} gives more than {MOST_ZEROS:,} kinks, jumps or singular points, so no "
+        "digit can be vouched for. Estimate the value by simulation."
+    )
+
+
+@functools.lru_cache(maxsize=1024)
+def _polynomial_zeros(expr: Expr) -> tuple[Expr, ...] | None:
+    if expr.free_symbols != {X} or not all(
+        part.is_Add or part.is_Mul or part.is_Rational or part == X or _is_whole_power(part)
+        for part in sympy.preorder_traversal(expr)
+    ):
+        return None
+    points: list[Expr] = []
+    for factor, _ in sympy.Poly(expr, X).factor_list()[1]:
+        if factor.degree() == 1:
+            points.append(-factor.nth(0) / factor.nth(1))
+        else:
+            function = sympy.Lambda(X, factor.as_expr())
+            points += [Root(function, *ends) for ends, _ in factor.intervals()]
+    return tuple(points)
+
+
+def _is_whole_power(expr: Expr) -> bool:
+    return expr.is_Pow and expr.exp.is_Integer and expr.exp > 0
+
+
+def _isolated_zeros(expr: Expr, stretch: Range, ctx: Context) -> list[Expr]:
+    # The ends may be singular, so the search starts just inside them.
+    low, high = stretch
+    margin = ctx.ldexp(min(stretch.width, 1), -ctx.prec // 3)
+    knots = _knots(expr, Range(low + margin, high - margin), ctx)
+    signs = [Ranges(around(knot, ctx), ctx, depth=0)(expr).sign for knot in knots]
+    points = [knot for knot, sign in zip(knots[1:-1], signs[1:-1], strict=True) if not sign]
+    for (left, before), (right, after) in itertools.pairwise(zip(knots, signs, strict=True)):
+        if before * after < 0:
+            ends = (rational(constant(knot, ctx).value) for knot in (left, right))
+            points.append(Root(sympy.Lambda(X, expr), *ends))
+    return points
+
+
+def _knots(expr: Expr, stretch: Range, ctx: Context) -> list[Expr]:
+    """Points in rising order, between which `expr` is monotone or keeps its sign."""
+    knots, pending = [rational(stretch.low)], [stretch]
+    for _ in range(_MOST_STRETCHES):
+        part = pending.pop()
+        order = _order_without_zero(expr, part, ctx)
+        if order is None:
+            cut = middle(part, ctx)
+            if not part.low < cut < part.high:
+                break
+            pending += [Range(cut, part.high), Range(part.low, cut)]
+            continue
+        if order > 1:
+            turns = {constant(p, ctx).value: p for p in zeros(derivative(expr), part, ctx)}
+            knots += [turns[x] for x in sorted(turns) if part.low < x < part.high]
+        knots.append(rational(part.high))
+        if not pending:
+            return knots
+    raise ConvergenceError(
+        f"The zeros of {shown(expr)} could not be located, so the kinks and poles of the "
+        "integrand are unknown. Write it in a form in which less cancels."
+    )
+
+
+def _order_without_zero(expr: Expr, stretch: Range, ctx: Context) -> int | None:
+    """The lowest derivative with no zero here. High ones are costly, so are tried late."""
+    ranges = Ranges(stretch, ctx, depth=0)
+    narrowness = ctx.mag(max(stretch.largest, 1)) - ctx.mag(stretch.width)
+    for order in range(min(2 + max(narrowness, 0) // 2, _HIGHEST_MULTIPLICITY + 1)):
+        expr = derivative(expr) if order else expr
+        if ranges(expr).sign:
+            return order
+    return None
