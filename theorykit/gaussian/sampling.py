@@ -22,7 +22,7 @@ from theorykit.numerics.precision import context
 
 _Scaled = Callable[[Sequence[Floats]], tuple[Any, Any]]
 
-_PILOT, _BUDGET = 128, 60_000
+_PILOT, _BUDGET = 120, 60_000
 # A mean counts as 0 within this share of E|f|.
 _ZERO = 0.01
 _MOST_TERMS = 8

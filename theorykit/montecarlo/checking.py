@@ -63,7 +63,7 @@ def check(
         An absolute gap that counts as agreement. For a claim of exactly 0 the default is
         `tolerance` times the root mean square of a draw.
     max_trials : int, optional
-        The budget in draws: by default 4,000,000 for a mean and 200,000 for a limit.
+        The budget in draws: by default 4,000,000 for a mean and 400,000 for a limit.
     rng : int or numpy.random.Generator, optional
         The same `rng` gives the same verdict for any number of workers.
     n_jobs : int, optional
@@ -146,7 +146,7 @@ def check_simulation(
     judge = Judge(experiment, float(value), tolerance, atol)
     try:
         with progress_bar(progress, "trials") as bar:
-            return judge.decide(bar)
+            return judge.decide(bar, may_give_up=max_trials is None)
     except KeyboardInterrupt:
         partial = judge.look(experiment.read())
         raise interruption(f"So far, {partial}", partial) from None

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import math
+import re
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from theorykit.display.numbers import decimal_context, to_error
 from theorykit.montecarlo.sample import Sample
 
 
@@ -27,7 +28,7 @@ class Estimate:
     Examples
     --------
     >>> tk.Estimate(mean=0.046981, stderr=0.00083, trials=40)
-    0.04698 ± 0.00083 (40 trials)
+    0.0470 ± 0.0008 (40 trials)
     """
 
     mean: float
@@ -57,18 +58,21 @@ def counted(trials: int) -> str:
 
 
 def with_error(value: float, error: float) -> str:
-    """`value ± error`, both rounded at the second digit of the error."""
-    if not (math.isfinite(value) and 0 < error < math.inf):
-        return f"{value:.6g}" + (" ± 0" if error == 0 else "")
-    last = math.floor(math.log10(error)) - 1
-    first = math.floor(math.log10(max(abs(value), error)))
-    power = 0 if -5 <= first <= 5 else first
-    places = min(max(power - last, 0), 15)
-    shown = " ± ".join(f"{number / 10.0**power:.{places}f}" for number in (value, error))
-    return f"({shown})e{power}" if power else shown
+    """`value ± error`, both rounded at the leading digits of the error."""
+    numbers = to_error(value, error)
+    if not (all(number.is_finite() for number in numbers) and error):
+        return f"{value:.6g} ± {error:g}"
+    size = max(number.adjusted() for number in numbers if number)
+    if -5 <= size <= 5:
+        return "{:f} ± {:f}".format(*numbers)
+    return "({:f} ± {:f})e{}".format(
+        *(number.scaleb(-size, decimal_context(40)) for number in numbers), size
+    )
 
 
 def in_latex(numbers: str) -> str:
     """Numbers as `with_error` or the "g" format writes them, for mathematics mode."""
-    mantissa, _, power = numbers.replace("±", r"\pm").replace("inf", r"\infty").partition("e")
-    return rf"{mantissa} \times 10^{{{int(power)}}}" if power else mantissa
+    with_powers = re.sub(r"e([+-]?\d+)", lambda e: rf" \times 10^{{{int(e[1])}}}", numbers)
+    return (
+        with_powers.replace("±", r"\pm").replace("inf", r"\infty").replace("nan", r"\mathrm{NaN}")
+    )

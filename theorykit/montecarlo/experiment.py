@@ -23,7 +23,7 @@ _LEAST_FREEDOM = 30
 # This share of the effort is spread evenly, so that a fit is tested at every size.
 _EVEN_SHARE = 0.2
 # A function of means is probed at these multiples of each mean's standard error.
-_PROBES = np.linspace(-4, 4, 17)
+_PROBES = np.linspace(-4, 4, 13)
 # Up to this size, even a trial that holds dozens of d × d matrices fits anywhere.
 _SAFE_SIZE = 2048
 
@@ -75,6 +75,10 @@ class Experiment:
     def trials(self) -> int:
         return sum(stream.count for stream in self.streams)
 
+    @property
+    def budget(self) -> int:
+        return sum(part.budget for part in self.parts)
+
     def start(self, bar: Any) -> None:
         """Refuse sizes that cannot fit, then run the pilot."""
         for part in self.parts:
@@ -82,7 +86,7 @@ class Experiment:
                 self._workers.make_room(_memory(part), f"one trial at size {part.sizes[-1]:,}")
         # The first call shows how many draws a call gives.
         self._draw([1] * len(self.streams), bar)
-        self._draw([part.pilot - s.count for part in self.parts for s in part.streams], bar)
+        self._draw([part.pilot(s) - s.count for part in self.parts for s in part.streams], bar)
 
     def grow(self, reading: Reading, factor: float, bar: Any) -> bool:
         """Raise the effort by about `factor`, where it helps most. False if the budget is spent."""
@@ -90,12 +94,11 @@ class Experiment:
         counts, costs = np.array([(s.count, s.cost) for s in self.streams]).T
         # For a given cost, the variance is least with effort in proportion to these (Neyman).
         errors = np.array([stream.error for stream in self.streams])
-        shares = np.abs(reading.weights) * errors * np.sqrt(counts * costs)
-        matters = np.array([any(shares[[p is part for p in parts]]) for part in parts])
-        shares = shares / shares.sum() if matters.any() else shares
-        matters |= not matters.any()
+        shares = np.abs(reading.weights or 0) * errors * np.sqrt(counts * costs)
+        shares = shares / shares.sum() if shares.sum() > 0 else np.full(len(parts), 1 / len(parts))
+        matters = np.array([shares[[p is part for p in parts]].sum() > 1e-6 for part in parts])
         shares = (shares + _EVEN_SHARE * matters / matters.sum()) * [p.room > 0 for p in parts]
-        if shares.sum() < _EVEN_SHARE / 2:
+        if shares.sum() < _EVEN_SHARE:
             return False
         effort = factor * (counts @ (costs * (shares > 0)))
         wanted = np.maximum(effort * shares / shares.sum() / costs - counts, 0)
@@ -108,26 +111,21 @@ class Experiment:
         return True
 
     def _draw(self, draws: Sequence[int], bar: Any) -> None:
-        work: list[tuple[Stream, Block]] = []
+        work: list[tuple[float, Stream, Block]] = []
         for experiment in filter(None, (self, self._twin)):
             wanted = iter(draws)
             for part in experiment.parts:
                 counts = [max(next(wanted), 0) for _ in part.streams]
                 is_last = 1.1 * sum(counts) + part.budget / 32 > part.room
                 for stream, count in zip(part.streams, counts, strict=True):
-                    work += [(stream, block) for block in stream.blocks(count, exactly=is_last)]
+                    blocks = list(stream.blocks(count, exactly=is_last))
+                    work += [(i / len(blocks), stream, block) for i, block in enumerate(blocks)]
         # Every size advances at the same pace, so an interrupted run is still balanced.
-        totals = dict.fromkeys((stream for stream, _ in work), 0)
-        done = []
-        for stream, block in work:
-            done.append(totals[stream])
-            totals[stream] += block.calls
-        pace = [before / totals[stream] for before, (stream, _) in zip(done, work, strict=True)]
-        work = [work[index] for index in np.argsort(pace, kind="stable")]
+        work.sort(key=lambda item: item[0])
         if bar is not None:
-            bar.total += sum(totals.values())
-        for index, results in enumerate(self._workers.run([block for _, block in work])):
-            stream, block = work[index]
+            bar.total += sum(block.calls for _, _, block in work)
+        for index, results in enumerate(self._workers.run([block for _, _, block in work])):
+            _, stream, block = work[index]
             stream.take(block, results)
             if bar is not None:
                 bar.update(block.calls)
@@ -147,11 +145,11 @@ class Experiment:
         fits = tuple(part.fit() for part in self.parts)
         estimate, slopes, is_smooth = _linearize(self._function, fits)
         pairs = list(zip(slopes, fits, strict=True))
-        weights = tuple(slope * weight for slope, fit in pairs for weight in fit.weights)
+        weights = tuple(slope * weight for slope, fit in pairs for weight in fit.weights.tolist())
         stderr = math.hypot(*(slope * fit.stderr for slope, fit in pairs))
         if not (is_smooth and math.isfinite(estimate + stderr)):
             doubt = "the formula has a pole or no value within the noise of its simulated parts"
-            return Reading(estimate, doubt=doubt, fits=fits, weights=(0.0,) * len(weights))
+            return Reading(estimate, doubt=doubt, fits=fits)
         allowance = sum(abs(slope) * fit.misfit for slope, fit in pairs)
         if self._twin and math.isfinite(coarse := self._twin.read().estimate):
             allowance += abs(coarse - estimate)

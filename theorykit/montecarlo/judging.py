@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from theorykit.montecarlo.estimate import with_error
 from theorykit.montecarlo.experiment import Experiment, Reading
 from theorykit.montecarlo.extrapolation import fits_slower_bias
 from theorykit.montecarlo.verdict import Status, Trend, Verdict, percent
@@ -15,7 +16,10 @@ _EARLY_MISS, _FIRST_MISS, _MISS_RATIO = 2e-5, 0.008, 2 / 3
 _LEAST_GROWTH, _MOST_GROWTH = 1.4, 4.0
 # The next look is aimed at an error this many times smaller than the distance to be resolved.
 _AIM = 3.4
-_LOOKS_FOR_SLOWER_BIAS = 3
+# The looks that are spent on a verdict that hinges on the fit of the bias.
+_PATIENCE = 3
+# A check gives up after 1/16 of its budget, if it would need 16 times the budget.
+_HOPELESS = 16
 _ROUNDING = 1e-13
 
 
@@ -29,21 +33,27 @@ class Judge:
         self._tolerance, self._atol = tolerance, atol
         self._miss = _FIRST_MISS
 
-    def decide(self, bar: Any) -> Verdict:
-        experiment, second_thoughts = self._experiment, _LOOKS_FOR_SLOWER_BIAS
+    def decide(self, bar: Any, *, may_give_up: bool) -> Verdict:
+        """The final verdict. With `may_give_up`, a budget that is far too small is not spent."""
+        experiment, patience = self._experiment, _PATIENCE
         experiment.start(bar)
         while True:
             reading = experiment.read()
             verdict = self.look(reading)
-            growth = self._growth(reading, verdict)
-            if verdict.status == "disagrees" and second_thoughts and self._may_be_slower():
-                second_thoughts, growth = second_thoughts - 1, _MOST_GROWTH
-            elif verdict.status != "inconclusive" or experiment.flaw or not experiment.parts:
+            if experiment.flaw or not experiment.parts or verdict:
                 return verdict
-            elif reading.allowance > 10 * reading.stderr and not reading.doubt:
-                return verdict  # More trials would not shrink a systematic error.
+            growth = 2.0 if reading.doubt else self._shortfall(reading, verdict._margin)
+            if self._hinges_on_fit(reading, verdict):
+                if not patience:
+                    return verdict
+                patience, growth = patience - 1, _MOST_GROWTH
+            elif verdict.status == "disagrees":
+                if self._is_settled(reading, verdict._margin):
+                    return verdict
+            elif may_give_up and self._is_hopeless(reading, verdict._margin):
+                return verdict
             if bar is not None and math.isfinite(reading.stderr):
-                bar.set_postfix_str(f"{reading.estimate:.4g} ± {reading.stderr:.2g}", refresh=False)
+                bar.set_postfix_str(with_error(reading.estimate, reading.stderr), refresh=False)
             if not experiment.grow(reading, min(max(growth, _LEAST_GROWTH), _MOST_GROWTH), bar):
                 return verdict
 
@@ -82,16 +92,31 @@ class Judge:
             self._trend(reading),
         )
 
-    def _growth(self, reading: Reading, verdict: Verdict) -> float:
-        if reading.doubt or not math.isfinite(verdict.resolution):
-            return 2.0
-        return self._shortfall(reading, verdict._margin)
+    def _hinges_on_fit(self, reading: Reading, verdict: Verdict) -> bool:
+        """Whether more trials would not narrow the interval, but might change the fit."""
+        if verdict.status == "disagrees":
+            return self._may_be_slower()
+        return reading.allowance > 10 * reading.stderr and not reading.doubt
+
+    def _is_settled(self, reading: Reading, margin: float) -> bool:
+        """Stopping at the first sign of a gap would exaggerate it, and spoil the error bar."""
+        excess = abs(reading.estimate - self._claim) - margin
+        return max(margin, excess / 1.5) > (_AIM + 1) * reading.stderr
+
+    def _is_hopeless(self, reading: Reading, margin: float) -> bool:
+        spent = self._experiment.trials / self._experiment.budget
+        shows_no_gap = (
+            not reading.doubt and abs(reading.estimate - self._claim) < 2 * reading.stderr
+        )
+        out_of_reach = _AIM * reading.stderr * math.sqrt(spent / _HOPELESS) > margin
+        return shows_no_gap and out_of_reach and spent * _HOPELESS > 1
 
     def _shortfall(self, reading: Reading, margin: float) -> float:
         """The factor in trials that would decide, at the gap that the data favour."""
         gap = abs(reading.estimate - self._claim)
         if gap < margin + 2 * reading.stderr:
-            distance = margin - max(gap - reading.stderr, 0)
+            # A gap of about the noise says little of the true one, which is most often 0.
+            distance = max(margin - max(gap - reading.stderr, 0), min(margin, 2 * reading.stderr))
         else:
             distance = gap - margin
         distance -= reading.allowance
@@ -157,6 +182,8 @@ class Judge:
             if status == "disagrees" and self._may_be_slower():
                 remarks.append(f"a slower bias, of order={order / 2:g}, would fit the claim too")
         streams = self._experiment.streams
+        if any(stream.is_correlated for stream in streams):
+            remarks.append("the draws in a batch are correlated, so each batch counted as one")
         if status != "inconclusive" and streams and all(s.sample.is_constant for s in streams):
             remarks.append("the draws did not vary, so a rare event would have gone unseen")
         return list(dict.fromkeys(remarks))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,7 +37,11 @@ class Sample:
         if not len(draws):
             return self
         with np.errstate(all="ignore"):
-            origin = self.origin if self.count else float(np.median(draws))
+            origin = (
+                self.origin
+                if self.count
+                else float(np.sort(draws[:255])[min(len(draws), 255) // 2])
+            )
             offsets = draws - origin
             distances = np.concatenate([self.extremes, np.abs(offsets)])
             if len(distances) > _EXTREMES:
@@ -47,7 +52,7 @@ class Sample:
             new = [len(x), x.sum(), square.sum(), (square * x).sum(), (square * square).sum()]
             return Sample(origin, unit, self.sums * shrink ** np.arange(5) + new, distances)
 
-    @property
+    @cached_property
     def count(self) -> int:
         return int(self.sums[0])
 
@@ -57,6 +62,7 @@ class Sample:
             self.origin + self.unit * float(self.sums[1] / self.count) if self.count else math.nan
         )
 
+    @cached_property
     def _central_moments(self) -> tuple[float, float, float]:
         _, a, b, c, d = (self.sums / self.count).tolist()
         return max(b - a * a, 0), c - 3 * a * b + 2 * a**3, d - 4 * a * c + 6 * a * a * b - 3 * a**4
@@ -66,7 +72,7 @@ class Sample:
         """The standard deviation of one draw."""
         if self.count < 2:
             return math.nan
-        return self.unit * math.sqrt(self._central_moments()[0] * self.count / (self.count - 1))
+        return self.unit * math.sqrt(self._central_moments[0] * self.count / (self.count - 1))
 
     @property
     def stderr(self) -> float:
@@ -82,7 +88,7 @@ class Sample:
         """The skewness of the mean, which falls like 1/√count."""
         if self.is_constant:
             return 0.0
-        second, third, _ = self._central_moments()
+        second, third, _ = self._central_moments
         return third / second**1.5 / math.sqrt(self.count)
 
     @property
@@ -90,7 +96,7 @@ class Sample:
         """The number of Gaussian draws that would fix the variance as well as these do."""
         if self.is_constant:
             return math.inf
-        second, _, fourth = self._central_moments()
+        second, _, fourth = self._central_moments
         return (self.count - 1) * 2 / max(fourth / second**2 - 1, 2)
 
     @property

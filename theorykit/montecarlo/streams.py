@@ -19,9 +19,31 @@ _BLOCK_SHARE = 1 / 64
 _HELD_DRAWS = 2**15
 # Draws that are all alike may hide an event of a probability up to about this over their number.
 _UNSEEN = 10
+# So many batches are enough to show if their variance is a few times that of independent draws.
+_LEAST_BATCHES, _CORRELATED = 12, 1.2
 
 _MEAN_PILOT, _LIMIT_PILOT = 256, 32
-_MEAN_BUDGET, _LIMIT_BUDGET = 4_000_000, 200_000
+_MEAN_BUDGET, _LIMIT_BUDGET = 4_000_000, 400_000
+
+
+class _Tally:
+    """A Sample that is extended in large pieces, which is far cheaper than block by block."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._sample = Sample()
+        self._held: list[Floats] = []
+
+    def add(self, draws: Floats) -> None:
+        self._held.append(draws)
+        self.count += len(draws)
+        if self.count - self._sample.count >= _HELD_DRAWS:
+            self.sample()
+
+    def sample(self) -> Sample:
+        if self._held:
+            self._sample, self._held = self._sample.extended(np.concatenate(self._held)), []
+        return self._sample
 
 
 class Stream:
@@ -31,22 +53,30 @@ class Stream:
         self.trial, self.size = simulator.trial, size
         self.cost = 1.0 if size is None else simulator.cost(size) if simulator.cost else size**2
         self.flaw = ""
+        self.batch = 0
         self._seed = int(np.random.SeedSequence([*seed, size or 0]).generate_state(1, np.uint64)[0])
-        self._calls, self._batch = 0, 0
-        self._sample = Sample()
-        self._held: list[Floats] = []
-        self._held_count = 0
+        self._calls = 0
+        self._draws, self._batch_means = _Tally(), _Tally()
 
     @property
     def count(self) -> int:
-        return self._sample.count + self._held_count
+        return self._draws.count
+
+    @property
+    def is_correlated(self) -> bool:
+        """Whether the batches' means scatter more than independent draws would make them."""
+        from scipy.special import chdtrc
+
+        batches = self._batch_means.count
+        if batches < 2 or batches * self.batch != self.count or self._draws.sample().is_constant:
+            return False
+        excess = (self._batch_means.sample().stderr / self._draws.sample().stderr) ** 2
+        return excess > _CORRELATED and chdtrc(batches - 1, excess * (batches - 1)) < 1e-3
 
     @property
     def sample(self) -> Sample:
-        if self._held:
-            held, self._held, self._held_count = self._held, [], 0
-            self._sample = self._sample.extended(np.concatenate(held))
-        return self._sample
+        """The independent draws; if those of a batch are not, each batch counts as one."""
+        return (self._batch_means if self.is_correlated else self._draws).sample()
 
     @property
     def error(self) -> float:
@@ -56,7 +86,7 @@ class Stream:
 
     def blocks(self, draws: int, *, exactly: bool) -> Iterator[Block]:
         """The next blocks, with at least so many draws; with `exactly`, the last is cut short."""
-        batch = self._batch or 1
+        batch = self.batch or 1
         end = self._calls + math.ceil(draws / batch)
         while self._calls < end:
             calls = max(1, min(int(self._calls * _BLOCK_SHARE), _HELD_DRAWS // batch))
@@ -64,8 +94,8 @@ class Stream:
             yield Block(self.trial, self._seed + self._calls, calls, self.size)
             self._calls += calls
 
-    def take(self, block: Block, results: list[Any]) -> int:
-        """Keep the results of a block, and return the number of draws in them."""
+    def take(self, block: Block, results: list[Any]) -> None:
+        """Keep the results of a block."""
         draws = _as_draws(results)
         if draws is None:
             index = next(i for i, result in enumerate(results) if _as_draws([result]) is None)
@@ -75,26 +105,27 @@ class Stream:
                 f"The trial must return a real number, or a 1-D array of independent draws, but "
                 f"it returned {got}. {block.recipe(index)}"
             )
-        if not self.flaw and not np.isfinite(draws).all():
-            index = next(i for i, result in enumerate(results) if not np.isfinite(result).all())
-            value = "NaN" if np.isnan(results[index]).any() else "an infinite value"
+        if not np.isfinite(draws).all():
+            index = next(i for i, x in enumerate(results) if not np.isfinite(np.float64(x)).all())
+            value = "NaN" if np.isnan(np.float64(results[index])).any() else "an infinite value"
             self.flaw = f"the trial returned {value}. {block.recipe(index)}"
-        self._batch = self._batch or math.ceil(len(draws) / block.calls)
-        self._held.append(draws)
-        self._held_count += len(draws)
-        if self._held_count >= _HELD_DRAWS:
-            _ = self.sample
-        return len(draws)
+        self.batch = self.batch or len(draws) // block.calls
+        self._draws.add(draws)
+        if self.batch > 1 and len(draws) == self.batch * block.calls and not self.flaw:
+            self._batch_means.add(draws.reshape(block.calls, -1).sum(axis=1) / self.batch)
 
 
 def _as_draws(results: list[Any]) -> Floats | None:
+    """The results as one array of floats, or None if they are anything else."""
     try:
         draws = np.array(results)
-    except ValueError:  # Batches of unequal lengths.
-        batches = [_as_draws([result]) for result in results] if len(results) > 1 else [None]
-        return None if any(b is None for b in batches) else np.concatenate(batches)  # type: ignore[arg-type]
-    if draws.dtype.kind == "O" and all(hasattr(draw, "__float__") for draw in draws.flat):
-        draws = draws.astype(float)
+        if draws.dtype.kind == "O":
+            draws = np.array([float(result) for result in results])
+    except (TypeError, ValueError):
+        if len(results) == 1:
+            return None
+        batches = [batch for result in results if (batch := _as_draws([result])) is not None]
+        return np.concatenate(batches) if len(batches) == len(results) else None
     is_valid = draws.dtype.kind in "biuf" and draws.ndim <= 2 and draws.size > 0
     return draws.astype(float, copy=False).ravel() if is_valid else None
 
@@ -106,8 +137,12 @@ class Part:
         self.simulator, self.sizes = simulator, simulator.sizes or ()
         self.streams = [Stream(simulator, size, seed) for size in simulator.sizes or [None]]
         self.budget = simulator.max_trials or (_LIMIT_BUDGET if self.sizes else _MEAN_BUDGET)
-        pilot = simulator.pilot or (_LIMIT_PILOT if self.sizes else _MEAN_PILOT)
-        self.pilot = max(2, min(pilot, self.budget // len(self.streams)))
+
+    def pilot(self, stream: Stream) -> int:
+        """The draws that a stream needs before the first look."""
+        least = self.simulator.pilot or (_LIMIT_PILOT if self.sizes else _MEAN_PILOT)
+        least = max(least, _LEAST_BATCHES * stream.batch if stream.batch > 1 else 2)
+        return min(least, self.budget // len(self.streams))
 
     @property
     def room(self) -> int:

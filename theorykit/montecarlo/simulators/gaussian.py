@@ -18,7 +18,7 @@ from theorykit.montecarlo.sample import Floats
 Integrand = Callable[[Floats], tuple[Floats, Floats]]
 
 POINTS = 512
-_DRAWS_A_CALL = 16
+_DRAWS_A_CALL = 10
 _START_WIDTHS = 2.0 ** np.arange(8)
 _STARTS_A_WIDTH, _CLIMBERS_A_WIDTH, _CLIMBS = 512, 16, 80
 _PEAK_WIDTHS = 2.0 ** np.arange(5, -40, -2)
