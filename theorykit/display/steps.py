@@ -38,6 +38,10 @@ class Steps(tuple[Step, ...]):
     def __repr__(self) -> str:
         return "\n".join(str(step) for step in self)
 
-    def _repr_latex_(self) -> str:
+    def latex(self) -> str:
+        """The steps as an `aligned` environment, ready for a paper."""
         rows = " \\\\\n".join(step.latex() for step in self)
-        return f"$\\displaystyle \\begin{{aligned}}\n{rows}\n\\end{{aligned}}$"
+        return f"\\begin{{aligned}}\n{rows}\n\\end{{aligned}}"
+
+    def _repr_latex_(self) -> str:
+        return rf"$\displaystyle {self.latex()}$"

@@ -6,7 +6,7 @@ carries an error estimate, and the precision is raised until that of the result 
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import sympy
 from mpmath.libmp import NoConvergence
@@ -68,9 +68,13 @@ def sign_of(expr: sympy.Expr) -> int:
     return int(bool(value > 0)) - int(bool(value < 0))
 
 
-def approximate(expr: sympy.Expr, ctx: Context) -> Ball:
-    """The constant `expr` at the precision of `ctx`."""
-    return _Evaluation(ctx).ball(expr)
+def approximate(
+    expr: sympy.Expr, ctx: Context, known: Mapping[sympy.Expr, Ball] | None = None
+) -> Ball:
+    """`expr` at the precision of `ctx`; `known` gives its symbols, or any other parts."""
+    evaluation = _Evaluation(ctx)
+    evaluation.known.update(known or {})
+    return evaluation.ball(expr)
 
 
 class _UndecidedError(Exception):

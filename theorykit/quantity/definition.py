@@ -65,6 +65,10 @@ class Definition(ABC):
     def steps(self) -> tuple[Step, ...]:
         return (Step(self.label().rests_on or "as given", None, self.expr),)
 
+    def where(self) -> tuple[Step, ...]:
+        """The equations that define the unknowns of `expr`, shown while it has parameters."""
+        return ()
+
     def evalf(self, digits: int) -> sympy.Expr:
         return evalf(self.expr, digits)
 

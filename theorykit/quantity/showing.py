@@ -11,6 +11,7 @@ import sympy
 from theorykit import limits
 from theorykit.display import plotting
 from theorykit.display.numbers import decimal_of
+from theorykit.display.steps import Steps
 from theorykit.display.text import escape_latex
 from theorykit.errors import TheoryError
 from theorykit.numerics.evaluate import has_nodes
@@ -26,7 +27,9 @@ _LONGEST_SHOWN = 60
 
 def as_text(definition: Definition) -> str:
     """The display for a terminal."""
-    return _shown(definition, definition.label().name, str, " ≈ ", lambda note: f"  ({note})")
+    shown = _shown(definition, definition.label().name, str, " ≈ ", lambda note: f"  ({note})")
+    equations = definition.where() if definition.parameters() else ()
+    return "\n".join([shown, *(f"  where {equation}" for equation in equations)])
 
 
 def as_latex(definition: Definition) -> str:
@@ -36,6 +39,9 @@ def as_latex(definition: Definition) -> str:
         return rf"\quad \text{{({escape_latex(note)})}}"
 
     shown = _shown(definition, definition.label().symbol, sympy.latex, r" \approx ", remark)
+    if definition.parameters() and (equations := definition.where()):
+        rows = rf"\displaystyle {shown} \\ \text{{where}} \\ {Steps(equations).latex()}"
+        shown = rf"\begin{{array}}{{l}} {rows} \end{{array}}"
     return rf"$\displaystyle {shown}$"
 
 
