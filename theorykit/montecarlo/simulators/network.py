@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from theorykit.montecarlo.simulators.population import Neurons, second_moments
+from theorykit.montecarlo.simulators.population import ACCURACY, Neurons, second_moments
 from theorykit.montecarlo.simulators.population_integrals import Array, Nonlinearity
 
 # Below this share of the Gram matrix's trace, a penalty no longer makes its Cholesky factor safe.
@@ -38,6 +39,10 @@ class Population(NamedTuple):
     def risk(self, readout: Array) -> float:
         """E (âᵀφ − f*)²."""
         return float(self.energy(readout) - 2 * self.overlap @ readout + self.teacher_energy)
+
+    def uncertainty(self, readout: Array) -> float:
+        """About the error of `risk`. It matters only if huge entries of â cancel."""
+        return float(ACCURACY * readout**2 @ np.diagonal(self.covariance))
 
 
 @dataclass(frozen=True)
@@ -81,24 +86,31 @@ class Network:
         features /= math.sqrt(self.width)
         return features
 
-    def gradient_terms(self, first: Array, second: Array, data: Sample) -> tuple[Array, Array]:
-        """The terms of G (B.1) from the labels and from the network's output: odd and even in a."""
-        assert self.student.derivative is not None
-        preactivations, root_width = data.inputs @ first, math.sqrt(self.width)
-        outputs = self.student(preactivations) @ second / root_width
-        slopes, scale = self.student.derivative(preactivations), second / (self.n * root_width)
-        return (
-            (data.inputs.T * data.labels) @ slopes * scale,
-            (data.inputs.T * -outputs) @ slopes * scale,
-        )
-
-    def gradient(self, first: Array, second: Array, data: Sample) -> Array:
+    def gradient(self, first: Array, second: Array, sample: Sample) -> Array:
         """G of (B.1): minus the gradient in W of half the mean squared error."""
+        outputs, back_propagate = self._forward(first, second, sample.inputs)
+        return back_propagate(sample.labels - outputs)
+
+    def gradient_terms(self, first: Array, second: Array, sample: Sample) -> tuple[Array, Array]:
+        """The terms of G from the labels and from the network's output: odd and even in a."""
+        outputs, back_propagate = self._forward(first, second, sample.inputs)
+        return back_propagate(sample.labels), back_propagate(-outputs)
+
+    def _forward(
+        self, first: Array, second: Array, inputs: Array
+    ) -> tuple[Array, Callable[[Array], Array]]:
+        """The network's outputs, and the map from residuals to the gradient."""
         assert self.student.derivative is not None
-        preactivations, root_width = data.inputs @ first, math.sqrt(self.width)
-        residuals = data.labels - self.student(preactivations) @ second / root_width
+        preactivations, readout = inputs @ first, second / math.sqrt(self.width)
+        outputs = self.student(preactivations) @ readout
         slopes = self.student.derivative(preactivations)
-        return (data.inputs.T * residuals) @ slopes * (second / (self.n * root_width))
+        return outputs, lambda residuals: (inputs.T * residuals) @ slopes * (readout / self.n)
+
+    def linear_overlap(self, first: Array) -> Array:
+        """E φ <β*, x>, to which only each neuron's first Hermite coefficient contributes."""
+        neurons = Neurons(self.student, first)
+        slopes = neurons.expansion(1)[0][:, 1]
+        return slopes * (self.direction @ neurons.directions) / math.sqrt(self.width)
 
     def population(self, first: Array) -> Population:
         neurons = Neurons(self.student, first)

@@ -105,8 +105,8 @@ class OneStepExperiment:
     def _unreachable_step(self) -> Unreachable | None:
         if math.isinf(self.eta):
             return Unreachable("no network can take an infinite step")
-        if self.eta and has_jump(self.student):
-            return Unreachable(JUMP)
+        if self.eta and self.student.has_jump:
+            return Unreachable("the student jumps, and a real network's gradient sees no jump")
         return None
 
     def _simulator(self, trial: Callable[..., float], description: str) -> Simulation:
@@ -122,17 +122,6 @@ class OneStepExperiment:
 
     def _bytes(self, d: int) -> float:
         return trial_bytes(d, self.psi1 * d, self.psi2 * d)
-
-
-JUMP = "the student jumps, and the gradient of a real network does not see a jump"
-
-
-def has_jump(student: Nonlinearity) -> bool:
-    """Whether the pointwise derivative misses part of the slope: else E σ' = E ξσ (Stein)."""
-    if student.derivative is None:
-        return True
-    missed = student.slope - student.mean_of(student.derivative)
-    return abs(missed) > 1e-6 * math.sqrt(student.variance)
 
 
 def _fitter(network: Network, rng: np.random.Generator) -> Callable[[Array], Errors]:

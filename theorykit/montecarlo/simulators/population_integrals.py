@@ -25,8 +25,9 @@ _SMOOTH = 1e-7  # Of a panel's last Legendre terms. A Gauss rule errs by about t
 _SHORTEST_PANEL = 1e-11
 _MOST_LANDMARKS = 2_000
 _NEGLIGIBLE = 1e-22  # Of f² φ beside its peak.
-_TABLE_ACCURACY = 1e-11
-_ROUNDING = 1e-14
+_TABLE_ACCURACY = 1e-10
+_WIDEST_RANGE = 1e-5  # Of E f² within a table; past it, rounding spoils the small end.
+_ROUNDING = 1e-13
 
 
 @dataclass(frozen=True)
@@ -48,17 +49,14 @@ class Nonlinearity:
 
     @functools.cached_property
     def _offset(self) -> float:
-        mean = self.mean_of(self.function)
-        return (
-            mean if abs(mean) > _ROUNDING * self.mean_of(lambda x: abs(self.function(x))) else 0.0
-        )
+        return self._unless_rounding(self.mean_of(self.function))
 
     @functools.cached_property
     def parity(self) -> int:
         """1 if it is even, −1 if it is odd, else 0."""
         for sign in (1, -1):
             gap = self.mean_of(lambda points, sign=sign: (self(points) - sign * self(-points)) ** 2)
-            if gap <= _ROUNDING**2 * self.variance:
+            if not self._unless_rounding(math.sqrt(gap)):
                 return sign
         return 0
 
@@ -69,7 +67,26 @@ class Nonlinearity:
     @functools.cached_property
     def slope(self) -> float:
         """E[ξ f(ξ)], the slope of the best linear fit."""
-        return self.mean_of(lambda points: points * self(points))
+        return self._unless_rounding(self.mean_of(lambda points: points * self(points)))
+
+    @functools.cached_property
+    def nonlinear_norm(self) -> float:
+        """The norm of what that fit leaves."""
+        squared = self.mean_of(lambda points: (self(points) - self.slope * points) ** 2)
+        return self._unless_rounding(math.sqrt(squared))
+
+    @functools.cached_property
+    def mean_derivative(self) -> float:
+        return 0.0 if self.derivative is None else self.mean_of(self.derivative)
+
+    @property
+    def has_jump(self) -> bool:
+        """Whether the pointwise derivative misses part of the slope: else E f′ = E ξf (Stein)."""
+        return abs(self.slope - self.mean_derivative) > 1e-6 * math.sqrt(self.variance)
+
+    def _unless_rounding(self, number: float) -> float:
+        size = math.sqrt(self.mean_of(lambda points: self.function(points) ** 2))
+        return number if abs(number) > _ROUNDING * size else 0.0
 
     def mean_of(self, integrand: Callable[..., Array]) -> float:
         """E integrand(ξ), for an integrand that is smooth wherever this function is."""
@@ -162,7 +179,7 @@ def hermite_values(points: Array, degree: int, *, times: Array | float = 1.0) ->
 def hermite_spectrum(
     f: Nonlinearity, norms: Array, degree: int, *, power: int = 1
 ) -> tuple[Array, Array]:
-    """Hermite coefficients of g = f(norm ξ)**power, and E g², with a row for each norm.
+    """Hermite coefficients of f(norm ξ)**power, and E f(norm ξ)², with a row for each norm.
 
     Both are smooth in the norm even where f has kinks, so they are interpolated in log(norm).
     """
@@ -171,28 +188,35 @@ def hermite_spectrum(
     spectrum = np.empty((len(norms), degree + 2))
     for centre in set(centres.tolist()):
         table, chosen = _table(f, centre, degree, power), centres == centre
-        angles = np.arccos(position[chosen] - centre)
-        spectrum[chosen] = np.cos(angles[:, None] * np.arange(len(table))) @ table
+        if table is None:
+            spectrum[chosen] = [_spectrum(f, row, degree, power)[0] for row in norms[chosen, None]]
+        else:
+            angles = np.arccos(position[chosen] - centre)
+            spectrum[chosen] = np.cos(angles[:, None] * np.arange(len(table))) @ table
     return spectrum[:, :-1], spectrum[:, -1]
 
 
+def _spectrum(f: Nonlinearity, norms: Array, degree: int, power: int) -> Array:
+    nodes, weights = f.rule(np.zeros_like(norms), norms, width=8 / math.sqrt(degree + 9))
+    values = f(norms[:, None] * nodes)
+    terms = hermite_values(nodes, degree, times=weights * values**power)
+    return np.column_stack([*(term.sum(axis=1) for term in terms), (weights * values**2).sum(1)])
+
+
 @functools.lru_cache(maxsize=256)
-def _table(f: Nonlinearity, centre: float, degree: int, power: int) -> Array:
-    """Chebyshev series of the spectrum, for norms within a factor 2 of 2**centre."""
-
-    def spectrum(position: Array) -> Array:
-        norms = 2 ** (centre + position)
-        nodes, weights = f.rule(np.zeros_like(norms), norms, width=8 / math.sqrt(degree + 9))
-        values = f(norms[:, None] * nodes) ** power
-        terms = hermite_values(nodes, degree, times=weights * values)
-        return np.stack([*(term.sum(axis=1) for term in terms), (weights * values**2).sum(1)], 1)
-
+def _table(f: Nonlinearity, centre: float, degree: int, power: int) -> Array | None:
+    """Chebyshev series of the spectrum for norms within a factor 2 of 2**centre, if one fits."""
     for order in (23, 47, 95, 191):
-        table = chebyshev.chebinterpolate(spectrum, order)
-        size = math.sqrt(table[0, -1])
-        error = np.abs(table[-2:])
-        if error[:, :-1].max() <= _TABLE_ACCURACY * size and (
-            error[:, -1].max() <= _TABLE_ACCURACY * size**2
-        ):
-            break
-    return table
+        try:
+            table = chebyshev.chebinterpolate(
+                lambda position: _spectrum(f, 2 ** (centre + position), degree, power), order
+            )
+        except ConvergenceError:
+            return None  # The norms in use may be smaller than those that overflow.
+        energies = chebyshev.chebval([-1, 0, 1], table[:, -1])
+        if energies.min() < _WIDEST_RANGE * energies.max():
+            return None
+        sizes = energies.min() ** np.append(np.full(degree + 1, power / 2), 1)
+        if (np.abs(table[-2:]) <= _TABLE_ACCURACY * sizes).all():
+            return table
+    return None

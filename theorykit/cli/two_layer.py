@@ -1,0 +1,83 @@
+"""`theorykit two-layer`: simulate a finite network, or predict its risk."""
+
+from __future__ import annotations
+
+import argparse
+import dataclasses
+import json
+import sys
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+from theorykit.cli import output
+from theorykit.models.one_step.two_layer import MEASURES, TwoLayer
+from theorykit.montecarlo.estimate import Estimate
+from theorykit.montecarlo.running import root_seed
+from theorykit.montecarlo.simulators.network_training import DATA_USES
+from theorykit.tables.table import table
+
+
+def two_layer(parser: argparse.ArgumentParser) -> Callable[[argparse.Namespace], int]:
+    add = parser.add_argument
+    add("--student", required=True, help="a name or a formula in z")
+    add("--teacher", required=True, help="a name or a formula in z")
+    add("--d", type=int, required=True, help="the dimension")
+    add("--n", type=int, required=True, help="the size of each sample")
+    add("--width", type=int, required=True, help="the number of neurons N")
+    add("--eta", required=True, help="the step size, such as 1 or 'sqrt(512)'")
+    add("--ridge", required=True, help="adds ridge*n/N to the Gram matrix")
+    add("--noise-std", default=0, help="of the labels (default: 0)")
+    add("--steps", type=int, default=1, help="gradient steps (default: 1)")
+    add("--weight-decay", default=0, help="from 0 to 1 (default: 0)")
+    uses = "; ".join(f"{name}: {meaning}" for name, meaning in DATA_USES.items())
+    add("--data", choices=list(DATA_USES), default="split", help=f"{uses} (default: split)")
+    add(
+        "--measure",
+        nargs="+",
+        choices=[*MEASURES, "gradient", "oracle"],
+        default=["risk", "prediction"],
+        help="linear and nonlinear are alignments with the teacher (default: risk prediction)",
+    )
+    add("--trials", type=int, default=20, help="default: 20")
+    output.add_format_option(parser)
+    output.add_simulation_options(parser)
+    return _run
+
+
+def _run(arguments: argparse.Namespace) -> int:
+    net = TwoLayer(**{f.name: getattr(arguments, f.name) for f in dataclasses.fields(TwoLayer)})
+    options = {
+        "trials": arguments.trials,
+        "rng": root_seed(arguments.seed),
+        "n_jobs": arguments.jobs,
+    }
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        found = _measure(net, arguments.measure, options)
+    for message in dict.fromkeys(str(warning.message) for warning in caught):
+        print(f"theorykit: warning: {message}", file=sys.stderr)
+    if arguments.format == "json":
+        records = {name: _record(estimate) for name, estimate in found.items()}
+        print(json.dumps(records, indent=2))
+    else:
+        output.print_table(table({"quantity": [*found], "estimate": [*found.values()]}), arguments)
+    return 0
+
+
+def _measure(net: TwoLayer, names: list[str], options: dict[str, Any]) -> dict[str, Estimate]:
+    found = {}
+    if of_the_fit := [name for name in names if name in MEASURES]:
+        history = net.history(*of_the_fit, at=[net.steps], **options)
+        found |= {name: history[name][0] for name in of_the_fit}
+    if "gradient" in names:
+        found |= {f"norm of {part}": norm for part, norm in net.gradient_norms(**options).items()}
+    if "oracle" in names:
+        found["oracle"] = net.oracle(**options)
+    return found
+
+
+def _record(estimate: Estimate) -> dict[str, float | None]:
+    """JSON has no NaN, which is the standard error of a single trial."""
+    stderr = estimate.stderr if estimate.trials > 1 else None
+    return {"estimate": estimate.mean, "stderr": stderr, "trials": estimate.trials}

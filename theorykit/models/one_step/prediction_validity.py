@@ -1,0 +1,36 @@
+"""Where the prediction can be off by more than 3%, as benchmarks/prediction_map.py finds."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from collections.abc import Iterator
+
+from theorykit.montecarlo.simulators.network_training import Descent
+
+_LEAST_DIMENSION, _LEAST_SIDE = 32, 64
+_LEAST_GAP = 40
+_MOST_KURTOSIS = 16  # A quadratic has at most 15, and z³ has 46.
+
+
+def doubts(descent: Descent, steps: int) -> Iterator[str]:
+    """The reasons to distrust the prediction for this network."""
+    network = descent.network
+    student, n, width = network.student, network.n, network.width
+    if descent.data == "reused" and descent.eta and steps:
+        yield "it assumes that the fit uses fresh data"
+    if network.d < _LEAST_DIMENSION or min(n, width) < _LEAST_SIDE:
+        yield f"it needs d of at least {_LEAST_DIMENSION}, and n and width of {_LEAST_SIDE}"
+    if student.mean_of(lambda z: student(z) ** 4) > _MOST_KURTOSIS * student.variance**2:
+        yield "the student's values have heavy tails"
+    # The weakest directions of the features have this variance, against which the ridge counts.
+    floor = student.nonlinear_norm**2 or student.variance
+    rank = width if student.nonlinear_norm else min(width, network.d)
+    if math.hypot(n - rank, 2 * math.sqrt(n * rank * network.ridge / floor)) < _LEAST_GAP:
+        yield "n is close to the number of features and the ridge is small"
+
+
+def warn_if_unreliable(descent: Descent, steps: int) -> None:
+    if reasons := "; ".join(doubts(descent, steps)):
+        message = f"The prediction may be off by more than 3% here: {reasons}. Use simulate()."
+        warnings.warn(message, stacklevel=3)

@@ -1,0 +1,21 @@
+"""An Activation as the simulators take it: plain functions of arrays, with none of its moments."""
+
+from __future__ import annotations
+
+import functools
+
+import sympy
+
+from theorykit.formulas.symbols import Z
+from theorykit.gaussian import integration
+from theorykit.gaussian.activation import Activation
+from theorykit.montecarlo.simulators.population_integrals import Nonlinearity
+
+
+@functools.lru_cache(maxsize=64)
+def nonlinearity(activation: Activation) -> Nonlinearity:
+    """The same object for equal activations, so that its tables are built once."""
+    function = activation.array_form
+    integration.require_finite(activation.expr**2, (Z,), sympy.ImmutableMatrix([1]))
+    kinks = tuple(map(float, integration.breakpoints(activation.expr, Z)))
+    return Nonlinearity(function, activation.derivative().array_form, kinks)

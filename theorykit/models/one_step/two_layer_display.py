@@ -1,0 +1,49 @@
+"""How a TwoLayer shows itself: its numbers, its step and its estimator."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import sympy
+
+from theorykit.montecarlo.estimate import in_latex
+from theorykit.montecarlo.simulators.network_training import DATA_USES
+
+if TYPE_CHECKING:
+    from theorykit.models.one_step.two_layer import TwoLayer
+
+_SYMBOLS = {
+    "d": "d",
+    "n": "n",
+    "width": "N",
+    "eta": r"\eta",
+    "ridge": r"\lambda",
+    "noise_std": r"\sigma_\varepsilon",
+    "steps": "t",
+    "weight_decay": "w",
+}
+
+
+def as_text(net: TwoLayer) -> str:
+    values = ", ".join(f"{name}={getattr(net, name):.12g}" for name in _SYMBOLS)
+    return (
+        f"TwoLayer(student={net.student.name!r}, teacher={net.teacher.name!r}, {values})\n"
+        f"  student and teacher are centred; {DATA_USES[net.data]}\n"
+        "  step: W <- (1 - weight_decay) W + eta sqrt(width) G\n"
+        "  fit: (Phi'Phi + ridge n/width I)^-1 Phi'y, with Phi = student(XW)/sqrt(width)"
+    )
+
+
+def as_latex(net: TwoLayer) -> str:
+    student, teacher = sympy.latex(net.student.expr), sympy.latex(net.teacher.expr)
+    lines = [
+        rf"\sigma(z) = {student}, \quad \sigma^*(z) = {teacher} \quad \text{{(both centred)}}",
+        r", \quad ".join(
+            f"{symbol} = {in_latex(format(getattr(net, name), '.12g'))}"
+            for name, symbol in _SYMBOLS.items()
+        ),
+        r"W \leftarrow (1 - w) W + \eta \sqrt{N} G, \quad \Phi = \sigma(X W)/\sqrt{N}, \quad "
+        r"\hat a = (\Phi^\top \Phi + \tfrac{\lambda n}{N} I)^{-1} \Phi^\top y",
+        rf"\text{{{DATA_USES[net.data]}}}",
+    ]
+    return r"$\displaystyle \begin{array}{l} " + r" \\ ".join(lines) + r" \end{array}$"

@@ -1,0 +1,119 @@
+"""What TwoLayer accepts, and why it refuses the rest."""
+
+from __future__ import annotations
+
+import functools
+import math
+import warnings
+from collections.abc import Callable, Collection, Iterable
+from typing import Any
+
+from theorykit import limits
+from theorykit.errors import DivergenceError, InputError
+from theorykit.formulas.numbers import exact
+from theorykit.gaussian.activation import Activation, activation
+from theorykit.montecarlo.simulators.network import Network
+from theorykit.montecarlo.simulators.network_training import DATA_USES, Descent
+from theorykit.montecarlo.simulators.population_integrals import Nonlinearity
+from theorykit.quantity.core import Quantity
+
+
+def one_of(value: object, name: str, choices: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+    return value
+
+
+def _function(value: object, name: str) -> Activation:
+    if value is None:
+        raise InputError(f"{name} is missing. Give it a function, such as 'tanh'.")
+    try:
+        function = activation(value)
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
+    if function.parameters:
+        raise InputError(f"{name} needs a number in place of {', '.join(function.parameters)}.")
+    if function.expr.is_number:
+        raise InputError(f"{name} is constant, so it is 0 once centred. Give a function of z.")
+    return function
+
+
+def _size(value: object, name: str) -> int:
+    if value is None:
+        raise InputError(f"{name} is missing. Give it a whole number.")
+    return limits.whole_number(value, name, least=1, most=limits.NETWORK_SIZE)
+
+
+def _number(
+    value: object, name: str, least: float = 0, most: float = limits.NETWORK_NUMBER
+) -> float:
+    number = exact(value, name)
+    if number.free_symbols:
+        raise InputError(f"{name} must be a number in a finite network, not {number}.")
+    rounded = float(number if number.is_infinite else Quantity(number))
+    if not least <= rounded <= most:
+        raise InputError(f"{name} must be from {least:g} to {most:g}, but is {rounded:g}.")
+    return rounded
+
+
+READERS: dict[str, Callable[[Any, str], object]] = {
+    **dict.fromkeys(("student", "teacher"), _function),
+    **dict.fromkeys(("d", "n", "width"), _size),
+    **dict.fromkeys(("eta", "ridge", "noise_std"), _number),
+    "steps": functools.partial(limits.whole_number, most=limits.GRADIENT_STEPS),
+    "weight_decay": functools.partial(_number, most=1),
+    "data": functools.partial(one_of, choices=DATA_USES),
+}
+
+
+def stops(at: Iterable[int] | None, steps: int) -> list[int]:
+    """The steps at which to measure, in order."""
+    if at is None:
+        return list(range(steps + 1))
+    chosen = sorted({limits.whole_number(x, "at") for x in at}) if isinstance(at, Iterable) else []
+    if not chosen or chosen[-1] > steps:
+        raise InputError(f"at must list numbers of steps from 0 to {steps}, not {at!r}.")
+    return chosen
+
+
+def oracle_window(descent: Descent, kappa: object, exponent: object) -> tuple[float, float]:
+    """α and N^-r of (D.4), if the network is likely to have neurons there."""
+    network = descent.network
+    target = _number(kappa, "kappa", -limits.NETWORK_NUMBER)
+    half_width = network.width ** -_number(exponent, "exponent", most=1)
+    gain = network.student.mean_derivative * network.teacher.slope / math.sqrt(network.width)
+    if target and not gain:
+        raise InputError(
+            f"No neuron reaches kappa = {target:.4g}: the step has no part along the teacher when "
+            "the student or the teacher has no linear part. Only kappa=0 can be had."
+        )
+    alpha = (target / (gain * descent.eta) if descent.eta else math.inf) if target else 0.0
+    low, high = ((abs(alpha) + side * half_width) / math.sqrt(2) for side in (-1, 1))
+    if network.width * (math.erfc(low) - math.erfc(high)) / 2 < 1:
+        raise InputError(
+            f"At eta = {descent.eta:g}, not one neuron is expected near kappa = {target:.4g}. Take "
+            f"eta near {abs(target / (gain or 1)):.3g}, a wider network or a smaller exponent."
+        )
+    return alpha, half_width
+
+
+def require_finite_risk(network: Network) -> None:
+    """Refuse least squares at the interpolation threshold, where the mean risk is infinite."""
+    is_linear = not network.student.nonlinear_norm
+    rank = min(network.d, network.width) if is_linear else network.width
+    has_residual = network.noise_std or network.teacher.nonlinear_norm or rank < network.d
+    if not network.ridge and abs(network.n - rank) <= 1 and (has_residual or not is_linear):
+        raise DivergenceError(
+            f"With ridge = 0, n = {network.n} and {rank} independent features, the mean risk is "
+            "infinite. Take a positive ridge, or another n."
+        )
+
+
+def warn_of_jump(student: Nonlinearity) -> None:
+    if student.has_jump:
+        warnings.warn(
+            "The student jumps, and a real network's gradient sees no jump: the steps use only "
+            "the slope between jumps, which is 0 for sign and step. To learn as the theory "
+            "assumes, smooth it, as in tanh(10*z).",
+            stacklevel=5,
+        )
