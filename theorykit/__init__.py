@@ -15,6 +15,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "errors": ("TheoryError", "InputError", "DivergenceError", "ConvergenceError"),
     "display.text": ("Latex",),
+    "formulas.special": ("owens_t", "bvn_cdf"),
     "montecarlo.checking": ("check",),
     "montecarlo.estimate": ("Estimate",),
     "montecarlo.verdict": ("Verdict",),
@@ -26,7 +27,8 @@ _HOMES = {
     "gaussian.hermite": ("hermite",),
     "gaussian.exponents": ("information_exponent", "generative_exponent"),
     "gaussian.kernels": ("dual_kernel",),
-    "gaussian.tau": ("tau", "tau_star"),
+    "gaussian.tau.curve": ("tau",),
+    "gaussian.tau.infimum": ("tau_star",),
     "matrices.systems": ("self_consistent",),
     "matrices.expressions": ("gaussian_matrix", "diagonal_matrix"),
     "matrices.traces": ("limit_trace", "limit_spectrum"),

@@ -11,18 +11,9 @@ from sympy import Expr, Rational, S
 
 from theorykit import limits
 from theorykit.errors import InputError
+from theorykit.formulas.special import bvn_cdf, normal_cdf, normal_pdf, owens_t
 
 Builder = Callable[..., Expr]
-
-
-def normal_pdf(x: Expr) -> Expr:
-    """φ, the standard normal density."""
-    return sympy.exp(-(x**2) / 2) / sympy.sqrt(2 * sympy.pi)
-
-
-def normal_cdf(x: Expr) -> Expr:
-    """Φ, the standard normal distribution function."""
-    return (1 + sympy.erf(x / sympy.sqrt(2))) / 2
 
 
 def monic_hermite(degree: int, x: Expr) -> Expr:
@@ -136,6 +127,8 @@ FUNCTIONS: dict[str, Builder] = {
     "indicator": lambda condition: sympy.Piecewise((1, condition), (0, True)),
     "normcdf": normal_cdf,
     "normpdf": normal_pdf,
+    "owenst": lambda h, a: owens_t(h, a),
+    "bvncdf": lambda h, k, rho: bvn_cdf(h, k, rho),
 }
 
 _OTHER_SPELLINGS = {

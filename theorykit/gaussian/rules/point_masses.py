@@ -1,0 +1,97 @@
+"""Dirac deltas and their derivatives, which differentiating a kink brings in."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+import sympy
+from sympy import DiracDelta, Expr, S, oo
+
+from theorykit.formulas.calculus import distributional_derivative
+from theorykit.gaussian.rules.reduction import along, given, substituted
+from theorykit.gaussian.rules.regions import Splitter
+from theorykit.gaussian.rules.space import Space
+from theorykit.gaussian.rules.work import NoRuleError, Work
+
+Mean = Callable[[Expr, Space], Expr]
+_DERIVATIVE_COST = 100
+
+
+def deltas_in(expr: Expr, space: Space) -> list[Expr]:
+    return list(sympy.ordered(d for d in expr.atoms(DiracDelta) if space.degree(d)))
+
+
+def point_mass_mean(expr: Expr, space: Space, work: Work, mean: Mean) -> Expr:
+    """E[f δ(g) + h], with `mean` for the expectations that are left."""
+    delta, mark = deltas_in(expr, space)[0], sympy.Dummy()
+    marked = expr.xreplace({delta: mark})
+    if _degree_in(marked, mark) > 1:
+        raise NoRuleError
+    factor, rest = marked.diff(mark), marked.xreplace({mark: S.Zero})
+    argument, order = delta.args[0], int(delta.args[1]) if len(delta.args) > 1 else 0
+    if space.degree(argument) == 1:
+        return _on_a_plane(factor, argument, order, space, work, mean) + mean(rest, space)
+    if len(space) > 1:
+        raise NoRuleError
+    at_roots = work.by_cases(lambda: _at_roots(factor, argument, order, space, work))
+    return at_roots + mean(rest, space)
+
+
+def _degree_in(expr: Expr, mark: Expr) -> float:
+    """The degree in `mark`, which may stand in the formulas of a Piecewise."""
+    if not expr.has(mark):
+        return 0
+    if isinstance(expr, sympy.Piecewise) and not any(c.has(mark) for _, c in expr.args):
+        return max(_degree_in(formula, mark) for formula, _ in expr.args)
+    if expr.is_Add or expr.is_Mul:
+        return (max if expr.is_Add else sum)(_degree_in(part, mark) for part in expr.args)
+    return 1 if expr == mark else math.inf
+
+
+def _density(x: Expr, variance: Expr) -> Expr:
+    return sympy.exp(-(x**2) / (2 * variance)) / sympy.sqrt(2 * sympy.pi * variance)
+
+
+def _on_a_plane(
+    factor: Expr, argument: Expr, order: int, space: Space, work: Work, mean: Mean
+) -> Expr:
+    """E[f δ⁽ᵏ⁾(y + b)] is (−1)ᵏ times derivative k of p(y) E[f | y], at y = −b."""
+    form = space.linear(argument)
+    factor, space, index = along(factor, space, form, range(len(space)), work)
+    y, variance = space.variables[index], space.covariance[index][index]
+    images, residuals = given(space, [index], work)
+    factor = substituted(factor, space, images, work)
+    if not order:
+        factor = _at(factor, y, -form.offset)
+    weighted = mean(factor, residuals) * _density(y, variance)
+    return _at(_by_parts(weighted, y, S.One, order, work), y, -form.offset)
+
+
+def _by_parts(weighted: Expr, y: Expr, slope: Expr, order: int, work: Work) -> Expr:
+    for _ in range(order):
+        work.spend(_DERIVATIVE_COST * sympy.count_ops(weighted))
+        weighted = -distributional_derivative(weighted / slope, y)
+    return weighted
+
+
+def _at(expr: Expr, y: Expr, point: Expr) -> Expr:
+    """The value at a point; at a jump, the mean of both sides, if SymPy's Heaviside marks it."""
+    value = expr.xreplace({y: point})
+    if value.has(S.NaN, S.ComplexInfinity) or any(d.args[0] == 0 for d in value.atoms(DiracDelta)):
+        raise NoRuleError
+    return value
+
+
+def _at_roots(factor: Expr, argument: Expr, order: int, space: Space, work: Work) -> Expr:
+    """δ(g(z)) = Σ δ(z − r)/|g'(r)| over the roots r, which must be simple."""
+    (z,), ((variance,),) = space.variables, space.covariance
+    if not argument.is_polynomial(z) or sympy.discriminant(argument, z) == 0:
+        raise NoRuleError
+    slabs = (
+        slab for region, _ in Splitter(space, work).pieces(sympy.sign(argument)) for slab in region
+    )
+    roots = [slab.high / slab.slopes[0] for slab in slabs if slab.high != oo]
+    slope = argument.diff(z)
+    weighted = _by_parts(factor * _density(z, variance), z, slope, order, work) / abs(slope)
+    return sympy.Add(*(_at(weighted, z, root) for root in roots))

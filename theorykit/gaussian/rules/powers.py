@@ -1,0 +1,131 @@
+"""Powers and logarithms of |w|, for w linear in one normal variable."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+import sympy
+from sympy import Expr, S, gamma, oo, pi, sqrt
+
+from theorykit.gaussian.rules.regions import Slab
+from theorykit.gaussian.rules.space import Linear, Space, is_natural_power
+from theorykit.gaussian.rules.stein import only_if
+from theorykit.gaussian.rules.terms import Terms
+from theorykit.gaussian.rules.work import NoRuleError, Work
+
+_MOMENT_COST = 3_000
+_Q = sympy.Dummy("q", real=True)
+_LOG = sympy.Dummy("log")
+_SIZE = sympy.Dummy("size", positive=True)
+
+
+def power_mean(terms: Terms, space: Space, work: Work) -> Expr:
+    """The mean of terms polynomial × exp(quadratic) × |w|^q log^k |w|, each on a side of w = 0."""
+    # (law of w, q, k) -> the coefficients of |w|^q log^k |w| and of the same times sign(w).
+    moments: dict[tuple[Expr, ...], list[Expr]] = defaultdict(lambda: [S.Zero, S.Zero])
+    positive: list[Expr] = []
+    (z,) = space.variables
+    for shape, polynomial in terms.items():
+        if shape.gates or shape.exponent.has(sympy.I) or not (forms := space.forms(shape.rest)):
+            raise NoRuleError
+        form = (
+            forms[0].scaled(S.NegativeOne) if forms[0].lead.could_extract_minus_sign() else forms[0]
+        )
+        weight, mean, variance = _tilted_law(shape.exponent, form, space, work, positive)
+        for side in _sides(shape.region, form, work):
+            at_size = {z: (side * _SIZE - form.offset) / form.lead}
+            for coefficient, q, k in _monomials(polynomial, shape.rest, at_size, work):
+                _require_positive(q + 1, work, positive)
+                even_and_odd = moments[mean, variance, q, k]
+                even_and_odd[0] += weight * coefficient / 2
+                even_and_odd[1] += weight * coefficient * side / 2
+    value = sympy.Add(
+        *(
+            sympy.factor_terms(coefficient) * _moment(*key, is_odd=is_odd)
+            for key, coefficients in moments.items()
+            for is_odd, coefficient in enumerate(coefficients)
+            if coefficient != 0
+        )
+    )
+    return only_if(value, positive) if positive else value
+
+
+def centred_precision(exponent: Expr, space: Space) -> tuple[Expr, Expr, Expr]:
+    """(p, b, c) such that exp(exponent) times the density is exp(−p z²/2 + b z + c)/√(2π var)."""
+    polynomial = sympy.Poly(exponent, *space.variables)
+    c, b, a = (polynomial.nth(power) for power in range(3))
+    return 1 / space.covariance[0][0] - 2 * a, b, c
+
+
+def _require_positive(expr: Expr, work: Work, conditions: list[Expr]) -> None:
+    if expr.free_symbols and not (expr.is_positive or expr.is_nonpositive):
+        # A condition that is weaker by a constant adds nothing.
+        if not any((expr - other).is_nonnegative for other in conditions):
+            conditions.append(expr)
+    elif work.known_sign(expr) != 1:
+        raise NoRuleError
+
+
+def _tilted_law(
+    exponent: Expr, form: Linear, space: Space, work: Work, conditions: list[Expr]
+) -> tuple[Expr, Expr, Expr]:
+    """The weight that completing the square gives, and the mean and variance of w after it."""
+    precision, slope, constant = centred_precision(exponent, space)
+    ratio = sympy.expand(precision * space.covariance[0][0])
+    _require_positive(ratio, work, conditions)
+    weight = sympy.exp(sympy.factor(constant + slope**2 / (2 * precision))) / sqrt(ratio)
+    mean = sympy.factor(form.lead * slope / precision + form.offset)
+    return weight, mean, form.lead**2 / precision
+
+
+def _sides(region: frozenset[Slab], form: Linear, work: Work) -> tuple[int, ...]:
+    """The signs that w takes on a region, which may end only at w = 0."""
+    if not region:
+        return (1, -1)
+    (((slope,), low, high),) = region
+    end = low if high == oo else high if low == -oo else None
+    if end is None or sympy.expand(form.lead * end / slope + form.offset) != 0:
+        raise NoRuleError
+    return (work.sign(form.lead / slope) * (1 if high == oo else -1),)
+
+
+def _monomials(
+    polynomial: Expr, rest: Expr, at_size: dict[Expr, Expr], work: Work
+) -> list[tuple[Expr, Expr, int]]:
+    """polynomial × rest as a list of (c, q, k), for c |w|^q log^k |w|, lowest q first."""
+    power, plain = S.Zero, polynomial.xreplace(at_size)
+    for factor in sympy.Mul.make_args(rest):
+        base, exponent = factor.as_base_exp()
+        is_log = isinstance(base, sympy.log) and (factor == base or is_natural_power(factor))
+        scale = sympy.expand((base.args[0] if is_log else base).xreplace(at_size) / _SIZE)
+        if scale.has(_SIZE) or exponent.has(*at_size):
+            raise NoRuleError
+        if (is_log or not exponent.is_Integer) and work.sign(scale) <= 0:
+            raise NoRuleError
+        plain *= (_LOG + sympy.log(scale) if is_log else scale) ** exponent
+        power += 0 if is_log else exponent
+    monomials = sympy.Poly(plain, _SIZE, _LOG).terms()
+    work.spend(_MOMENT_COST * sum(1 + k**2 for (_, k), _ in monomials) // 4)
+    return [(coefficient, power + n, k) for (n, k), coefficient in reversed(monomials)]
+
+
+def _moment(mean: Expr, variance: Expr, q: Expr, k: int, *, is_odd: int) -> Expr:
+    """E |w|^q log^k |w|, times sign(w) if `is_odd`. A logarithm is a derivative in q."""
+    if is_odd and mean == 0:
+        return S.Zero
+    spread, argument = sqrt(2) * sqrt(variance), -(mean**2) / (2 * variance)
+    if k and mean != 0:
+        if (q, k, is_odd) != (0, 1, 0):
+            raise NoRuleError
+        series = sympy.hyper((1, 1), (S(3) / 2, 2), argument)
+        return (sympy.log(variance / 2) - S.EulerGamma) / 2 - argument * series
+    centred = spread**_Q * gamma((_Q + 1 + is_odd) / 2) / sqrt(pi)
+    if k:
+        return sympy.expand(sympy.expand_func(centred.diff(_Q, k).xreplace({_Q: q})))
+    value = (
+        sympy.expand_func(centred.xreplace({_Q: q})) if q.is_number else centred.xreplace({_Q: q})
+    )
+    if mean == 0:
+        return value
+    series = sympy.hyper(((is_odd - q) / 2,), (is_odd + S.Half,), argument)
+    return value * series * (2 * mean / spread) ** is_odd

@@ -1,0 +1,120 @@
+"""What one derivation carries along: its budget, its steps and the signs that it assumes."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator
+
+import sympy
+from sympy import Expr
+
+from theorykit.display.steps import Step
+from theorykit.errors import TheoryError
+from theorykit.numerics.evaluate import sign_of
+
+# One unit is about one operation on a rational number, so the answer is the same on any machine.
+BUDGET = 400_000
+_CASE_COST = 5_000
+
+Cases = list[tuple[Expr, sympy.Basic]]
+
+
+class NoRuleError(Exception):
+    """The rule does not apply, or does not lead to a closed form."""
+
+
+class OverBudgetError(Exception):
+    """The derivation has used up its work."""
+
+
+class _UndecidedError(Exception):
+    """The answer depends on the sign of a function of the parameters."""
+
+    def __init__(self, factor: Expr) -> None:
+        self.factor = factor
+
+
+class Work:
+    """The state of one derivation. Steps are built only on demand: that costs more than it does."""
+
+    def __init__(self) -> None:
+        self._left = BUDGET
+        self._steps: list[Callable[[], Step]] = []
+        self._positive: list[Expr] = []
+
+    def spend(self, units: int) -> None:
+        self._left -= units
+        if self._left < 0:
+            raise OverBudgetError
+
+    def note(self, step: Callable[[], Step]) -> None:
+        self._steps.append(step)
+
+    def steps(self) -> tuple[Step, ...]:
+        return tuple(dict.fromkeys(step() for step in self._steps))
+
+    @contextlib.contextmanager
+    def attempt(self) -> Iterator[None]:
+        """Leave the block, and forget its steps, if a rule in it does not apply."""
+        kept = len(self._steps)
+        try:
+            yield
+        except NoRuleError:
+            del self._steps[kept:]
+
+    @contextlib.contextmanager
+    def assuming(self, *positive: Expr) -> Iterator[None]:
+        before = self._positive
+        self._positive = [*before, *positive]
+        try:
+            yield
+        finally:
+            self._positive = before
+
+    def known_sign(self, factor: Expr) -> int | None:
+        """The sign of `factor` wherever it is not 0, or None if the parameters decide it."""
+        if not factor.free_symbols:
+            try:
+                return sign_of(factor)
+            except (TheoryError, TypeError) as error:
+                raise NoRuleError from error
+        if factor in self._positive or factor.is_nonnegative:
+            return 1
+        return -1 if -factor in self._positive or factor.is_nonpositive else None
+
+    def sign(self, expr: Expr) -> int:
+        """The sign of `expr`. Where the parameters decide it, `by_cases` tries both."""
+        if known := self.known_sign(expr):
+            return known
+        product = 1
+        for factor in sympy.Mul.make_args(sympy.factor(expr) if expr.free_symbols else expr):
+            base, power = factor.args if factor.is_Pow and factor.exp.is_Integer else (factor, 1)
+            if power % 2:
+                if (known := self.known_sign(base)) is None:
+                    raise _UndecidedError(base)
+                product *= known
+        return product
+
+    def by_cases(self, derive: Callable[[], Expr]) -> Expr:
+        """`derive()` under each choice of the signs that it asks for, as one formula."""
+        cases = self._cases(derive)
+        return cases[0][0] if len(cases) == 1 else sympy.Piecewise(*cases)
+
+    def _cases(self, derive: Callable[[], Expr]) -> Cases:
+        kept = len(self._steps)
+        try:
+            return [(derive(), sympy.true)]
+        except _UndecidedError as undecided:
+            factor = undecided.factor
+        del self._steps[kept:]
+        self.spend(_CASE_COST)
+        above, below = (self._cases_if(side, derive) for side in (factor, -factor))
+        if above == below:
+            return above
+        # Means are continuous in a threshold, so the boundary may go with either side.
+        return [(value, condition & (factor >= 0)) for value, condition in above] + below
+
+    def _cases_if(self, positive: Expr, derive: Callable[[], Expr]) -> Cases:
+        self.note(lambda: Step("suppose that this holds", sympy.Gt(positive, 0, evaluate=False)))
+        with self.assuming(positive):
+            return self._cases(derive)

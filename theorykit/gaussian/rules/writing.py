@@ -1,0 +1,95 @@
+"""Products of scalars and square roots, written as a paper would write them."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from typing import NamedTuple
+
+import sympy
+from sympy import Expr, S
+
+from theorykit.gaussian.rules.scalars import Polynomial, Scalar, Scalars
+
+
+class Root(NamedTuple):
+    """√number × ∏ √radicand × ∏ sign(signed). Roots with a rational ratio are the same Root."""
+
+    number: Expr = S.One
+    radicands: frozenset[Polynomial] = frozenset()
+    signed: frozenset[Polynomial] = frozenset()
+
+
+def square_root(scalars: Scalars, square: Scalar) -> tuple[Scalar, Root]:
+    """√square as a scalar times a Root. The square is not negative for the parameters allowed."""
+    number, factors = scalars.factors(scalars.reduced(square))
+    outside, radicands, signed, unsure = scalars.one, [], [], []
+    for factor, power in factors.items():
+        sign = scalars.work.known_sign(factor.as_expr())
+        if sign == -1:
+            factor, number = -factor, number * (-1) ** (power % 2)
+        if sign is None and power % 2:
+            unsure.append(factor)
+        elif power % 2:
+            radicands.append(factor)
+        # Factors of unknown sign share a root, and 1/√(pq) = √(pq)/(pq) needs no sign of theirs.
+        if sign is None and (power // 2) % 2:
+            signed.append(factor)
+        outside *= _raised(scalars, factor, power // 2)
+    if unsure:
+        radicands.append(math.prod(unsure, start=1 if number > 0 else -1))
+        if set(unsure) <= set(signed):
+            signed = [factor for factor in signed if factor not in unsure]
+            outside *= 1 if number > 0 else -1
+    rational, irrational = sympy.sqrt(abs(number)).as_coeff_Mul()
+    return outside * scalars.of(rational), Root(irrational, frozenset(radicands), frozenset(signed))
+
+
+def _raised(scalars: Scalars, factor: Polynomial, power: int) -> Scalar:
+    element = scalars.domain.field.raw_new(factor)
+    return element**power if power >= 0 else (1 / element) ** -power
+
+
+def written(scalars: Scalars, x: Scalar, root: Root = Root(), *others: Expr) -> Expr:
+    """x × root × others, with x in factors where that is shorter."""
+    number, factors = scalars.factors(scalars.reduced(x))
+    powers: dict[Polynomial, Expr] = defaultdict(int, factors)
+    parts = [root.number, *others]
+    for radicand in root.radicands:
+        unit, inner = scalars.factors(_raised(scalars, radicand, 1))
+        shared = min((powers[factor] for factor in inner), key=abs)
+        for factor in inner:
+            powers[factor] -= shared
+        number /= unit**shared
+        parts.append(radicand.as_expr() ** (shared + S.Half))
+    for factor in root.signed:
+        base, power = factor.as_expr(), powers[factor]
+        absolute = 0 if power == 0 else power if power % 2 else 1 if power > 0 else -1
+        powers[factor] -= absolute
+        parts.append(abs(base) ** absolute if absolute else sympy.sign(base))
+    for power, factor in _shortest({f: power for f, power in powers.items() if power}):
+        if factor.LC > 0 > factor.coeff(1) and (power % 2 == 0 or number < 0):
+            factor, number = -factor, number * (-1) ** (power % 2)
+        parts.append(factor.as_expr() ** power)
+    return sympy.Mul(number, *parts)
+
+
+def _shortest(powers: dict[Polynomial, int]) -> list[tuple[int, Polynomial]]:
+    """Factors of the same power are multiplied out where that saves terms, as in 1 − ρ²."""
+    groups = defaultdict(list)
+    for factor, power in powers.items():
+        groups[power, len(factor) > 1].append(factor)
+    chosen = []
+    for (power, is_sum), group in groups.items():
+        if is_sum and len(product := math.prod(group)) < sum(map(len, group)):
+            group = [product]
+        chosen += [(power, factor) for factor in group]
+    return chosen
+
+
+def over_root(scalars: Scalars, x: Scalar, square: Scalar) -> Expr:
+    """x/√square."""
+    if not x:
+        return S.Zero
+    outside, root = square_root(scalars, 1 / square)
+    return written(scalars, x * outside, root)
