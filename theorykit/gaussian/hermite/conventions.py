@@ -1,0 +1,37 @@
+"""The three normalisations of Hermite polynomials."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import sympy
+
+from theorykit.formulas.symbols import Z
+
+
+@dataclass(frozen=True)
+class Convention:
+    """A basis p_k(z) = √(base^k k!^factorials) h_k(z √base), orthogonal under N(0, 1/base)."""
+
+    letter: str
+    polynomial: str
+    polynomial_latex: str
+    base: int
+    factorials: int
+
+    def squared_norm(self, k: sympy.Expr | int) -> sympy.Expr:
+        """E p_k²."""
+        return sympy.S(self.base) ** k * sympy.factorial(k) ** self.factorials
+
+    def standardized(self, expr: sympy.Expr) -> sympy.Expr:
+        """`expr` as a function of a standard normal z."""
+        return expr.xreplace({Z: Z / sympy.sqrt(self.base)})
+
+    def restored(self, expr: sympy.Expr) -> sympy.Expr:
+        """The inverse of `standardized`."""
+        return expr.xreplace({Z: Z * sympy.sqrt(self.base)})
+
+
+ORTHONORMAL = Convention("c", "h", "h", base=1, factorials=0)
+MONIC = Convention("a", "He", r"\mathrm{He}", base=1, factorials=1)
+PHYSICISTS = Convention("b", "H", "H", base=2, factorials=1)

@@ -1,0 +1,233 @@
+"""What is known of the orthonormal coefficients c_k of one function, exactly and as digits."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import sympy
+
+from theorykit.display.steps import Step
+from theorykit.errors import ConvergenceError, DivergenceError, UnresolvedZeroError
+from theorykit.formulas.catalogue import monic_hermite
+from theorykit.formulas.mpmath_form import Context
+from theorykit.formulas.symbols import Z
+from theorykit.gaussian import integration
+from theorykit.gaussian.expectation import GaussianMean, mean
+from theorykit.gaussian.hermite.conventions import ORTHONORMAL, Convention
+from theorykit.gaussian.hermite.general_term import Tail, shortened, tail_of
+from theorykit.gaussian.hermite.numerical import Moment, SharedPass
+from theorykit.gaussian.hermite.parity import polynomial_part
+from theorykit.gaussian.hermite.polynomials import He, K, polynomial_moments, split_polynomial
+from theorykit.gaussian.node import Expectation
+from theorykit.numerics.evaluate import approximate, evalf, is_proved_zero, missing_values
+from theorykit.numerics.precision import Ball, context
+
+# Past this degree f He_k is too long to hand to the rules for a single mean.
+_HIGHEST_SINGLE = 32
+_FLOAT_BITS = 48
+
+
+@functools.lru_cache(maxsize=256)
+def expansion_of(expr: sympy.Expr) -> Expansion:
+    """The expansion of a function of z, which keeps what it has worked out."""
+    return Expansion(expr)
+
+
+@dataclass(frozen=True)
+class Expansion:
+    """f as a polynomial plus a `rest`. A moment is E[f He_k] = √k! c_k."""
+
+    expr: sympy.Expr
+
+    @functools.cached_property
+    def _parts(self) -> tuple[dict[int, sympy.Expr], sympy.Expr]:
+        polynomial, rest = split_polynomial(self.expr)
+        return polynomial_moments(polynomial), rest
+
+    @property
+    def _polynomial(self) -> dict[int, sympy.Expr]:
+        return self._parts[0]
+
+    @functools.cached_property
+    def parameters(self) -> tuple[str, ...]:
+        return GaussianMean(self.expr).parameters()
+
+    @property
+    def rest(self) -> sympy.Expr:
+        return self._parts[1]
+
+    @functools.cached_property
+    def _by_parity(self) -> list[dict[int, sympy.Expr] | None]:
+        """The even and the odd moments of the rest, where they are those of a polynomial."""
+        parts = (polynomial_part(self.rest, parity) for parity in (0, 1))
+        return [None if part is None else polynomial_moments(part) for part in parts]
+
+    @functools.cached_property
+    def _tail(self) -> Tail | None:
+        return tail_of(self.rest)
+
+    def require_square_integrable(self, name: str) -> None:
+        standard = sympy.ImmutableMatrix([[1]])
+        if integration.has_finite_mean(self.rest**2, (Z,), standard):
+            return
+        integration.require_finite(self.rest, (Z,), standard)
+        try:
+            integration.require_finite(self.rest**2, (Z,), standard)
+        except DivergenceError as error:
+            raise DivergenceError(
+                f"{name} has no Hermite series, since its square has no mean. {error} "
+                "A single moment may still exist: try tk.expect."
+            ) from None
+
+    def _is_by_rule(self, k: int) -> bool:
+        """Whether the moment comes without quadrature."""
+        return self._by_parity[k % 2] is not None or self._tail is not None
+
+    def _moment_of_rest(self, k: int) -> sympy.Expr:
+        if (moments := self._by_parity[k % 2]) is not None:
+            return moments.get(k, sympy.S.Zero)
+        is_short, tail = k <= _HIGHEST_SINGLE, self._tail
+        # With parameters, the rules for one mean write it more briefly than the general term does.
+        if tail and k >= tail.start and not (is_short and self.parameters):
+            return tail.at(k)
+        if is_short or tail or self.parameters:
+            return mean(self.rest * monic_hermite(k, Z))
+        return Moment(self.rest, k)
+
+    def moment(self, k: int) -> sympy.Expr:
+        return self._moment_of_rest(k) + self._polynomial.get(k, 0)
+
+    def coefficient(self, k: int) -> sympy.Expr:
+        moment = self.moment(k)
+        return moment if moment == 0 else moment / sympy.sqrt(math.factorial(k))
+
+    def vanishes(self, k: int) -> bool:
+        """Whether c_k is 0 by parity or by the general term."""
+        return self._is_by_rule(k) and self.moment(k) == 0
+
+    def is_proved_zero(self, k: int) -> bool:
+        """Whether c_k is 0 for all values of the parameters, as far as algebra shows."""
+        moment = self.moment(k)
+        return moment == 0 or (moment.is_nonzero is None and is_proved_zero(moment))
+
+    def steps(self, k: int) -> tuple[Step, ...]:
+        moment, integrand = self.moment(k), self.expr * sympy.Symbol(f"He{k}")
+        if self.rest == 0:
+            reason = "a polynomial, written in the He_k"
+        elif self._by_parity[k % 2] is not None:
+            reason = f"only the {('even', 'odd')[k % 2]} part counts, and it is a polynomial"
+        elif self._tail and k >= self._tail.start:
+            reason = "the general term, from Stein's lemma and the generating function"
+        elif k <= _HIGHEST_SINGLE:
+            return GaussianMean(self.expr * monic_hermite(k, Z)).steps()
+        else:
+            reason = "integrated numerically"
+        return (Step(reason, Expectation(integrand, (Z,)), moment),)
+
+    @functools.cached_property
+    def stop(self) -> int | None:
+        """A degree from which on every coefficient is 0 by rule, if there is one."""
+        even, odd = self._by_parity
+        if even is not None and odd is not None:
+            return 1 + max([0, *self._polynomial, *even, *odd])
+        if self._tail and self._tail.formula == 0:
+            return 1 + max([self._tail.start, *self._polynomial])
+        return None
+
+    @functools.cached_property
+    def degree(self) -> int | float:
+        if self.stop is not None:
+            return next((k for k in reversed(range(self.stop)) if not self.is_proved_zero(k)), 0)
+        if self.parameters:
+            return math.inf
+        # The formula may hide an identity, so a coefficient of high degree has to show itself.
+        for k in (_HIGHEST_SINGLE + 1, _HIGHEST_SINGLE + 2):
+            with contextlib.suppress(UnresolvedZeroError):
+                if expansion_of(self.rest).digits([k], 1)[0]:
+                    return math.inf
+        raise ConvergenceError(
+            f"{self.expr} seems to be a polynomial, but that was not proved. Write it as one."
+        )
+
+    def general_term(self, scale: sympy.Expr) -> sympy.Expr | None:
+        """The moment over `scale`, as a formula in K."""
+        if self._tail is None:
+            return None
+        tail = Tail(shortened(self._tail.formula), self._tail.start)
+        cases = []
+        # Where a slope is 0 there is no breakpoint to speak of, and the formula divides by 0.
+        for name, value in tail.poles():
+            special = expansion_of(self.expr.xreplace({name: value})).general_term(scale)
+            if special is not None:
+                cases.append((special, sympy.Eq(name, value)))
+        for k in sorted({*range(tail.start), *self._polynomial}):
+            if not _is_plainly_equal(tail, k, self.moment(k)):
+                cases.append((self.moment(k) / scale.subs(K, k), sympy.Eq(K, k)))
+        return sympy.Piecewise(*cases, (tail.formula / scale, True))
+
+    def digits(
+        self, degrees: Sequence[int], digits: int, convention: Convention = ORTHONORMAL
+    ) -> list[sympy.Float]:
+        """The coefficients of these rising degrees, each to `digits` significant digits."""
+        if self.parameters:
+            raise missing_values(self.parameters)
+        shared = self._shared_pass(degrees)
+
+        def rounded(k: int) -> sympy.Float:
+            norm = int(convention.squared_norm(k))
+            is_single = self._is_by_rule(k) or (
+                k <= _HIGHEST_SINGLE and shared.looks_like_zero(k, digits)
+            )
+            if is_single:
+                return _over_root(self.moment(k), norm * math.factorial(k), digits)
+            return shared.rounded(k, norm, digits)
+
+        # The last are the smallest as a rule, so the precision that they need serves the others.
+        return [rounded(k) for k in reversed(degrees)][::-1]
+
+    def balls(self, count: int, ctx: Context) -> list[Ball]:
+        shared = self._shared_pass(range(count))
+        return [
+            approximate(_unevaluated(self.moment(k), math.factorial(k)), ctx)
+            if self._is_by_rule(k)
+            else shared.ball(k, ctx)
+            for k in reversed(range(count))
+        ][::-1]
+
+    def _shared_pass(self, degrees: Sequence[int]) -> SharedPass:
+        return SharedPass(
+            self.rest, self._polynomial, [k for k in degrees if not self._is_by_rule(k)]
+        )
+
+
+def _is_plainly_equal(tail: Tail, k: int, moment: sympy.Expr) -> bool:
+    value = tail.at(k)
+    is_safe = k >= tail.start or not (value.free_symbols or value.has(He))
+    return is_safe and sympy.expand(value - moment) == 0
+
+
+def _unevaluated(moment: sympy.Expr, square: int) -> sympy.Expr:
+    """moment/√square. SymPy would try to factor the square, which is slow."""
+    return sympy.Mul(moment, sympy.Pow(square, -sympy.S.Half, evaluate=False), evaluate=False)
+
+
+def _over_root(moment: sympy.Expr, square: int, digits: int) -> sympy.Float:
+    return sympy.Float(0, digits) if moment == 0 else evalf(_unevaluated(moment, square), digits)
+
+
+def coefficient_balls(expr: sympy.Expr, count: int, ctx: Context) -> list[Ball]:
+    """c_0 … c_{count−1} of a function of z, to about the precision of `ctx` in absolute terms."""
+    return [Ball(*map(ctx.convert, ball)) for ball in expansion_of(expr).balls(count, ctx)]
+
+
+def coefficient_array(expr: sympy.Expr, count: int) -> Any:
+    """c_0 … c_{count−1} of a function of z as float64, accurate in absolute terms."""
+    return np.array(
+        [float(value) for value, _ in coefficient_balls(expr, count, context(_FLOAT_BITS))]
+    )

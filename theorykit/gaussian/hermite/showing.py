@@ -1,0 +1,117 @@
+"""A series as a sum of its first terms, and as a plot."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import sympy
+
+from theorykit.display import plotting
+from theorykit.errors import ConvergenceError
+from theorykit.gaussian.hermite.coefficient import Coefficient
+from theorykit.gaussian.hermite.conventions import Convention
+from theorykit.gaussian.hermite.expansion import Expansion
+from theorykit.numerics.evaluate import has_nodes
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_SHOWN_TERMS = 4
+_SHOWN_OF_A_POLYNOMIAL = 12
+_SHOWN_DIGITS = 6
+_SEARCHED = 40
+# A constant with more operations than this says less than its digits do.
+_LONGEST_SHOWN = 8
+
+
+@dataclass(frozen=True)
+class Terms:
+    """The terms of degrees from `start` up to `stop`, of which the first few are shown."""
+
+    expansion: Expansion
+    convention: Convention
+    start: int
+    stop: int | None
+
+    def text(self) -> str:
+        terms = [
+            _product(value, f"{self.convention.polynomial}{k}" if k else "", str, "({})", "*")
+            for k, value in self._shown()
+        ]
+        return _sum(terms, "" if self._is_whole() else "…")
+
+    def latex(self) -> str:
+        name, brackets = self.convention.polynomial_latex, r"\left({}\right)"
+        terms = [
+            _product(value, f"{name}_{{{k}}}" if k else "", sympy.latex, brackets, r"\,")
+            for k, value in self._shown()
+        ]
+        return _sum(terms, "" if self._is_whole() else r"\cdots")
+
+    def _degrees(self, spare: int = 0) -> list[int]:
+        stop = self.start + _SEARCHED if self.stop is None else self.stop
+        degrees = (k for k in range(self.start, stop) if not self.expansion.vanishes(k))
+        count = _SHOWN_TERMS if self.stop is None else _SHOWN_OF_A_POLYNOMIAL
+        return list(itertools.islice(degrees, count + spare))
+
+    def _is_whole(self) -> bool:
+        return self.stop is not None and self._degrees(spare=1) == self._degrees()
+
+    def _shown(self) -> list[tuple[int, sympy.Expr]]:
+        values = ((k, self._value(k)) for k in self._degrees())
+        return [(k, value) for k, value in values if not value.is_zero]
+
+    def _value(self, k: int) -> sympy.Expr:
+        """A short closed form, else the digits, else the coefficient's name."""
+        coefficient = Coefficient(self.expansion.expr, k, self.convention)
+        expr = coefficient.expr
+        if expr.free_symbols or not (has_nodes(expr) or sympy.count_ops(expr) > _LONGEST_SHOWN):
+            return expr
+        try:
+            return coefficient.evalf(_SHOWN_DIGITS)
+        except ConvergenceError:
+            return sympy.Symbol(coefficient.label().name)
+
+
+def _product(
+    value: sympy.Expr,
+    polynomial: str,
+    write: Callable[[sympy.Expr], str],
+    brackets: str,
+    times: str,
+) -> tuple[bool, str]:
+    """Whether a term is subtracted, and the rest of it."""
+    is_negative = not value.is_Add and value.could_extract_minus_sign()
+    size = -value if is_negative else value
+    factor = brackets.format(write(size)) if size.is_Add and polynomial else write(size)
+    return is_negative, times.join(
+        filter(None, ["" if size == 1 and polynomial else factor, polynomial])
+    )
+
+
+def _sum(terms: list[tuple[bool, str]], rest: str) -> str:
+    terms = [*terms, (False, rest)] if rest else terms or [(False, "0")]
+    (is_negative, first), *others = terms
+    return "-" * is_negative + first + "".join(f" {'+-'[minus]} {term}" for minus, term in others)
+
+
+def plot(values: Sequence[sympy.Float], convention: Convention, name: str, ax: Axes | None) -> Axes:
+    """The sizes of `values` by degree, on a logarithmic axis. Zeros are left out."""
+    ax = plotting.axes(ax)
+    points = [(k, float(value)) for k, value in enumerate(values) if float(value)]
+    color = plotting.next_color(ax)
+    degrees, sizes = [k for k, _ in points], [abs(value) for _, value in points]
+    ax.plot(
+        degrees, sizes, "o-", color=color, linewidth=0.6, markersize=4, label=plotting.plain(name)
+    )
+    negative = [(k, -value) for k, value in points if value < 0]
+    if negative:
+        ax.scatter(*zip(*negative, strict=True), s=6, color="white", linewidths=0, zorder=3)
+    ax.set(xlabel="degree $k$", ylabel=f"$|{convention.letter}_k|$ (hollow: negative)")
+    ax.set_yscale("log" if points else "linear")
+    ax.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
+    ax.legend(frameon=False)
+    return ax

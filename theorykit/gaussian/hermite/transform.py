@@ -1,0 +1,221 @@
+"""Many Hermite coefficients from one set of samples of the function.
+
+By Cramér's inequality |h_k(z)| φ(z) < exp(−z²/4) for every k. So the panels that resolve
+f(z) exp(−z²/4) serve every coefficient, and one estimate of the absolute error covers them all.
+As for a single integral, that estimate is the full difference from a coarser rule.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import sympy
+
+from theorykit.errors import ConvergenceError
+from theorykit.formulas.mpmath_form import Context, Number
+from theorykit.formulas.symbols import Z
+from theorykit.gaussian.hermite.parity import plain_parity
+from theorykit.gaussian.hermite.recurrence import hermite_sums, scale
+from theorykit.numerics.precision import Ball, context
+from theorykit.numerics.quadrature import forms
+from theorykit.numerics.quadrature.forms import X
+from theorykit.numerics.quadrature.line import (
+    Work,
+    power_of_two,
+)
+from theorykit.numerics.quadrature.line import _is_one_bump as is_one_bump
+from theorykit.numerics.quadrature.line import _Rules as Rules
+from theorykit.numerics.quadrature.ranges import constant
+from theorykit.numerics.quadrature.rules import gauss_legendre, tanh_sinh
+from theorykit.numerics.quadrature.samples import log_sizes, log_sum
+from theorykit.numerics.quadrature.survey import Panel, Survey, survey
+
+_ENVELOPE = sympy.exp(-(X**2) / 4)
+_LOG2_E = math.log2(math.e)
+_GUARD_BITS = 32
+# The sums are whole numbers, in a unit this many bits below the tolerance.
+_UNIT_BITS = 24
+_GAUSS_COUNTS = (16, 24, 32, 48, 64, 80, 96, 128, 160, 192, 256, 320, 384, 512)
+# Steps of the recurrence at a few hundred bits; about a minute.
+_MOST_STEPS = 150_000_000
+
+
+def transform(expr: sympy.Expr, degrees: range, bits: int) -> list[Ball]:
+    """E[expr h_k] at `degrees`, to about 2^-bits of the integral of |expr| exp(−z²/4)."""
+    is_mirrored = degrees.step == 2 and plain_parity(expr) == degrees.start % 2
+    enveloped = forms.merge_exponentials(forms.normal_form(expr.xreplace({Z: X})) * _ENVELOPE)
+    ctx = context(bits + _GUARD_BITS + 2 * max(forms.detail_bits(enveloped) - 4, 0))
+    plan = survey(enveloped, ctx, bits + 4)
+    if not plan.panels or math.isinf(plan.scale):
+        return [Ball(ctx.zero, power_of_two(_mass(plan), ctx))] * len(degrees)
+    rules = _Pass(ctx, degrees, math.floor(plan.scale) - bits)
+    plan = rules.trimmed(plan)
+    total = rules.trapezoid(plan, is_mirrored) or _total(map(rules.panel, plan.panels))
+    error = power_of_two(log_sum([total.error, plan.omitted, rules.unit]) + 1, ctx)
+    unit = ctx.ldexp(1 / ctx.sqrt(2 * ctx.pi), rules.unit)
+    values = total.values + np.zeros(len(degrees), dtype=object)
+    return [Ball(x * unit * scale(k, ctx), error) for k, x in zip(degrees, values, strict=True)]
+
+
+def _mass(plan: Survey) -> float:
+    return log_sum([plan.omitted, *(panel.mass for panel in plan.panels)])
+
+
+class _Sums(NamedTuple):
+    """One quadrature sum for each degree, and log2 of the largest of their errors."""
+
+    values: Any
+    error: float
+
+
+def _total(parts: Iterable[_Sums]) -> _Sums:
+    values, errors = zip(_Sums(0, -math.inf), *parts, strict=True)
+    return _Sums(sum(values), log_sum(errors))
+
+
+class _Pass:
+    """The quadrature rules, each refined until the error at every degree is below 2^tolerance."""
+
+    def __init__(self, ctx: Context, degrees: range, tolerance: int) -> None:
+        self.ctx, self.degrees, self.tolerance = ctx, degrees, tolerance
+        self.unit = tolerance - _UNIT_BITS
+        self.frequency = math.sqrt(degrees.stop)  # That of the fastest polynomial, near 0.
+        self.sampler = Rules(ctx, tolerance, Work())
+        self.steps_left = float(_MOST_STEPS)
+
+    def trimmed(self, plan: Survey) -> Survey:
+        """Without the panels so far out that every h_k φ is negligible on them."""
+        masses = [panel.mass + self._damping(panel.stretch.smallest) for panel in plan.panels]
+        kept = [p for p, mass in zip(plan.panels, masses, strict=True) if mass > self.tolerance - 4]
+        left_out = [mass for mass in masses if mass <= self.tolerance - 4]
+        return dataclasses.replace(plan, panels=kept, omitted=log_sum([plan.omitted, *left_out]))
+
+    def _damping(self, distance: Number) -> float:
+        """log2 of a bound on |h_k| exp(−z²/4) from `distance` on. Past its zeros |He_k| < |z|^k."""
+        x, n = float(min(distance, 1e100)), self.degrees.stop
+        if x <= 2 * self.frequency:
+            return 0
+        return min(0, (n * math.log(x) - math.lgamma(n + 1) / 2 - x * x / 4) * _LOG2_E)
+
+    def _sums(
+        self,
+        formula: sympy.Expr,
+        offsets: list[Number],
+        weights: Sequence[Number],
+        origin: sympy.Expr | None = None,
+    ) -> _Sums:
+        ctx = self.ctx
+        self._spend(len(offsets))
+        nodes = [constant(origin, ctx).value + x for x in offsets] if origin else offsets
+        reach = log_sizes(weights) + np.array(nodes, dtype=float) ** 2 * _LOG2_E / 4
+        needed = self.tolerance - reach - math.log2(len(nodes)) - 2
+        weighted = forms.merge_exponentials(formula * _ENVELOPE)
+        values, sizes, errors = self.sampler._values(weighted, origin, offsets, needed)
+        terms = [weight * value for weight, value in zip(weights, values, strict=True)]
+        rounding = log_sum(sizes + reach) + _GUARD_BITS / 2 - ctx.prec
+        error = log_sum([log_sum(errors + reach), rounding, self.unit + 1])
+        return _Sums(hermite_sums(nodes, terms, self.degrees, self.unit, ctx.prec), error)
+
+    def _spend(self, count: int) -> None:
+        self.steps_left -= count * len(self.degrees) * (1 + (self.ctx.prec / 500) ** 2)
+        if self.steps_left < 0:
+            raise ConvergenceError(
+                f"{self.degrees.stop} Hermite coefficients, with {self.ctx.dps} working digits, "
+                "take more work than is allowed. Ask for fewer coefficients or fewer digits."
+            )
+
+    def _gap(self, fine: _Sums, coarse: _Sums) -> float:
+        return max(abs(fine.values - coarse.values)).bit_length() + self.unit
+
+    def _settled(self, fine: _Sums, coarse: _Sums) -> _Sums | None:
+        gap, noise = self._gap(fine, coarse), log_sum([fine.error, coarse.error]) + 2
+        is_settled = gap <= max(noise, self.tolerance)
+        return _Sums(fine.values, log_sum([gap, noise])) if is_settled else None
+
+    def panel(self, panel: Panel) -> _Sums:
+        mass = panel.mass + self._damping(panel.stretch.smallest)
+        if mass <= self.tolerance - 4:
+            return _Sums(0, mass)
+        result = self._tanh_sinh(panel) if panel.is_singular else self._gauss(panel, mass)
+        return result or _total(map(self.panel, panel.halves(self.ctx)))
+
+    def _gauss(self, panel: Panel, mass: float) -> _Sums | None:
+        ctx, (low, high) = self.ctx, panel.stretch
+        centre, radius = (low + high) / 2, (high - low) / 2
+        wanted = min(min(mass - self.tolerance, ctx.prec) / 5, _GAUSS_COUNTS[-4])
+        counts = [n for n in _GAUSS_COUNTS if n >= wanted + 0.8 * self.frequency * radius]
+        coarse = None
+        for count in counts[:3]:
+            nodes, weights = gauss_legendre(count, ctx)
+            points = [centre + radius * x for x in nodes]
+            fine = self._sums(panel.formula, points, [radius * w for w in weights])
+            if coarse and (result := self._settled(fine, coarse)):
+                return result
+            coarse = fine
+        return None
+
+    def _tanh_sinh(self, panel: Panel) -> _Sums | None:
+        """For a panel with one singular end."""
+        ctx, (low, high) = self.ctx, panel.stretch
+        if (high - low) * self.frequency > 16:
+            return None
+        pole, other = (panel.poles[0], high) if panel.poles[1] is None else (panel.poles[1], low)
+        reach = other - constant(pole, context(2 * ctx.prec)).value
+
+        def sums(indices: range, level: int) -> _Sums:
+            nodes = [tanh_sinh(index, level, ctx) for index in indices]
+            weights = [ctx.ldexp(abs(reach) * w, -level) for _, w in nodes]
+            return self._sums(panel.formula, [reach * x for x, _ in nodes], weights, pole)
+
+        # With f² integrable, a stretch of length ε holds at most about √ε of the mass.
+        last = math.ceil(math.log(2 * ctx.prec))
+        coarse = sums(range(-last, last + 1), 0)
+        for level in range(1, math.ceil(math.log2(ctx.prec)) + 1):
+            added = sums(range(1 - (last << level), last << level, 2), level)
+            fine = _total([_Sums(coarse.values >> 1, coarse.error), added])
+            if level > 3 and (result := self._settled(fine, coarse)):
+                return result
+            coarse = fine
+        return None
+
+    def trapezoid(self, plan: Survey, is_mirrored: bool) -> _Sums | None:
+        """For one analytic formula that dies away at both ends, if no panel is very short."""
+        panels, ctx = plan.panels, self.ctx
+        # A wave could hide between the nodes of both the rule and its coarser half.
+        if not panels or not is_one_bump(plan) or forms.is_periodic(panels[0].formula):
+            return None
+        formula, low, high = panels[0].formula, panels[0].stretch.low, panels[-1].stretch.high
+        ends = self.sampler._values(formula, None, [low, high], math.inf).sizes
+        beyond = log_sum(ends + [self._damping(abs(x)) for x in (low, high)])
+        if beyond > self.tolerance:
+            return None
+        span = float(high - low)
+        affordable = 2 * len(panels) * ctx.prec * max(1, ctx.prec / 400) + span * self.frequency
+        # How far the coarser rule's frequency lies above that of the polynomials.
+        margin = 48 / float(min(panel.stretch.width for panel in panels))
+        while span / (step := _short(math.pi / (self.frequency + margin))) < affordable:
+            indices = range(0 if is_mirrored else int(low / step), int(high / step) + 1)
+            even, odd = (
+                self._sums(
+                    formula,
+                    [ctx.mpf(step * j) for j in half],
+                    [ctx.mpf(2 * step if is_mirrored and j else step) for j in half],
+                )
+                for half in (indices[::2], indices[1::2])
+            )
+            fine, coarse = _total([even, odd]), _total([even, even])
+            if result := self._settled(fine, coarse):
+                return _Sums(result.values, log_sum([result.error, beyond + math.log2(span)]))
+            gained = max(plan.scale - self._gap(fine, coarse), 1)
+            margin *= min(max(1.05 * (plan.scale - self.tolerance) / gained, 1.25), 12)
+        return None
+
+
+def _short(step: float) -> float:
+    """Just below `step`, with so few bits that the nodes are short integers."""
+    mantissa, exponent = math.frexp(step)
+    return math.ldexp(math.floor(mantissa * 128), exponent - 7)
