@@ -19,7 +19,7 @@ def degenerate_points(expr: Expr, space: Space) -> list[dict[Expr, Expr]]:
     points: list[dict[Expr, Expr]] = []
     for jump in sympy.ordered(expr.atoms(sympy.sign, sympy.Heaviside, Relational)):
         argument = jump.lhs - jump.rhs if jump.is_Relational else jump.args[0]
-        if not space.degree(argument):
+        if not space.degree(argument) or argument.free_symbols <= set(space.variables):
             continue
         coefficients = [
             space.separate(term, sympy.Mul)[0] for term in sympy.Add.make_args(argument)

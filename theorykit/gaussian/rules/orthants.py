@@ -49,7 +49,6 @@ class Orthants:
     def __init__(self, scalars: Scalars) -> None:
         self.scalars = scalars
         self._quadrants: dict[Expr, tuple[Expr, Expr, Expr]] = {}
-        self._slopes: dict[Expr, tuple[Scalar, Scalar]] = {}
 
     def probability(self, means: Sequence[Scalar], cov: Sequence[Sequence[Scalar]]) -> Combination:
         """P(y > 0) for y ~ N(means, cov)."""

@@ -3,39 +3,39 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 
 import sympy
 from sympy import DiracDelta, Expr, S, oo
 
 from theorykit.formulas.calculus import distributional_derivative
-from theorykit.gaussian.rules.reduction import along, given, substituted
+from theorykit.gaussian.rules.coordinates import along, given, substituted
+from theorykit.gaussian.rules.problem import Problem
 from theorykit.gaussian.rules.regions import Splitter
 from theorykit.gaussian.rules.space import Space
 from theorykit.gaussian.rules.work import NoRuleError, Work
 
-Mean = Callable[[Expr, Space], Expr]
 _DERIVATIVE_COST = 100
 
 
-def deltas_in(expr: Expr, space: Space) -> list[Expr]:
-    return list(sympy.ordered(d for d in expr.atoms(DiracDelta) if space.degree(d)))
-
-
-def point_mass_mean(expr: Expr, space: Space, work: Work, mean: Mean) -> Expr:
-    """E[f δ(g) + h], with `mean` for the expectations that are left."""
-    delta, mark = deltas_in(expr, space)[0], sympy.Dummy()
+def by_point_masses(problem: Problem) -> Expr:
+    """E[f δ(g) + h], one delta at a time."""
+    expr, space, work = problem.expr, problem.space, problem.work
+    deltas = [delta for delta in expr.atoms(DiracDelta) if space.degree(delta)]
+    if not deltas:
+        raise NoRuleError
+    delta, mark = next(sympy.ordered(deltas)), sympy.Dummy()
     marked = expr.xreplace({delta: mark})
-    if _degree_in(marked, mark) > 1:
-        raise NoRuleError
-    factor, rest = marked.diff(mark), marked.xreplace({mark: S.Zero})
     argument, order = delta.args[0], int(delta.args[1]) if len(delta.args) > 1 else 0
-    if space.degree(argument) == 1:
-        return _on_a_plane(factor, argument, order, space, work, mean) + mean(rest, space)
-    if len(space) > 1:
+    is_linear = space.degree(argument) == 1
+    if _degree_in(marked, mark) > 1 or (len(space) > 1 and not is_linear):
         raise NoRuleError
-    at_roots = work.by_cases(lambda: _at_roots(factor, argument, order, space, work))
-    return at_roots + mean(rest, space)
+    factor = marked.diff(mark)
+    if is_linear:
+        value = _on_a_plane(factor, argument, order, problem)
+    else:
+        value = work.by_cases(lambda: _at_roots(factor, argument, order, space, work))
+    value += problem.mean(marked.xreplace({mark: S.Zero}))
+    return problem.equals("a delta picks out the density", value)
 
 
 def _degree_in(expr: Expr, mark: Expr) -> float:
@@ -53,10 +53,9 @@ def _density(x: Expr, variance: Expr) -> Expr:
     return sympy.exp(-(x**2) / (2 * variance)) / sympy.sqrt(2 * sympy.pi * variance)
 
 
-def _on_a_plane(
-    factor: Expr, argument: Expr, order: int, space: Space, work: Work, mean: Mean
-) -> Expr:
+def _on_a_plane(factor: Expr, argument: Expr, order: int, problem: Problem) -> Expr:
     """E[f δ⁽ᵏ⁾(y + b)] is (−1)ᵏ times derivative k of p(y) E[f | y], at y = −b."""
+    space, work = problem.space, problem.work
     form = space.linear(argument)
     factor, space, index = along(factor, space, form, range(len(space)), work)
     y, variance = space.variables[index], space.covariance[index][index]
@@ -64,7 +63,7 @@ def _on_a_plane(
     factor = substituted(factor, space, images, work)
     if not order:
         factor = _at(factor, y, -form.offset)
-    weighted = mean(factor, residuals) * _density(y, variance)
+    weighted = problem.mean(factor, residuals) * _density(y, variance)
     return _at(_by_parts(weighted, y, S.One, order, work), y, -form.offset)
 
 

@@ -9,9 +9,8 @@ from sympy import Expr, S, gamma, oo, pi, sqrt
 
 from theorykit.gaussian.rules.regions import Slab
 from theorykit.gaussian.rules.space import Linear, Space, is_natural_power
-from theorykit.gaussian.rules.stein import only_if
 from theorykit.gaussian.rules.terms import Terms
-from theorykit.gaussian.rules.work import NoRuleError, Work
+from theorykit.gaussian.rules.work import Conditions, NoRuleError, Work
 
 _MOMENT_COST = 3_000
 _Q = sympy.Dummy("q", real=True)
@@ -23,7 +22,7 @@ def power_mean(terms: Terms, space: Space, work: Work) -> Expr:
     """The mean of terms polynomial × exp(quadratic) × |w|^q log^k |w|, each on a side of w = 0."""
     # (law of w, q, k) -> the coefficients of |w|^q log^k |w| and of the same times sign(w).
     moments: dict[tuple[Expr, ...], list[Expr]] = defaultdict(lambda: [S.Zero, S.Zero])
-    positive: list[Expr] = []
+    conditions = Conditions(work)
     (z,) = space.variables
     for shape, polynomial in terms.items():
         if shape.gates or shape.exponent.has(sympy.I) or not (forms := space.forms(shape.rest)):
@@ -31,11 +30,11 @@ def power_mean(terms: Terms, space: Space, work: Work) -> Expr:
         form = (
             forms[0].scaled(S.NegativeOne) if forms[0].lead.could_extract_minus_sign() else forms[0]
         )
-        weight, mean, variance = _tilted_law(shape.exponent, form, space, work, positive)
+        weight, mean, variance = _tilted_law(shape.exponent, form, space, conditions)
         for side in _sides(shape.region, form, work):
             at_size = {z: (side * _SIZE - form.offset) / form.lead}
             for coefficient, q, k in _monomials(polynomial, shape.rest, at_size, work):
-                _require_positive(q + 1, work, positive)
+                conditions.require_positive(q + 1)
                 even_and_odd = moments[mean, variance, q, k]
                 even_and_odd[0] += weight * coefficient / 2
                 even_and_odd[1] += weight * coefficient * side / 2
@@ -47,7 +46,7 @@ def power_mean(terms: Terms, space: Space, work: Work) -> Expr:
             if coefficient != 0
         )
     )
-    return only_if(value, positive) if positive else value
+    return conditions.guarded(value)
 
 
 def centred_precision(exponent: Expr, space: Space) -> tuple[Expr, Expr, Expr]:
@@ -57,22 +56,13 @@ def centred_precision(exponent: Expr, space: Space) -> tuple[Expr, Expr, Expr]:
     return 1 / space.covariance[0][0] - 2 * a, b, c
 
 
-def _require_positive(expr: Expr, work: Work, conditions: list[Expr]) -> None:
-    if expr.free_symbols and not (expr.is_positive or expr.is_nonpositive):
-        # A condition that is weaker by a constant adds nothing.
-        if not any((expr - other).is_nonnegative for other in conditions):
-            conditions.append(expr)
-    elif work.known_sign(expr) != 1:
-        raise NoRuleError
-
-
 def _tilted_law(
-    exponent: Expr, form: Linear, space: Space, work: Work, conditions: list[Expr]
+    exponent: Expr, form: Linear, space: Space, conditions: Conditions
 ) -> tuple[Expr, Expr, Expr]:
     """The weight that completing the square gives, and the mean and variance of w after it."""
     precision, slope, constant = centred_precision(exponent, space)
     ratio = sympy.expand(precision * space.covariance[0][0])
-    _require_positive(ratio, work, conditions)
+    conditions.require_positive(ratio)
     weight = sympy.exp(sympy.factor(constant + slope**2 / (2 * precision))) / sqrt(ratio)
     mean = sympy.factor(form.lead * slope / precision + form.offset)
     return weight, mean, form.lead**2 / precision

@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections import defaultdict
 
 import sympy
-from sympy import Expr, S, pi, sqrt
+from sympy import Expr, pi, sqrt
 
 from theorykit.gaussian.rules.powers import centred_precision
 from theorykit.gaussian.rules.space import Space
-from theorykit.gaussian.rules.stein import only_if
 from theorykit.gaussian.rules.terms import Terms
-from theorykit.gaussian.rules.work import NoRuleError, Work
+from theorykit.gaussian.rules.work import Conditions, NoRuleError, Work
 
 _FRACTION_COST = 1_000
 _SQUARE = sympy.Dummy("y")
@@ -21,7 +20,7 @@ def rational_mean(terms: Terms, space: Space, work: Work) -> Expr:
     """The mean of terms polynomial × exp(a z²) / ∏ (z² + c)^k."""
     (z,) = space.variables
     parts: dict[Expr, Expr] = defaultdict(int)
-    positive = []
+    conditions = Conditions(work)
     for shape, polynomial in terms.items():
         if shape.region or shape.gates or not shape.rest.is_rational_function(z):
             raise NoRuleError
@@ -39,18 +38,14 @@ def rational_mean(terms: Terms, space: Space, work: Work) -> Expr:
             raise NoRuleError
         # Without the Gaussian's decay the rational function must provide its own.
         is_flat = precision == 0 and top.degree() <= bottom.degree() - 2
-        positive += [pole.TC() for pole in poles] + [precision] * (not is_flat)
+        conditions.require_positive(*(pole.TC() for pole in poles), *[precision] * (not is_flat))
         scale = sympy.exp(constant) / sqrt(2 * pi * space.covariance[0][0])
         for fraction in sympy.Add.make_args(
             sympy.apart(_even_part(top) / _even_part(bottom), _SQUARE)
         ):
             for function, coefficient in _integral(fraction, precision).items():
                 parts[scale * function] += coefficient
-    if any(work.known_sign(expr) in (0, -1) for expr in positive):
-        raise NoRuleError
-    value = sympy.Add(*(sympy.factor(c) * function for function, c in parts.items()))
-    unsure = [expr for expr in positive if work.known_sign(expr) is None]
-    return only_if(value, unsure) if unsure else value
+    return conditions.guarded(sympy.Add(*(sympy.factor(c) * f for f, c in parts.items())))
 
 
 def _even_part(polynomial: sympy.Poly) -> Expr:
@@ -73,4 +68,4 @@ def _integral(fraction: Expr, p: Expr) -> dict[Expr, Expr]:
         before, current = p * current, following.applyfunc(sympy.cancel)
     voigt = pi * sympy.exp(p * c / 2) * sympy.erfc(sqrt(p * c / 2)) / sqrt(c)
     flat, peaked = coefficient * lead**exponent * current
-    return {sqrt(2 * pi * p): flat, voigt: peaked} if p != 0 else {voigt: peaked, S.One: S.Zero}
+    return {sqrt(2 * pi * p): flat, voigt: peaked}

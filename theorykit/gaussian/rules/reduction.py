@@ -1,127 +1,77 @@
-"""Changes of variables that leave fewer of them to integrate over."""
+"""The rules that leave fewer variables to integrate over."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 import sympy
-from sympy import Expr, S
+from sympy import Expr
 
-from theorykit.gaussian.rules.space import Linear, Space, connected
-from theorykit.gaussian.rules.work import NoRuleError, Work
-
-_ENTRY_COST = 300
-
-
-def _tidy(matrix: sympy.MatrixBase, work: Work) -> sympy.MatrixBase:
-    if all(entry.is_Rational for entry in matrix):
-        work.spend(len(matrix))
-        return matrix
-    work.spend(_ENTRY_COST * sum(1 + sympy.count_ops(entry) // 10 for entry in matrix))
-    return matrix.applyfunc(sympy.cancel)
+from theorykit.formulas.special import bvn_cdf, owens_t
+from theorykit.gaussian.rules import coordinates
+from theorykit.gaussian.rules.problem import Problem
+from theorykit.gaussian.rules.space import Space, connected
+from theorykit.gaussian.rules.terms import hard_parts
+from theorykit.gaussian.rules.work import NoRuleError
 
 
-def substituted(expr: Expr, space: Space, images: Sequence[Expr], work: Work) -> Expr:
-    """`expr` with `images` for the variables, and each linear form collected anew."""
-
-    def image(form: Linear) -> Expr:
-        work.spend(_ENTRY_COST)
-        parts = (slope * x for slope, x in zip(form.slopes, images, strict=True))
-        total = sympy.Add(*parts, form.offset)
-        if not space.degree(total):
-            return total
-        slopes, offset = space.linear(total)
-        return space.written(Linear(tuple(map(_cancelled, slopes)), offset))
-
-    return space.with_forms(expr, image)
+def by_dependence(problem: Problem) -> Expr:
+    expr, space = coordinates.without_dependence(problem.expr, problem.space, problem.work)
+    return problem.becomes("a singular covariance fixes one variable", expr, space).solved()
 
 
-def _cancelled(expr: Expr) -> Expr:
-    return expr if expr.is_Atom else sympy.cancel(expr)
-
-
-def given(space: Space, known: Sequence[int], work: Work) -> tuple[list[Expr], Space]:
-    """Each variable as its regression on the `known` ones plus a residual, and the residuals' law.
-
-    A residual takes the name of its variable.
-    """
-    others = [index for index in range(len(space)) if index not in known]
-    images: list[Expr] = list(space.variables)
-    if not any(space.covariance[i][j] != 0 for i in known for j in others):
-        return images, space.part(others)
-    matrix = space.matrix
-    block, cross = matrix.extract(known, known), matrix.extract(others, known)
-    work.spend(_ENTRY_COST * len(known) ** 3)
-    if (determinant := sympy.cancel(block.det(method="berkowitz"))) == 0:
+def by_independence(problem: Problem) -> Expr:
+    space, factors = problem.space, sympy.Mul.make_args(problem.expr)
+    if len(space) == 1:
         raise NoRuleError
-    gains = _tidy(cross * block.adjugate() / determinant, work)
-    for row, index in enumerate(others):
-        images[index] += sum(gains[row, i] * space.variables[j] for i, j in enumerate(known))
-    residual = _tidy(matrix.extract(others, others) - gains * cross.T, work)
-    return images, Space.of([space.variables[index] for index in others], residual)
-
-
-def without_dependence(expr: Expr, space: Space, work: Work) -> tuple[Expr, Space]:
-    """Write a variable that the others fix, such as v at ρ = 1, in terms of them."""
-    rows = [list(row) for row in space.covariance]
-    for index, variable in enumerate(space.variables):
-        pivot = rows[index][index] = _cancelled(rows[index][index])
-        if pivot == 0:
-            images, _ = given(space.part(range(index + 1)), range(index), work)
-            rest = space.part([i for i in range(len(space)) if i != index])
-            return expr.xreplace({variable: images[index] - variable}), rest
-        for row in rows[index + 1 :]:
-            if row[index] != 0:
-                work.spend(
-                    len(row) * (1 if pivot.is_Rational and row[index].is_Rational else _ENTRY_COST)
-                )
-                row[:] = [x - row[index] * y / pivot for x, y in zip(row, rows[index], strict=True)]
-    raise NoRuleError
-
-
-def independent_factors(expr: Expr, space: Space) -> list[Expr]:
-    """A product, regrouped into factors that are independent of each other."""
-    factors = sympy.Mul.make_args(expr)
     used = [space.indices_in(factor) for factor in factors]
 
     def are_linked(a: int, b: int) -> bool:
-        return any(space.covariance[i][j] != 0 for i in used[a] for j in used[b])
+        return any(i == j or space.covariance[i][j] != 0 for i in used[a] for j in used[b])
 
-    return [
-        sympy.Mul(*(factors[i] for i in group)) for group in connected(len(factors), are_linked)
-    ]
-
-
-def along(
-    expr: Expr, space: Space, form: Linear, free: Sequence[int], work: Work
-) -> tuple[Expr, Space, int]:
-    """Make slopes · x a variable in place of one of the `free` ones, whose index is returned."""
-    candidates = [index for index in free if form.slopes[index] != 0]
-    index = min(candidates, key=lambda i: not form.slopes[i].is_number)
-    slopes, images = form.slopes, list(space.variables)
-    others = space.written(Linear(slopes, S.Zero)) - slopes[index] * images[index]
-    images[index] = (images[index] - others) / slopes[index]
-    change = sympy.eye(len(space))
-    change[index, :] = [list(slopes)]
-    covariance = _tidy(change * space.matrix * change.T, work)
-    return substituted(expr, space, images, work), Space.of(space.variables, covariance), index
-
-
-def in_fewer_variables(
-    expr: Expr, space: Space, parts: Sequence[Expr], work: Work
-) -> tuple[Expr, Space]:
-    """New variables, of which `parts` of `expr` use fewer, as f(x + y) uses one."""
-    count, free = len(space.indices_in(sympy.Tuple(*parts))), list(range(len(space)))
-    both = sympy.Tuple(expr, *parts)
-    while forms := [f for f in space.forms(both[1:]) if any(f.slopes[i] != 0 for i in free)]:
-        if len(space) - len(free) == count - 1:
-            raise NoRuleError
-        form = min(forms, key=lambda f: sum(slope != 0 for slope in f.slopes))
-        if sum(slope != 0 for slope in form.slopes) == 1:
-            free.remove(next(i for i in free if form.slopes[i] != 0))
-        else:
-            both, space, index = along(both, space, form, free, work)
-            free.remove(index)
-    if not count:
+    groups = [sympy.Mul(*(factors[i] for i in g)) for g in connected(len(factors), are_linked)]
+    if len(groups) == 1:
         raise NoRuleError
-    return both[0], space
+    problem.note("independence", lambda: sympy.Mul(*map(space.node, groups)))
+    return sympy.Mul(*map(problem.mean, groups))
+
+
+def by_linear_combinations(problem: Problem) -> Expr:
+    """Make variables of the combinations that the integrand uses, or that its hard parts do."""
+    expr, space, work = problem.expr, problem.space, problem.work
+    if len(space) == 1 or expr.has(sympy.DiracDelta):
+        raise NoRuleError
+    for parts in ([expr], hard_parts(expr, space)):
+        with work.attempt():
+            changed, law = coordinates.in_fewer_variables(expr, space, parts, work)
+            new = problem.becomes("linear combinations become the variables", changed, law)
+            return new.solved() if len(law.indices_in(changed)) < len(law) else by_conditioning(new)
+    raise NoRuleError
+
+
+def by_conditioning(problem: Problem) -> Expr:
+    """Integrate out, in closed form, variables that no hard part uses."""
+    expr, space, work = problem.expr, problem.space, problem.work
+    if len(space) == 1 or expr.has(sympy.DiracDelta):
+        raise NoRuleError
+    kept, everything = space.indices_in(sympy.Tuple(*hard_parts(expr, space))), range(len(space))
+    choices = [kept] if kept else [[index] for index in everything]
+    choices += [[i for i in everything if i != j] for j in everything if j not in kept]
+    for known in dict.fromkeys(tuple(c) for c in choices if len(c) < len(space)):
+        with work.attempt():
+            images, residuals = coordinates.given(space, known, work)
+            inner = problem.closed_mean(
+                coordinates.substituted(expr, space, images, work), residuals
+            )
+            if len(space) == 2 and (
+                inner.has(bvn_cdf, owens_t) or _may_divide_by_zero(inner, residuals)
+            ):
+                raise NoRuleError  # Two variables are within numerical reach, and safer.
+            return problem.becomes("conditioning", inner, space.part(known)).solved()
+    raise NoRuleError
+
+
+def _may_divide_by_zero(inner: Expr, residual: Space) -> bool:
+    """Whether `inner` divides by a variance that vanishes at some parameters, as at ρ = ±1."""
+    ((variance,),) = residual.covariance
+    powers = (p for p in inner.atoms(sympy.Pow) if p.exp.is_negative)
+    divisors = (p.base for p in powers if p.free_symbols & variance.free_symbols)
+    return any(sympy.gcd(divisor, variance).free_symbols for divisor in divisors)

@@ -76,7 +76,7 @@ class Splitter:
         if isinstance(expr, sympy.Max | sympy.Min):
             extreme = functools.partial(self._extreme, expr.func)
             return functools.reduce(
-                lambda best, other: self._refined(self._joint([best, other]), extreme),
+                lambda best, other: self._refined(self.joint([best, other]), extreme),
                 map(self.pieces, expr.args),
             )
         if expr.is_Relational:
@@ -89,7 +89,7 @@ class Splitter:
             expr, sympy.Add | sympy.Mul | sympy.Pow | sympy.core.function.Application
         ):
             raise NoRuleError
-        joint = self._joint(map(self.pieces, expr.args))
+        joint = self.joint(map(self.pieces, expr.args))
         return [(region, expr.func(*arguments)) for region, arguments in joint]
 
     def intersection(self, first: Region, second: Region) -> Region | None:
@@ -125,12 +125,12 @@ class Splitter:
             if (common := self.intersection(outer, inner)) is not None
         ]
 
-    def _joint(self, splits: Iterable[Pieces]) -> Pieces:
+    def joint(self, splits: Iterable[Pieces]) -> Pieces:
         """The common refinement, with a tuple of formulas on each region."""
-        joint: Pieces = [(EVERYWHERE, ())]
+        common: Pieces = [(EVERYWHERE, ())]
         for pieces in splits:
-            joint = self._refined(joint, functools.partial(_appended, pieces))
-        return joint
+            common = self._refined(common, functools.partial(_appended, pieces))
+        return common
 
     def _by_sign(self, expr: Expr, choose: Callable[[Expr, Expr], Any]) -> Pieces:
         """Pieces of choose(formula, its sign). A constant formula stands for its own sign."""
@@ -161,7 +161,7 @@ class Splitter:
             if holds in (sympy.true, sympy.false):
                 return self.pieces(formula) if holds else later()
             chosen = sympy.Piecewise((1, holds), (0, True))
-            both = self._joint([self.pieces(formula), later()])
+            both = self.joint([self.pieces(formula), later()])
             return [(region, chosen * yes + (1 - chosen) * no) for region, (yes, no) in both]
 
         return self._refined(self.pieces(condition), split)
@@ -184,7 +184,7 @@ class Splitter:
         return self._product_signs([scale, self._inverted(function, -offset / scale)])
 
     def _product_signs(self, factors: Iterable[Expr]) -> Pieces:
-        joint = self._joint(map(self._signs, factors))
+        joint = self.joint(map(self._signs, factors))
         return [(region, sympy.prod(signs)) for region, signs in joint]
 
     def _sides(self, form: Linear) -> Pieces:

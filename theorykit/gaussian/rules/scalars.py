@@ -51,12 +51,12 @@ class Scalars:
     def _find_generators(self, expr: Expr, found: dict[Expr, None]) -> None:
         if expr.is_Rational or expr in found or expr in self.space.variables:
             return
-        if expr.is_Add or expr.is_Mul or (expr.is_Pow and expr.exp.is_Integer):
-            parts = expr.args
+        base, power = _as_power(expr)
+        if expr.is_Add or expr.is_Mul or power != 1:
+            parts = expr.args if power == 1 else [base]
         else:
-            generator = sympy.sqrt(expr.base) if _is_root(expr) else expr
-            found[generator] = None
-            parts = [] if (square := _square(generator)) is None else [square]
+            found[expr] = None
+            parts = [] if (square := _square(expr)) is None else [square]
         for part in parts:
             self._find_generators(part, found)
 
@@ -66,12 +66,11 @@ class Scalars:
             return self.ratio(expr.p, expr.q)
         if expr not in self._known:
             if expr.is_Add or expr.is_Mul:
-                combine = operator.add if expr.is_Add else self.times
+                combine = self.plus if expr.is_Add else self.times
                 value = functools.reduce(combine, map(self.of, expr.args))
-            elif expr.exp.is_Integer:
-                value = self._power(self.of(expr.base), expr.exp.p)
             else:
-                value = self._power(self.of(sympy.sqrt(expr.base)), expr.exp.p)
+                base, power = _as_power(expr)
+                value = self._power(self.of(base), power)
             self._known[expr] = value
         return self._known[expr]
 
@@ -88,8 +87,21 @@ class Scalars:
 
     def times(self, x: Scalar, y: Scalar) -> Scalar:
         """The product, paid for from the budget."""
-        self.work.spend(3 * self.size(x) * self.size(y) if self.generators else 1)
+        if not self.generators:
+            self.work.spend(1)
+            return x * y
+        cost = self.size(x) * self.size(y)
+        if x.denom.is_one and y.denom.is_one:
+            self.work.spend(2 + cost // 2)
+            return x.raw_new(x.numer * y.numer)
+        self.work.spend(20 + 3 * cost)
         return x * y
+
+    def plus(self, x: Scalar, y: Scalar) -> Scalar:
+        """The sum. Polynomials skip the search for a common factor, which takes most of the time."""
+        if self.generators and x.denom.is_one and y.denom.is_one:
+            return x.raw_new(x.numer + y.numer)
+        return x + y
 
     def _power(self, x: Scalar, degree: int) -> Scalar:
         self.work.spend(math.comb(abs(degree) + self.size(x) - 1, abs(degree)) if x else 0)
@@ -183,8 +195,18 @@ class Scalars:
         return int(content * unit), factors | dict(new)
 
 
-def _is_root(expr: Expr) -> bool:
-    return bool(expr.is_Pow and expr.exp.is_Rational and expr.exp.q == 2)
+def _as_power(expr: Expr) -> tuple[Expr, int]:
+    """`expr` as a whole power of something simpler, which may be a square root."""
+    base, power = (
+        expr.as_base_exp()
+        if isinstance(expr, sympy.exp)
+        else expr.args
+        if expr.is_Pow
+        else (expr, S.One)
+    )
+    if not power.is_Rational or power.q > 2 or (base is S.Exp1 and abs(power.p) > _FACTORED_DEGREE):
+        return expr, 1
+    return base if power.q == 1 else sympy.sqrt(base), power.p
 
 
 def _square(generator: Expr) -> Expr | None:
@@ -192,4 +214,5 @@ def _square(generator: Expr) -> Expr | None:
         return S.NegativeOne
     if isinstance(generator, sympy.Abs) and generator.args[0].is_real:
         return generator.args[0] ** 2
-    return generator.base if _is_root(generator) else None
+    base, power = generator.as_base_exp()
+    return base if power is S.Half else None

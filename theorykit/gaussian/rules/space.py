@@ -12,6 +12,12 @@ from sympy import Expr, S
 
 from theorykit.gaussian.node import Expectation
 
+_ODD = (
+    sympy.sin, sympy.tan, sympy.sinh, sympy.tanh, sympy.asinh, sympy.atan, sympy.erf, sympy.erfi,
+    sympy.sign,
+)  # fmt: skip
+_EVEN = (sympy.cos, sympy.cosh, sympy.sech, sympy.Abs, sympy.sinc)
+
 
 class Linear(NamedTuple):
     """slopes · x + offset."""
@@ -49,6 +55,8 @@ class Space:
 
     def node(self, integrand: Expr) -> Expr:
         """E[integrand], unevaluated."""
+        if not self.degree(integrand):
+            return integrand
         return Expectation(integrand, self.variables, self.matrix)
 
     def part(self, indices: Sequence[int]) -> Space:
@@ -77,6 +85,28 @@ class Space:
         if expr.is_Mul:
             return sum(degrees)
         return degrees[0] * int(expr.exp) if is_natural_power(expr) else math.inf
+
+    def parity(self, expr: sympy.Basic) -> int:
+        """1 if `expr` is plainly even under x → −x, −1 if it is plainly odd, and 0 otherwise."""
+        if not self.degree(expr):
+            return 1
+        if expr.is_Symbol:
+            return -1
+        parities = [self.parity(argument) for argument in expr.args]
+        if expr.is_Mul:
+            return math.prod(parities)
+        if expr.is_Add or min(parities) == 1:
+            return parities[0] if len(set(parities)) == 1 else 0
+        if isinstance(expr, _ODD) or (expr.is_Pow and expr.exp.is_Integer and expr.exp.p % 2):
+            return parities[0]
+        is_even = isinstance(expr, _EVEN) or (expr.is_Pow and expr.exp.is_Integer)
+        return abs(parities[0]) if is_even else 0
+
+    def constants_in(self, expr: sympy.Basic) -> list[sympy.Basic]:
+        """The largest parts of `expr` that are free of the variables."""
+        if not self.degree(expr):
+            return [expr]
+        return [constant for part in expr.args for constant in self.constants_in(part)]
 
     def separate(self, expr: Expr, operation: type[Expr], *, degree: int = 0) -> tuple[Expr, Expr]:
         """The terms (for Add) or factors (for Mul) of at most this degree, and the others."""

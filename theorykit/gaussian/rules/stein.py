@@ -10,7 +10,7 @@ from __future__ import annotations
 import functools
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import sympy
@@ -24,7 +24,7 @@ from theorykit.gaussian.rules.scalars import Polynomial, Scalar, Scalars
 from theorykit.gaussian.rules.space import Linear, Space
 from theorykit.gaussian.rules.tally import Tally, Weight
 from theorykit.gaussian.rules.terms import Gate, Shape, Terms
-from theorykit.gaussian.rules.work import NoRuleError, Work
+from theorykit.gaussian.rules.work import Conditions, NoRuleError, Work
 from theorykit.gaussian.rules.writing import written
 
 _SHOWN_TERMS = 9
@@ -57,7 +57,7 @@ def stein_decomposition(
 
     def add(powers: tuple[int, ...], coefficient: Scalar, factor: Scalar) -> None:
         level, term = by_degree[sum(powers)], scalars.times(coefficient, factor)
-        level[powers] = level[powers] + term if powers in level else term
+        level[powers] = scalars.plus(level[powers], term) if powers in level else term
 
     for degree in range(max(by_degree, default=0), 0, -1):
         for powers, coefficient in by_degree[degree].items():
@@ -70,7 +70,11 @@ def stein_decomposition(
                 add(lower, coefficient, law.mean[i])
             for j, power in enumerate(lower):
                 if power and law.covariance[i][j]:
-                    add(_lowered(lower, j), coefficient, law.covariance[i][j] * power)
+                    add(
+                        _lowered(lower, j),
+                        coefficient,
+                        scalars.times(law.covariance[i][j], scalars.ratio(power)),
+                    )
     return next(iter(by_degree[0].values()), scalars.zero), remainders
 
 
@@ -82,25 +86,20 @@ def elementary_mean(terms: Terms, space: Space, work: Work) -> Expr:
     """The mean of terms without a `rest`. Where a term may diverge, the answer says so."""
     scalars = Scalars(_constants(terms, space), space, work)
     orthants = Orthants(scalars)
-    total, conditions = Tally(scalars, orthants), []
+    total, conditions = Tally(scalars, orthants), Conditions(work)
     for shape, polynomial in terms.items():
-        term = _Term(scalars, orthants, shape, polynomial)
+        term = _Term(orthants, conditions, shape, polynomial)
         total.include(term.tally)
-        conditions += term.conditions
         if len(terms) <= _SHOWN_TERMS:
             work.note(functools.partial(_explained, term, shape, polynomial))
-    value = total.written()
-    if not conditions:
-        return value
+    return conditions.guarded(total.written(), is_positive=lambda: _is_positive(terms))
+
+
+def _is_positive(terms: Terms) -> bool:
+    """Whether the terms are a single positive one, on all of the space."""
     (shape, polynomial), *others = terms.items()
-    is_positive = not (others or shape.region or shape.gates or shape.exponent.has(I))
-    return only_if(value, conditions, is_positive and polynomial.is_nonnegative)
-
-
-def only_if(value: Expr, positive: Iterable[Expr], is_infinite_elsewhere: object = False) -> Expr:
-    """`value` where all of `positive` are positive, and no finite number elsewhere."""
-    condition = sympy.And(*(expr > 0 for expr in positive))
-    return sympy.Piecewise((value, condition), (oo if is_infinite_elsewhere else S.NaN, True))
+    is_plain = not (others or shape.region or shape.gates or shape.exponent.has(I))
+    return is_plain and bool(polynomial.is_nonnegative)
 
 
 def _constants(terms: Terms, space: Space) -> Iterator[Expr]:
@@ -128,14 +127,14 @@ def _explained(term: _Term, shape: Shape, polynomial: Expr) -> Step:
 
 
 class _Term:
-    """The mean of one term, with the rules that it took and the conditions for it to be finite."""
+    """The mean of one term, with the rules that it took."""
 
     def __init__(
-        self, scalars: Scalars, orthants: Orthants, shape: Shape, polynomial: Expr
+        self, orthants: Orthants, conditions: Conditions, shape: Shape, polynomial: Expr
     ) -> None:
-        self.scalars, self.orthants = scalars, orthants
+        self.scalars = scalars = orthants.scalars
+        self.orthants, self.conditions = orthants, conditions
         self.tally = Tally(scalars, orthants)
-        self.conditions: list[Expr] = []
         self.rules: dict[str, None] = {}
         covariance = [[scalars.of(entry) for entry in row] for row in scalars.space.covariance]
         law, weight = (
@@ -188,11 +187,7 @@ class _Term:
         identity = DomainMatrix.eye(size, scalars.domain).to_dense()
         # The eigenvalues are real, so they are all positive if these coefficients are.
         for coefficient in (sigma * real_part - identity).charpoly()[1:]:
-            expr = written(scalars, coefficient)
-            if expr.free_symbols and not (expr.is_positive or expr.is_nonpositive):
-                self.conditions.append(expr)
-            elif scalars.work.known_sign(expr) != 1:
-                raise NoRuleError
+            self.conditions.require_positive(written(scalars, coefficient))
         matrix = identity - sigma * whole
         return (matrix.inv() * sigma).to_list(), matrix.det()
 

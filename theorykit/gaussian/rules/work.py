@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 from collections.abc import Callable, Iterator
 
 import sympy
@@ -47,11 +48,21 @@ class Work:
         if self._left < 0:
             raise OverBudgetError
 
+    def renewed(self) -> Work:
+        """This, with a full budget again."""
+        self._left = BUDGET
+        return self
+
     def note(self, step: Callable[[], Step]) -> None:
         self._steps.append(step)
 
     def steps(self) -> tuple[Step, ...]:
-        return tuple(dict.fromkeys(step() for step in self._steps))
+        """The steps, without any that says nothing new."""
+        steps: dict[object, Step] = {}
+        for step in (build() for build in self._steps):
+            if step.left != step.right:
+                steps.setdefault((step.left, step.right), step)
+        return tuple(steps.values())
 
     @contextlib.contextmanager
     def attempt(self) -> Iterator[None]:
@@ -80,7 +91,12 @@ class Work:
                 raise NoRuleError from error
         if factor in self._positive or factor.is_nonnegative:
             return 1
-        return -1 if -factor in self._positive or factor.is_nonpositive else None
+        if -factor in self._positive or factor.is_nonpositive:
+            return -1
+        if factor.is_Pow and factor.exp.is_Integer:
+            return self.known_sign(factor.base) if factor.exp.p % 2 else 1
+        signs = [self.known_sign(part) for part in factor.args] if factor.is_Mul else [None]
+        return None if None in signs else math.prod(filter(None, signs))
 
     def sign(self, expr: Expr) -> int:
         """The sign of `expr`. Where the parameters decide it, `by_cases` tries both."""
@@ -111,6 +127,10 @@ class Work:
         above, below = (self._cases_if(side, derive) for side in (factor, -factor))
         if above == below:
             return above
+        if factor.is_Symbol and len(above) == 1:
+            ((value, always),) = above
+            if [(value.xreplace({factor: -factor}), always)] == below:
+                return [(value.xreplace({factor: abs(factor)}), always)]
         # Means are continuous in a threshold, so the boundary may go with either side.
         return [(value, condition & (factor >= 0)) for value, condition in above] + below
 
@@ -118,3 +138,26 @@ class Work:
         self.note(lambda: Step("suppose that this holds", sympy.Gt(positive, 0, evaluate=False)))
         with self.assuming(positive):
             return self._cases(derive)
+
+
+class Conditions:
+    """What must be positive for an integral to be finite."""
+
+    def __init__(self, work: Work) -> None:
+        self._work = work
+        self._positive: list[Expr] = []
+
+    def require_positive(self, *exprs: Expr) -> None:
+        for expr in exprs:
+            if (sign := self._work.known_sign(expr)) in (0, -1):
+                raise NoRuleError
+            is_implied = sign or any((expr - other).is_nonnegative for other in self._positive)
+            if not is_implied:
+                self._positive.append(expr)
+
+    def guarded(self, value: Expr, *, is_positive: Callable[[], bool] = bool) -> Expr:
+        """`value` where the conditions hold. Elsewhere a positive integrand gives ∞, others NaN."""
+        if not self._positive:
+            return value
+        condition = sympy.And(*(expr > 0 for expr in self._positive))
+        return sympy.Piecewise((value, condition), (sympy.oo if is_positive() else sympy.nan, True))

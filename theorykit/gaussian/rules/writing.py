@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections import defaultdict
 from typing import NamedTuple
@@ -10,6 +11,10 @@ import sympy
 from sympy import Expr, S
 
 from theorykit.gaussian.rules.scalars import Polynomial, Scalar, Scalars
+from theorykit.gaussian.rules.space import Space
+from theorykit.gaussian.rules.work import NoRuleError, OverBudgetError, Work
+
+_COLLECTED_LENGTH = 300
 
 
 class Root(NamedTuple):
@@ -18,6 +23,9 @@ class Root(NamedTuple):
     number: Expr = S.One
     radicands: frozenset[Polynomial] = frozenset()
     signed: frozenset[Polynomial] = frozenset()
+
+
+_NO_ROOT = Root()
 
 
 def square_root(scalars: Scalars, square: Scalar) -> tuple[Scalar, Root]:
@@ -50,18 +58,20 @@ def _raised(scalars: Scalars, factor: Polynomial, power: int) -> Scalar:
     return element**power if power >= 0 else (1 / element) ** -power
 
 
-def written(scalars: Scalars, x: Scalar, root: Root = Root(), *others: Expr) -> Expr:
+def written(scalars: Scalars, x: Scalar, root: Root = _NO_ROOT, *others: Expr) -> Expr:
     """x × root × others, with x in factors where that is shorter."""
     number, factors = scalars.factors(scalars.reduced(x))
     powers: dict[Polynomial, Expr] = defaultdict(int, factors)
     parts = [root.number, *others]
+    roots = {}
     for radicand in root.radicands:
         unit, inner = scalars.factors(_raised(scalars, radicand, 1))
         shared = min((powers[factor] for factor in inner), key=abs)
         for factor in inner:
             powers[factor] -= shared
         number /= unit**shared
-        parts.append(radicand.as_expr() ** (shared + S.Half))
+        roots[radicand] = shared + S.Half
+    parts += [radicand.as_expr() ** power for power, radicand in _shortest(roots)]
     for factor in root.signed:
         base, power = factor.as_expr(), powers[factor]
         absolute = 0 if power == 0 else power if power % 2 else 1 if power > 0 else -1
@@ -74,7 +84,7 @@ def written(scalars: Scalars, x: Scalar, root: Root = Root(), *others: Expr) -> 
     return sympy.Mul(number, *parts)
 
 
-def _shortest(powers: dict[Polynomial, int]) -> list[tuple[int, Polynomial]]:
+def _shortest(powers: dict[Polynomial, Expr]) -> list[tuple[Expr, Polynomial]]:
     """Factors of the same power are multiplied out where that saves terms, as in 1 − ρ²."""
     groups = defaultdict(list)
     for factor, power in powers.items():
@@ -93,3 +103,26 @@ def over_root(scalars: Scalars, x: Scalar, square: Scalar) -> Expr:
         return S.Zero
     outside, root = square_root(scalars, 1 / square)
     return written(scalars, x * outside, root)
+
+
+def collected(value: Expr, work: Work) -> Expr:
+    """`value` with like terms brought together and common factors cancelled, if that is shorter."""
+    length = sympy.count_ops(value)
+    with contextlib.suppress(NoRuleError, OverBudgetError):
+        if 0 < length <= _COLLECTED_LENGTH:
+            scalars = Scalars([value], Space((), ()), work)
+            fraction = scalars.reduced(scalars.of(value))
+            terms = (written(scalars, part) for part in _by_irrational_part(scalars, fraction))
+            return min(value, sympy.Add(*terms), written(scalars, fraction), key=sympy.count_ops)
+    return value
+
+
+def _by_irrational_part(scalars: Scalars, x: Scalar) -> list[Scalar]:
+    """x as a sum of terms that differ in their generators other than parameters."""
+    if not scalars.generators:
+        return [x]
+    groups: dict[tuple[int, ...], Polynomial] = defaultdict(lambda: x.numer.ring.zero)
+    for powers, coefficient in x.numer.items():
+        pairs = zip(scalars.generators, powers, strict=True)
+        groups[tuple(power for g, power in pairs if not g.is_Symbol)][powers] = coefficient
+    return [x.new(numerator, x.denom) for numerator in groups.values()]
