@@ -87,22 +87,27 @@ def print_table(source: Table, arguments: argparse.Namespace) -> None:
 
 
 def report(
-    quantities: Mapping[str, Quantity], arguments: argparse.Namespace, *, formulas: bool = False
+    quantities: Mapping[str, Quantity],
+    arguments: argparse.Namespace,
+    *,
+    formulas: bool = False,
+    notes: Mapping[str, str] | None = None,
 ) -> int:
     """Print each value, with its verdict if --check was given, and return the exit code.
 
-    With `formulas`, a closed form is printed beside its digits.
+    With `formulas`, a closed form is printed beside its digits. `notes` are further rows of text.
     """
     digits = limits.checked_digits(arguments.digits)
     records = {name: _value(quantity, digits, formulas) for name, quantity in quantities.items()}
+    records |= {name: {"value": text} for name, text in (notes or {}).items()}
     verdicts = _verdicts(quantities, arguments) if arguments.check else {}
     for name, verdict in verdicts.items():
-        records[name] |= _simulation(verdict, as_floats=arguments.format == "json")
+        records[name] |= verdict_cells(verdict, as_floats=arguments.format == "json")
     if arguments.format == "json":
         print(json.dumps(records, indent=2, default=str))
     else:
         rows = [
-            {"quantity": _title(name, quantities[name], arguments.format), **record}
+            {"quantity": _title(name, quantities.get(name), arguments.format), **record}
             for name, record in records.items()
         ]
         print_table(table(rows, digits=digits, exact=True), arguments)
@@ -130,7 +135,8 @@ def _verdicts(
     }
 
 
-def _simulation(verdict: Verdict, *, as_floats: bool) -> dict[str, Any]:
+def verdict_cells(verdict: Verdict, *, as_floats: bool) -> dict[str, Any]:
+    """The estimate, standard error, status and tolerance, for JSON or rounded for a table."""
     numbers: tuple[Any, Any] = None, None
     if verdict.estimate is not None and np.isfinite([verdict.estimate, verdict.stderr]).all():
         numbers = float(verdict.estimate), float(verdict.stderr)
@@ -143,8 +149,8 @@ def _simulation(verdict: Verdict, *, as_floats: bool) -> dict[str, Any]:
     }
 
 
-def _title(name: str, quantity: Quantity, output_format: str) -> str:
-    symbol = definition_of(quantity).label().symbol
+def _title(name: str, quantity: Quantity | None, output_format: str) -> str:
+    symbol = "" if quantity is None else definition_of(quantity).label().symbol
     if output_format == "latex" and symbol:
         return Latex(f"{for_latex(name)} (${symbol}$)")
     return name

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Callable
 
 import sympy
 from sympy.core.relational import Relational
@@ -67,23 +68,42 @@ def _orientation(gap: sympy.Expr, edge: sympy.Expr) -> sympy.Expr | None:
 
 def _beside(expr: sympy.Expr, edge: sympy.Expr, side: int) -> sympy.Expr:
     """The branch of `expr` that holds just on one side of edge = 0."""
+    return choose_branches(expr, lambda gap: (sign := _orientation(gap, edge)) and side * sign)
 
-    def resolved(part: sympy.Basic) -> sympy.Basic:
+
+def switching_gaps(expr: sympy.Expr) -> list[sympy.Expr]:
+    """The expressions at whose zeros `expr` may have a kink or a jump."""
+    gaps: list[sympy.Expr] = []
+    choose_branches(expr, gaps.append)
+    return gaps
+
+
+def choose_branches(
+    expr: sympy.Expr, stand_in: Callable[[sympy.Expr], sympy.Expr | None]
+) -> sympy.Expr:
+    """Decide each max, |·|, sign, step and condition for which `stand_in(gap)` is not None.
+
+    The stand-in is anything that has the sign of the gap.
+    """
+
+    def chosen(part: sympy.Basic) -> sympy.Basic:
         if isinstance(part, sympy.Max | sympy.Min):
             for first, second in itertools.combinations(part.args, 2):
-                if (sign := _orientation(first - second, edge)) is not None:
-                    first_wins = (side * sign > 0) == isinstance(part, sympy.Max)
-                    return part.func(*set(part.args) - {second if first_wins else first})
+                if (sign := stand_in(first - second)) is not None:
+                    first_wins = sign > 0 if isinstance(part, sympy.Max) else sign < 0
+                    rest = (part.func(*set(part.args) - {loser}) for loser in (second, first))
+                    yes, no = (choose_branches(branch, stand_in) for branch in rest)
+                    return sympy.Piecewise((yes, first_wins), (no, True))
             return part
         gap = part.lhs - part.rhs if isinstance(part, Relational) else part.args[0]
-        if (sign := _orientation(gap, edge)) is None:
+        if (sign := stand_in(gap)) is None:
             return part
         if isinstance(part, Relational):
-            return part.func(side * sign, 0)
-        return side * sign * gap if isinstance(part, sympy.Abs) else part.func(side * sign)
+            return part.func(sign, 0)
+        return sympy.sign(sign) * gap if isinstance(part, sympy.Abs) else part.func(sign)
 
-    switches = (sympy.Heaviside, sympy.sign, sympy.Abs, sympy.Max, sympy.Min, *_ORDERINGS)
-    return expr.replace(lambda part: isinstance(part, switches), resolved)
+    switches = (sympy.Heaviside, sympy.sign, sympy.Abs, sympy.Max, sympy.Min, Relational)
+    return expr.replace(lambda part: isinstance(part, switches), chosen)
 
 
 def _vanishes_on(jump: sympy.Expr, edge: sympy.Expr) -> bool:

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from fractions import Fraction
 
 import sympy
 
 from theorykit import limits
 from theorykit.errors import InputError
+from theorykit.formulas.symbols import substitute
 
 _LARGEST_GROWTH_ARGUMENT = 10**9
+_LARGEST_EXACT_RESULT = 1_000_000
 _LARGEST_TREE = 20_000
 _GROWING = {"exp", "expm1", "sinh", "cosh", "sech", "csch", "erfi"}
 _FACTORIAL_LIKE = {
@@ -60,6 +63,20 @@ def check_arguments(function: str, arguments: list[sympy.Basic]) -> None:
             factor, rest = term.as_coeff_Mul()
             if isinstance(rest, sympy.log) and factor.is_Rational:
                 power(rest.args[0], factor)
+
+
+def check_substitution(expr: sympy.Basic, values: Mapping[str, sympy.Expr]) -> None:
+    """Refuse values that would make SymPy write out an astronomical power or factorial."""
+    for part in sympy.postorder_traversal(expr):
+        is_power = part.is_Pow and not part.exp.is_number
+        if is_power or type(part).__name__ in _FACTORIAL_LIKE - {"hyper"}:
+            *base, last = (substitute(argument, values) for argument in part.args)
+            digits = _digits(base[0]) if is_power else 10
+            if last.is_Rational and abs(last) * digits > _LARGEST_EXACT_RESULT:
+                raise InputError(
+                    f"With these values {part} is past the limit of "
+                    f"{_LARGEST_EXACT_RESULT:,} digits for an exact number."
+                )
 
 
 def bounded(expr: sympy.Basic) -> sympy.Basic:

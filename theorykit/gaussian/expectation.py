@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import sympy
 
@@ -15,6 +16,7 @@ from theorykit.formulas.reader import read_formula, read_function
 from theorykit.formulas.symbols import Z, assume_positive, names_in, substitute
 from theorykit.gaussian import integration, law, rules
 from theorykit.montecarlo.simulator import Simulation
+from theorykit.quantity.arrays import with_special_cases
 from theorykit.quantity.core import Quantity
 from theorykit.quantity.definition import Definition, Label, Values, put_values
 
@@ -98,17 +100,17 @@ def mean(
     """E[expr], in closed form where there is one and with Expectation nodes elsewhere."""
     if covariance is None:
         covariance = sympy.ImmutableMatrix(sympy.eye(len(variables)))
-    return _derivation(expr, tuple(variables), covariance)[0]
+    return _mean(expr, tuple(variables), covariance)
 
 
 @functools.lru_cache(maxsize=2048)
-def _derivation(
+def _mean(
     expr: sympy.Expr, variables: tuple[sympy.Symbol, ...], covariance: sympy.ImmutableMatrix
-) -> tuple[sympy.Expr, tuple[Step, ...]]:
+) -> sympy.Expr:
     if expr.has(sympy.nan, sympy.zoo):
         raise InputError("The formula has no value at these parameters: it divides by 0.")
     integration.require_finite(expr, variables, covariance)
-    return rules.closed_form(expr, variables, covariance)
+    return rules.closed_form(expr, variables, covariance, explain=False)[0]
 
 
 @dataclass(frozen=True)
@@ -161,9 +163,13 @@ class GaussianMean(Definition):
 
         return simulation_of(self.integrand, self.variables, self.covariance)
 
+    def array_function(self) -> Callable[..., Any]:
+        return functools.partial(with_special_cases, self, super().array_function())
+
     def label(self) -> Label:
         return self.known_as
 
     def steps(self) -> tuple[Step, ...]:
-        derivation = _derivation(self.integrand, self.variables, self.covariance)[1]
-        return derivation or (Step("no rule applies; integrated numerically", None, self.expr),)
+        numerical = Step("no rule applies; integrated numerically", None, self.expr)
+        _, derivation = rules.closed_form(self.integrand, self.variables, self.covariance)
+        return derivation or (numerical,)

@@ -103,7 +103,9 @@ def _right_bits(ctx: Context, value: Number, error: Number) -> float:
 
 def _rounded(value: Number, digits: int) -> sympy.Float:
     # Through the decimal: rounding to the Float's bits first could change the last digit.
-    raw = libmp.from_str(libmp.to_str(value._mpf_, digits), libmp.dps_to_prec(digits), "n")
+    # A mantissa of thousands of digits would pass Python's limit on printing integers.
+    shortened = libmp.mpf_pos(value._mpf_, bits_for(digits) + 4 * _ROUNDING_BITS, "n")
+    raw = libmp.from_str(libmp.to_str(shortened, digits), libmp.dps_to_prec(digits), "n")
     return sympy.Float._new(raw, libmp.dps_to_prec(digits), zero=False)
 
 
@@ -111,7 +113,7 @@ def _failure(ctx: Context, ball: Ball, digits: int, right_bits: float) -> Conver
     size = abs(ball.value) + ball.error
     if right_bits <= 4 and size < ctx.ldexp(1, -ctx.prec // 4):
         return UnresolvedZeroError(
-            f"The value cannot be told from 0: its size is below about {ctx.nstr(2 * size, 1)}, "
+            f"The value cannot be told from 0: its size is below about {_rounded(2 * size, 2)}, "
             "and it was not proved to be exactly 0. No digit of it can be given."
         )
     had = max(0, int((right_bits - _ROUNDING_BITS) / _BITS_PER_DIGIT))

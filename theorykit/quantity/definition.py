@@ -14,6 +14,7 @@ import sympy
 from theorykit import limits
 from theorykit.display.steps import Step
 from theorykit.errors import InputError
+from theorykit.formulas import guards
 from theorykit.formulas.numpy_form import NumpyForm
 from theorykit.formulas.symbols import names_in, substitute
 from theorykit.montecarlo.simulator import Simulation
@@ -134,4 +135,5 @@ def put_values(expr: sympy.Expr, values: Values) -> sympy.Expr:
         value = values.get(free.name)
         if value is not None and free.is_positive and value.is_extended_negative:
             raise InputError(f"{free.name} was taken to be positive, so it cannot be {value}.")
+    guards.check_substitution(expr, values)
     return expansion.close_nodes(substitute(expr, values)) if values else expr

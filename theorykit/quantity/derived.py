@@ -89,7 +89,12 @@ class Derivative(Definition):
 
     def derive(self) -> sympy.Expr:
         base, values = self._base_in_one_name()
-        return put_values(expansion.derivative(base.expr, self.name), values)
+        point = values.get(self.name)
+        if point is None or any(value.free_symbols for value in values.values()):
+            return put_values(expansion.derivative(base.expr, self.name), values)
+        if isinstance(base, Derivative) and self.name in base.parameters():
+            base.with_values({self.name: point}).derive()  # The lower derivative must exist.
+        return expansion.derivative_at(base.expr, self.name, point)
 
     def parameters(self) -> tuple[str, ...]:
         symbols = sympy.Tuple(*map(sympy.Symbol, self.base.parameters()))

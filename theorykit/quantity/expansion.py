@@ -7,7 +7,8 @@ from collections.abc import Callable
 import sympy
 
 from theorykit.errors import ConvergenceError, DivergenceError
-from theorykit.formulas.symbols import substitute
+from theorykit.formulas.calculus import choose_branches, pointwise_derivative, switching_gaps
+from theorykit.formulas.symbols import names_in, substitute
 from theorykit.numerics.budget import DEFAULT_CALLS, within_budget
 from theorykit.numerics.evaluate import is_proved_zero
 from theorykit.numerics.nodes import Node
@@ -21,15 +22,38 @@ def close_nodes(expr: sympy.Expr) -> sympy.Expr:
     return expr.xreplace({node: node.doit() for node in expr.atoms(Node)})
 
 
-def derivative(expr: sympy.Expr, name: str, order: int = 1) -> sympy.Expr:
-    """The derivative in the parameter of this name."""
-    for _ in range(order):
-        expr = sympy.Add(*(expr.diff(s) for s in expr.free_symbols if s.name == name))
-    # Away from a kink its delta vanishes, and at the kink there is no derivative to give.
-    expr = expr.replace(
-        sympy.DiracDelta, lambda x, *_: sympy.Piecewise((sympy.nan, sympy.Eq(x, 0)), (0, True))
+def derivative(expr: sympy.Expr, name: str) -> sympy.Expr:
+    """The derivative in the parameter of this name, away from kinks and jumps."""
+    variables = [s for s in expr.free_symbols if s.name == name]
+    # Where a formula is infinite or has no value it is not a constant, with derivative 0.
+    undefined = sympy.Dummy(real=True)
+    pieces = {piece for part in expr.atoms(sympy.Piecewise) for piece in part.args}
+    marked = expr.xreplace(
+        {
+            piece: piece.func(undefined * sympy.Add(*variables), piece.cond)
+            for piece in pieces
+            if piece.expr is sympy.nan or piece.expr.is_infinite
+        }
     )
-    return close_nodes(expr)
+    slope = sympy.Add(*(pointwise_derivative(marked, s) for s in variables))
+    return close_nodes(slope.xreplace({undefined: sympy.nan}))
+
+
+def derivative_at(expr: sympy.Expr, name: str, point: sympy.Expr) -> sympy.Expr:
+    """The derivative at one point, which may be a kink or a jump."""
+    slope = derivative(expr, name)
+    value = close_nodes(substitute(slope, {name: point}))
+    hidden = expr.xreplace({node: sympy.Dummy(real=True) for node in expr.atoms(Node)})
+    gaps = [gap for gap in switching_gaps(hidden) if name in names_in(gap)]
+    if any(substitute(gap, {name: point}) == 0 for gap in gaps):
+        try:
+            limit(expr, name, point, "+-")
+            return limit(slope, name, point, "+-")
+        except DivergenceError:
+            raise DivergenceError(
+                f"There is no derivative at {name} = {point}: the formula has a kink or a jump there."
+            ) from None
+    return value
 
 
 def series(expr: sympy.Expr, name: str, point: sympy.Expr, terms: int) -> sympy.Expr:
@@ -41,7 +65,9 @@ def series(expr: sympy.Expr, name: str, point: sympy.Expr, terms: int) -> sympy.
     if point.is_infinite:
         distance = sympy.sign(point) / variable
     local, nodes = _near(expr, name, point, offset, terms)
-    result = _symbolic(lambda: local.series(offset, 0, terms).removeO(), f"series in {name}")
+    result = _on_each_branch(
+        lambda branch: branch.series(offset, 0, terms).removeO(), local, offset, f"series in {name}"
+    )
     return _restored(result, nodes, name).xreplace({offset: distance})
 
 
@@ -51,10 +77,13 @@ def limit(expr: sympy.Expr, name: str, point: sympy.Expr, direction: str) -> sym
 
     def from_side(sign: int) -> sympy.Expr:
         local, nodes = _near(expr, name, point, sign * offset, 1)
-        result = _symbolic(lambda: sympy.limit(local, offset, 0), f"limit in {name}")
+        result = _on_each_branch(
+            lambda branch: sympy.limit(branch, offset, 0), local, offset, f"limit in {name}"
+        )
         return _restored(result, nodes, name)
 
-    signs = [1] if point.is_infinite else [1 if side == "+" else -1 for side in direction]
+    is_positive = any(s.name == name and s.is_positive for s in expr.free_symbols)
+    signs = [1] if point.is_infinite or (is_positive and point == 0) else [1 if side == "+" else -1 for side in direction]
     first, *others = (from_side(sign) for sign in signs)
     if first.has(sympy.AccumBounds, sympy.nan, sympy.zoo):
         raise DivergenceError(f"There is no limit as {name} tends to {point}.")
@@ -113,7 +142,26 @@ def _restored(result: sympy.Expr, nodes: dict[sympy.Expr, sympy.Expr], name: str
     return result.xreplace(nodes)
 
 
-def _symbolic(work: Callable[[], sympy.Expr], what: str) -> sympy.Expr:
+def _on_each_branch(
+    expand: Callable[[sympy.Expr], sympy.Expr], local: sympy.Expr, offset: sympy.Symbol, what: str
+) -> sympy.Expr:
+    """`expand` on the branch that holds for a small offset, which SymPy itself may mistake."""
+
+    def leading_coefficient(gap: sympy.Expr) -> sympy.Expr | None:
+        if not gap.has(offset):
+            return None
+        sign = sympy.limit(gap, offset, 0)
+        sign = gap.leadterm(offset)[0] if sign == 0 else sign
+        if sign.has(offset, sympy.AccumBounds, sympy.nan, sympy.zoo):
+            raise NotImplementedError
+        return sign
+
+    def work() -> sympy.Expr:
+        branches = sympy.piecewise_fold(choose_branches(local, leading_coefficient))
+        if isinstance(branches, sympy.Piecewise):
+            return sympy.Piecewise(*((expand(piece), holds) for piece, holds in branches.args))
+        return expand(branches)
+
     try:
         result = within_budget(work, calls=5 * DEFAULT_CALLS)
     except (NotImplementedError, ValueError, TypeError, sympy.PoleError):

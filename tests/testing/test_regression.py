@@ -1,0 +1,163 @@
+import contextlib
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import theorykit as tk
+from theorykit.testing import assert_agrees, assert_digits, baseline
+from theorykit.testing.regression import Regression
+
+VALUES = {"pi": tk.Quantity("pi"), "small": [tk.Quantity("exp(-1250)"), 0], "half": 0.5}
+
+
+@pytest.fixture
+def check(tmp_path):
+    def run(values=VALUES, *, update=False, digits=20):
+        Regression(tmp_path / "test_a.py", "test_b", update=update).check(values, digits=digits)
+
+    run.path = tmp_path / "baselines" / "test_a" / "test_b.json"
+    return run
+
+
+def test_format_1_as_released_still_opens():
+    """This file is never regenerated: its place and its content are the promise."""
+    Regression(Path(__file__), "test_format_1[a/B]", update=False).check(VALUES, digits=20)
+
+
+def test_a_missing_baseline_fails_until_it_is_written(check):
+    with pytest.raises(AssertionError, match="--theory-update"):
+        check()
+    assert not check.path.exists()
+    check(update=True)
+    check()
+    document = json.loads(check.path.read_text())
+    assert (document["format"], document["values"]["pi"]) == (1, "3.1415926535897932385")
+
+
+def test_a_failure_shows_the_first_digit_that_differs(check):
+    check(update=True)
+    with pytest.raises(AssertionError, match="pi: first differs at digit 20") as caught:
+        check({**VALUES, "pi": "3.1415926535897932386"})
+    assert "old 3.1415926535897932385" in str(caught.value)
+    assert "new 3.1415926535897932386" in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    "changed", [{**VALUES, "extra": 1}, {"pi": VALUES["pi"]}, {**VALUES, "small": [0, 0]}]
+)
+def test_added_lost_and_vanished_values_fail(check, changed):
+    check(update=True)
+    with pytest.raises(AssertionError):
+        check(changed)
+
+
+def test_fewer_digits_pass_and_more_need_an_update(check):
+    check(update=True)
+    check(digits=10)
+    with pytest.raises(AssertionError, match="holds 20 digits"):
+        check(digits=25)
+
+
+def test_a_float_cannot_fill_more_digits_than_it_holds(check):
+    with pytest.raises(tk.InputError, match="holds 15 digits"):
+        check({"x": np.sqrt(2)}, update=True)
+
+
+@pytest.mark.parametrize(
+    "resave",
+    [
+        lambda text: text.replace("\n", "\r\n").encode(),
+        lambda text: text.encode("utf-8-sig"),
+        lambda text: text.encode("utf-16"),
+        lambda text: json.dumps(json.loads(text), indent="\t", sort_keys=True).encode(),
+    ],
+)
+def test_a_resaved_baseline_reads_and_is_not_rewritten(check, resave):
+    check(update=True)
+    content = resave(check.path.read_text())
+    check.path.write_bytes(content)
+    check()
+    check(update=True)
+    assert check.path.read_bytes() == content
+
+
+@pytest.mark.parametrize("update", [False, True])
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("", "damaged"),
+        ("<<<<<<< HEAD\n{}", "damaged"),
+        ("[" * 100_000, "damaged"),
+        ('{"format": 1, "digits": 5, "values": {"a": "1", "a": "2"}}', "twice"),
+        ('{"format": 1, "digits": 5, "values": {"a": "1+1"}}', "not a decimal"),
+        ('{"format": 2}', "Upgrade theorykit"),
+    ],
+    ids=range(6),
+)
+def test_a_damaged_or_newer_file_is_never_overwritten(check, content, cause, update):
+    check.path.parent.mkdir(parents=True)
+    check.path.write_text(content)
+    with pytest.raises(tk.InputError, match=cause):
+        check(update=update)
+    assert check.path.read_text() == content
+
+
+JSON = st.recursive(
+    st.none() | st.integers() | st.floats() | st.text("019.e-infa", max_size=25),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.text(max_size=2), inner),
+    max_leaves=4,
+)
+DOCUMENTS = st.fixed_dictionaries(
+    {"format": st.just(1) | JSON, "digits": st.just(5) | JSON, "values": JSON}
+)
+
+
+@settings(max_examples=150)
+@given(st.binary() | DOCUMENTS.map(lambda document: json.dumps(document).encode()))
+def test_only_input_errors_come_out_of_the_reader(tmp_path, content):
+    (tmp_path / "b.json").write_bytes(content)
+    with contextlib.suppress(tk.InputError):
+        assert baseline.read(tmp_path / "b.json").digits >= 1
+
+
+def test_the_plugin_under_xdist(tmp_path):
+    (tmp_path / "test_paper.py").write_text(
+        "import pytest\n"
+        "@pytest.mark.parametrize('x', ['1/3', '1-3', 'e', 'E'])\n"
+        "def test_value(theory_regression, x):\n"
+        "    theory_regression.check({'x': x}, digits=30)\n"
+        "    theory_regression.check({'twice': f'2*({x})'}, digits=30)\n"
+    )
+
+    def pytest_run(*flags):
+        command = [sys.executable, "-m", "pytest", "-q", *flags]
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
+
+    assert "4 passed" in pytest_run("--theory-update", "-n", "2")
+    assert len({path.name.lower() for path in tmp_path.glob("baselines/*/*.json")}) == 8
+    assert "4 passed" in pytest_run()
+
+
+def test_the_plugin_loads_nothing_heavy():
+    program = "import sys, theorykit.testing.plugin; print({'sympy', 'numpy'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "set()"
+
+
+def test_assert_digits():
+    assert_digits(tk.Quantity("pi"), "3.1415", digits=5)
+    assert_digits([tk.Quantity("exp(-20000)")], ["1.2893e-8686"], digits=5)
+    for actual, expected in [("1.2345", "1.2346"), ("1e-99", 0), (0, "1e-99"), ([1, 2], [1])]:
+        with pytest.raises(AssertionError):
+            assert_digits(actual, expected, digits=5)
+
+
+@pytest.mark.parametrize("trial", [lambda rng: rng.random(1000), None])
+def test_assert_agrees_fails_unless_it_agrees(trial):
+    with pytest.raises(AssertionError, match="disagrees" if trial else "inconclusive"):
+        assert_agrees(tk.Quantity("2/3", trial=trial))
