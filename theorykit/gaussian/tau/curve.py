@@ -1,0 +1,100 @@
+"""τ(κ) as a Quantity."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import sympy
+
+from theorykit.display.steps import Step
+from theorykit.formulas.numpy_form import NumpyForm
+from theorykit.formulas.symbols import Z, names_in, substitute
+from theorykit.gaussian.tau import far
+from theorykit.gaussian.tau.problem import KAPPA, Problem
+from theorykit.montecarlo.simulator import Simulation
+from theorykit.montecarlo.simulators.smoothing import SmoothedFit
+from theorykit.numerics.precision import bits_for, to_digits
+from theorykit.quantity.core import Quantity
+from theorykit.quantity.definition import Definition, Label, Values
+
+RESTS_ON = "Ba et al. (2022), (D.16), with both functions centred"
+_EXTRA_BITS = 400
+
+
+def tau(
+    student: object, teacher: object, *, standardize: bool = False, weight_decay: object = 0
+) -> Quantity:
+    """τ(κ) = E_x (σ*(x) − E_ξ σ(κx + (1 − w)ξ))², as a Quantity in kappa.
+
+    It is the error of the neurons that one large gradient step has moved by κ along the teacher's
+    direction (Ba et al. 2022, D.16). Both functions are centred first.
+
+    Parameters
+    ----------
+    student, teacher : str, SymPy expression or Activation
+        σ and σ*.
+    standardize : bool
+        Also scale both to variance 1.
+    weight_decay : number or str
+        w, from 0 to 1.
+
+    Examples
+    --------
+    >>> tk.tau("erf", "erf").subs(kappa="sqrt(3)").expr
+    0
+    >>> tk.tau("tanh", "tanh").subs(kappa=1).evalf(5)
+    0.025218
+    """
+    return Quantity(Curve(Problem.of(student, teacher, standardize, weight_decay)))
+
+
+def experiment(problem: Problem) -> SmoothedFit:
+    """The sampling experiment that defines τ."""
+    student, teacher = (NumpyForm(f, ["z"]) for f in (problem.student, problem.teacher))
+    return SmoothedFit(student, teacher, float(problem.kept))
+
+
+@dataclass(frozen=True)
+class Curve(Definition):
+    """τ at `kappa`, which may be a symbol, a number or ±oo."""
+
+    problem: Problem
+    kappa: sympy.Expr = KAPPA
+
+    def derive(self) -> sympy.Expr:
+        if self.kappa.is_infinite:
+            return far.limit(self.problem, int(sympy.sign(self.kappa)))
+        return self.problem.formula(self.kappa)
+
+    def parameters(self) -> tuple[str, ...]:
+        return tuple(sorted({*self.problem.parameters(), *names_in(self.kappa)}))
+
+    def with_values(self, values: Values) -> Definition:
+        return Curve(self.problem.with_values(values), substitute(self.kappa, values))
+
+    def simulation(self) -> Simulation:
+        return experiment(self.problem).error_at(float(self.kappa))
+
+    def label(self) -> Label:
+        return Label("tau", r"\tau(\kappa)", RESTS_ON)
+
+    def steps(self) -> tuple[Step, ...]:
+        smoothed = sympy.Function("G")(Z)
+        return (
+            Step("the student, averaged over its old weights", smoothed, self.problem.smoothed),
+            Step("the mean square of teacher(z) - G(kappa z)", sympy.Symbol("tau"), self.expr),
+        )
+
+    def evalf(self, digits: int) -> sympy.Expr:
+        is_number = not self.parameters() and not self.kappa.is_infinite
+        if not (is_number and self.problem.series_length(self.kappa, bits_for(digits))):
+            return super().evalf(digits)
+        return to_digits(
+            lambda ctx: self.problem.value(self.kappa, ctx), digits, extra_bits=_EXTRA_BITS
+        )
+
+    def typical_range(self) -> tuple[float, float] | None:
+        return (-4, 4) if self.kappa == KAPPA else None
+
+    def limit(self, name: str, point: sympy.Expr, direction: str) -> Definition | None:
+        return self.with_values({name: point}) if name == "kappa" and point.is_infinite else None

@@ -1,0 +1,211 @@
+"""τ*, the global infimum of τ(κ)."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+import sympy
+
+from theorykit.display.steps import Step
+from theorykit.errors import ConvergenceError, InputError, UnresolvedZeroError
+from theorykit.formulas.symbols import Z
+from theorykit.gaussian.tau import far, scan
+from theorykit.gaussian.tau.curve import RESTS_ON, Curve, experiment
+from theorykit.gaussian.tau.minimiser import (
+    ROUGH_BITS,
+    Minimiser,
+    Minimum,
+    perfect_fit,
+    slope_sign,
+    stationary_in_closed_form,
+)
+from theorykit.gaussian.tau.problem import Problem
+from theorykit.montecarlo.simulator import Simulation
+from theorykit.numerics.evaluate import approximate, is_proved_zero, sign_of
+from theorykit.numerics.precision import context
+from theorykit.quantity.core import Quantity
+from theorykit.quantity.definition import Formula, Label
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MOST_VALLEYS = 8
+_WIDENINGS = (0, 1, 3, 9, 27)
+
+
+class _Candidate(NamedTuple):
+    kappa: sympy.Expr
+    tau: sympy.Expr
+    reason: str
+
+
+def tau_star(
+    student: object, teacher: object, *, standardize: bool = False, weight_decay: object = 0
+) -> TauStar:
+    """τ* = inf τ(κ) over all real κ, and the κ* at which it lies (Ba et al. 2022, D.16).
+
+    κ* may be negative or ±oo; a tie between ±κ gives the positive one. The arguments are those of
+    `tau`. The valleys of τ are found by a survey of |κ| from 1e-4 to 1e7 in steps of about 1%.
+
+    Returns
+    -------
+    TauStar
+        With the Quantities `tau` and `kappa`, and `plot`.
+
+    Examples
+    --------
+    >>> best = tk.tau_star("erf", "erf")
+    >>> best.kappa.expr, best.tau.expr
+    (sqrt(3), 0)
+    >>> tk.tau_star("tanh", "sign").kappa.expr
+    oo
+    """
+    problem = Problem.of(student, teacher, standardize, weight_decay)
+    if names := problem.parameters():
+        raise InputError(f"tau_star needs a number for {', '.join(names)}, to compare the minima.")
+    best = _best(problem)
+    trial, steps = experiment(problem), (Step(best.reason, sympy.Symbol("kappa"), best.kappa),)
+    at_best = functools.partial(_error_at, problem, best.kappa)
+    return TauStar(
+        Quantity(Formula(best.tau, at_best, Label("tau_star", r"\tau^*", RESTS_ON), steps)),
+        Quantity(
+            Formula(
+                best.kappa,
+                trial.best_kappa(is_finite=not best.kappa.is_infinite),
+                Label("kappa_star", r"\kappa^*", RESTS_ON),
+                steps,
+            )
+        ),
+        problem,
+    )
+
+
+def _error_at(problem: Problem, kappa: sympy.Expr, values: object) -> Simulation:
+    return Curve(problem, kappa).simulation()
+
+
+@dataclass(frozen=True, repr=False)
+class TauStar:
+    """The infimum `tau` of τ(κ), and the `kappa` at which it lies."""
+
+    tau: Quantity
+    kappa: Quantity
+    _problem: Problem
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw τ(κ) with its infimum marked, and return the Axes."""
+        kappa, tau = float(self.kappa.evalf(6)), float(self.tau.evalf(6))
+        is_finite = not self.kappa.expr.is_infinite
+        reach = max(2.5 * abs(kappa), 1) if is_finite else 10
+        limits = (-reach / 4, reach) if kappa > 0 else (-reach, reach / 4 if kappa else reach)
+        ax = Quantity(Curve(self._problem)).plot(ax, limits=limits)
+        color = ax.lines[-1].get_color()
+        ax.axhline(tau, color=color, linestyle=":", linewidth=1)
+        if is_finite:
+            ax.plot(kappa, tau, "o", color=color)
+        return ax
+
+    def __repr__(self) -> str:
+        return f"{self.tau!r}\n{self.kappa!r}"
+
+    def _repr_latex_(self) -> str:
+        rows = (q._repr_latex_().strip("$") for q in (self.tau, self.kappa))
+        return r"$\displaystyle \begin{aligned} & " + r" \\ & ".join(rows) + r"\end{aligned}$"
+
+
+@functools.lru_cache(maxsize=64)
+def _best(problem: Problem) -> _Candidate:
+    if not problem.student.has(Z):
+        return _at(problem, sympy.S.Zero, "the student is constant, so every kappa is as good")
+    if (kappa := perfect_fit(problem)) is not None:
+        return _Candidate(kappa, sympy.S.Zero, "here the smoothed student equals the teacher")
+    survey = scan.survey(problem)
+    candidates = [*_in_valleys(problem, survey), *_at_infinity(problem, survey)]
+    if not candidates:
+        raise ConvergenceError("tau has no minimum for |kappa| up to 1e7, and no limit was found.")
+    # The order settles ties: finite before infinite, and positive before negative.
+    return functools.reduce(_lower, candidates)
+
+
+def _at(problem: Problem, kappa: sympy.Expr, reason: str) -> _Candidate:
+    return _Candidate(kappa, Curve(problem, kappa).expr, reason)
+
+
+def _lower(first: _Candidate, second: _Candidate) -> _Candidate:
+    gap, error = approximate(second.tau - first.tau, context(ROUGH_BITS))
+    if abs(gap) <= 2 * error:
+        try:
+            gap = sign_of(second.tau - first.tau)
+        except UnresolvedZeroError:
+            gap = 0
+    return second if gap < 0 else first
+
+
+def _is_symmetric(problem: Problem) -> bool:
+    """Whether τ(−κ) = τ(κ), as it is when either function is even."""
+    return any(
+        is_proved_zero(f - f.xreplace({Z: -Z}))
+        for f in (problem.student, problem.teacher)
+        if approximate((f - f.xreplace({Z: -Z})).xreplace({Z: 1}), context(ROUGH_BITS)).value == 0
+    )
+
+
+def _in_valleys(problem: Problem, survey: scan.Survey) -> Iterator[_Candidate]:
+    lowest = survey.tau.min() * (1 + scan.MARGIN)
+    valleys = [valley for valley in survey.valleys() if survey.lowest_in(valley) <= lowest]
+    if _is_symmetric(problem):
+        valleys = [valley for valley in valleys if survey.kappa[valley[2]] > 0]
+    if len(valleys) > _MOST_VALLEYS:
+        raise ConvergenceError(
+            f"tau has {len(valleys)} minima within {scan.MARGIN:.0%} of each other, too many to "
+            "tell apart. Look at tau(...).plot()."
+        )
+    for left, _, right in sorted(valleys, key=lambda valley: -survey.kappa[valley[1]]):
+        low, high = _bracket(problem, survey, left, right)
+        if low < 0 < high and _is_level_at_zero(problem):
+            yield _at(problem, sympy.S.Zero, "the slope of tau is 0 at kappa = 0")
+            continue
+        found = Minimiser.between(problem, low, high)
+        if (kappa := stationary_in_closed_form(problem, found)) is not None:
+            yield _at(problem, kappa, "the slope of tau is 0 here")
+        else:
+            reason = f"the zero of the slope of tau between {float(low):.4g} and {float(high):.4g}"
+            yield _Candidate(found, Minimum.between(problem, low, high), reason)
+
+
+def _is_level_at_zero(problem: Problem) -> bool:
+    return slope_sign(problem, sympy.S.Zero, context(8 * ROUGH_BITS)) == 0
+
+
+def _bracket(
+    problem: Problem, survey: scan.Survey, left: int, right: int
+) -> tuple[sympy.Rational, sympy.Rational]:
+    """Widen the survey's bracket until the true slope confirms each end."""
+
+    def end(start: int, side: int) -> sympy.Rational:
+        for steps in _WIDENINGS:
+            index = min(max(start + side * steps, 0), len(survey.kappa) - 1)
+            kappa = sympy.Rational(f"{survey.kappa[index]:.4g}")
+            if slope_sign(problem, kappa, context(ROUGH_BITS)) == side:
+                return kappa
+        raise ConvergenceError(
+            f"A minimum of tau seen near kappa = {survey.kappa[start]:.3g} could not be confirmed."
+        )
+
+    return end(left, -1), end(right, 1)
+
+
+def _at_infinity(problem: Problem, survey: scan.Survey) -> Iterator[_Candidate]:
+    for side, last in ((1, survey.tau[-1]), (-1, survey.tau[0])):
+        if last <= survey.tau.min() * (1 + scan.MARGIN):
+            candidate = _at(problem, side * sympy.oo, "tau falls towards its limit")
+            limit = float(approximate(candidate.tau, context(ROUGH_BITS)).value)
+            if abs(limit - last) > scan.MARGIN * limit + 1e-5 * survey.tau[len(survey.tau) // 2]:
+                raise ConvergenceError(
+                    "tau is still changing at |kappa| = 1e7, where the search ends. "
+                    "Rescale the student."
+                )
+            yield candidate

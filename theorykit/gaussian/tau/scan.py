@@ -1,0 +1,82 @@
+"""A float64 survey of τ over all scales of κ, to find every valley.
+
+x and κ lie on geometric grids of one ratio, so all products κx lie on a third, and the smoothed
+student is evaluated only there.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from theorykit.errors import ConvergenceError
+from theorykit.formulas.numpy_form import NumpyForm
+from theorykit.gaussian.tau.problem import Problem
+
+_STEP = 0.004
+_X_RANGE = (1e-10, 38.0)
+_KAPPA_RANGE = (1e-4, 1e7)
+_KAPPA_STRIDE = 3
+# The survey's own error, as a share of τ: valleys this close to the deepest are all examined.
+MARGIN = 0.03
+_NOISE = 1e-9
+
+
+@dataclass(frozen=True)
+class Survey:
+    """τ at rising values of κ, of both signs."""
+
+    kappa: Any
+    tau: Any
+
+    def valleys(self) -> list[tuple[int, int, int]]:
+        """Indices (left wall, floor, right wall) of each local minimum, the deepest first."""
+        from scipy.signal import find_peaks
+
+        depth = -np.log(np.clip(self.tau, 1e-300, 1e300))
+        valleys = []
+        for floor in find_peaks(depth, prominence=_NOISE)[0]:
+            walls = np.flatnonzero(depth < depth[floor] - _NOISE / 2)
+            valleys.append((walls[walls < floor][-1], floor, walls[walls > floor][0]))
+        return sorted(valleys, key=lambda valley: self.tau[valley[1]])
+
+    def lowest_in(self, valley: tuple[int, int, int]) -> float:
+        """A low estimate of the minimum, which may lie well below the nearest grid point."""
+        left, floor, right = self.tau[list(valley)]
+        return float(floor - (left + right - 2 * floor) / 4) * (1 - MARGIN)
+
+
+def survey(problem: Problem) -> Survey:
+    """τ for |κ| from 1e-4 to 1e7, in steps of about 1%."""
+    x_count, kappa_count = (int(np.log(b / a) / _STEP) for a, b in (_X_RANGE, _KAPPA_RANGE))
+    ladder = np.exp(_STEP * np.arange(x_count + kappa_count))
+    x, products = _X_RANGE[0] * ladder[:x_count], _X_RANGE[0] * _KAPPA_RANGE[0] * ladder
+    weights = _STEP * x * np.exp(-x * x / 2) / np.sqrt(2 * np.pi)
+    teacher, smoothed = (NumpyForm(f, ["z"]) for f in (problem.teacher, problem.smoothed))
+    targets, fits = np.array([teacher(x), teacher(-x)]), _tabulated(smoothed, products)
+    _require_resolved(targets, weights, x)
+    shifts = range(0, kappa_count, _KAPPA_STRIDE)
+
+    def taus(oriented: Any) -> list[float]:
+        return [((targets - oriented[:, i : i + x_count]) ** 2 @ weights).sum() for i in shifts]
+
+    with np.errstate(all="ignore"):
+        tau = np.nan_to_num(taus(fits[::-1])[::-1] + taus(fits), nan=np.inf, posinf=np.inf)
+    sizes = _KAPPA_RANGE[0] * ladder[shifts]
+    return Survey(np.concatenate([-sizes[::-1], sizes]), tau)
+
+
+def _tabulated(smoothed: NumpyForm, points: Any) -> Any:
+    return np.array([smoothed(points), smoothed(-points)])
+
+
+def _require_resolved(targets: Any, weights: Any, x: Any) -> None:
+    """A teacher with features finer than 1/κ at the end of the survey may be fitted beyond it."""
+    innermost = targets[:, x < 1 / _KAPPA_RANGE[1]]
+    if np.ptp(innermost, axis=1).max() > 0.1 * np.sqrt((targets**2 @ weights).sum()):
+        raise ConvergenceError(
+            "The teacher varies on a scale below 1e-7, so the best kappa may lie beyond the "
+            "range searched. Rescale the teacher."
+        )

@@ -1,0 +1,47 @@
+"""Piecewise Chebyshev interpolation, to make a slow smooth function fast on arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.polynomial import Chebyshev
+
+from theorykit.errors import ConvergenceError
+
+_DEGREE = 23
+_MOST_PANELS = 200
+
+
+@dataclass(frozen=True)
+class Interpolant:
+    """One polynomial on each panel, from left to right."""
+
+    panels: tuple[Chebyshev, ...]
+
+    def __call__(self, x: Any) -> Any:
+        owner = np.searchsorted([panel.domain[1] for panel in self.panels[:-1]], x)
+        values = np.empty_like(x)
+        for index in np.unique(owner):
+            values[owner == index] = self.panels[index](x[owner == index])
+        return values
+
+
+def interpolate(
+    function: Callable[[Any], Any], low: float, high: float, *, tolerance: float
+) -> Interpolant:
+    """Halve panels until the last coefficients are below `tolerance` times the function's size."""
+    pending, panels, size = [(low, high)], [], 0.0
+    while pending:
+        left, right = pending.pop()
+        panel = Chebyshev.interpolate(function, _DEGREE, domain=[left, right])
+        size = max(size, np.abs(panel.coef).max())
+        if np.abs(panel.coef[-3:]).max() <= tolerance * size:
+            panels.append(panel)
+        else:
+            pending += [((left + right) / 2, right), (left, (left + right) / 2)]
+        if len(panels) + len(pending) > _MOST_PANELS or not np.isfinite(panel.coef).all():
+            raise ConvergenceError("The function is too rough for a float64 form. Use evalf().")
+    return Interpolant(tuple(panels))
