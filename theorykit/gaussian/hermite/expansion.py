@@ -20,7 +20,7 @@ from theorykit.formulas.symbols import Z
 from theorykit.gaussian import integration
 from theorykit.gaussian.expectation import GaussianMean, mean
 from theorykit.gaussian.hermite.conventions import ORTHONORMAL, Convention
-from theorykit.gaussian.hermite.general_term import Tail, shortened, tail_of
+from theorykit.gaussian.hermite.general_term import Tail, poles, shortened, tail_of
 from theorykit.gaussian.hermite.numerical import Moment, SharedPass
 from theorykit.gaussian.hermite.parity import polynomial_part
 from theorykit.gaussian.hermite.polynomials import He, K, polynomial_moments, split_polynomial
@@ -162,7 +162,7 @@ class Expansion:
         tail = Tail(shortened(self._tail.formula), self._tail.start)
         cases = []
         # Where a slope is 0 there is no breakpoint to speak of, and the formula divides by 0.
-        for name, value in tail.poles():
+        for name, value in poles(tail.formula):
             special = expansion_of(self.expr.xreplace({name: value})).general_term(scale)
             if special is not None:
                 cases.append((special, sympy.Eq(name, value)))

@@ -31,17 +31,6 @@ class Tail:
     def at(self, k: sympy.Expr | int) -> sympy.Expr:
         return self.formula.xreplace({K: sympy.S(k)})
 
-    def poles(self) -> list[tuple[sympy.Symbol, sympy.Expr]]:
-        """The values of parameters at which a denominator of the formula is 0."""
-        bases = {p.base for p in self.formula.atoms(sympy.Pow) if p.exp.is_negative}
-        found = []
-        for base in sympy.ordered(base for base in bases if not base.is_nonzero):
-            for name in sympy.ordered(base.free_symbols - {K}):
-                if base.is_polynomial(name) and (slope := base.diff(name)).is_number:
-                    found.append((name, sympy.expand(name - base / slope)))
-                    break
-        return found
-
     def scaled(self, factor: sympy.Expr) -> Tail:
         return Tail(factor * self.formula, self.start)
 
@@ -68,6 +57,26 @@ def tail_of(expr: sympy.Expr) -> Tail | None:
     except (NoRuleError, OverBudgetError):
         return None
     return None if found is None else Tail(found, max(starts))
+
+
+def poles(formula: sympy.Expr) -> list[tuple[sympy.Symbol, sympy.Expr]]:
+    """Parameters, each with a value at which a denominator of `formula` is 0."""
+    bases = {p.base for p in formula.atoms(sympy.Pow) if p.exp.is_negative and not p.base.is_nonzero}
+    bases = {base.args[0] if isinstance(base, sympy.Abs) else base for base in bases}
+    roots = (linear_root(base, besides=K) for base in sympy.ordered(bases))
+    return [root for root in roots if root and root[0] in formula.free_symbols]
+
+
+def linear_root(
+    expr: sympy.Expr, *, besides: sympy.Symbol | None = None
+) -> tuple[sympy.Symbol, sympy.Expr] | None:
+    """A name in which `expr` is linear, with the one value of it that makes `expr` 0."""
+    for name in sympy.ordered(expr.free_symbols - {besides}):
+        offset, varying = sympy.expand_mul(expr).as_independent(name, as_Add=True)
+        slope = sympy.expand_mul(varying / name)
+        if name not in slope.free_symbols and not (slope.free_symbols and offset.free_symbols):
+            return name, -offset / slope
+    return None
 
 
 def shortened(formula: sympy.Expr) -> sympy.Expr:

@@ -3,38 +3,111 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import sympy
 
-from theorykit.errors import ConvergenceError, DivergenceError, InputError
+from theorykit.errors import DivergenceError, TheoryError
+from theorykit.formulas.calculus import distributional_derivative
+from theorykit.formulas.symbols import Z
+from theorykit.gaussian.hermite.general_term import linear_root, poles
 from theorykit.gaussian.hermite.leading import Leading
+from theorykit.numerics.budget import within_budget
+from theorykit.numerics.evaluate import has_nodes
+from theorykit.numerics.quadrature.forms import normal_form
 
 Jumps = dict[sympy.Basic, int | float | None]
 Search = Callable[[sympy.Expr], Leading | None]
 
-# It counts the solutions of a periodic condition. No formula can spell its name.
+# It runs over the integers, in the solutions of a periodic condition.
 _WHOLE = sympy.Symbol("ℓ", integer=True)
+_ZERO_AT_ZERO_ONLY = (
+    sympy.Abs, sympy.sign, sympy.erf, sympy.erfi, sympy.tanh, sympy.sinh, sympy.atan, sympy.asinh,
+)  # fmt: skip
 
 
 def jumps_of(link: sympy.Expr, generic: Leading, search: Search) -> Jumps:
     """Solve witness = 0, and search again at each solution, whose own jumps come after it."""
     jumps: Jumps = {}
-    for condition in dict.fromkeys(_conditions(generic.witness)):
-        name = condition.lhs if isinstance(condition, sympy.Eq) else None
-        if name is None or not name.is_Symbol or condition.rhs.has(name):
+    for condition in dict.fromkeys(_conditions(_plainest_witness(generic))):
+        if condition is sympy.false:
+            continue
+        is_solved = isinstance(condition, sympy.Eq) and condition.lhs.is_Symbol
+        if not is_solved:
             jumps[condition] = None
             continue
-        special = link.xreplace({name: condition.rhs})
+        special = link.xreplace({condition.lhs: condition.rhs})
+        if special.has(sympy.nan, sympy.zoo):
+            continue
         try:
-            leading = None if special.has(sympy.nan, sympy.zoo) else search(special)
-        except ConvergenceError:
-            jumps[condition] = None
+            leading = search(special)
+        except TheoryError as error:
+            jumps |= {} if isinstance(error, DivergenceError) else {condition: None}
             continue
-        except (DivergenceError, InputError):
-            continue  # The link has no exponent there at all.
         if leading is None or leading.degree != generic.degree:
             jumps[condition] = leading.degree if leading else math.inf
         further = jumps_of(special, leading, search) if leading else {}
         jumps |= {condition & where: value for where, value in further.items()}
     return jumps
+
+
+def condition_text(condition: sympy.Basic) -> str:
+    """A condition as it would be typed."""
+    if isinstance(condition, sympy.And):
+        return " and ".join(map(condition_text, condition.args))
+    if not isinstance(condition, sympy.Eq):
+        return str(condition)
+    return f"{condition.lhs} = {condition.rhs}" + " for a whole ℓ" * condition.has(_WHOLE)
+
+
+def _plainest_witness(leading: Leading) -> sympy.Expr:
+    """By Stein's lemma the moment is the mean of a derivative, which may never change sign."""
+    if has_nodes(leading.witness) and leading.witness.free_symbols:
+        derivative = leading.function
+        for _ in range(leading.degree):
+            derivative = distributional_derivative(derivative, Z)
+        size, shape = sympy.factor_terms(normal_form(derivative)).as_independent(Z, as_Add=False)
+        if shape.is_positive:
+            return size
+    return leading.witness
+
+
+def _conditions(witness: sympy.Expr) -> Iterator[sympy.Basic]:
+    """Conditions that cover the zeros of `witness`, as Eq(name, value) where they can be solved."""
+    if not witness.free_symbols:
+        return
+    if witness.has(sympy.Piecewise) and (folded := sympy.piecewise_fold(witness)).is_Piecewise:
+        earlier = sympy.false
+        for piece, condition in folded.args:
+            yield from _conditions(piece) if piece != 0 else [condition & ~earlier]
+            earlier |= condition
+        return
+    yield from (sympy.Eq(name, value) for name, value in poles(witness))
+    numerator = sympy.together(witness).as_numer_denom()[0]
+    for factor in sympy.Mul.make_args(within_budget(lambda: sympy.factor(numerator)) or numerator):
+        base = factor.base if factor.is_Pow else factor
+        if isinstance(base, _ZERO_AT_ZERO_ONLY):
+            yield from _conditions(base.args[0])
+        elif base.free_symbols and not _is_never_zero(base):
+            yield from _solved(base)
+
+
+def _is_never_zero(expr: sympy.Expr) -> bool:
+    positive = normal_form(expr).replace(sympy.erfc, lambda x: sympy.Dummy(positive=True))
+    return bool(expr.is_nonzero or positive.is_nonzero)
+
+
+def _solved(expr: sympy.Expr) -> list[sympy.Basic]:
+    if isinstance(expr, sympy.sin | sympy.cos):
+        root = sympy.pi * (_WHOLE + sympy.S.Half * isinstance(expr, sympy.cos))
+        if not expr.has(_WHOLE) and (solution := linear_root(expr.args[0] - root, besides=_WHOLE)):
+            return [sympy.Eq(*solution)]
+    if solution := linear_root(expr):
+        return [sympy.Eq(*solution)]
+    if len(expr.free_symbols) == 1 and not has_nodes(expr):
+        (name,) = expr.free_symbols
+        roots = within_budget(lambda: sympy.solveset(expr, name, sympy.S.Reals))
+        is_listed = roots is sympy.S.EmptySet or isinstance(roots, sympy.FiniteSet)
+        if is_listed and not roots.has(sympy.CRootOf, sympy.I):
+            return [sympy.Eq(name, root) for root in roots]
+    return [sympy.Eq(expr, 0, evaluate=False)]

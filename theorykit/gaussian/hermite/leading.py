@@ -14,7 +14,7 @@ from theorykit.formulas.catalogue import monic_hermite
 from theorykit.formulas.symbols import Z
 from theorykit.gaussian.hermite.expansion import Expansion, expansion_of
 from theorykit.gaussian.hermite.parity import polynomial_part
-from theorykit.gaussian.hermite.polynomials import is_polynomial, line
+from theorykit.gaussian.hermite.polynomials import line
 from theorykit.gaussian.rules.regions import Splitter, indicator
 from theorykit.gaussian.rules.work import NoRuleError, OverBudgetError, Work
 from theorykit.numerics.budget import within_budget
@@ -29,14 +29,18 @@ _PROBES = [sympy.Rational(n, 97) for n in (71, 131, -59, 43, -173, 293, -89)]
 
 @dataclass(frozen=True)
 class Leading:
-    """The lowest `degree` that counts, which it does wherever `witness` is not 0.
+    """An exponent, which holds wherever the moment of `function` at `degree` is not 0.
 
     `unproved` has the lower degrees whose coefficients could not be told from 0.
     """
 
     degree: int
-    witness: sympy.Expr
+    function: sympy.Expr
     unproved: tuple[int, ...] = ()
+
+    @property
+    def witness(self) -> sympy.Expr:
+        return expansion_of(self.function).moment(self.degree)
 
 
 def information_leading(link: sympy.Expr) -> Leading | None:
@@ -47,7 +51,7 @@ def information_leading(link: sympy.Expr) -> Leading | None:
     for k in range(1, expansion.stop or _HIGHEST_SEARCHED):
         is_zero = _is_zero(expansion, k)
         if is_zero is False:
-            return Leading(k, expansion.moment(k), tuple(unproved))
+            return Leading(k, link, tuple(unproved))
         unproved += [k] if is_zero is None else []
         if len(unproved) > _MOST_UNPROVED:
             break
@@ -69,8 +73,6 @@ def _is_zero(expansion: Expansion, k: int) -> bool | None:
             return not evalf(moment, 2)
         except UnresolvedZeroError:
             return None
-    if moment.is_polynomial() and not moment.atoms(sympy.Function) and sympy.expand(moment) == 0:
-        return True
     for values in _probes(moment):
         with contextlib.suppress(TheoryError):
             if evalf(moment.xreplace(values), 2):
@@ -82,14 +84,17 @@ def _probes(expr: sympy.Expr) -> Iterator[dict[sympy.Symbol, sympy.Expr]]:
     names = list(sympy.ordered(expr.free_symbols))
     for shift in range(len(_PROBES) if len(names) > 1 else 3):
         values = itertools.islice(itertools.cycle(_PROBES), shift, None)
-        yield {
-            name: abs(x) if name.is_positive else x for name, x in zip(names, values, strict=False)
-        }
+        yield {name: _admissible(x, name) for name, x in zip(names, values, strict=False)}
+
+
+def _admissible(value: sympy.Rational, name: sympy.Symbol) -> sympy.Expr:
+    value = abs(value) if name.is_positive else value
+    return sympy.ceiling(value) if name.is_integer else value
 
 
 def generative_leading(link: sympy.Expr) -> Leading | None:
     """The generative exponent for generic parameters, or None for a constant."""
-    if is_polynomial(link):
+    if expansion_of(link).stop:
         return _of_polynomial(link)
     if (levels := _level_sets(link)) is not None:
         found = [leading for level in levels if (leading := information_leading(level))]
@@ -97,7 +102,7 @@ def generative_leading(link: sympy.Expr) -> Leading | None:
     for k in range(1, _HIGHEST_GENERATIVE + 1):
         if not _is_out_of_reach(link, k):
             return _reached(link, k)
-    return information_leading(link) and _reached(link, k + 1)
+    return _reached(link, _HIGHEST_GENERATIVE + 1)
 
 
 def _of_polynomial(link: sympy.Expr) -> Leading | None:
@@ -110,12 +115,12 @@ def _of_polynomial(link: sympy.Expr) -> Leading | None:
     expansion = expansion_of(link)
     for exponent in (1, 2):
         degrees = range(exponent, int(expansion.degree) + 1, 2)
-        present = [k for k in degrees if _is_zero(expansion, k) is not True]
-        if present:
-            witness = sympy.Tuple(*map(expansion.moment, present))
-            if all(_is_zero(expansion, k) is None for k in present):
-                raise _undecided(link, exponent)
-            return Leading(exponent, witness)
+        verdicts = {k: _is_zero(expansion, k) for k in degrees}
+        if present := [k for k in degrees if verdicts[k] is False]:
+            # Its jumps are among the zeros of any one coefficient of this parity.
+            return Leading(exponent, expansion.moment(present[-1]) * Z**exponent)
+        if None in verdicts.values():
+            raise _undecided(link, exponent)
     return None
 
 
@@ -168,7 +173,7 @@ def _reached(link: sympy.Expr, k: int) -> Leading:
         with contextlib.suppress(TheoryError):
             expansion.require_square_integrable(str(link))
             if _is_zero(expansion, k) is False:
-                return Leading(k, expansion.moment(k))
+                return Leading(k, transformed)
     raise _undecided(link, k)
 
 
