@@ -17,31 +17,47 @@ from theorykit.numerics.quadrature import forms
 from theorykit.numerics.quadrature.forms import X
 from theorykit.numerics.quadrature.line import integrate_line
 from theorykit.numerics.quadrature.pieces import Piece, is_singular_at, pieces
+from theorykit.numerics.quadrature.samples import Work
 
 # The density is below the range of a float from here on.
 _REACH = sympy.Integer(40)
 # A wave of frequency ω has a mean near exp(−ω²/2), far below the size of what is summed.
-_BITS_FOR_WAVES = 2_560
+_BITS_FOR_WAVES = 2_400
+_CHEAP_BITS = 500
+_WORK_FOR_A_ZERO = 3_000_000
 
 
 def weighted(expr: Expr) -> Expr:
-    """`expr` times the density of X."""
-    return forms.merge_exponentials(expr * density(X))
+    """`expr` times the density of X, but for its constant factor."""
+    return forms.merge_exponentials(expr * sympy.exp(-(X**2) / 2))
 
 
 def single_mean(expr: Expr, bits: int) -> Ball:
     """E[expr] for an expression in X, in normal form."""
     expr, spikes = without_spikes(expr)
-    ball = integrate_line(weighted(expr), bits)
-    has_waves = any(isinstance(part, forms.WAVES) for part in forms.varying_parts(expr))
-    if has_waves and not spikes and abs(ball.value) < ball.error * 2**16 and 800 < bits < 2_000:
-        with contextlib.suppress(ConvergenceError):
-            ball = integrate_line(weighted(expr), _BITS_FOR_WAVES)
-    if not spikes:
-        return ball
+    value, error = _unnormalised_mean(expr, bits)
     ctx = context(bits + 16)
-    value, error = approximate(spikes, ctx)
-    return Ball(value + ball.value, error + ball.error + (abs(value) + abs(ball.value)) * ctx.eps)
+    value, error = (x / ctx.sqrt(2 * ctx.pi) for x in (ctx.convert(value), ctx.convert(error)))
+    added = approximate(spikes, ctx)
+    rounding = (abs(value) + abs(added.value)) * 4 * ctx.eps
+    return Ball(value + added.value, error + added.error + rounding)
+
+
+def _unnormalised_mean(expr: Expr, bits: int) -> Ball:
+    integrand = weighted(expr)
+    if bits <= _CHEAP_BITS or not _looks_like_zero(ball := _unnormalised_mean(expr, bits // 2)):
+        return integrate_line(integrand, bits)
+    # Most likely the value is 0, and each further bit is spent in vain: so only a little is spent.
+    has_waves = any(isinstance(part, forms.WAVES) for part in forms.varying_parts(expr))
+    with contextlib.suppress(ConvergenceError):
+        ball = integrate_line(integrand, bits, Work(_WORK_FOR_A_ZERO))
+        if has_waves and _looks_like_zero(ball) and _BITS_FOR_WAVES / 2 < bits + 256 < _BITS_FOR_WAVES:
+            ball = integrate_line(integrand, _BITS_FOR_WAVES, Work(4 * _WORK_FOR_A_ZERO))
+    return ball
+
+
+def _looks_like_zero(ball: Ball) -> bool:
+    return bool(abs(ball.value) < ball.error * 2**16)
 
 
 def whole_line(expr: Expr) -> tuple[Piece, ...]:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import sympy
-from mpmath.libmp import NoConvergence, libmpi
+from mpmath.libmp import NoConvergence, fnan, libmpi
 
 from theorykit.errors import InputError
 from theorykit.formulas.mpmath_form import COMPARISONS, Context, Number, operation
@@ -23,6 +23,7 @@ from theorykit.numerics.quadrature.forms import (
     shown,
     varies,
 )
+from theorykit.numerics.quadrature.vectors import log_size
 
 _INF = math.inf
 # Functions that are monotone on their domain, which is given.
@@ -90,10 +91,16 @@ def _constant(expr: sympy.Expr, bits: int) -> tuple[Any, Any]:
     return value.real._mpf_, ctx.mpf(error)._mpf_
 
 
+@functools.lru_cache(maxsize=8192)
 def around(point: sympy.Expr, ctx: Context) -> Range:
     """A range that holds the constant `point`."""
     value, error = constant(point, ctx)
     return Range(ctx.fsub(value, error, rounding="f"), ctx.fadd(value, error, rounding="c"))
+
+
+@functools.lru_cache(maxsize=64)
+def _nearly_one(ctx: Context) -> Range:
+    return Range(1 - 4 * ctx.eps, 1 + 4 * ctx.eps)
 
 
 class Ranges:
@@ -148,16 +155,14 @@ class Ranges:
     def _apply(self, function: Callable[..., Any], *ranges: Range) -> Range:
         ctx = self.ctx
         low, high = function(*[(low._mpf_, high._mpf_) for low, high in ranges], ctx.prec)
-        result = Range(ctx.make_mpf(low), ctx.make_mpf(high))
-        return result if result.low <= result.high else self.everything  # NaN fails the test.
+        return self.everything if fnan in (low, high) else Range(*map(ctx.make_mpf, (low, high)))
 
     def _fold(self, function: Callable[..., Any], parts: tuple[sympy.Expr, ...]) -> Range:
         return functools.reduce(functools.partial(self._apply, function), map(self, parts))
 
     def _widened(self, one: Number, other: Number) -> Range:
-        slack = 4 * self.ctx.eps
-        ends = Range(min(one, other), max(one, other))
-        return self._apply(libmpi.mpi_mul, ends, Range(1 - slack, 1 + slack))
+        ends = Range(one, other) if one <= other else Range(other, one)
+        return self._apply(libmpi.mpi_mul, ends, _nearly_one(self.ctx))
 
     def _tightened(self, expr: sympy.Add, plain: Range) -> Range:
         """The terms of a sum move together, which the mean value theorem takes into account."""
@@ -193,10 +198,10 @@ class Ranges:
         return self._widened(*map(self.ctx.exp, self._clipped(exponent, sympy.exp)))
 
     def _clipped(self, x: Range, function: type) -> Range:
-        if function not in _LARGEST_ARGUMENT_BITS:
+        ctx, bits = self.ctx, _LARGEST_ARGUMENT_BITS.get(function, _INF)
+        if max(map(log_size, x)) <= bits:
             return x
-        ctx = self.ctx
-        limit = ctx.ldexp(1, _LARGEST_ARGUMENT_BITS[function])
+        limit = ctx.ldexp(1, bits)
         return Range(
             ctx.ninf if x.low < -limit else min(x.low, limit),
             ctx.inf if x.high > limit else max(x.high, -limit),

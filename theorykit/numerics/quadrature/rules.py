@@ -9,15 +9,24 @@ import numpy as np
 
 from theorykit.formulas.mpmath_form import Context, Number
 from theorykit.numerics.precision import context
+from theorykit.numerics.quadrature.vectors import Vector
 
 _GUARD_BITS = 32
 
 
 def gauss_legendre(count: int, ctx: Context) -> tuple[list[Number], list[Number]]:
+    """`legendre_rule` as numbers of `ctx`."""
+    nodes, weights = legendre_rule(count, ctx.prec)
+    return nodes.numbers(ctx), weights.numbers(ctx)
+
+
+@functools.lru_cache(maxsize=256)
+def legendre_rule(count: int, bits: int) -> tuple[Vector, Vector]:
     """The nodes in (-1, 1), rising, and the weights of the rule with an even `count` of nodes."""
-    bits = -(-(ctx.prec + _GUARD_BITS) // 64) * 64
-    nodes, weights = ([ctx.mpf((n, -bits)) for n in half] for half in _legendre(count, bits))
-    return [-x for x in reversed(nodes)] + nodes, weights[::-1] + weights
+    point = -(-(bits + _GUARD_BITS) // 64) * 64
+    nodes, weights = _legendre(count, point)
+    mirrored = np.concatenate([-nodes[::-1], nodes]), np.concatenate([weights[::-1], weights])
+    return Vector.rounded(mirrored[0], -point, -bits, bits), Vector.rounded(mirrored[1], -point, -point, bits)
 
 
 @functools.lru_cache(maxsize=256)
@@ -40,6 +49,15 @@ def _legendre(count: int, bits: int) -> tuple[Any, Any]:
     slope -= step * (2 * (nodes * slope >> bits) - count * (count + 1) * value) // gap
     nodes = nodes - step
     return nodes, (2 << 5 * bits) // ((one * one - nodes * nodes) * slope * slope)
+
+
+def tanh_sinh_rule(t: Vector) -> tuple[Vector, Vector]:
+    """The nodes in (0, 1), which near 0 doubly exponentially as `t` grows, and |d(node)/dt|."""
+    rising = t.exp()
+    falling = rising**-1
+    odds = (rising + -falling).exp()
+    nodes = (odds + 1) ** -1
+    return nodes, (rising + falling) * odds * nodes * nodes
 
 
 def tanh_sinh(index: int, level: int, ctx: Context) -> tuple[Number, Number]:

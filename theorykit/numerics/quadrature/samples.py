@@ -4,48 +4,62 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import sympy
 
+from theorykit.errors import ConvergenceError
 from theorykit.formulas.mpmath_form import Context, Number, operation
-from theorykit.numerics.quadrature.forms import X, varies
+from theorykit.numerics.precision import context
+from theorykit.numerics.quadrature import forms
 from theorykit.numerics.quadrature.ranges import Range, Ranges, constant
+from theorykit.numerics.quadrature.vectors import LINEAR_BITS, Vector, log_size, log_sum
 
+__all__ = ["log_size", "log_sum"]
+
+# In units of about one microsecond.
+_MOST_WORK = 25_000_000
+_MOST_BITS = 60_000
+_SPARE_BITS = 20
+# Above this, mpmath's own algorithms beat the tables of `Vector`.
+_VECTOR_FUNCTION_BITS = 3_000
 # log2 of a bound on |f'|, from those of |x| and |f(x)|.
 _SLOPES: dict[type, Callable[[Any, Any], Any]] = {
-    **dict.fromkeys(
-        (sympy.sin, sympy.cos, sympy.tanh, sympy.atan, sympy.asinh, sympy.erf),
-        lambda x, y: 0.2,
-    ),
-    sympy.exp: lambda x, y: y,
-    sympy.cosh: lambda x, y: y,
-    sympy.sinh: lambda x, y: np.maximum(y, 0) + 1,
+    **dict.fromkeys((sympy.sin, sympy.cos, sympy.atan, sympy.asinh, sympy.erf), lambda x, y: 0.2),
     sympy.erfc: lambda x, y: y + np.maximum(x, 0) + 2,
-    sympy.log: lambda x, y: 1 - x,
+    sympy.exp: lambda x, y: y,
 }
-# An error is followed to first order only while it is this many bits below its scale.
-_LINEAR_BITS = 6
-_LARGEST_BITS = 2**50
-_LARGEST_ARGUMENT_BITS = 400
 
 
-class Samples(NamedTuple):
-    """Numbers of a context, with log2 of their sizes and of their errors as float arrays."""
+class Work:
+    """A count of evaluations, weighted by their cost, so that no integral runs for minutes."""
 
-    values: list[Number]
-    sizes: Any
-    errors: Any
+    def __init__(self, allowed: float = _MOST_WORK) -> None:
+        self.left = allowed
+
+    def spend(self, formula: sympy.Expr, count: int, bits: int) -> None:
+        self.left -= (count + 40) * _cost(formula) * (0.7 + (bits / 450) ** 2)
+        if self.left < 0:
+            raise ConvergenceError(
+                f"Integrating {forms.shown(formula)} with {bits * 3 // 10} working digits takes "
+                "more work than is allowed. Ask for fewer digits, or estimate it by simulation."
+            )
 
 
-def log_size(x: Number) -> float:
-    """log2|x|, rounded up."""
-    _, mantissa, exponent, bits = x._mpf_
-    if not mantissa:
-        return math.inf if exponent else -math.inf
-    return max(min(exponent + bits, _LARGEST_BITS), -_LARGEST_BITS)
+@functools.lru_cache(maxsize=1024)
+def _cost(formula: sympy.Expr) -> float:
+    def of_head(part: sympy.Basic) -> float:
+        if not part.is_Function:
+            return len(part.args) / 2 if not part.is_Pow or part.exp.is_Integer else 12
+        if isinstance(part, sympy.erf | sympy.erfc):
+            return 60
+        is_elementary = type(part).__module__.startswith("sympy.functions.elementary")
+        return (15 if isinstance(part, forms.WAVES) else 6) if is_elementary else 600
+
+    return 1 + sum(map(of_head, forms.varying_parts(formula)))
 
 
 def log_sizes(values: Sequence[Number]) -> Any:
@@ -53,111 +67,132 @@ def log_sizes(values: Sequence[Number]) -> Any:
     return np.fromiter(map(log_size, values), float, len(values))
 
 
-def log_sum(logs: Any) -> float:
-    """log2 of the sum of the numbers with these log2."""
-    return float(np.logaddexp2.reduce(logs, initial=-math.inf))
+def constant_vector(expr: sympy.Expr, bits: int) -> Vector:
+    """A real constant, as a vector that broadcasts."""
+    value, error = constant(expr, context(bits))
+    return Vector.of([value], bits, log_size(error))
 
 
-def sample(expr: sympy.Expr, points: Sequence[Number], ctx: Context, errors: Any = None) -> Samples:
-    """The analytic `expr` at numbers of `ctx`, which are exact unless `errors` is given.
-
-    Where the precision does not give a value, the value is 0 and its error is infinite.
-    """
-    exact = np.full(len(points), -math.inf)
-    sampler = _Sampler(Samples(list(points), log_sizes(points), exact), ctx)
-    if errors is not None:
-        sampler.known[X] = sampler.known[X]._replace(errors=errors)
+def sample(expr: sympy.Expr, points: Mapping[sympy.Symbol, Vector]) -> Vector:
+    """The analytic `expr` where its variables have these values, which are of one length."""
+    sampler = _Sampler(points)
     with np.errstate(invalid="ignore"):
-        return sampler(expr)
+        values = sampler(expr)
+    if not forms.varies(expr):
+        return values[np.zeros(sampler.count, dtype=int)]
+    lost = np.flatnonzero(values.errors == math.inf)
+    return values.updated(lost, sampler.by_ranges(expr, list(points), lost)) if len(lost) else values
+
+
+def refined_sample(
+    formula: sympy.Expr, origin: sympy.Expr | None, offsets: Vector, allowed: Any, work: Work
+) -> Vector:
+    """`formula` at X = origin + offset, redone with more bits where its error exceeds `allowed`.
+
+    This is how nodes get closer to a singular point than the working precision can tell.
+    """
+
+    def at(part: Vector, bits: int) -> Vector:
+        work.spend(formula, len(part), bits)
+        points = part.exact(bits)
+        return sample(formula, {forms.X: points + constant_vector(origin, bits) if origin else points})
+
+    bits = offsets.bits
+    values = at(offsets, bits)
+    while 2 * bits <= _MOST_BITS:
+        noise = values.sizes - offsets.bits + _SPARE_BITS
+        bad = np.flatnonzero(values.errors > np.maximum(allowed, noise))
+        if not len(bad):
+            break
+        bits *= 2
+        values = values.updated(bad, at(offsets[bad], bits))
+    return values
 
 
 class _Sampler:
-    def __init__(self, points: Samples, ctx: Context) -> None:
-        self.ctx, self.count = ctx, len(points.values)
-        self.known: dict[sympy.Expr, Samples] = {X: points}
+    def __init__(self, points: Mapping[sympy.Symbol, Vector]) -> None:
+        self.known: dict[sympy.Expr, Vector] = dict(points)
+        first = next(iter(points.values()))
+        self.bits, self.count, self.ctx = first.bits, len(first), context(first.bits)
 
-    def __call__(self, expr: sympy.Expr) -> Samples:
+    def __call__(self, expr: sympy.Expr) -> Vector:
         if expr not in self.known:
             self.known[expr] = self._compute(expr)
         return self.known[expr]
 
-    def _compute(self, expr: sympy.Expr) -> Samples:
-        if not varies(expr):
-            value, error = constant(expr, self.ctx)
-            logs = (np.full(self.count, float(log_size(x))) for x in (value, error))
-            return Samples([value] * self.count, *logs)
+    def _compute(self, expr: sympy.Expr) -> Vector:
+        if not forms.varies(expr):
+            return constant_vector(expr, self.bits)
         if expr.is_Add or expr.is_Mul:
-            return functools.reduce(self._add if expr.is_Add else self._times, map(self, expr.args))
+            parts = map(self, sorted(expr.args, key=forms.varies))
+            return functools.reduce(operator.add if expr.is_Add else operator.mul, parts)
         if expr.is_Pow and expr.exp.is_Integer:
-            return self._whole_power(self(expr.base), expr.exp.p)
+            return self(expr.base) ** expr.exp.p
         if expr.is_Pow:
-            logarithm = self._function(sympy.log, self.ctx.ln, self(expr.base))
-            return self._function(sympy.exp, self.ctx.exp, self._times(logarithm, self(expr.exp)))
+            return self._exp(self._log(self(expr.base)) * self(expr.exp))
         function, arguments = operation(expr, self.ctx)
+        x = self(arguments[0])
+        if isinstance(expr, sympy.exp | sympy.log):
+            return self._exp(x) if isinstance(expr, sympy.exp) else self._log(x)
+        if isinstance(expr, sympy.tanh):
+            return -((self._exp(x.doubled()) + 1) ** -1).doubled() + 1
+        if isinstance(expr, sympy.cosh | sympy.sinh):
+            rising = self._exp(x)
+            falling = rising**-1
+            return (rising + (falling if isinstance(expr, sympy.cosh) else -falling)).doubled(-1)
         if type(expr) in _SLOPES:
-            return self._function(type(expr), function, self(arguments[0]))
-        return self._by_ranges(expr, arguments)
+            return self._one_by_one(type(expr), function, x)
+        return self.by_ranges(expr, arguments, np.arange(self.count))
 
-    def _rounded(self, values: list[Number], sizes: Any, errors: Any) -> Samples:
-        errors = np.logaddexp2(errors, sizes + 1 - self.ctx.prec)
-        return Samples(values, sizes, np.where(np.isnan(errors), math.inf, errors))
+    def _exp(self, x: Vector) -> Vector:
+        if self.bits <= _VECTOR_FUNCTION_BITS:
+            return x.exp()
+        return self._one_by_one(sympy.exp, self.ctx.exp, x)
 
-    def _add(self, a: Samples, b: Samples) -> Samples:
-        values = [x + y for x, y in zip(a.values, b.values, strict=True)]
-        return self._rounded(values, log_sizes(values), np.logaddexp2(a.errors, b.errors))
+    def _log(self, x: Vector) -> Vector:
+        if self.bits <= _VECTOR_FUNCTION_BITS:
+            return x.log()
+        usable = (x.errors < x.sizes - LINEAR_BITS) & (x.mantissas > 0)
+        return self._mapped(self.ctx.ln, x, usable, lambda sizes: 1.1 - x.sizes)
 
-    def _times(self, a: Samples, b: Samples) -> Samples:
-        values = [x * y for x, y in zip(a.values, b.values, strict=True)]
-        errors = np.logaddexp2(a.errors + np.logaddexp2(b.sizes, b.errors), b.errors + a.sizes)
-        return self._rounded(values, log_sizes(values), errors)
+    def _one_by_one(self, kind: type, function: Callable[..., Number], x: Vector) -> Vector:
+        usable = (x.errors < -LINEAR_BITS) & (x.sizes < min(self.bits, 400))
+        return self._mapped(function, x, usable, lambda sizes: _SLOPES[kind](x.sizes, sizes))
 
-    def _whole_power(self, x: Samples, degree: int) -> Samples:
-        values = [value**degree if value else value for value in x.values]
-        sizes, spread = log_sizes(values), x.errors - x.sizes + math.log2(2 * abs(degree))
-        rough = degree * (np.maximum(x.sizes, x.errors) + 1) if degree > 0 else math.inf
-        errors = np.where(spread < -_LINEAR_BITS, sizes + spread, rough)
-        return self._rounded(values, sizes, errors)
-
-    def _function(self, kind: type, function: Callable[..., Number], x: Samples) -> Samples:
-        zero = self.ctx.zero
-        if kind is sympy.log:
-            usable = (x.errors < x.sizes - _LINEAR_BITS) & [value > 0 for value in x.values]
-        else:
-            usable = (x.errors < -_LINEAR_BITS) & (x.sizes < _LARGEST_ARGUMENT_BITS)
-        values = [function(v) if ok else zero for v, ok in zip(x.values, usable, strict=True)]
+    def _mapped(
+        self, function: Callable[..., Number], x: Vector, usable: Any, slope: Callable[..., Any]
+    ) -> Vector:
+        pairs = zip(x.numbers(self.ctx), usable, strict=True)
+        values = [function(number) if ok else self.ctx.zero for number, ok in pairs]
         sizes = log_sizes(values)
-        result = self._rounded(values, sizes, x.errors + _SLOPES[kind](x.sizes, sizes))
-        for index in np.flatnonzero(~usable):
-            self._enclose(kind(X), self._range(x, index), result, index)
-        return result
+        errors = np.logaddexp2(x.errors + slope(sizes), sizes + 1 - self.bits)
+        return Vector.of(values, self.bits, np.where(usable, errors, math.inf))
 
-    def _range(self, x: Samples, index: int) -> Range:
-        ctx, value, error = self.ctx, x.values[index], x.errors[index]
-        if error == math.inf:
-            return Range(ctx.ninf, ctx.inf)
-        radius = ctx.ldexp(1, math.ceil(error)) if error > -math.inf else 0
-        return Range(ctx.fsub(value, radius, rounding="f"), ctx.fadd(value, radius, rounding="c"))
+    def by_ranges(self, expr: sympy.Expr, inner: list[sympy.Expr], indices: Any) -> Vector:
+        """By interval arithmetic from the values of `inner`: slow, but it always applies."""
+        ctx = self.ctx
+        varying = [part for part in inner if forms.varies(part)]
+        values, errors = [], []
+        for row in zip(*(_as_ranges(self(part)[indices], ctx) for part in varying), strict=True):
+            ranges = Ranges(row[0], ctx, depth=0)
+            ranges.known.update(zip(varying, row, strict=True))
+            low, high = ranges(expr)
+            is_finite = ctx.isfinite(high - low)
+            values.append((low + high) / 2 if is_finite else ctx.zero)
+            errors.append(log_size(high - low) if is_finite else math.inf)
+        return Vector.of(values, self.bits, np.array(errors, dtype=float))
 
-    def _by_ranges(self, expr: sympy.Expr, arguments: list[sympy.Expr]) -> Samples:
-        result = Samples([self.ctx.zero] * self.count, np.empty(self.count), np.empty(self.count))
-        for index in range(self.count):
-            inner = {argument: self._range(self(argument), index) for argument in arguments}
-            self._enclose(expr, self._range(self(X), index), result, index, inner)
-        return result
 
-    def _enclose(
-        self,
-        expr: sympy.Expr,
-        x: Range,
-        result: Samples,
-        index: int,
-        inner: dict[sympy.Expr, Range] | None = None,
-    ) -> None:
-        """Fill in one sample by interval arithmetic, which is slower but always applies."""
-        ranges = Ranges(x, self.ctx, depth=0)
-        ranges.known.update(inner or {})
-        values = ranges(expr)
-        is_finite = self.ctx.isfinite(values.largest)
-        result.values[index] = (values.low + values.high) / 2 if is_finite else self.ctx.zero
-        result.sizes[index] = log_size(result.values[index])
-        result.errors[index] = log_size(values.width) if is_finite else math.inf
+def _as_ranges(x: Vector, ctx: Context) -> list[Range]:
+    radii = [power_of_two(error, ctx) for error in x.errors]
+    return [
+        Range(ctx.fsub(value, radius, rounding="f"), ctx.fadd(value, radius, rounding="c"))
+        for value, radius in zip(x.numbers(ctx), radii, strict=True)
+    ]
+
+
+def power_of_two(exponent: float, ctx: Context) -> Number:
+    """The number whose log2 is at least `exponent`."""
+    if math.isinf(exponent):
+        return ctx.inf if exponent > 0 else ctx.zero
+    return ctx.ldexp(1, math.ceil(exponent))

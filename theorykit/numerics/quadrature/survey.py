@@ -10,7 +10,7 @@ from __future__ import annotations
 import heapq
 import itertools
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import sympy
 from sympy import Expr
@@ -21,7 +21,7 @@ from theorykit.numerics.quadrature import forms
 from theorykit.numerics.quadrature.forms import WAVES, varies
 from theorykit.numerics.quadrature.pieces import is_singular_at, pieces, stretch_of
 from theorykit.numerics.quadrature.ranges import NotRealError, Range, Ranges, middle
-from theorykit.numerics.quadrature.samples import log_size, log_sum
+from theorykit.numerics.quadrature.vectors import log_size, log_sum
 from theorykit.numerics.quadrature.zeros import rational
 
 _CORE = 32
@@ -50,6 +50,7 @@ class Panel:
     poles: tuple[Expr | None, Expr | None] = (None, None)
     is_analytic: bool = True
     mass: float = math.inf
+    ranges: Ranges | None = field(default=None, compare=False, repr=False)
 
     @property
     def is_singular(self) -> bool:
@@ -88,7 +89,8 @@ def survey(expr: Expr, ctx: Context, bits: int, stretch: Range | None = None) ->
         parts = _refined(panel, ctx)
         if parts is None:
             kept.append(panel)
-            scale = max(scale, _typical_mass(panel, ctx))
+            if panel.mass > scale + 4:
+                scale = max(scale, _typical_mass(panel, ctx))
         for part in parts or ():
             heapq.heappush(heap, (-part.mass, next(order), part))
         if len(kept) + len(heap) > _MOST_PANELS:
@@ -114,9 +116,11 @@ def _weighed(panel: Panel, ctx: Context) -> Panel:
     stretch = panel.stretch
     if ctx.isinf(stretch.width):
         x = stretch.high if ctx.isinf(stretch.low) else stretch.low
-        return replace(panel, mass=_mass_near([x, x * 1.3, x * 1.7], abs(x), panel.formula, ctx))
+        points = [x, x * 1.3, x * 1.7] if forms.is_periodic(panel.formula) else [x]
+        return replace(panel, mass=_mass_near(points, abs(x), panel.formula, ctx))
+    ranges = Ranges(stretch, ctx)
     try:
-        mass = log_size(Ranges(stretch, ctx)(panel.formula).largest) + log_size(stretch.width)
+        mass = log_size(ranges(panel.formula).largest) + log_size(stretch.width)
     except NotRealError:
         if panel.is_analytic:
             raise
@@ -124,7 +128,7 @@ def _weighed(panel: Panel, ctx: Context) -> Panel:
     if mass == math.inf and _is_one_of_many_singular(panel):
         points = [stretch.low + stretch.width * share for share in (0.01, 0.37, 0.99)]
         mass = _mass_near(points, stretch.width, panel.formula, ctx)
-    return replace(panel, mass=mass)
+    return replace(panel, mass=mass, ranges=ranges)
 
 
 def _is_one_of_many_singular(panel: Panel) -> bool:
@@ -183,30 +187,38 @@ def _tail(panel: Panel, ctx: Context) -> Panel:
 
 def _is_ready(panel: Panel, ctx: Context) -> bool:
     if not panel.is_singular:
-        return _is_resolved(panel.formula, Ranges(panel.stretch, ctx))
+        return is_resolved(panel.formula, panel.ranges or Ranges(panel.stretch, ctx))
     # The tanh-sinh rule sees every scale at a singular end, but needs each scale to be plain.
     low, high = panel.stretch
     pole, reach = (low, high - low) if panel.poles[0] is not None else (high, low - high)
+    if abs(reach) > 2:
+        return False
     finest = ctx.ldexp(1, -12 - 2 * forms.detail_bits(panel.formula))
     while abs(reach) > finest:
         shell = Range(*sorted([pole + reach / 2, pole + reach]))
-        if not _is_resolved(panel.formula, Ranges(shell, ctx)):
+        if not is_resolved(panel.formula, Ranges(shell, ctx)):
             return False
         reach /= 2
     return True
 
 
-def _is_resolved(expr: Expr, ranges: Ranges) -> bool:
+def is_resolved(expr: Expr, ranges: Ranges) -> bool:
+    """Whether no part of the analytic `expr` has a feature far narrower than the stretch."""
     if not expr.args or not varies(expr):
         return True
-    values = ranges(expr)
-    if values.width < values.smallest * ranges.ctx.eps * 2**8:
-        return True  # Saturated: whatever happens inside does not show.
     if expr.is_Add:
-        noise = values.smallest * ranges.ctx.eps
-        return all(ranges(term).largest < noise or _is_resolved(term, ranges) for term in expr.args)
-    arguments = [expr.argument] if isinstance(expr, sympy.hyper) else expr.args
-    return _head_is_resolved(expr, ranges) and all(_is_resolved(a, ranges) for a in arguments)
+        return all(is_resolved(t, ranges) or _is_noise(ranges(t).largest, expr, ranges) for t in expr.args)
+    if _head_is_resolved(expr, ranges) and all(is_resolved(a, ranges) for a in _arguments(expr)):
+        return True
+    return _is_noise(ranges(expr).width, expr, ranges)  # Saturated: nothing inside shows.
+
+
+def _is_noise(size: Number, expr: Expr, ranges: Ranges) -> bool:
+    return bool(size < ranges(expr).smallest * ranges.ctx.eps * 2**6)
+
+
+def _arguments(expr: Expr) -> tuple[Expr, ...]:
+    return (expr.argument,) if isinstance(expr, sympy.hyper) else expr.args
 
 
 def _head_is_resolved(expr: Expr, ranges: Ranges) -> bool:
@@ -230,8 +242,7 @@ def _head_is_resolved(expr: Expr, ranges: Ranges) -> bool:
     if isinstance(expr, sympy.log):
         return True
     allowed = _ALLOWED_MOVES.get(type(expr), _ALLOWED_MOVE_OF_OTHERS)
-    arguments = [expr.argument] if isinstance(expr, sympy.hyper) else expr.args
-    return all(_moves_little(ranges(argument), allowed) for argument in arguments)
+    return all(_moves_little(ranges(argument), allowed) for argument in _arguments(expr))
 
 
 def _moves_little(x: Range, allowed: tuple[float, float]) -> bool:
