@@ -1,0 +1,121 @@
+import math
+
+import numpy as np
+import pytest
+import sympy
+
+import theorykit as tk
+from tests.support import reference
+
+REFERENCE = reference("spiked")
+
+
+@pytest.mark.parametrize("case", REFERENCE["theorem3_correction"]["cases"][::3])
+def test_the_corrected_limit(case):
+    model = tk.Spiked("h2", beta=case["beta"], psi=case["psi"])
+    assert float(model.kernel_risk(case["g"], ridge=0.01)) == pytest.approx(case["E"], rel=1e-12)
+    assert float(model.overfitting_factor(case["g"])) == pytest.approx(case["E"], rel=1e-12)
+    assert model.unlearned_energy == 1
+
+
+@pytest.mark.parametrize("case", REFERENCE["krr_rbf_limit"]["cases"])
+def test_limits_on_and_off_the_boundaries(case):
+    risk = tk.Spiked(case["link"], beta=case["beta"], psi=5).kernel_risk("exp(t - 1)", ridge=0.01)
+    assert float(risk) == pytest.approx(case["limit"], rel=1e-12, abs=0)
+
+
+@pytest.mark.parametrize(("link", "beta"), [("h1 + h2", 0), ("h2 + h3", "1/2"), ("tanh", "2/3")])
+def test_the_limit_is_that_of_the_exact_spectrum(link, beta):
+    model = tk.Spiked(link, beta=beta, psi=3, spike_scale=2)
+    assert float(model.kernel_risk()) == pytest.approx(float(model.rbf_risk(10**24)), rel=1e-6)
+
+
+def test_the_risk_tends_to_the_printed_one_as_psi_grows():
+    model = tk.Spiked("h2 + 2*h3", beta="1/2")
+    assert model.kernel_risk().limit("psi", "oo") == model.unlearned_energy == 4
+
+
+def test_names_get_their_values_later():
+    general = tk.Spiked("h2").kernel_risk("1 + t", ridge="lambda")
+    assert general.parameters == ("beta", "lambda", "psi")
+    assert general.subs({"lambda": 0}, beta=0.1, psi=3) == sympy.Rational(3, 2)
+    with pytest.raises(tk.InputError, match="ridge"):
+        general.subs({"lambda": -1})
+
+
+def test_a_kernel_without_a_power_learns_monomials():
+    # The best multiple of z^3 leaves 1 - E[z^3 h3]^2/E[z^6] of h3.
+    model = tk.Spiked("h3", beta=0.9, psi=2)
+    assert model.kernel_risk("1 + t^3") == sympy.Rational(9, 15)
+    assert model.kernel_risk("1 + t") == model.overfitting_factor("1 + t")
+
+
+@pytest.mark.slow
+def test_a_kernel_without_a_constant_term():
+    model = tk.Spiked("h2", beta=0.75, psi=1, spike_scale="1/2")
+    risk = float(model.kernel_risk("t^2", ridge=1))
+    simulated = model.simulate_kernel(1500, kernel="t^2", ridge=1, trials=8, rng=0)
+    assert risk > 0.2
+    assert simulated.mean == pytest.approx(risk, rel=0.2)
+
+
+@pytest.mark.slow
+def test_simulation_tells_the_correction_from_the_print():
+    risk = tk.Spiked("h2", beta=0.1, psi=2).kernel_risk("1 + t", ridge=0.01)
+    assert risk.check(rng=0).status == "agrees"
+    assert risk.check(claim=1, rng=0).status == "disagrees"
+
+
+@pytest.mark.parametrize("case", REFERENCE["theorem3_correction"]["cases"][::3])
+def test_the_simulator_repeats_the_reference(case):
+    model = tk.Spiked("h2", beta=case["beta"], psi=case["psi"])
+    ours, theirs = model.simulate_kernel(case["d"], kernel=case["g"], rng=0), case["simulated"]
+    assert abs(ours.mean - theirs["mean"]) < 4 * math.hypot(ours.stderr, theirs["se"])
+
+
+@pytest.mark.parametrize(
+    ("kernel", "cause"),
+    [
+        ("cos(t)", "not positive definite"),
+        ("1 + t - t^12", "not positive definite"),
+        ("1/(1 - t)", "no finite value"),
+        ("abs(t)", "no finite value"),
+        ("2", "constant"),
+        ("rbf", "rbf_risk"),
+    ],
+)
+def test_bad_kernels_are_refused(kernel, cause):
+    with pytest.raises(tk.InputError, match=cause):
+        tk.Spiked("h2", beta=0.5, psi=2).kernel_risk(kernel)
+
+
+def test_the_interpolation_peak_diverges():
+    with pytest.raises(tk.DivergenceError, match="psi = 1"):
+        tk.Spiked("h2", beta=0.1, psi=1).kernel_risk("1 + t", ridge=0).evalf()
+
+
+@pytest.mark.parametrize("case", REFERENCE["inner_product_eigenvalues"]["cases"])
+def test_eigenvalues(case):
+    expansion = tk.Spiked("h2", beta=0, spike_scale=case["theta"]).kernel_expansion("exp(t)")
+    value = float(expansion.eigenvalue(case["k"], spike_degree=case["m"]).subs(d=case["d"]))
+    assert value == pytest.approx(case["zeta"], rel=1e-12)
+    assert value == pytest.approx(case["exact"], rel=0.05)
+
+
+def test_multiplicities_count_the_monomials():
+    expansion = tk.Spiked("h2").kernel_expansion()
+    counts = [expansion.multiplicity(4, spike_degree=m).subs(d=7) for m in range(5)]
+    assert sum(counts) == math.comb(7 + 3, 4)
+
+
+@pytest.mark.parametrize("case", REFERENCE["kernel_expansion_errors"]["cases"][:2])
+def test_the_expansions_approximate_the_gram_matrix(case):
+    d, expansion = case["d"], tk.Spiked("h2", beta=0.4).kernel_expansion("exp(t)")
+    x = np.random.default_rng(0).standard_normal((d, d)) * np.sqrt([1 + d**0.4] + [1] * (d - 1))
+    whole, bulk = x @ x.T / d, x[:, 1:] @ x[:, 1:].T / d
+    polynomial = expansion.polynomial.to_numpy()(whole) + float(expansion.diagonal) * np.eye(d)
+    linear = float(expansion.bulk_slope) * bulk + float(expansion.bulk_diagonal) * np.eye(d)
+    linear += float(expansion.bulk_constant.subs(d=d))
+    # The reference holds single draws, so only their order of magnitude carries over.
+    assert np.linalg.norm(polynomial - np.exp(whole), 2) < 5 * case["L6_correct"]
+    assert np.linalg.norm(linear - np.exp(bulk), 2) < 5 * case["L8_correct"]

@@ -1,0 +1,70 @@
+import math
+
+import pytest
+
+import theorykit as tk
+from tests.support import reference
+
+REFERENCE = reference("spiked")
+NAMES = {
+    "overlap": "p_mean",
+    "overlap_variance": "p_var",
+    "bulk_energy": "P",
+    "alignment": "E_rho2",
+    "normalized_overlap": "E_normalised_overlap",
+}
+
+
+def assert_same_mean(ours, theirs):
+    assert abs(ours.mean - theirs["mean"]) < 4 * math.hypot(ours.stderr, theirs["se"])
+
+
+@pytest.mark.parametrize("case", REFERENCE["neuron_overlap"]["cases"])
+def test_one_neuron(case):
+    neuron = tk.Spiked(case["link"], beta=case["beta"], psi=case["n"] // case["d"]).neuron(
+        case["d"], overlap=case["p0"], bulk_norm=case["r"], bias=case["b"], step=case["t"]
+    )
+    for name, key in NAMES.items():
+        assert float(getattr(neuron, name)) == pytest.approx(case["predicted"][key], rel=1e-6)
+
+
+@pytest.mark.parametrize("case", REFERENCE["mean_alignment"]["cases"])
+def test_the_mean_alignment(case):
+    model = tk.Spiked(case["link"], beta=case["beta"], psi=5)
+    assert_same_mean(model.predict_alignment(case["d"], trials=10, rng=0), case["predicted"])
+
+
+def test_a_neuron_with_a_link_that_is_no_polynomial():
+    neuron = tk.Spiked("tanh", beta=0.3, psi=5).neuron(32, overlap=0.1, bias=0.3, step=1)
+    assert neuron.overlap.check(rng=0).status == "agrees"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "case", [case for case in REFERENCE["algorithm1_risk"]["cases"] if case["d"] == 256]
+)
+def test_algorithm_1_repeats_the_reference(case):
+    model = tk.Spiked(case["link"], beta=case["beta"], psi=5)
+    options = {"d": case["d"], "width": case["N"], "trials": 10, "rng": 0}
+    assert_same_mean(model.simulate_network(ridge=1e-5, **options), case["risk_lambda_1e_5"])
+    assert_same_mean(model.simulate_network(ridge=1e-2, **options), case["risk_lambda_1e_2"])
+    assert_same_mean(model.simulate_network(measure="alignment", **options), case["mean_rho2"])
+
+
+def test_the_network_learns_before_the_kernel():
+    model = tk.Spiked("h1 + h3", beta=0.4, psi=5)
+    assert model.simulate_network(64, rng=0).mean < model.simulate_rbf(64, rng=0).mean / 2
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"d": 10**7}, "memory"),
+        ({"d": "d"}, "number"),
+        ({"width": 0}, "width"),
+        ({"measure": ""}, "measure"),
+    ],
+)
+def test_bad_simulations_are_refused(options, cause):
+    with pytest.raises(tk.InputError, match=cause):
+        tk.Spiked("h2", beta=0.5, psi=5).simulate_network(**{"d": 16} | options)

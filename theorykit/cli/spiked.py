@@ -1,0 +1,74 @@
+"""`theorykit spiked`."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Callable
+
+from theorykit.cli import output
+from theorykit.errors import InputError
+from theorykit.models.spiked.kernel_results import KERNEL, RIDGE
+from theorykit.models.spiked.model import Spiked
+from theorykit.models.spiked.rbf import METHODS
+from theorykit.quantity.core import Quantity
+
+_ALWAYS = ("degree", "information_exponent", "kernel_threshold", "network_threshold")
+
+
+def spiked(parser: argparse.ArgumentParser) -> Callable[[argparse.Namespace], int]:
+    add = parser.add_argument
+    add("--link", required=True, help="the target's link function, such as 'h2 + h3'")
+    add("--beta", required=True, help="the spike has size c d^beta, with 0 <= beta < 1")
+    add("--psi", required=True, help="n/d")
+    add("--spike-scale", default=1, help="c (default: 1)")
+    add("--kernel", default=KERNEL, help=f"g(t), for the kernel g(<x, x'>/d) (default: {KERNEL})")
+    add("--ridge", default=RIDGE, help=f"added to the Gram matrix (default: {RIDGE})")
+    add("--d", help="also give the RBF kernel's risk at this dimension")
+    add("--gamma", help="of the RBF kernel exp(-gamma |x - x'|^2) (default: 1/(2d))")
+    add("--method", choices=list(METHODS), help="of the RBF risk (default: spectral)")
+    output.add_output_options(parser, jobs=-1)
+
+    def run(arguments: argparse.Namespace) -> int:
+        model = Spiked(
+            arguments.link,
+            beta=arguments.beta,
+            psi=arguments.psi,
+            spike_scale=arguments.spike_scale,
+        )
+        quantities = _quantities(model, arguments)
+        for name, quantity in quantities.items():
+            if quantity.parameters:
+                raise InputError(f"{name} needs a number in place of {quantity.parameters[0]}.")
+        return output.report(quantities, arguments, notes=_notes(model, quantities))
+
+    return run
+
+
+def _quantities(model: Spiked, arguments: argparse.Namespace) -> dict[str, Quantity]:
+    kernel, ridge = arguments.kernel, arguments.ridge
+    quantities = {name: getattr(model, name) for name in (*_ALWAYS, "unlearned_energy")}
+    quantities["overfitting_factor"] = model.overfitting_factor(kernel, ridge=ridge)
+    quantities["kernel_risk"] = model.kernel_risk(kernel, ridge=ridge)
+    if arguments.d is not None:
+        options = {"gamma": arguments.gamma, "method": arguments.method or "spectral"}
+        quantities["rbf_risk"] = model.rbf_risk(arguments.d, ridge=ridge, **options)
+    elif arguments.gamma or arguments.method:
+        raise InputError("--gamma and --method are for the RBF risk. Give its dimension with --d.")
+    return quantities
+
+
+def _notes(model: Spiked, quantities: dict[str, Quantity]) -> dict[str, str]:
+    last = model.learned_degrees.stop - 1
+    degrees = "none" if last == 0 else "1" if last == 1 else f"1 to {last}"
+    if model.boundary_degree:
+        degrees += f"; {model.boundary_degree} in part"
+    notes = {
+        "learned_degrees": degrees,
+        "kernel_outcome": model.kernel_outcome,
+        "network_outcome": model.network_outcome,
+    }
+    if not model.degree.expr.is_finite:
+        notes["caveat"] = "the link is no polynomial, which the paper's theorems assume"
+    if "rbf_risk" in quantities:
+        notes["rbf_risk_is"] = "an approximation"
+    return notes

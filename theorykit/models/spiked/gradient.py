@@ -1,0 +1,183 @@
+"""The population gradient of one neuron: (B.3) to (B.5), corrected.
+
+    G = E[y σ′(⟨x, w⟩ + b) x] = √(1 + θ) U μ + V Σw,    U = E[f′ σ′],    V = E[f σ″]
+
+The preactivation is m z + r ξ + b, with ξ ~ N(0, 1) independent of z.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import sympy
+
+from theorykit import limits
+from theorykit.display.steps import Step
+from theorykit.errors import InputError
+from theorykit.formulas.numbers import exact, nonnegative
+from theorykit.formulas.symbols import Z, symbol
+from theorykit.gaussian.activation import Activation
+from theorykit.gaussian.expectation import mean
+from theorykit.gaussian.hermite import hermite
+from theorykit.models.spiked.link import Link
+from theorykit.models.spiked.parametrized import Parametrized
+from theorykit.models.spiked.setting import Setting, to_float
+from theorykit.montecarlo.simulator import Simulation, Simulator
+from theorykit.montecarlo.simulators.spiked_network import gradient_trial
+from theorykit.quantity.definition import Definition, Label, put_values
+
+B, M, XI = symbol("b"), symbol("m"), symbol("xi")
+R, S = symbol("r", positive=True), symbol("s", positive=True)
+_RESTS_ON = "(B.3) to (B.5) of Ba et al. (2023), with corrected factors; exact at every d"
+
+
+def gradient_factors(
+    link: Link, activation: Activation, m: sympy.Expr, r: sympy.Expr, b: sympy.Expr
+) -> tuple[sympy.Expr, sympy.Expr]:
+    """(U, V)."""
+    if r == 0 and not link.degree.is_finite:
+        raise InputError("For a link that is no polynomial, w needs a part that is not along mu.")
+    values = {"m": m, "r": r, "b": b, "s": sympy.sqrt(m**2 + r**2)}
+    u, v = _general_factors(link, activation)
+    return put_values(u, values), put_values(v, values)
+
+
+@functools.lru_cache(maxsize=128)
+def _general_factors(link: Link, activation: Activation) -> tuple[sympy.Expr, sympy.Expr]:
+    if not link.degree.is_finite:
+        # Stein's lemma in ξ moves the derivatives off σ, and then in z gives U + m V.
+        product = link.function.expr * activation(M * Z + R * XI + B)
+        v = mean(product * (XI**2 - 1), (Z, XI)) / R**2
+        return mean(product * Z * XI, (Z, XI)) / R - M * v, v
+
+    series = hermite(activation(S * Z + B))
+
+    def c(j: int) -> sympy.Expr:
+        """E σ⁽ʲ⁾(sξ + b)."""
+        return sympy.sqrt(sympy.factorial(j)) * series[j].expr / S**j
+
+    u = v = sympy.S.Zero
+    for j in link.degrees_up_to(link.degree):
+        if (monic := link.coefficient(j) / sympy.sqrt(sympy.factorial(j))) != 0:
+            u += monic * j * M ** (j - 1) * c(j)
+            v += monic * M**j * c(j + 2)
+    return u, v
+
+
+def vector(entries: object, name: str) -> sympy.Tuple:
+    """A flat list of finite numbers or names, not all 0."""
+    if isinstance(entries, str | dict | set) or not isinstance(entries, Iterable):
+        raise InputError(f"{name} must be a list of numbers, not {entries!r}.")
+    exact_entries = []
+    for entry in entries:
+        exact_entries.append(finite(entry, f"An entry of {name}"))
+        limits.whole_number(
+            len(exact_entries), f"The length of {name}", most=limits.SYMBOLIC_VECTOR
+        )
+    if all(entry == 0 for entry in exact_entries):
+        raise InputError(f"{name} must have an entry that is not 0.")
+    return sympy.Tuple(*exact_entries)
+
+
+def finite(value: object, name: str) -> sympy.Expr:
+    """A real parameter of either sign."""
+    number = exact(value, name)
+    if number.is_infinite:
+        raise InputError(f"{name} must be finite.")
+    return number
+
+
+@dataclass(frozen=True)
+class Gradient(Parametrized):
+    """G, for the spike direction `mu`, which need not have norm 1."""
+
+    link: Link
+    activation: Activation
+    w: sympy.Tuple
+    mu: sympy.Tuple
+    theta: sympy.Expr
+    bias: sympy.Expr
+
+    @classmethod
+    def of(
+        cls,
+        setting: Setting,
+        activation: Activation,
+        w: object,
+        mu: object,
+        theta: object,
+        bias: object,
+    ) -> Gradient:
+        """By default μ is the first axis, and θ the setting's at the dimension of w."""
+        d = len(weight := vector(w, "w"))
+        mu = [1] + [0] * (d - 1) if mu is None else mu
+        theta = setting.theta(sympy.S(d)) if theta is None else theta
+        return cls(setting.link, activation, weight, mu, theta, bias)
+
+    def __post_init__(self) -> None:
+        self._store(
+            w=vector(self.w, "w"),
+            mu=vector(self.mu, "mu"),
+            theta=nonnegative(self.theta, "theta"),
+            bias=finite(self.bias, "bias"),
+        )
+        if len(self.mu) != len(self.w):
+            raise InputError(
+                f"w has {len(self.w)} entries and mu has {len(self.mu)}. They must match."
+            )
+
+    @functools.cached_property
+    def direction(self) -> sympy.Matrix:
+        mu = sympy.Matrix(self.mu)
+        return mu / sympy.sqrt(mu.dot(mu))
+
+    @functools.cached_property
+    def overlap(self) -> sympy.Expr:
+        return self.direction.dot(self.w)
+
+    @functools.cached_property
+    def factors(self) -> tuple[sympy.Expr, sympy.Expr]:
+        w = sympy.Matrix(self.w)
+        m, r = sympy.sqrt(1 + self.theta) * self.overlap, sympy.sqrt(w.dot(w) - self.overlap**2)
+        return gradient_factors(self.link, self.activation, m, r, self.bias)
+
+    def component(self, axis: int, u: sympy.Expr, v: sympy.Expr) -> sympy.Expr:
+        mu = self.direction[axis]
+        sigma_w = self.w[axis] + self.theta * self.overlap * mu
+        return sympy.sqrt(1 + self.theta) * u * mu + v * sigma_w
+
+
+@dataclass(frozen=True)
+class GradientComponent(Parametrized, Definition):
+    gradient: Gradient
+    axis: int
+
+    def derive(self) -> sympy.Expr:
+        return self.gradient.component(self.axis, *self.gradient.factors)
+
+    def label(self) -> Label:
+        return Label(f"gradient[{self.axis}]", f"G_{{{self.axis + 1}}}", _RESTS_ON)
+
+    def steps(self) -> tuple[Step, ...]:
+        u, v = symbol("U"), symbol("V")
+        return (
+            Step("the mean of f' times the neuron's first derivative", u, self.gradient.factors[0]),
+            Step("the mean of f times the neuron's second derivative", v, self.gradient.factors[1]),
+            Step("Stein's lemma", symbol("G"), self.gradient.component(self.axis, u, v)),
+        )
+
+    def simulation(self) -> Simulation:
+        gradient = self.gradient
+        trial = functools.partial(
+            gradient_trial,
+            link=gradient.link.function.array_form,
+            activation=gradient.activation.array_form,
+            w=tuple(map(to_float, gradient.w)),
+            mu=tuple(map(to_float, gradient.direction)),
+            theta=to_float(gradient.theta),
+            bias=to_float(gradient.bias),
+            axis=self.axis,
+        )
+        return Simulator(trial, "the slope in w of the label times the neuron's output")

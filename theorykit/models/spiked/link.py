@@ -1,0 +1,85 @@
+"""The link function, seen through its Hermite coefficients."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass
+
+import sympy
+
+from theorykit import limits
+from theorykit.errors import InputError
+from theorykit.gaussian.activation import Activation, activation
+from theorykit.gaussian.expectation import mean
+from theorykit.gaussian.exponents import information_exponent
+from theorykit.gaussian.hermite import hermite
+
+
+def concrete_function(source: object, role: str) -> Activation:
+    """The function in this `role`, which must have no parameter left."""
+    try:
+        function = activation(source)
+    except InputError as error:
+        raise InputError(f"{role}: {error}") from None
+    if function.parameters:
+        raise InputError(
+            f"The {role} {function.name} depends on {', '.join(function.parameters)}, which "
+            "could change the degrees that it holds. Put in a value."
+        )
+    return function
+
+
+@dataclass(frozen=True)
+class Link:
+    """f = Σ_{j≥1} α_j h_j: the function `given`, less its mean."""
+
+    given: Activation
+
+    @classmethod
+    def read(cls, source: object) -> Link:
+        link = cls(concrete_function(source, "link"))
+        if link.degree < 1:
+            raise InputError(f"The link {link.given.name} is constant: there is nothing to learn.")
+        return link
+
+    @functools.cached_property
+    def function(self) -> Activation:
+        return self.given.centered()
+
+    @functools.cached_property
+    def degree(self) -> sympy.Expr:
+        """p, which is oo unless the link is a polynomial."""
+        return sympy.S(hermite(self.given).degree)
+
+    @functools.cached_property
+    def exponent(self) -> sympy.Integer:
+        """k, the lowest degree with α_k ≠ 0."""
+        return sympy.Integer(int(information_exponent(self.given)))
+
+    @functools.cached_property
+    def energy(self) -> sympy.Expr:
+        """E f²."""
+        return self.energy_above(0)
+
+    def coefficient(self, degree: int) -> sympy.Expr:
+        """α_degree."""
+        return hermite(self.given)[degree].expr if 0 < degree <= self.degree else sympy.S.Zero
+
+    def energy_above(self, degree: int) -> sympy.Expr:
+        """Σ α_j² over j > degree."""
+        if self.degree.is_finite:
+            return sympy.Add(
+                *(self.coefficient(j) ** 2 for j in range(degree + 1, self.degree + 1))
+            )
+        below = (self.coefficient(j) ** 2 for j in self.degrees_up_to(degree))
+        return mean(self.given.expr**2) - self.given.mu0.expr**2 - sympy.Add(*below)
+
+    def degrees_up_to(self, degree: int) -> range:
+        """The degrees from 1 to `degree` that the link may hold."""
+        last = min(degree, self.degree)
+        if last > limits.HERMITE_DEGREE:
+            raise InputError(
+                f"This needs the link's Hermite coefficients up to degree {int(last):,}, past the "
+                f"limit of {limits.HERMITE_DEGREE:,}. Lower beta."
+            )
+        return range(1, last + 1)

@@ -1,0 +1,130 @@
+"""The model: x ~ N(0, I + θ μμᵀ), θ = c d^β, y = f(⟨x, μ⟩/√(1 + θ)), and n = ψ d samples."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import sympy
+
+from theorykit import limits
+from theorykit.errors import InputError
+from theorykit.formulas.mpmath_form import Context, Number
+from theorykit.formulas.numbers import nonnegative
+from theorykit.formulas.symbols import names_in, symbol
+from theorykit.models.spiked.link import Link
+from theorykit.models.spiked.parametrized import Parametrized
+from theorykit.montecarlo.simulators.network_limits import count
+from theorykit.montecarlo.simulators.spiked import SpikedData
+from theorykit.numerics.evaluate import evalf, sign_of
+from theorykit.numerics.precision import FLOAT_DIGITS
+
+D = symbol("d", positive=True)
+_LARGEST_EXACT_ROOT = 1_000
+
+
+class Power(sympy.Function):
+    """base**exponent, held back where SymPy would search for exact roots for ever."""
+
+    is_positive = True
+
+    @classmethod
+    def eval(cls, base: sympy.Expr, exponent: sympy.Expr) -> sympy.Expr | None:
+        is_tame = exponent.is_number and getattr(exponent, "q", 1) <= _LARGEST_EXACT_ROOT
+        return base**exponent if is_tame else None
+
+    @staticmethod
+    def compute(ctx: Context, base: Number, exponent: Number) -> Number:
+        return ctx.power(base, exponent)
+
+    @staticmethod
+    def compute_array(base: Any, exponent: Any) -> Any:
+        return base**exponent
+
+    def fdiff(self, argindex: int = 1) -> sympy.Expr:
+        base, exponent = self.args
+        return self * (exponent / base if argindex == 1 else sympy.log(base))
+
+    def _sympystr(self, printer: Any) -> str:
+        return printer._print(sympy.Pow(*self.args, evaluate=False))
+
+    def _latex(self, printer: Any, exp: str | None = None) -> str:
+        shown = self._sympystr(printer)
+        return rf"\left({shown}\right)^{{{exp}}}" if exp else shown
+
+
+def dimension(d: object) -> sympy.Expr:
+    """d as a whole number of at least 2, or as a name."""
+    size = nonnegative(d, "d")
+    if size.is_number:
+        whole = int(size) if size.is_Integer else float(size)
+        limits.whole_number(whole, "d", least=2, most=limits.SPIKED_DIMENSION)
+    return size
+
+
+def simulated_dimension(d: object, model: Parametrized) -> int:
+    """d as an int, for a `model` in which every name must have a value."""
+    size = dimension(d)
+    if names := (*model.parameters(), *names_in(size)):
+        raise InputError(f"A simulation needs a number for {names[0]}. Give it a value.")
+    return int(size)
+
+
+@functools.lru_cache(maxsize=1024)
+def to_float(value: sympy.Expr) -> float:
+    """A constant as a float; InputError if a name in it still has no value."""
+    return float(evalf(value, FLOAT_DIGITS))
+
+
+@dataclass(frozen=True)
+class Setting(Parametrized):
+    """The numbers may be names, until something needs their values."""
+
+    link: Link
+    beta: sympy.Expr
+    psi: sympy.Expr
+    spike_scale: sympy.Expr
+
+    def __post_init__(self) -> None:
+        self._store(
+            beta=nonnegative(self.beta, "beta"),
+            psi=nonnegative(self.psi, "psi", allow_zero=False),
+            spike_scale=nonnegative(self.spike_scale, "spike_scale", allow_zero=False),
+        )
+        if self.beta.is_number and sign_of(1 - self.beta) <= 0:
+            raise InputError(
+                f"beta must be below 1, but is {self.beta}. From 1 on, the spike holds a fixed "
+                "share of |x|², which the theory does not cover."
+            )
+
+    @property
+    def known_beta(self) -> sympy.Expr:
+        if not self.beta.is_number:
+            raise InputError("Which degrees are learned depends on beta. Give it a value.")
+        return self.beta
+
+    @property
+    def highest_degree(self) -> int:
+        """l = ⌊1/(1 − β)⌋, the last degree within a kernel's reach."""
+        return int(sympy.floor(1 / (1 - self.known_beta)))
+
+    @property
+    def is_on_boundary(self) -> bool:
+        """Whether β = 1 − 1/l, where degree l is learned only in part."""
+        return sign_of(self.highest_degree * (1 - self.beta) - 1) == 0
+
+    def theta(self, d: sympy.Expr) -> sympy.Expr:
+        return self.spike_scale * Power(d, self.beta)
+
+    def effective_dimension(self, d: sympy.Expr) -> sympy.Expr:
+        return Power(d, 1 - self.beta) / self.spike_scale
+
+    def samples(self, d: int, rng: np.random.Generator | None = None) -> int:
+        """n = ψ d, rounded to the nearest, or with `rng` at random so that its mean is exact."""
+        psi = to_float(self.psi)
+        return max(1, round(psi * d)) if rng is None else count(psi, d, rng)
+
+    def data(self, d: int) -> SpikedData:
+        return SpikedData(self.link.function.array_form, d, to_float(self.theta(sympy.S(d))))

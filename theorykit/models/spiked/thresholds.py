@@ -1,0 +1,152 @@
+"""The part of `Spiked` that says at which β each method learns."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import sympy
+
+from theorykit.display import plotting
+from theorykit.errors import InputError
+from theorykit.models.spiked.exact import exact_result
+from theorykit.models.spiked.setting import D, Setting, to_float
+from theorykit.numerics.evaluate import sign_of
+from theorykit.quantity.core import Quantity
+from theorykit.quantity.definition import Label
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_NOT_A_MEAN = "it is not the mean of anything; check the risks that it predicts"
+
+
+def _exact(expr: sympy.Expr, name: str, latex: str, rests_on: str = "") -> Quantity:
+    return exact_result(expr, Label(name, latex, rests_on), _NOT_A_MEAN)
+
+
+class Thresholds:
+    _setting: Setting
+
+    @property
+    def degree(self) -> Quantity:
+        """p, the link's degree. It is oo unless the link is a polynomial."""
+        return _exact(self._setting.link.degree, "degree", "p")
+
+    @property
+    def information_exponent(self) -> Quantity:
+        """k, the lowest degree from 1 up in the link's Hermite expansion."""
+        return _exact(self._setting.link.exponent, "information_exponent", "k")
+
+    @property
+    def effective_dimension(self) -> Quantity:
+        """d_eff = d/θ = d^(1 − β)/c, in the name d."""
+        return _exact(
+            self._setting.effective_dimension(D), "effective_dimension", r"d_{\mathrm{eff}}"
+        )
+
+    @property
+    def kernel_threshold(self) -> Quantity:
+        """1 − 1/p. Above this β, the risk of kernel ridge regression tends to 0 (Corollary 4).
+
+        For a link that is no polynomial it is 1, which no β reaches.
+        """
+        p = self._setting.link.degree
+        rests_on = "Corollary 4 of Ba et al. (2023)"
+        if not p.is_finite:
+            rests_on = "the link is no polynomial, so at every beta < 1 some degrees stay unlearned"
+        return _exact(1 - 1 / p, "kernel_threshold", r"\beta_{\mathrm{KRR}}", rests_on)
+
+    @property
+    def network_threshold(self) -> Quantity:
+        """1 − 1/k. Above this β, the risk of Algorithm 1 tends to 0 (Theorem 5).
+
+        It is sufficient, not necessary: neurons begin to align with the spike below it.
+        """
+        threshold = 1 - 1 / self._setting.link.exponent
+        return _exact(threshold, "network_threshold", r"\beta_{\mathrm{NN}}", self._theorem_5)
+
+    @property
+    def kernel_sample_size(self) -> Quantity:
+        """d_eff^p, the order of the samples that a kernel needs, in the name d."""
+        link = self._setting.link
+        if not link.degree.is_finite:
+            raise InputError(
+                f"The link {link.given.name} is no polynomial, so no power of d is enough samples "
+                "for a kernel to learn all of it. kernel_risk gives what is left."
+            )
+        size = self._setting.effective_dimension(D) ** link.degree
+        rests_on = "the order that Theorem 3 of Ba et al. (2023) suggests"
+        return _exact(size, "kernel_sample_size", r"n_{\mathrm{KRR}}", rests_on)
+
+    @property
+    def network_sample_size(self) -> Quantity:
+        """d_eff^k, the order of the samples that suffice for the network, in the name d."""
+        size = self._setting.effective_dimension(D) ** self._setting.link.exponent
+        rests_on = f"the order suggested by {self._theorem_5}"
+        return _exact(size, "network_sample_size", r"n_{\mathrm{NN}}", rests_on)
+
+    @property
+    def _theorem_5(self) -> str:
+        is_covered = self._setting.link.degree.is_finite
+        caveat = "" if is_covered else ", which is proved for polynomial links only"
+        return f"Theorem 5 of Ba et al. (2023){caveat}"
+
+    @property
+    def learned_degrees(self) -> range:
+        """The degrees j < 1/(1 − β), which a kernel learns in full."""
+        return range(1, self._setting.highest_degree + (0 if self._setting.is_on_boundary else 1))
+
+    @property
+    def boundary_degree(self) -> int | None:
+        """1/(1 − β), if a whole number: the degree that is learned in part, the more as ψ grows."""
+        return self._setting.highest_degree if self._setting.is_on_boundary else None
+
+    @property
+    def kernel_outcome(self) -> str:
+        """What becomes of the link under a kernel with every g_j > 0.
+
+        It is "learned", "learned as psi grows" (on the threshold), "partly learned" or
+        "not learned".
+        """
+        link, highest = self._setting.link, self._setting.highest_degree
+        if link.degree <= highest:
+            return "learned as psi grows" if link.degree == self.boundary_degree else "learned"
+        return "partly learned" if link.exponent <= highest else "not learned"
+
+    @property
+    def network_outcome(self) -> str:
+        """The link is "learned" where Theorem 5 applies, and "not guaranteed" elsewhere."""
+        is_above = sign_of(self._setting.known_beta - self.network_threshold.expr) > 0
+        return "learned" if is_above and self._setting.link.degree.is_finite else "not guaranteed"
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw the phase diagram, and return the Axes.
+
+        Each method learns where its sample size, a power of d, falls below the n ∝ d at hand.
+
+        Examples
+        --------
+        >>> tk.Spiked(link="h2 + h3", beta=0.6).plot().get_xlim()[1] == 1
+        np.True_
+        """
+        ax, link = plotting.axes(ax), self._setting.link
+        methods = [("network", "k", link.exponent), ("kernel", "p", link.degree)]
+        for index, (name, letter, power) in enumerate(methods):
+            if power.is_finite:
+                color, height = plotting.color(index), int(power)
+                label = rf"{name}: $n = d_\mathrm{{eff}}^{{{letter}}}$, ${letter} = {power}$"
+                ax.plot([0, 1], [height, 0], "--" if index else "-", color=color, label=label)
+                ax.fill([1 - 1 / height, 1, 1], [1, 1, 0], color=color, alpha=0.2, linewidth=0)
+                ax.plot(1 - 1 / height, 1, "o", color=color, clip_on=False)
+        ax.axhline(1, color="gray", linewidth=1, label=r"$n \propto d$")
+        if (beta := self._setting.beta).is_number:
+            ax.axvline(
+                to_float(beta),
+                color="black",
+                linestyle=":",
+                label=rf"$\beta = {to_float(beta):.3g}$",
+            )
+        ax.set(xlim=(0, 1), xlabel=r"spike exponent $\beta$", ylabel=r"$\log n \,/\, \log d$")
+        ax.set_ylim(bottom=0)
+        ax.legend(frameon=False)
+        return ax
