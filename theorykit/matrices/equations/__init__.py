@@ -1,0 +1,1 @@
+"""Self-consistent equations: reading them, choosing a branch, and their roots as nodes."""

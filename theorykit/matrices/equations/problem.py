@@ -1,0 +1,147 @@
+"""Equations together with a branch, solved in floats for many values or to any precision for one."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import sympy
+
+from theorykit.errors import ConvergenceError, InputError
+from theorykit.matrices.equations.branches import Branch, Located, Task, named
+from theorykit.numerics.arithmetic import Arithmetic, Array, Floats, Precise
+from theorykit.numerics.evaluate import approximate, evalf, has_nodes
+from theorykit.numerics.newton import Equations, Linearised, Roots, settle
+from theorykit.numerics.precision import FLOAT_DIGITS, Ball, context
+
+# The precisions at which a branch is followed: floats, then more where rounding got in the way.
+_FLOATS = 53
+_BITS, _BITS_WITH_INTEGRALS = (_FLOATS, 192, 768), (_FLOATS, 128)
+_BATCH_ENTRIES = 200_000
+
+Orders = tuple[int, ...]
+Values = tuple[sympy.Expr, ...]
+
+
+@dataclass(frozen=True)
+class Problem:
+    """residuals = 0 on one branch. `orders` below lists the parameters to differentiate in."""
+
+    residuals: tuple[sympy.Expr, ...]
+    unknowns: tuple[sympy.Symbol, ...]
+    parameters: tuple[sympy.Symbol, ...]
+    branch: Branch
+
+    @cached_property
+    def symbols(self) -> tuple[sympy.Symbol, ...]:
+        """What each row of a point stands for. The branch's own symbols end at 0."""
+        return tuple(dict.fromkeys((*self.unknowns, *self.parameters, *self.branch.moving())))
+
+    def row(self, index: int, orders: Orders) -> int:
+        """The row of a point that holds this derivative of unknown number `index`."""
+        return index - len(self.unknowns) if orders else index
+
+    def precisely(self, values: Values, orders: Orders, index: int, bits: int) -> Ball:
+        """One unknown, with an estimate of its error."""
+        roots, row = _solved(self, values, orders, bits), self.row(index, orders)
+        return Ball(roots.point[row, 0], roots.error[row, 0])
+
+    def require_solution(self, values: Values) -> None:
+        """Raise now the error, if any, that asking for digits would."""
+        _solved(self, values, (), 2 * _FLOATS)
+
+    def in_floats(self, columns: Sequence[Array], count: int, orders: Orders = ()) -> Roots:
+        """The solutions for `count` values of each parameter; some may not be `found`."""
+        is_real = not any(map(np.iscomplexobj, columns))
+        point = np.zeros((len(self.symbols), count), float if is_real else complex)
+        for row, column in enumerate(columns, start=len(self.unknowns)):
+            point[row] = column
+        batches = -(-count * len(_equations(self, orders).unknown) ** 2 // _BATCH_ENTRIES)
+        parts = []
+        for batch in np.array_split(point, max(1, batches, count // 20_000), axis=1):
+            with np.errstate(all="ignore"):
+                located = self.locate(batch, Floats(), is_real)
+                roots = settle(*self.extended(located.point, orders, Floats()), Floats())
+            parts.append(roots._replace(found=roots.found & located.found & ~located.blurred))
+        return Roots(*(np.concatenate(part, axis=-1) for part in zip(*parts, strict=True)))
+
+    def locate(self, point: Array, arithmetic: Arithmetic, is_real: bool) -> Located:
+        task = Task(_equations(self, ()), self.symbols, point, arithmetic, is_real)
+        return self.branch.locate(task)
+
+    def extended(self, point: Array, orders: Orders, arithmetic: Arithmetic) -> tuple[Equations, Array]:
+        """The equations that hold the derivatives too, and a start for them."""
+        equations = _equations(self, orders)
+        further = len(equations.unknown) - len(self.unknowns)
+        point = np.concatenate([point, np.repeat(point[:1] * 0, further, axis=0)])
+        for _ in orders:  # Each order is linear in itself, given the lower ones.
+            point[equations.unknown] -= Linearised(equations, point, arithmetic).step
+        return equations, point
+
+
+@functools.lru_cache(maxsize=64)
+def _equations(problem: Problem, orders: Orders) -> Equations:
+    moving = [] if orders else [problem.symbols.index(s) for s in problem.branch.moving()]
+    rows = [len(problem.unknowns) + parameter for parameter in orders]
+    return Equations.of(problem.residuals, problem.symbols, moving=moving, orders=rows)
+
+
+@functools.lru_cache(maxsize=256)
+def _solved(problem: Problem, values: Values, orders: Orders, bits: int) -> Roots:
+    for parameter, value in zip(problem.parameters, values, strict=True):
+        if value.has(sympy.oo, -sympy.oo, sympy.zoo, sympy.nan):
+            raise InputError(f"{parameter} must be finite, not {value}. Take a large value instead.")
+    functions = _equations(problem, ()).tape.functions()
+    levels = _BITS_WITH_INTEGRALS if any(map(has_nodes, functions)) else _BITS
+    with np.errstate(all="ignore"):
+        for level in levels:
+            located = _located(problem, values, level)
+            if located.blurred[0] and level != levels[-1]:
+                continue
+            if not located.found[0]:
+                raise located.failure()
+            roots = _polished(problem, values, located.point, orders, max(bits, level))
+            if roots.found[0]:
+                return roots
+    raise ConvergenceError(
+        f"The equations are singular at {named(problem.symbols, located.point[:, 0])}: this is a "
+        "fold or a branch point, where no digits can be vouched for. Move a parameter off it."
+    )
+
+
+@functools.lru_cache(maxsize=256)
+def _located(problem: Problem, values: Values, bits: int) -> Located:
+    arithmetic, point = _precise_point(problem, values, max(bits, 2 * _FLOATS))
+    is_real = not any(x.imag for x in point[:, 0])
+    if bits == _FLOATS:
+        return problem.locate(point.astype(float if is_real else complex), Floats(), is_real)
+    return problem.locate(point if is_real else arithmetic.to_complex(point), arithmetic, is_real)
+
+
+def _precise_point(problem: Problem, values: Values, bits: int) -> tuple[Precise, Array]:
+    ctx = context(bits)
+    point = np.full((len(problem.symbols), 1), ctx.zero, dtype=object)
+    for row, value in enumerate(values, start=len(problem.unknowns)):
+        ball = approximate(value, context(bits + _FLOATS))
+        if not ball.error <= abs(ball.value) * ctx.eps:  # It cancels, and needs more precision.
+            ball = approximate(evalf(value, ctx.dps + FLOAT_DIGITS), ctx)
+        point[row] = +ctx.convert(ball.value)
+    return Precise(ctx, dict(zip(problem.parameters, values, strict=True))), point
+
+
+def _polished(problem: Problem, values: Values, rough: Array, orders: Orders, bits: int) -> Roots:
+    arithmetic, point = _precise_point(problem, values, bits)
+    count = len(problem.unknowns)
+    point[:count, 0] = [arithmetic.ctx.convert(x) for x in rough[:count, 0].tolist()]
+    equations, point = problem.extended(point, orders, arithmetic)
+    roots = settle(equations.without_exact_zeros(point, arithmetic), point, arithmetic)
+    # An unknown that cannot be told from 0 has digits only if it is exactly that.
+    snapped = np.where(abs(roots.point) <= roots.error, arithmetic.ctx.zero, roots.point)
+    if (snapped != roots.point).any():
+        rest = equations.without_exact_zeros(snapped, arithmetic)
+        if rest is not equations:
+            return settle(rest, snapped, arithmetic)
+    return roots

@@ -1,0 +1,186 @@
+"""One unknown of a system of equations, as a part of a SymPy expression and as a Definition."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import sympy
+
+from theorykit.errors import InputError
+from theorykit.formulas.mpmath_form import Context
+from theorykit.formulas.numbers import exact
+from theorykit.formulas.numpy_form import NumpyForm
+from theorykit.formulas.symbols import substitute
+from theorykit.matrices.equations.averages import Requirement
+from theorykit.matrices.equations.branches import FromInfinity
+from theorykit.matrices.equations.laurent import W
+from theorykit.matrices.equations.problem import Orders, Problem
+from theorykit.numerics.arithmetic import Array
+from theorykit.numerics.evaluate import evalf
+from theorykit.numerics.nodes import Node
+from theorykit.numerics.precision import FLOAT_DIGITS, Ball
+from theorykit.quantity.definition import Definition, Formula, Values
+
+SWEEP_DIGITS = 10
+
+
+class _Held(sympy.Atom):
+    """A Problem inside an expression, where substitution cannot reach its symbols."""
+
+    __slots__ = ("problem",)
+
+    def __new__(cls, problem: Problem) -> _Held:
+        held = super().__new__(cls)
+        held.problem = problem
+        return held
+
+    def __getnewargs__(self) -> tuple[Problem]:
+        return (self.problem,)
+
+    def _hashable_content(self) -> tuple[Any, ...]:
+        problem = self.problem
+        parts = problem.residuals, problem.unknowns, problem.parameters
+        return (*(sympy.Tuple(*part) for part in parts), _fingerprint(problem.branch))
+
+    def _sympystr(self, printer: Any) -> str:
+        return "equations"
+
+
+@functools.lru_cache(maxsize=256)
+def _fingerprint(branch: object) -> str:
+    """SymPy orders what it compares, and a branch has no order."""
+    return hashlib.sha256(repr(branch).encode()).hexdigest()
+
+
+class Root(Node):
+    """Unknown number `index` of a Problem at these `values`, differentiated in `orders`."""
+
+    @staticmethod
+    def of(problem: Problem, index: int) -> Root:
+        return Root(_Held(problem), sympy.Integer(index), sympy.Tuple(), *problem.parameters)
+
+    @property
+    def problem(self) -> Problem:
+        return self.args[0].problem
+
+    @property
+    def index(self) -> int:
+        return int(self.args[1])
+
+    @property
+    def orders(self) -> Orders:
+        return tuple(map(int, self.args[2]))
+
+    @property
+    def values(self) -> tuple[sympy.Expr, ...]:
+        return self.args[3:]
+
+    def approximate(self, ctx: Context) -> Ball:
+        value, error = self.problem.precisely(self.values, self.orders, self.index, ctx.prec)
+        return Ball(value if value.imag else value.real, error)
+
+    def array_form(self, names: tuple[str, ...]) -> Callable[..., Any]:
+        return functools.partial(_at_arrays, self, names)
+
+    def near_infinity(
+        self, name: str, point: sympy.Expr, offset: sympy.Expr, terms: int
+    ) -> sympy.Expr | None:
+        """The series in offset = 1/|name| below the power `terms`, if the branch comes from there."""
+        branch, parameters = self.problem.branch, self.problem.parameters
+        if not isinstance(branch, FromInfinity):
+            return None
+        asymptote, values = branch.asymptote, dict(zip(parameters, self.values, strict=True))
+        moving = {p for p, value in values.items() if any(s.name == name for s in value.free_symbols)}
+        if moving != {asymptote.z} or not values[asymptote.z].is_Symbol:
+            return None
+        series = asymptote.series(terms - asymptote.decays[self.index])[self.index]
+        series = series.xreplace({W: 1 / asymptote.z}).diff(*(parameters[k] for k in self.orders), (W, 0))
+        return series.xreplace(values | {asymptote.z: sympy.sign(point) / offset})
+
+    def _eval_derivative(self, symbol: sympy.Symbol) -> sympy.Expr:
+        """The chain rule. The Problem finds the derivatives by implicit differentiation."""
+        held, index, orders, *values = self.args
+        return sympy.Add(
+            *(
+                Root(held, index, sympy.Tuple(*sorted((*orders, k))), *values) * value.diff(symbol)
+                for k, value in enumerate(values)
+                if symbol in value.free_symbols
+            )
+        )
+
+    def _arguments(self, write: Callable[[sympy.Basic], str]) -> str:
+        pairs = zip(self.problem.parameters, self.values, strict=True)
+        return ", ".join(write(p) if p == x else f"{write(p)}={write(x)}" for p, x in pairs)
+
+    def _sympystr(self, printer: Any) -> str:
+        name = self.problem.unknowns[self.index].name
+        for k in self.orders:
+            name = f"d({name})/d{self.problem.parameters[k]}"
+        return f"{f'({name})' if self.orders else name}({self._arguments(printer._print)})"
+
+    def _latex(self, printer: Any, exp: str | None = None) -> str:
+        parameters, name = self.problem.parameters, self.problem.unknowns[self.index]
+        partials = "".join(rf"\partial_{{{printer._print(parameters[k])}}} " for k in self.orders)
+        call = rf"{partials}{printer._print(name)}\left({self._arguments(printer._print)}\right)"
+        return rf"\left({call}\right)^{{{exp}}}" if exp else call
+
+
+def _at_arrays(root: Root, names: tuple[str, ...], *arguments: Any) -> Any:
+    arrays = np.broadcast_arrays(*(np.asarray(argument) + 0.0 for argument in arguments))
+    shape = arrays[0].shape if arrays else ()
+    columns = [np.broadcast_to(_column(value, names, arrays), shape).ravel() for value in root.values]
+    return values_in_floats(root, columns, int(np.prod(shape))).reshape(shape)[()]
+
+
+def _column(value: sympy.Expr, names: tuple[str, ...], arrays: Sequence[Array]) -> Array:
+    if value.is_Symbol:  # A NumpyForm would drop the imaginary part.
+        return arrays[names.index(value.name)]
+    if value.free_symbols:
+        return NumpyForm(value, names)(*arrays)
+    number = complex(evalf(value, FLOAT_DIGITS))
+    return number if number.imag else number.real
+
+
+def values_in_floats(root: Root, columns: Sequence[Array], count: int) -> Array:
+    """`root` for columns of parameter values. Points that floats cannot do are done precisely."""
+    problem = root.problem
+    point, error, found = problem.in_floats(columns, count, root.orders)
+    row = problem.row(root.index, root.orders)
+    values = point[row].copy()
+    for at in np.flatnonzero(~(found & (error[row] <= abs(values) * 10.0**-SWEEP_DIGITS))):
+        pairs = zip(problem.parameters, columns, strict=True)
+        exactly = [exact(column[at].item(), p.name, allow_complex=True) for p, column in pairs]
+        number = complex(evalf(Root(*root.args[:3], *exactly), FLOAT_DIGITS))
+        values[at] = number if np.iscomplexobj(values) else number.real
+    return values
+
+
+@dataclass(frozen=True)
+class Solved(Formula):
+    """A formula that may be a Root, and whose parameters must meet `requirements`."""
+
+    requirements: tuple[Requirement, ...] = ()
+
+    def with_values(self, values: Values) -> Definition:
+        updated = super().with_values(values)
+        for requirement in self.requirements:
+            requirement.check(substitute(substitute(requirement.expr, dict(self.values)), values))
+        return updated
+
+    def array_function(self) -> Callable[..., Any]:
+        return self._at_arrays
+
+    def _at_arrays(self, *arrays: Any) -> Any:
+        names = self.parameters()
+        for requirement in self.requirements:
+            value = _column(substitute(requirement.expr, dict(self.values)), names, arrays)
+            if np.any(np.less_equal(value, 0) if requirement.strict else np.less(value, 0)):
+                raise InputError(f"{requirement.rule}, but is {np.min(value):g}.")
+        if isinstance(self.expr, Root):
+            return self.expr.array_form(names)(*arrays)
+        return NumpyForm(self.expr, names)(*arrays)

@@ -1,0 +1,142 @@
+"""Two kinds of number behind one interface, so that a solver is written once for both.
+
+Values are NumPy arrays with one entry for each problem of a batch: float64 or complex128 for
+`Floats`, and mpmath numbers for `Precise`.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import sympy
+
+from theorykit.errors import InputError, TheoryError
+from theorykit.formulas.mpmath_form import Context
+from theorykit.formulas.numpy_form import NumpyForm
+from theorykit.numerics.evaluate import _Evaluation, approximate, has_nodes
+from theorykit.numerics.nodes import Node
+from theorykit.numerics.precision import Ball, context
+
+Array = Any
+Inputs = Mapping[sympy.Symbol, Array]
+
+_FLOAT_BITS = 64
+# In units of the rounding error: what a library function loses, and what a quadrature does.
+_FUNCTION_ERROR, _NODE_ERROR = 4, 200
+
+
+class Floats:
+    """float64. It is fast, and its error estimates say when it is not enough."""
+
+    eps = 2.0**-52
+    log_eps = math.log(eps)
+    tiny = 1e-290
+    exp, log, real = map(staticmethod, (np.exp, np.log, np.real))
+
+    def reciprocal(self, x: Array) -> Array:
+        return 1 / x
+
+    def to_complex(self, x: Array) -> Array:
+        return x.astype(complex)
+
+    def function(self, expr: sympy.Expr, inputs: Inputs) -> tuple[Array, Array]:
+        """The values of `expr`, and their errors. NaN stands where it has no value."""
+        if not any(x.imag.any() for x in inputs.values()):
+            form, roundings = _float_form(expr, tuple(inputs))
+            values = form(*(x.real for x in inputs.values()))
+            if np.isfinite(values).all() or not any(map(np.iscomplexobj, inputs.values())):
+                return values, roundings * self.eps * abs(values)
+        values = Precise(context(_FLOAT_BITS)).function(expr, inputs)[0].astype(complex)
+        return values, _FUNCTION_ERROR * self.eps * abs(values)
+
+
+@functools.lru_cache(maxsize=4096)
+def _float_form(
+    expr: sympy.Expr, symbols: tuple[sympy.Symbol, ...]
+) -> tuple[Callable[..., Array], int]:
+    if not symbols:
+        value = approximate(expr, context(2 * _FLOAT_BITS)).value
+        constant = np.float64(np.nan if value.imag else value.real)
+        return (lambda: constant), 1
+    form = NumpyForm(expr, [symbol.name for symbol in symbols])
+    if not has_nodes(expr):
+        return form, _FUNCTION_ERROR
+
+    def where_defined(*arrays: Array) -> Array:
+        try:
+            return form(*arrays)
+        except TheoryError:  # A trial step has left the domain of an integral.
+            if len(arrays[0]) == 1:
+                return np.full(1, np.nan)
+            points = zip(*(array[:, None] for array in arrays), strict=True)
+            return np.concatenate([where_defined(*point) for point in points])
+
+    return where_defined, _NODE_ERROR
+
+
+class Precise:
+    """The numbers of an mpmath context. Nodes are given the `exact` values of parameters."""
+
+    def __init__(self, ctx: Context, exact: Mapping[sympy.Symbol, sympy.Expr] | None = None):
+        self.ctx, self.exact = ctx, exact or {}
+        self.eps, self.log_eps = +ctx.eps, -ctx.prec * math.log(2)
+        self.tiny = ctx.ldexp(1, -(10**6))
+        self.exp, self.log, self.real = (np.frompyfunc(f, 1, 1) for f in (ctx.exp, ctx.ln, ctx.re))
+        self.to_complex = np.frompyfunc(lambda x: ctx.mpc(ctx.convert(x)), 1, 1)
+        self.reciprocal = np.frompyfunc(lambda x: ctx.one / x if x else ctx.nan, 1, 1)
+        self._constants: dict[sympy.Expr, Ball] = {}
+
+    def function(self, expr: sympy.Expr, inputs: Inputs) -> tuple[Array, Array]:
+        """The values of `expr`, and their errors. NaN stands where it has no value."""
+        if not inputs:
+            if expr not in self._constants:
+                self._constants[expr] = approximate(expr, self.ctx)
+            return self._constants[expr]
+
+        def at(*point: Any) -> Ball:
+            return self._ball(expr, dict(zip(inputs, map(self.ctx.convert, point), strict=True)))
+
+        return np.frompyfunc(at, len(inputs), 2)(*inputs.values())
+
+    def _ball(self, expr: sympy.Expr, point: Mapping[sympy.Symbol, Any]) -> Ball:
+        ctx = self.ctx
+        undefined = Ball(ctx.nan, ctx.nan)
+        if not all(map(ctx.isfinite, point.values())):
+            return undefined
+        evaluation = _Evaluation(ctx)
+        evaluation.known = {
+            symbol: Ball(x if x.imag else x.real, abs(x) * self.eps) for symbol, x in point.items()
+        }
+        closed = {node: self._node_at(node, point) for node in _outermost_nodes(expr)}
+        if any(node.has(sympy.nan, sympy.zoo) for node in closed.values()):
+            return undefined
+        evaluation.known |= {node: approximate(value, ctx) for node, value in closed.items()}
+        ball = evaluation.ball(expr)
+        is_real = not ball.value.imag or any(hasattr(x, "_mpc_") for x in point.values())
+        return ball if is_real and ctx.isfinite(ball.error) else undefined
+
+    def _node_at(self, node: Node, point: Mapping[sympy.Symbol, Any]) -> sympy.Expr:
+        if any(point[symbol].imag for symbol in node.free_symbols):
+            raise InputError(f"{node} has no closed form, and cannot be taken at complex values.")
+        values = {s: self.exact.get(s, _rational(point[s].real)) for s in node.free_symbols}
+        at_point = node.xreplace(values)
+        # Only a closed form can show that a node is exactly 0.
+        return at_point.doit() if 0 in values.values() else at_point
+
+
+Arithmetic = Floats | Precise
+
+
+def _outermost_nodes(expr: sympy.Basic) -> set[Node]:
+    if isinstance(expr, Node):
+        return {expr}
+    return set().union(*map(_outermost_nodes, expr.args))
+
+
+def _rational(number: Any) -> sympy.Rational:
+    sign, mantissa, exponent, _ = number._mpf_
+    return (-1) ** sign * sympy.Integer(int(mantissa)) * sympy.Integer(2) ** exponent

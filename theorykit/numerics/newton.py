@@ -1,0 +1,242 @@
+"""Newton's method on a batch of problems at once, in floats or at any precision.
+
+A `point` is an array with a row for each input of the equations, unknown or not, and a column for
+each problem.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import sympy
+
+from theorykit.numerics.arithmetic import Arithmetic, Array
+from theorykit.numerics.tape import Tape, stacked
+
+# A change within this many rounding errors is no change.
+NOISE = 4
+_SETTLING_STEPS = 16
+_PROBE = 1024
+_SEARCH_STEPS, _PLAIN_ITERATIONS, _HALVINGS = 150, 25, 30
+_CLOSE = 1e-9
+_VANISHING = 1e-6
+
+
+@dataclass(frozen=True)
+class Equations:
+    """Residuals on a tape, with their derivatives in the inputs of the rows `unknown`.
+
+    `slopes` maps the row of a parameter to the derivatives of the residuals in it.
+    """
+
+    tape: Tape
+    residuals: tuple[int, ...]
+    unknown: list[int]
+    jacobian: tuple[tuple[int, ...], ...]
+    slopes: dict[int, list[int]]
+
+    @staticmethod
+    def of(
+        residuals: Sequence[sympy.Expr],
+        symbols: Sequence[sympy.Symbol],
+        *,
+        moving: Sequence[int] = (),
+        orders: Sequence[int] = (),
+    ) -> Equations:
+        """The equations residuals = 0, for as many of the first `symbols`.
+
+        `orders` lists rows of parameters, with repeats. The derivatives of the unknowns in them,
+        and all lower ones, are then unknown too. They take further rows, the highest the last.
+        """
+        tape, count = Tape(symbols), len(residuals)
+        equations = {(): [tape.record(residual) for residual in residuals]}
+        unknowns = {(): tape.inputs[:count]}
+        for size in range(1, len(orders) + 1):
+            for order in dict.fromkeys(itertools.combinations(sorted(orders), size)):
+                unknowns[order] = [tape.new_input() for _ in range(count)]
+        for order in list(unknowns)[1:]:
+            rates = {tape.inputs[order[-1]]: tape.one}
+            for lower, registers in unknowns.items():
+                higher = unknowns.get(tuple(sorted((*lower, order[-1]))), [])
+                rates.update(zip(registers, higher, strict=False))
+            equations[order] = tape.derivatives(equations[order[:-1]], rates)
+        every = tuple(itertools.chain(*equations.values()))
+        rows = [*range(count), *range(len(symbols), len(tape.inputs))]
+        rate = {row: tape.derivatives(every, {tape.inputs[row]: tape.one}) for row in [*rows, *moving]}
+        jacobian = tuple(zip(*(rate[row] for row in rows), strict=True))
+        return Equations(tape, every, rows, jacobian, {row: rate[row] for row in moving})
+
+    def residual(self, point: Array, arithmetic: Arithmetic) -> Array:
+        values, _ = self.tape.run((), self.residuals, point, arithmetic)
+        return stacked(values, self.residuals, point)
+
+    def without_exact_zeros(self, point: Array, arithmetic: Arithmetic) -> Equations:
+        """The rest of one problem's equations, if its unknowns that are 0 solve theirs exactly."""
+        columns = [column for column, row in enumerate(self.unknown) if point[row, 0] != 0]
+        if len(columns) == len(self.unknown):
+            return self
+        values, errors = self.tape.run(self.residuals, (), point, arithmetic)
+        kept = [i for i, r in enumerate(self.residuals) if np.any(abs(values[r]) + errors[r] != 0)]
+        if len(kept) != len(columns):
+            return self
+        return dataclasses.replace(
+            self,
+            residuals=tuple(self.residuals[i] for i in kept),
+            unknown=[self.unknown[column] for column in columns],
+            jacobian=tuple(tuple(self.jacobian[i][column] for column in columns) for i in kept),
+        )
+
+
+class Linearised:
+    """The equations near `point`: Newton's `step`, to be subtracted, and its rounding `noise`."""
+
+    def __init__(
+        self, equations: Equations, point: Array, arithmetic: Arithmetic, moving: int | None = None
+    ) -> None:
+        self.arithmetic, self.x = arithmetic, point[equations.unknown]
+        entries = list(itertools.chain(*equations.jacobian))
+        slopes = [] if moving is None else equations.slopes[moving]
+        values, errors = equations.tape.run(equations.residuals, entries + slopes, point, arithmetic)
+        count = len(equations.unknown)
+        self.jacobian = stacked(values, entries, point).reshape(count, count, point.shape[1])
+        self.inverse, self.orientation = _inverted(self.jacobian, abs(self.x), arithmetic)
+        self.residual = stacked(values, equations.residuals, point)
+        self.rounding = abs(stacked(errors, equations.residuals, point))
+        self.step = _times(self.inverse, self.residual)
+        self.noise = _times(abs(self.inverse), self.rounding) + abs(self.x) * arithmetic.eps
+        self.tangent = -_times(self.inverse, stacked(values, slopes, point)) if slopes else None
+
+    def relative(self, change: Array, scale: Array) -> Array:
+        """How far `change` exceeds the noise, as a share of `scale`: a float for each problem."""
+        excess = (abs(change) - self.noise * NOISE) / (scale + self.noise + self.arithmetic.tiny)
+        return excess.astype(float).max(axis=0, initial=0)
+
+    def is_settled(self) -> Array:
+        """Whether both the step and the residual are down to rounding."""
+        allowed = (self.rounding + _times(abs(self.jacobian), self.noise)) * NOISE
+        small_step = self.relative(self.step, abs(self.x)) == 0
+        return small_step & (abs(self.residual) <= allowed).all(axis=0)
+
+
+class Roots(NamedTuple):
+    """Solutions, with an estimate of each entry's error, and whether each one was `found`."""
+
+    point: Array
+    error: Array
+    found: Array
+
+
+def settle(equations: Equations, point: Array, arithmetic: Arithmetic) -> Roots:
+    """Polish approximate solutions to the working precision. Only a simple root is `found`."""
+    point, rows = point.copy(), equations.unknown
+    for _ in range(_SETTLING_STEPS):
+        local = Linearised(equations, point, arithmetic)
+        point[rows] -= local.step
+        if (settled := local.is_settled() | ~is_finite(local.step)).all():
+            break
+    # Rounding can make a double root of a pair that is not even real. From a little way off,
+    # Newton's step leads all the way back to a simple root, and half the way to a double one.
+    probe = point.copy()
+    probe[rows] += local.noise * _PROBE
+    miss = probe[rows] - _times(local.inverse, equations.residual(probe, arithmetic)) - point[rows]
+    is_simple = (abs(miss) <= local.noise * (_PROBE // 16) + arithmetic.tiny).all(axis=0)
+    error = abs(np.zeros_like(point))
+    error[rows] = (abs(local.step) + local.noise) * NOISE
+    return Roots(point, error, settled & is_simple & is_finite(local.step))
+
+
+def search(equations: Equations, point: Array, arithmetic: Arithmetic, *, flow: bool) -> Roots:
+    """Look for a solution from a rough start, by Newton's method with shortened steps.
+
+    With `flow`, the residuals are x − f(x), and the solution is the one that x ← f(x) tends to.
+    """
+    point, rows = point.copy(), equations.unknown
+    found, active = np.zeros(point.shape[1], dtype=bool), np.arange(point.shape[1])
+    for count in range(_SEARCH_STEPS):
+        here = point[:, active]
+        local = Linearised(equations, here, arithmetic)
+        move = _along_flow(local, count) if flow else local.step
+        vanishing = (abs(local.x - local.step) < abs(local.x) * _VANISHING) & (
+            abs(local.x - move) < abs(local.x)
+        )
+        moved = _shortened(equations, here, local, move, must_improve=not flow)
+        if vanishing.any():  # Steps towards a root at 0 are never small beside the unknown.
+            snapped = here.copy()
+            snapped[rows] = np.where(vanishing, local.x * 0, moved[rows])
+            stays = ((equations.residual(snapped, arithmetic) == 0) | ~vanishing).all(axis=0)
+            moved[:, stays] = snapped[:, stays]
+        exact = (local.residual == 0).all(axis=0)
+        found[active] = exact | (local.relative(local.step, abs(local.x)) < _CLOSE)
+        going = ~found[active] & is_finite(moved) & (moved != here).any(axis=0)
+        point[:, active[going]] = moved[:, going]
+        if not len(active := active[going]):
+            break
+    return Roots(point, None, found)
+
+
+def _along_flow(local: Linearised, count: int) -> Array:
+    """Plain iteration at first, then Newton's steps, turned round where they oppose it."""
+    if count < _PLAIN_ITERATIONS:
+        return local.residual
+    scale = abs(local.x) + local.arithmetic.tiny
+    agreement = (local.step / scale).astype(complex) * (local.residual / scale).astype(complex).conj()
+    turned = np.where(agreement.real.sum(axis=0) < 0, local.step * -0.25, local.step)
+    return np.where(is_finite(turned), turned, local.residual)
+
+
+def _shortened(
+    equations: Equations, point: Array, local: Linearised, move: Array, *, must_improve: bool
+) -> Array:
+    """`point` after as much of `move` as keeps the equations defined, and if asked improves them."""
+    moved, share = point.copy(), np.ones(point.shape[1])
+    scale = abs(local.x) + abs(local.step)
+    before = local.relative(local.step, scale)
+    for _ in range(_HALVINGS):
+        moved[equations.unknown] = local.x - move * share
+        residual = equations.residual(moved, local.arithmetic)
+        good = is_finite(residual)
+        if must_improve:
+            good &= local.relative(_times(local.inverse, residual), scale) <= before
+        if (good | ~is_finite(move)).all():
+            break
+        share[~good] /= 2
+    return moved
+
+
+def is_finite(array: Array) -> Array:
+    """For each problem, whether all its entries are numbers."""
+    return (abs(array) < np.inf).all(axis=0)
+
+
+def _times(matrix: Array, vector: Array) -> Array:
+    return (matrix * vector).sum(axis=1)
+
+
+def _inverted(matrix: Array, sizes: Array, arithmetic: Arithmetic) -> tuple[Array, Array]:
+    """Gauss–Jordan elimination: the inverses, and the signs of the determinants if they are real.
+
+    The unknowns differ by many orders of magnitude, so pivots are compared at their `sizes`.
+    """
+    count, problems = len(matrix), np.arange(matrix.shape[2])
+    identity = np.broadcast_to(np.eye(count, dtype=int)[:, :, None], matrix.shape)
+    work = np.concatenate([matrix, identity], axis=1)
+    scales = _times(abs(matrix), sizes + arithmetic.tiny) + arithmetic.tiny
+    orientation = np.ones(len(problems))
+    for column in range(count):
+        best = column + np.argmax(abs(work[column:, column]) / scales[column:], axis=0)
+        pivot_row = work[best, :, problems].T
+        work[best, :, problems], scales[best, problems] = work[column].T, scales[column]
+        pivot = pivot_row[column]
+        is_negative = abs(pivot + abs(pivot)) < abs(pivot)
+        orientation[is_negative != (best != column)] *= -1
+        work[column] = pivot_row * arithmetic.reciprocal(pivot)
+        # Zeros are skipped, since at high precision they cost as much as other numbers.
+        rows, columns = ((part != 0).any(axis=1) for part in (work[:, column], work[column]))
+        rows[column] = False
+        work[np.ix_(rows, columns)] -= work[rows, column][:, None] * work[column, columns]
+    return work[:, count:], orientation
