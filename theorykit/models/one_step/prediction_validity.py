@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import math
 import warnings
 from collections.abc import Iterator
 
+from theorykit.montecarlo.simulators.network import threshold_gap
 from theorykit.montecarlo.simulators.network_training import Descent
 
 _LEAST_DIMENSION, _LEAST_SIDE = 32, 64
@@ -23,10 +23,7 @@ def doubts(descent: Descent, steps: int) -> Iterator[str]:
         yield f"it needs d of at least {_LEAST_DIMENSION}, and n and width of {_LEAST_SIDE}"
     if student.mean_of(lambda z: student(z) ** 4) > _MOST_KURTOSIS * student.variance**2:
         yield "the student's values have heavy tails"
-    # The weakest directions of the features have this variance, against which the ridge counts.
-    floor = student.nonlinear_norm**2 or student.variance
-    rank = width if student.nonlinear_norm else min(width, network.d)
-    if math.hypot(n - rank, 2 * math.sqrt(n * rank * network.ridge / floor)) < _LEAST_GAP:
+    if threshold_gap(student, network.d, n, width, network.ridge) < _LEAST_GAP:
         yield "n is close to the number of features and the ridge is small"
 
 

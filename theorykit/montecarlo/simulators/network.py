@@ -139,6 +139,17 @@ def ridge_fit(features: Array, labels: Array, penalty: float) -> Array:
     return features.T @ solved if wide else solved
 
 
+def threshold_gap(student: Nonlinearity, d: float, n: float, width: float, ridge: float) -> float:
+    """About how many samples lie between n and the peak of the risk; a ridge widens the gap.
+
+    Finite-size effects grow like its inverse. The ridge counts against the variance of the
+    features' weakest directions.
+    """
+    rank = width if student.nonlinear_norm else min(width, d)
+    weakest = student.nonlinear_norm**2 or student.variance
+    return math.hypot(n - rank, 2 * math.sqrt(n * rank * ridge / weakest))
+
+
 def trial_bytes(d: float, n: float, width: float) -> float:
     """About the most memory that training, fitting and testing one network holds at once."""
     return 8 * (4 * n * d + 6 * n * width + 6 * width**2 + 6 * d * width)

@@ -12,11 +12,14 @@ from typing import NamedTuple
 import numpy as np
 
 from theorykit.montecarlo.simulator import Simulation, Simulator, Unreachable
-from theorykit.montecarlo.simulators.network import Network, ridge_fit, trial_bytes
+from theorykit.montecarlo.simulators.network import Network, ridge_fit, threshold_gap, trial_bytes
 from theorykit.montecarlo.simulators.population_integrals import Array, Nonlinearity
 
 _SMALLEST_SIDE = 32
 _MULTIPLES = (1, 2, 4)
+_LEAST_GAP = 16
+_SMALL_MOVE = 0.05  # The mean square of what the step adds to a neuron's weights.
+_SLOWEST_TRIAL, _BUDGET, _LEAST_TRIALS = 10, 240, 150  # The first two in seconds, roughly.
 _NOISE_DRAWS = 4
 _ZERO = 1e-3  # The tolerance for a claim of 0, as a share of the labels' variance.
 
@@ -30,9 +33,9 @@ class Errors(NamedTuple):
     training_error: float
 
 
-def sizes_for(*ratios: float, smallest: float = _SMALLEST_SIDE) -> tuple[int, ...]:
+def sizes_for(*ratios: float, smallest: float = _SMALLEST_SIDE, at_least: float = 0) -> tuple[int, ...]:
     """Values of d at which d and each ratio × d are large enough, and whole if that comes cheap."""
-    least = smallest / min(1, *ratios)
+    least = max(smallest / min(1, *ratios), at_least)
     unit = math.lcm(*(Fraction(ratio).limit_denominator(10**6).denominator for ratio in ratios))
     unit = unit if unit <= 1.5 * least else 1
     return tuple(unit * math.ceil(least / unit - 1e-9) * multiple for multiple in _MULTIPLES)
@@ -67,11 +70,11 @@ class OneStepExperiment:
     def after(self, measure: str = "risk") -> Simulation:
         trial = functools.partial(self._after, measure)
         what = f"the {measure} of a network after one gradient step"
-        return self._unreachable_step() or self._simulator(trial, what)
+        return self._unreachable_step() or self._simulator(trial, what, self._past_step())
 
     def delta(self) -> Simulation:
         what = "the fall in a network's risk over one gradient step"
-        return self._unreachable_step() or self._simulator(self._fall, what)
+        return self._unreachable_step() or self._simulator(self._fall, what, self._past_step())
 
     def network(self, rng: np.random.Generator, d: int) -> Network:
         n, width = count(self.psi1, d, rng), count(self.psi2, d, rng)
@@ -109,19 +112,48 @@ class OneStepExperiment:
             return Unreachable("the student jumps, and a real network's gradient sees no jump")
         return None
 
-    def _simulator(self, trial: Callable[..., float], description: str) -> Simulation:
+    def _simulator(self, trial: Callable[..., float], description: str, at_least: float = 0) -> Simulation:
         if math.isinf(self.psi1) or math.isinf(self.psi2):
             return Unreachable("no finite network has an infinite psi1 or psi2")
+        sizes = sizes_for(self.psi1, self.psi2, at_least=max(self._past_threshold(), at_least))
+        seconds = [self._seconds(d) for d in sizes]
+        if seconds[-1] > _SLOWEST_TRIAL:
+            return Unreachable(
+                f"these parameters show their limit only near d = {sizes[-1]:,}, in networks too "
+                "large to train hundreds of times; tk.TwoLayer simulates one size"
+            )
         return Simulator(
             trial,
             description.replace("_", " "),
-            sizes_for(self.psi1, self.psi2),
-            atol=_ZERO * (self.teacher.variance + self.noise_std**2),
+            sizes,
+            atol=_ZERO * self._label_variance,
             memory=self._bytes,
+            cost=self._seconds,
+            max_trials=max(round(_BUDGET / math.sqrt(seconds[0] * seconds[-1])), _LEAST_TRIALS),
         )
+
+    @property
+    def _label_variance(self) -> float:
+        return self.teacher.variance + self.noise_std**2
+
+    def _past_threshold(self) -> float:
+        """The d from which the peak of the risk at the interpolation threshold is resolved."""
+        gap = threshold_gap(self.student, 1, self.psi1, self.psi2, self.ridge)
+        return _LEAST_GAP / max(gap, 1e-9)
+
+    def _past_step(self) -> float:
+        """The d from which the step is small for each neuron, as it is in the limit."""
+        signal = self.teacher.slope**2 + self._label_variance / self.psi1
+        return (self.eta * self.student.mean_derivative) ** 2 * signal / (self.psi2 * _SMALL_MOVE)
 
     def _bytes(self, d: int) -> float:
         return trial_bytes(d, self.psi1 * d, self.psi2 * d)
+
+    def _seconds(self, d: int) -> float:
+        """A rough cost of a trial: overhead, entrywise work and products of matrices."""
+        n, width = self.psi1 * d, self.psi2 * d
+        entries = 2 * n * width + width**2 + n * d / 2
+        return 2e-3 + 7e-8 * entries + 4e-10 * n * width * (d + min(n, width) / 2)
 
 
 def _fitter(network: Network, rng: np.random.Generator) -> Callable[[Array], Errors]:

@@ -1,0 +1,93 @@
+"""The subcommands for one gradient step and for its two baselines."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Callable, Mapping
+
+from theorykit.cli import output
+from theorykit.errors import InputError
+from theorykit.models.one_step.base import Model
+from theorykit.models.one_step.baseline_settings import LinearSetting, TangentSetting
+from theorykit.models.one_step.baselines import LinearRidge, TangentKernel
+from theorykit.models.one_step.model import OneStep
+from theorykit.models.one_step.step_setting import StepSetting
+
+Runner = Callable[[argparse.Namespace], int]
+
+_HELP = {
+    "student": "the student's activation: a name or a formula in z",
+    "teacher": "the teacher's activation",
+    "psi1": "samples per dimension, n/d; may be inf",
+    "psi2": "neurons per dimension, N/d; may be inf",
+    "eta": "the step size; may be inf",
+    "ridge": "the ridge penalty lambda; 0 is the limit from above",
+    "noise_std": "the standard deviation of the label noise",
+}
+
+
+def one_step(parser: argparse.ArgumentParser) -> Runner:
+    return _command(parser, OneStep, StepSetting.labels, list(_HELP))
+
+
+def linear_ridge(parser: argparse.ArgumentParser) -> Runner:
+    keys = ["teacher", "psi1", "ridge", "noise_std"]
+    return _command(parser, LinearRidge, LinearSetting.labels, keys)
+
+
+def tangent_kernel(parser: argparse.ArgumentParser) -> Runner:
+    keys = ["student", "teacher", "psi1", "ridge", "noise_std"]
+    return _command(parser, TangentKernel, TangentSetting.labels, keys)
+
+
+def _command(
+    parser: argparse.ArgumentParser, model: type[Model], results: Mapping[str, object], keys: list[str]
+) -> Runner:
+    for key in keys:
+        parser.add_argument("--" + key.replace("_", "-"), required=True, help=_HELP[key])
+    parser.add_argument(
+        "--show",
+        nargs="+",
+        choices=list(results),
+        default=list(model._main_results),
+        metavar="NAME",
+        help=f"what to print (default: {' '.join(model._main_results)}): {', '.join(results)}",
+    )
+    parser.add_argument(
+        "--simulate", type=int, default=0, metavar="TRIALS", help="add simulated values to a sweep"
+    )
+    parser.epilog = "Numbers separated by commas, as in --psi1 1,2,4, give a table over the grid."
+    output.add_parameter_options(parser)
+    output.add_output_options(parser, jobs=-1)
+    parser.set_defaults(digits=None)
+    return lambda arguments: _run(model, keys, arguments)
+
+
+def _run(kind: type[Model], keys: list[str], arguments: argparse.Namespace) -> int:
+    given = {key: getattr(arguments, key) for key in keys}
+    numbers = {key: x for key, x in given.items() if key not in ("student", "teacher")}
+    names = output.parameter_values(arguments)
+    axes = {key: values for key, x in (numbers | names).items() if len(values := _split(x)) > 1}
+    model = kind(**{key: 1 if key in axes and key not in names else x for key, x in given.items()})
+    model = model.subs({key: x for key, x in names.items() if key not in axes})
+    if not axes:
+        if arguments.simulate:
+            raise InputError("--simulate belongs to a sweep. For one setting, use --check.")
+        arguments.digits = 15 if arguments.digits is None else arguments.digits
+        return output.report({name: model._result(name) for name in arguments.show}, arguments)
+    if arguments.check or arguments.digits is not None:
+        raise InputError("A sweep has 10 digits and no verdicts. Drop --digits and --check.")
+    options = {"simulate": arguments.simulate, "rng": arguments.seed, "n_jobs": arguments.jobs}
+    output.print_table(model.sweep(*arguments.show, **options, **axes), arguments)
+    return 0
+
+
+def _split(text: str) -> list[str]:
+    """At the commas outside brackets."""
+    parts: list[str] = []
+    for piece in text.split(","):
+        if parts and parts[-1].count("(") > parts[-1].count(")"):
+            parts[-1] += "," + piece
+        else:
+            parts.append(piece)
+    return parts

@@ -1,0 +1,72 @@
+"""Leading terms c·ε^k as ε → 0. They add exactly as long as nothing cancels."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+import sympy
+
+# A SymPy expression, an mpmath number, a NumPy array, or a Leading term of one of these.
+Value = Any
+
+
+@dataclass(frozen=True)
+class Leading:
+    """coefficient·ε^order. A positive order tends to 0, a negative one to infinity."""
+
+    coefficient: Value
+    order: Fraction | int
+
+    __array_ufunc__ = None
+
+    def _lifted(self, other: Value) -> Leading:
+        if isinstance(other, Leading):
+            return other
+        # A bare int would turn into a float at the first division.
+        return Leading(other * self.coefficient**0 if isinstance(other, int) else other, 0)
+
+    def __add__(self, other: Value) -> Leading:
+        term = self._lifted(other)
+        if self.order == term.order:
+            return Leading(self.coefficient + term.coefficient, self.order)
+        return self if self.order < term.order else term
+
+    def __mul__(self, other: Value) -> Leading:
+        factor = self._lifted(other)
+        return Leading(self.coefficient * factor.coefficient, self.order + factor.order)
+
+    __radd__, __rmul__ = __add__, __mul__
+
+    def __truediv__(self, other: Value) -> Leading:
+        return self * self._lifted(other) ** -1
+
+    def __rtruediv__(self, other: Value) -> Leading:
+        return self**-1 * other
+
+    def __pow__(self, degree: int) -> Leading:
+        return Leading(self.coefficient**degree, self.order * degree)
+
+
+def order(value: Value) -> Fraction | int:
+    """The power of ε in `value`."""
+    return value.order if isinstance(value, Leading) else 0
+
+
+def plain(value: Value) -> Value:
+    """The limit of a `value` that does not diverge."""
+    if not isinstance(value, Leading):
+        return value
+    return 0 * value.coefficient**0 if value.order > 0 else value.coefficient
+
+
+def root(value: Value, degree: int = 2) -> Value:
+    """The positive root of a positive `value`."""
+    if isinstance(value, Leading):
+        return Leading(root(value.coefficient, degree), Fraction(value.order, degree))
+    if isinstance(value, sympy.Basic):
+        return sympy.root(value, degree)
+    if hasattr(value, "context"):
+        return value.context.sqrt(value) if degree == 2 else value.context.root(value, degree)
+    return value ** (1 / degree)

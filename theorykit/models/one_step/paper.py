@@ -1,0 +1,42 @@
+"""The equations as Ba et al. (2022) write them, for display."""
+
+from __future__ import annotations
+
+import functools
+
+import sympy
+
+from theorykit.display.steps import Step
+
+
+@functools.cache
+def resolvent_equations() -> tuple[Step, ...]:
+    """(C.16)."""
+    m1, m2, mu1, mu2, psi1, psi2, ridge, z = sympy.symbols("m1 m2 mu1 mu2 psi1 psi2 lambda z")
+    common = mu1**2 * m1 * m2 * (z * m1 - 1)
+    first = (m1 - m2) * (mu2**2 * m1 + mu1**2 * m2) / psi1 + common
+    second = psi2 / psi1 * (mu1**2 * m1 * m2 + (m2 - m1) / psi1) + common
+    return (
+        Step("the penalty", z, ridge * psi1 / psi2),
+        Step("(C.16)", first, sympy.S.Zero),
+        Step("(C.16), with 0 < m2 < m1", second, sympy.S.Zero),
+    )
+
+
+@functools.cache
+def trace_definitions() -> dict[str, Step]:
+    """The named parts of `Resolvent`, in terms of m1, m2 and their derivatives in z."""
+    m1, m2, mu1, psi1, psi2, z = sympy.symbols("m1 m2 mu1 psi1 psi2 z")
+    slope1, slope2 = sympy.Symbol("m1'"), sympy.Symbol("m2'")
+    p2 = (mu1 * psi1 * m2) ** 2 * (m1 + z * slope1) / (psi2 * m1 * (m1 - m2))
+    definitions = {
+        "s": ("a ratio of traces", m2 / m1),
+        "q": ("its complement", 1 - m2 / m1),
+        "x": ("the unknown that is solved for", (m1 - m2) / (mu1**2 * m2)),
+        "a": ("samples left over", psi1 * z * m1),
+        "b": ("neurons left over", psi1 * z * m1 + psi2 - psi1),
+        "v": ("variance per unit of noise; a prime is d/dz", -slope1 / m1**2 - 1),
+        "p1": ("bias from the samples; a prime is d/dz", -slope2 / m1**2 - sympy.Symbol("p2")),
+        "p2": ("bias from the finite width", p2),
+    }
+    return {name: Step(why, sympy.Symbol(name), x) for name, (why, x) in definitions.items()}

@@ -1,0 +1,213 @@
+"""The self-consistent equations (C.16) of Ba et al. (2022), in variables that do not cancel.
+
+With s = m2/m1, q = 1 − s and x = q/(μ1² s), the two equations are one:
+
+    a b = λ ψ1 x,    a = ψ1 − F,    b = ψ2 − F,    F = μ2² x + q.
+
+F counts the degrees of freedom of the fit, per input dimension, so a and b are the samples and
+the neurons that are left over. The physical root is the only one with x, a and b positive.
+derivations/quartic.py derives this, and derivations/risk_gain.py the traces below.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import sympy
+
+from theorykit.models.one_step.evaluation.leading import Value, order, plain, root
+from theorykit.models.one_step.evaluation.node import FormulaNode
+from theorykit.models.one_step.evaluation.theory import Difference, Theory
+from theorykit.numerics.roots import find_root, find_roots
+
+
+class Solution(NamedTuple):
+    x: Value
+    a: Value
+    b: Value
+
+
+def trace(formula: Callable[[Any], Value]) -> Any:
+    """A cached formula, which symbolic work keeps as one named node while it has no closed form."""
+
+    @functools.wraps(formula)
+    def value(self: Resolvent) -> Value:
+        if self.is_symbolic and not self.is_limit and "solution" not in vars(self):
+            return Trace.of(formula.__name__, self)
+        return formula(self)
+
+    return cached_property(value)
+
+
+@dataclass
+class Resolvent(Theory):
+    """Limits of traces of the resolvent of the conjugate kernel, at z = λ ψ1/ψ2."""
+
+    mu1: Value
+    mu2_squared: Value
+    psi1: Value
+    psi2: Value
+    ridge: Value
+
+    @property
+    def is_limit(self) -> bool:
+        return any(order(value) for value in (self.psi1, self.psi2, self.ridge))
+
+    @cached_property
+    def solution(self) -> Solution:
+        side, gap = self.compare("psi1", "psi2")
+        narrow, wide = ("psi2", "psi1") if side > 0 else ("psi1", "psi2")
+        x, small = self._limit(narrow, wide, gap) if self.is_limit else self._root(narrow, gap)
+        return Solution(x, small + gap, small) if side > 0 else Solution(x, small, small + gap)
+
+    def _root(self, narrow: str, gap: Value) -> tuple[Value, Value]:
+        """x and min(a, b), from F + min(a, b) = ψ = min(ψ1, ψ2).
+
+        The equation is arranged as a ratio of positive sums whose logarithm has a slope between
+        1/2 and 2 in log x, so the root is as accurate as the arithmetic.
+        """
+        side, distance = self.compare(narrow, "one")
+        psi, gap, distance = getattr(self, narrow), plain(gap), plain(distance)
+        linear, nonlinear = plain(self.mu1) ** 2, plain(self.mu2_squared)
+        penalty, half_gap = self.ridge * self.psi1, gap / 2
+        ctx = getattr(self.one, "context", np)
+
+        def smaller(x: Value) -> Value:
+            return penalty * x / (half_gap + root(half_gap * half_gap + penalty * x))
+
+        def imbalance(log_x: Value) -> Value:
+            x = ctx.exp(log_x)
+            rest, odds = nonlinear * x + smaller(x), linear * x
+            if side > 0:
+                return ctx.log(rest / (distance + 1 / (1 + odds)))
+            return ctx.log((rest * (1 + odds) + distance * odds) / psi)
+
+        # At the lower end F and min(a, b) are both below ψ/2; at the upper their sum is above ψ.
+        low = -ctx.log(8 * self.ridge / self.psi2 + 4 * (linear + nonlinear) / psi)
+        high = -ctx.log((self.ridge / self.psi2 + nonlinear / psi) / 2)
+        if ctx is np:
+            x = np.exp(find_roots(imbalance, low, high, scale=1))
+        else:
+            x = ctx.exp(find_root(imbalance, low, high, ctx, scale=1).value)
+        return x, smaller(x)
+
+    def _limit(self, narrow: str, wide: str, gap: Value) -> tuple[Value, Value]:
+        """The same at a limit, where max(a, b) is known and the equation is a quadratic."""
+        penalty = self.ridge * self.psi1
+        is_linear = order(self.mu2_squared) > 0 and not order(getattr(self, wide))
+        side = self.compare(narrow, "one").sign if is_linear else -1
+        if order(self.ridge) < 0:
+            large = getattr(self, wide)
+        elif side > 0:
+            large = self.compare(wide, "one").size
+        elif order(gap) <= 0:
+            large = gap
+        elif side == 0:
+            small = root(self.ridge / self.mu1**2, 3)
+            return small**2 / self.ridge, small
+        else:
+            x = quadratic_root(self, self.mu2_squared, narrow)
+            return x, root(penalty * x)
+        x = quadratic_root(self, self.mu2_squared + penalty / large, narrow)
+        return x, penalty * x / large
+
+    @trace
+    def x(self) -> Value:
+        return self.solution.x
+
+    @trace
+    def a(self) -> Value:
+        return self.solution.a
+
+    @trace
+    def b(self) -> Value:
+        return self.solution.b
+
+    @trace
+    def s(self) -> Value:
+        """m2/m1."""
+        return 1 / (1 + self.mu1**2 * self.x)
+
+    @trace
+    def q(self) -> Value:
+        """1 − s."""
+        return self.mu1**2 * self.x * self.s
+
+    @trace
+    def m1(self) -> Value:
+        return self.psi2 * self.x / (self.psi1 * self.b)
+
+    @trace
+    def m2(self) -> Value:
+        return self.s * self.m1
+
+    @cached_property
+    def F(self) -> Value:
+        return self.mu2_squared * self.x + self.q
+
+    @cached_property
+    def H(self) -> Value:
+        """x dF/dx."""
+        return self.mu2_squared * self.x + self.q * self.s
+
+    @cached_property
+    def Delta(self) -> Value:
+        """−ψ1 x² dλ/dx, the denominator of every derivative in z."""
+        return self.a * self.b + self.H * (self.a + self.b)
+
+    @trace
+    def v(self) -> Value:
+        """−m1′/m1² − 1: the variance per unit of label noise."""
+        return (self.q**2 * self.b + self.F * self.H) / self.Delta
+
+    @trace
+    def p1(self) -> Value:
+        """With p2, the share of the teacher's linear part that is missed: p1 + p2 = −m2′/m1²."""
+        return self.psi1 * self.s**2 * self.b / self.Delta
+
+    @trace
+    def p2(self) -> Value:
+        """ψ2 (μ1 r s)² (m1 + z m1′)/q, which vanishes for a wide network."""
+        return self.psi1 * self.s * self.H / self.Delta
+
+
+def quadratic_root(formulas: Any, t: Value, ratio: str) -> Value:
+    """The x > 0 with t x + μ1² x/(1 + μ1² x) = ψ, where ψ is the attribute `ratio`."""
+    psi, linear = getattr(formulas, ratio), formulas.mu1**2
+    if formulas.is_symbolic and not order(t) and not order(psi) and psi.free_symbols:
+        # Either form holds for every ψ. The choice only keeps numbers from cancelling.
+        side, distance = Difference(-1, 1 - psi)
+    else:
+        side, distance = formulas.compare(ratio, "one")
+    middle = t + linear * distance
+    if side > 0:
+        return (distance + 2 * t / (middle + root(middle**2 + 4 * linear * t))) / t
+    return 2 * psi / (middle + root(middle**2 + 4 * linear * t * psi))
+
+
+class Trace(FormulaNode):
+    """A formula of `Resolvent`, by name."""
+
+    theory = Resolvent
+
+    def _partial(self, name: str) -> sympy.Expr:
+        """By implicit differentiation of a b = λ ψ1 x."""
+        symbols = {key: sympy.Dummy(key, positive=True) for key in self.inputs}
+        formulas = Resolvent(sympy.S.One, {}, **symbols)
+        x, a, b = unknowns = Solution(*map(sympy.Dummy, Solution._fields))
+        nodes = {getattr(unknowns, key): Trace(key, *self.inputs.values()) for key in "xab"}
+        formulas.solution = unknowns
+
+        def total(expr: sympy.Expr, variable: sympy.Symbol) -> sympy.Expr:
+            spare = {a: formulas.psi1 - formulas.F, b: formulas.psi2 - formulas.F}
+            return expr.diff(variable) + sum(expr.diff(u) * spare[u].diff(variable) for u in spare)
+
+        equation = a * b - formulas.ridge * formulas.psi1 * x
+        formula, moved = getattr(formulas, self.name), symbols[name]
+        slope = total(formula, moved) - total(formula, x) * total(equation, moved) / total(equation, x)
+        return slope.xreplace(nodes | {symbols[key]: value for key, value in self.inputs.items()})

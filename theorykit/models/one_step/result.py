@@ -1,0 +1,144 @@
+"""One result of a model, as the definition of a Quantity."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import sympy
+
+from theorykit.display.steps import Step
+from theorykit.errors import DivergenceError
+from theorykit.formulas.mpmath_form import Context
+from theorykit.formulas.numpy_form import NumpyForm
+from theorykit.formulas.symbols import names_in, substitute
+from theorykit.models.one_step.evaluation.arrays import evaluate_arrays
+from theorykit.models.one_step.evaluation.point import Point
+from theorykit.models.one_step.setting import Setting, parameter
+from theorykit.montecarlo.simulator import Simulation
+from theorykit.numerics.evaluate import missing_values
+from theorykit.numerics.precision import Ball, to_digits
+from theorykit.quantity import expansion
+from theorykit.quantity.definition import Definition, Label, Values
+
+
+@dataclass(frozen=True)
+class Result(Definition):
+    """The result `name` of `setting`. Its digits come from the formulas directly, not from `expr`."""
+
+    setting: Setting
+    name: str
+
+    @property
+    def is_formula(self) -> bool:
+        """Whether the theory has it as a formula, rather than as the outcome of a search."""
+        return hasattr(self.setting.theory, self.name)
+
+    def derive(self) -> sympy.Expr:
+        expr = self.setting.formula(self.setting.point, self.name)
+        if expr is sympy.oo:
+            raise self._divergence()
+        return expr
+
+    def parameters(self) -> tuple[str, ...]:
+        if not self.setting.names:
+            return ()
+        inputs = self.setting.point.inputs
+        return names_in(sympy.Tuple(*(inputs[key] for key in self._needed())))
+
+    def _needed(self) -> frozenset[str]:
+        return _inputs_of(type(self.setting), self.name, tuple(self.setting.point.inputs))
+
+    @functools.cached_property
+    def own_setting(self) -> Setting:
+        """The setting, with 1 for each name that this result does not depend on."""
+        unused = set(self.setting.names) - set(self.parameters())
+        return self.setting.substituted(dict.fromkeys(unused, sympy.S.One)) if unused else self.setting
+
+    def with_values(self, values: Values) -> Definition:
+        return Result(self.setting.substituted(values), self.name)
+
+    def simulation(self) -> Simulation:
+        return self.own_setting.simulation(self.name)
+
+    def label(self) -> Label:
+        return self.setting.labels[self.name]
+
+    def where(self) -> tuple[Step, ...]:
+        return self.setting.equations(self.name)
+
+    def steps(self) -> tuple[Step, ...]:
+        return (*self.where(), Step(self.label().rests_on, sympy.Symbol(self.name), self.expr))
+
+    def evalf(self, digits: int) -> sympy.Expr:
+        if names := self.parameters():
+            raise missing_values(names)
+        return to_digits(self._ball, digits, extra_bits=0) if self.is_formula else super().evalf(digits)
+
+    def _ball(self, ctx: Context) -> Ball:
+        ball = self.own_setting.point.approximate(self.name, ctx)
+        if ctx.isinf(ball.value):
+            raise self._divergence()
+        return ball
+
+    def array_function(self) -> Callable[..., Any]:
+        return self._on_arrays if self.is_formula and self.parameters() else super().array_function()
+
+    def _on_arrays(self, *arrays: Any) -> Any:
+        point, names = self.own_setting.point, self.parameters()
+        moving = {key: x for key, x in point.inputs.items() if x.free_symbols}
+        columns = {key: NumpyForm(x, names)(*arrays) for key, x in moving.items()}
+        for key in set(columns) & set(self.setting.values):
+            require_domain(columns[key], key)
+        return evaluate_arrays(point, [self.name], columns)[0][()]
+
+    def limit(self, name: str, point: sympy.Expr, direction: str) -> Definition | None:
+        setting = self.setting
+        if any(name in function.parameters for function in setting.functions.values()):
+            return None
+        values = {
+            key: parameter(_limit(x, name, point, direction), key)
+            for key, x in setting.values.items()
+        }
+        before = setting.point.regime.limits
+        after = Point(setting.theory, values, tuple(values)).regime.limits
+        if before and after == before:
+            return None  # At a limit the formulas have jumps, which a substitution could land on.
+        new = tuple(key for key in after if key not in before)
+        last = setting.last + new if len(new) == 1 else ()
+        return Result(dataclasses.replace(setting, values=values, last=last), self.name)
+
+    def _divergence(self) -> DivergenceError:
+        regime = self.setting.point.regime
+        if "ridge" in regime.zeros and not regime.infinite and "optimal" not in self.name:
+            cause = " at ridge = 0, where the Gram matrix is singular or on the verge of it"
+            if self.name.startswith(("risk", "bias", "variance", "delta")):
+                cause = " at ridge = 0 on the interpolation threshold"
+            return DivergenceError(f"{self.name} is infinite{cause}. Give a positive ridge.")
+        zeros = [f"{key} = 0" for key in regime.zeros if "mu1" in key]
+        at = " and ".join(filter(None, [str(regime), *zeros]))
+        return DivergenceError(f"{self.name} is infinite, since {at}. Choose other values.")
+
+
+def require_domain(array: Any, name: str) -> None:
+    """Refuse an array that holds a value which the parameter `name` cannot take."""
+    if np.size(array):
+        parameter(float(np.min(array)), name)
+        parameter(float(np.max(array)), name)
+
+
+def _limit(value: sympy.Expr, name: str, point: sympy.Expr, direction: str) -> sympy.Expr:
+    if value.is_Symbol or name not in names_in(value):
+        return substitute(value, {name: point})
+    return expansion.limit(value, name, point, direction)
+
+
+@functools.cache
+def _inputs_of(kind: type[Setting], name: str, keys: tuple[str, ...]) -> frozenset[str]:
+    """The inputs that a result depends on."""
+    general = Point(kind.theory, {key: sympy.Symbol(key, positive=True) for key in keys})
+    return frozenset(names_in(kind.formula(general, name)))

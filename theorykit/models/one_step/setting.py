@@ -1,0 +1,147 @@
+"""A model's activations and parameters, checked and exact, and what can be asked of them."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import sympy
+
+from theorykit.display.steps import Step
+from theorykit.errors import InputError
+from theorykit.formulas.numbers import nonnegative
+from theorykit.formulas.symbols import names_in, substitute, symbol
+from theorykit.gaussian.activation import Activation, activation
+from theorykit.models.one_step.evaluation.node import settled
+from theorykit.models.one_step.evaluation.point import Point
+from theorykit.models.one_step.evaluation.theory import Theory
+from theorykit.montecarlo.simulator import Simulation
+from theorykit.quantity.core import definition_of
+from theorykit.quantity.definition import Label, Values
+
+SYMBOLS = {
+    "psi1": r"\psi_1",
+    "psi2": r"\psi_2",
+    "eta": r"\eta",
+    "ridge": r"\lambda",
+    "noise_std": r"\sigma_\varepsilon",
+}
+
+
+@dataclass(frozen=True)
+class Setting(ABC):
+    """`functions` are the student and teacher; `last` is as in `Regime`."""
+
+    functions: Mapping[str, Activation]
+    values: Mapping[str, sympy.Expr]
+    last: tuple[str, ...] = ()
+
+    theory: ClassVar[type[Theory]]
+    labels: ClassVar[Mapping[str, Label]]
+
+    @classmethod
+    def read(cls, **given: object) -> Setting:
+        """From what a user typed."""
+        functions = {k: _function(v, k) for k, v in given.items() if k not in SYMBOLS}
+        values = {k: parameter(v, k) for k, v in given.items() if k in SYMBOLS}
+        return cls(functions, values)
+
+    def __post_init__(self) -> None:
+        Point(self.theory, self.values, self.last).regime  # noqa: B018  It refuses clashing limits.
+
+    def __hash__(self) -> int:
+        return hash((*self.functions.values(), *self.values.values(), self.last))
+
+    @abstractmethod
+    def student_moments(self) -> dict[str, sympy.Expr]:
+        """What the formulas see of the student, as inputs of `theory`."""
+
+    @abstractmethod
+    def experiment(self, name: str) -> Simulation:
+        """How to simulate a result of this model. No parameter is symbolic."""
+
+    def simulation(self, name: str) -> Simulation:
+        if name == "lower_bound":
+            return definition_of(self.functions["teacher"].mu2 ** 2).simulation()
+        return self.experiment(name)
+
+    def equations(self, name: str | None) -> tuple[Step, ...]:
+        """What defines a result or, for None, the model."""
+        return ()
+
+    @staticmethod
+    def formula(point: Point, name: str) -> sympy.Expr:
+        """A result as an expression; oo if it diverges."""
+        return point.expr(name)
+
+    @functools.cached_property
+    def point(self) -> Point:
+        mu1, mu2_squared = moments(self.functions["teacher"])
+        teacher = {"teacher_mu1": mu1, "teacher_mu2_squared": mu2_squared}
+        inputs = {**self.student_moments(), **teacher, **self.values}
+        if self.names:
+            # An activation's parameter is only real, but as a model's parameter it is positive.
+            frees = sympy.Tuple(*self.values.values()).free_symbols
+            inputs = {k: substitute(x, {s.name: s for s in frees}) for k, x in inputs.items()}
+        return Point(self.theory, inputs, self.last)
+
+    @functools.cached_property
+    def names(self) -> tuple[str, ...]:
+        """The names that still need values, sorted."""
+        names = {name for function in self.functions.values() for name in function.parameters}
+        return tuple(sorted(names.union(*map(names_in, self.values.values()))))
+
+    def as_floats(self) -> dict[str, Any]:
+        """The activations and parameters as a simulator takes them."""
+        from theorykit.models.one_step.two_layer_bridge import nonlinearity
+
+        functions = {role: nonlinearity(function) for role, function in self.functions.items()}
+        return {**functions, **{key: float(x) for key, x in self.values.items()}}
+
+    def substituted(self, values: Values) -> Setting:
+        """With some of `names` replaced."""
+        functions = {
+            role: function.subs({k: values[k] for k in function.parameters if k in values})
+            for role, function in self.functions.items()
+        }
+        changed = {key: substitute(x, values) for key, x in self.values.items()}
+        return dataclasses.replace(self, functions=functions).replaced(changed)
+
+    def replaced(self, values: Mapping[str, object]) -> Setting:
+        """With other values for some of the model's own parameters."""
+        new = {**self.values, **{key: parameter(x, key) for key, x in values.items()}}
+        limits = Point(self.theory, new, tuple(new)).regime.limits
+        # A new limit has no place in the order of those already taken.
+        is_ordered = limits == Point(self.theory, self.values, self.last).regime.limits
+        return dataclasses.replace(self, values=new, last=self.last if is_ordered else ())
+
+
+def parameter(value: object, name: str) -> sympy.Expr:
+    """The exact value of a model's parameter. Its own name, as text, leaves it symbolic."""
+    if isinstance(value, str) and value.strip() == name:
+        return symbol(name, positive=True)
+    domain = {"allow_zero": not name.startswith("psi"), "allow_infinite": name != "noise_std"}
+    number = nonnegative(value, name, **domain)
+    return number if number.is_Rational else nonnegative(settled(number), name, **domain)
+
+
+def _function(source: object, role: str) -> Activation:
+    if source is None:
+        raise InputError(f"{role} is missing. Give an activation, such as 'tanh'.")
+    try:
+        return _named(source) if isinstance(source, str) else activation(source)
+    except InputError as error:
+        raise InputError(f"{role}: {error}") from None
+
+
+_named = functools.lru_cache(maxsize=256)(activation)
+
+
+@functools.lru_cache(maxsize=256)
+def moments(function: Activation) -> tuple[sympy.Expr, sympy.Expr]:
+    """μ1 and μ2²."""
+    return settled(function.mu1.expr), settled(function.mu2.expr**2)

@@ -1,0 +1,134 @@
+"""The eigenvalue law of the conjugate kernel ΦΦᵀ.
+
+An eigenvalue t is the penalty z = −t, so along the curve of solutions t = −λ(x) ψ1/ψ2. The edges
+are the positive values at which t turns. Between them the equation has one pair of complex roots
+x, and the density is |Im F(x)|/(π ψ1 t).
+"""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import sympy
+
+from theorykit.errors import InputError
+from theorykit.formulas.mpmath_form import Context, Number
+from theorykit.formulas.symbols import names_in
+from theorykit.matrices.spectrum import Spectrum
+from theorykit.models.one_step.curve import Curve, Rational
+from theorykit.models.one_step.evaluation.node import NamedNode
+from theorykit.models.one_step.evaluation.point import Point, as_number
+from theorykit.models.one_step.resolvent import Resolvent
+from theorykit.models.one_step.setting import Setting
+from theorykit.models.one_step.two_layer_bridge import nonlinearity
+from theorykit.montecarlo.simulator import Unreachable
+from theorykit.montecarlo.simulators.conjugate_kernel import ConjugateKernel
+from theorykit.numerics.evaluate import missing_values, sign_of
+from theorykit.numerics.precision import Ball, by_agreement, context
+from theorykit.quantity.core import Quantity
+from theorykit.quantity.definition import Formula, Label
+
+_RESTS_ON = "derived from (C.16) of Ba et al. 2022"
+_BITS = 128
+# A float64 root with a larger estimated error, relative to its imaginary part, is redone.
+_ACCURACY = 1e-11
+
+
+def kernel_spectrum(setting: Setting) -> Spectrum:
+    """The law for the student, ψ1 and ψ2 of `setting`."""
+    inputs = {**setting.student_moments(), **setting.values}
+    arguments = [inputs[key] for key in Edge.input_names()]
+    if names := names_in(sympy.Tuple(*arguments)):
+        raise missing_values(names)
+    if sympy.oo in arguments:
+        raise InputError("The kernel's spectrum needs finite psi1 and psi2. Give large ones.")
+    psi1, psi2 = inputs["psi1"], inputs["psi2"]
+    kernel = ConjugateKernel(nonlinearity(setting.functions["student"]), float(psi1), float(psi2))
+    point = Edge("edge1", *arguments).point
+    count = len(_edges(Edge("edge1", *arguments), context(_BITS)))
+    edges = [
+        Formula(
+            Edge(f"edge{index + 1}", *arguments),
+            kernel.edge(index, count),
+            Label(f"edge {index + 1}", f"t_{index + 1}", _RESTS_ON),
+        )
+        for index in range(count)
+    ]
+    if count % 2:
+        hard = Unreachable("the smallest eigenvalue falls to 0, so it has no scale to compare with")
+        edges.insert(0, Formula(sympy.S.Zero, hard, Label("hard edge", "t_0", _RESTS_ON)))
+    # The features of a linear student span at most d dimensions.
+    rank = 1 if inputs["mu2_squared"] == 0 and sign_of(psi2 - 1) > 0 else psi2
+    atom = Formula(1 - rank / psi1, kernel.null_share(), Label("atom", "p_0", _RESTS_ON))
+    return Spectrum(
+        tuple(map(Quantity, edges)),
+        {0: Quantity(atom)} if sign_of(psi1 - rank) > 0 else {},
+        _Density(point),
+        kernel.sample,
+        "Conjugate kernel",
+    )
+
+
+class Edge(NamedNode):
+    """The positive edges, rising, are named edge1, edge2, …"""
+
+    theory = Resolvent
+    omitted = ("ridge",)
+
+    def approximate(self, ctx: Context) -> Ball:
+        index, first = int(self.name.removeprefix("edge")) - 1, Edge("edge1", *self.args[1:])
+        return by_agreement(lambda own: own.convert(_edges(first, own)[index]))(ctx)
+
+
+def _eigenvalue(curve: Curve) -> Rational:
+    return -curve.ridge * curve.formulas.psi1 / curve.formulas.psi2
+
+
+@functools.lru_cache(maxsize=64)
+def _edges(node: Edge, ctx: Context) -> list[Number]:
+    curve = Curve(node.point, ctx)
+    eigenvalue = _eigenvalue(curve)
+    turns = (curve.value(eigenvalue, x) for x in curve.stationary_points(eigenvalue))
+    return sorted(t for t in turns if t > 0)
+
+
+@dataclass(frozen=True)
+class _Density:
+    point: Point
+
+    def __call__(self, eigenvalues: Any) -> Any:
+        curve = Curve(self.point, context(_BITS))
+        ctx, t = curve.ctx, _eigenvalue(curve)
+        top, bottom = curve.coefficients(t.numer), curve.coefficients(t.denom)
+        length = max(len(top), len(bottom))
+        top, bottom = ([ctx.zero] * (length - len(c)) + c for c in (top, bottom))
+        largest = max(map(abs, top))
+        floats = np.array([[float(c / largest) for c in part] for part in (top, bottom)])
+        mu1, mu2_squared, psi1 = (
+            as_number(self.point.inputs[key], ctx) for key in ("mu1", "mu2_squared", "psi1")
+        )
+
+        def at(eigenvalue: float) -> float:
+            x = _float_root(floats[0], -eigenvalue * floats[1])
+            if x is None:
+                polynomial = [p - eigenvalue * q for p, q in zip(top, bottom, strict=True)]
+                roots = ctx.polyroots(polynomial, maxsteps=10 * ctx.prec, extraprec=ctx.prec)
+                x = max(roots, key=lambda root: ctx.im(root) / abs(root))
+            slope = mu2_squared + mu1**2 / abs(1 + mu1**2 * x) ** 2
+            return float(ctx.im(x) * slope / (ctx.pi * psi1 * eigenvalue))
+
+        return np.array([at(eigenvalue) for eigenvalue in eigenvalues.tolist()])
+
+
+def _float_root(first: Any, second: Any) -> complex | None:
+    """The root above the real axis of the sum of two polynomials, if float64 resolves it."""
+    polynomial, sizes = first + second, abs(first) + abs(second)
+    with np.errstate(all="ignore"):
+        roots = np.roots(polynomial)
+        x = roots[np.argmax(roots.imag / abs(roots))]
+        residual = abs(np.polyval(polynomial, x)) + np.finfo(float).eps * np.polyval(sizes, abs(x))
+        error = residual / abs(np.polyval(np.polyder(polynomial), x))
+    return complex(x) if error < _ACCURACY * x.imag else None
