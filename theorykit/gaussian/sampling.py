@@ -57,8 +57,12 @@ def simulation_of(
     if np.isnan(values).any():
         return Unreachable("the integrand has no value in float64 at some of the samples")
     size = float(np.abs(values).mean()) * sum(component.points for component in trial.mixture)
-    if not _SMALLEST < size < _LARGEST:
-        return Unreachable("no sample of the integrand is both nonzero and in the range of float64")
+    with np.errstate(all="ignore"):
+        is_seen = [term(points)[0].any() for term in searched]
+    if any(is_seen) and not _SMALLEST < size < _LARGEST:
+        return Unreachable("the samples are beyond the range of float64")
+    if any(is_seen) and not all(is_seen) and len(points) > 1:
+        return Unreachable("a term is 0 at every sample, and may hide a rare event; check it alone")
     if not has_nodes(expr) and not _is_accurate(trial, integrand, points, values):
         return Unreachable("in float64 the integrand loses its digits to cancellation")
     description = f"stratified averages over about {POINTS} Gaussian samples"
@@ -98,13 +102,14 @@ class _Integrand:
         return self._scaled(list(self.root @ points))
 
     def hints(self) -> Floats:
-        """Points between the breakpoints of one variable, where a narrow window may lie."""
+        """A point on each side of each breakpoint of one variable, however narrow or far."""
         if self.root.shape != (1, 1) or not self.root.item():
             return np.zeros((self.root.shape[1], 0))
         try:
             edges = sorted(map(float, integration.breakpoints(self.expr, self.variables[0])))
         except TheoryError:
             edges = []
+        edges = [edges[0] - 1, *edges, edges[-1] + 1] if edges else []
         return np.array([[(a + b) / 2 for a, b in itertools.pairwise(edges)]]) / self.root
 
 

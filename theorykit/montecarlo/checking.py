@@ -131,7 +131,7 @@ def check_simulation(
     if tolerance is None:
         simulators = plan.simulators if isinstance(plan, Plan) else ()
         tolerance = max(map(_default_tolerance, simulators), default=_MEAN_TOLERANCE)
-    if isinstance(plan, Plan) and not (value.is_zero or _SMALLEST < abs(value) < _LARGEST):
+    if not (value.is_zero or _SMALLEST < abs(value) < _LARGEST):
         plan = Unreachable(f"the claim, {value.evalf(6)}, is beyond a simulation in float64")
     coarse = plan_of(simulation, 2 * _STEP) if isinstance(plan, Plan) and plan.slopes else None
     if isinstance(coarse, Unreachable):

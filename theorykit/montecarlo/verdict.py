@@ -93,15 +93,19 @@ class Verdict:
             terms.append(f"resolution {percent(self.resolution) if relative else half_width}")
         return ", ".join([*terms, counted(self.trials)] if self.trials else terms)
 
+    def _numbers(self) -> dict[str, str]:
+        if math.isnan(self.estimate):
+            return {}  # The claim may then be one that a float rounds to 0.
+        return {"claim": f"{self.claim:.6g}", "simulated": with_error(self.estimate, self.stderr)}
+
     def __repr__(self) -> str:
-        found = with_error(self.estimate, self.stderr)
-        simulated = "" if math.isnan(self.estimate) else f", simulated {found}"
-        return f"{self.status}: claim {self.claim:.6g}{simulated} ({self._terms()})\n{self.reason}"
+        numbers = ", ".join(f"{name} {number}" for name, number in self._numbers().items())
+        return f"{self.status}{numbers and ': '}{numbers} ({self._terms()})\n{self.reason}"
 
     def _repr_latex_(self) -> str:
-        head = rf"\textbf{{{self.status}:}}\ \text{{claim }} {in_latex(f'{self.claim:.6g}')}"
-        if not math.isnan(self.estimate):
-            head += rf",\ \text{{simulated }} {in_latex(with_error(self.estimate, self.stderr))}"
+        head = rf"\textbf{{{self.status}}}" + "".join(
+            rf" \quad \text{{{name} }} {in_latex(number)}" for name, number in self._numbers().items()
+        )
         notes = [self._terms(), *self.reason.split(". ")]
         lines = r" \\ ".join([head, *(rf"\text{{{escape_latex(note)}}}" for note in notes)])
         return rf"$\displaystyle \begin{{array}}{{l}} {lines} \end{{array}}$"

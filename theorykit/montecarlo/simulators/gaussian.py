@@ -88,7 +88,7 @@ def mixture_for(terms: Sequence[Integrand], hints: Floats) -> tuple[Component, .
     with np.errstate(all="ignore"):
         peaks = sorted((p for term in terms for p in _peaks(term, hints, rng)), key=lambda p: -p[0])
     origin = (0.0,) * len(hints)
-    kept = [(0.0, origin, 1.0)]
+    kept = [(0.0, origin, 3.0)]  # The two central components serve any broad peak this near.
     for log_mass, centre, width in peaks:
         mass = math.exp(log_mass - peaks[0][0])
         is_covered = any(

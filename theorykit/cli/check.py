@@ -1,0 +1,67 @@
+"""`theorykit check`: every formula of every model against its simulation."""
+
+from __future__ import annotations
+
+import argparse
+import collections
+import sys
+import zlib
+from collections.abc import Callable
+
+from theorykit.cli import output
+from theorykit.errors import InputError
+from theorykit.models import suite
+from theorykit.montecarlo.running import progress_bar, root_seed
+from theorykit.montecarlo.verdict import Verdict
+from theorykit.tables.table import table
+
+
+def check(parser: argparse.ArgumentParser) -> Callable[[argparse.Namespace], int]:
+    parser.add_argument("words", nargs="*", help="only the cases whose names hold all of these")
+    parser.add_argument("--list", action="store_true", help="name the cases, and run none")
+    output.add_format_option(parser)
+    output.add_simulation_options(parser, jobs=-1)
+    return _run
+
+
+def _run(arguments: argparse.Namespace) -> int:
+    cases = [
+        (name, quantity)
+        for name, quantity in suite.cases()
+        if all(word.lower() in name.lower() for word in arguments.words)
+    ]
+    if not cases:
+        raise InputError(f"No case has {' and '.join(arguments.words)} in its name. See --list.")
+    if arguments.list:
+        print("\n".join(name for name, _ in cases))
+        return 0
+    seed = root_seed(arguments.seed)
+    verdicts: dict[str, Verdict] = {}
+    try:
+        with progress_bar(None, "checks", len(cases)) as bar:
+            for name, quantity in cases:
+                if bar is not None:
+                    bar.set_postfix_str(name, refresh=False)
+                # A case gets the same draws whichever others are chosen with it.
+                rng = [seed, zlib.crc32(name.encode())]
+                verdicts[name] = quantity.check(rng=rng, n_jobs=arguments.jobs)
+                if bar is not None:
+                    bar.update()
+    finally:
+        if verdicts:
+            _report(verdicts, arguments)
+    return int(any(verdict.status == "disagrees" for verdict in verdicts.values()))
+
+
+def _report(verdicts: dict[str, Verdict], arguments: argparse.Namespace) -> None:
+    as_floats = arguments.format == "json"
+    rows = [
+        {"case": name, "value": verdict.claim, **output._simulation(verdict, as_floats=as_floats)}
+        for name, verdict in verdicts.items()
+    ]
+    output.print_table(table(rows), arguments)
+    for name, verdict in verdicts.items():
+        if not verdict:
+            print(f"{name}: {verdict.status}. {verdict.reason}", file=sys.stderr)
+    counts = collections.Counter(verdict.status for verdict in verdicts.values())
+    print(", ".join(f"{status}: {count}" for status, count in counts.items()), file=sys.stderr)

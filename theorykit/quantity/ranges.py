@@ -1,0 +1,123 @@
+"""Ranges of parameters, and the points at which a formula is tried in them."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import sympy
+
+from theorykit import limits
+from theorykit.errors import InputError
+from theorykit.formulas.numbers import exact, named_values
+from theorykit.formulas.symbols import symbol
+
+Point = dict[str, sympy.Expr]
+
+_ROUND = tuple(map(sympy.Rational, (1, 2, -1, 0.5, -0.5, 0)))
+_NEAR_END = 1e-3
+# An infinite range is tried out to about this many times the size of its finite end.
+_REACH = 30
+
+
+@dataclass(frozen=True)
+class _Interval:
+    low: sympy.Expr
+    high: sympy.Expr
+
+    def holds(self, value: sympy.Expr) -> bool:
+        return bool(self.low < value < self.high)
+
+    def at(self, share: float, *, by_ratio: bool) -> sympy.Expr:
+        """A short decimal, `share` of the way along; `by_ratio` spaces many decades evenly."""
+        low, high = float(self.low), float(self.high)
+        if math.isinf(low) and math.isinf(high):
+            value = math.sinh((2 * share - 1) * math.asinh(_REACH))
+        elif math.isinf(low) or math.isinf(high):
+            end, direction = (low, 1) if math.isinf(high) else (high, -1)
+            value = end + direction * max(abs(end), 1) * math.sinh(share * math.asinh(_REACH))
+        elif by_ratio and low * high > 0:
+            value = low * (high / low) ** share
+        else:
+            value = low + share * (high - low)
+        spacing = min(value - low, high - value, abs(value) or 1)
+        if not spacing > 1e-12 * abs(value):
+            return self.low + sympy.Rational(f"{share:.4f}") * (self.high - self.low)
+        return sympy.Rational(repr(round(value, 3 - math.floor(math.log10(spacing)))))
+
+
+@dataclass(frozen=True)
+class Ranges:
+    """Each parameter has an open interval or a list of values, unless it is `missing`."""
+
+    intervals: Mapping[str, _Interval]
+    choices: Mapping[str, tuple[sympy.Expr, ...]]
+    missing: tuple[str, ...]
+
+    @staticmethod
+    def of(over: Any, names: Sequence[str]) -> Ranges:
+        """Read the option `over`, for these parameters."""
+        if not isinstance(over, Mapping | None):
+            raise InputError("over must be a dict of ranges, as in over={'a': (0, 5)}.")
+        intervals, choices = {}, {}
+        given = named_values(over, {})
+        for name, item in given.items():
+            if name not in names:
+                have = ", ".join(names) or "none"
+                raise InputError(f"over has {name}, which neither side has. Their names: {have}.")
+            many = item if isinstance(item, Iterable) and not isinstance(item, str) else [item]
+            items = itertools.islice(many, limits.VERIFIED_POINTS + 1)
+            values = tuple(exact(value, name) for value in items)
+            if not values or any(value.free_symbols for value in values):
+                raise InputError(f"The range of {name} must hold numbers, as in (0, 5).")
+            if not (isinstance(item, tuple | list) and len(values) == 2):
+                choices[name] = tuple(sorted(values))
+            elif values[0] < values[1]:
+                intervals[name] = _Interval(*values)
+            else:
+                raise InputError(f"The range of {name} is empty. Give it as (low, high).")
+        if math.prod(map(len, choices.values())) > limits.VERIFIED_POINTS:
+            raise InputError(f"over lists more than {limits.VERIFIED_POINTS:,} points. Give fewer.")
+        return Ranges(intervals, choices, tuple(name for name in names if name not in given))
+
+    def assumptions(self) -> Point:
+        """What a proof may use: fixed values, and the signs that the intervals imply."""
+        known = {name: values[0] for name, values in self.choices.items() if len(values) == 1}
+        for name, interval in self.intervals.items():
+            if interval.low >= 0 or interval.high <= 0:
+                known[name] = symbol(name, positive=True) * (1 if interval.low >= 0 else -1)
+        return known
+
+    def is_special(self, point: Point) -> bool:
+        """Whether the point was picked for a round value in an interval."""
+        return any(point[name] in _ROUND for name in self.intervals)
+
+    def points(self, count: int) -> list[Point]:
+        """`count` points, or as many as meet each listed value. The simplest come first."""
+        from scipy.stats.qmc import Halton
+
+        listed = list(itertools.product(*self.choices.values()))
+        total = max(count, len(listed)) if self.intervals else len(listed)
+        dimension = len(self.intervals)
+        # An irrational shift keeps the sequence off the round values.
+        spread = (Halton(max(dimension, 1), scramble=False).random(total) + math.sqrt(0.2)) % 1
+        corners = itertools.product((1 - _NEAR_END, _NEAR_END), repeat=dimension)
+        shares = [*itertools.islice(corners, total // 3), *spread.clip(_NEAR_END, 1 - _NEAR_END)]
+        intervals = self.intervals.values()
+        rows = [
+            [
+                interval.at(float(share), by_ratio=index % 2 == 1)
+                for interval, share in zip(intervals, row, strict=False)
+            ]
+            for index, row in enumerate(shares)
+        ]
+        rounds = zip(*([x for x in _ROUND if i.holds(x)] for i in intervals), strict=False)
+        chosen = [*itertools.islice(rounds, total // 4), *rows][:total]
+        names = [*self.intervals, *self.choices]
+        return [
+            dict(zip(names, [*row, *values], strict=True))
+            for row, values in zip(chosen, itertools.cycle(listed), strict=False)
+        ]
