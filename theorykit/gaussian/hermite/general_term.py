@@ -61,7 +61,9 @@ def tail_of(expr: sympy.Expr) -> Tail | None:
 
 def poles(formula: sympy.Expr) -> list[tuple[sympy.Symbol, sympy.Expr]]:
     """Parameters, each with a value at which a denominator of `formula` is 0."""
-    bases = {p.base for p in formula.atoms(sympy.Pow) if p.exp.is_negative and not p.base.is_nonzero}
+    bases = {
+        p.base for p in formula.atoms(sympy.Pow) if p.exp.is_negative and not p.base.is_nonzero
+    }
     bases = {base.args[0] if isinstance(base, sympy.Abs) else base for base in bases}
     roots = (linear_root(base, besides=K) for base in sympy.ordered(bases))
     return [root for root in roots if root and root[0] in formula.free_symbols]

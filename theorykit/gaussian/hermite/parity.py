@@ -6,15 +6,17 @@ import sympy
 
 from theorykit.formulas.symbols import Z
 from theorykit.gaussian.hermite.polynomials import is_polynomial, line
-from theorykit.gaussian.rules import symmetry
-from theorykit.gaussian.rules.regions import Splitter
+from theorykit.gaussian.rules.mirror import elementary_mirror_sum
+from theorykit.gaussian.rules.regions import Slab, Splitter
 from theorykit.gaussian.rules.work import NoRuleError, OverBudgetError, Work
 
 
 def plain_parity(expr: sympy.Expr) -> int | None:
     """0 if `expr` is written as an even function of z, and 1 if as an odd one."""
-    mirrored = expr.xreplace({Z: -Z})
-    sign = symmetry.parity(expr, line()) or (mirrored == expr) - (mirrored == -expr)
+    sign = line().parity(expr)
+    if not sign:
+        mirrored = expr.xreplace({Z: -Z})
+        sign = (mirrored == expr) - (mirrored == -expr)
     return {1: 0, -1: 1}.get(sign)
 
 
@@ -22,15 +24,19 @@ def polynomial_part(expr: sympy.Expr, parity: int) -> sympy.Expr | None:
     """The even (0) or odd (1) part of `expr`, if algebra shows it to be a polynomial."""
     if (own := plain_parity(expr)) is not None:
         return sympy.S.Zero if own != parity or expr == 0 else None
-    work = Work()
+    space, work = line(), Work()
 
     def part() -> sympy.Expr:
-        even = symmetry.elementary_even_part(Z**parity * expr, line(), work)
-        pieces = Splitter(line(), work).pieces(even)
-        formulas = {sympy.expand(formula / Z**parity) for _, formula in pieces}
-        if len(formulas) > 1:
+        splitter = Splitter(space, work)
+        pieces = splitter.pieces(expr)
+        mirrored = [(frozenset(Slab(s.slopes, -s.high, -s.low) for s in r), f) for r, f in pieces]
+        formula, *others = {
+            sympy.expand(elementary_mirror_sum(here, (-1) ** parity * there, space, work) / 2)
+            for _, (here, there) in splitter.joint([pieces, mirrored])
+        }
+        if others:
             raise NoRuleError
-        return formulas.pop()
+        return formula
 
     try:
         found = work.by_cases(part)

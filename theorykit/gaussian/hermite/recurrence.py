@@ -4,41 +4,50 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from theorykit.formulas.mpmath_form import Context, Number
+from theorykit.numerics.quadrature.vectors import Vector
 
 _GUARD_BITS = 48
 
 
-def hermite_sums(
-    nodes: Sequence[Number], terms: Sequence[Number], degrees: range, unit: int, bits: int
-) -> Any:
-    """The sums at `degrees`, as whole multiples of 2^unit × `scale(k)`; nodes count to `bits` bits.
+def hermite_sums(nodes: Vector, terms: Vector, degrees: range, unit: int) -> Any:
+    """The sums at `degrees`, as whole multiples of 2^unit × `scale(k)`.
 
     The arithmetic is on Python integers, which is several times faster than on mpmath's numbers.
     """
-    places = min(max(16, *(-x._mpf_[2] for x in nodes)), bits + _GUARD_BITS)
     # Rounding errors grow like h_k itself, which Cramér's inequality keeps below exp(x²/4).
-    spare = _GUARD_BITS + math.ceil(max(float(x) ** 2 for x in nodes) / (4 * math.log(2)))
-    points = [_whole(x, places) for x in nodes]
-    weights = [_whole(term, spare - unit) for term in terms]
+    spare = _GUARD_BITS + math.ceil(envelope_bits(nodes).max())
+    points, places = _shortest(nodes)
+    weights = terms.fixed(unit - spare)
+    # h_k is even or odd, so x and −x share one recurrence.
+    sizes, owner = np.unique(abs(points), return_inverse=True)
+    dropped = places if places > nodes.bits // 2 else 0
+    squares = sizes * sizes >> dropped
     sums = np.zeros(degrees.stop, dtype=object)
     for parity in {k % 2 for k in degrees[:2]}:
-        # h_k is even or odd, so x and −x share one recurrence.
-        folded: dict[int, int] = {}
-        for x, weight in zip(points, weights, strict=True):
-            folded[abs(x)] = folded.get(abs(x), 0) + (weight * x >> places if parity else weight)
-        squares = np.array(
-            [x * x >> places if places > 64 else x * x for x in folded], dtype=object
-        )
-        start = np.array(list(folded.values()), dtype=object)
-        shift = places if places > 64 else 2 * places
-        sums[parity::2] = _two_steps(squares, shift, start, range(parity, degrees.stop, 2))
+        start = np.zeros(len(sizes), dtype=object)
+        np.add.at(start, owner, weights * points >> places if parity else weights)
+        steps = range(parity, degrees.stop, 2)
+        sums[parity::2] = _two_steps(squares, 2 * places - dropped, start, steps)
     return sums[degrees.start :: degrees.step] >> spare
+
+
+def envelope_bits(nodes: Vector) -> Any:
+    """log2 of exp(x²/4) at each node."""
+    return (nodes.fixed(-16).astype(float) / 2**16) ** 2 / (4 * math.log(2))
+
+
+def _shortest(nodes: Vector) -> tuple[Any, int]:
+    """The nodes as whole multiples of 2^-places. Those of a uniform grid are short integers."""
+    places = nodes.bits + 16
+    points = nodes.fixed(-places)
+    used = np.bitwise_or.reduce(abs(points)) | 1 << places - 16
+    unused = (used & -used).bit_length() - 1
+    return points >> unused, places - unused
 
 
 def _two_steps(squares: Any, places: int, current: Any, degrees: range) -> list[int]:
@@ -51,10 +60,6 @@ def _two_steps(squares: Any, places: int, current: Any, degrees: range) -> list[
         ahead = (squares - (2 * k + 1 << places)) * current - behind * previous
         previous, current = current, ahead >> places + drop
     return sums
-
-
-def _whole(x: Number, places: int) -> int:
-    return int(x.context.ldexp(x, places))
 
 
 @functools.cache

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +15,7 @@ from theorykit.formulas.calculus import distributional_derivative
 from theorykit.formulas.catalogue import orthonormal_hermite
 from theorykit.formulas.symbols import Z
 from theorykit.gaussian.activation import Activation, activation
-from theorykit.gaussian.expectation import GaussianMean, is_plain_callable
+from theorykit.gaussian.expectation import GaussianMean
 from theorykit.gaussian.hermite import showing
 from theorykit.gaussian.hermite.coefficient import Coefficient
 from theorykit.gaussian.hermite.conventions import MONIC, ORTHONORMAL, PHYSICISTS, Convention
@@ -29,13 +29,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-def hermite(
-    function: object,
-    *,
-    variable: object = None,
-    positive: object = (),
-    breakpoints: Iterable[float] | None = None,
-) -> HermiteSeries:
+def hermite(function: object, *, variable: object = None, positive: object = ()) -> HermiteSeries:
     """The series f = Σ c_k h_k, with c_k = E[f(z) h_k(z)] for z ~ N(0, 1).
 
     Here h_k = He_k/√k! is orthonormal, so that Σ c_k² = E f². The function is taken as it is,
@@ -43,15 +37,12 @@ def hermite(
 
     Parameters
     ----------
-    function : str, SymPy expression, Activation or callable
-        Names other than the variable are real parameters. A plain Python function gives the
-        digits that float64 allows.
+    function : str, SymPy expression or Activation
+        Names other than the variable are real parameters.
     variable : str, optional
         The name of the variable. The default is z, or else the formula's only name.
     positive : list of str
         Parameters that are known to be positive, which can shorten the answers.
-    breakpoints : list of float, optional
-        The kinks and jumps of a plain Python function. Those of a formula are found.
 
     Raises
     ------
@@ -68,12 +59,6 @@ def hermite(
     >>> tk.hermite("exp(a*z)").general_term
     a**k*exp(a**2/2)/sqrt(factorial(k))
     """
-    if is_plain_callable(function):
-        raise InputError("Give the function as a formula.")
-    if breakpoints is not None:
-        raise InputError(
-            "breakpoints is for Python functions. A formula's are found: leave it out."
-        )
     return HermiteSeries(read_link(function, variable, positive))
 
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,27 +19,29 @@ from theorykit.errors import ConvergenceError
 from theorykit.formulas.mpmath_form import Context, Number
 from theorykit.formulas.symbols import Z
 from theorykit.gaussian.hermite.parity import plain_parity
-from theorykit.gaussian.hermite.recurrence import hermite_sums, scale
+from theorykit.gaussian.hermite.recurrence import envelope_bits, hermite_sums, scale
 from theorykit.numerics.precision import Ball, context
 from theorykit.numerics.quadrature import forms
 from theorykit.numerics.quadrature.forms import X
-from theorykit.numerics.quadrature.line import (
-    Work,
-    power_of_two,
-)
-from theorykit.numerics.quadrature.line import _is_one_bump as is_one_bump
-from theorykit.numerics.quadrature.line import _Rules as Rules
+from theorykit.numerics.quadrature.line import is_one_bump, working_context
 from theorykit.numerics.quadrature.ranges import constant
-from theorykit.numerics.quadrature.rules import gauss_legendre, tanh_sinh
-from theorykit.numerics.quadrature.samples import log_sizes, log_sum
+from theorykit.numerics.quadrature.rules import legendre_rule, tanh_sinh_rule
+from theorykit.numerics.quadrature.samples import (
+    Work,
+    constant_vector,
+    power_of_two,
+    refined_sample,
+)
 from theorykit.numerics.quadrature.survey import Panel, Survey, survey
+from theorykit.numerics.quadrature.vectors import Vector, log_size, log_sum
 
 _ENVELOPE = sympy.exp(-(X**2) / 4)
 _LOG2_E = math.log2(math.e)
-_GUARD_BITS = 32
+_GUARD_BITS = 12
 # The sums are whole numbers, in a unit this many bits below the tolerance.
 _UNIT_BITS = 24
 _GAUSS_COUNTS = (16, 24, 32, 48, 64, 80, 96, 128, 160, 192, 256, 320, 384, 512)
+_FINER = 0.93
 # Steps of the recurrence at a few hundred bits; about a minute.
 _MOST_STEPS = 150_000_000
 
@@ -48,7 +50,7 @@ def transform(expr: sympy.Expr, degrees: range, bits: int) -> list[Ball]:
     """E[expr h_k] at `degrees`, to about 2^-bits of the integral of |expr| exp(−z²/4)."""
     is_mirrored = degrees.step == 2 and plain_parity(expr) == degrees.start % 2
     enveloped = forms.merge_exponentials(forms.normal_form(expr.xreplace({Z: X})) * _ENVELOPE)
-    ctx = context(bits + _GUARD_BITS + 2 * max(forms.detail_bits(enveloped) - 4, 0))
+    ctx = working_context(enveloped, bits + _GUARD_BITS)
     plan = survey(enveloped, ctx, bits + 4)
     if not plan.panels or math.isinf(plan.scale):
         return [Ball(ctx.zero, power_of_two(_mass(plan), ctx))] * len(degrees)
@@ -84,7 +86,7 @@ class _Pass:
         self.ctx, self.degrees, self.tolerance = ctx, degrees, tolerance
         self.unit = tolerance - _UNIT_BITS
         self.frequency = math.sqrt(degrees.stop)  # That of the fastest polynomial, near 0.
-        self.sampler = Rules(ctx, tolerance, Work())
+        self.work = Work()
         self.steps_left = float(_MOST_STEPS)
 
     def trimmed(self, plan: Survey) -> Survey:
@@ -104,21 +106,22 @@ class _Pass:
     def _sums(
         self,
         formula: sympy.Expr,
-        offsets: list[Number],
-        weights: Sequence[Number],
+        offsets: Vector,
+        weights: Vector,
         origin: sympy.Expr | None = None,
     ) -> _Sums:
-        ctx = self.ctx
+        """Σ weight × `formula` × exp(−x²/4) h_k(x), at x = origin + offset."""
         self._spend(len(offsets))
-        nodes = [constant(origin, ctx).value + x for x in offsets] if origin else offsets
-        reach = log_sizes(weights) + np.array(nodes, dtype=float) ** 2 * _LOG2_E / 4
-        needed = self.tolerance - reach - math.log2(len(nodes)) - 2
+        nodes = offsets + constant_vector(origin, offsets.bits) if origin else offsets
+        reach = envelope_bits(nodes) + 1
+        allowed = self.tolerance - reach - weights.sizes - math.log2(len(nodes)) - 2
         weighted = forms.merge_exponentials(formula * _ENVELOPE)
-        values, sizes, errors = self.sampler._values(weighted, origin, offsets, needed)
-        terms = [weight * value for weight, value in zip(weights, values, strict=True)]
-        rounding = log_sum(sizes + reach) + _GUARD_BITS / 2 - ctx.prec
-        error = log_sum([log_sum(errors + reach), rounding, self.unit + 1])
-        return _Sums(hermite_sums(nodes, terms, self.degrees, self.unit, ctx.prec), error)
+        terms = refined_sample(weighted, origin, offsets, allowed, self.work) * weights
+        # A rounded node moves each polynomial by its slope.
+        blur = nodes.errors + math.log2(2 * self.frequency + 64)
+        error = log_sum(np.logaddexp2(terms.errors, terms.sizes + blur) + reach)
+        values = hermite_sums(nodes, terms, self.degrees, self.unit)
+        return _Sums(values, log_sum([error, self.unit + 1]))
 
     def _spend(self, count: int) -> None:
         self.steps_left -= count * len(self.degrees) * (1 + (self.ctx.prec / 500) ** 2)
@@ -145,14 +148,16 @@ class _Pass:
 
     def _gauss(self, panel: Panel, mass: float) -> _Sums | None:
         ctx, (low, high) = self.ctx, panel.stretch
-        centre, radius = (low + high) / 2, (high - low) / 2
+        centre, radius = (Vector.of([x / 2], ctx.prec) for x in (low + high, high - low))
+        # The ends are rounded, which matters on a panel much shorter than its distance from 0.
+        blur = mass + log_size(panel.stretch.largest / (high - low)) + 2 - ctx.prec
         wanted = min(min(mass - self.tolerance, ctx.prec) / 5, _GAUSS_COUNTS[-4])
-        counts = [n for n in _GAUSS_COUNTS if n >= wanted + 0.8 * self.frequency * radius]
+        counts = [n for n in _GAUSS_COUNTS if n >= wanted + 0.4 * self.frequency * (high - low)]
         coarse = None
         for count in counts[:3]:
-            nodes, weights = gauss_legendre(count, ctx)
-            points = [centre + radius * x for x in nodes]
-            fine = self._sums(panel.formula, points, [radius * w for w in weights])
+            nodes, weights = legendre_rule(count, ctx.prec)
+            values, error = self._sums(panel.formula, centre + radius * nodes, radius * weights)
+            fine = _Sums(values, log_sum([error, blur]))
             if coarse and (result := self._settled(fine, coarse)):
                 return result
             coarse = fine
@@ -164,12 +169,12 @@ class _Pass:
         if (high - low) * self.frequency > 16:
             return None
         pole, other = (panel.poles[0], high) if panel.poles[1] is None else (panel.poles[1], low)
-        reach = other - constant(pole, context(2 * ctx.prec)).value
+        span = other - constant(pole, context(2 * ctx.prec)).value
+        reach, length = (Vector.of([x], ctx.prec) for x in (span, abs(span)))
 
         def sums(indices: range, level: int) -> _Sums:
-            nodes = [tanh_sinh(index, level, ctx) for index in indices]
-            weights = [ctx.ldexp(abs(reach) * w, -level) for _, w in nodes]
-            return self._sums(panel.formula, [reach * x for x, _ in nodes], weights, pole)
+            nodes, slopes = tanh_sinh_rule(Vector.multiples(indices, 2.0**-level, ctx.prec))
+            return self._sums(panel.formula, reach * nodes, length.doubled(-level) * slopes, pole)
 
         # With f² integrable, a stretch of length ε holds at most about √ε of the mass.
         last = math.ceil(math.log(2 * ctx.prec))
@@ -183,39 +188,43 @@ class _Pass:
         return None
 
     def trapezoid(self, plan: Survey, is_mirrored: bool) -> _Sums | None:
-        """For one analytic formula that dies away at both ends, if no panel is very short."""
-        panels, ctx = plan.panels, self.ctx
-        # A wave could hide between the nodes of both the rule and its coarser half.
-        if not panels or not is_one_bump(plan) or forms.is_periodic(panels[0].formula):
+        """For one analytic formula that dies away at both ends, if no panel is very short.
+
+        The two grids that are compared are not nested, so that no wave can hide from both.
+        """
+        panels, bits = plan.panels, self.ctx.prec
+        if not panels or not is_one_bump(plan):
             return None
-        formula, low, high = panels[0].formula, panels[0].stretch.low, panels[-1].stretch.high
-        ends = self.sampler._values(formula, None, [low, high], math.inf).sizes
-        beyond = log_sum(ends + [self._damping(abs(x)) for x in (low, high)])
-        if beyond > self.tolerance:
+        formula, ends = panels[0].formula, (panels[0].stretch.low, panels[-1].stretch.high)
+        at_ends = refined_sample(formula, None, Vector.of(ends, bits), self.unit, self.work)
+        sizes = np.maximum(at_ends.sizes, at_ends.errors) + [self._damping(abs(x)) for x in ends]
+        low, high = map(float, ends)
+        shortest = float(min(panel.stretch.width for panel in panels))
+        if log_sum(sizes) > self.tolerance or shortest < max(-low, high) * 2**-30:
             return None
-        span = float(high - low)
-        affordable = 2 * len(panels) * ctx.prec * max(1, ctx.prec / 400) + span * self.frequency
-        # How far the coarser rule's frequency lies above that of the polynomials.
-        margin = 48 / float(min(panel.stretch.width for panel in panels))
-        while span / (step := _short(math.pi / (self.frequency + margin))) < affordable:
-            indices = range(0 if is_mirrored else int(low / step), int(high / step) + 1)
-            even, odd = (
-                self._sums(
-                    formula,
-                    [ctx.mpf(step * j) for j in half],
-                    [ctx.mpf(2 * step if is_mirrored and j else step) for j in half],
-                )
-                for half in (indices[::2], indices[1::2])
-            )
-            fine, coarse = _total([even, odd]), _total([even, even])
+
+        def sums(step: float) -> _Sums:
+            indices = np.arange(math.ceil(low / step), math.floor(high / step) + 1)
+            counts = np.ones_like(indices)
+            if is_mirrored and low < 0 < high:
+                indices = indices[indices >= 0]
+                counts = np.where(indices, 2, 1)
+            grid = (Vector.multiples(whole.tolist(), step, bits) for whole in (indices, counts))
+            return self._sums(formula, *grid)
+
+        affordable = 2 * len(panels) * bits * max(1, bits / 400) + (high - low) * self.frequency
+        # How far the frequency of the coarser grid lies above that of the polynomials.
+        margin = 48 / shortest
+        while (high - low) / (step := _short(2 * math.pi / (self.frequency + margin))) < affordable:
+            coarse, fine = sums(step), sums(_short(step * _FINER))
             if result := self._settled(fine, coarse):
-                return _Sums(result.values, log_sum([result.error, beyond + math.log2(span)]))
+                return _Sums(result.values, log_sum([result.error, log_sum(sizes) + 2]))
             gained = max(plan.scale - self._gap(fine, coarse), 1)
             margin *= min(max(1.05 * (plan.scale - self.tolerance) / gained, 1.25), 12)
         return None
 
 
 def _short(step: float) -> float:
-    """Just below `step`, with so few bits that the nodes are short integers."""
+    """Near `step`, with so few bits that the nodes are short integers, and with a prime mantissa."""
     mantissa, exponent = math.frexp(step)
-    return math.ldexp(math.floor(mantissa * 128), exponent - 7)
+    return math.ldexp(sympy.prevprime(int(mantissa * 1024)), exponent - 10)
