@@ -112,6 +112,8 @@ def _softplus(x: Any) -> Any:
 
 def _stable_head(expr: sympy.Basic) -> tuple[Callable[..., Any], Sequence[sympy.Basic]] | None:
     """A form without overflow or cancellation, for the patterns that activations are made of."""
+    if isinstance(expr, sympy.Heaviside) and expr.args[1] == sympy.S.Half:
+        return (lambda x: (np.sign(x) + 1) / 2), expr.args[:1]  # Faster than np.heaviside.
     if isinstance(expr, sympy.log):
         (inner,) = expr.args
         if isinstance(inner, sympy.cosh):

@@ -87,7 +87,8 @@ class Curve(Definition):
 
     def evalf(self, digits: int) -> sympy.Expr:
         is_number = not self.parameters() and not self.kappa.is_infinite
-        if not (is_number and self.problem.series_length(self.kappa, bits_for(digits))):
+        has_series = is_number and self.problem.series(self.kappa, bits_for(digits))
+        if not has_series or (self.problem.is_smoothed_in_closed_form and self.expr == 0):
             return super().evalf(digits)
         return to_digits(
             lambda ctx: self.problem.value(self.kappa, ctx), digits, extra_bits=_EXTRA_BITS

@@ -29,5 +29,3 @@ def _end(function: sympy.Expr, side: int) -> sympy.Expr | None:
         return expansion.limit(function, "z", side * sympy.oo, "+")
     except (ConvergenceError, DivergenceError):
         return None
-
-

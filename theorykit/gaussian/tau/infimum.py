@@ -12,7 +12,7 @@ import sympy
 from theorykit.display.steps import Step
 from theorykit.errors import ConvergenceError, InputError, UnresolvedZeroError
 from theorykit.formulas.symbols import Z
-from theorykit.gaussian.tau import far, scan
+from theorykit.gaussian.tau import scan
 from theorykit.gaussian.tau.curve import RESTS_ON, Curve, experiment
 from theorykit.gaussian.tau.minimiser import (
     ROUGH_BITS,

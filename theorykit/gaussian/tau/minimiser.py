@@ -42,7 +42,9 @@ class _AtValley(Node):
     @classmethod
     def between(cls, problem: Problem, low: sympy.Rational, high: sympy.Rational) -> Any:
         bound = sympy.Dummy("z", dummy_index=0, real=True)
-        pair = (sympy.Lambda(bound, f.xreplace({Z: bound})) for f in (problem.student, problem.teacher))
+        pair = (
+            sympy.Lambda(bound, f.xreplace({Z: bound})) for f in (problem.student, problem.teacher)
+        )
         return cls(*pair, problem.kept, low, high)
 
     def kappa(self, ctx: Context) -> Ball:
@@ -89,7 +91,9 @@ def slope_sign(problem: Problem, kappa: sympy.Rational, ctx: Context) -> int:
 
 
 @functools.lru_cache(maxsize=256)
-def _root(problem: Problem, low: sympy.Rational, high: sympy.Rational, bits: int) -> tuple[Any, Any]:
+def _root(
+    problem: Problem, low: sympy.Rational, high: sympy.Rational, bits: int
+) -> tuple[Any, Any]:
     """The zero of dτ/dκ and its error, as raw mpmath numbers. A cheap run narrows the bracket."""
     ctx = context(bits)
     ends = [approximate(end, ctx).value for end in (low, high)]
@@ -111,12 +115,14 @@ def _root(problem: Problem, low: sympy.Rational, high: sympy.Rational, bits: int
         if tuple(sides) == (-1, 1):
             return root._mpf_, radius._mpf_
         radius *= 2 ** (bits // 8)
-    raise ConvergenceError(f"tau is too flat near kappa = {ctx.nstr(root, 6)} to place its minimum.")
+    raise ConvergenceError(
+        f"tau is too flat near kappa = {ctx.nstr(root, 6)} to place its minimum."
+    )
 
 
 def perfect_fit(problem: Problem) -> sympy.Expr | None:
     """A κ with G(κz) = σ*(z) identically, so that τ = 0; the positive one if both signs do."""
-    if any(node.free_symbols for node in problem.smoothed.atoms(Node)):
+    if not problem.is_smoothed_in_closed_form:
         return None
     for kappa in _matching_scales(problem):
         gap = problem.teacher - problem.smoothed.xreplace({Z: kappa * Z})
@@ -160,4 +166,6 @@ def _root_of_polynomial(slope: sympy.Expr, value: Number, error: Number) -> symp
         return None
     roots = within_budget(lambda: sympy.roots(slope, KAPPA, cubics=False, quartics=False))
     ctx = context(2 * ROUGH_BITS)
-    return next((r for r in roots or () if abs(approximate(r, ctx).value - value) <= 4 * error), None)
+    return next(
+        (r for r in roots or () if abs(approximate(r, ctx).value - value) <= 4 * error), None
+    )

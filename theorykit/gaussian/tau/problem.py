@@ -1,29 +1,27 @@
-"""τ(κ) = E_x (σ*(x) − E_ξ σ(κx + sξ))², as a formula and as a Hermite series."""
+"""τ(κ) = E_x (σ*(x) − E_ξ σ(κx + sξ))²."""
 
 from __future__ import annotations
 
 import functools
-import math
 from dataclasses import dataclass
 
 import sympy
 
-from theorykit.errors import DivergenceError, InputError
-from theorykit.formulas.mpmath_form import Context, Number
+from theorykit.errors import InputError
+from theorykit.formulas.mpmath_form import Context
 from theorykit.formulas.numbers import exact
 from theorykit.formulas.symbols import Z, names_in, symbol
 from theorykit.gaussian.activation import activation
 from theorykit.gaussian.expectation import mean
-from theorykit.gaussian.hermite import coefficient_balls
-from theorykit.numerics.evaluate import approximate, evalf, has_nodes, sign_of
+from theorykit.gaussian.tau.series import Series, anchor_for
+from theorykit.numerics.evaluate import approximate, sign_of
 from theorykit.numerics.nodes import Node
-from theorykit.numerics.precision import Ball, context
+from theorykit.numerics.precision import Ball
 from theorykit.quantity.definition import Values, put_values
 from theorykit.quantity.expansion import derivative
 
 KAPPA = symbol("kappa")
 _U, _V, _XI = symbol("u"), symbol("v"), symbol("xi")
-_MOST_TERMS = 1_500
 
 
 @dataclass(frozen=True)
@@ -35,7 +33,9 @@ class Problem:
     kept: sympy.Expr
 
     @classmethod
-    def of(cls, student: object, teacher: object, standardize: bool, weight_decay: object) -> Problem:
+    def of(
+        cls, student: object, teacher: object, standardize: bool, weight_decay: object
+    ) -> Problem:
         pair = activation(student), activation(teacher)
         scaled = (f.standardized() if standardize else f.centered() for f in pair)
         problem = cls(*(f.expr for f in scaled), 1 - exact(weight_decay, "weight_decay"))
@@ -62,9 +62,19 @@ class Problem:
             return self.student
         return mean(self.student.xreplace({Z: Z + self.kept * _XI}), (_XI,))
 
+    @property
+    def is_smoothed_in_closed_form(self) -> bool:
+        """Whether G holds no integral but constants, such as the student's mean."""
+        return _is_settled(self.smoothed)
+
+    @functools.cached_property
+    def is_in_closed_form(self) -> bool:
+        """Whether τ(κ) holds no integral but constants."""
+        return self.is_smoothed_in_closed_form and _is_settled(self.formula(KAPPA))
+
     def formula(self, kappa: sympy.Expr) -> sympy.Expr:
         """τ(κ), from one integral if G has a closed form, and else from two pairs of variables."""
-        if not any(node.free_symbols for node in self.smoothed.atoms(Node)) or kappa == 0:
+        if self.is_smoothed_in_closed_form or kappa == 0:
             fitted = put_values(self.smoothed, {"z": kappa * Z})
             return mean((self.teacher - fitted) ** 2)
         variance = kappa**2 + self.kept**2
@@ -83,56 +93,25 @@ class Problem:
         """dτ/dκ, in KAPPA."""
         return derivative(self.formula(KAPPA), "kappa")
 
-    def series_length(self, kappa: sympy.Expr, bits: int) -> int | None:
-        """The terms that `by_series` needs at most; None if `formula` is the better way."""
-        if kappa == 0 or not any(node.free_symbols for node in self.smoothed.atoms(Node)):
+    def series(self, kappa: sympy.Expr, bits: int) -> Series | None:
+        """The Hermite series of τ at a number, unless `formula` is the better way."""
+        if kappa == 0 or self.is_in_closed_form:
             return None
-        decay = math.log1p(float(evalf(self.kept**2 / kappa**2, 5))) / 2
-        terms = 8 + math.ceil(bits * math.log(2) / decay) if decay else math.inf
-        return int(terms) if terms <= _MOST_TERMS else None
+        series = Series(self.student, self.teacher, self.kept, anchor_for(kappa))
+        return series if series.length(bits) else None
 
     def value(self, kappa: sympy.Expr, ctx: Context) -> Ball:
         """τ at a number."""
-        if terms := self.series_length(kappa, ctx.prec):
-            return self.by_series(kappa, terms, ctx)[0]
+        if series := self.series(kappa, ctx.prec):
+            return series.value_and_slope(kappa, ctx)[0]
         return approximate(self.formula(kappa), ctx)
 
     def slope(self, kappa: sympy.Expr, ctx: Context) -> Ball:
         """dτ/dκ at a number."""
-        if terms := self.series_length(kappa, ctx.prec):
-            return self.by_series(kappa, terms, ctx)[1]
+        if series := self.series(kappa, ctx.prec):
+            return series.value_and_slope(kappa, ctx)[1]
         return approximate(put_values(self.slope_formula, {"kappa": kappa}), ctx)
 
-    def by_series(self, kappa: sympy.Expr, terms: int, ctx: Context) -> tuple[Ball, Ball]:
-        """τ and dτ/dκ from τ = Σ (b_k − g_k)², where b_k belongs to σ* and g_k to G(κz).
 
-        With r² = κ² + s², g_k is (κ/r)^k times the coefficient of σ(rz), and
-        κ dg_k/dκ = k g_k + √((k+1)(k+2)) g_{k+2}.
-        """
-        radius = sympy.sqrt(kappa**2 + self.kept**2)
-        stretched = self.student.xreplace({Z: radius * Z})
-        student = coefficient_balls(stretched, terms + 2, ctx)
-        teacher = _teacher_coefficients(self.teacher, terms, ctx)
-        ratio, scale = (approximate(x, ctx).value for x in (kappa / radius, kappa))
-        b, g = [c.value for c in teacher], [c.value * ratio**k for k, c in enumerate(student)]
-        rate = [(k * g[k] + ctx.sqrt((k + 1) * (k + 2)) * g[k + 2]) / scale for k in range(terms)]
-        energy = approximate(mean(self.teacher**2), ctx)
-        value = energy.value + ctx.fsum(g[k] * (g[k] - 2 * b[k]) for k in range(terms))
-        slope = 2 * ctx.fsum((g[k] - b[k]) * rate[k] for k in range(terms))
-        # By Cauchy and Schwarz, errors and omitted terms count against the norms.
-        size = ctx.sqrt(energy.value) + _norm(stretched, ctx)
-        inexact = max(c.error for c in (*student, *teacher)) * terms
-        error = energy.error + 2 * size * (inexact + size * (abs(ratio) ** terms + terms * ctx.eps))
-        return Ball(value, error), Ball(slope, error * 2 * terms / abs(scale))
-
-
-def _norm(function: sympy.Expr, ctx: Context) -> Number:
-    return ctx.sqrt(approximate(mean(function**2), context(64)).value)
-
-
-def _teacher_coefficients(teacher: sympy.Expr, terms: int, ctx: Context) -> list[Ball]:
-    # Rounded up, so that nearby values of κ share one pass.
-    return _cached_coefficients(teacher, -(-terms // 64) * 64, ctx)[:terms]
-
-
-_cached_coefficients = functools.lru_cache(maxsize=16)(coefficient_balls)
+def _is_settled(expr: sympy.Expr) -> bool:
+    return not any(node.free_symbols for node in expr.atoms(Node))

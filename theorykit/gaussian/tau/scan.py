@@ -6,6 +6,7 @@ student is evaluated only there.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,6 +23,7 @@ _KAPPA_STRIDE = 3
 # The survey's own error, as a share of τ: valleys this close to the deepest are all examined.
 MARGIN = 0.03
 _NOISE = 1e-9
+_NEAR, _GAUSSIAN_REACH, _CELLS_PER_UNIT, _FAR_NODES = 30, 9, 4096, 24
 
 
 @dataclass(frozen=True)
@@ -54,8 +56,8 @@ def survey(problem: Problem) -> Survey:
     ladder = np.exp(_STEP * np.arange(x_count + kappa_count))
     x, products = _X_RANGE[0] * ladder[:x_count], _X_RANGE[0] * _KAPPA_RANGE[0] * ladder
     weights = _STEP * x * np.exp(-x * x / 2) / np.sqrt(2 * np.pi)
-    teacher, smoothed = (NumpyForm(f, ["z"]) for f in (problem.teacher, problem.smoothed))
-    targets, fits = np.array([teacher(x), teacher(-x)]), _tabulated(smoothed, products)
+    targets = NumpyForm(problem.teacher, ["z"])([x, -x])
+    fits = _smoothed(problem, np.array([products, -products]))
     _require_resolved(targets, weights, x)
     shifts = range(0, kappa_count, _KAPPA_STRIDE)
 
@@ -68,8 +70,29 @@ def survey(problem: Problem) -> Survey:
     return Survey(np.concatenate([-sizes[::-1], sizes]), tau)
 
 
-def _tabulated(smoothed: NumpyForm, points: Any) -> Any:
-    return np.array([smoothed(points), smoothed(-points)])
+def _smoothed(problem: Problem, points: Any) -> Any:
+    """G at the points, to the few digits that a survey needs."""
+    if problem.is_smoothed_in_closed_form:
+        return NumpyForm(problem.smoothed, ["z"])(points)
+    student, spread = NumpyForm(problem.student, ["z"]), float(problem.kept)
+    nodes, weights = np.polynomial.hermite_e.hermegauss(_FAR_NODES)
+    with np.errstate(all="ignore"):
+        values = student(points[..., None] + spread * nodes) @ (weights / weights.sum())
+    near = abs(points) < _NEAR * spread
+    values[near] = _blurred(lambda y: student(spread * y))(points[near] / spread)
+    return values
+
+
+def _blurred(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """y ↦ E function(y + ξ) for |y| < _NEAR, on a grid fine enough for kinks and jumps."""
+    from scipy.interpolate import CubicSpline
+
+    cell, reach = 1 / _CELLS_PER_UNIT, _NEAR + _GAUSSIAN_REACH
+    values = function(np.arange(-reach, reach, cell) + cell / 2)
+    kernel = np.exp(-((np.arange(-_GAUSSIAN_REACH, _GAUSSIAN_REACH, cell) + cell / 2) ** 2) / 2)
+    windows = np.lib.stride_tricks.sliding_window_view(values, len(kernel))[:: _CELLS_PER_UNIT // 8]
+    blurred = np.nan_to_num([window @ kernel for window in windows]) / kernel.sum()
+    return CubicSpline(np.linspace(-_NEAR, _NEAR, len(blurred)), blurred)
 
 
 def _require_resolved(targets: Any, weights: Any, x: Any) -> None:
