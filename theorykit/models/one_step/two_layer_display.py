@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import sympy
 
-from theorykit.montecarlo.estimate import in_latex
+from theorykit.display.numbers import float_numeral
 from theorykit.montecarlo.simulators.network_training import DATA_USES
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ def as_latex(net: TwoLayer) -> str:
     lines = [
         rf"\sigma(z) = {student}, \quad \sigma^*(z) = {teacher} \quad \text{{(both centred)}}",
         r", \quad ".join(
-            f"{symbol} = {in_latex(format(getattr(net, name), '.12g'))}"
+            f"{symbol} = {float_numeral(getattr(net, name), 12).latex()}"
             for name, symbol in _SYMBOLS.items()
         ),
         r"W \leftarrow (1 - w) W + \eta \sqrt{N} G, \quad \Phi = \sigma(X W)/\sqrt{N}, \quad "

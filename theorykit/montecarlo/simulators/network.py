@@ -13,8 +13,9 @@ import numpy as np
 from theorykit.montecarlo.simulators.population import ACCURACY, Neurons, second_moments
 from theorykit.montecarlo.simulators.population_integrals import Array, Nonlinearity
 
-# Below this share of the Gram matrix's trace, a penalty no longer makes its Cholesky factor safe.
-_SMALL_PENALTY = 1e-11
+# With an eigenvalue below this share of its trace, a matrix's Cholesky factor is not safe.
+_SINGULAR = 1e-11
+_ROUNDING = float(np.finfo(float).eps)
 
 
 class Sample(NamedTuple):
@@ -100,10 +101,9 @@ class Network:
         self, first: Array, second: Array, inputs: Array
     ) -> tuple[Array, Callable[[Array], Array]]:
         """The network's outputs, and the map from residuals to the gradient."""
-        assert self.student.derivative is not None
         preactivations, readout = inputs @ first, second / math.sqrt(self.width)
         outputs = self.student(preactivations) @ readout
-        slopes = self.student.derivative(preactivations)
+        slopes = self.student.slopes(preactivations)
         return outputs, lambda residuals: (inputs.T * residuals) @ slopes * (readout / self.n)
 
     def linear_overlap(self, first: Array) -> Array:
@@ -124,19 +124,28 @@ class Network:
 
 def ridge_fit(features: Array, labels: Array, penalty: float) -> Array:
     """(ΦᵀΦ + penalty I)⁻¹ Φᵀ y, for one y or columns of them; at penalty 0, the least-norm fit."""
-    from scipy import linalg
+    from scipy.linalg import lapack
 
     wide = features.shape[0] < features.shape[1]
     gram = features @ features.T if wide else features.T @ features
-    if penalty <= _SMALL_PENALTY * np.trace(gram):
-        left, values, right = np.linalg.svd(features, full_matrices=False)
-        kept = values > values[0] * max(features.shape) * np.finfo(float).eps
-        gains = values[kept] / (values[kept] ** 2 + penalty)
-        return (right[kept].T * gains) @ (left[:, kept].T @ labels)
+    trace = np.trace(gram)
+    if penalty * _ROUNDING > trace:
+        return features.T @ labels / penalty
     gram.flat[:: len(gram) + 1] += penalty
-    factor = linalg.cho_factor(gram.T, lower=True, overwrite_a=True, check_finite=False)
-    solved = linalg.cho_solve(factor, labels if wide else features.T @ labels, check_finite=False)
+    factor, failed = lapack.dpotrf(gram.T, lower=True, overwrite_a=True, clean=False)
+    if failed or (
+        penalty < _SINGULAR * trace and lapack.dpocon(factor, trace, uplo="L")[0] < _SINGULAR
+    ):
+        return _fit_by_svd(features, labels, penalty)
+    solved = lapack.dpotrs(factor, labels if wide else features.T @ labels, lower=True)[0]
     return features.T @ solved if wide else solved
+
+
+def _fit_by_svd(features: Array, labels: Array, penalty: float) -> Array:
+    left, values, right = np.linalg.svd(features, full_matrices=False)
+    kept = values > values[0] * max(features.shape) * _ROUNDING
+    gains = values[kept] / (values[kept] ** 2 + penalty)
+    return (right[kept].T * gains) @ (left[:, kept].T @ labels)
 
 
 def threshold_gap(student: Nonlinearity, d: float, n: float, width: float, ridge: float) -> float:

@@ -12,7 +12,13 @@ from typing import NamedTuple
 import numpy as np
 
 from theorykit.montecarlo.simulator import Simulation, Simulator, Unreachable
-from theorykit.montecarlo.simulators.network import Network, ridge_fit, threshold_gap, trial_bytes
+from theorykit.montecarlo.simulators.network import (
+    Network,
+    Sample,
+    ridge_fit,
+    threshold_gap,
+    trial_bytes,
+)
 from theorykit.montecarlo.simulators.population_integrals import Array, Nonlinearity
 
 _SMALLEST_SIDE = 32
@@ -20,7 +26,9 @@ _MULTIPLES = (1, 2, 4)
 _LEAST_GAP = 16
 _SMALL_MOVE = 0.05  # The mean square of what the step adds to a neuron's weights.
 _SLOWEST_TRIAL, _BUDGET, _LEAST_TRIALS = 10, 240, 150  # The first two in seconds, roughly.
-_NOISE_DRAWS = 4
+_FEW_LEARNT = 1 / 8
+_NOISE_DRAWS = 8
+_CONTROL_TRIALS, _CONTROL_SEED = 160, 20220503
 _ZERO = 1e-3  # The tolerance for a claim of 0, as a share of the labels' variance.
 
 
@@ -33,7 +41,9 @@ class Errors(NamedTuple):
     training_error: float
 
 
-def sizes_for(*ratios: float, smallest: float = _SMALLEST_SIDE, at_least: float = 0) -> tuple[int, ...]:
+def sizes_for(
+    *ratios: float, smallest: float = _SMALLEST_SIDE, at_least: float = 0
+) -> tuple[int, ...]:
     """Values of d at which d and each ratio × d are large enough, and whole if that comes cheap."""
     least = max(smallest / min(1, *ratios), at_least)
     unit = math.lcm(*(Fraction(ratio).limit_denominator(10**6).denominator for ratio in ratios))
@@ -52,7 +62,8 @@ class OneStepExperiment:
 
     `measure` is a field of `Errors`. The variance of a trial is cut in ways that leave its mean
     alone: both fits see the same data, the step is taken with a and with −a, the label noise of
-    the fit is averaged over, and the test error is computed, not sampled.
+    the fit is averaged over, and the test error is computed, not sampled. For δ, statistics
+    whose mean is 0 by symmetry serve as control variates.
     """
 
     student: Nonlinearity
@@ -82,26 +93,38 @@ class OneStepExperiment:
 
     def _before(self, measure: str, rng: np.random.Generator, d: int) -> float:
         network = self.network(rng, d)
-        return getattr(_fitter(network, rng)(network.initial_layers(rng)[0]), measure)
+        return getattr(_Fit.drawn(network, rng).errors(network.initial_layers(rng)[0]), measure)
 
     def _after(self, measure: str, rng: np.random.Generator, d: int) -> float:
         network = self.network(rng, d)
-        fit, layers = _fitter(network, rng), network.initial_layers(rng)
-        return sum(getattr(fit(w), measure) for w in self._stepped(network, *layers, rng)) / 2
+        fit = _Fit.drawn(network, rng)
+        stepped = self._stepped(network, *network.initial_layers(rng), network.sample(rng))
+        return sum(getattr(fit.errors(first), measure) for first in stepped) / 2
 
     def _fall(self, rng: np.random.Generator, d: int) -> float:
+        fall, *controls = self._fall_and_controls(rng, d)
+        return float(fall - _control_weights(self) @ controls)
+
+    def _fall_and_controls(self, rng: np.random.Generator, d: int) -> list[float]:
         network = self.network(rng, d)
-        fit, (first, second) = _fitter(network, rng), network.initial_layers(rng)
-        return (
-            fit(first).risk
-            - sum(fit(w).risk for w in self._stepped(network, first, second, rng)) / 2
-        )
+        fit, sample = _Fit.drawn(network, rng), network.sample(rng)
+        first, second = network.initial_layers(rng)
+        after = [fit.errors(w).risk for w in self._stepped(network, first, second, sample)]
+        fall = fit.errors(first).risk - sum(after) / 2
+        return [fall, *self._luck_of_step(second, sample), *fit.luck_of_direction(first)]
+
+    def _luck_of_step(self, second: Array, sample: Sample) -> list[float]:
+        """|a|², and the parts of Xᵀy/n along and across β*, each less its exact mean."""
+        n, d = sample.inputs.shape
+        pull = sample.labels @ sample.inputs / n
+        across = pull[1:] @ pull[1:] - self._label_variance * (d - 1) / n
+        return [second @ second - 1, pull[0] - self.teacher.slope, across]
 
     def _stepped(
-        self, network: Network, first: Array, second: Array, rng: np.random.Generator
+        self, network: Network, first: Array, second: Array, sample: Sample
     ) -> tuple[Array, Array]:
         """W1 for the second layers a and −a."""
-        odd, even = network.gradient_terms(first, second, network.sample(rng))
+        odd, even = network.gradient_terms(first, second, sample)
         rate = self.eta * math.sqrt(network.width)
         return first + rate * (even + odd), first + rate * (even - odd)
 
@@ -112,10 +135,12 @@ class OneStepExperiment:
             return Unreachable("the student jumps, and a real network's gradient sees no jump")
         return None
 
-    def _simulator(self, trial: Callable[..., float], description: str, at_least: float = 0) -> Simulation:
+    def _simulator(
+        self, trial: Callable[..., float], description: str, at_least: float = 0
+    ) -> Simulation:
         if math.isinf(self.psi1) or math.isinf(self.psi2):
             return Unreachable("no finite network has an infinite psi1 or psi2")
-        sizes = sizes_for(self.psi1, self.psi2, at_least=max(self._past_threshold(), at_least))
+        sizes = self._sizes(at_least)
         seconds = [self._seconds(d) for d in sizes]
         if seconds[-1] > _SLOWEST_TRIAL:
             return Unreachable(
@@ -132,6 +157,10 @@ class OneStepExperiment:
             max_trials=max(round(_BUDGET / math.sqrt(seconds[0] * seconds[-1])), _LEAST_TRIALS),
         )
 
+    def _sizes(self, at_least: float) -> tuple[int, ...]:
+        least = max(self._past_threshold(), self._past_polynomials(), at_least)
+        return sizes_for(self.psi1, self.psi2, at_least=least)
+
     @property
     def _label_variance(self) -> float:
         return self.teacher.variance + self.noise_std**2
@@ -140,6 +169,12 @@ class OneStepExperiment:
         """The d from which the peak of the risk at the interpolation threshold is resolved."""
         gap = threshold_gap(self.student, 1, self.psi1, self.psi2, self.ridge)
         return _LEAST_GAP / max(gap, 1e-9)
+
+    def _past_polynomials(self) -> float:
+        """The d from which few of the d²/2 quadratics, or d³/6 cubics, can be learnt."""
+        rank = min(self.psi1, self.psi2) if self.student.nonlinear_norm else 0
+        is_odd = self.student.parity == -1
+        return math.sqrt(6 * rank / _FEW_LEARNT) if is_odd else 2 * rank / _FEW_LEARNT
 
     def _past_step(self) -> float:
         """The d from which the step is small for each neuron, as it is in the limit."""
@@ -156,28 +191,60 @@ class OneStepExperiment:
         return 2e-3 + 7e-8 * entries + 4e-10 * n * width * (d + min(n, width) / 2)
 
 
-def _fitter(network: Network, rng: np.random.Generator) -> Callable[[Array], Errors]:
-    """Draw the data of the ridge fit, and return its errors as a function of the first layer.
+@functools.lru_cache(maxsize=64)
+def _control_weights(experiment: OneStepExperiment) -> Array:
+    """The regression of the fall on its controls, over trials that serve nothing else.
 
-    An input x is as likely as −x. For an odd or even student the exchange changes nothing in
-    the fit but the sign of one part of that target, so those signs are averaged over, as noise is.
+    The controls have mean 0, so no choice of weights can bias a trial. The seed is fixed so
+    that every worker finds the same ones.
     """
-    inputs, targets, _ = network.sample(rng)
-    parity = network.student.parity
-    mirrored = parity * network.teacher(-inputs @ network.direction) if parity else targets
-    noise = rng.standard_normal((network.n, _NOISE_DRAWS))
-    signed = np.sign(noise) * (targets - mirrored)[:, None] / 2
-    labels = np.column_stack([(targets + mirrored) / 2, signed, network.noise_std * noise])
-    return functools.partial(_errors, network, inputs, labels)
+    rng, d = np.random.default_rng(_CONTROL_SEED), experiment._sizes(experiment._past_step())[0]
+    draws = np.array([experiment._fall_and_controls(rng, d) for _ in range(_CONTROL_TRIALS)])
+    draws -= draws.mean(axis=0)
+    scales = np.linalg.norm(draws[:, 1:], axis=0).clip(np.finfo(float).tiny)
+    return np.linalg.lstsq(draws[:, 1:] / scales, draws[:, 0], rcond=1e-8)[0] / scales
 
 
-def _errors(network: Network, inputs: Array, labels: Array, first: Array) -> Errors:
-    """The fit is linear in the labels, so each of their independent parts is fitted by itself."""
-    features, population = network.features(first, inputs), network.population(first)
-    readouts = ridge_fit(features, labels, network.penalty)
-    from_signs, variance = population.energy(readouts[:, 1:]).reshape(2, -1).mean(axis=1)
-    bias = population.risk(readouts[:, 0]) + from_signs
-    residuals = np.mean((features @ readouts - labels) ** 2, axis=0)
-    return Errors(
-        bias + variance, bias, variance, residuals[0] + residuals[1:].sum() / _NOISE_DRAWS
-    )
+@dataclass(frozen=True)
+class _Fit:
+    """The data of a ridge fit. It is linear in the labels, so each part of them is a column."""
+
+    network: Network
+    inputs: Array
+    labels: Array
+
+    @classmethod
+    def drawn(cls, network: Network, rng: np.random.Generator) -> _Fit:
+        """The columns are the targets, some draws of their signs, and as many of the noise.
+
+        An input x is as likely as −x. For an odd or even student the exchange changes nothing in
+        the fit but the sign of one part of that target, so those signs are averaged over too.
+        """
+        inputs, targets, _ = network.sample(rng)
+        parity = network.student.parity
+        mirrored = parity * network.teacher(-inputs[:, 0]) if parity else targets
+        noise = rng.standard_normal((network.n, _NOISE_DRAWS))
+        signed = np.sign(noise) * (targets - mirrored)[:, None] / 2
+        parts = [(targets + mirrored) / 2, signed, network.noise_std * noise]
+        return cls(network, inputs, np.column_stack(parts))
+
+    def errors(self, first: Array) -> Errors:
+        network = self.network
+        features, population = network.features(first, self.inputs), network.population(first)
+        readouts = ridge_fit(features, self.labels, network.penalty)
+        from_signs, variance = population.energy(readouts[:, 1:]).reshape(2, -1).mean(axis=1)
+        bias = population.risk(readouts[:, 0]) + from_signs
+        residuals = np.mean((features @ readouts - self.labels) ** 2, axis=0)
+        training_error = residuals[0] + residuals[1:].sum() / _NOISE_DRAWS
+        return Errors(bias + variance, bias, variance, training_error)
+
+    def luck_of_direction(self, first: Array) -> list[float]:
+        """How much harder x_1 is to fit than the average coordinate, by two measures.
+
+        No axis is special to W0 or to the inputs, so both have mean 0.
+        """
+        network, root = self.network, math.sqrt(self.network.width)
+        readouts = ridge_fit(network.features(first, self.inputs), self.inputs, network.penalty)
+        missed = np.eye(network.d) - network.student.slope / root * first @ readouts
+        squares = [np.sum(columns**2, axis=0) for columns in (readouts / root, missed)]
+        return [square[0] - square.mean() for square in squares]

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from theorykit.montecarlo.simulators.population_integrals import (
+    BLOCK,
     Array,
     Nonlinearity,
     gaussian_rule,
@@ -23,7 +24,6 @@ from theorykit.montecarlo.simulators.population_integrals import (
 ACCURACY = 1e-8  # Of E f g, relative to √(E f² E g²).
 DEGREES = (47, 255, 1023)
 _SHORT_DEGREE = 11  # Enough for most pairs in many dimensions.
-_BLOCK = 1 << 13  # Entries worked on together, so that they stay in the processor's cache.
 _PAIRS_AT_ONCE = 16
 
 
@@ -83,7 +83,7 @@ def _short_series(neurons: Neurons, cosines: Array) -> tuple[Array, Array, Array
     terms = np.ascontiguousarray(coefficients.T)
     sizes = np.abs(terms).max(axis=1)
     present = sizes > ACCURACY * sizes.max()  # An odd or even function lacks half of them.
-    moments, height = np.empty_like(cosines), max(_BLOCK // len(cosines), 1)
+    moments, height = np.empty_like(cosines), max(BLOCK // len(cosines), 1)
     for top in range(0, len(cosines), height):
         rows = slice(top, top + height)
         block = np.ascontiguousarray(cosines[rows, top:])
@@ -110,7 +110,7 @@ def _pair_moments(
         (ours, our_rest), (theirs, their_rest) = left.expansion(degree), right.expansion(degree)
         rest = our_rest[rows[pending]] * their_rest[columns[pending]]
         enough = rest * np.abs(cosines[pending]) ** (degree + 1) <= ACCURACY
-        for pairs in _batches(pending[enough], 4 * _BLOCK // degree):
+        for pairs in _batches(pending[enough], 4 * BLOCK // degree):
             powers = np.vander(cosines[pairs], degree + 1, increasing=True)
             moments[pairs] = np.einsum(
                 "pk,pk,pk->p", ours[rows[pairs]], theirs[columns[pairs]], powers

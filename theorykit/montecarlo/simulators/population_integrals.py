@@ -28,6 +28,7 @@ _NEGLIGIBLE = 1e-22  # Of f² φ beside its peak.
 _TABLE_ACCURACY = 1e-10
 _WIDEST_RANGE = 1e-5  # Of E f² within a table; past it, rounding spoils the small end.
 _ROUNDING = 1e-13
+BLOCK = 1 << 13  # Entries worked on together, so that they stay in the processor's cache.
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,14 @@ class Nonlinearity:
     identity: uuid.UUID = field(default_factory=uuid.uuid4, repr=False)
 
     def __call__(self, points: Array) -> Array:
+        return _in_blocks(self._centred, points)
+
+    def slopes(self, points: Array) -> Array:
+        """The derivative between any jumps."""
+        assert self.derivative is not None
+        return _in_blocks(self.derivative, points)
+
+    def _centred(self, points: Array) -> Array:
         values = self.function(points)
         return values - self._offset if self._offset else values
 
@@ -110,6 +119,15 @@ class Nonlinearity:
         first, last = np.searchsorted(landmarks, lows), np.searchsorted(landmarks, highs)
         inside = landmarks.take(first[:, None] + np.arange((last - first).max()), mode="clip")
         return (inside - centres[:, None]) / spreads[:, None]
+
+
+def _in_blocks(function: Callable[[Array], Array], points: Array) -> Array:
+    if np.size(points) <= 2 * BLOCK:
+        return function(points)
+    flat, values = points.ravel(), np.empty(points.size)
+    for start in range(0, len(flat), 2 * BLOCK):
+        values[start : start + 2 * BLOCK] = function(flat[start : start + 2 * BLOCK])
+    return values.reshape(points.shape)
 
 
 @functools.cache
