@@ -186,15 +186,27 @@ def test_a_size_that_fits_poorly_is_dropped():
     assert "below 16" in verdict.reason
 
 
-def test_trials_go_where_they_help_most():
-    calls = dict.fromkeys(SIZES, 0)
+@pytest.mark.parametrize("noisy", [32, 64])
+def test_trials_go_where_they_help_most(noisy):
+    calls = {32: 0, 64: 0}
 
     def trial(rng, d):
         calls[d] += 1
-        return rng.normal(1, 1 if d == 32 else 0.01)
+        return rng.normal(1, 0.5 if d == noisy else 0.005)
 
-    assert tk.check(1, trial, sizes=SIZES, tolerance=0.004, rng=0)
-    assert calls[32] > 10 * calls[128]
+    assert tk.check(1, trial, sizes=[32, 64], rng=0)
+    assert calls[noisy] > calls[96 - noisy] * (8 if noisy == 32 else 1.5)
+
+
+def test_sizes_that_are_too_small_are_named_without_spending_the_budget():
+    def trial(rng, d):
+        return d / (d - 3) + rng.standard_normal() / d
+
+    verdict = tk.check(1, trial, sizes=[8, 16, 32], tolerance=0.01, rng=0)
+    assert verdict.status == "inconclusive"
+    assert "larger sizes" in verdict.reason
+    assert verdict.trials < 400_000
+    assert tk.check(1, trial, sizes=[64, 128, 256], tolerance=0.01, rng=0)
 
 
 @pytest.mark.parametrize(

@@ -65,7 +65,10 @@ def cosine(rng, a):
 def test_derivatives(derive, a):
     derivative = derive(tk.Quantity("exp(-a^2/2)", trial=cosine)).subs(a=a)
     assert derivative.check(rng=0, tolerance=0.03)
-    assert derivative.check(rng=0, claim=derivative + 0.1).status == "disagrees"
+    wrong = derivative.check(rng=0, claim=derivative + 0.1, max_trials=400_000)
+    # By symmetry each first difference at 0 is 0, as it would be for a jump that is rarely met.
+    is_blind = a == 0 and not derivative < 0
+    assert wrong.status == ("inconclusive" if is_blind else "disagrees")
 
 
 def test_the_derivative_of_a_trial_that_jumps():

@@ -1,5 +1,6 @@
 """Workers, seeds, failures, Ctrl-C, progress and memory."""
 
+import functools
 import io
 import itertools
 import os
@@ -13,6 +14,7 @@ import pytest
 import threadpoolctl
 
 import theorykit as tk
+from theorykit import limits
 from theorykit.montecarlo import memory
 from theorykit.montecarlo.checking import check_simulation
 from theorykit.montecarlo.estimate import estimate_of
@@ -73,6 +75,16 @@ def test_a_failure_can_be_repeated_from_its_message(chance, n_jobs):
     assert str(again.value) in message
 
 
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_only_a_refusal_from_our_own_code_is_passed_on_as_it_is(n_jobs):
+    ours = functools.partial(limits.whole_number, name="width")
+    with pytest.raises(tk.InputError, match=r"^width must be a whole number") as caught:
+        run_trials(ours, 2, n_jobs=n_jobs)
+    assert "seed" not in str(caught.value)
+    with pytest.raises(tk.InputError, match=r"raised InputError: width must.*seed"):
+        run_trials(lambda rng: ours(rng), 2, n_jobs=n_jobs)
+
+
 def interrupted_after(calls):
     counter = itertools.count()
 
@@ -125,6 +137,8 @@ def test_a_size_that_cannot_fit_is_refused_before_any_trial():
     simulator = Simulator(pytest.fail, sizes=(8, 16, 32), memory=lambda d: 8 * d * d)
     with pytest.raises(tk.InputError, match=r"size 10,000,000 needs about 800,000\.0 GB"):
         check_simulation(1, simulator, sizes=[8, 16, 10**7])
+    with pytest.raises(tk.InputError, match="One trial needs about 1,000,000"):
+        check_simulation(1, Simulator(pytest.fail, memory=lambda _: 1e15))
 
 
 def test_the_memory_of_a_user_s_trial_is_projected_from_small_sizes():
@@ -134,9 +148,12 @@ def test_the_memory_of_a_user_s_trial_is_projected_from_small_sizes():
         tried.add(d)
         return wishart()(rng, d)
 
-    with pytest.raises(tk.InputError, match="memory"):
-        tk.check(2, trial, sizes=[64, 128, 10**7])
-    assert max(tried) == 128
+    for sizes in ([4, 8, 10**7], [10**6, 2 * 10**6]):
+        with pytest.raises(tk.InputError, match="GB of memory"):
+            tk.check(2, trial, sizes=sizes)
+    assert max(tried) < 1000
+    table = {4096: 1, 8192: 1}
+    assert tk.check(1, lambda rng, d: rng.normal(table[d], 0.01), sizes=table, rng=0)
     assert tk.check(1, lambda rng, d: rng.chisquare(d) / d, sizes=[10**7, 10**8, 10**9], rng=0)
 
 

@@ -27,10 +27,10 @@ class Numeral:
 
     def latex(self) -> str:
         """The number in math mode."""
-        special = {"inf": r"\infty", "-inf": r"-\infty", "nan": r"\mathrm{NaN}"}
-        if self.exponent is None:
-            return special.get(self.mantissa, self.mantissa)
-        return rf"{self.mantissa} \times 10^{{{self.exponent}}}"
+        mantissa = self.mantissa
+        for text, command in (("inf", r"\infty"), ("nan", r"\mathrm{NaN}"), ("±", r"\pm")):
+            mantissa = mantissa.replace(text, command)
+        return mantissa if self.exponent is None else rf"{mantissa} \times 10^{{{self.exponent}}}"
 
 
 def decimal_context(digits: int) -> decimal.Context:
@@ -79,10 +79,28 @@ def estimate_numeral(mean: float, stderr: float) -> Numeral:
     if not (value.is_finite() and error.is_finite() and error):
         return numeral(value)
     in_last_place = "".join(map(str, error.as_tuple().digits))
+    value, _, exponent = _on_one_scale(value, error)
+    return Numeral(f"{value:f}({in_last_place})", exponent)
+
+
+def plus_minus(mean: float, stderr: float) -> Numeral:
+    """An estimate with its standard error written out: 0.0470 ± 0.0008."""
+    value, error = to_error(mean, stderr)
+    if not (value.is_finite() and error.is_finite() and error):
+        return Numeral(f"{mean:.6g} ± {stderr:g}")
+    value, error, exponent = _on_one_scale(value, error)
+    both = f"{value:f} ± {error:f}"
+    return Numeral(both if exponent is None else f"({both})", exponent)
+
+
+def _on_one_scale(value: Decimal, error: Decimal) -> tuple[Decimal, Decimal, int | None]:
+    """Both over one power of ten, and its exponent, where zeros would mislead or crowd."""
+    value = value or value.copy_abs()
     size = max(value.copy_abs(), error).adjusted()
-    if size < _SMALLEST_POSITIONAL or int(error.as_tuple().exponent) > 0:
-        return Numeral(f"{value.scaleb(-size, decimal_context(40)):f}({in_last_place})", size)
-    return Numeral(f"{value if value else value.copy_abs():f}({in_last_place})")
+    if size >= _SMALLEST_POSITIONAL and int(error.as_tuple().exponent) <= 0:
+        return value, error, None
+    context = decimal_context(40)
+    return value.scaleb(-size, context), error.scaleb(-size, context), size
 
 
 def decimal_of(value: sympy.Expr) -> Decimal:

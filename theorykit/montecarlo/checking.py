@@ -25,6 +25,8 @@ from theorykit.numerics.precision import FLOAT_DIGITS
 _MEAN_TOLERANCE, _LIMIT_TOLERANCE = 0.01, 0.05
 # The step of a finite difference, as a share of the parameter's scale.
 _STEP = 1 / 64
+# A second step shows the bias of the first. At a whole multiple, one period could deceive both.
+_COARSE_STEP = 2.13 * _STEP
 _SMALLEST, _LARGEST = 1e-290, 1e290
 
 
@@ -132,8 +134,8 @@ def check_simulation(
         simulators = plan.simulators if isinstance(plan, Plan) else ()
         tolerance = max(map(_default_tolerance, simulators), default=_MEAN_TOLERANCE)
     if not (value.is_zero or _SMALLEST < abs(value) < _LARGEST):
-        plan = Unreachable(f"the claim, {value.evalf(6)}, is beyond a simulation in float64")
-    coarse = plan_of(simulation, 2 * _STEP) if isinstance(plan, Plan) and plan.slopes else None
+        plan = Unreachable(f"the claim, {value.evalf(6)!s}, is beyond a simulation in float64")
+    coarse = plan_of(simulation, _COARSE_STEP) if isinstance(plan, Plan) and plan.slopes else None
     if isinstance(coarse, Unreachable):
         plan, coarse = coarse, None
     if isinstance(plan, Unreachable):

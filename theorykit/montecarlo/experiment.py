@@ -17,6 +17,7 @@ from theorykit.montecarlo.memory import projected_memory
 from theorykit.montecarlo.planning import Plan
 from theorykit.montecarlo.running import Block, Workers
 from theorykit.montecarlo.sample import Floats
+from theorykit.montecarlo.simulator import Simulator
 from theorykit.montecarlo.streams import Part, Stream
 
 _LEAST_FREEDOM = 30
@@ -24,8 +25,7 @@ _LEAST_FREEDOM = 30
 _EVEN_SHARE = 0.2
 # A function of means is probed at these multiples of each mean's standard error.
 _PROBES = np.linspace(-4, 4, 13)
-# Up to this size, even a trial that holds dozens of d × d matrices fits anywhere.
-_SAFE_SIZE = 2048
+_ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,8 @@ class Reading:
     """An estimate, with all that its interval needs.
 
     `allowance` is a systematic error, added to both ends. `doubt` says why no interval can be
-    trusted yet. `weights` are the derivatives of the estimate in each stream's mean.
+    trusted yet. `weights` are the derivatives of the estimate in each stream's mean. `noise` is
+    the part of `stderr` that more trials remove.
     """
 
     estimate: float
@@ -44,6 +45,12 @@ class Reading:
     doubt: str = ""
     fits: tuple[Fit, ...] = ()
     weights: tuple[float, ...] = ()
+    noise: float = math.nan
+
+    @property
+    def systematic(self) -> float:
+        """The error that no number of trials at these sizes, or with this step, would remove."""
+        return self.allowance + self.stderr - self.noise
 
     def interval(self, miss: float) -> tuple[float, float]:
         """Student's interval, which misses with probability `miss` on each side.
@@ -61,7 +68,7 @@ class Reading:
 class Experiment:
     """The draws for a plan.
 
-    `coarse` is the same plan with twice the step in its finite differences. It runs on the same
+    `coarse` is the same plan with a longer step in its finite differences. It runs on the same
     random numbers, and the gap between the two is allowed for as the bias of the step.
     """
 
@@ -82,8 +89,10 @@ class Experiment:
     def start(self, bar: Any) -> None:
         """Refuse sizes that cannot fit, then run the pilot."""
         for part in self.parts:
-            if part.sizes and not self._workers.are_remote:
-                self._workers.make_room(_memory(part), f"one trial at size {part.sizes[-1]:,}")
+            if not self._workers.are_remote:
+                size = max(part.sizes, default=0)
+                what = f"one trial at size {size:,}" if size else "one trial"
+                self._workers.make_room(_memory(part.simulator, size), what)
         # The first call shows how many draws a call gives.
         self._draw([1] * len(self.streams), bar)
         self._draw([part.pilot(s) - s.count for part in self.parts for s in part.streams], bar)
@@ -150,9 +159,7 @@ class Experiment:
         if not (is_smooth and math.isfinite(estimate + stderr)):
             doubt = "the formula has a pole or no value within the noise of its simulated parts"
             return Reading(estimate, doubt=doubt, fits=fits)
-        allowance = sum(abs(slope) * fit.misfit for slope, fit in pairs)
-        if self._twin and math.isfinite(coarse := self._twin.read().estimate):
-            allowance += abs(coarse - estimate)
+        allowance = sum(abs(slope) * fit.misfit for slope, fit in pairs) + self.step_bias(estimate)
         shares = [
             (weight * stream.error / stderr, stream.sample)
             for weight, stream in zip(weights, self.streams, strict=True)
@@ -166,14 +173,34 @@ class Experiment:
         doubt = ""
         if tail < 2:
             doubt = (
-                f"the draws have heavy tails (index {tail:.2g}), so their variance may be infinite"
+                f"the draws have heavy tails (index {tail:.2g}), so their variance may be infinite; "
+                "average a bounded function of them instead"
             )
         elif freedom < _LEAST_FREEDOM:
             doubt = (
                 "the error bar rests on a handful of draws: too few trials, a rare event or "
-                "heavy tails"
+                "heavy tails; raise max_trials, or draw the large values more often and weight them"
             )
-        return Reading(estimate, stderr, allowance, freedom, skewness, doubt, fits, weights)
+        noise = stderr * math.hypot(*(share for share, _ in shares))
+        return Reading(estimate, stderr, allowance, freedom, skewness, doubt, fits, weights, noise)
+
+    def step_bias(self, estimate: float) -> float:
+        """How far the estimate moves with the coarser step; 0 if it holds no derivative."""
+        gap = abs(self._twin.read().estimate - estimate) if self._twin else 0.0
+        return gap if math.isfinite(gap) else 0.0
+
+    def parts_that_matter(self, reading: Reading) -> list[Part]:
+        """Those whose mean the estimate depends on. A derivative's plan has others too."""
+        limits = np.array([fit.limit for fit in reading.fits])
+        step = np.abs(limits).max(initial=0) or 1.0
+        moves = np.array(
+            [
+                abs(_value(self._function, limits + step * direction) - reading.estimate)
+                for direction in np.eye(len(limits))
+            ]
+        )
+        is_idle = moves < _ROUNDING * min(step, moves.max(initial=0))
+        return [part for part, idle in zip(self.parts, is_idle, strict=True) if not idle]
 
     def zero_margin(self, reading: Reading, tolerance: float) -> float:
         """How far the estimate moves when each part moves by what counts as 0 for it.
@@ -189,12 +216,10 @@ class Experiment:
         return math.hypot(*moves)
 
 
-def _memory(part: Part) -> float:
-    if part.simulator.memory:
-        return part.simulator.memory(part.sizes[-1])
-    if part.sizes[-1] <= _SAFE_SIZE or len(part.sizes) < 3:
-        return 0
-    return projected_memory(lambda size: Block(part.simulator.trial, 0, 1, size).run(), part.sizes)
+def _memory(simulator: Simulator, size: int) -> float:
+    if simulator.memory:
+        return simulator.memory(size)
+    return projected_memory(lambda small: Block(simulator.trial, 0, 1, small).run(), size)
 
 
 def _value(function: Callable[[Any], float], means: Floats) -> float:
@@ -220,7 +245,7 @@ def _linearize(
             np.array([_value(function, limits + k * error * direction) for k in _PROBES]) - value
         )
         end = max((0, -1), key=lambda index: abs(moves[index]))
-        rounding = 1e-9 * (abs(value) + error)
+        rounding = _ROUNDING * (abs(value) + error)
         is_smooth &= bool(np.abs(moves).max() <= abs(moves[end]) + rounding)
         slopes.append(float(moves[end] / (_PROBES[end] * error)) if error else 0.0)
     return value, slopes, is_smooth

@@ -21,14 +21,13 @@ _OTHER_ORDERS = np.geomspace(1 / 8, 4, 241)
 class Fit:
     """A limit, which is `weights @ means`, with the errors that it has beside the means' noise.
 
-    `truncation` is a standard deviation for the terms of the bias that the data cannot fix.
+    `stderr` includes a standard deviation for the terms of the bias that the data cannot fix.
     `misfit` is how far the limit moves if the order is fitted too; it is 0 for a good fit.
     """
 
     limit: float
     weights: Floats
     stderr: float
-    truncation: float = 0.0
     misfit: float = 0.0
     best_order: float | None = None
     dropped: int = 0
@@ -86,7 +85,6 @@ def _fit(x: Floats, y: Floats, noise: Floats, dropped: int, unit: float) -> Fit:
         limit=unit * float(coefficients[0]),
         weights=np.concatenate([np.zeros(dropped), solution[0, : len(x)] / noise]),
         stderr=unit * float(np.linalg.norm(solution[0])),
-        truncation=unit * float(np.linalg.norm(solution[0, len(x) :])),
         misfit=unit * float(misfit),
         best_order=best_order,
         dropped=dropped,

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from theorykit.montecarlo.estimate import with_error
+from theorykit.display.numbers import plus_minus
 from theorykit.montecarlo.experiment import Experiment, Reading
 from theorykit.montecarlo.extrapolation import fits_slower_bias
 from theorykit.montecarlo.verdict import Status, Trend, Verdict, percent
@@ -17,7 +17,7 @@ _LEAST_GROWTH, _MOST_GROWTH = 1.4, 4.0
 # The next look is aimed at an error this many times smaller than the distance to be resolved.
 _AIM = 3.4
 # The looks that are spent on a verdict that hinges on the fit of the bias.
-_PATIENCE = 3
+_PATIENCE = {"inconclusive": 2, "disagrees": 3}
 # A check gives up after 1/16 of its budget, if it would need 16 times the budget.
 _HOPELESS = 16
 _ROUNDING = 1e-13
@@ -35,7 +35,7 @@ class Judge:
 
     def decide(self, bar: Any, *, may_give_up: bool) -> Verdict:
         """The final verdict. With `may_give_up`, a budget that is far too small is not spent."""
-        experiment, patience = self._experiment, _PATIENCE
+        experiment, waited = self._experiment, 0
         experiment.start(bar)
         while True:
             reading = experiment.read()
@@ -44,16 +44,18 @@ class Judge:
                 return verdict
             growth = 2.0 if reading.doubt else self._shortfall(reading, verdict._margin)
             if self._hinges_on_fit(reading, verdict):
-                if not patience:
+                if waited >= _PATIENCE[verdict.status]:
                     return verdict
-                patience, growth = patience - 1, _MOST_GROWTH
+                waited, growth = waited + 1, _MOST_GROWTH
             elif verdict.status == "disagrees":
                 if self._is_settled(reading, verdict._margin):
                     return verdict
             elif may_give_up and self._is_hopeless(reading, verdict._margin):
                 return verdict
             if bar is not None and math.isfinite(reading.stderr):
-                bar.set_postfix_str(with_error(reading.estimate, reading.stderr), refresh=False)
+                bar.set_postfix_str(
+                    str(plus_minus(reading.estimate, reading.stderr)), refresh=False
+                )
             if not experiment.grow(reading, min(max(growth, _LEAST_GROWTH), _MOST_GROWTH), bar):
                 return verdict
 
@@ -96,7 +98,7 @@ class Judge:
         """Whether more trials would not narrow the interval, but might change the fit."""
         if verdict.status == "disagrees":
             return self._may_be_slower()
-        return reading.allowance > 10 * reading.stderr and not reading.doubt
+        return reading.systematic > 5 * reading.noise and not reading.doubt
 
     def _is_settled(self, reading: Reading, margin: float) -> bool:
         """Stopping at the first sign of a gap would exaggerate it, and spoil the error bar."""
@@ -124,14 +126,24 @@ class Judge:
 
     def _blind_spot(self, reading: Reading) -> str:
         """Why a gap between the draws and the claim may mean nothing."""
-        samples = [part.streams[-1].sample for part in self._experiment.parts]
+        parts = self._experiment.parts_that_matter(reading)
+        samples = [part.streams[-1].sample for part in parts]
         if any(sample.is_constant and sample.mean == 0 for sample in samples):
             return (
                 "every draw was 0, which a rare event would also give; draw it more often and "
                 "weight the draws"
             )
+        if (
+            self._experiment.step_bias(reading.estimate)
+            > abs(reading.estimate) / 3 + 6 * reading.noise
+        ):
+            return (
+                "two finite differences give unlike slopes, so both steps may be too coarse; "
+                "check the quantity itself at nearby values"
+            )
         is_tiny = any(abs(sample.mean) + sample.spread < _ROUNDING for sample in samples)
-        if self._claim == 0 and self._atol is None and is_tiny:
+        has_scale = self._atol is not None or any(part.simulator.atol for part in parts)
+        if self._claim == 0 and is_tiny and not has_scale:
             return "the draws are so small that they may be rounding errors; give atol"
         return ""
 
@@ -154,15 +166,20 @@ class Judge:
             if is_significant:
                 return f"{found}: a significant gap, though within the tolerance"
             return "the interval lies within the tolerance of the claim"
-        if reading.allowance > reading.stderr:
-            return f"a systematic error of up to {reading.allowance:.2g} leaves the claim open"
+        wider = 1.2 * max(abs(end - self._claim) for end in reading.interval(_FIRST_MISS))
+        option = f"atol={wider:.2g}"
+        if wider < abs(self._claim) / 2:
+            option = f"tolerance={wider / abs(self._claim):.2g}"
+        if reading.systematic > reading.noise:
+            has_sizes = any(part.sizes for part in self._experiment.parts)
+            source = "the extrapolation" if has_sizes else "a finite difference"
+            return (
+                f"{source} may be off by {reading.systematic:.2g}, however many trials run; "
+                f"deciding takes {'larger sizes, or ' * has_sizes}{option}"
+            )
         if is_significant and abs(abs(gap) - margin) < 3 * reading.stderr:
             return f"{found}, at the edge of the tolerance; a wider or narrower one would decide"
         trials = self._experiment.trials * max(self._shortfall(reading, margin), 2)
-        wider = max(abs(end - self._claim) for end in reading.interval(_FIRST_MISS))
-        option = f"atol={1.2 * wider:.2g}"
-        if wider < abs(self._claim) / 2:
-            option = f"tolerance={1.2 * wider / abs(self._claim):.2g}"
         needed = f"{float(f'{2 * trials:.1g}'):_.0f}" if trials < 1e12 else f"{2 * trials:.0e}"
         return f"the interval is too wide; deciding takes about max_trials={needed}, or {option}"
 
@@ -175,7 +192,7 @@ class Judge:
             if fit.best_order and fit.misfit > fit.stderr / 2:
                 remarks.append(
                     f"a bias of order {order:g} fits poorly, so the interval was widened; the data "
-                    f"suggest order={order * fit.best_order:.2g}, or larger sizes"
+                    f"suggest order={order * fit.best_order:.2g}, or sizes that are too small"
                 )
             if len(part.sizes) == 2:
                 remarks.append("with two sizes the fit cannot be tested")

@@ -6,14 +6,16 @@ import contextlib
 import math
 import os
 import tracemalloc
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 
-from theorykit.errors import InputError
+from theorykit.errors import InputError, TheoryError
 
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 # Where the system does not say how much it has, only absurd sizes are refused.
 _ASSUMED_BYTES = 2.0**38
+# Up to the first size, even a trial that holds dozens of d × d matrices fits anywhere.
+_SAFE_SIZE, _PROBE = 2048, 400
 
 
 def total_memory() -> float:
@@ -36,11 +38,17 @@ def require_memory(needed: float, what: str) -> None:
         )
 
 
-def projected_memory(run: Callable[[int], object], sizes: Sequence[int]) -> float:
-    """The bytes of `run` at the last size, by the power law through its peaks at the first two."""
-    first, second = (_peak_memory(run, size) for size in sizes[:2])
-    power = math.log(second / first) / math.log(sizes[1] / sizes[0])
-    return second * (sizes[-1] / sizes[1]) ** min(max(power, 0), 3)
+def projected_memory(run: Callable[[int], object], size: int) -> float:
+    """The bytes of `run(size)`, by the power law through its peaks at two small sizes."""
+    if size <= _SAFE_SIZE:
+        return 0
+    try:
+        run(_PROBE // 2)  # What a first call imports is not measured.
+        first, second = _peak_memory(run, _PROBE // 2), _peak_memory(run, _PROBE)
+    except TheoryError:
+        return 0  # It works only at the sizes that it was given with.
+    power = round(math.log2(second / first))
+    return second * (size / _PROBE) ** min(max(power, 0), 3)
 
 
 def _peak_memory(run: Callable[[int], object], size: int) -> float:

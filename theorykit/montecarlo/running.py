@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import sys
+import traceback
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from theorykit import limits
-from theorykit.errors import InputError
+from theorykit.errors import InputError, TheoryError
 from theorykit.montecarlo.memory import require_memory, total_memory
 
 _QUIET_SECONDS = 1.0
@@ -38,6 +39,8 @@ class Block:
                 # A trial may hand back the same buffer each time.
                 results.append(result.copy() if type(result) is np.ndarray else result)
         except Exception as error:
+            if _is_our_refusal(error):
+                raise
             raise InputError(
                 f"The trial raised {type(error).__name__}: {error}. {self.recipe(len(results))}"
             ) from error
@@ -53,6 +56,14 @@ class Block:
             loop = f"[trial(rng{size}) for _ in range({index + 1})]"
             call = f"rng = np.random.default_rng({self.seed}); {loop}"
         return f"To repeat it, with {where}seed {self.seed}: {call}"
+
+
+def _is_our_refusal(error: Exception) -> bool:
+    """Whether one of theorykit's simulators raised it on purpose, with no user's code between."""
+    modules = (
+        frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_tb(error.__traceback__)
+    )
+    return isinstance(error, TheoryError) and all(name.startswith("theorykit.") for name in modules)
 
 
 def root_seed(rng: object) -> int:

@@ -27,7 +27,7 @@ class Simulator:
     atol
         The absolute tolerance for a claim of 0.
     memory
-        `memory(d)` is about the bytes that one trial needs.
+        `memory(d)` is about the bytes that one trial needs. Without sizes, d is 0.
     cost
         `cost(d)` is the relative cost of a trial, d**2 unless given. Cheap sizes get more trials.
     max_trials

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
+from theorykit.display.numbers import Numeral, float_numeral, plus_minus
 from theorykit.display.text import escape_latex
-from theorykit.montecarlo.estimate import counted, in_latex, with_error
+from theorykit.montecarlo.estimate import counted
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -84,19 +85,29 @@ class Verdict:
     def __bool__(self) -> bool:
         return self.status == "agrees"
 
+    @property
+    def _is_absolute(self) -> bool:
+        return self.atol > self.tolerance * abs(self.claim)
+
+    @property
+    def _tolerance_text(self) -> str:
+        return f"±{self.atol:.3g}" if self._is_absolute else f"{100 * self.tolerance:g}%"
+
     def _terms(self) -> str:
-        is_absolute = self.atol > self.tolerance * abs(self.claim)
-        terms = [f"tolerance {f'±{self.atol:.2g}' if is_absolute else percent(self.tolerance)}"]
+        terms = [f"tolerance {self._tolerance_text}"]
         if math.isfinite(self.resolution):
-            relative = self.claim and not is_absolute
+            relative = self.claim and not self._is_absolute
             half_width = f"±{self.resolution * (abs(self.claim) or 1):.2g}"
             terms.append(f"resolution {percent(self.resolution) if relative else half_width}")
         return ", ".join([*terms, counted(self.trials)] if self.trials else terms)
 
-    def _numbers(self) -> dict[str, str]:
+    def _numbers(self) -> dict[str, Numeral]:
         if math.isnan(self.estimate):
             return {}  # The claim may then be one that a float rounds to 0.
-        return {"claim": f"{self.claim:.6g}", "simulated": with_error(self.estimate, self.stderr)}
+        return {
+            "claim": float_numeral(self.claim, 6),
+            "simulated": plus_minus(self.estimate, self.stderr),
+        }
 
     def __repr__(self) -> str:
         numbers = ", ".join(f"{name} {number}" for name, number in self._numbers().items())
@@ -104,7 +115,7 @@ class Verdict:
 
     def _repr_latex_(self) -> str:
         head = rf"\textbf{{{self.status}}}" + "".join(
-            rf" \quad \text{{{name} }} {in_latex(number)}" for name, number in self._numbers().items()
+            rf" \quad \text{{{name} }} {number.latex()}" for name, number in self._numbers().items()
         )
         notes = [self._terms(), *self.reason.split(". ")]
         lines = r" \\ ".join([head, *(rf"\text{{{escape_latex(note)}}}" for note in notes)])
