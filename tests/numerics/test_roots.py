@@ -1,9 +1,11 @@
+from decimal import Decimal, localcontext
+
 import numpy as np
 import pytest
 
 from theorykit.errors import ConvergenceError
 from theorykit.numerics.precision import context
-from theorykit.numerics.roots import find_root, find_roots
+from theorykit.numerics.roots import find_root, solve_ratio
 
 CTX = context(208)
 CASES = {
@@ -42,8 +44,24 @@ def test_no_sign_change_is_refused(function):
         find_root(function, -1, 1, CTX)
 
 
-def test_arrays():
-    cubes = np.geomspace(1e-9, 1e3, 500)
-    with np.errstate(all="raise"):
-        roots = find_roots(lambda x: x**3 - cubes, 0, 10)
-    np.testing.assert_allclose(roots, np.cbrt(cubes), rtol=4e-15)
+def shelf(x):
+    """log ratio = t/2 + 3/2 tanh t for t = log x, on which plain Newton steps cycle."""
+    t = np.log(x)
+    return np.exp(t / 2 + 1.5 * np.tanh(t)), 0.5 + 1.5 * (1 - np.tanh(t) ** 2)
+
+
+@pytest.mark.parametrize("start", [1e-100, 20.0, np.geomspace(1e-100, 1e100, 41)])
+def test_a_ratio_is_solved_from_any_start(start):
+    np.testing.assert_allclose(solve_ratio(shelf, start, 2.0**-52), 1, rtol=1e-14)
+
+
+def test_a_ratio_in_decimals():
+    with localcontext() as arithmetic:
+        arithmetic.prec = 60
+        x = solve_ratio(lambda x: (x * x / 2, Decimal(2)), Decimal(1000), Decimal("1e-59"))
+        assert abs(x - Decimal(2).sqrt()) < Decimal("1e-57")
+
+
+def test_a_ratio_without_a_value_is_refused():
+    with pytest.raises(ConvergenceError):
+        solve_ratio(lambda x: (float("nan"), 1), 1.0, 2.0**-52)

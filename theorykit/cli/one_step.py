@@ -41,7 +41,10 @@ def tangent_kernel(parser: argparse.ArgumentParser) -> Runner:
 
 
 def _command(
-    parser: argparse.ArgumentParser, model: type[Model], results: Mapping[str, object], keys: list[str]
+    parser: argparse.ArgumentParser,
+    model: type[Model],
+    results: Mapping[str, object],
+    keys: list[str],
 ) -> Runner:
     for key in keys:
         parser.add_argument("--" + key.replace("_", "-"), required=True, help=_HELP[key])

@@ -1,8 +1,4 @@
-"""Roots inside a bracket, for one number of an mpmath context or for whole arrays.
-
-Both use regula falsi with the scaling of Anderson and Björck (1973), and bisect when that stalls.
-A root is returned only once a sign change encloses it: a small value is never taken for a zero.
-"""
+"""Roots that are enclosed, never guessed: a small value alone is not taken for a zero."""
 
 from __future__ import annotations
 
@@ -17,7 +13,10 @@ from theorykit.numerics.precision import Ball
 
 _ULPS = 4
 _STEPS_PER_HALVING = 5
-_FLOAT_BITS = 53
+
+_RATIO_ULPS = 16
+_NEAR = 1 / 16
+_FREE_STEPS, _MOST_STEPS = 8, 100
 
 
 def find_root(
@@ -30,59 +29,60 @@ def find_root(
 ) -> Ball:
     """The point between `low` and `high` where `function` changes sign.
 
-    It is enclosed to a few units of `ctx.eps * (|root| + scale)`. Give a `scale` if the root may
-    lie near 0. The error covers that enclosure, not the errors of `function` itself.
+    The method is regula falsi with the scaling of Anderson and Björck (1973), and bisection when
+    that stalls. The root is enclosed to a few units of `ctx.eps * (|root| + scale)`. Give a
+    `scale` if it may lie near 0. The error covers that enclosure, not the errors of `function`.
     """
-    low, high = ctx.convert(low), ctx.convert(high)
-    scale = abs(high - low) * ctx.eps if scale is None else scale
-    return Ball(*_enclose(function, low, high, scale, ctx.eps, ctx.prec, _choose, bool))
-
-
-def find_roots(function: Callable[[Any], Any], low: Any, high: Any, *, scale: Any = None) -> Any:
-    """`find_root` in float64 for each element of arrays; `function` always gets them whole."""
-    low, high, eps = np.asarray(low, float), np.asarray(high, float), np.finfo(float).eps
-    scale = abs(high - low) * eps if scale is None else scale
-    return _enclose(function, low, high, scale, eps, _FLOAT_BITS, np.where, np.all)[0]
-
-
-def _choose(condition: bool, if_true: Number, if_false: Number) -> Number:
-    return if_true if condition else if_false
-
-
-def _enclose(
-    function: Callable[[Any], Any],
-    old: Any,
-    new: Any,
-    scale: Any,
-    eps: Any,
-    bits: int,
-    where: Callable[[Any, Any, Any], Any],
-    every: Callable[[Any], Any],
-) -> tuple[Any, Any]:
-    """Shrink the bracket between `old` and `new`, the latest point; return it and the width."""
+    old, new = ctx.convert(low), ctx.convert(high)
+    scale = abs(new - old) * ctx.eps if scale is None else scale
     at_old, at_new = function(old), function(new)
-    new, at_new = where(at_old == 0, old, new), where(at_old == 0, at_old, at_new)
-    if not every((at_new == 0) | ((at_old < 0) & (at_new > 0)) | ((at_old > 0) & (at_new < 0))):
+    if at_old == 0:
+        new, at_new = old, at_old
+    if not (at_new == 0 or at_old < 0 < at_new or at_new < 0 < at_old):
         raise ConvergenceError("The function does not change sign between the ends of the bracket.")
     earlier_width = abs(old - new)
-    for step in range(1, 2 * _STEPS_PER_HALVING * bits):
-        span, least = old - new, (abs(new) + scale) * (_ULPS * eps)
-        width = abs(span)
-        done = (width <= 2 * least) | (at_new == 0)
-        if every(done):
-            return new, where(at_new == 0, least, width)
-        move = span * (at_new / where(done, 1, at_new - at_old))
+    for step in range(1, 2 * _STEPS_PER_HALVING * ctx.prec):
+        span, least = old - new, (abs(new) + scale) * (_ULPS * ctx.eps)
+        if at_new == 0 or abs(span) <= 2 * least:
+            return Ball(new, abs(span) if at_new else least)
+        move = span * (at_new / (at_new - at_old))
         if step % _STEPS_PER_HALVING == 0:
-            stalled = (2 * width > earlier_width) & (abs(move) > least)
-            move, earlier_width = where(stalled | (step > bits), span / 2, move), width
-        # Near the root, a step of the least length crosses it and so closes the bracket.
-        move = where(abs(move) < least, where(span > 0, least, -least), move)
-        point = where(done, new, new + move)
-        at_point = function(point)
-        if not every(at_point == at_point):
+            if step > ctx.prec or (2 * abs(span) > earlier_width and abs(move) > least):
+                move = span / 2
+            earlier_width = abs(span)
+        if abs(move) < least:  # A step of the least length crosses the root, and so encloses it.
+            move = least if span > 0 else -least
+        at_point = function(new + move)
+        if at_point != at_point:
             raise ConvergenceError("The function has no value at a point inside the bracket.")
-        crossed = (at_point > 0) != (at_new > 0)
-        shrink = 1 - at_point / where(done, 1, at_new)
-        at_old = where(crossed, at_new, at_old * where(done | (shrink <= 0), 0.5, shrink))
-        old, new, at_new = where(crossed, new, old), point, at_point
+        if (at_point > 0) != (at_new > 0):
+            old, at_old = new, at_new
+        else:
+            shrink = 1 - at_point / at_new
+            at_old *= shrink if shrink > 0 else 0.5
+        new, at_new = new + move, at_point
     raise ConvergenceError("The root could not be enclosed. The function may jump or be noisy.")
+
+
+def solve_ratio(ratio_and_slope: Callable[[Any], tuple[Any, Any]], start: Any, eps: Any) -> Any:
+    """The x > 0 where a ratio is 1, if its slope d log ratio/d log x lies between 1/2 and 2.
+
+    Each value of such a ratio brackets the root, between x/√ratio and x/ratio². Newton's method
+    runs until that bracket is a few `eps` wide, from any positive `start`. x may be a float, a
+    Decimal, or an array for which the function works entry by entry.
+    """
+    x, is_array, tolerance = start, isinstance(start, np.ndarray), _RATIO_ULPS * eps
+    for step in range(_MOST_STEPS):
+        ratio, slope = ratio_and_slope(x)
+        excess = ratio - 1
+        miss = abs(excess).max() if is_array else abs(excess)
+        if miss <= tolerance:
+            return x
+        if miss < _NEAR:
+            x = x * slope / (slope + excess)
+            continue
+        if step >= _FREE_STEPS:  # Far from the root, Newton's method can cycle.
+            safe = 5 * slope**0 / 4  # With it the error shrinks by 3/5, whatever the true slope is.
+            slope = np.where(abs(excess) < _NEAR, slope, safe) if is_array else safe
+        x = x * ratio ** (-1 / slope)
+    raise ConvergenceError("The root could not be enclosed. The ratio may be out of range.")

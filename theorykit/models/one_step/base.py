@@ -97,7 +97,9 @@ class Model:
             d = None if size is None else limits.whole_number(size, "size", least=2)
             dots = Dots(trials, d, rng, n_jobs)
         elif size is not None:
-            raise InputError("size is that of the simulations. Ask for them with simulate=<trials>.")
+            raise InputError(
+                "size is that of the simulations. Ask for them with simulate=<trials>."
+            )
         return sweep(self._setting, results or self._main_results, named_values(None, values), dots)
 
     def _given(self) -> dict[str, Any]:
@@ -146,6 +148,8 @@ class Model:
         )
         lines = [rf"\textbf{{{type(self).__name__}:}}\ {functions}", values]
         lines += [latex for _, latex in self._assumptions]
-        lines += [step.latex().replace("&&", r"\qquad").replace("&", "") for step in self._equations()]
+        lines += [
+            step.latex().replace("&&", r"\qquad").replace("&", "") for step in self._equations()
+        ]
         rows = " \\\\\n".join(f"& {line}" for line in lines)
         return f"$\\displaystyle \\begin{{aligned}}\n{rows}\n\\end{{aligned}}$"

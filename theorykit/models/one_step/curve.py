@@ -56,7 +56,9 @@ class Curve:
             turning *= factor ** (power % 2)
         turning = turning.quo(turning.gcd(self.ridge.numer * self.ridge.denom * bottom))
         polynomial = sympy.Poly(turning.to_dense(), sympy.Dummy(), domain=sympy.QQ)
-        brackets = [tuple(map(sympy.QQ.convert, b)) for b in polynomial.intervals(sqf=True, fast=True)]
+        brackets = [
+            tuple(map(sympy.QQ.convert, b)) for b in polynomial.intervals(sqf=True, fast=True)
+        ]
         for low, high in brackets:
             if low == high:
                 turning = turning.quo(x - low)

@@ -17,13 +17,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
-import numpy as np
 import sympy
 
+from theorykit.models.one_step.balance import Balance
 from theorykit.models.one_step.evaluation.leading import Value, order, plain, root
 from theorykit.models.one_step.evaluation.node import FormulaNode
 from theorykit.models.one_step.evaluation.theory import Difference, Theory
-from theorykit.numerics.roots import find_root, find_roots
 
 
 class Solution(NamedTuple):
@@ -66,35 +65,17 @@ class Resolvent(Theory):
         return Solution(x, small + gap, small) if side > 0 else Solution(x, small, small + gap)
 
     def _root(self, narrow: str, gap: Value) -> tuple[Value, Value]:
-        """x and min(a, b), from F + min(a, b) = ψ = min(ψ1, ψ2).
-
-        The equation is arranged as a ratio of positive sums whose logarithm has a slope between
-        1/2 and 2 in log x, so the root is as accurate as the arithmetic.
-        """
+        """x and min(a, b)."""
         side, distance = self.compare(narrow, "one")
-        psi, gap, distance = getattr(self, narrow), plain(gap), plain(distance)
-        linear, nonlinear = plain(self.mu1) ** 2, plain(self.mu2_squared)
-        penalty, half_gap = self.ridge * self.psi1, gap / 2
-        ctx = getattr(self.one, "context", np)
-
-        def smaller(x: Value) -> Value:
-            return penalty * x / (half_gap + root(half_gap * half_gap + penalty * x))
-
-        def imbalance(log_x: Value) -> Value:
-            x = ctx.exp(log_x)
-            rest, odds = nonlinear * x + smaller(x), linear * x
-            if side > 0:
-                return ctx.log(rest / (distance + 1 / (1 + odds)))
-            return ctx.log((rest * (1 + odds) + distance * odds) / psi)
-
-        # At the lower end F and min(a, b) are both below ψ/2; at the upper their sum is above ψ.
-        low = -ctx.log(8 * self.ridge / self.psi2 + 4 * (linear + nonlinear) / psi)
-        high = -ctx.log((self.ridge / self.psi2 + nonlinear / psi) / 2)
-        if ctx is np:
-            x = np.exp(find_roots(imbalance, low, high, scale=1))
-        else:
-            x = ctx.exp(find_root(imbalance, low, high, ctx, scale=1).value)
-        return x, smaller(x)
+        return Balance(
+            linear=plain(self.mu1) ** 2,
+            nonlinear=plain(self.mu2_squared),
+            penalty=self.ridge * self.psi1,
+            psi=getattr(self, narrow),
+            half_gap=plain(gap) / 2,
+            distance=plain(distance),
+            is_above_one=side > 0,
+        ).solve()
 
     def _limit(self, narrow: str, wide: str, gap: Value) -> tuple[Value, Value]:
         """The same at a limit, where max(a, b) is known and the equation is a quadratic."""
@@ -209,5 +190,7 @@ class Trace(FormulaNode):
 
         equation = a * b - formulas.ridge * formulas.psi1 * x
         formula, moved = getattr(formulas, self.name), symbols[name]
-        slope = total(formula, moved) - total(formula, x) * total(equation, moved) / total(equation, x)
+        slope = total(formula, moved) - total(formula, x) * total(equation, moved) / total(
+            equation, x
+        )
         return slope.xreplace(nodes | {symbols[key]: value for key, value in self.inputs.items()})

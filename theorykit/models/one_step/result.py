@@ -57,7 +57,9 @@ class Result(Definition):
     def own_setting(self) -> Setting:
         """The setting, with 1 for each name that this result does not depend on."""
         unused = set(self.setting.names) - set(self.parameters())
-        return self.setting.substituted(dict.fromkeys(unused, sympy.S.One)) if unused else self.setting
+        return (
+            self.setting.substituted(dict.fromkeys(unused, sympy.S.One)) if unused else self.setting
+        )
 
     def with_values(self, values: Values) -> Definition:
         return Result(self.setting.substituted(values), self.name)
@@ -77,7 +79,11 @@ class Result(Definition):
     def evalf(self, digits: int) -> sympy.Expr:
         if names := self.parameters():
             raise missing_values(names)
-        return to_digits(self._ball, digits, extra_bits=0) if self.is_formula else super().evalf(digits)
+        return (
+            to_digits(self._ball, digits, extra_bits=0)
+            if self.is_formula
+            else super().evalf(digits)
+        )
 
     def _ball(self, ctx: Context) -> Ball:
         ball = self.own_setting.point.approximate(self.name, ctx)
@@ -86,7 +92,9 @@ class Result(Definition):
         return ball
 
     def array_function(self) -> Callable[..., Any]:
-        return self._on_arrays if self.is_formula and self.parameters() else super().array_function()
+        return (
+            self._on_arrays if self.is_formula and self.parameters() else super().array_function()
+        )
 
     def _on_arrays(self, *arrays: Any) -> Any:
         point, names = self.own_setting.point, self.parameters()

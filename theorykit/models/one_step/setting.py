@@ -13,7 +13,7 @@ import sympy
 
 from theorykit.display.steps import Step
 from theorykit.errors import InputError
-from theorykit.formulas.numbers import nonnegative
+from theorykit.formulas.numbers import exact, nonnegative
 from theorykit.formulas.symbols import names_in, substitute, symbol
 from theorykit.gaussian.activation import Activation, activation
 from theorykit.models.one_step.evaluation.node import settled
@@ -124,9 +124,11 @@ def parameter(value: object, name: str) -> sympy.Expr:
     """The exact value of a model's parameter. Its own name, as text, leaves it symbolic."""
     if isinstance(value, str) and value.strip() == name:
         return symbol(name, positive=True)
+    number = exact(value, name)
+    if number.is_Rational and number.p > 0:
+        return number  # SymPy would take longer to deduce its sign than the model takes to solve.
     domain = {"allow_zero": not name.startswith("psi"), "allow_infinite": name != "noise_std"}
-    number = nonnegative(value, name, **domain)
-    return number if number.is_Rational else nonnegative(settled(number), name, **domain)
+    return nonnegative(settled(nonnegative(number, name, **domain)), name, **domain)
 
 
 def _function(source: object, role: str) -> Activation:

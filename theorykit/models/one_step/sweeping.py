@@ -71,7 +71,9 @@ def sweep(
     results: dict[str, Any] = {}
     for name in names:
         results[name] = (
-            columns[name] if name in columns else np.array([*map(_float, _each(setting, name, points))])
+            columns[name]
+            if name in columns
+            else np.array([*map(_float, _each(setting, name, points))])
         )
     if dots:
         rng = np.random.default_rng(dots.rng)

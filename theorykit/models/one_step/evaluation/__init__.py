@@ -1,4 +1,4 @@
-"""Runs one set of formulas on SymPy expressions, mpmath numbers and arrays, limits included.
+"""Runs one set of formulas on SymPy expressions, Decimals and arrays, limits included.
 
 The formulas add, multiply and divide positive numbers, and subtract only through
 `Theory.compare`. So nothing cancels, and a limit is found by keeping leading terms.

@@ -80,7 +80,7 @@ class _Batch:
     def _fill_out_of_range(
         self, regime: Regime, rows: Array, known: Mapping[Pair, Difference]
     ) -> None:
-        """Something overflowed or underflowed: close in on those points, and use mpmath."""
+        """Something overflowed or underflowed: close in on those points, and use Decimals."""
         if len(rows) > _FEW:
             for half in (slice(len(rows) // 2), slice(len(rows) // 2, None)):
                 self._fill_alike(regime, rows[half], _select(known, half))

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
 import sympy
 
-# A SymPy expression, an mpmath number, a NumPy array, or a Leading term of one of these.
+# A SymPy expression, a Decimal, a NumPy array, or a Leading term of one of these.
 Value = Any
 
 
@@ -67,6 +68,6 @@ def root(value: Value, degree: int = 2) -> Value:
         return Leading(root(value.coefficient, degree), Fraction(value.order, degree))
     if isinstance(value, sympy.Basic):
         return sympy.root(value, degree)
-    if hasattr(value, "context"):
-        return value.context.sqrt(value) if degree == 2 else value.context.root(value, degree)
+    if isinstance(value, Decimal):
+        return value.sqrt() if degree == 2 else value ** (Decimal(1) / degree)
     return value ** (1 / degree)

@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
+import decimal
 import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from decimal import Decimal
 
 import sympy
+from mpmath import libmp
 
+from theorykit.errors import InputError
 from theorykit.formulas.mpmath_form import Context, Number
-from theorykit.models.one_step.evaluation.leading import Leading
+from theorykit.models.one_step.evaluation.leading import Leading, Value
 from theorykit.models.one_step.evaluation.theory import Difference, Pair, Regime, Theory, Undecided
 from theorykit.numerics.evaluate import evalf, sign_of
-from theorykit.numerics.precision import Ball, context
+from theorykit.numerics.precision import Ball
 
-# Nothing cancels and the root is well conditioned, so rounding costs far fewer bits than these.
-_GUARD_BITS = 64
+# Nothing cancels and the root is well conditioned, so rounding costs far fewer digits than these.
+_GUARD_DIGITS = 6
+_DIGIT_STEP = 8
 
 
 @dataclass(frozen=True)
@@ -62,26 +67,56 @@ class Point:
 
     def approximate(self, name: str, ctx: Context) -> Ball:
         """The value at the precision of `ctx`, which is infinite if the formula diverges."""
-        fine = context(ctx.prec + _GUARD_BITS)
-        inputs = {key: as_number(x, fine) for key, x in self.inputs.items()}
+        # The formulas need only + × ÷ √, which the decimal module does many times faster than mpmath.
+        arithmetic = _arithmetic(ctx.dps + _GUARD_DIGITS)
+        try:
+            with decimal.localcontext(arithmetic):
+                value = self._in_decimals(name)
+        except (decimal.Overflow, decimal.Underflow):
+            raise InputError(f"{name} is beyond 10^±{arithmetic.Emax:.0e} here.") from None
+        if isinstance(value, Leading):
+            return Ball(ctx.inf if value.coefficient > 0 else -ctx.inf, ctx.zero)
+        number = ctx.mpf(str(value))
+        return Ball(number, 2 * ctx.eps * abs(number))
+
+    def _in_decimals(self, name: str) -> Value:
+        inputs = {key: _as_decimal(x) for key, x in self.inputs.items()}
         differences: dict[Pair, Difference] = {}
         while True:
             try:
-                (value,) = self.regime.evaluate([name], inputs, fine.one, differences)
-                break
+                return self.regime.evaluate([name], inputs, Decimal(1), differences)[0]
             except Undecided as open_:
                 sign, size = self.difference(open_.pair)
-                differences[open_.pair] = Difference(sign, as_number(size, fine))
-        if isinstance(value, Leading):
-            return Ball(ctx.sign(value.coefficient) * ctx.inf, ctx.zero)
-        return Ball(+ctx.convert(value), ctx.eps * abs(value))
+                differences[open_.pair] = Difference(sign, _as_decimal(size))
 
 
 def as_number(constant: sympy.Expr, ctx: Context) -> Number:
     """An exact constant, rounded to the precision of `ctx`."""
     if constant.is_Rational:
         return ctx.mpf(constant.p) / constant.q
-    return ctx.inf if constant is sympy.oo else ctx.make_mpf(_digits(constant, ctx.dps + 2)._mpf_)
+    return ctx.inf if constant is sympy.oo else ctx.mpf(_digits(constant, ctx.dps + 2))
 
 
-_digits = functools.lru_cache(maxsize=1024)(evalf)
+def _arithmetic(digits: int) -> decimal.Context:
+    """Every field is set, so that nothing depends on the user's decimal context."""
+    traps = [decimal.InvalidOperation, decimal.DivisionByZero, decimal.Overflow, decimal.Underflow]
+    return decimal.Context(
+        digits, decimal.ROUND_HALF_EVEN, decimal.MIN_EMIN, decimal.MAX_EMAX, 1, 0, [], traps
+    )
+
+
+def _as_decimal(constant: sympy.Expr) -> Decimal:
+    if constant.is_Rational:
+        return Decimal(constant.p) / constant.q
+    digits = decimal.getcontext().prec
+    return Decimal("inf" if constant is sympy.oo else _digits(constant, digits))
+
+
+def _digits(constant: sympy.Expr, digits: int) -> str:
+    """At least this many. Nearby requests share one evaluation, which may be an integral."""
+    return _evaluated(constant, -(-digits // _DIGIT_STEP) * _DIGIT_STEP)
+
+
+@functools.lru_cache(maxsize=1024)
+def _evaluated(constant: sympy.Expr, digits: int) -> str:
+    return libmp.to_str(evalf(constant, digits)._mpf_, digits)
