@@ -77,7 +77,9 @@ def spectrum_of(transform: Transform, eigenvalues: Callable[..., Any] | None = N
     with np.errstate(all="ignore"):
         scale = _scale(transform)
         points, powers, masses = _approach(transform, *_rough_places(transform, scale))
-        between = np.concatenate([points[:1] - scale, (points[:-1] + points[1:]) / 2, points[-1:] + scale])
+        between = np.concatenate(
+            [points[:1] - scale, (points[:-1] + points[1:]) / 2, points[-1:] + scale]
+        )
         values, errors = transform(between)
     inside = values.imag > 100 * errors
     is_edge, is_atom = inside[:-1] != inside[1:], abs(powers + 1) < _POWER_TOLERANCE
@@ -87,7 +89,9 @@ def spectrum_of(transform: Transform, eigenvalues: Callable[..., Any] | None = N
         raise ConvergenceError("The solution is not the Stieltjes transform of a positive law.")
     atoms = zip(map(_rounded, points[is_atom]), map(_rounded, masses[is_atom]), strict=True)
     edges = tuple(map(_rounded, points[is_edge]))
-    return Spectrum(edges, dict(atoms), functools.partial(Transform.density, transform), eigenvalues)
+    return Spectrum(
+        edges, dict(atoms), functools.partial(Transform.density, transform), eigenvalues
+    )
 
 
 def _scale(transform: Transform) -> float:
@@ -117,7 +121,9 @@ def _rough_places(transform: Transform, scale: float) -> tuple[Array, Array]:
         nodes = nodes[is_rough & ~is_last]
         cells = np.column_stack([nodes[:, :-1].ravel(), nodes[:, 1:].ravel()])
     low, high = np.array(sorted(rough)).T
-    starts = np.concatenate([[True], low[1:] - high[:-1] > 4 * np.minimum(*_neighbours(high - low))])
+    starts = np.concatenate(
+        [[True], low[1:] - high[:-1] > 4 * np.minimum(*_neighbours(high - low))]
+    )
     low, high = low[starts], high[np.roll(starts, -1)]
     return np.where(low * high < 0, 0, (low + high) / 2), high - low
 
@@ -150,7 +156,9 @@ def _approach(transform: Transform, centres: Array, widths: Array) -> _Singulari
         is_better = np.isfinite(closer.location)
         fit = _Singularity(*(np.where(is_better, *pair) for pair in zip(closer, fit, strict=True)))
     location = np.where(at_zero, 0.0, fit.location)
-    moved = np.where(at_zero, abs(fit.location) / heights * _NEAREST, abs(coarse.location / location - 1))
+    moved = np.where(
+        at_zero, abs(fit.location) / heights * _NEAREST, abs(coarse.location / location - 1)
+    )
     if not (moved <= _NEAREST).all():
         raise _unresolved(f"the edge or atom near {centres[~(moved <= _NEAREST)][0]:.6g}")
     return fit._replace(location=location)

@@ -24,6 +24,7 @@ from theorykit.matrices.equations.root import SWEEP_DIGITS, Root, Solved
 from theorykit.matrices.spectrum import Spectrum
 from theorykit.matrices.support import Transform, spectrum_of
 from theorykit.montecarlo.simulator import Unreachable
+from theorykit.numerics.means import DiscreteMean
 from theorykit.quantity.core import Quantity
 from theorykit.quantity.definition import Label, Values
 from theorykit.quantity.expansion import close_nodes
@@ -97,7 +98,9 @@ def _check_names(unknowns: Sequence[str], equations: sympy.Tuple, laws: Mapping[
     if absent := set(unknowns) - present:
         raise InputError(f"The unknown {min(absent)} is in none of the equations.")
     if loose := present & set(laws):
-        raise InputError(f"{min(loose)} has a distribution, so it must stand in E[…, {min(loose)}].")
+        raise InputError(
+            f"{min(loose)} has a distribution, so it must stand in E[…, {min(loose)}]."
+        )
     for left, right in equations:
         if not set(unknowns) & set(names_in(left - right)):
             raise InputError(f"The equation {left} = {right} says nothing of the unknowns.")
@@ -113,7 +116,12 @@ class System:
     _equations: sympy.Tuple
 
     def solve(
-        self, values: Mapping[Any, object] | None = None, /, *, start: object = None, **keywords: object
+        self,
+        values: Mapping[Any, object] | None = None,
+        /,
+        *,
+        start: object = None,
+        **keywords: object,
     ) -> Solution:
         """A Quantity for each unknown. Parameters left without values stay its parameters.
 
@@ -141,20 +149,32 @@ class System:
         given = self._given(named_values(values, keywords))
         problem, branch = self._problem(given, start)
         steps = (*self._steps(), Step(branch))
-        means = self._equations.atoms(averages.DiscreteMean)
-        requirements = tuple(r for mean in means for r in averages.share_requirements(mean.args[2]))
+        means = self._equations.atoms(DiscreteMean)
+        requirements = tuple(r for mean in means for r in averages.share_requirements(mean.pairs))
         quantities = {}
         for index, name in enumerate(self.unknowns):
             label = Label(name, sympy.latex(symbol(name)), branch)
-            solved = Solved(Root.of(problem, index), _NO_OBJECT, label, steps, (), requirements)
+            solved = Solved(
+                Root.of(problem, index, problem.parameters),
+                _NO_OBJECT,
+                label,
+                steps,
+                (),
+                requirements,
+            )
             quantities[name] = Quantity(solved.with_values(given))
         root = quantities[self.unknowns[0]].expr
         if not root.free_symbols:
-            problem.require_solution(root.values)
+            problem.require_branch(root.values)
         return Solution(quantities)
 
     def sweep(
-        self, values: Mapping[Any, object] | None = None, /, *, start: object = None, **keywords: object
+        self,
+        values: Mapping[Any, object] | None = None,
+        /,
+        *,
+        start: object = None,
+        **keywords: object,
     ) -> Table:
         """The unknowns in float64, to 10 digits, over a grid of the parameters; the last runs fastest.
 
@@ -202,29 +222,41 @@ class System:
         root = self.solve(self._complete(named, others))[name].expr
         branch = root.problem.branch
         if branch.asymptote.decays[root.index] != 1 or not branch.is_rational:
-            raise InputError(f"{name} must decay like 1/{self.variable} and solve rational equations.")
-        problem = dataclasses.replace(root.problem, branch=dataclasses.replace(branch, from_above=True))
-        leading = float(Quantity(substitute(branch.asymptote.coefficients[root.index], self._given(named))))
+            raise InputError(
+                f"{name} must decay like 1/{self.variable} and solve rational equations."
+            )
+        problem = dataclasses.replace(
+            root.problem, branch=dataclasses.replace(branch, from_above=True)
+        )
+        leading = float(
+            Quantity(substitute(branch.asymptote.coefficients[root.index], self._given(named)))
+        )
         x_sign, z_sign = _kernel_signs(kernel, leading)
-        above = Root(*Root.of(problem, root.index).args[:3], *root.values)
+        above = Root.of(problem, root.index, root.values)
         return spectrum_of(Transform(above, branch.asymptote.z, x_sign, z_sign))
 
     def _complete(self, named: dict[str, Any], needed: Sequence[str]) -> dict[str, Any]:
         if set(named) != set(needed):
-            raise InputError(f"Give values for just these parameters: {', '.join(needed) or 'none'}.")
+            raise InputError(
+                f"Give values for just these parameters: {', '.join(needed) or 'none'}."
+            )
         return named
 
     def _given(self, named: Mapping[str, object]) -> dict[str, sympy.Expr]:
         if strangers := set(named) - set(self.parameters):
             have = ", ".join(self.parameters) or "none"
-            raise InputError(f"{min(strangers)} is not a parameter of the system, which has {have}.")
+            raise InputError(
+                f"{min(strangers)} is not a parameter of the system, which has {have}."
+            )
         return {name: exact(value, name, allow_complex=True) for name, value in named.items()}
 
     def _problem(self, given: Values, start: object) -> tuple[Problem, str]:
         """The problem, and its branch in words."""
         # A parameter that is 0 takes terms away, and with them perhaps the leading ones.
         zeros = {name: x for name, x in given.items() if x == 0 and name != self.variable}
-        sides = [substitute(averages.written_out(left - right), zeros) for left, right in self._equations]
+        sides = [
+            substitute(averages.written_out(left - right), zeros) for left, right in self._equations
+        ]
         if any(side.has(sympy.nan, sympy.zoo) for side in sides):
             raise InputError(f"The equations divide by 0{''.join(f' at {n} = 0' for n in zeros)}.")
         residuals, unknowns = tuple(map(close_nodes, sides)), tuple(map(symbol, self.unknowns))
@@ -243,18 +275,25 @@ class System:
             asymptote = decaying_branch(residuals, unknowns, z)
             residuals = asymptote.residuals
             is_rational = all(residual.is_rational_function(z, *unknowns) for residual in residuals)
-            branch, words = FromInfinity(asymptote, is_rational), f"the branch with {asymptote} at large {z}"
+            branch, words = (
+                FromInfinity(asymptote, is_rational),
+                f"the branch with {asymptote} at large {z}",
+            )
         return Problem(residuals, unknowns, tuple(map(symbol, self.parameters)), branch), words
 
     def _start(self, start: Any) -> tuple[sympy.Expr, ...]:
         if isinstance(start, Mapping):
             named = named_values(start, {})
         else:
-            listed = start if isinstance(start, list | tuple) or getattr(start, "ndim", 0) else [start]
+            listed = (
+                start if isinstance(start, list | tuple) or getattr(start, "ndim", 0) else [start]
+            )
             named = dict(zip((*self.unknowns, "too many"), listed, strict=False))
         if set(named) != set(self.unknowns):
             raise InputError(f"start must give one number for each of {', '.join(self.unknowns)}.")
-        numbers = tuple(exact(named[x], f"The start of {x}", allow_complex=True) for x in self.unknowns)
+        numbers = tuple(
+            exact(named[x], f"The start of {x}", allow_complex=True) for x in self.unknowns
+        )
         if any(number.free_symbols or number.has(sympy.oo, -sympy.oo) for number in numbers):
             raise InputError(f"start must hold finite numbers, not {start}.")
         return numbers

@@ -17,7 +17,7 @@ import sympy
 from theorykit.errors import InputError, TheoryError
 from theorykit.formulas.mpmath_form import Context
 from theorykit.formulas.numpy_form import NumpyForm
-from theorykit.numerics.evaluate import _Evaluation, approximate, has_nodes
+from theorykit.numerics.evaluate import approximate, has_nodes
 from theorykit.numerics.nodes import Node
 from theorykit.numerics.precision import Ball, context
 
@@ -32,6 +32,7 @@ _FUNCTION_ERROR, _NODE_ERROR = 4, 200
 class Floats:
     """float64. It is fast, and its error estimates say when it is not enough."""
 
+    ctx = None
     eps = 2.0**-52
     log_eps = math.log(eps)
     tiny = 1e-290
@@ -88,14 +89,12 @@ class Precise:
         self.exp, self.log, self.real = (np.frompyfunc(f, 1, 1) for f in (ctx.exp, ctx.ln, ctx.re))
         self.to_complex = np.frompyfunc(lambda x: ctx.mpc(ctx.convert(x)), 1, 1)
         self.reciprocal = np.frompyfunc(lambda x: ctx.one / x if x else ctx.nan, 1, 1)
-        self._constants: dict[sympy.Expr, Ball] = {}
 
     def function(self, expr: sympy.Expr, inputs: Inputs) -> tuple[Array, Array]:
         """The values of `expr`, and their errors. NaN stands where it has no value."""
-        if not inputs:
-            if expr not in self._constants:
-                self._constants[expr] = approximate(expr, self.ctx)
-            return self._constants[expr]
+        if not inputs:  # As arrays, since mpmath is slow to find that it cannot multiply by one.
+            value, error = approximate(expr, self.ctx)
+            return np.full(1, value, dtype=object), np.full(1, error, dtype=object)
 
         def at(*point: Any) -> Ball:
             return self._ball(expr, dict(zip(inputs, map(self.ctx.convert, point), strict=True)))
@@ -107,15 +106,12 @@ class Precise:
         undefined = Ball(ctx.nan, ctx.nan)
         if not all(map(ctx.isfinite, point.values())):
             return undefined
-        evaluation = _Evaluation(ctx)
-        evaluation.known = {
-            symbol: Ball(x if x.imag else x.real, abs(x) * self.eps) for symbol, x in point.items()
-        }
+        known = {s: Ball(x if x.imag else x.real, abs(x) * self.eps) for s, x in point.items()}
         closed = {node: self._node_at(node, point) for node in _outermost_nodes(expr)}
         if any(node.has(sympy.nan, sympy.zoo) for node in closed.values()):
             return undefined
-        evaluation.known |= {node: approximate(value, ctx) for node, value in closed.items()}
-        ball = evaluation.ball(expr)
+        known |= {node: approximate(value, ctx) for node, value in closed.items()}
+        ball = approximate(expr, ctx, known)
         is_real = not ball.value.imag or any(hasattr(x, "_mpc_") for x in point.values())
         return ball if is_real and ctx.isfinite(ball.error) else undefined
 

@@ -6,7 +6,6 @@ each problem.
 
 from __future__ import annotations
 
-import dataclasses
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,7 +15,7 @@ import numpy as np
 import sympy
 
 from theorykit.numerics.arithmetic import Arithmetic, Array
-from theorykit.numerics.tape import Tape, stacked
+from theorykit.numerics.tape import Tape
 
 # A change within this many rounding errors is no change.
 NOISE = 4
@@ -67,13 +66,24 @@ class Equations:
             equations[order] = tape.derivatives(equations[order[:-1]], rates)
         every = tuple(itertools.chain(*equations.values()))
         rows = [*range(count), *range(len(symbols), len(tape.inputs))]
-        rate = {row: tape.derivatives(every, {tape.inputs[row]: tape.one}) for row in [*rows, *moving]}
+        rate = {
+            row: tape.derivatives(every, {tape.inputs[row]: tape.one}) for row in [*rows, *moving]
+        }
         jacobian = tuple(zip(*(rate[row] for row in rows), strict=True))
         return Equations(tape, every, rows, jacobian, {row: rate[row] for row in moving})
 
     def residual(self, point: Array, arithmetic: Arithmetic) -> Array:
-        values, _ = self.tape.run((), self.residuals, point, arithmetic)
-        return stacked(values, self.residuals, point)
+        return self.tape.run((), self.residuals, point, arithmetic)[0]
+
+    def part(self, residuals: Sequence[int], unknowns: Sequence[int]) -> Equations:
+        """Some of the equations, for some of the unknowns. Both are given by position."""
+        return Equations(
+            self.tape,
+            tuple(self.residuals[i] for i in residuals),
+            [self.unknown[j] for j in unknowns],
+            tuple(tuple(self.jacobian[i][j] for j in unknowns) for i in residuals),
+            {},
+        )
 
     def without_exact_zeros(self, point: Array, arithmetic: Arithmetic) -> Equations:
         """The rest of one problem's equations, if its unknowns that are 0 solve theirs exactly."""
@@ -81,15 +91,8 @@ class Equations:
         if len(columns) == len(self.unknown):
             return self
         values, errors = self.tape.run(self.residuals, (), point, arithmetic)
-        kept = [i for i, r in enumerate(self.residuals) if np.any(abs(values[r]) + errors[r] != 0)]
-        if len(kept) != len(columns):
-            return self
-        return dataclasses.replace(
-            self,
-            residuals=tuple(self.residuals[i] for i in kept),
-            unknown=[self.unknown[column] for column in columns],
-            jacobian=tuple(tuple(self.jacobian[i][column] for column in columns) for i in kept),
-        )
+        kept = np.flatnonzero((abs(values) + errors)[:, 0] != 0).tolist()
+        return self.part(kept, columns) if len(kept) == len(columns) else self
 
 
 class Linearised:
@@ -101,15 +104,14 @@ class Linearised:
         self.arithmetic, self.x = arithmetic, point[equations.unknown]
         entries = list(itertools.chain(*equations.jacobian))
         slopes = [] if moving is None else equations.slopes[moving]
-        values, errors = equations.tape.run(equations.residuals, entries + slopes, point, arithmetic)
-        count = len(equations.unknown)
-        self.jacobian = stacked(values, entries, point).reshape(count, count, point.shape[1])
+        count, tape = len(equations.unknown), equations.tape
+        values, self.rounding = tape.run(equations.residuals, entries + slopes, point, arithmetic)
+        self.residual, jacobian, rates = np.split(values, [count, count + len(entries)])
+        self.jacobian = jacobian.reshape(count, count, point.shape[1])
         self.inverse, self.orientation = _inverted(self.jacobian, abs(self.x), arithmetic)
-        self.residual = stacked(values, equations.residuals, point)
-        self.rounding = abs(stacked(errors, equations.residuals, point))
         self.step = _times(self.inverse, self.residual)
         self.noise = _times(abs(self.inverse), self.rounding) + abs(self.x) * arithmetic.eps
-        self.tangent = -_times(self.inverse, stacked(values, slopes, point)) if slopes else None
+        self.tangent = -_times(self.inverse, rates) if slopes else rates
 
     def relative(self, change: Array, scale: Array) -> Array:
         """How far `change` exceeds the noise, as a share of `scale`: a float for each problem."""
@@ -184,7 +186,9 @@ def _along_flow(local: Linearised, count: int) -> Array:
     if count < _PLAIN_ITERATIONS:
         return local.residual
     scale = abs(local.x) + local.arithmetic.tiny
-    agreement = (local.step / scale).astype(complex) * (local.residual / scale).astype(complex).conj()
+    agreement = (local.step / scale).astype(complex) * (local.residual / scale).astype(
+        complex
+    ).conj()
     turned = np.where(agreement.real.sum(axis=0) < 0, local.step * -0.25, local.step)
     return np.where(is_finite(turned), turned, local.residual)
 

@@ -16,24 +16,46 @@ import sympy
 
 from theorykit.formulas.calculus import pointwise_derivative
 from theorykit.numerics.arithmetic import Arithmetic, Array
+from theorykit.numerics.means import DiscreteMean
+
+# A batch is run in parts that hold about this many numbers at a time.
+_MOST_NUMBERS = 4_000_000
 
 
 class _Step(NamedTuple):
-    """An "input" (`detail` is its row), "sum", "product", "reciprocal" or "function" (an Expr)."""
+    """An "input" (`detail` is its row), "sum", "product", "reciprocal" or "function" (an Expr).
+
+    A "list" puts its operands along a further axis, one for each point of a mean, and a "total"
+    adds along that axis.
+    """
 
     kind: str
     operands: tuple[int, ...] = ()
     detail: Any = None
 
 
+class _State(NamedTuple):
+    """For each register computed so far, its value, its modulus and its rounding error."""
+
+    values: dict[int, Array]
+    sizes: dict[int, Array]
+    errors: dict[int, Array]
+
+
 class Tape:
-    """A growing list of steps. A register is the position of a step, and stands for its value."""
+    """A growing list of steps. A register is the position of a step, and stands for its value.
+
+    All means over one variable must give it the same values.
+    """
 
     def __init__(self, symbols: Sequence[sympy.Symbol]) -> None:
         self._steps: list[_Step] = []
         self._positions: dict[_Step, int] = {}
-        self._recorded: dict[sympy.Expr, int] = {}
-        self._needed: dict[tuple[int, ...], list[int]] = {}
+        self._varying: set[int] = set()
+        self._widths: list[int] = []
+        self._needed: dict[tuple[int, ...], tuple[list[int], int]] = {}
+        self._constant_states: dict[object, _State] = {}
+        self._means: dict[sympy.Symbol, DiscreteMean] = {}
         self.inputs: list[int] = []
         self._symbols = {self.new_input(): symbol for symbol in symbols}
         self._recorded = {symbol: register for register, symbol in self._symbols.items()}
@@ -44,9 +66,10 @@ class Tape:
         self.inputs.append(self._add(_Step("input", (), len(self.inputs))))
         return self.inputs[-1]
 
-    def constants(self) -> list[sympy.Expr]:
-        """The parts that depend on no input."""
-        return [s.detail for s in self._steps if s.kind == "function" and not s.operands]
+    def constants(self, arithmetic: Arithmetic) -> Array:
+        """The moduli of the numbers in the expressions."""
+        sizes = self._constant_state(arithmetic).sizes
+        return np.ravel([size for register, size in sizes.items() if not self._steps[register][1]])
 
     def functions(self) -> list[sympy.Expr]:
         """The parts that are no rational functions of the inputs."""
@@ -65,14 +88,32 @@ class Tape:
             return functools.reduce(self._product, map(self.record, expr.args))
         if expr.is_Pow and expr.exp.is_Integer:
             return self._power(self.record(expr.base), int(expr.exp))
+        if isinstance(expr, DiscreteMean):
+            self._means |= dict.fromkeys(expr.variables, expr)
+            terms = self._product(self._list(expr.shares()), self.record(expr.integrand))
+            return self._total(terms)
+        if averaged := expr.free_symbols & self._means.keys():
+            return self._list(self._means[averaged.pop()].at_each_point(expr))
         operands = sorted(self._recorded[symbol] for symbol in expr.free_symbols)
         return self._add(_Step("function", tuple(operands), expr))
 
     def _add(self, step: _Step) -> int:
         if step not in self._positions:
-            self._positions[step] = len(self._steps)
+            register = self._positions[step] = len(self._steps)
             self._steps.append(step)
+            if step.kind == "input" or not self._varying.isdisjoint(step.operands):
+                self._varying.add(register)
+            else:
+                self._constant_states.clear()
+            width = max((self._widths[operand] for operand in step.operands), default=1)
+            self._widths.append({"list": len(step.operands), "total": 1}.get(step.kind, width))
         return self._positions[step]
+
+    def _list(self, exprs: Iterable[sympy.Expr]) -> int:
+        return self._add(_Step("list", tuple(map(self.record, exprs))))
+
+    def _total(self, terms: int) -> int:
+        return terms if terms == self.zero else self._add(_Step("total", (terms,)))
 
     def _sum(self, terms: Iterable[int]) -> int:
         kept = sorted(term for term in terms if term != self.zero) or [self.zero]
@@ -97,11 +138,19 @@ class Tape:
     def derivatives(self, registers: Sequence[int], rates: Mapping[int, int]) -> list[int]:
         """Their derivatives, when the inputs change at these `rates` (registers too; else 0)."""
         rate = dict(rates)
-        for register in self._needed_for(registers):
-            if any(operand in rate for operand in self._steps[register].operands):
+        for register in self._needed_for(registers)[0]:
+            kind, operands, _ = self._steps[register]
+            if rate.keys().isdisjoint(operands):
+                continue
+            if kind == "list":
+                each = tuple(rate.get(operand, self.zero) for operand in operands)
+                rate[register] = self._add(_Step("list", each))
+            elif kind == "total":
+                rate[register] = self._total(rate[operands[0]])
+            else:
                 rate[register] = self._sum(
                     self._product(self._partial(register, position), rate[operand])
-                    for position, operand in enumerate(self._steps[register].operands)
+                    for position, operand in enumerate(operands)
                     if operand in rate
                 )
         return [rate.get(register, self.zero) for register in registers]
@@ -116,23 +165,54 @@ class Tape:
             return self._product(self._minus_one, self._product(register, register))
         return self.record(_function_derivative(detail, self._symbols[operands[position]]))
 
-    def _needed_for(self, registers: Sequence[int]) -> list[int]:
+    def _needed_for(self, registers: Sequence[int]) -> tuple[list[int], int]:
+        """The steps to run, in order, and how many numbers they hold for one problem."""
         key = tuple(registers)
         if key not in self._needed:
             needed = set(key)
             for register in range(max(key, default=0), -1, -1):
                 if register in needed:
                     needed.update(self._steps[register].operands)
-            self._needed[key] = sorted(needed)
+            steps = sorted(needed & self._varying)
+            self._needed[key] = steps, sum(self._widths[register] for register in steps)
         return self._needed[key]
 
     def run(
         self, checked: Sequence[int], plain: Sequence[int], point: Array, arithmetic: Arithmetic
-    ) -> tuple[dict[int, Array], dict[int, Array]]:
-        """The values of both sets of registers, and the rounding errors of those `checked`."""
-        values: dict[int, Array] = {}
-        errors: dict[int, Array] = {}
-        for register in self._needed_for([*checked, *plain]):
+    ) -> tuple[Array, Array]:
+        """The values of both sets of registers, a row for each, and the errors of the first."""
+        every = [*checked, *plain]
+        (steps, numbers), count = self._needed_for(every), point.shape[1]
+        values = np.empty((len(every), count), dtype=point.dtype)
+        errors = np.empty((len(checked), count), dtype=object if point.dtype == object else float)
+        length = max(1, _MOST_NUMBERS // (numbers + 1))
+        for part in (slice(start, start + length) for start in range(0, count, length)):
+            state = _State(*map(dict, self._constant_state(arithmetic)))
+            self._compute(steps, state, point[:, part], arithmetic)
+            self._estimate(self._needed_for(checked)[0], state, arithmetic)
+            for row, register in enumerate(every):
+                values[row, part] = state.values[register]
+            for row, register in enumerate(checked):
+                errors[row, part] = state.errors[register]
+        return values, errors
+
+    def _constant_state(self, arithmetic: Arithmetic) -> _State:
+        if arithmetic.ctx not in self._constant_states:
+            state = _State({}, {}, {})
+            steps = sorted(set(range(len(self._steps))) - self._varying)
+            with np.errstate(all="ignore"):
+                self._compute(steps, state, np.empty((0, 1)), arithmetic)
+                self._estimate(steps, state, arithmetic)
+            self._constant_states[arithmetic.ctx] = state
+        return self._constant_states[arithmetic.ctx]
+
+    def _compute(
+        self, steps: list[int], state: _State, point: Array, arithmetic: Arithmetic
+    ) -> None:
+        values = state.values
+        # NumPy's scalars are several times faster than its arrays of one number.
+        rows = point[:, 0] if point.shape[1] == 1 and point.dtype != object else point
+        for register in steps:
             kind, operands, detail = self._steps[register]
             if kind == "product":
                 values[register] = values[operands[0]] * values[operands[1]]
@@ -141,35 +221,37 @@ class Tape:
             elif kind == "reciprocal":
                 values[register] = arithmetic.reciprocal(values[operands[0]])
             elif kind == "input":
-                values[register] = point[detail]
+                values[register] = rows[detail]
+            elif kind == "function":
+                inputs = {self._symbols[x]: point[self._steps[x].detail] for x in operands}
+                values[register], state.errors[register] = arithmetic.function(detail, inputs)
             else:
-                inputs = {self._symbols[operand]: values[operand] for operand in operands}
-                values[register], errors[register] = arithmetic.function(detail, inputs)
-        sizes = {register: abs(values[register]) for register in self._needed_for(checked)}
-        for register, size in sizes.items():
-            if register not in errors:
-                errors[register] = size * arithmetic.eps + self._inherited(register, sizes, errors)
-        return values, errors
+                values[register] = _along_points(kind, [values[x] for x in operands])
 
-    def _inherited(
-        self, register: int, sizes: Mapping[int, Array], errors: Mapping[int, Array]
-    ) -> Array:
-        """The error that a step takes over from its operands, to first order."""
-        kind, operands, _ = self._steps[register]
-        if kind == "product":
-            left, right = operands
-            return errors[left] * (sizes[right] + errors[right]) + sizes[left] * errors[right]
-        if kind == "reciprocal":
-            return errors[operands[0]] * sizes[register] * sizes[register]
-        return sum(errors[operand] for operand in operands)
+    def _estimate(self, steps: list[int], state: _State, arithmetic: Arithmetic) -> None:
+        """Each step's own rounding, and to first order the errors of its operands."""
+        values, sizes, errors = state
+        for register in steps:
+            kind, operands, _ = self._steps[register]
+            size = sizes[register] = abs(values[register])
+            if kind == "function":
+                continue
+            if kind == "product":
+                left, right = operands
+                error = errors[left] * (sizes[right] + errors[right]) + sizes[left] * errors[right]
+            elif kind == "reciprocal":
+                error = errors[operands[0]] * size * size
+            elif kind in ("list", "total"):
+                error = _along_points(kind, [errors[x] for x in operands])
+            else:
+                error = sum(errors[x] for x in operands)
+            errors[register] = size * arithmetic.eps + error
 
 
-def stacked(values: dict[int, Array], registers: Sequence[int], point: Array) -> Array:
-    """The values of these registers, a row for each."""
-    stack = np.empty((len(registers), point.shape[1]), dtype=point.dtype)
-    for row, register in enumerate(registers):
-        stack[row] = values[register]
-    return stack
+def _along_points(kind: str, operands: list[Array]) -> Array:
+    if kind == "total":
+        return operands[0].sum(axis=0)
+    return np.stack(np.broadcast_arrays(*map(np.atleast_1d, operands)))
 
 
 @functools.lru_cache(maxsize=1024)

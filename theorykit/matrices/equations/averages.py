@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import sympy
 
 from theorykit import limits
 from theorykit.errors import InputError
 from theorykit.formulas.numbers import exact
+from theorykit.numerics.means import DiscreteMean
+from theorykit.numerics.nodes import Node
 
 
 class Requirement(NamedTuple):
@@ -29,8 +31,10 @@ class Requirement(NamedTuple):
 
 
 def distribution(source: object, name: str) -> sympy.Tuple:
-    """(value, share) pairs, from a mapping of values to shares or a list of equally likely values."""
-    if isinstance(source, str) or not (isinstance(source, Iterable) and hasattr(source, "__len__")):
+    """(value, share) pairs in order, from a mapping of values to shares or a list of values."""
+    if isinstance(source, str | set | frozenset) or not (
+        isinstance(source, Iterable) and hasattr(source, "__len__")
+    ):
         raise InputError(f"{name} must map each value to its share, as in {{1: '1/2', 2: '1/2'}}.")
     if getattr(source, "ndim", 1) != 1:
         raise InputError(f"{name} must be a flat list of values, or map each value to its share.")
@@ -44,17 +48,22 @@ def distribution(source: object, name: str) -> sympy.Tuple:
 
 def weighted(pairs: Iterable[tuple[object, object]], name: str) -> sympy.Tuple:
     """The distribution with these (value, share) pairs, in which a value may repeat."""
-    shares: dict[sympy.Expr, sympy.Expr] = {}
+    read = []
     for given_value, given_share in pairs:
-        value, share = exact(given_value, f"A value in {name}"), exact(given_share, f"A share in {name}")
+        value, share = (
+            exact(given_value, f"A value in {name}"),
+            exact(given_share, f"A share in {name}"),
+        )
         if value.is_infinite:
             raise InputError(f"The values in {name} must be finite.")
         Requirement(share, f"A share in {name}").check(share)
-        shares[value] = shares.get(value, 0) + share
-    total = sympy.Add(*shares.values())
+        read.append((value, share))
+    total = sympy.Add(*(share for _, share in read))
     if sympy.cancel(total - 1) != 0:
-        raise InputError(f"The shares in {name} add up to {total}, not to 1. Give them as fractions.")
-    return sympy.Tuple(*(pair for pair in shares.items() if pair[1] != 0))
+        raise InputError(
+            f"The shares in {name} add up to {total}, not to 1. Give them as fractions."
+        )
+    return sympy.Tuple(*(pair for pair in read if pair[1] != 0))
 
 
 def share_requirements(pairs: sympy.Tuple) -> Iterator[Requirement]:
@@ -62,44 +71,54 @@ def share_requirements(pairs: sympy.Tuple) -> Iterator[Requirement]:
     return (Requirement(share, f"The share {share}") for _, share in pairs if share.free_symbols)
 
 
-class DiscreteMean(sympy.Expr):
-    """The mean of `integrand` over a `variable` with these (value, share) pairs, kept for display."""
+def merged(pairs: Iterable[tuple[tuple[sympy.Expr, ...], sympy.Expr]]) -> sympy.Tuple:
+    """The (values, share) pairs of a DiscreteMean, with each point listed once."""
+    shares: dict[tuple[sympy.Expr, ...], sympy.Expr] = {}
+    for values, share in pairs:
+        shares[values] = shares.get(values, 0) + share
+    return sympy.Tuple(*shares.items())
 
-    is_commutative = True
 
-    @property
-    def free_symbols(self) -> set[sympy.Symbol]:
-        integrand, variable, pairs = self.args
-        return integrand.free_symbols - {variable} | pairs.free_symbols
+def mean_over(integrand: sympy.Expr, variable: sympy.Symbol, pairs: sympy.Tuple) -> DiscreteMean:
+    """The mean over one variable with these (value, share) pairs."""
+    points = merged(((value,), share) for value, share in pairs)
+    return DiscreteMean(integrand, sympy.Tuple(variable), points)
 
-    def _sympystr(self, printer: Any) -> str:
-        return f"E[{printer._print(self.args[0])}, {printer._print(self.args[1])}]"
 
-    def _latex(self, printer: Any, exp: str | None = None) -> str:
-        integrand, variable = map(printer._print, self.args[:2])
-        power = f"^{{{exp}}}" if exp else ""
-        return rf"\mathbb{{E}}_{{{variable}}}\left[{integrand}\right]{power}"
+def for_tape(expr: sympy.Expr) -> sympy.Expr:
+    """`expr` with the means that a Tape takes as arrays, each in a variable of its own."""
+
+    def prepared(mean: DiscreteMean) -> sympy.Expr:
+        if mean.integrand.has(DiscreteMean, Node):
+            return written_out(mean)
+        own = {v: sympy.Dummy(v.name, dummy_index=hash(mean.args[1:])) for v in mean.variables}
+        return DiscreteMean(mean.integrand.xreplace(own), mean.variables.xreplace(own), mean.pairs)
+
+    return expr.xreplace({mean: prepared(mean) for mean in outermost_means(expr)})
 
 
 def written_out(expr: sympy.Expr) -> sympy.Expr:
     """`expr` with each DiscreteMean as a sum."""
 
     def as_sum(mean: DiscreteMean) -> sympy.Expr:
-        integrand, variable, pairs = mean.args
-        inner = written_out(integrand)
-        return sympy.Add(*(share * inner.xreplace({variable: value}) for value, share in pairs))
+        terms = zip(mean.shares(), mean.at_each_point(written_out(mean.integrand)), strict=True)
+        return sympy.Add(*(share * term for share, term in terms))
 
     if (terms := _terms(expr)) > limits.DISTRIBUTION_VALUES:
         raise InputError(
             f"An average has {terms:,} terms, past the limit of {limits.DISTRIBUTION_VALUES:,}. "
             "Group nearby values."
         )
-    return expr.xreplace({mean: as_sum(mean) for mean in _outermost(expr)})
+    return expr.xreplace({mean: as_sum(mean) for mean in outermost_means(expr)})
 
 
-def _outermost(expr: sympy.Basic) -> set[DiscreteMean]:
-    return {expr} if isinstance(expr, DiscreteMean) else set().union(*map(_outermost, expr.args))
+def outermost_means(expr: sympy.Basic) -> set[DiscreteMean]:
+    return (
+        {expr} if isinstance(expr, DiscreteMean) else set().union(*map(outermost_means, expr.args))
+    )
 
 
 def _terms(expr: sympy.Expr) -> int:
-    return max((len(mean.args[2]) * _terms(mean.args[0]) for mean in _outermost(expr)), default=1)
+    return max(
+        (len(mean.pairs) * _terms(mean.integrand) for mean in outermost_means(expr)), default=1
+    )

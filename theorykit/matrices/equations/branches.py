@@ -1,4 +1,4 @@
-"""The rules that pick one solution of a system: from infinity, from a start, or from a ridge."""
+"""The rules that pick one solution of a system: from infinity, or from a start."""
 
 from __future__ import annotations
 
@@ -10,12 +10,12 @@ from typing import NamedTuple
 import numpy as np
 import sympy
 
-from theorykit.errors import ConvergenceError, InputError, TheoryError
+from theorykit.errors import ConvergenceError, TheoryError
 from theorykit.matrices.equations.asymptotics import Asymptote
 from theorykit.numerics.arithmetic import Arithmetic, Array
 from theorykit.numerics.continuation import Line, Path, follow
 from theorykit.numerics.newton import NOISE, Equations, Linearised, search, settle
-from theorykit.numerics.tape import Tape, stacked
+from theorykit.numerics.tape import Tape
 
 # Relative to the unknowns: a start this near a solution means that one, and two ends of paths
 # this far apart are different solutions.
@@ -45,23 +45,26 @@ class Task:
     def values_of(self, exprs: list[sympy.Expr], point: Array) -> Array:
         tape = Tape(self.symbols)
         registers = [tape.record(expr) for expr in exprs]
-        return stacked(tape.run((), registers, point, self.arithmetic)[0], registers, point)
+        return tape.run((), registers, point, self.arithmetic)[0]
 
     def line(self, symbol: sympy.Symbol, direction: Array) -> Line:
         """The way in to the value of `symbol`, from beyond every scale of the problem."""
         row, arithmetic = self.symbols.index(symbol), self.arithmetic
-        constants = self.values_of(self.equations.tape.constants(), self.point)
-        sizes = abs(np.concatenate([self.point, constants]))
-        spread = 2 * abs(arithmetic.log(np.where(sizes > 0, sizes, 1)).astype(float)).max(axis=0)
+
+        def decades(sizes: Array) -> Array:
+            return abs(arithmetic.log(np.where(sizes > 0, sizes, 1)).astype(float)).max(axis=0)
+
+        constants = self.equations.tape.constants(arithmetic)
+        spread = 2 * np.maximum(decades(abs(self.point)), decades(constants))
         far, near = spread - arithmetic.log_eps, 1.5 * arithmetic.log_eps - spread
         return Line(row, self.point[row], np.broadcast_to(direction, far.shape), far, near)
 
-    def real_part(self, point: Array, rows: list[int] | None = None) -> tuple[Array, Array]:
-        """The real part of complex solutions, and whether the rest is rounding (in these rows)."""
+    def real_part(self, point: Array) -> tuple[Array, Array]:
+        """The real part of complex solutions, and whether the rest is rounding."""
         point, error, found = settle(self.equations, point, self.arithmetic)
         real = self.arithmetic.real(point)
         is_real = abs(point - real) <= error * NOISE + self.arithmetic.tiny
-        return real, found & is_real[rows or self.equations.unknown].all(axis=0)
+        return real, found & is_real[self.equations.unknown].all(axis=0)
 
 
 class Branch(ABC):
@@ -73,6 +76,10 @@ class Branch(ABC):
     def moving(self) -> tuple[sympy.Symbol, ...]:
         """The symbols along which the solution is followed."""
         return ()
+
+    def fingerprint(self) -> sympy.Basic:
+        """What tells it from other branches, in a form that SymPy can order."""
+        return sympy.Symbol(repr(self))
 
 
 @dataclass(frozen=True)
@@ -100,7 +107,9 @@ class FromInfinity(Branch):
         gap = abs(detour.point - path.point) > (abs(detour.point) + abs(path.point)) * _APART
         differ = path.arrived & detour.arrived & gap.any(axis=0)
         by_detour = detour.arrived & is_real
-        blurred = np.where(by_detour, detour.blurred, path.blurred | (detour.blurred & ~path.arrived))
+        blurred = np.where(
+            by_detour, detour.blurred, path.blurred | (detour.blurred & ~path.arrived)
+        )
         return Located(
             np.where(by_detour, real, path.point),
             (by_detour | path.arrived) & ~differ,
@@ -110,7 +119,9 @@ class FromInfinity(Branch):
 
     def _follow(self, task: Task, direction: Array) -> Path:
         arithmetic, line = task.arithmetic, task.line(self.asymptote.z, direction)
-        point = arithmetic.to_complex(task.point) if np.iscomplexobj(direction) else task.point.copy()
+        point = (
+            arithmetic.to_complex(task.point) if np.iscomplexobj(direction) else task.point.copy()
+        )
         point[line.row] = line.at(line.far, arithmetic)
         point[task.equations.unknown] = task.values_of(self.asymptote.leading_terms(), point)
         return follow(task.equations, point, line, arithmetic)
@@ -158,7 +169,9 @@ class FromStart(Branch):
         ended, found = point.copy(), np.zeros_like(near)
         ended[:, near], _, found[near] = search(equations, point[:, near], arithmetic, flow=False)
         if self.iterates and (rest := ~found).any():
-            ended[:, rest], _, found[rest] = search(equations, point[:, rest], arithmetic, flow=True)
+            ended[:, rest], _, found[rest] = search(
+                equations, point[:, rest], arithmetic, flow=True
+            )
 
         def failure() -> TheoryError:
             start, end = (named(task.symbols[: len(rows)], p[:, 0]) for p in (point, ended))
@@ -168,59 +181,6 @@ class FromStart(Branch):
             )
 
         return Located(ended, found, np.zeros_like(found), failure)
-
-
-class Ridge(NamedTuple):
-    """The `symbol` added to a matrix that is inverted, and the unknown `trace` of that inverse."""
-
-    symbol: sympy.Symbol
-    trace: sympy.Symbol
-    inverted: str
-
-
-@dataclass(frozen=True)
-class FromRidges(Branch):
-    """The limit as each ridge, the inner ones first, comes down the imaginary axis to 0.
-
-    A symmetric matrix plus an imaginary ridge always has an inverse, so only the end of a path can
-    be singular. With `from_above`, the last inverse may end inside a spectrum.
-    """
-
-    ridges: tuple[Ridge, ...]
-    from_above: bool = False
-
-    def moving(self) -> tuple[sympy.Symbol, ...]:
-        return tuple(ridge.symbol for ridge in self.ridges)
-
-    def locate(self, task: Task) -> Located:
-        equations, arithmetic = task.equations, task.arithmetic
-        lines = [task.line(ridge.symbol, np.array(1j)) for ridge in self.ridges]
-        point = arithmetic.to_complex(task.point)
-        for line in lines:
-            point[line.row] = line.at(line.far, arithmetic)
-        # The inverses start out all but 0, so each unknown is a function of earlier ones.
-        for _ in range(len(equations.unknown) + 1):
-            point[equations.unknown] -= equations.residual(point, arithmetic)
-        blamed, blurred = np.full(point.shape[1], -1), np.zeros(point.shape[1], dtype=bool)
-        for index, (ridge, line) in enumerate(zip(self.ridges, lines, strict=True)):
-            point, exists, was_blurred = follow(equations, point, line, arithmetic)
-            blurred |= was_blurred & (blamed < 0)
-            if index < len(lines) - 1:
-                trace = point[task.symbols.index(ridge.trace)]
-                exists &= abs(trace - arithmetic.real(trace)) <= abs(trace) * _APART
-            elif not self.from_above:
-                point, is_real = task.real_part(point)
-                exists &= is_real
-            blamed[(blamed < 0) & ~exists] = index
-        return Located(point, blamed < 0, blurred, lambda: no_inverse(self.ridges[blamed[0]].inverted))
-
-
-def no_inverse(matrix: str) -> InputError:
-    """The error for a matrix that is singular, or becomes so as d grows."""
-    return InputError(
-        f"{matrix} has no inverse in the limit: it has singular values at or arbitrarily near 0. "
-        "Add a ridge, or shift it clear of its spectrum."
-    )
 
 
 def shown(number: complex) -> str:

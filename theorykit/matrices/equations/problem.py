@@ -49,7 +49,7 @@ class Problem:
         roots, row = _solved(self, values, orders, bits), self.row(index, orders)
         return Ball(roots.point[row, 0], roots.error[row, 0])
 
-    def require_solution(self, values: Values) -> None:
+    def require_branch(self, values: Values) -> None:
         """Raise now the error, if any, that asking for digits would."""
         _solved(self, values, (), 2 * _FLOATS)
 
@@ -72,7 +72,9 @@ class Problem:
         task = Task(_equations(self, ()), self.symbols, point, arithmetic, is_real)
         return self.branch.locate(task)
 
-    def extended(self, point: Array, orders: Orders, arithmetic: Arithmetic) -> tuple[Equations, Array]:
+    def extended(
+        self, point: Array, orders: Orders, arithmetic: Arithmetic
+    ) -> tuple[Equations, Array]:
         """The equations that hold the derivatives too, and a start for them."""
         equations = _equations(self, orders)
         further = len(equations.unknown) - len(self.unknowns)
@@ -93,7 +95,9 @@ def _equations(problem: Problem, orders: Orders) -> Equations:
 def _solved(problem: Problem, values: Values, orders: Orders, bits: int) -> Roots:
     for parameter, value in zip(problem.parameters, values, strict=True):
         if value.has(sympy.oo, -sympy.oo, sympy.zoo, sympy.nan):
-            raise InputError(f"{parameter} must be finite, not {value}. Take a large value instead.")
+            raise InputError(
+                f"{parameter} must be finite, not {value}. Take a large value instead."
+            )
     functions = _equations(problem, ()).tape.functions()
     levels = _BITS_WITH_INTEGRALS if any(map(has_nodes, functions)) else _BITS
     with np.errstate(all="ignore"):

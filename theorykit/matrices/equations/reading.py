@@ -12,7 +12,7 @@ import sympy
 from theorykit.errors import InputError
 from theorykit.formulas.reader import read_formula, read_text
 from theorykit.gaussian.node import Expectation
-from theorykit.matrices.equations.averages import DiscreteMean, distribution, weighted
+from theorykit.matrices.equations.averages import distribution, mean_over, weighted
 
 _EQUALS = re.compile(r"(?<![<>=!])==?(?!=)")
 
@@ -28,7 +28,9 @@ def read_equation(
         sides = [read_formula(side) for side in source.args]
     elif isinstance(source, str):
         for name in unknowns:  # Papers write m(z).
-            source = re.sub(rf"(?<!\w){re.escape(name)}\({re.escape(variable)}\)", f"{name} ", source)
+            source = re.sub(
+                rf"(?<!\w){re.escape(name)}\({re.escape(variable)}\)", f"{name} ", source
+            )
         functions = {"E": functools.partial(_average, distributions)}
         names = {*unknowns, *distributions}
         sides = [read_text(side, functions=functions, names=names) for side in _sides(source)]
@@ -75,7 +77,7 @@ def _average(
     if normal := [variable for variable in dict.fromkeys(variables) if variable.name not in laws]:
         formula = Expectation(formula, normal)
     for name, law in laws.items():
-        formula = DiscreteMean(formula, present[name], law)
+        formula = mean_over(formula, present[name], law)
     return formula
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -43,26 +42,24 @@ class _Held(sympy.Atom):
         return (self.problem,)
 
     def _hashable_content(self) -> tuple[Any, ...]:
-        problem = self.problem
-        parts = problem.residuals, problem.unknowns, problem.parameters
-        return (*(sympy.Tuple(*part) for part in parts), _fingerprint(problem.branch))
+        return _content(self.problem)
 
     def _sympystr(self, printer: Any) -> str:
         return "equations"
 
 
 @functools.lru_cache(maxsize=256)
-def _fingerprint(branch: object) -> str:
-    """SymPy orders what it compares, and a branch has no order."""
-    return hashlib.sha256(repr(branch).encode()).hexdigest()
+def _content(problem: Problem) -> tuple[sympy.Basic, ...]:
+    parts = problem.residuals, problem.unknowns, problem.parameters
+    return (*(sympy.Tuple(*part) for part in parts), problem.branch.fingerprint())
 
 
 class Root(Node):
     """Unknown number `index` of a Problem at these `values`, differentiated in `orders`."""
 
     @staticmethod
-    def of(problem: Problem, index: int) -> Root:
-        return Root(_Held(problem), sympy.Integer(index), sympy.Tuple(), *problem.parameters)
+    def of(problem: Problem, index: int, values: Sequence[sympy.Expr]) -> Root:
+        return Root(_Held(problem), sympy.Integer(index), sympy.Tuple(), *values)
 
     @property
     def problem(self) -> Problem:
@@ -95,11 +92,15 @@ class Root(Node):
         if not isinstance(branch, FromInfinity):
             return None
         asymptote, values = branch.asymptote, dict(zip(parameters, self.values, strict=True))
-        moving = {p for p, value in values.items() if any(s.name == name for s in value.free_symbols)}
+        moving = {
+            p for p, value in values.items() if any(s.name == name for s in value.free_symbols)
+        }
         if moving != {asymptote.z} or not values[asymptote.z].is_Symbol:
             return None
         series = asymptote.series(terms - asymptote.decays[self.index])[self.index]
-        series = series.xreplace({W: 1 / asymptote.z}).diff(*(parameters[k] for k in self.orders), (W, 0))
+        series = series.xreplace({W: 1 / asymptote.z}).diff(
+            *(parameters[k] for k in self.orders), (W, 0)
+        )
         return series.xreplace(values | {asymptote.z: sympy.sign(point) / offset})
 
     def _eval_derivative(self, symbol: sympy.Symbol) -> sympy.Expr:
@@ -133,7 +134,9 @@ class Root(Node):
 def _at_arrays(root: Root, names: tuple[str, ...], *arguments: Any) -> Any:
     arrays = np.broadcast_arrays(*(np.asarray(argument) + 0.0 for argument in arguments))
     shape = arrays[0].shape if arrays else ()
-    columns = [np.broadcast_to(_column(value, names, arrays), shape).ravel() for value in root.values]
+    columns = [
+        np.broadcast_to(_column(value, names, arrays), shape).ravel() for value in root.values
+    ]
     return values_in_floats(root, columns, int(np.prod(shape))).reshape(shape)[()]
 
 
@@ -173,14 +176,17 @@ class Solved(Formula):
         return updated
 
     def array_function(self) -> Callable[..., Any]:
-        return self._at_arrays
+        rules = [r._replace(expr=substitute(r.expr, dict(self.values))) for r in self.requirements]
+        return functools.partial(checked_at_arrays, self.expr, self.parameters(), rules)
 
-    def _at_arrays(self, *arrays: Any) -> Any:
-        names = self.parameters()
-        for requirement in self.requirements:
-            value = _column(substitute(requirement.expr, dict(self.values)), names, arrays)
-            if np.any(np.less_equal(value, 0) if requirement.strict else np.less(value, 0)):
-                raise InputError(f"{requirement.rule}, but is {np.min(value):g}.")
-        if isinstance(self.expr, Root):
-            return self.expr.array_form(names)(*arrays)
-        return NumpyForm(self.expr, names)(*arrays)
+
+def checked_at_arrays(
+    expr: sympy.Expr, names: tuple[str, ...], requirements: Sequence[Requirement], *arrays: Any
+) -> Any:
+    """`expr` in float64, for arrays of its parameters that meet the `requirements`."""
+    for requirement in requirements:
+        value = _column(requirement.expr, names, arrays)
+        if np.any(np.less_equal(value, 0) if requirement.strict else np.less(value, 0)):
+            raise InputError(f"{requirement.rule}, but is {np.min(value):g}.")
+    form = expr.array_form(names) if isinstance(expr, Root) else NumpyForm(expr, names)
+    return form(*arrays)

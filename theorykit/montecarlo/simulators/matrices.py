@@ -74,11 +74,8 @@ class Recipe(Ensemble):
         return [self.size, *(side for shape in gaussian for side in shape)]
 
     def sample(self, rng: Generator, d: int) -> Any:
-        offset = rng.random()
-        return self.with_sides(rng, d, lambda size: _rounded(size * d, offset))
-
-    def with_sides(self, rng: Generator, d: int, side: Callable[[float], int]) -> Any:
-        """One matrix, in which a size becomes `side(size)`."""
+        side = functools.partial(_rounded, d=d, offset=rng.random())
+        offset = rng.random()  # Shared, so that the diagonals of one size stay aligned.
         # A scalar stands for its multiple of the identity, and a vector for a diagonal matrix.
         made: list[Any] = []
         for kind, operands, numbers in self.operations:
@@ -86,7 +83,7 @@ class Recipe(Ensemble):
             if kind == "gaussian":
                 made.append(rng.standard_normal(tuple(map(side, numbers))) / math.sqrt(d))
             elif kind == "diagonal":
-                made.append(_shuffled_diagonal(rng, side(numbers[0]), *numbers[1:]))
+                made.append(_diagonal(side(numbers[0]), offset, *numbers[1:]))
             else:
                 made.append(_OPERATIONS[kind](*parts, *numbers))
         return _dense(made[-1], side(self.size))
@@ -119,7 +116,7 @@ class Wishart(Ensemble):
         return [1.0, 1 / self.ratio]
 
     def sample(self, rng: Generator, d: int) -> Any:
-        points = rng.standard_normal((_rounded(d / self.ratio, rng.random()), d))
+        points = rng.standard_normal((_rounded(1 / self.ratio, d, rng.random()), d))
         points[:, 0] *= math.sqrt(1 + self.strength)
         return points.T @ points / len(points)
 
@@ -155,15 +152,14 @@ def top_overlap(matrix: Any) -> float:
     return np.linalg.eigh(matrix)[1][0, -1] ** 2
 
 
-def _rounded(count: float, offset: float) -> int:
-    """Rounded up or down at random, so that rounding adds no bias at first order."""
-    return max(1, math.floor(count + offset))
+def _rounded(size: float, d: int, offset: float) -> int:
+    """size × d, rounded up or down at random so that rounding adds no bias at first order."""
+    return max(1, math.floor(size * d + offset))
 
 
-def _shuffled_diagonal(rng: Generator, side: int, eigenvalues: Any, shares: Any) -> Any:
-    quantiles = (np.arange(side) + rng.random()) / side
-    chosen = np.searchsorted(np.cumsum(shares)[:-1], quantiles)
-    return rng.permutation(np.asarray(eigenvalues, dtype=float)[chosen])
+def _diagonal(side: int, offset: float, eigenvalues: Any, shares: Any) -> Any:
+    quantiles = (np.arange(side) + offset) / side
+    return np.asarray(eigenvalues, dtype=float)[np.searchsorted(np.cumsum(shares)[:-1], quantiles)]
 
 
 def _dense(matrix: Any, side: int) -> Any:

@@ -1,0 +1,150 @@
+"""The equations for the trace of a matrix expression, ready to be shown and solved."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
+import sympy
+
+from theorykit.display.steps import Step
+from theorykit.formulas.symbols import names_in, symbol
+from theorykit.matrices import writing
+from theorykit.matrices.equations.problem import Problem
+from theorykit.matrices.equations.ridges import FromRidges, Stage
+from theorykit.matrices.pencils.closure import Closure, Spectra, unknown
+from theorykit.matrices.pencils.linearisation import Inverse, Pencil
+from theorykit.matrices.pencils.pruning import Pattern
+from theorykit.matrices.pencils.shortening import PAGE, Formulas, Measure, rescaled, shortened
+from theorykit.matrices.terms import Term, joint_spectrum
+from theorykit.numerics.evaluate import has_nodes
+
+_SHOWN_POINTS = 4
+
+
+@dataclass(frozen=True)
+class Derivation:
+    """The trace is the first unknown of `formulas` and of `problem`.
+
+    `values` are those of the problem's parameters: names, and scalars that hold integrals.
+    """
+
+    blocks: int
+    formulas: Formulas
+    problem: Problem
+    values: tuple[sympy.Expr, ...]
+    notes: tuple[Step, ...]
+
+    def equations(self) -> tuple[Step, ...]:
+        measure = Measure()
+        if sum(map(measure.length, self.formulas.values())) > PAGE:
+            return (Step(f"{len(self.formulas)} equations, too long to show"),)
+        reasons = itertools.chain(["the trace"], itertools.repeat("a block trace"))
+        symbols = set().union(*map(measure.symbols, self.formulas.values()))
+        shown = rescaled(self.formulas, symbols - set(self.problem.parameters))
+        pairs = zip(reasons, shown.items(), strict=False)
+        return (*(Step(reason, *equation) for reason, equation in pairs), *self.notes)
+
+
+@functools.lru_cache(maxsize=64)
+def derived(term: Term) -> Derivation:
+    """Linearise, prune and close."""
+    taken, names = set(names_in(term.numbers())), writing.names_of(term)
+    describe = functools.partial(writing.text, names=names)
+    diagonals = term.leaves("diagonal")
+    variables = dict(zip(diagonals, _free_names("t", len(diagonals), taken), strict=True))
+    spectra = _spectra(variables)
+    pencil = Pencil(term, variables)
+    constants = _name_integrals(pencil, taken)
+    pattern = Pattern(pencil)
+
+    ridges = {x.term: sympy.Symbol(f"#ridge{k}") for k, x in enumerate(pencil.inverses)}
+    ridged = Closure(pattern, spectra, ridges, describe)
+    plain = Closure(pattern, spectra, {}, describe) if ridges else ridged
+    target = plain.symbols.get(pencil.target, unknown(-1))
+    probes = {plain.symbols.get(inverse.probe) for inverse in pencil.inverses}
+    formulas = plain.formulas_for([pencil.target]) or {target: sympy.S.Zero}
+    formulas = shortened(shortened(formulas, {target, *probes}), {target})
+
+    others = _free_names("g", len(formulas) - 1, taken)
+    shown = dict(zip(formulas, [*_free_names("m", 1, taken), *others], strict=True))
+    rename = _Renaming(shown)
+    formulas = {shown[x]: rename(formula) for x, formula in formulas.items()}
+    stages = []
+    for inverse in pencil.inverses:
+        own = ridged.formulas_for([inverse.probe, *_inner_traces(pattern, inverse)])
+        inside = {x for at, x in pencil.ridges.items() if at[0] in inverse.blocks}
+        residuals = tuple(rename(x - formula) for x, formula in own.items())
+        used = tuple(ridge for x, ridge in ridges.items() if x in inside)
+        stages.append(Stage(residuals, tuple(map(rename, own)), used, describe(inverse.term)))
+
+    parameters = tuple(map(symbol, sorted(taken)))
+    problem = Problem(
+        tuple(x - formula for x, formula in formulas.items()),
+        tuple(formulas),
+        (*parameters, *constants.values()),
+        FromRidges(tuple(stages)),
+    )
+    notes = [Step("a scalar", name, value) for value, name in constants.items()]
+    notes += [_spectrum_note(x, names[leaf], leaf) for leaf, x in variables.items()]
+    return Derivation(pencil.size, formulas, problem, (*parameters, *constants), tuple(notes))
+
+
+class _Renaming:
+    """`xreplace` that walks each distinct part once."""
+
+    def __init__(self, names: Formulas) -> None:
+        self._known = dict(names)
+
+    def __call__(self, expr: sympy.Basic) -> sympy.Basic:
+        if expr not in self._known:
+            is_fixed = expr.is_Atom or isinstance(expr, sympy.Tuple)
+            self._known[expr] = expr if is_fixed else expr.func(*map(self, expr.args))
+        return self._known[expr]
+
+
+def _inner_traces(pattern: Pattern, inverse: Inverse) -> Iterator[tuple[int, int]]:
+    for position, trace, _ in pattern.couplings:
+        if all(block in inverse.blocks for block in position):
+            yield trace
+
+
+def _free_names(letter: str, count: int, taken: Collection[str]) -> list[sympy.Symbol]:
+    numbered = (f"{letter}{number}" for number in itertools.count(1))
+    names = itertools.chain([letter] if count == 1 else [], numbered)
+    return list(map(sympy.Symbol, itertools.islice((x for x in names if x not in taken), count)))
+
+
+def _spectra(variables: dict[Term, sympy.Symbol]) -> Spectra:
+    sizes = {leaf.shape[0] for leaf in variables}
+    groups = {size: [leaf for leaf in variables if leaf.shape[0] == size] for size in sizes}
+    return {
+        size: (sympy.Tuple(*map(variables.get, leaves)), joint_spectrum(leaves))
+        for size, leaves in groups.items()
+    }
+
+
+def _name_integrals(pencil: Pencil, taken: Collection[str]) -> dict[sympy.Expr, sympy.Symbol]:
+    """Put names in the place of scalars without a closed form, such as an activation's mu1."""
+
+    def integrals(expr: sympy.Basic) -> list[sympy.Expr]:
+        if not has_nodes(expr):
+            return []
+        is_rational = expr.is_Add or expr.is_Mul or (expr.is_Pow and expr.exp.is_Integer)
+        return [x for part in expr.args for x in integrals(part)] if is_rational else [expr]
+
+    tables = [pencil.fixed, *pencil.gaussian.values()]
+    weights = (sympy.S(weight) for table in tables for weight in table.values())
+    found = dict.fromkeys(x for weight in weights for x in integrals(weight))
+    names = dict(zip(found, _free_names("c", len(found), taken), strict=True))
+    for table in tables if names else ():
+        table.update({at: sympy.S(weight).xreplace(names) for at, weight in table.items()})
+    return names
+
+
+def _spectrum_note(variable: sympy.Symbol, name: str, leaf: Term) -> Step:
+    points = [f"{value} with share {share}" for value, share in leaf.detail[:_SHOWN_POINTS]]
+    more = ", …" if len(leaf.detail) > _SHOWN_POINTS else ""
+    return Step(f"{variable} runs over the diagonal of {name}: {', '.join(points)}{more}")

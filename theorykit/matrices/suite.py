@@ -1,0 +1,36 @@
+"""The laws and a range of traces, at settings that are cheap to simulate."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from theorykit.matrices.expressions import diagonal_matrix, gaussian_matrix
+from theorykit.matrices.laws import marchenko_pastur, semicircle
+from theorykit.matrices.traces import limit_trace
+from theorykit.quantity.core import Quantity
+
+
+def cases() -> Iterator[tuple[str, Quantity]]:
+    wide = marchenko_pastur(4)
+    yield "marchenko_pastur atom", wide.atoms[0]
+    for name, law, strength in (("marchenko_pastur", wide, 6), ("semicircle", semicircle(), 2)):
+        yield f"{name} lower edge", law.edges[0]
+        yield f"{name} upper edge", law.edges[1]
+        yield f"{name} moment 4", law.moment(4)
+        yield f"{name} stieltjes", law.stieltjes(-3)
+        yield f"{name} spike_location", law.spike_location(strength)
+        yield f"{name} spike_overlap", law.spike_overlap(strength)
+
+    x, noise, w = gaussian_matrix(2, 1), gaussian_matrix(2, 1), gaussian_matrix(1, 1)
+    scales = diagonal_matrix(1, {1: "1/2", 2: "1/2"})
+    features = x @ w + noise / 2
+    expressions = {
+        "a moment": (x.T @ x) ** 3,
+        "an inverse with no ridge": (x.T @ x).inv(),
+        "an anisotropic resolvent": (scales @ x.T @ x @ scales / 2 + "1/10").inv(),
+        "random features": x @ x.T @ (features @ features.T + "1/2").inv(),
+        "a nested inverse": ((w @ w.T + 1).inv() + scales).inv(),
+        "an inverse that is not symmetric": (w + scales + 1).inv() @ w.T,
+    }
+    for name, expression in expressions.items():
+        yield f"limit_trace of {name}", limit_trace(expression)

@@ -1,0 +1,119 @@
+"""Matrix expressions as text and as LaTeX."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+import sympy
+
+if TYPE_CHECKING:
+    from theorykit.matrices.terms import Term
+
+_LETTERS = {"gaussian": "X", "diagonal": "D"}
+
+
+def names_of(*terms: Term) -> dict[Term, str]:
+    """The name of each matrix. Those without one are X and D, numbered if there are several."""
+    names: dict[Term, str] = {}
+    for kind, letter in _LETTERS.items():
+        leaves = sorted({x for term in terms for x in term.leaves(kind)}, key=lambda x: x.tag[:2])  # type: ignore[index]
+        given = {leaf: leaf.tag.name for leaf in leaves if leaf.tag and leaf.tag.name}
+        numbered = [f"{letter}{number + 1}" for number in range(len(leaves))]
+        free = (x for x in ([letter] if len(leaves) == 1 else numbered) if x not in given.values())
+        names |= {leaf: given.get(leaf) or next(free) for leaf in leaves}
+    return names
+
+
+def text(term: Term, names: Mapping[Term, str] | None = None) -> str:
+    """As it would be typed."""
+    return _Text(names or names_of(term)).write(term)
+
+
+def latex(term: Term) -> str:
+    """As it would be printed."""
+    return _Latex(names_of(term)).write(term)
+
+
+def side(size: sympy.Expr) -> str:
+    """A size as a multiple of d."""
+    if size.is_Integer:
+        return "d" if size == 1 else f"{size}d"
+    return f"{size} d" if size.is_Symbol else f"({size}) d"
+
+
+def described(*terms: Term) -> list[str]:
+    """For each term, what it is and its shape, with the same names throughout."""
+    names = names_of(*terms)
+    return [f"{text(x, names)} is {side(x.shape[0])} × {side(x.shape[1])}" for x in terms]
+
+
+class _Text:
+    times, scaled, over, transposed = " @ ", "{} * {}", "{} / {}", "{}.T"
+    inverse, raised, brackets = "{}.inv()", "{}**{}", "({})"
+
+    def __init__(self, names: Mapping[Term, str]) -> None:
+        self.names = names
+
+    def number(self, value: sympy.Expr) -> str:
+        return str(value)
+
+    def exponent(self, value: sympy.Expr) -> str:
+        return str(value) if value.is_Integer else f"({value})"
+
+    def is_compound(self, base: Term) -> bool:
+        return base.kind in ("sum", "product") or (base.kind == "power" and base.detail != -1)
+
+    def write(self, term: Term) -> str:
+        if term.kind == "scalar":
+            return self.number(term.detail)
+        if term.kind == "sum":
+            first, *others = map(self.write, term.operands)
+            signed = (f" - {x[1:].lstrip()}" if x[0] == "-" else f" + {x}" for x in others)
+            return first + "".join(signed)
+        if term.kind == "product":
+            return self._product(term)
+        if not term.operands:
+            return self.number(sympy.Symbol(self.names[term]))
+        base = self._enclosed(term.operands[0], self.is_compound(term.operands[0]))
+        if term.kind == "transpose":
+            return self.transposed.format(base)
+        form = self.inverse if term.detail == -1 else self.raised
+        return form.format(base, self.exponent(term.detail))
+
+    def _enclosed(self, term: Term, needed: bool) -> str:
+        return self.brackets.format(self.write(term)) if needed else self.write(term)
+
+    def _product(self, term: Term) -> str:
+        factor = sympy.Mul(*(part.detail for part in term.operands if not part.shape))
+        shown = self.times.join(
+            self._enclosed(x, x.kind == "sum") for x in term.operands if x.shape
+        )
+        sign = "-" if factor.could_extract_minus_sign() else ""
+        above, below = sympy.fraction(-factor if sign else factor)
+        if above != 1:
+            written = self.number(above)
+            shown = self.scaled.format(
+                self.brackets.format(written) if above.is_Add else written, shown
+            )
+        if below != 1:
+            written, is_compound = self.number(below), below.is_Add or below.is_Mul
+            shown = self.over.format(
+                shown, self.brackets.format(written) if is_compound else written
+            )
+        return sign + shown
+
+
+class _Latex(_Text):
+    times, scaled, over, transposed = " ", r"{} \, {}", "{} / {}", r"{}^{{\top}}"
+    inverse = raised = "{}^{{{}}}"
+    brackets = r"\left({}\right)"
+
+    def number(self, value: sympy.Expr) -> str:
+        return sympy.latex(value)
+
+    def is_compound(self, base: Term) -> bool:
+        return bool(base.operands)
+
+    def exponent(self, value: sympy.Expr) -> str:
+        return str(value)
