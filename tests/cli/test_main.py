@@ -26,7 +26,7 @@ def test_help(command, capsys):
 def test_runs_as_a_module():
     command = [sys.executable, "-m", "theorykit", "expect", "z^4", "--format", "csv"]
     output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    assert next(csv.DictReader(io.StringIO(output)))["value"] == "3"
+    assert next(csv.DictReader(io.StringIO(output)))["formula"] == "3"
 
 
 def test_expect(capsys):

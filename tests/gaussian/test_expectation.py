@@ -22,7 +22,7 @@ def test_which_name_is_random():
         ("u*z", {"rho": 0.5}, "u and v"),
         ("u*v", {"rho": 1.5}, "between -1 and 1"),
         ("a*b", {"variable": "x"}, "nothing in it is random"),
-        ("x*y", {"variable": "x,y", "covariance": [[1, 2], [2, 1]]}, "negative eigenvalue"),
+        ("x*y", {"variable": "x,y", "covariance": [[1, 2], [2, 3]]}, "negative eigenvalue"),
         ("x*y", {"variable": "x,y", "covariance": [[1, 0], [1, 2]]}, "symmetric"),
         ("x*y", {"variable": "x,y", "covariance": [[1]]}, "2×2"),
         ("u*v", {"rho": 0, "covariance": [[1, 0], [0, 1]]}, "not both"),

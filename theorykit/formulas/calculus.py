@@ -15,6 +15,26 @@ _ORDERINGS = (sympy.Lt, sympy.Le, sympy.Gt, sympy.Ge)
 
 def pointwise_derivative(expr: sympy.Expr, variable: sympy.Symbol) -> sympy.Expr:
     """The derivative between the jumps, as automatic differentiation gives it."""
+    outer, nodes = _with_nodes_hidden(expr)
+    through_nodes = (
+        _between_jumps(outer, dummy) * node.diff(variable)
+        for dummy, node in nodes.items()
+        if variable in node.free_symbols
+    )
+    return sympy.Add(_between_jumps(outer, variable), *through_nodes).xreplace(nodes)
+
+
+def _with_nodes_hidden(expr: sympy.Expr) -> tuple[sympy.Expr, dict[sympy.Dummy, sympy.Expr]]:
+    """A jump inside an integral is no jump of its value, so a node differentiates itself."""
+    hidden, parts = {}, sympy.preorder_traversal(expr)
+    for part in parts:
+        if hasattr(part, "approximate"):
+            hidden[part] = sympy.Dummy(real=True if part.is_real else None)
+            parts.skip()
+    return expr.xreplace(hidden), {dummy: node for node, dummy in hidden.items()}
+
+
+def _between_jumps(expr: sympy.Expr, variable: sympy.Symbol) -> sympy.Expr:
     constant = {
         part: sympy.Dummy(real=True)
         for part in expr.atoms(sympy.Heaviside, sympy.sign, sympy.floor, sympy.ceiling)
@@ -36,10 +56,11 @@ def distributional_derivative(expr: sympy.Expr, variable: sympy.Symbol) -> sympy
 
     SymPy's own drops the jumps of a Piecewise, and gets those of step(z)**3 wrong.
     """
-    if any(variable in part.free_symbols for part in expr.atoms(sympy.floor, sympy.ceiling)):
+    outer, nodes = _with_nodes_hidden(expr)
+    if any(part.xreplace(nodes).has(variable) for part in outer.atoms(sympy.floor, sympy.ceiling)):
         raise InputError("floor and ceiling have infinitely many jumps, and no derivative here.")
     terms = [pointwise_derivative(expr, variable)]
-    for edge in _jump_edges(expr):
+    for edge in (edge.xreplace(nodes) for edge in _jump_edges(outer)):
         if variable in edge.free_symbols:
             jump = _beside(expr, edge, 1) - _beside(expr, edge, -1)
             if not _vanishes_on(jump, edge):
