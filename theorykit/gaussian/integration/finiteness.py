@@ -73,18 +73,19 @@ def _examine(expr: Expr, variables: Variables, covariance: ImmutableMatrix) -> N
     if (wild.free_symbols | covariance.free_symbols) - set(variables):
         return
     function, rho = reduced(wild, variables, covariance)
-    if rho is None:
-        examine_line(weighted(without_spikes(function)[0]))
-    else:
+    lines = [function]
+    if rho is not None:
         from theorykit.gaussian.integration.pair_finiteness import examine_pair
 
-        examine_pair(function, rho)
+        lines = examine_pair(function, rho)
+    for line in lines:
+        _examine_line(weighted(without_spikes(line)[0]))
 
 
-def examine_line(expr: Expr, *, at_infinity: bool = True) -> None:
+def _examine_line(expr: Expr) -> None:
     """Raise, with the bare reason, unless the integral of |expr| over X is finite."""
     undecided = None
-    ends = [(expr, sympy.oo, -1), (expr, -sympy.oo, 1)] if at_infinity else []
+    ends = [(expr, sympy.oo, -1), (expr, -sympy.oo, 1)]
     for formula, point, side in itertools.chain(_singular_ends(expr), ends):
         verdict = converges_at(formula, point, side)
         if verdict is False and point.is_infinite:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import sympy
 
-from theorykit.numerics.quadrature.forms import normal_form
+from theorykit.numerics.quadrature.forms import Variables, X, Y, normal_form
 
 
 class Growth(NamedTuple):
@@ -63,17 +63,22 @@ _POSITIVE_CONSTANT = Shape(_BOUNDED, _ABSENT, _BOUNDED)
 _BOUNDED_FUNCTIONS = {
     "sin", "cos", "sinc", "tanh", "atan", "acot", "atan2", "erf", "sign", "owens_t", "bvn_cdf",
 }  # fmt: skip
-_Variables = tuple[sympy.Symbol, ...]
 
 
-def is_tame(expr: sympy.Expr, variables: _Variables) -> bool:
+def is_tame(expr: sympy.Expr, variables: Variables) -> bool:
     """Whether `expr` is surely real, without poles, and of slower growth than any exp(ε·x²)."""
     shape = shape_of(expr, variables) or shape_of(normal_form(expr), variables)
     return shape is not None and shape.size.order < 2
 
 
+def may_vanish(expr: sympy.Expr) -> bool:
+    """Whether the form of an expression in X and Y leaves open that it has a zero."""
+    shape = shape_of(expr, (X, Y))
+    return shape is None or shape.inverse is None
+
+
 @functools.lru_cache(maxsize=8192)
-def shape_of(expr: sympy.Basic, variables: _Variables) -> Shape | None:
+def shape_of(expr: sympy.Basic, variables: Variables) -> Shape | None:
     """None if `expr` may be singular or not real somewhere."""
     if expr in variables:
         return Shape(Growth(0, 1), Growth(0, 1))

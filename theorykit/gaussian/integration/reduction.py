@@ -10,9 +10,7 @@ from sympy import Expr, ImmutableMatrix, S
 
 from theorykit.errors import ConvergenceError, UnresolvedZeroError
 from theorykit.numerics.evaluate import sign_of
-from theorykit.numerics.quadrature.forms import X, Y, normal_form
-
-Variables = tuple[sympy.Symbol, ...]
+from theorykit.numerics.quadrature.forms import Variables, X, Y, linear_parts, normal_form
 
 
 class Reduced(NamedTuple):
@@ -25,29 +23,6 @@ class Reduced(NamedTuple):
 def density(x: Expr) -> Expr:
     """The standard normal density."""
     return sympy.exp(-(x**2) / 2) / sympy.sqrt(2 * sympy.pi)
-
-
-def linear_form(expr: Expr, variables: Variables) -> tuple[Expr, ...] | None:
-    """The coefficients of the variables, if `expr` is written as a linear function of them."""
-    if expr in variables or expr.free_symbols.isdisjoint(variables):
-        return tuple(S.One if expr == variable else S.Zero for variable in variables)
-    if expr.is_Add:
-        forms = [form for term in expr.args if (form := linear_form(term, variables))]
-        return tuple(map(sympy.Add, *forms)) if len(forms) == len(expr.args) else None
-    if expr.is_Mul:
-        factor, rest = expr.as_independent(*variables)
-        form = None if rest.is_Mul else linear_form(rest, variables)
-        return form and tuple(factor * coefficient for coefficient in form)
-    return None
-
-
-def linear_parts(expr: sympy.Basic, variables: Variables) -> dict[Expr, tuple[Expr, ...]]:
-    """The largest linear subexpressions, through which alone `expr` sees the variables."""
-    if expr.free_symbols.isdisjoint(variables):
-        return {}
-    if isinstance(expr, Expr) and (form := linear_form(expr, variables)):
-        return {expr: form}
-    return {k: v for part in expr.args for k, v in linear_parts(part, variables).items()}
 
 
 def is_zero(constant: Expr) -> bool:
@@ -86,10 +61,20 @@ def reduced(expr: Expr, variables: Variables, covariance: ImmutableMatrix) -> Re
     rho = inner(*basis) / (scales[0] * scales[1]) if len(basis) == 2 else None
 
     def rewritten(part: Expr) -> Expr:
-        a, b, *_ = [inner(parts[part], e) / s for e, s in zip(basis, scales, strict=True)] + [0, 0]
-        if rho is not None:
-            a, b = ((p - rho * q) / (1 - rho**2) for p, q in ((a, b), (b, a)))
-        a, b = (0 if is_zero(S(c)) else c for c in (a, b))
-        return a * X + b * Y + part.xreplace(dict.fromkeys(variables, S.Zero))
+        weights = [inner(parts[part], form) for form in basis]
+        if len(basis) == 2:
+            (p, q), (_, r) = ([inner(a, b) for a in basis] for b in basis)
+            weights = [weights[0] * r - weights[1] * q, weights[1] * p - weights[0] * q]
+            weights = [_ratio(weight, p * r - q * q) for weight in weights]
+        else:
+            weights = [_ratio(weight, inner(basis[0], basis[0])) for weight in weights]
+        terms = (w * scale * x for w, scale, x in zip(weights, scales, (X, Y), strict=False))
+        return sympy.Add(*terms, part.xreplace(dict.fromkeys(variables, S.Zero)))
 
     return Reduced(normal_form(expr.xreplace({part: rewritten(part) for part in parts})), rho)
+
+
+def _ratio(above: Expr, below: Expr) -> Expr:
+    if is_zero(above):
+        return S.Zero
+    return above / below if (above / below).is_Rational else sympy.cancel(above / below)

@@ -51,7 +51,11 @@ def _unnormalised_mean(expr: Expr, bits: int) -> Ball:
     has_waves = any(isinstance(part, forms.WAVES) for part in forms.varying_parts(expr))
     with contextlib.suppress(ConvergenceError):
         ball = integrate_line(integrand, bits, Work(_WORK_FOR_A_ZERO))
-        if has_waves and _looks_like_zero(ball) and _BITS_FOR_WAVES / 2 < bits + 256 < _BITS_FOR_WAVES:
+        if (
+            has_waves
+            and _looks_like_zero(ball)
+            and _BITS_FOR_WAVES / 2 < bits + 256 < _BITS_FOR_WAVES
+        ):
             ball = integrate_line(integrand, _BITS_FOR_WAVES, Work(4 * _WORK_FOR_A_ZERO))
     return ball
 

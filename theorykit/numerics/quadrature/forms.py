@@ -10,6 +10,7 @@ from sympy import Expr, S
 
 # Every integrand is written in X, or X and Y, so that the caches of all analyses are shared.
 X, Y = sympy.Dummy("x", real=True), sympy.Dummy("y", real=True)
+Variables = tuple[sympy.Symbol, ...]
 
 SWITCHES = (
     sympy.Abs, sympy.sign, sympy.Heaviside, sympy.Max, sympy.Min, sympy.floor, sympy.ceiling,
@@ -118,6 +119,29 @@ def line_of(expr: Expr) -> tuple[Expr, Expr] | None:
             slopes = [slope if expr.is_Add else slope or constant for slope, constant in lines]
             return expr.func(*slopes), expr.func(*(constant for _, constant in lines))
     return None
+
+
+def linear_form(expr: Expr, variables: Variables) -> tuple[Expr, ...] | None:
+    """The coefficients of the variables, if `expr` is written as a linear function of them."""
+    if expr in variables or expr.free_symbols.isdisjoint(variables):
+        return tuple(S.One if expr == variable else S.Zero for variable in variables)
+    if expr.is_Add:
+        forms = [form for term in expr.args if (form := linear_form(term, variables))]
+        return tuple(map(sympy.Add, *forms)) if len(forms) == len(expr.args) else None
+    if expr.is_Mul:
+        factor, rest = expr.as_independent(*variables)
+        form = None if rest.is_Mul else linear_form(rest, variables)
+        return form and tuple(factor * coefficient for coefficient in form)
+    return None
+
+
+def linear_parts(expr: sympy.Basic, variables: Variables) -> dict[Expr, tuple[Expr, ...]]:
+    """The largest linear subexpressions, through which alone `expr` sees the variables."""
+    if expr.free_symbols.isdisjoint(variables):
+        return {}
+    if isinstance(expr, Expr) and (form := linear_form(expr, variables)):
+        return {expr: form}
+    return {k: v for part in expr.args for k, v in linear_parts(part, variables).items()}
 
 
 @functools.lru_cache(maxsize=4096)

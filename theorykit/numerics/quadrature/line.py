@@ -9,7 +9,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import sympy
@@ -99,18 +99,12 @@ class Rules:
             coarse = fine
         return None
 
-    def values(
-        self, formula: sympy.Expr, origin: sympy.Expr | None, offsets: list[Number], allowed: Any
-    ) -> tuple[list[Number], Any, Any]:
-        """The numbers `formula`(origin + offset), with log2 of their sizes and of their errors."""
-        points = Vector.of(offsets, self.ctx.prec)
-        values = refined_sample(formula, origin, points, allowed, self.work)
-        return values.numbers(self.ctx), values.sizes, values.errors
-
-    _values = values
-
     def terms(
-        self, formula: sympy.Expr, offsets: Vector, weights: Vector, origin: sympy.Expr | None = None
+        self,
+        formula: sympy.Expr,
+        offsets: Vector,
+        weights: Vector,
+        origin: sympy.Expr | None = None,
     ) -> Vector:
         allowed = self.tolerance - weights.sizes - math.log2(len(offsets)) - 2
         return refined_sample(formula, origin, offsets, allowed, self.work) * weights
@@ -129,7 +123,9 @@ class Rules:
 
         def rule(count: int) -> Sum:
             nodes, weights = legendre_rule(count, bits)
-            total = self.summed(self.terms(panel.formula, centre + radius * nodes, radius * weights))
+            total = self.summed(
+                self.terms(panel.formula, centre + radius * nodes, radius * weights)
+            )
             return total._replace(error=log_sum([total.error, total.size + blur]))
 
         return self.until_settled(rule, panel.mass)
@@ -169,7 +165,9 @@ class Rules:
         if step < max(stretch.largest * 2**-30, 1e-100):
             return None
         affordable = len(panels) * bits * max(1, bits / 400)
-        return self._uniform(lambda x, h: self.terms(panels[0].formula, x, h), stretch, step, affordable)
+        return self._uniform(
+            lambda x, h: self.terms(panels[0].formula, x, h), stretch, step, affordable
+        )
 
     def _uniform(
         self, terms_at: Callable[[Vector, Vector], Vector], stretch: Range, step: float, most: float
@@ -208,6 +206,3 @@ def next_step(sums: list[tuple[float, Sum]], tolerance: float) -> float:
     rate = (gained - earlier) / (density - before)
     needed = density + 1.02 * (last.size - tolerance + 2 - gained) / rate
     return min(max(1 / max(needed, density), step / 8), step * _FINER)
-
-
-_Rules, _is_one_bump = Rules, is_one_bump

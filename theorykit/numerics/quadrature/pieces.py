@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import sympy
@@ -53,9 +54,11 @@ def pieces(expr: Expr, low: Expr, high: Expr) -> tuple[Piece, ...]:
     pending: list[tuple[Piece, frozenset[sympy.Basic]]] = [(Piece(expr, low, high), frozenset())]
     while pending:
         piece, passed = pending.pop()
-        node = _innermost_obstacle(piece.formula, passed)
+        node = innermost_obstacle(piece.formula, passed)
         if node is None:
-            finished.append(_checked(piece, ctx))
+            x = middle(stretch_of(piece, ctx), ctx)
+            require_value(piece.formula, Ranges.at(x, ctx), f"an interval around {ctx.nstr(x, 6)}")
+            finished.append(piece)
         else:
             pending += [(part, passed | {node}) for part in reversed(_cut(piece, node, ctx))]
         if len(finished) + len(pending) > MOST_ZEROS:
@@ -78,50 +81,63 @@ def stretch_of(piece: Piece, ctx: Context) -> Range:
     return Range(constant(piece.low, ctx).value, constant(piece.high, ctx).value)
 
 
-def _innermost_obstacle(expr: sympy.Basic, passed: frozenset[sympy.Basic]) -> sympy.Basic | None:
+def innermost_obstacle(expr: sympy.Basic, passed: frozenset[sympy.Basic]) -> sympy.Basic | None:
+    """A part that switches or may be singular, and holds no other but those already `passed`."""
     if not varies(expr):
         return None
     # The formula of a case means nothing until its condition is known to hold.
     inner = [c for _, c in expr.args] if isinstance(expr, sympy.Piecewise) else expr.args
     for part in inner:
-        if (found := _innermost_obstacle(part, passed)) is not None:
+        if (found := innermost_obstacle(part, passed)) is not None:
             return found
     is_new_singularity = expr not in passed and singular_arguments(expr)
     return expr if isinstance(expr, SWITCHES) or is_new_singularity else None
 
 
 def _cut(piece: Piece, node: sympy.Basic, ctx: Context) -> list[Piece]:
-    stretch = stretch_of(piece, ctx)
-    found = {constant(point, ctx).value: point for point in _edges(node, stretch, ctx)}
-    ends = [(stretch.low, piece.low)]
-    for x in sorted(found):
-        if _is_before(ends[-1][0], x, ctx) and _is_before(x, stretch.high, ctx):
-            ends.append((x, found[x]))
-    ends.append((stretch.high, piece.high))
+    parts = cut_at(piece, _edges(node, stretch_of(piece, ctx), ctx), ctx)
+    insides = (Ranges.at(middle(stretch_of(part, ctx), ctx), ctx) for part in parts)
     return [
-        Piece(_on_branch(piece.formula, node, Range(left, right), ctx), low, high)
-        for (left, low), (right, high) in itertools.pairwise(ends)
+        part._replace(formula=on_branch(piece.formula, node, inside))
+        for part, inside in zip(parts, insides, strict=True)
     ]
 
 
-def _is_before(left: Number, right: Number, ctx: Context) -> bool:
+def cut_at(piece: Piece, points: Iterable[Expr], ctx: Context) -> list[Piece]:
+    """`piece` in parts, between those of the exact `points` that lie inside it."""
+    stretch = stretch_of(piece, ctx)
+    found = {constant(point, ctx).value: point for point in points}
+    last, ends = stretch.low, [piece.low]
+    for x in sorted(found):
+        if is_before(last, x, ctx) and is_before(x, stretch.high, ctx):
+            last = x
+            ends.append(found[x])
+    return [Piece(piece.formula, *pair) for pair in itertools.pairwise([*ends, piece.high])]
+
+
+def is_before(left: Number, right: Number, ctx: Context) -> bool:
+    """Whether `left` is the smaller by more than rounding noise."""
     return right - left > ctx.ldexp(max(abs(left), abs(right)), _NOISE_BITS - ctx.prec)
 
 
 def _edges(node: sympy.Basic, stretch: Range, ctx: Context) -> list[Expr]:
     if isinstance(node, sympy.floor | sympy.ceiling):
         return whole_values(node.args[0], stretch, ctx)
+    return [point for g in critical_arguments(node) for point in zeros(g, stretch, ctx)]
+
+
+def critical_arguments(node: sympy.Basic) -> list[Expr]:
+    """The expressions at whose zeros `node` switches or is singular; not for floor or ceiling."""
     if isinstance(node, sympy.Max | sympy.Min) or type(node) in COMPARISONS:
-        arguments = [normal_form(a - b) for a, b in itertools.combinations(node.args, 2)]
-    else:
-        arguments = list(singular_arguments(node) or node.args[:1])
-    return [point for argument in arguments for point in zeros(argument, stretch, ctx)]
+        return [normal_form(a - b) for a, b in itertools.combinations(node.args, 2)]
+    return list(singular_arguments(node) or node.args[:1])
 
 
-def _on_branch(formula: Expr, node: sympy.Basic, stretch: Range, ctx: Context) -> Expr:
+def on_branch(formula: Expr, node: sympy.Basic, inside: Ranges) -> Expr:
+    """`formula` with a switching `node` replaced by what it is at the point `inside`."""
     if not isinstance(node, SWITCHES):
         return formula
-    branch = _branch(node, Ranges.at(middle(stretch, ctx), ctx))
+    branch = _branch(node, inside)
     if branch is None:
         raise ConvergenceError(
             f"Which case of {shown(node)} applies could not be decided: its sides cannot be "
@@ -154,12 +170,10 @@ def _branch(node: sympy.Basic, values: Ranges) -> sympy.Basic | None:
     return sign * node.args[0] if isinstance(node, sympy.Abs) else node.func(sign)
 
 
-def _checked(piece: Piece, ctx: Context) -> Piece:
-    """A piece on which the formula has a finite real value."""
-    x = middle(stretch_of(piece, ctx), ctx)
-    if piece.formula.has(sympy.zoo, sympy.oo, -sympy.oo):
-        raise DivergenceError(f"it is infinite on an interval around {ctx.nstr(x, 6)}")
-    if piece.formula.has(sympy.nan):
-        raise InputError(f"it has no value on an interval around {ctx.nstr(x, 6)}")
-    Ranges.at(x, ctx)(piece.formula)
-    return piece
+def require_value(formula: Expr, inside: Ranges, place: str) -> None:
+    """Raise unless the analytic `formula` has a finite real value at the point `inside`."""
+    if formula.has(sympy.zoo, sympy.oo, -sympy.oo):
+        raise DivergenceError(f"it is infinite on {place}")
+    if formula.has(sympy.nan):
+        raise InputError(f"it has no value on {place}")
+    inside(formula)

@@ -18,6 +18,7 @@ from theorykit.numerics.quadrature.forms import (
     GAMMAS,
     WAVES,
     X,
+    Y,
     derivative,
     is_smooth,
     shown,
@@ -116,6 +117,13 @@ class Ranges:
         """The values at one point, where the width of a range is its rounding error."""
         return cls(Range(x, x), ctx, depth=0)
 
+    @classmethod
+    def over(cls, across: Range, up: Range, ctx: Context) -> Ranges:
+        """The values on a rectangle, of an expression in X and Y."""
+        ranges = cls(across, ctx, depth=0)
+        ranges.known[Y] = up
+        return ranges
+
     def __call__(self, expr: sympy.Expr) -> Range:
         if (found := self.known.get(expr)) is None:
             found = self.known[expr] = self._compute(expr)
@@ -191,7 +199,7 @@ class Ranges:
             one = Range(self.ctx.one, self.ctx.one)
             return power if expr.exp.p > 0 else self._apply(libmpi.mpi_div, one, power)
         if base.high < 0 and expr.exp.is_integer:
-            size = Ranges(self.stretch, self.ctx, 0)((-expr.base) ** expr.exp).largest
+            size = self((-expr.base) ** expr.exp).largest
             return Range(-size, size)
         logarithm = self._widened(*map(self.ctx.ln, self._inside(expr, base, (0, _INF))))
         exponent = self._apply(libmpi.mpi_mul, logarithm, self(expr.exp))

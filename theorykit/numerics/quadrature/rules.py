@@ -7,17 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from theorykit.formulas.mpmath_form import Context, Number
-from theorykit.numerics.precision import context
 from theorykit.numerics.quadrature.vectors import Vector
 
 _GUARD_BITS = 32
-
-
-def gauss_legendre(count: int, ctx: Context) -> tuple[list[Number], list[Number]]:
-    """`legendre_rule` as numbers of `ctx`."""
-    nodes, weights = legendre_rule(count, ctx.prec)
-    return nodes.numbers(ctx), weights.numbers(ctx)
 
 
 @functools.lru_cache(maxsize=256)
@@ -26,7 +18,9 @@ def legendre_rule(count: int, bits: int) -> tuple[Vector, Vector]:
     point = -(-(bits + _GUARD_BITS) // 64) * 64
     nodes, weights = _legendre(count, point)
     mirrored = np.concatenate([-nodes[::-1], nodes]), np.concatenate([weights[::-1], weights])
-    return Vector.rounded(mirrored[0], -point, -bits, bits), Vector.rounded(mirrored[1], -point, -point, bits)
+    return Vector.rounded(mirrored[0], -point, -bits, bits), Vector.rounded(
+        mirrored[1], -point, -point, bits
+    )
 
 
 @functools.lru_cache(maxsize=256)
@@ -58,17 +52,3 @@ def tanh_sinh_rule(t: Vector) -> tuple[Vector, Vector]:
     odds = (rising + -falling).exp()
     nodes = (odds + 1) ** -1
     return nodes, (rising + falling) * odds * nodes * nodes
-
-
-def tanh_sinh(index: int, level: int, ctx: Context) -> tuple[Number, Number]:
-    """The node in (0, 1) at t = index / 2^level, which nears 0 as t grows, and d(node)/dt."""
-    return tuple(map(ctx.make_mpf, _tanh_sinh(index, level, ctx.prec)))
-
-
-@functools.lru_cache(maxsize=65_536)
-def _tanh_sinh(index: int, level: int, bits: int) -> tuple[Any, Any]:
-    ctx = context(bits + _GUARD_BITS)
-    growth = ctx.exp(ctx.ldexp(index, -level))
-    odds = ctx.exp(growth - 1 / growth)
-    node = 1 / (1 + odds)
-    return node._mpf_, ((growth + 1 / growth) * odds * node * node)._mpf_

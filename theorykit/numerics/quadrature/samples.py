@@ -15,10 +15,9 @@ from theorykit.errors import ConvergenceError
 from theorykit.formulas.mpmath_form import Context, Number, operation
 from theorykit.numerics.precision import context
 from theorykit.numerics.quadrature import forms
+from theorykit.numerics.quadrature.forms import X, Y
 from theorykit.numerics.quadrature.ranges import Range, Ranges, constant
-from theorykit.numerics.quadrature.vectors import LINEAR_BITS, Vector, log_size, log_sum
-
-__all__ = ["log_size", "log_sum"]
+from theorykit.numerics.quadrature.vectors import LINEAR_BITS, Vector, log_size
 
 # In units of about one microsecond.
 _MOST_WORK = 25_000_000
@@ -40,8 +39,10 @@ class Work:
     def __init__(self, allowed: float = _MOST_WORK) -> None:
         self.left = allowed
 
-    def spend(self, formula: sympy.Expr, count: int, bits: int) -> None:
-        self.left -= (count + 40) * _cost(formula) * (0.7 + (bits / 450) ** 2)
+    def spend(self, formula: sympy.Expr, count: int, bits: int, *, pairs: int = 0) -> None:
+        """For `count` points, and for the parts in both variables at so many `pairs`."""
+        cost = (count + 40) * _cost(formula, 1) + pairs * _cost(formula, 2)
+        self.left -= cost * (0.7 + (bits / 450) ** 2)
         if self.left < 0:
             raise ConvergenceError(
                 f"Integrating {forms.shown(formula)} with {bits * 3 // 10} working digits takes "
@@ -50,7 +51,7 @@ class Work:
 
 
 @functools.lru_cache(maxsize=1024)
-def _cost(formula: sympy.Expr) -> float:
+def _cost(formula: sympy.Expr, least_variables: int) -> float:
     def of_head(part: sympy.Basic) -> float:
         if not part.is_Function:
             return len(part.args) / 2 if not part.is_Pow or part.exp.is_Integer else 12
@@ -59,7 +60,8 @@ def _cost(formula: sympy.Expr) -> float:
         is_elementary = type(part).__module__.startswith("sympy.functions.elementary")
         return (15 if isinstance(part, forms.WAVES) else 6) if is_elementary else 600
 
-    return 1 + sum(map(of_head, forms.varying_parts(formula)))
+    parts = forms.varying_parts(formula)
+    return 1 + sum(of_head(part) for part in parts if len(part.free_symbols) >= least_variables)
 
 
 def log_sizes(values: Sequence[Number]) -> Any:
@@ -75,13 +77,7 @@ def constant_vector(expr: sympy.Expr, bits: int) -> Vector:
 
 def sample(expr: sympy.Expr, points: Mapping[sympy.Symbol, Vector]) -> Vector:
     """The analytic `expr` where its variables have these values, which are of one length."""
-    sampler = _Sampler(points)
-    with np.errstate(invalid="ignore"):
-        values = sampler(expr)
-    if not forms.varies(expr):
-        return values[np.zeros(sampler.count, dtype=int)]
-    lost = np.flatnonzero(values.errors == math.inf)
-    return values.updated(lost, sampler.by_ranges(expr, list(points), lost)) if len(lost) else values
+    return _Sampler(points).values(expr)
 
 
 def refined_sample(
@@ -92,33 +88,59 @@ def refined_sample(
     This is how nodes get closer to a singular point than the working precision can tell.
     """
 
-    def at(part: Vector, bits: int) -> Vector:
-        work.spend(formula, len(part), bits)
-        points = part.exact(bits)
-        return sample(formula, {forms.X: points + constant_vector(origin, bits) if origin else points})
+    def at(index: Any, bits: int) -> Vector:
+        points = offsets[index].exact(bits)
+        work.spend(formula, len(points), bits)
+        return sample(formula, {X: points + constant_vector(origin, bits) if origin else points})
 
-    bits = offsets.bits
-    values = at(offsets, bits)
+    return _refined(at(slice(None), offsets.bits), at, allowed)
+
+
+def grid_sample(formula: sympy.Expr, x: Vector, y: Vector, allowed: Any, work: Work) -> Vector:
+    """As `refined_sample`, at every pair of an X in `x` and a Y in `y`, with Y running fastest."""
+    sampler = _GridSampler(x.exact(x.bits), y.exact(y.bits))
+
+    def at(index: Any, bits: int) -> Vector:
+        work.spend(formula, len(index), bits)
+        rows, columns = sampler.rows[index], sampler.columns[index]
+        return sample(formula, {X: x[rows].exact(bits), Y: y[columns].exact(bits)})
+
+    work.spend(formula, len(x) + len(y), x.bits, pairs=sampler.count)
+    return _refined(sampler.values(formula), at, allowed)
+
+
+def _refined(values: Vector, at: Callable[[Any, int], Vector], allowed: Any) -> Vector:
+    bits = values.bits
     while 2 * bits <= _MOST_BITS:
-        noise = values.sizes - offsets.bits + _SPARE_BITS
+        noise = values.sizes - values.bits + _SPARE_BITS
         bad = np.flatnonzero(values.errors > np.maximum(allowed, noise))
         if not len(bad):
             break
         bits *= 2
-        values = values.updated(bad, at(offsets[bad], bits))
+        values = values.updated(bad, at(bad, bits))
     return values
 
 
 class _Sampler:
     def __init__(self, points: Mapping[sympy.Symbol, Vector]) -> None:
         self.known: dict[sympy.Expr, Vector] = dict(points)
-        first = next(iter(points.values()))
+        self.variables, first = list(points), next(iter(points.values()))
         self.bits, self.count, self.ctx = first.bits, len(first), context(first.bits)
 
     def __call__(self, expr: sympy.Expr) -> Vector:
         if expr not in self.known:
             self.known[expr] = self._compute(expr)
         return self.known[expr]
+
+    def values(self, expr: sympy.Expr) -> Vector:
+        with np.errstate(invalid="ignore"):
+            values = self(expr)
+        if not forms.varies(expr):
+            return values[np.zeros(self.count, dtype=int)]
+        lost = np.flatnonzero(values.errors == math.inf)
+        if len(lost):
+            return values.updated(lost, self.by_ranges(expr, self.variables, lost))
+        return values
 
     def _compute(self, expr: sympy.Expr) -> Vector:
         if not forms.varies(expr):
@@ -181,6 +203,45 @@ class _Sampler:
             values.append((low + high) / 2 if is_finite else ctx.zero)
             errors.append(log_size(high - low) if is_finite else math.inf)
         return Vector.of(values, self.bits, np.array(errors, dtype=float))
+
+
+class _GridSampler(_Sampler):
+    """What depends on one variable alone is computed on its axis, not on the whole grid."""
+
+    def __init__(self, x: Vector, y: Vector) -> None:
+        self.rows, self.columns = np.divmod(np.arange(len(x) * len(y)), len(y))
+        self.axes = {X: (_Sampler({X: x}), self.rows), Y: (_Sampler({Y: y}), self.columns)}
+        super().__init__({X: x[self.rows], Y: y[self.columns]})
+
+    def _compute(self, expr: sympy.Expr) -> Vector:
+        if len(expr.free_symbols) == 1:
+            axis, index = self.axes[next(iter(expr.free_symbols))]
+            return axis(expr)[index]
+        if isinstance(expr, sympy.exp) and _is_separable(expr):
+            parts = _by_variable(expr.args[0])
+            return functools.reduce(operator.mul, (self(sympy.exp(part)) for part in parts))
+        if forms.varies(expr) and (expr.is_Add or expr.is_Mul):
+            parts = map(self, _by_variable(expr))
+            return functools.reduce(operator.add if expr.is_Add else operator.mul, parts)
+        return super()._compute(expr)
+
+
+@functools.lru_cache(maxsize=4096)
+def _by_variable(expr: sympy.Expr) -> tuple[sympy.Expr, ...]:
+    """The operands of a sum or product, with those free of Y joined, and those in Y alone."""
+    groups = (
+        [part for part in expr.args if Y not in part.free_symbols],
+        [part for part in expr.args if part.free_symbols == {Y}],
+    )
+    joined = (expr.func(*group, evaluate=False) for group in groups if group)
+    return (*joined, *(part for part in expr.args if len(part.free_symbols) == 2))
+
+
+def _is_separable(expr: sympy.Basic) -> bool:
+    """Whether `expr` is the exponential of a sum in which no term has both variables."""
+    if not isinstance(expr, sympy.exp) or not expr.args[0].is_Add:
+        return False
+    return all(len(term.free_symbols) < 2 for term in expr.args[0].args)
 
 
 def _as_ranges(x: Vector, ctx: Context) -> list[Range]:

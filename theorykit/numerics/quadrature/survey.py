@@ -18,23 +18,15 @@ from sympy import Expr
 from theorykit.errors import ConvergenceError
 from theorykit.formulas.mpmath_form import Context, Number
 from theorykit.numerics.quadrature import forms
-from theorykit.numerics.quadrature.forms import WAVES, varies
 from theorykit.numerics.quadrature.pieces import is_singular_at, pieces, stretch_of
 from theorykit.numerics.quadrature.ranges import NotRealError, Range, Ranges, middle
+from theorykit.numerics.quadrature.resolution import is_resolved
 from theorykit.numerics.quadrature.vectors import log_size, log_sum
 from theorykit.numerics.quadrature.zeros import rational
 
 _CORE = 32
 _MOST_PANELS = 12_000
-_LARGEST_RATIO = 8
 _SLACK_BITS = 32
-# How far an argument may move on one panel: this much, and this multiple of its least size.
-_ALLOWED_MOVES: dict[type, tuple[float, float]] = {
-    **dict.fromkeys((sympy.exp, sympy.sinh, sympy.cosh), (16, 4)),
-    **dict.fromkeys((sympy.tanh, sympy.erf, sympy.erfc, sympy.atan, sympy.asinh), (4, 4)),
-    **dict.fromkeys(WAVES, (32, 0)),
-}
-_ALLOWED_MOVE_OF_OTHERS = (2, 0.25)
 
 
 @dataclass(frozen=True)
@@ -61,7 +53,7 @@ class Panel:
         low, high = self.stretch
         cut = middle(self.stretch, ctx)
         if not low < cut < high:
-            raise _too_fine(self.formula)
+            raise too_fine(self.formula)
         return [
             _weighed(replace(self, stretch=Range(low, cut), poles=(self.poles[0], None)), ctx),
             _weighed(replace(self, stretch=Range(cut, high), poles=(None, self.poles[1])), ctx),
@@ -94,12 +86,13 @@ def survey(expr: Expr, ctx: Context, bits: int, stretch: Range | None = None) ->
         for part in parts or ():
             heapq.heappush(heap, (-part.mass, next(order), part))
         if len(kept) + len(heap) > _MOST_PANELS:
-            raise _too_fine(expr)
+            raise too_fine(expr)
     kept.sort(key=lambda panel: panel.stretch.low)
     return Survey(kept, log_sum([panel.mass for _, _, panel in heap]), scale)
 
 
-def _too_fine(expr: Expr) -> ConvergenceError:
+def too_fine(expr: Expr) -> ConvergenceError:
+    """The error for an integrand that no affordable set of panels resolves."""
     return ConvergenceError(
         f"{forms.shown(expr)} oscillates too fast or has too many fine features to be resolved, "
         "so no digit can be vouched for. Estimate the value by simulation."
@@ -180,7 +173,7 @@ def _tail(panel: Panel, ctx: Context) -> Panel:
     start = rational(panel.stretch.high if is_left else panel.stretch.low)
     beyond = pieces(panel.formula, *sorted([start, start * abs(start)]))
     if len(beyond) > 1:
-        raise _too_fine(panel.formula)
+        raise too_fine(panel.formula)
     poles = (-sympy.oo, None) if is_left else (None, sympy.oo)
     return Panel(forms.merge_exponentials(beyond[0].formula), panel.stretch, poles, mass=panel.mass)
 
@@ -200,71 +193,3 @@ def _is_ready(panel: Panel, ctx: Context) -> bool:
             return False
         reach /= 2
     return True
-
-
-def is_resolved(expr: Expr, ranges: Ranges) -> bool:
-    """Whether no part of the analytic `expr` has a feature far narrower than the stretch."""
-    if not expr.args or not varies(expr):
-        return True
-    if expr.is_Add:
-        return all(is_resolved(t, ranges) or _is_noise(ranges(t).largest, expr, ranges) for t in expr.args)
-    if _head_is_resolved(expr, ranges) and all(is_resolved(a, ranges) for a in _arguments(expr)):
-        return True
-    return _is_noise(ranges(expr).width, expr, ranges)  # Saturated: nothing inside shows.
-
-
-def _is_noise(size: Number, expr: Expr, ranges: Ranges) -> bool:
-    return bool(size < ranges(expr).smallest * ranges.ctx.eps * 2**6)
-
-
-def _arguments(expr: Expr) -> tuple[Expr, ...]:
-    return (expr.argument,) if isinstance(expr, sympy.hyper) else expr.args
-
-
-def _head_is_resolved(expr: Expr, ranges: Ranges) -> bool:
-    if expr.is_Mul:
-        return True
-    if isinstance(expr, forms.GAMMAS):
-        x = ranges(expr.args[-1])
-        if x.low > 0:
-            return x.width <= x.low
-    if not all(_stays_clear_of_zero(g, ranges) for g in forms.singular_arguments(expr)):
-        return False
-    if expr.is_Pow:
-        # A high power is a bump as narrow as an exponential's.
-        exponent, base = ranges(expr.exp), ranges(expr.base)
-        if exponent.largest <= 16 and exponent.width <= 1:
-            return True
-        if not base.sign:
-            return ranges(expr).largest < ranges.ctx.eps or base.width * exponent.largest <= 16
-        logs = sorted(ranges.ctx.ln(abs(end)) for end in ranges(expr))
-        return _moves_little(Range(*logs), _ALLOWED_MOVES[sympy.exp])
-    if isinstance(expr, sympy.log):
-        return True
-    allowed = _ALLOWED_MOVES.get(type(expr), _ALLOWED_MOVE_OF_OTHERS)
-    return all(_moves_little(ranges(argument), allowed) for argument in _arguments(expr))
-
-
-def _moves_little(x: Range, allowed: tuple[float, float]) -> bool:
-    return bool(x.width <= allowed[0] + allowed[1] * x.smallest)
-
-
-def _stays_clear_of_zero(expr: Expr, ranges: Ranges) -> bool:
-    """Whether `expr` has no complex zero near the stretch."""
-    values = ranges(expr)
-    if values.sign and values.largest <= _LARGEST_RATIO * values.smallest:
-        return True
-    if isinstance(expr, sympy.exp | sympy.erfc):
-        return True
-    if isinstance(expr, sympy.cosh):
-        return _moves_little(ranges(expr.args[0]), _ALLOWED_MOVES[sympy.tanh])
-    if expr.is_Mul or expr.is_Pow:
-        factors = expr.args if expr.is_Mul else [expr.base]
-        return all(_stays_clear_of_zero(factor, ranges) for factor in factors)
-    if expr.is_Add:
-        *rest, leader = sorted(expr.args, key=lambda term: ranges(term).smallest)
-        is_led = ranges(leader).smallest > 2 * sum(ranges(term).largest for term in rest)
-        return is_led and _stays_clear_of_zero(leader, ranges)
-    if isinstance(expr, sympy.log):
-        return _stays_clear_of_zero(expr.args[0] - 1, ranges)
-    return False

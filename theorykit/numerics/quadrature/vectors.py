@@ -65,7 +65,9 @@ class Vector:
         shifts = lengths - bits
         if (extra := -shifts.min()) > 0:
             mantissas, shifts = mantissas << int(extra), shifts + extra
-        limited = np.where(lengths, np.clip(exponents, -_LARGEST_EXPONENT, _LARGEST_EXPONENT), exponents)
+        limited = np.where(
+            lengths, np.clip(exponents, -_LARGEST_EXPONENT, _LARGEST_EXPONENT), exponents
+        )
         # What underflows is made larger, so all of it counts as error.
         errors = np.where(limited > exponents, np.maximum(errors, limited + bits), errors)
         return cls(mantissas >> shifts, limited, errors, bits)
@@ -142,7 +144,9 @@ class Vector:
     def __add__(self, addend: Vector | int) -> Vector:
         other = self._lifted(addend)
         top = np.maximum(self.exponents, other.exponents)
-        total = (self.mantissas >> top - self.exponents) + (other.mantissas >> top - other.exponents)
+        total = (self.mantissas >> top - self.exponents) + (
+            other.mantissas >> top - other.exponents
+        )
         dropped = np.minimum(top, np.minimum(self.sizes, other.sizes))
         errors = np.logaddexp2(np.logaddexp2(self.errors, other.errors), dropped + 1)
         return Vector.rounded(total, top, errors, self.bits)

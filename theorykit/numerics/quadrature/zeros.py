@@ -20,11 +20,13 @@ from theorykit.numerics.quadrature.ranges import Range, Ranges, around, constant
 MOST_ZEROS = 4_000
 _MOST_STRETCHES = 3_000
 _HIGHEST_MULTIPLICITY = 6
-_VANISH_WITH_ARGUMENT = (
+VANISH_WITH_ARGUMENT = (
     sympy.sinh, sympy.tanh, sympy.atan, sympy.asinh, sympy.asin, sympy.atanh, sympy.erf,
     sympy.erfi, sympy.erfinv,
 )  # fmt: skip
-_NEVER_VANISH = (sympy.exp, sympy.cosh, sympy.erfc, sympy.gamma)
+NEVER_VANISH = (sympy.exp, sympy.cosh, sympy.erfc, sympy.gamma)
+# Not X, which is replaced in formulas that may hold a Root.
+_BOUND = sympy.Dummy("t", real=True)
 
 
 class Root(Node):
@@ -37,7 +39,7 @@ class Root(Node):
         function, low, high = self.args
         fine = context(ctx.prec + 32)
         stretch = Range(around(low, fine).low, around(high, fine).high)
-        low, high = _narrowed(function(X), stretch, fine)
+        low, high = _narrowed(function.expr.xreplace({function.variables[0]: X}), stretch, fine)
         return Ball(ctx.mpf(low), ctx.mpf(high - low))
 
     def _eval_derivative(self, symbol: sympy.Symbol) -> Expr:
@@ -47,6 +49,10 @@ class Root(Node):
         return str(self.evalf(15))
 
     _latex = _sympystr
+
+
+def _as_function(expr: Expr) -> sympy.Lambda:
+    return sympy.Lambda(_BOUND, expr.xreplace({X: _BOUND}))
 
 
 def _narrowed(expr: Expr, stretch: Range, ctx: Context) -> Range:
@@ -79,13 +85,13 @@ def zeros(expr: Expr, stretch: Range, ctx: Context) -> list[Expr]:
 
     `expr` must be analytic there. A value that cannot be told from 0 in `ctx` counts as a zero.
     """
-    if not varies(expr) or isinstance(expr, _NEVER_VANISH):
+    if not varies(expr) or isinstance(expr, NEVER_VANISH):
         return []
     if line := line_of(expr):
         return [-line[1] / line[0]] if line[0] else []
     if expr.is_Mul:
         return [point for factor in expr.args for point in zeros(factor, stretch, ctx)]
-    if expr.is_Pow or isinstance(expr, _VANISH_WITH_ARGUMENT):
+    if expr.is_Pow or isinstance(expr, VANISH_WITH_ARGUMENT):
         return zeros(expr.args[0], stretch, ctx)
     if isinstance(expr, sympy.log):
         return zeros(expr.args[0] - 1, stretch, ctx)
@@ -127,7 +133,7 @@ def _polynomial_zeros(expr: Expr) -> tuple[Expr, ...] | None:
         if factor.degree() == 1:
             points.append(-factor.nth(0) / factor.nth(1))
         else:
-            function = sympy.Lambda(X, factor.as_expr())
+            function = _as_function(factor.as_expr())
             points += [Root(function, *ends) for ends, _ in factor.intervals()]
     return tuple(points)
 
@@ -146,7 +152,7 @@ def _isolated_zeros(expr: Expr, stretch: Range, ctx: Context) -> list[Expr]:
     for (left, before), (right, after) in itertools.pairwise(zip(knots, signs, strict=True)):
         if before * after < 0:
             ends = (rational(constant(knot, ctx).value) for knot in (left, right))
-            points.append(Root(sympy.Lambda(X, expr), *ends))
+            points.append(Root(_as_function(expr), *ends))
     return points
 
 

@@ -1,0 +1,73 @@
+"""How much of an integral over the plane lies far out, by interval arithmetic."""
+
+from __future__ import annotations
+
+import heapq
+import itertools
+import math
+
+import sympy
+from sympy import Expr
+
+from theorykit.gaussian.integration.growth import may_vanish
+from theorykit.numerics.precision import context
+from theorykit.numerics.quadrature import forms
+from theorykit.numerics.quadrature.boxes import rough_size
+from theorykit.numerics.quadrature.ranges import NotRealError, Range, Ranges, middle
+from theorykit.numerics.quadrature.vectors import log_size, log_sum
+from theorykit.numerics.quadrature.zeros import VANISH_WITH_ARGUMENT
+
+_MOST_HALVINGS = 2_500
+_SUM_BITS = 12
+_PLAIN = (sympy.Symbol, sympy.Add, sympy.Mul, sympy.Pow, sympy.Abs, sympy.Max, sympy.Min)
+
+
+def mass_between(expr: Expr, near: int, far: int, target: float) -> float:
+    """log2 of an estimate from above of ∫|expr| between the squares with corners ±near and ±far.
+
+    It is improved until it is below `target`, or plainly cannot be. Poles must be integrable.
+    """
+    ctx, order = context(96 + 2 * forms.detail_bits(expr)), itertools.count()
+
+    def size(across: Range, up: Range) -> float:
+        try:
+            return log_size(rough_size(expr, Ranges.over(across, up, ctx), _has_plain_zeros))
+        except NotRealError:
+            return math.inf
+
+    def entry(across: Range, up: Range) -> tuple[float, int, Range, Range]:
+        return -size(across, up) - log_size(across.width * up.width), next(order), across, up
+
+    sides = [Range(*map(ctx.mpf, ends)) for ends in itertools.pairwise((-far, -near, near, far))]
+    heap = [
+        entry(*pair) for pair in itertools.product(sides, sides) if pair[0].sign or pair[1].sign
+    ]
+    heapq.heapify(heap)
+    for _ in range(_MOST_HALVINGS):
+        mass, _, across, up = heap[0]
+        is_small = max(across.width, up.width) < near / 16
+        if -mass <= target - _SUM_BITS or is_small or target == -math.inf:
+            break
+        heapq.heappop(heap)
+        halves = _halves(across if across.width > up.width else up)
+        for half in halves:
+            heapq.heappush(
+                heap, entry(half, up) if across.width > up.width else entry(across, half)
+            )
+    return log_sum([-mass for mass, *_ in heap])
+
+
+def _halves(side: Range) -> tuple[Range, Range]:
+    cut = middle(side, side.low.context)
+    return Range(side.low, cut), Range(cut, side.high)
+
+
+def _has_plain_zeros(expr: Expr) -> bool:
+    """Whether `expr` is small only near its zeros, and not also by decaying far away from them."""
+    if not may_vanish(expr):
+        return False
+    if expr.is_Mul:
+        return all(_has_plain_zeros(part) for part in expr.args if forms.varies(part))
+    if expr.is_Pow or isinstance(expr, (sympy.Abs, *VANISH_WITH_ARGUMENT)):
+        return _has_plain_zeros(expr.args[0])
+    return all(isinstance(part, _PLAIN) for part in forms.varying_parts(expr))

@@ -1,0 +1,103 @@
+"""Whether an expression can have a feature much narrower than a given stretch or rectangle."""
+
+from __future__ import annotations
+
+import sympy
+from sympy import Expr
+
+from theorykit.formulas.mpmath_form import Number
+from theorykit.numerics.quadrature import forms
+from theorykit.numerics.quadrature.forms import WAVES, varies
+from theorykit.numerics.quadrature.ranges import Range, Ranges
+
+# Between the largest and the smallest size of an expression that must stay clear of 0.
+LARGEST_RATIO = 8
+# How far an argument may move on one panel: this much, and this multiple of its least size.
+_ALLOWED_MOVES: dict[type, tuple[float, float]] = {
+    **dict.fromkeys((sympy.exp, sympy.sinh, sympy.cosh), (16, 4)),
+    **dict.fromkeys((sympy.tanh, sympy.erf, sympy.erfc, sympy.atan, sympy.asinh), (4, 4)),
+    **dict.fromkeys(WAVES, (32, 0)),
+}
+_ALLOWED_MOVE_OF_OTHERS = (2, 0.25)
+
+
+def allowed_move(function: Expr) -> tuple[float, float]:
+    """The argument of `function` may move by the first, plus the second times its least size."""
+    return _ALLOWED_MOVES.get(type(function), _ALLOWED_MOVE_OF_OTHERS)
+
+
+def is_resolved(expr: Expr, ranges: Ranges, vanishing: frozenset[Expr] = frozenset()) -> bool:
+    """Whether no part of the analytic `expr` has a feature far narrower than the stretch.
+
+    The singular arguments in `vanishing` may reach 0, because the rule is made for that.
+    """
+    if not expr.args or not varies(expr):
+        return True
+    if expr.is_Add:
+        return all(
+            is_resolved(term, ranges, vanishing) or _is_noise(ranges(term).largest, expr, ranges)
+            for term in expr.args
+        )
+    if _head_is_resolved(expr, ranges, vanishing) and all(
+        is_resolved(argument, ranges, vanishing) for argument in _arguments(expr)
+    ):
+        return True
+    return _is_noise(ranges(expr).width, expr, ranges)  # Saturated: nothing inside shows.
+
+
+def _is_noise(size: Number, expr: Expr, ranges: Ranges) -> bool:
+    return bool(size < ranges(expr).smallest * ranges.ctx.eps * 2**6)
+
+
+def _arguments(expr: Expr) -> tuple[Expr, ...]:
+    return (expr.argument,) if isinstance(expr, sympy.hyper) else expr.args
+
+
+def _head_is_resolved(expr: Expr, ranges: Ranges, vanishing: frozenset[Expr]) -> bool:
+    if expr.is_Mul:
+        return True
+    if isinstance(expr, forms.GAMMAS):
+        x = ranges(expr.args[-1])
+        if x.low > 0:
+            return x.width <= x.low
+    arguments = set(forms.singular_arguments(expr)) - vanishing
+    if not all(_stays_clear_of_zero(argument, ranges) for argument in arguments):
+        return False
+    if expr.is_Pow:
+        # A high power is a bump as narrow as an exponential's.
+        exponent, base = ranges(expr.exp), ranges(expr.base)
+        if exponent.largest <= 16 and exponent.width <= 1:
+            return True
+        if not base.sign:
+            return ranges(expr).largest < ranges.ctx.eps or base.width * exponent.largest <= 16
+        logs = sorted(ranges.ctx.ln(abs(end)) for end in ranges(expr))
+        return _moves_little(Range(*logs), _ALLOWED_MOVES[sympy.exp])
+    if isinstance(expr, sympy.log):
+        return True
+    allowed = allowed_move(expr)
+    return all(_moves_little(ranges(argument), allowed) for argument in _arguments(expr))
+
+
+def _moves_little(x: Range, allowed: tuple[float, float]) -> bool:
+    return bool(x.width <= allowed[0] + allowed[1] * x.smallest)
+
+
+def _stays_clear_of_zero(expr: Expr, ranges: Ranges) -> bool:
+    """Whether `expr` has no complex zero near the stretch."""
+    values = ranges(expr)
+    if values.sign and values.largest <= LARGEST_RATIO * values.smallest:
+        return True
+    if isinstance(expr, sympy.exp | sympy.erfc):
+        return True
+    if isinstance(expr, sympy.cosh):
+        return _moves_little(ranges(expr.args[0]), _ALLOWED_MOVES[sympy.tanh])
+    if expr.is_Mul or expr.is_Pow:
+        factors = expr.args if expr.is_Mul else [expr.base]
+        return all(_stays_clear_of_zero(factor, ranges) for factor in factors)
+    if expr.is_Add:
+        *rest, leader = sorted(expr.args, key=lambda term: ranges(term).smallest)
+        is_led = ranges(leader).smallest > 2 * sum(ranges(term).largest for term in rest)
+        return is_led and _stays_clear_of_zero(leader, ranges)
+    if isinstance(expr, sympy.log):
+        return _stays_clear_of_zero(expr.args[0] - 1, ranges)
+    return False
