@@ -38,7 +38,7 @@ def _tail(x: Expr) -> Expr:
     return sympy.erfc(x / sympy.sqrt(2)) / 2
 
 
-class _Special(sympy.Function):
+class RealFunction(sympy.Function):
     """A real function of real arguments that `compute` evaluates."""
 
     _latex_name = ""
@@ -68,7 +68,7 @@ class _Special(sympy.Function):
         return rf"{self._latex_name}{power}\left({arguments}\right)"
 
 
-class owens_t(_Special):
+class owens_t(RealFunction):
     """Owen's function T(h, a) = 1/(2π) ∫₀ᵃ exp(−h²(1 + x²)/2)/(1 + x²) dx, for SymPy.
 
     It has special values, derivatives, `evalf` and LaTeX, and formulas can name it.
@@ -125,7 +125,7 @@ class owens_t(_Special):
         return scipy.special.owens_t(h, a)
 
 
-class bvn_cdf(_Special):
+class bvn_cdf(RealFunction):
     """Φ₂(h, k, ρ) = P(u < h, v < k) for standard normal u and v of correlation ρ, for SymPy.
 
     It has special values, derivatives, `evalf` and LaTeX, and formulas can name it.

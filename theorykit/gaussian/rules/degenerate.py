@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 import sympy
 from sympy import Expr, S
-from sympy.core.relational import Relational
 
+from theorykit.gaussian.rules.regions import JUMPS
 from theorykit.gaussian.rules.space import Space
 
 _MOST_POINTS = 8
@@ -17,21 +17,30 @@ _MOST_POINTS = 8
 def degenerate_points(expr: Expr, space: Space) -> list[dict[Expr, Expr]]:
     """Values of parameters that make the argument of a sign, a step or a condition vanish."""
     points: list[dict[Expr, Expr]] = []
-    for jump in sympy.ordered(expr.atoms(sympy.sign, sympy.Heaviside, Relational)):
-        argument = jump.lhs - jump.rhs if jump.is_Relational else jump.args[0]
-        if not space.degree(argument) or argument.free_symbols <= set(space.variables):
-            continue
-        coefficients = [
-            space.separate(term, sympy.Mul)[0] for term in sympy.Add.make_args(argument)
-        ]
-        if space.degree(argument) == 1:
-            slopes, offset = space.linear(argument)
-            coefficients = [c for c in (*slopes, offset) if c != 0]
-        choices = itertools.product(*(list(_roots(c)) for c in coefficients))
-        for point in map(dict, itertools.islice(choices, _MOST_POINTS)):
-            if point not in points and all(c.xreplace(point) == 0 for c in coefficients):
-                points.append(point)
+    for jump in sympy.ordered(expr.atoms(*JUMPS)):
+        for zeros in _ways_to_vanish(argument_of(jump), space):
+            choices = itertools.product(*(list(_roots(c)) for c in zeros))
+            for point in map(dict, itertools.islice(choices, _MOST_POINTS)):
+                if point and point not in points and all(c.xreplace(point) == 0 for c in zeros):
+                    points.append(point)
     return points[:_MOST_POINTS]
+
+
+def argument_of(jump: sympy.Basic) -> Expr:
+    """What changes sign at a jump."""
+    return jump.lhs - jump.rhs if jump.is_Relational else jump.args[0]
+
+
+def _ways_to_vanish(argument: Expr, space: Space) -> Iterator[list[Expr]]:
+    """Lists of constants such that `argument` is surely 0 if all in one list are."""
+    if space.degree(argument) > 1:
+        yield [space.separate(term, sympy.Mul)[0] for term in sympy.Add.make_args(argument)]
+    elif space.degree(argument):
+        form = space.linear(argument)
+        yield [c for c in (*form.slopes, form.offset) if c != 0]
+        # A variance of 0 for one of several variables would fix its covariances too.
+        if len(space) == 1 or len(space.indices_in(argument)) > 1:
+            yield [c for c in (space.variance(form), form.offset) if c != 0]
 
 
 def _roots(coefficient: Expr) -> Iterator[tuple[Expr, Expr]]:

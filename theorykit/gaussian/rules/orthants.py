@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 import sympy
 from sympy import Expr, S
 
+from theorykit.formulas.complex_erf import erf_im, erf_re
 from theorykit.formulas.special import bvn_cdf, owens_t
 from theorykit.gaussian.rules.scalars import Scalar, Scalars
 from theorykit.gaussian.rules.space import connected
@@ -65,10 +66,11 @@ class Orthants:
         scalars, count = self.scalars, len(means)
         real, imaginary = zip(*map(scalars.real_and_imaginary, means), strict=True)
         if any(imaginary):
-            if count > 1 or any(real):
+            if count > 1:
                 raise NoRuleError
-            odd = sympy.I * sympy.erfi(over_root(scalars, imaginary[0], 2 * cov[0][0]))
-            return combination((S.Half, S.One), (S.Half, odd))
+            x, y = (over_root(scalars, part[0], 2 * cov[0][0]) for part in (real, imaginary))
+            parts = (S.One, erf_re(x, y), sympy.I * erf_im(x, y))
+            return combination(*((S.Half, part) for part in parts))
         if count == 1:
             return _cdf(over_root(scalars, real[0], 2 * cov[0][0]))
         pairs = list(itertools.combinations(range(count), 2))

@@ -8,6 +8,7 @@ import sympy
 from sympy import DiracDelta, Expr, S, oo
 
 from theorykit.formulas.calculus import distributional_derivative
+from theorykit.gaussian.node import Expectation
 from theorykit.gaussian.rules.coordinates import along, given, substituted
 from theorykit.gaussian.rules.problem import Problem
 from theorykit.gaussian.rules.regions import Splitter
@@ -15,6 +16,7 @@ from theorykit.gaussian.rules.space import Space
 from theorykit.gaussian.rules.work import NoRuleError, Work
 
 _DERIVATIVE_COST = 100
+_MERGED_LENGTH = 200
 
 
 def by_point_masses(problem: Problem) -> Expr:
@@ -34,8 +36,17 @@ def by_point_masses(problem: Problem) -> Expr:
         value = _on_a_plane(factor, argument, order, problem)
     else:
         value = work.by_cases(lambda: _at_roots(factor, argument, order, space, work))
-    value += problem.mean(marked.xreplace({mark: S.Zero}))
+    value = _with_merged_exponentials(value) + problem.mean(marked.xreplace({mark: S.Zero}))
     return problem.equals("a delta picks out the density", value)
+
+
+def _with_merged_exponentials(value: Expr) -> Expr:
+    """A density times a conditional density, as one exponential."""
+    if value.has(Expectation) or sympy.count_ops(value) > _MERGED_LENGTH:
+        return value
+    merged = sympy.powsimp(value, combine="exp")
+    merged = merged.replace(sympy.exp, lambda x: sympy.exp(sympy.factor(x)))
+    return min(value, merged, key=sympy.count_ops)
 
 
 def _degree_in(expr: Expr, mark: Expr) -> float:

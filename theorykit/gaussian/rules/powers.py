@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from typing import NamedTuple
 
 import sympy
 from sympy import Expr, S, gamma, oo, pi, sqrt
@@ -18,35 +19,69 @@ _LOG = sympy.Dummy("log")
 _SIZE = sympy.Dummy("size", positive=True)
 
 
+class Power(NamedTuple):
+    """|w|^q log^k |w| sign(w)^signs, for w = slope × z + offset of law N(centre, variance)."""
+
+    slope: Expr
+    centre: Expr
+    variance: Expr
+    q: Expr
+    k: int
+    signs: int
+
+    @property
+    def is_positive(self) -> bool:
+        return not (self.k or self.signs)
+
+    def mean(self) -> Expr:
+        """By Γ, and by ₁F₁ off centre. A logarithm is a derivative in q."""
+        _, centre, variance, q, k, signs = self
+        if signs and centre == 0:
+            return S.Zero
+        spread, argument = sqrt(2) * sqrt(variance), -(centre**2) / (2 * variance)
+        if k and centre != 0:
+            if (q, k, signs) != (0, 1, 0):
+                raise NoRuleError
+            series = sympy.hyper((1, 1), (S(3) / 2, 2), argument)
+            return (sympy.log(variance / 2) - S.EulerGamma) / 2 - argument * series
+        centred = spread**_Q * gamma((_Q + 1 + signs) / 2) / sqrt(pi)
+        if k:
+            return sympy.expand(sympy.expand_func(centred.diff(_Q, k).xreplace({_Q: q})))
+        value = centred.xreplace({_Q: q})
+        value = sympy.expand_func(value) if q.is_number else value
+        if centre == 0:
+            return value
+        series = sympy.hyper(((signs - q) / 2,), (signs + S.Half,), argument)
+        return value * series * (2 * centre / spread) ** signs
+
+
 def power_mean(terms: Terms, space: Space, work: Work) -> Expr:
     """The mean of terms polynomial × exp(quadratic) × |w|^q log^k |w|, each on a side of w = 0."""
-    # (law of w, q, k) -> the coefficients of |w|^q log^k |w| and of the same times sign(w).
-    moments: dict[tuple[Expr, ...], list[Expr]] = defaultdict(lambda: [S.Zero, S.Zero])
     conditions = Conditions(work)
+    powers = as_powers(terms, space, work, conditions)
+    value = sympy.Add(*(sympy.factor_terms(c) * power.mean() for power, c in powers.items()))
+    is_plain = len(powers) == 1 and all(p.is_positive and c.is_positive for p, c in powers.items())
+    return conditions.guarded(value, is_positive=lambda: is_plain)
+
+
+def as_powers(terms: Terms, space: Space, work: Work, conditions: Conditions) -> dict[Power, Expr]:
+    """The coefficient of each Power in the terms, once their exponentials have moved the law."""
+    powers: dict[Power, Expr] = defaultdict(int)
     (z,) = space.variables
     for shape, polynomial in terms.items():
-        if shape.gates or shape.exponent.has(sympy.I) or not (forms := space.forms(shape.rest)):
+        if shape.gates or shape.exponent.has(sympy.I):
             raise NoRuleError
-        form = (
-            forms[0].scaled(S.NegativeOne) if forms[0].lead.could_extract_minus_sign() else forms[0]
-        )
+        form = space.forms(z if shape.rest == 1 else shape.rest)[0]
+        form = form.scaled(S.NegativeOne) if form.lead.could_extract_minus_sign() else form
         weight, mean, variance = _tilted_law(shape.exponent, form, space, conditions)
         for side in _sides(shape.region, form, work):
             at_size = {z: (side * _SIZE - form.offset) / form.lead}
             for coefficient, q, k in _monomials(polynomial, shape.rest, at_size, work):
                 conditions.require_positive(q + 1)
-                even_and_odd = moments[mean, variance, q, k]
-                even_and_odd[0] += weight * coefficient / 2
-                even_and_odd[1] += weight * coefficient * side / 2
-    value = sympy.Add(
-        *(
-            sympy.factor_terms(coefficient) * _moment(*key, is_odd=is_odd)
-            for key, coefficients in moments.items()
-            for is_odd, coefficient in enumerate(coefficients)
-            if coefficient != 0
-        )
-    )
-    return conditions.guarded(value)
+                for signs in (0, 1):
+                    power = Power(form.lead, mean, variance, q, k, signs)
+                    powers[power] += weight * coefficient * side**signs / 2
+    return {power: coefficient for power, coefficient in powers.items() if coefficient != 0}
 
 
 def centred_precision(exponent: Expr, space: Space) -> tuple[Expr, Expr, Expr]:
@@ -84,7 +119,7 @@ def _monomials(
 ) -> list[tuple[Expr, Expr, int]]:
     """polynomial × rest as a list of (c, q, k), for c |w|^q log^k |w|, lowest q first."""
     power, plain = S.Zero, polynomial.xreplace(at_size)
-    for factor in sympy.Mul.make_args(rest):
+    for factor in sympy.Mul.make_args(rest) if rest != 1 else ():
         base, exponent = factor.as_base_exp()
         is_log = isinstance(base, sympy.log) and (factor == base or is_natural_power(factor))
         scale = sympy.expand((base.args[0] if is_log else base).xreplace(at_size) / _SIZE)
@@ -97,25 +132,3 @@ def _monomials(
     monomials = sympy.Poly(plain, _SIZE, _LOG).terms()
     work.spend(_MOMENT_COST * sum(1 + k**2 for (_, k), _ in monomials) // 4)
     return [(coefficient, power + n, k) for (n, k), coefficient in reversed(monomials)]
-
-
-def _moment(mean: Expr, variance: Expr, q: Expr, k: int, *, is_odd: int) -> Expr:
-    """E |w|^q log^k |w|, times sign(w) if `is_odd`. A logarithm is a derivative in q."""
-    if is_odd and mean == 0:
-        return S.Zero
-    spread, argument = sqrt(2) * sqrt(variance), -(mean**2) / (2 * variance)
-    if k and mean != 0:
-        if (q, k, is_odd) != (0, 1, 0):
-            raise NoRuleError
-        series = sympy.hyper((1, 1), (S(3) / 2, 2), argument)
-        return (sympy.log(variance / 2) - S.EulerGamma) / 2 - argument * series
-    centred = spread**_Q * gamma((_Q + 1 + is_odd) / 2) / sqrt(pi)
-    if k:
-        return sympy.expand(sympy.expand_func(centred.diff(_Q, k).xreplace({_Q: q})))
-    value = (
-        sympy.expand_func(centred.xreplace({_Q: q})) if q.is_number else centred.xreplace({_Q: q})
-    )
-    if mean == 0:
-        return value
-    series = sympy.hyper(((is_odd - q) / 2,), (is_odd + S.Half,), argument)
-    return value * series * (2 * mean / spread) ** is_odd

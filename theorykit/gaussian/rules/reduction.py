@@ -5,7 +5,7 @@ from __future__ import annotations
 import sympy
 from sympy import Expr
 
-from theorykit.formulas.special import bvn_cdf, owens_t
+from theorykit.formulas.special import RealFunction
 from theorykit.gaussian.rules import coordinates
 from theorykit.gaussian.rules.problem import Problem
 from theorykit.gaussian.rules.space import Space, connected
@@ -32,6 +32,13 @@ def by_independence(problem: Problem) -> Expr:
         raise NoRuleError
     problem.note("independence", lambda: sympy.Mul(*map(space.node, groups)))
     return sympy.Mul(*map(problem.mean, groups))
+
+
+def by_one_combination(problem: Problem) -> Expr:
+    """f(x₁ + … + xₙ), before anything multiplies it out."""
+    if len(problem.space) < 3 or len({f.slopes for f in problem.space.forms(problem.expr)}) > 1:
+        raise NoRuleError
+    return by_linear_combinations(problem)
 
 
 def by_linear_combinations(problem: Problem) -> Expr:
@@ -62,7 +69,7 @@ def by_conditioning(problem: Problem) -> Expr:
                 coordinates.substituted(expr, space, images, work), residuals
             )
             if len(space) == 2 and (
-                inner.has(bvn_cdf, owens_t) or _may_divide_by_zero(inner, residuals)
+                inner.has(RealFunction) or _may_divide_by_zero(inner, residuals)
             ):
                 raise NoRuleError  # Two variables are within numerical reach, and safer.
             return problem.becomes("conditioning", inner, space.part(known)).solved()

@@ -13,6 +13,7 @@ from theorykit.gaussian.rules.space import Linear, Space
 from theorykit.gaussian.rules.work import NoRuleError, Work
 
 KINKS = (sympy.Abs, sympy.sign, sympy.Heaviside, sympy.Max, sympy.Min, sympy.Piecewise)
+JUMPS = (sympy.sign, sympy.Heaviside, sympy.core.relational.Relational)
 _PIECE_COST = 30
 _FACTORED_DEGREE = 40
 # Increasing functions: the inverse, and the ends of the range.
@@ -21,7 +22,7 @@ _INCREASING: dict[type, tuple[Callable[[Expr], Expr], Expr, Expr]] = {
     sympy.log: (sympy.exp, -oo, oo),
     sympy.sinh: (sympy.asinh, -oo, oo),
     sympy.asinh: (sympy.sinh, -oo, oo),
-    sympy.tanh: (sympy.atanh, S.NegativeOne, S.One),
+    sympy.tanh: (lambda y: sympy.log((1 + y) / (1 - y)) / 2, S.NegativeOne, S.One),
     sympy.erf: (sympy.erfinv, S.NegativeOne, S.One),
     sympy.atan: (sympy.tan, -sympy.pi / 2, sympy.pi / 2),
 }
@@ -214,10 +215,8 @@ class Splitter:
             sides = (-1, 1) if self.work.sign(square) > 0 else ()
             roots = [centre + side * sympy.sqrt(square) for side in sides]
         elif poly.domain.is_ZZ or poly.domain.is_QQ:
-            roots = poly.real_roots()
+            roots = _real_radicals(poly)
         else:
-            raise NoRuleError
-        if any(root.has(sympy.CRootOf) for root in roots):
             raise NoRuleError
         return self._product_signs([poly.LC(), *(x - root for root in roots)])
 
@@ -233,6 +232,17 @@ class Splitter:
         if not self._is_below(low, level):
             return S.One
         return function.args[0] - inverse(level) if self._is_below(level, high) else S.NegativeOne
+
+
+def _real_radicals(poly: sympy.Poly) -> list[Expr]:
+    """The real roots of an irreducible polynomial, if nested square roots or one root give them."""
+    if not (count := poly.count_roots()):
+        return []
+    found = sympy.roots(poly, cubics=False, quartics=False, multiple=True)
+    real = [root for root in found if root.is_real and not root.has(sympy.I)]
+    if len(real) != count:
+        raise NoRuleError
+    return real
 
 
 def _appended(pieces: Pieces, earlier: tuple[Any, ...]) -> Pieces:

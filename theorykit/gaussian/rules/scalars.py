@@ -26,6 +26,7 @@ Polynomial = Any
 Factors = dict[Polynomial, int]
 
 _FACTORED_TERMS, _FACTORED_DEGREE = 24, 16
+_GCD_COST = 4
 
 
 class Scalars:
@@ -98,9 +99,11 @@ class Scalars:
         return x * y
 
     def plus(self, x: Scalar, y: Scalar) -> Scalar:
-        """The sum. Polynomials skip the search for a common factor, which takes most of the time."""
+        """The sum. Polynomials skip the search for a common factor, which takes longest."""
         if self.generators and x.denom.is_one and y.denom.is_one:
             return x.raw_new(x.numer + y.numer)
+        if self.generators:
+            self.work.spend(20 + _GCD_COST * (self.size(x) + self.size(y)) * len(self.generators))
         return x + y
 
     def _power(self, x: Scalar, degree: int) -> Scalar:
@@ -176,6 +179,15 @@ class Scalars:
         top, above = self._polynomial_factors(x.numer)
         return sympy.Rational(top, bottom), above | {p: -power for p, power in below.items()}
 
+    def assume_positive(self, x: Scalar) -> None:
+        """Learn from x ≥ 0 the sign of a factor, if that of all the others is known."""
+        number, factors = self.factors(x)
+        odd = [factor.as_expr() for factor, power in factors.items() if power % 2]
+        signs = {factor: self.work.known_sign(factor) for factor in odd}
+        if len(unknown := [factor for factor in odd if signs[factor] is None]) == 1:
+            sign = math.prod(filter(None, signs.values()), start=1 if number > 0 else -1)
+            self.work.assume(sign * unknown[0])
+
     def _polynomial_factors(self, p: Polynomial) -> tuple[int, Factors]:
         if not p:
             return 0, {}
@@ -197,13 +209,9 @@ class Scalars:
 
 def _as_power(expr: Expr) -> tuple[Expr, int]:
     """`expr` as a whole power of something simpler, which may be a square root."""
-    base, power = (
-        expr.as_base_exp()
-        if isinstance(expr, sympy.exp)
-        else expr.args
-        if expr.is_Pow
-        else (expr, S.One)
-    )
+    if not (expr.is_Pow or isinstance(expr, sympy.exp)):
+        return expr, 1
+    base, power = expr.base, expr.exp
     if not power.is_Rational or power.q > 2 or (base is S.Exp1 and abs(power.p) > _FACTORED_DEGREE):
         return expr, 1
     return base if power.q == 1 else sympy.sqrt(base), power.p

@@ -128,6 +128,12 @@ class Space:
         slopes, offsets = zip(*(self.linear(term) for term in expr.args), strict=True)
         return Linear(tuple(sympy.Add(*s) for s in zip(*slopes, strict=True)), sympy.Add(*offsets))
 
+    def variance(self, form: Linear) -> Expr:
+        weighted = zip(form.slopes, self.covariance, strict=True)
+        return sympy.Add(
+            *(p * c * q for p, row in weighted for c, q in zip(row, form.slopes, strict=True))
+        )
+
     def written(self, form: Linear) -> Expr:
         products = (slope * x for slope, x in zip(form.slopes, self.variables, strict=True))
         return sympy.Add(*products, form.offset)

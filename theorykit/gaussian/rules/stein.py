@@ -87,12 +87,14 @@ def elementary_mean(terms: Terms, space: Space, work: Work) -> Expr:
     scalars = Scalars(_constants(terms, space), space, work)
     orthants = Orthants(scalars)
     total, conditions = Tally(scalars, orthants), Conditions(work)
-    for shape, polynomial in terms.items():
-        term = _Term(orthants, conditions, shape, polynomial)
-        total.include(term.tally)
-        if len(terms) <= _SHOWN_TERMS:
-            work.note(functools.partial(_explained, term, shape, polynomial))
-    return conditions.guarded(total.written(), is_positive=lambda: _is_positive(terms))
+    with work.assuming():
+        for shape, polynomial in terms.items():
+            term = _Term(orthants, conditions, shape, polynomial)
+            total.include(term.tally)
+            if len(terms) <= _SHOWN_TERMS:
+                work.note(functools.partial(_explained, term, shape, polynomial))
+        value = total.written()
+    return conditions.guarded(value, is_positive=lambda: _is_positive(terms))
 
 
 def _is_positive(terms: Terms) -> bool:
@@ -156,7 +158,8 @@ class _Term:
 
     def _dot(self, first: Vector, second: Vector) -> Scalar:
         pairs = zip(first, second, strict=True)
-        return sum((self.scalars.times(x, y) for x, y in pairs if x and y), self.scalars.zero)
+        products = [self.scalars.times(x, y) for x, y in pairs if x and y]
+        return functools.reduce(self.scalars.plus, products) if products else self.scalars.zero
 
     def _tilted(self, law: Law, exponent: Polynomial) -> tuple[Law, Weight]:
         """E[exp(exponent) g] = weight × the mean of g under the new law."""
@@ -185,11 +188,16 @@ class _Term:
         if real != curvature and size > 2:
             raise NoRuleError  # The determinant could wind round 0, and its root change sign.
         identity = DomainMatrix.eye(size, scalars.domain).to_dense()
-        # The eigenvalues are real, so they are all positive if these coefficients are.
-        for coefficient in (sigma * real_part - identity).charpoly()[1:]:
-            self.conditions.require_positive(written(scalars, coefficient))
+        # The eigenvalues are real, so a characteristic polynomial's coefficients tell their signs.
+        sizes = (written(scalars, c) for c in real_part.charpoly()[1:] if c)
+        if any(scalars.work.known_sign(size) != 1 for size in sizes):
+            for coefficient in (sigma * real_part - identity).charpoly()[1:]:
+                self.conditions.require_positive(written(scalars, coefficient))
         matrix = identity - sigma * whole
-        return (matrix.inv() * sigma).to_list(), matrix.det()
+        determinant = matrix.det()
+        if real == curvature:
+            scalars.assume_positive(determinant)
+        return (matrix.inv() * sigma).to_list(), determinant
 
     def _add(self, p: Polynomial, gates: Counter[_Gate], law: Law, weight: Weight) -> None:
         """Add weight × E[p × gates] to the tally."""
@@ -201,6 +209,8 @@ class _Term:
         if fixed := [g for g in gates if not variances[g]]:
             p *= self._fixed_steps([means[g] for g in fixed])
             gates = Counter({g: count for g, count in gates.items() if variances[g]})
+        for gate in gates:
+            scalars.assume_positive(variances[gate])
         constant, remainders = stein_decomposition(scalars, p, law)
         if any(remainders):
             self.rules["Stein's lemma" if gates else "Gaussian moments"] = None
@@ -208,8 +218,7 @@ class _Term:
             self._add_orthant(constant, list(gates.elements()), pulls, means, weight)
         for gate, count in gates.items():
             pull, mean, variance = pulls[gate], means[gate], variances[gate]
-            lower = sum((r * (c * count) for r, c in zip(remainders, pull, strict=True)), p * 0)
-            if lower:
+            if lower := self._along(remainders, [c * count for c in pull]):
                 density = Weight(
                     weight.exponent - mean**2 / (2 * variance),
                     weight.variance * variance,
@@ -218,6 +227,15 @@ class _Term:
                 self._add(
                     lower, gates - Counter([gate]), _given(law, pull, mean, variance), density
                 )
+
+    def _along(self, polynomials: Sequence[Polynomial], direction: Vector) -> Polynomial:
+        """Σ direction × polynomial."""
+        scalars, total = self.scalars, self.scalars.ring.zero
+        for powers in set().union(*polynomials):
+            coefficients = [p.get(powers, scalars.zero) for p in polynomials]
+            if coefficient := self._dot(coefficients, direction):
+                total[powers] = coefficient
+        return total
 
     def _fixed_steps(self, values: list[Scalar]) -> Scalar:
         """The product of steps at arguments that the law has fixed."""

@@ -10,12 +10,21 @@ from sympy import Expr, S
 
 from theorykit.display.steps import Step
 from theorykit.gaussian.node import Expectation
-from theorykit.gaussian.rules import linearity, point_masses, reduction, symmetry, termwise
+from theorykit.gaussian.rules import (
+    linearity,
+    pairs,
+    point_masses,
+    polar,
+    reduction,
+    removable,
+    symmetry,
+    termwise,
+)
 from theorykit.gaussian.rules.degenerate import degenerate_points
 from theorykit.gaussian.rules.problem import Problem
 from theorykit.gaussian.rules.space import Space
 from theorykit.gaussian.rules.work import OverBudgetError, Work
-from theorykit.gaussian.rules.writing import collected
+from theorykit.gaussian.rules.writing import collected, with_common_factors
 
 _CALL_COST = 500
 _RULES = (
@@ -23,10 +32,15 @@ _RULES = (
     point_masses.by_point_masses,
     symmetry.by_parity,
     reduction.by_independence,
+    reduction.by_one_combination,
+    pairs.by_mehler,
     termwise.by_terms,
     symmetry.by_even_part,
     symmetry.by_recentring,
     termwise.by_derivative,
+    removable.by_removable_pole,
+    pairs.by_joint_powers,
+    polar.by_radius,
     reduction.by_linear_combinations,
     linearity.by_summands,
     reduction.by_conditioning,
@@ -54,9 +68,19 @@ def closed_form(
             # Constants such as the mean of a centred function meet their like in the answer.
             if any(c.has(sympy.Function, sympy.pi, Expectation) for c in constants):
                 value = collected(value, work.renewed())
-            return value, work.renewed().steps() if explain else ()
+            if value.free_symbols:
+                value = with_common_factors(value)
+            if not explain:
+                return value, ()
+            return value, _ending_in(work.renewed().steps(), space.node(expr), value)
     except OverBudgetError:
         return space.node(expr), ()
+
+
+def _ending_in(steps: tuple[Step, ...], node: Expr, value: Expr) -> tuple[Step, ...]:
+    if node == value or (steps and steps[-1].right == value):
+        return steps
+    return (*steps, Step("altogether" if steps else "linearity", node, value))
 
 
 def _never_negative(constants: list[Expr], space: Space) -> Iterator[Expr]:

@@ -20,13 +20,14 @@ from theorykit.gaussian.rules.work import NoRuleError
 def by_parity(problem: Problem) -> Expr:
     if problem.space.parity(problem.expr) != -1:
         raise NoRuleError
-    _require_finite(problem)
+    require_finite(problem)
     return problem.equals("an odd function", S.Zero)
 
 
 def by_even_part(problem: Problem) -> Expr:
     expr, space, work = problem.expr, problem.space, problem.work
-    if space.parity(expr) == 1 or not hard_parts(expr, space):
+    # An even sum may still cancel, as tanh² + sech² does.
+    if (space.parity(expr) == 1 and not expr.is_Add) or not hard_parts(expr, space):
         raise NoRuleError
 
     def even_part() -> Expr:
@@ -41,7 +42,7 @@ def by_even_part(problem: Problem) -> Expr:
         )
 
     even = work.by_cases(even_part)
-    _require_finite(problem)
+    require_finite(problem)
     reduced = problem.becomes("only the even part counts", even)
     return by_terms(reduced) if space.degree(even) else even
 
@@ -62,7 +63,7 @@ def by_recentring(problem: Problem) -> Expr:
     return by_even_part(problem.becomes("moving the origin tilts the density", moved * tilt))
 
 
-def _require_finite(problem: Problem) -> None:
+def require_finite(problem: Problem) -> None:
     """Symmetry would also give a value to an integral that diverges at some parameters."""
     expr, space = problem.expr, problem.space
     symbols = sympy.Tuple(expr, *(x for row in space.covariance for x in row)).free_symbols

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import itertools
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import sympy
@@ -48,8 +50,7 @@ class Tally:
         factor = sympy.pi ** sympy.Rational(-weight.densities, 2)
         if twist:
             factor /= sympy.root(written(scalars, variance**2 + twist**2), 4)
-            x, y = written(scalars, variance), written(scalars, twist)
-            angle -= (sympy.atan(y / x) if x.is_positive else sympy.atan2(y, x)) / 2
+            angle -= self._argument(variance, twist) / 2
             variance = scalars.one
         outside, root = square_root(scalars, 1 / (variance * 2**weight.densities))
         waves = [S.One] if angle == 0 else [sympy.cos(angle), I * sympy.sin(angle)]
@@ -59,6 +60,13 @@ class Tally:
                 unit, (plain, *rest) = _units_apart([wave, *functions])
                 kind = _Kind(root, growth, factor * plain, tuple(rest))
                 _add(self._terms, kind, coefficient * outside * scalars.of(number * unit))
+
+    def _argument(self, real: Scalar, imaginary: Scalar) -> Expr:
+        """The argument of a complex number, written so that its conjugate's is plainly minus it."""
+        x, y = written(self.scalars, real), written(self.scalars, imaginary)
+        if self.scalars.work.known_sign(x) == 1:
+            return sympy.atan(written(self.scalars, imaginary / real))
+        return -sympy.atan2(-y, x) if y.could_extract_minus_sign() else sympy.atan2(y, x)
 
     def include(self, other: Tally) -> None:
         for kind, coefficient in other._terms.items():
@@ -74,7 +82,26 @@ class Tally:
             for function in sympy.ordered(functions) if len(functions) > 1 else functions:
                 if (function.is_Function and len(function.args) > 1) == takes_several:
                     terms = self._shortest(terms, function)
-        return sympy.Add(*(self._term(kind, c) for kind, c in terms.items()))
+        return sympy.Add(*self._with_hyperbolic_pairs(terms))
+
+    def _with_hyperbolic_pairs(self, terms: _Sum) -> Iterator[Expr]:
+        """The terms, with exp(x + y) ± exp(x − y) as 2 exp(x) cosh y or sinh y if that is shorter."""
+        scalars, left = self.scalars, dict(terms)
+        groups = defaultdict(list)
+        for kind in terms:
+            if scalars.size(kind.exponent) > 1 and kind.exponent.denom.is_ground:
+                groups[kind._replace(exponent=None)].append(kind)
+        for one, other in (group for group in groups.values() if len(group) == 2):
+            if terms[one] in (terms[other], -terms[other]):
+                function = sympy.cosh if terms[one] == terms[other] else sympy.sinh
+                factor = one.factor * function(
+                    written(scalars, (one.exponent - other.exponent) / 2)
+                )
+                middle = one._replace(exponent=(one.exponent + other.exponent) / 2, factor=factor)
+                paired = self._term(middle, 2 * terms[one])
+                apart = self._term(one, left.pop(one)) + self._term(other, left.pop(other))
+                yield min(paired, apart, key=sympy.count_ops)
+        yield from itertools.starmap(self._term, left.items())
 
     def _shortest(self, terms: _Sum, function: Expr) -> _Sum:
         spellings = [

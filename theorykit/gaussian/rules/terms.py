@@ -50,16 +50,16 @@ class Shape(NamedTuple):
 Terms = dict[Shape, Expr]
 
 
-def hard_parts(expr: sympy.Basic, space: Space) -> list[Expr]:
+def hard_parts(expr: sympy.Basic, space: Space, *, skip: tuple[type, ...] = ()) -> list[Expr]:
     """The outermost parts that would be left in `Shape.rest`, found without expanding."""
-    if space.degree(expr) < math.inf:
+    if space.degree(expr) < math.inf or isinstance(expr, skip):
         return []
     is_transparent = expr.is_Add or expr.is_Mul or is_natural_power(expr)
     if is_transparent or isinstance(expr, KINKS) or not isinstance(expr, Expr):
-        return [part for argument in expr.args for part in hard_parts(argument, space)]
+        return [part for argument in expr.args for part in hard_parts(argument, space, skip=skip)]
     if expr.has(*KINKS):
         is_known = isinstance(expr, (sympy.exp, sympy.erf, sympy.erfc, *_EXPONENTIAL_PAIRS))
-        return hard_parts(expr.args[0], space) if is_known else [expr]
+        return hard_parts(expr.args[0], space, skip=skip) if is_known else [expr]
     return [expr] if _smooth_terms(expr, space) is None else []
 
 

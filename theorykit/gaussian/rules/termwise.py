@@ -11,6 +11,7 @@ from theorykit.display.steps import Step
 from theorykit.gaussian.rules.powers import power_mean
 from theorykit.gaussian.rules.problem import Problem
 from theorykit.gaussian.rules.rational import rational_mean
+from theorykit.gaussian.rules.regions import JUMPS
 from theorykit.gaussian.rules.scalars import Scalars
 from theorykit.gaussian.rules.space import Space
 from theorykit.gaussian.rules.stein import Law, elementary_mean, stein_decomposition
@@ -23,8 +24,9 @@ _SINGULAR_RULES = {"moments of powers": power_mean, "partial fractions": rationa
 def by_terms(problem: Problem) -> Expr:
     """Each term is shown to be finite by the rule that takes it, so none is split off wrongly."""
     expr, space, work = problem.expr, problem.space, problem.work
-    hard = hard_parts(expr, space)
-    if hard and (len(space) > 1 or not all(map(_is_power_or_log, hard))):
+    # Of what stands in a jump only the sign counts, which may be simple: tanh z > 1/2.
+    hard = hard_parts(expr, space, skip=JUMPS)
+    if hard and (len(space) > 1 or not all(map(is_power_or_log, hard))):
         raise NoRuleError
 
     def derive() -> Expr:
@@ -41,7 +43,7 @@ def by_terms(problem: Problem) -> Expr:
     return problem.equals("collecting terms", value)
 
 
-def _is_power_or_log(part: Expr) -> bool:
+def is_power_or_log(part: Expr) -> bool:
     is_candidate = part.is_Pow or isinstance(part, sympy.log)
     return is_candidate and not part.args[0].has(sympy.exp, sympy.cosh)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import sympy
 from sympy import Expr
@@ -16,6 +16,7 @@ from theorykit.numerics.evaluate import sign_of
 # One unit is about one operation on a rational number, so the answer is the same on any machine.
 BUDGET = 400_000
 _CASE_COST = 5_000
+_PROOF_COST = 100
 
 Cases = list[tuple[Expr, sympy.Basic]]
 
@@ -82,6 +83,10 @@ class Work:
         finally:
             self._positive = before
 
+    def assume(self, positive: Expr) -> None:
+        """Add to what is assumed, until the innermost `assuming` block ends."""
+        self._positive.append(positive)
+
     def known_sign(self, factor: Expr) -> int | None:
         """The sign of `factor` wherever it is not 0, or None if the parameters decide it."""
         if not factor.free_symbols:
@@ -95,8 +100,28 @@ class Work:
             return -1
         if factor.is_Pow and factor.exp.is_Integer:
             return self.known_sign(factor.base) if factor.exp.p % 2 else 1
+        if factor.is_Pow and factor.exp.is_Rational:
+            return 1  # A root that is real at all.
+        if factor.is_Add:
+            return self._shared_sign(factor.args) or self._sign_for_correlations(factor)
         signs = [self.known_sign(part) for part in factor.args] if factor.is_Mul else [None]
         return None if None in signs else math.prod(filter(None, signs))
+
+    def _shared_sign(self, terms: Sequence[Expr]) -> int | None:
+        if not self._positive:
+            return None
+        signs = {self.known_sign(term) for term in terms if term != 0}
+        return signs.pop() if len(signs) == 1 else None
+
+    def _sign_for_correlations(self, factor: Expr) -> int | None:
+        """For ρ in [−1, 1], by the coefficients in t ≥ 0 after putting ρ = (1 − t)/(1 + t)."""
+        for rho in sympy.ordered(factor.free_symbols):
+            is_bounded = 1 - rho in self._positive and 1 + rho in self._positive
+            if is_bounded and factor.is_polynomial(rho):
+                self.spend(_PROOF_COST * len(factor.args))
+                polynomial, top, bottom = (sympy.Poly(p, rho) for p in (factor, 1 - rho, 1 + rho))
+                return self._shared_sign(polynomial.transform(top, bottom).coeffs())
+        return None
 
     def sign(self, expr: Expr) -> int:
         """The sign of `expr`. Where the parameters decide it, `by_cases` tries both."""
@@ -132,12 +157,21 @@ class Work:
             if [(value.xreplace({factor: -factor}), always)] == below:
                 return [(value.xreplace({factor: abs(factor)}), always)]
         # Means are continuous in a threshold, so the boundary may go with either side.
-        return [(value, condition & (factor >= 0)) for value, condition in above] + below
+        is_singular = any(value.has(sympy.log(factor)) for value, _ in above)
+        holds = (sympy.Gt if is_singular else sympy.Ge)(_comparable(factor), 0)
+        return [(value, condition & holds) for value, condition in above] + below
 
     def _cases_if(self, positive: Expr, derive: Callable[[], Expr]) -> Cases:
         self.note(lambda: Step("suppose that this holds", sympy.Gt(positive, 0, evaluate=False)))
         with self.assuming(positive):
             return self._cases(derive)
+
+
+def _comparable(factor: Expr) -> Expr:
+    """`factor` made real outside the case in which it arose, since SymPy compares it there too."""
+    sizes = {f: sympy.log(abs(f.args[0])) for f in factor.atoms(sympy.log)}
+    sizes |= {f: abs(f.base) ** f.exp for f in factor.atoms(sympy.Pow) if not f.exp.is_Integer}
+    return factor.xreplace({f: size for f, size in sizes.items() if f.free_symbols})
 
 
 class Conditions:
@@ -151,8 +185,7 @@ class Conditions:
         for expr in exprs:
             if (sign := self._work.known_sign(expr)) in (0, -1):
                 raise NoRuleError
-            is_implied = sign or any((expr - other).is_nonnegative for other in self._positive)
-            if not is_implied:
+            if not sign and not any((expr - other).is_nonnegative for other in self._positive):
                 self._positive.append(expr)
 
     def guarded(self, value: Expr, *, is_positive: Callable[[], bool] = bool) -> Expr:

@@ -15,6 +15,7 @@ from theorykit.gaussian.rules.space import Space
 from theorykit.gaussian.rules.work import NoRuleError, OverBudgetError, Work
 
 _COLLECTED_LENGTH = 300
+_GROUPED_TERMS = 12
 
 
 class Root(NamedTuple):
@@ -78,7 +79,9 @@ def written(scalars: Scalars, x: Scalar, root: Root = _NO_ROOT, *others: Expr) -
         powers[factor] -= absolute
         parts.append(abs(base) ** absolute if absolute else sympy.sign(base))
     for power, factor in _shortest({f: power for f, power in powers.items() if power}):
-        if factor.LC > 0 > factor.coeff(1) and (power % 2 == 0 or number < 0):
+        if factor.LC > 0 > factor.coeff(1) and (
+            power % 2 == 0 or number < 0 or scalars.work.known_sign(factor.as_expr()) == -1
+        ):
             factor, number = -factor, number * (-1) ** (power % 2)
         parts.append(factor.as_expr() ** power)
     return sympy.Mul(number, *parts)
@@ -105,8 +108,35 @@ def over_root(scalars: Scalars, x: Scalar, square: Scalar) -> Expr:
     return written(scalars, x * outside, root)
 
 
+def with_common_factors(value: Expr) -> Expr:
+    """Factors that several terms share are taken out, as in (ρ acos(−ρ) + √(1 − ρ²))/(2π)."""
+    if isinstance(value, sympy.Piecewise):
+        return value.func(*((with_common_factors(case), holds) for case, holds in value.args))
+    if value.is_Mul:
+        return sympy.Mul(*map(with_common_factors, value.args))
+    if not value.is_Add or len(value.args) > _GROUPED_TERMS:
+        return value
+    factors = {term: set(sympy.Mul.make_args(term.as_coeff_Mul()[1])) for term in value.args}
+    best: tuple[int, set[Expr], list[Expr]] = (0, set(), [])
+    for factor in (factor for term in value.args for factor in sympy.Mul.make_args(term)):
+        group = [term for term in value.args if factor in factors[term]]
+        if len(group) > 1 and not factor.is_Symbol:
+            common = set.intersection(*(factors[term] for term in group))
+            is_worth_it = len(group) == len(value.args) or len(common) > 1
+            if is_worth_it and (saving := (len(group) - 1) * len(common)) > best[0]:
+                best = saving, common, group
+    _, common, group = best
+    if not group:
+        return value
+    inside = (sympy.Mul(*(f for f in sympy.Mul.make_args(t) if f not in common)) for t in group)
+    others = sympy.Add(*(term for term in value.args if term not in group))
+    return sympy.Mul(*sympy.Add(*inside).primitive(), *common) + with_common_factors(others)
+
+
 def collected(value: Expr, work: Work) -> Expr:
     """`value` with like terms brought together and common factors cancelled, if that is shorter."""
+    if isinstance(value, sympy.Piecewise):
+        return value.func(*((collected(case, work), holds) for case, holds in value.args))
     length = sympy.count_ops(value)
     with contextlib.suppress(NoRuleError, OverBudgetError):
         if 0 < length <= _COLLECTED_LENGTH:

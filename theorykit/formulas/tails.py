@@ -1,0 +1,93 @@
+"""Gaussian tails in limits and series, where SymPy fails on them or takes minutes.
+
+Everything here is for a positive `offset` that tends to 0.
+"""
+
+from __future__ import annotations
+
+import sympy
+from sympy import Expr, S
+
+from theorykit.formulas.complex_erf import erf_im, erf_re
+from theorykit.formulas.special import RealFunction, bvn_cdf, owens_t
+
+# The arguments in which each function is within exp(−x²/2) of its value at ±∞.
+_TAILS = {sympy.erf: (0,), sympy.erfc: (0,), owens_t: (0,), bvn_cdf: (0, 1)}
+# Functions that grow or fall like a power at most, apart from the tails above.
+_SLOW = (
+    sympy.log, sympy.sin, sympy.cos, sympy.asin, sympy.acos, sympy.atan, sympy.asinh, sympy.Abs,
+    sympy.sign, *_TAILS,
+)  # fmt: skip
+
+
+def without_flat_terms(expr: Expr, offset: sympy.Symbol) -> Expr:
+    """`expr` without what vanishes faster than any power, as erfc(1/offset) does."""
+    if not expr.has(sympy.exp, *_TAILS) or (growth := _growth(expr, offset)) is None:
+        return expr
+
+    def settled(part: Expr) -> Expr:
+        if part.is_Add or part.is_Mul or (part.is_Pow and part.exp.is_Integer and part.exp > 0):
+            return part.func(*map(settled, part.args))
+        if isinstance(part, sympy.exp):
+            order, sign = _escape(part.exp, offset)
+            return S.Zero if sign < 0 and order > growth else part
+        for index in _TAILS.get(type(part), ()):
+            order, sign = _escape(part.args[index], offset)
+            if sign and 2 * order > growth:
+                return settled(
+                    part.func(*part.args[:index], sign * S.Infinity, *part.args[index + 1 :])
+                )
+        return part
+
+    return settled(expr)
+
+
+def _escape(x: Expr, offset: sympy.Symbol) -> tuple[Expr, int]:
+    """(p, sign) if x is of the size of offset**−p at most. The sign is 0 unless x surely escapes."""
+    if not x.has(offset):
+        return S.Zero, 0
+    coefficient, power = x.leadterm(offset)
+    if coefficient.has(offset) or not power.is_Rational:
+        return S.Infinity, 0
+    sign = 1 if coefficient.is_positive else -1 if coefficient.is_negative else 0
+    return (-power, sign) if power < 0 else (S.Zero, 0)
+
+
+def _growth(expr: Expr, offset: sympy.Symbol, *, is_inverted: bool = False) -> Expr | None:
+    """A p such that `expr` is below some exp(c offset**−p), or a power if p is 0. None: not known."""
+    if not expr.has(offset) or expr == offset:
+        return S.Zero
+    if isinstance(expr, sympy.exp):
+        order, sign = _escape(expr.exp, offset)
+        return S.Zero if sign < 0 and not is_inverted else order
+    if expr.is_Pow and not expr.exp.has(offset):
+        return _growth(expr.base, offset, is_inverted=is_inverted or not expr.exp.is_positive)
+    if isinstance(expr, erf_re | erf_im):
+        return 2 * _escape(expr.args[1], offset)[0]
+    # A sum with a tail or an exponential in it may cancel to something flat, and so may their logs.
+    if not (expr.is_Add or expr.is_Mul or isinstance(expr, _SLOW)):
+        return None
+    if is_inverted and any(f.has(offset) for f in expr.atoms(sympy.exp, RealFunction, *_TAILS)):
+        return None
+    is_inverted = is_inverted or isinstance(expr, sympy.log)
+    orders = [_growth(part, offset, is_inverted=is_inverted) for part in expr.args]
+    return None if None in orders else max(orders)
+
+
+def limit_at_zero(expr: Expr, offset: sympy.Symbol) -> Expr:
+    """The limit. Φ₂ and T are continuous up to their edges, where they have no series."""
+    expr = without_flat_terms(expr, offset)
+    marks = {f: sympy.Dummy() for f in expr.atoms(owens_t, bvn_cdf) if f.has(offset)}
+    plain = expr.xreplace(marks)
+    if marks and plain.is_polynomial(*marks.values()):
+        ends = [f.func(*(sympy.limit(x, offset, 0) for x in f.args)) for f in marks]
+        terms = [
+            (sympy.limit(coefficient, offset, 0), powers)
+            for powers, coefficient in sympy.Poly(plain, *marks.values(), domain="EX").terms()
+        ]
+        parts = sympy.Tuple(*ends, *(c for c, powers in terms if any(powers)))
+        if not parts.has(
+            S.Infinity, S.NegativeInfinity, S.ComplexInfinity, S.NaN, sympy.AccumBounds
+        ):
+            return sympy.Add(*(c * sympy.Mul(*map(sympy.Pow, ends, powers)) for c, powers in terms))
+    return sympy.limit(expr, offset, 0)

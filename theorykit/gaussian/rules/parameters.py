@@ -1,0 +1,74 @@
+"""Derivatives and limits in a parameter, taken under the mean.
+
+A closed form hides cancellations that its integrand does not: the derivative of the kernel of
+relu(z − b) has eight terms, but by Price's theorem it is the kernel of a step.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import sympy
+from sympy import Expr, S
+
+from theorykit.formulas.symbols import names_in, substitute, symbol
+from theorykit.gaussian.integration.growth import is_tame, shape_of
+from theorykit.gaussian.node import Expectation
+from theorykit.gaussian.rules.degenerate import argument_of
+from theorykit.gaussian.rules.regions import JUMPS
+from theorykit.gaussian.rules.space import Space
+from theorykit.gaussian.rules.strategy import closed_form
+
+_OTHER_JUMPS = (sympy.DiracDelta, sympy.floor, sympy.ceiling, sympy.atan2, sympy.acot)
+
+
+def derivative(
+    expr: Expr, variables: Sequence[sympy.Symbol], covariance: sympy.ImmutableMatrix, name: str
+) -> Expr | None:
+    """The derivative of E[expr] in closed form, or None if the rules do not give it."""
+    parameters = [s for s in expr.free_symbols | covariance.free_symbols if s.name == name]
+    if len(parameters) != 1 or expr.has(*_OTHER_JUMPS) or not is_tame(expr, tuple(variables)):
+        return None
+    node = Expectation(expr, variables, covariance).diff(*parameters)
+    if not isinstance(node, Expectation):
+        return None
+    plain = {bound: symbol(bound.name) for bound in node.variables}
+    value, _ = closed_form(
+        node.integrand.xreplace(plain), [*plain.values()], covariance, explain=False
+    )
+    return None if value.has(Expectation, sympy.DiracDelta) else value
+
+
+def is_continuous_at(
+    expr: Expr,
+    variables: Sequence[sympy.Symbol],
+    covariance: sympy.ImmutableMatrix,
+    name: str,
+    point: Expr,
+) -> bool:
+    """Whether dominated convergence shows that E[expr] tends to its value at name = point."""
+    parameter = symbol(name)
+    expr, covariance = (substitute(part, {name: parameter}) for part in (expr, covariance))
+    if not point.is_finite or expr.has(Expectation, *_OTHER_JUMPS):
+        return False
+    if not all(entry.is_polynomial(parameter) for entry in covariance):
+        return False
+    # As a further variable, the parameter is seen to bring no pole.
+    if shape_of(expr, (*variables, parameter)) is None or not is_tame(expr, tuple(variables)):
+        return False
+    space = Space.of(variables, substitute(covariance, {name: point}))
+    moving = {name, *(v.name for v in variables)}
+    arguments = (argument_of(jump) for jump in expr.atoms(*JUMPS))
+    return all(
+        _is_never_zero(substitute(argument, {name: point}), space)
+        for argument in arguments
+        if moving.intersection(names_in(argument))
+    )
+
+
+def _is_never_zero(argument: Expr, space: Space) -> bool:
+    """Whether a jump's argument is 0 with no probability, but at special values of other names."""
+    if space.degree(argument) > 1:
+        return False
+    form = space.linear(argument)
+    return sympy.expand(space.variance(form)) != S.Zero or bool(form.offset.is_nonzero)
