@@ -26,7 +26,8 @@ _MULTIPLES = (1, 2, 4)
 _LEAST_GAP = 16
 _SMALL_MOVE = 0.05  # The mean square of what the step adds to a neuron's weights.
 _SLOWEST_TRIAL, _BUDGET, _LEAST_TRIALS = 10, 240, 150  # The first two in seconds, roughly.
-_FEW_LEARNT = 1 / 8
+# The share of the quadratics that the smallest network may learn. δ is small, and feels it more.
+_LEARNT, _LEARNT_FOR_DELTA = 1 / 4, 1 / 12
 _NOISE_DRAWS = 8
 _CONTROL_TRIALS, _CONTROL_SEED = 160, 20220503
 _ZERO = 1e-3  # The tolerance for a claim of 0, as a share of the labels' variance.
@@ -85,7 +86,8 @@ class OneStepExperiment:
 
     def delta(self) -> Simulation:
         what = "the fall in a network's risk over one gradient step"
-        return self._unreachable_step() or self._simulator(self._fall, what, self._past_step())
+        least = self._least_for_delta()
+        return self._unreachable_step() or self._simulator(self._fall, what, least)
 
     def network(self, rng: np.random.Generator, d: int) -> Network:
         n, width = count(self.psi1, d, rng), count(self.psi2, d, rng)
@@ -158,7 +160,7 @@ class OneStepExperiment:
         )
 
     def _sizes(self, at_least: float) -> tuple[int, ...]:
-        least = max(self._past_threshold(), self._past_polynomials(), at_least)
+        least = max(self._past_threshold(), self._past_polynomials(_LEARNT), at_least)
         return sizes_for(self.psi1, self.psi2, at_least=least)
 
     @property
@@ -170,11 +172,13 @@ class OneStepExperiment:
         gap = threshold_gap(self.student, 1, self.psi1, self.psi2, self.ridge)
         return _LEAST_GAP / max(gap, 1e-9)
 
-    def _past_polynomials(self) -> float:
-        """The d from which few of the d²/2 quadratics, or d³/6 cubics, can be learnt."""
+    def _past_polynomials(self, share: float) -> float:
+        """The d from which only this share of the d²/2 quadratics, or d³/6 cubics, is learnt."""
         rank = min(self.psi1, self.psi2) if self.student.nonlinear_norm else 0
-        is_odd = self.student.parity == -1
-        return math.sqrt(6 * rank / _FEW_LEARNT) if is_odd else 2 * rank / _FEW_LEARNT
+        return math.sqrt(6 * rank / share) if self.student.parity == -1 else 2 * rank / share
+
+    def _least_for_delta(self) -> float:
+        return max(self._past_step(), self._past_polynomials(_LEARNT_FOR_DELTA))
 
     def _past_step(self) -> float:
         """The d from which the step is small for each neuron, as it is in the limit."""
@@ -198,7 +202,8 @@ def _control_weights(experiment: OneStepExperiment) -> Array:
     The controls have mean 0, so no choice of weights can bias a trial. The seed is fixed so
     that every worker finds the same ones.
     """
-    rng, d = np.random.default_rng(_CONTROL_SEED), experiment._sizes(experiment._past_step())[0]
+    rng = np.random.default_rng(_CONTROL_SEED)
+    d = experiment._sizes(experiment._least_for_delta())[0]
     draws = np.array([experiment._fall_and_controls(rng, d) for _ in range(_CONTROL_TRIALS)])
     draws -= draws.mean(axis=0)
     scales = np.linalg.norm(draws[:, 1:], axis=0).clip(np.finfo(float).tiny)
