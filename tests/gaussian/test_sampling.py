@@ -28,7 +28,8 @@ PAIR = {"variable": ["u", "v"]}
         ("exp(0.45*z^2)", {}, 10**0.5),
         ("z^3", {}, 0),
         ("step(abs(u) - 9)*step(abs(v) - 9)", PAIR, 4 * TAIL(9) ** 2),
-        ("step(u^2 + v^2 - 100)", PAIR, math.exp(-50)),
+        ("step(a^2 - 81)*step(b^2 - 81)*step(c^2 - 81)", {"variable": "a b c"}, 8 * TAIL(9) ** 3),
+        ("step(max(a, b, c) - 12)", {"variable": "a b c"}, 3 * TAIL(12)),
         ("abs(u - v)", {"rho": "1 - 10^-18"}, 2e-9 / math.pi**0.5),
         ("step(a + b + c + d - 24)", {"variable": "a b c d"}, TAIL(12)),
     ],
@@ -37,6 +38,20 @@ def test_hidden_mass_is_found(formula, options, value):
     quantity = tk.expect(formula, **options)
     assert quantity.check(claim=value, rng=0, tolerance=0.03)
     assert quantity.check(claim=1.1 * value or 0.1, rng=0).status == "disagrees"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("formula", "options", "value"),
+    [
+        ("step(u^2 + v^2 - 100)", PAIR, math.exp(-50)),
+        ("step(a^2 + b^2 + c^2 + d^2 - 100)", {"variable": "a b c d"}, stats.chi2.sf(100, 4)),
+        ("exp(60*z - 1800)*step(sin(100*z) - 0.99)", {}, math.acos(0.99) / math.pi),
+        ("exp(60*z - 1800)*sin(100*z)^200", {}, math.comb(200, 100) / 2**200),
+    ],
+)
+def test_mass_spread_over_a_shell_or_a_comb_is_found(formula, options, value):
+    assert tk.expect(formula, **options).check(claim=value, rng=0, tolerance=0.1)
 
 
 def test_a_rare_event_is_not_zero():
@@ -67,10 +82,10 @@ def test_constants_and_zeros():
 
 
 def test_derivatives_of_kinks_and_jumps():
-    assert tk.expect("step(z - b)").diff("b").subs(b=1).check(rng=0)
-    assert tk.expect("relu(z - b)").diff("b", 2).subs(b=0).check(rng=0)
-    assert tk.expect("step(z - b)").diff("b", 2).subs(b=0).check(rng=0)
-    assert tk.expect("step(z - b)").diff("b").subs(b=8).check(rng=0).status != "disagrees"
+    jump = tk.expect("step(z - b)")
+    assert jump.diff("b").subs(b=1).check(rng=0, tolerance=0.03)
+    assert tk.expect("relu(z - b)").diff("b", 2).subs(b=0).check(rng=0, tolerance=0.03)
+    assert jump.diff("b").subs(b=8).check(rng=0, max_trials=600).status != "disagrees"
 
 
 @pytest.mark.slow

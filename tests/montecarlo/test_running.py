@@ -63,7 +63,7 @@ def test_a_failure_can_be_repeated_from_its_message(chance, n_jobs):
             raise ZeroDivisionError(f"at {x}")
         return x
 
-    with pytest.raises(tk.InputError, match="ZeroDivisionError.*size 16") as caught:
+    with pytest.raises(tk.InputError, match=r"ZeroDivisionError.*size 16") as caught:
         tk.check(0.5, trial, sizes=SIZES, tolerance=0.003, rng=0, n_jobs=n_jobs)
     message = str(caught.value)
     rng = np.random.default_rng(int(re.search(r"seed (\d+)", message)[1]))

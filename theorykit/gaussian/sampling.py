@@ -22,7 +22,8 @@ from theorykit.numerics.precision import context
 
 _Scaled = Callable[[Sequence[Floats]], tuple[Any, Any]]
 
-_PILOT, _BUDGET = 120, 60_000
+# A draw costs its points times its components, and the budget shrinks to match.
+_PILOT, _LEAST_BUDGET, _BUDGET = 120, 4_000, 60_000
 # A mean counts as 0 within this share of E|f|.
 _ZERO = 0.01
 _MOST_TERMS = 8
@@ -46,27 +47,31 @@ def simulation_of(
     integrand, terms = form(expr), sympy.Add.make_args(expr)
     # A small term may hold most of the mass, on a peak that the others hide.
     searched = [form(term) for term in terms] if len(terms) <= _MOST_TERMS else [integrand]
-    trial = GaussianTrial(integrand, mixture_for(searched, integrand.hints()))
+    mixture = mixture_for(searched, integrand.hints())
 
     # The weights' second moment is a Gaussian mean too, under a narrower law.
-    widest = sympy.Rational(max(component.width for component in trial.mixture))
+    widest = sympy.Rational(max((component.width for component in mixture or ()), default=2))
     if _is_infinite(expr**2, variables, covariance / (2 - 1 / widest**2)):
         return Unreachable("the samples have infinite variance, so no error bar would be honest")
+    if mixture is None:
+        return Unreachable("the mass lies in more far or narrow places than sampling can cover")
+    trial, count = GaussianTrial(integrand, mixture), sum(component.points for component in mixture)
     points = trial.points(np.random.default_rng(0))
     values = trial.weighted_values(points)
     if np.isnan(values).any():
         return Unreachable("the integrand has no value in float64 at some of the samples")
-    size = float(np.abs(values).mean()) * sum(component.points for component in trial.mixture)
+    size = float(np.abs(values).mean()) * count
     with np.errstate(all="ignore"):
         is_seen = [term(points)[0].any() for term in searched]
     if any(is_seen) and not _SMALLEST < size < _LARGEST:
         return Unreachable("the samples are beyond the range of float64")
-    if any(is_seen) and not all(is_seen) and len(points) > 1:
+    if any(is_seen) and not all(is_seen) and not integrand.hints().size:
         return Unreachable("a term is 0 at every sample, and may hide a rare event; check it alone")
     if not has_nodes(expr) and not _is_accurate(trial, integrand, points, values):
         return Unreachable("in float64 the integrand loses its digits to cancellation")
-    description = f"stratified averages over about {POINTS} Gaussian samples"
-    return Simulator(trial, description, atol=_ZERO * size, max_trials=_BUDGET, pilot=_PILOT)
+    description = f"stratified averages over {count:,} Gaussian samples"
+    budget = max(_BUDGET * 2 * POINTS // (count * len(mixture)), _LEAST_BUDGET)
+    return Simulator(trial, description, atol=_ZERO * size, max_trials=budget, pilot=_PILOT)
 
 
 def _is_infinite(

@@ -96,7 +96,7 @@ class Verdict:
     def _terms(self) -> str:
         terms = [f"tolerance {self._tolerance_text}"]
         if math.isfinite(self.resolution):
-            relative = self.claim and not self._is_absolute
+            relative = self.claim and not self._is_absolute and self.resolution < 10
             half_width = f"±{self.resolution * (abs(self.claim) or 1):.2g}"
             terms.append(f"resolution {percent(self.resolution) if relative else half_width}")
         return ", ".join([*terms, counted(self.trials)] if self.trials else terms)

@@ -7,24 +7,21 @@ wrong mean. So the peaks of |f|·density are located first, and draws are sent t
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from theorykit.montecarlo.sample import Floats
-
-# From points (one a column) to m and e, where the function's value is m·exp(e).
-Integrand = Callable[[Floats], tuple[Floats, Floats]]
+from theorykit.montecarlo.simulators.gaussian_peaks import Integrand, Peak, peaks_of, squared_norm
 
 POINTS = 512
 _DRAWS_A_CALL = 10
-_START_WIDTHS = 2.0 ** np.arange(8)
-_STARTS_A_WIDTH, _CLIMBERS_A_WIDTH, _CLIMBS = 512, 16, 80
-_PEAK_WIDTHS = 2.0 ** np.arange(5, -40, -2)
-_MOST_PEAKS = 24
+_MOST_PEAKS = 32
 # A peak with less than this share of the mass cannot move a verdict.
 _NEGLIGIBLE = 1e-7
+# A mixture is widened in these steps, until a new search finds under this share of hidden mass.
+_BREADTHS, _HIDDEN, _SCOUT_CALLS = (128, 512, 2048), 1e-3, 2
 
 
 @dataclass(frozen=True)
@@ -65,12 +62,12 @@ class GaussianTrial:
         logs = np.array(
             [
                 math.log(c.points / c.width ** len(x))
-                - _squared_norm(x - np.reshape(c.centre, (-1, 1))) / (2 * c.width**2)
+                - squared_norm(x - np.reshape(c.centre, (-1, 1))) / (2 * c.width**2)
                 for c in self.mixture
             ]
         )
         top = logs.max(axis=0)
-        return -_squared_norm(x) / 2 - top - np.log(np.exp(np.maximum(logs - top, -40)).sum(axis=0))
+        return -squared_norm(x) / 2 - top - np.log(np.exp(np.maximum(logs - top, -40)).sum(axis=0))
 
     def weighted_values(self, x: Floats) -> Floats:
         with np.errstate(all="ignore"):
@@ -78,72 +75,78 @@ class GaussianTrial:
             return np.where(mantissa == 0, 0, mantissa * np.exp(exponent + self.log_weights(x)))
 
 
-def mixture_for(terms: Sequence[Integrand], hints: Floats) -> tuple[Component, ...]:
+def mixture_for(terms: Sequence[Integrand], hints: Floats) -> tuple[Component, ...] | None:
     """The normal law itself, a wider one, and components on the peaks of the terms of a sum.
 
-    `hints` are points (one a column) that a random search might miss.
+    `hints` are points (one a column) that a random search might miss. None means that each new
+    search found mass that the earlier ones had missed.
     """
     # The search has a seed of its own: it shapes the draws, and cannot bias their mean.
     rng = np.random.default_rng(0)
-    with np.errstate(all="ignore"):
-        peaks = sorted((p for term in terms for p in _peaks(term, hints, rng)), key=lambda p: -p[0])
     origin = (0.0,) * len(hints)
+    central = Component(origin, 1, 3 * POINTS // 4), Component(origin, 2, POINTS // 4)
+
+    def search() -> list[Peak]:
+        return [peak for term in terms for peak in peaks_of(term, hints, rng)]
+
+    with np.errstate(all="ignore"):
+        peaks = search()
+        for breadth in _BREADTHS:
+            if not (located := _located(peaks, breadth)):
+                return central
+            fresh = search()
+            scouts = *central, *_located(fresh, 4 * breadth)
+            if _hidden_share(terms, (*central, *located), scouts, rng) < _HIDDEN:
+                return *central, *located
+            peaks += fresh
+    return None
+
+
+def _located(peaks: Sequence[Peak], breadth: int) -> list[Component]:
+    """Components on the peaks, and about twice `breadth` points for what may lie around them."""
+    if not peaks:
+        return []
+    top, origin = max(peaks).log_mass, (0.0,) * len(peaks[0].centre)
     kept = [(0.0, origin, 3.0)]  # The two central components serve any broad peak this near.
-    for log_mass, centre, width in peaks:
-        mass = math.exp(log_mass - peaks[0][0])
-        is_covered = any(
-            math.dist(centre, other) <= reach and reach / 8 <= width <= 2 * reach
-            for _, other, reach in kept
-        )
-        if mass > _NEGLIGIBLE and not is_covered and len(kept) <= _MOST_PEAKS:
+    for log_mass, centre, width in sorted(peaks, reverse=True):
+        mass = math.exp(log_mass - top)
+        if (
+            mass > _NEGLIGIBLE
+            and len(kept) <= _MOST_PEAKS
+            and not any(
+                math.dist(centre, other) <= reach and reach / 8 <= width <= 2 * reach
+                for _, other, reach in kept
+            )
+        ):
             kept.append((mass, centre, width))
     total = max(sum(mass for mass, _, _ in kept), 1)
-    located = [
+    components = [
         Component(centre, spread, 8 + round(POINTS / 2 * mass / total))
         for mass, centre, width in kept[1:]
         for spread in (width, 3 * width)
     ]
-    return Component(origin, 1, 3 * POINTS // 4), Component(origin, 2, POINTS // 4), *located
+    # A far peak may be one tooth of a comb, or one place on a shell around the origin.
+    far = [origin]
+    for _, centre, _ in kept:
+        if all(math.dist(centre, other) > 3 for other in far):
+            far.append(centre)
+    components += [Component(centre, 1.5, 4 + breadth // (len(far) - 1)) for centre in far[1:]]
+    if far[1:]:
+        components.append(Component(origin, math.hypot(*far[1]) / len(origin) ** 0.5, breadth))
+    return components
 
 
-def _squared_norm(x: Floats) -> Floats:
-    return np.einsum("i...,i...->...", x, x)
-
-
-def _peaks(
-    term: Integrand, hints: Floats, rng: np.random.Generator
-) -> list[tuple[float, tuple[float, ...], float]]:
-    """The local maxima of |term|·density, as (log of a rough mass, centre, width)."""
-
-    def height(x: Floats) -> Floats:
-        mantissa, exponent = term(x.reshape(len(x), -1))
-        logs = (np.log(np.abs(mantissa)) + exponent).reshape(x.shape[1:]) - _squared_norm(x) / 2
-        return np.where(np.isfinite(logs), logs, -np.inf)
-
-    dimension = len(hints)
-    x = _START_WIDTHS[:, None] * rng.standard_normal(
-        (dimension, len(_START_WIDTHS), _STARTS_A_WIDTH)
-    )
-    # Any start on the support will do: preferring high ones would lose the lesser peaks.
-    chosen = np.argsort(np.isinf(height(x)), axis=1, kind="stable")[None, :, :_CLIMBERS_A_WIDTH]
-    x = np.hstack([np.take_along_axis(x, chosen, axis=2).reshape(dimension, -1), hints])
-    x = x[:, np.isfinite(height(x))]
-    if not x.size:
-        return []
-    level, step = height(x), np.ones(x.shape[1])
-    for _ in range(_CLIMBS * min(dimension, 4)):
-        # Shrinking towards the origin carries a climber along the edge of a rare event.
-        moved = x * np.exp(-rng.random() * np.minimum(step, 1) / 32)
-        moved += step * rng.standard_normal(x.shape)
-        reached = height(moved)
-        is_better = reached > level
-        x, level = np.where(is_better, moved, x), np.maximum(reached, level)
-        step *= np.where(is_better, 2.0, 0.75)
-    # A peak's width is the largest at which a fair share of probes stay near its height.
-    probes = _PEAK_WIDTHS[:, None, None] * rng.standard_normal((dimension, 1, 1, 16))
-    is_near = height(x[:, None, :, None] + probes) > level[:, None] - 1 - dimension / 2
-    is_wide = is_near.sum(axis=2) >= 4
-    is_wide[-1] = True
-    widths = _PEAK_WIDTHS[is_wide.argmax(axis=0)]
-    log_masses = level + dimension * np.log(widths)
-    return list(zip(log_masses.tolist(), map(tuple, x.T.tolist()), widths.tolist(), strict=True))
+def _hidden_share(
+    terms: Sequence[Integrand],
+    mixture: tuple[Component, ...],
+    scouts: tuple[Component, ...],
+    rng: np.random.Generator,
+) -> float:
+    """The share of the mass, as `scouts` see it, where one point would sway a draw of `mixture`."""
+    x = np.hstack([GaussianTrial(terms[0], scouts).points(rng) for _ in range(_SCOUT_CALLS)])
+    sizes = [np.log(np.abs(mantissa)) + exponent for mantissa, exponent in (t(x) for t in terms)]
+    size = np.nan_to_num(np.fmax.reduce(sizes), nan=-np.inf, posinf=-np.inf, neginf=-np.inf)
+    seen, drawn = (size + GaussianTrial(terms[0], c).log_weights(x) for c in (scouts, mixture))
+    masses = np.exp(seen - seen.max())
+    draw = seen.max() + np.log(masses.sum() / (_SCOUT_CALLS * _DRAWS_A_CALL))
+    return float(np.nan_to_num(masses[drawn > draw - 1].sum() / masses.sum()))
