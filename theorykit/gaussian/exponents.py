@@ -13,8 +13,8 @@ import sympy
 from theorykit.errors import InputError
 from theorykit.gaussian.activation import Activation
 from theorykit.gaussian.hermite.expansion import expansion_of
-from theorykit.gaussian.hermite.leading import Leading, generative_leading, information_leading
 from theorykit.gaussian.hermite.jumps import Jumps, condition_text, jumps_of
+from theorykit.gaussian.hermite.leading import Leading, generative_leading, information_leading
 from theorykit.gaussian.hermite.series import read_link
 
 
@@ -164,7 +164,7 @@ class Exponent:
 
     def __repr__(self) -> str:
         exceptions = "".join(
-            f"; {'undecided' if value is None else sympy.S(value)} if {condition_text(where)}"
+            f"; {'possibly higher' if value is None else sympy.S(value)} if {condition_text(where)}"
             for where, value in self._jumps.items()
         )
         return f"{self._kind} exponent = {int(self)}{exceptions}  ({self._evidence()})"
@@ -172,7 +172,7 @@ class Exponent:
     def _repr_latex_(self) -> str:
         parts = [rf"\text{{{self._kind} exponent}} = {int(self)}"]
         for where, value in self._jumps.items():
-            shown = r"\text{undecided}" if value is None else sympy.latex(sympy.S(value))
+            shown = r"\text{possibly higher}" if value is None else sympy.latex(sympy.S(value))
             parts.append(rf"{shown} \text{{ if }} {sympy.latex(where)}")
         cases = r";\quad ".join(parts)
         return rf"$\displaystyle {cases} \quad \text{{({self._evidence()})}}$"

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import sympy
 
@@ -14,6 +17,7 @@ from theorykit.gaussian.hermite.conventions import ORTHONORMAL, Convention
 from theorykit.gaussian.hermite.expansion import expansion_of
 from theorykit.gaussian.hermite.polynomials import Orthonormal
 from theorykit.montecarlo.simulator import Simulation
+from theorykit.quantity.arrays import with_special_cases
 from theorykit.quantity.definition import Definition, Label, Values
 
 
@@ -29,7 +33,12 @@ class Coefficient(Definition):
         return sympy.sqrt(self.convention.squared_norm(self.degree))
 
     def derive(self) -> sympy.Expr:
-        return expansion_of(self.function).coefficient(self.degree) / self._norm()
+        expansion = expansion_of(self.function)
+        expansion.require_square_integrable()
+        return expansion.coefficient(self.degree) / self._norm()
+
+    def array_function(self) -> Callable[..., Any]:
+        return functools.partial(with_special_cases, self, super().array_function())
 
     def parameters(self) -> tuple[str, ...]:
         return expansion_of(self.function).parameters

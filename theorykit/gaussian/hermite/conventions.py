@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
+from typing import Any
 
 import sympy
 
@@ -19,9 +21,10 @@ class Convention:
     base: int
     factorials: int
 
-    def squared_norm(self, k: sympy.Expr | int) -> sympy.Expr:
-        """E p_k²."""
-        return sympy.S(self.base) ** k * sympy.factorial(k) ** self.factorials
+    def squared_norm(self, k: Any) -> Any:
+        """E p_k², for a whole number or a symbol."""
+        factorial = math.factorial(k) if isinstance(k, int) else sympy.factorial(k)
+        return self.base**k * factorial**self.factorials
 
     def standardized(self, expr: sympy.Expr) -> sympy.Expr:
         """`expr` as a function of a standard normal z."""

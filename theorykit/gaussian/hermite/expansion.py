@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,6 +31,7 @@ from theorykit.numerics.precision import Ball, context
 # Past this degree f He_k is too long to hand to the rules for a single mean.
 _HIGHEST_SINGLE = 32
 _FLOAT_BITS = 48
+_STANDARD = sympy.ImmutableMatrix([[1]])
 
 
 @functools.lru_cache(maxsize=256)
@@ -72,18 +73,22 @@ class Expansion:
     def _tail(self) -> Tail | None:
         return tail_of(self.rest)
 
-    def require_square_integrable(self, name: str) -> None:
-        standard = sympy.ImmutableMatrix([[1]])
-        if integration.has_finite_mean(self.rest**2, (Z,), standard):
-            return
-        integration.require_finite(self.rest, (Z,), standard)
+    def require_square_integrable(self) -> None:
+        integration.require_finite(self.rest, (Z,), _STANDARD)
         try:
-            integration.require_finite(self.rest**2, (Z,), standard)
+            integration.require_finite(self.rest**2, (Z,), _STANDARD)
         except DivergenceError as error:
             raise DivergenceError(
-                f"{name} has no Hermite series, since its square has no mean. {error} "
+                f"{self.expr} has no Hermite series, since its square has no mean. {error} "
                 "A single moment may still exist: try tk.expect."
             ) from None
+
+    @property
+    def diverges(self) -> bool:
+        """Whether the mean is infinite for all parameters. The general term may show it first."""
+        formula = self._tail.formula if self._tail else sympy.S.Zero
+        is_finite = integration.has_finite_mean(self.rest, (Z,), _STANDARD)
+        return is_finite is False or formula.has(sympy.zoo, sympy.nan)
 
     def _is_by_rule(self, k: int) -> bool:
         """Whether the moment comes without quadrature."""
@@ -94,8 +99,11 @@ class Expansion:
             return moments.get(k, sympy.S.Zero)
         is_short, tail = k <= _HIGHEST_SINGLE, self._tail
         # With parameters, the rules for one mean write it more briefly than the general term does.
-        if tail and k >= tail.start and not (is_short and self.parameters):
+        if tail and k >= tail.start and not self.parameters:
             return tail.at(k)
+        if tail and k >= tail.start and not is_short:
+            cases = [(e.moment(k), where) for where, e in _at_poles(self.rest, tail)]
+            return self._where_finite(sympy.Piecewise(*cases, (tail.at(k), True)))
         if is_short or tail or self.parameters:
             return mean(self.rest * monic_hermite(k, Z))
         return Moment(self.rest, k)
@@ -160,16 +168,23 @@ class Expansion:
         if self._tail is None:
             return None
         tail = Tail(shortened(self._tail.formula), self._tail.start)
-        cases = []
-        # Where a slope is 0 there is no breakpoint to speak of, and the formula divides by 0.
-        for name, value in poles(tail.formula):
-            special = expansion_of(self.expr.xreplace({name: value})).general_term(scale)
-            if special is not None:
-                cases.append((special, sympy.Eq(name, value)))
+        specials = ((e.general_term(scale), where) for where, e in _at_poles(self.expr, tail))
+        cases = [(special, where) for special, where in specials if special is not None]
         for k in sorted({*range(tail.start), *self._polynomial}):
             if not _is_plainly_equal(tail, k, self.moment(k)):
                 cases.append((self.moment(k) / scale.subs(K, k), sympy.Eq(K, k)))
-        return sympy.Piecewise(*cases, (tail.formula / scale, True))
+        return self._where_finite(sympy.Piecewise(*cases, (tail.formula / scale, True)))
+
+    def _where_finite(self, formula: sympy.Expr) -> sympy.Expr:
+        """`formula`, and NaN at the values of the parameters for which there is no mean."""
+        if integration.has_finite_mean(self.rest, (Z,), _STANDARD):
+            return formula
+        whole, infinite, earlier = sympy.piecewise_fold(mean(self.rest)), sympy.false, sympy.false
+        for piece, condition in whole.args if whole.is_Piecewise else ():
+            if piece.has(sympy.oo, -sympy.oo, sympy.nan):
+                infinite |= condition & ~earlier
+            earlier |= condition
+        return sympy.Piecewise((formula, ~infinite), (sympy.nan, True))
 
     def digits(
         self, degrees: Sequence[int], digits: int, convention: Convention = ORTHONORMAL
@@ -180,7 +195,7 @@ class Expansion:
         shared = self._shared_pass(degrees)
 
         def rounded(k: int) -> sympy.Float:
-            norm = int(convention.squared_norm(k))
+            norm = convention.squared_norm(k)
             is_single = self._is_by_rule(k) or (
                 k <= _HIGHEST_SINGLE and shared.looks_like_zero(k, digits)
             )
@@ -204,6 +219,15 @@ class Expansion:
         return SharedPass(
             self.rest, self._polynomial, [k for k in degrees if not self._is_by_rule(k)]
         )
+
+
+def _at_poles(expr: sympy.Expr, tail: Tail) -> Iterator[tuple[sympy.Basic, Expansion]]:
+    """The special cases in which `tail` divides by 0, as at a slope of 0, where no kink is left."""
+    for name, value in poles(tail.formula):
+        special = expr.xreplace({name: value})
+        is_defined = not special.has(sympy.nan, sympy.zoo)
+        if is_defined and not expansion_of(special).diverges:
+            yield sympy.Eq(name, value), expansion_of(special)
 
 
 def _is_plainly_equal(tail: Tail, k: int, moment: sympy.Expr) -> bool:

@@ -20,6 +20,9 @@ from theorykit.gaussian.rules.regions import Slab, Splitter
 from theorykit.gaussian.rules.work import NoRuleError, OverBudgetError, Work
 from theorykit.numerics.budget import within_budget
 
+# A power that is kept from merging with the factors beside it.
+_Apart = sympy.Function("apart")
+
 
 @dataclass(frozen=True)
 class Tail:
@@ -90,6 +93,14 @@ def shortened(formula: sympy.Expr) -> sympy.Expr:
         gap = max(d for other in gammas if (d := other.args[0] - x).is_Integer)
         formula = formula.xreplace({part: sympy.gamma(x + gap) / sympy.rf(x, gap)})
     formula = formula.replace(sympy.exp, lambda x: sympy.exp(sympy.factor(x)))
+    waves = formula.atoms(sympy.sin, sympy.cos)
+    formula = formula.xreplace({wave: wave.func(sympy.expand_mul(*wave.args)) for wave in waves})
+    powers = [part for part in formula.atoms(sympy.Pow) if _is_shifted_power(part)]
+    for part in powers:
+        # From the lowest power up, since a lower one would divide by a base that may be 0.
+        lowest = 0 if part.base == -1 else min(p.exp - K for p in powers if p.base == part.base)
+        shared = _Apart(part.base, K + lowest)
+        formula = formula.xreplace({part: shared * part.base ** (part.exp - K - lowest)})
     formula = formula.xreplace({p: sympy.expand_power_exp(p) for p in _geometric(formula)})
     opaque = [p for p in formula.atoms(sympy.Function, sympy.Pow) if p.is_Function or p.exp.has(K)]
     hidden = {part: sympy.Dummy() for part in opaque}
@@ -97,7 +108,13 @@ def shortened(formula: sympy.Expr) -> sympy.Expr:
     if factored is not None:
         factored = factored.xreplace({dummy: part for part, dummy in hidden.items()})
         formula = min(formula, factored, key=sympy.count_ops)
+    formula = formula.replace(_Apart, sympy.Pow)
     return sympy.powsimp(formula.replace(lambda part: part.is_Mul, _one_ratio), combine="exp")
+
+
+def _is_shifted_power(part: sympy.Expr) -> bool:
+    """Like a^(k − 2), with a base whose powers SymPy will not take apart."""
+    return bool((part.exp - K).is_Integer) and not (part.base.is_number and part.base.is_positive)
 
 
 def _geometric(expr: sympy.Expr) -> set[sympy.Expr]:

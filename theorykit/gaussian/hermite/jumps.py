@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Callable, Iterator
 
@@ -21,34 +22,51 @@ Search = Callable[[sympy.Expr], Leading | None]
 
 # It runs over the integers, in the solutions of a periodic condition.
 _WHOLE = sympy.Symbol("ℓ", integer=True)
+# By how much an inequality holds.
+_EXCESS = sympy.Symbol("#excess", positive=True)
 _ZERO_AT_ZERO_ONLY = (
     sympy.Abs, sympy.sign, sympy.erf, sympy.erfi, sympy.tanh, sympy.sinh, sympy.atan, sympy.asinh,
 )  # fmt: skip
 
 
 def jumps_of(link: sympy.Expr, generic: Leading, search: Search) -> Jumps:
-    """Solve witness = 0, and search again at each solution, whose own jumps come after it."""
+    """Solve witness = 0, and search again at each solution. Narrower conditions come later."""
     jumps: Jumps = {}
     for condition in dict.fromkeys(_conditions(_plainest_witness(generic))):
-        if condition is sympy.false:
-            continue
-        is_solved = isinstance(condition, sympy.Eq) and condition.lhs.is_Symbol
-        if not is_solved:
-            jumps[condition] = None
-            continue
-        special = link.xreplace({condition.lhs: condition.rhs})
-        if special.has(sympy.nan, sympy.zoo):
-            continue
-        try:
-            leading = search(special)
-        except TheoryError as error:
-            jumps |= {} if isinstance(error, DivergenceError) else {condition: None}
-            continue
-        if leading is None or leading.degree != generic.degree:
-            jumps[condition] = leading.degree if leading else math.inf
-        further = jumps_of(special, leading, search) if leading else {}
-        jumps |= {condition & where: value for where, value in further.items()}
-    return jumps
+        if condition is not sympy.false:
+            jumps |= _under(condition, link, generic, search)
+    return dict(sorted(jumps.items(), key=lambda jump: len(sympy.And.make_args(jump[0]))))
+
+
+def _under(condition: sympy.Basic, link: sympy.Expr, generic: Leading, search: Search) -> Jumps:
+    """The jumps where one condition holds."""
+    values = _parametrized(condition)
+    if values is None:
+        return {condition: None}
+    special = link.xreplace(values)
+    if special.has(sympy.nan, sympy.zoo):
+        return {}
+    try:
+        leading = search(special)
+    except TheoryError as error:
+        return {} if isinstance(error, DivergenceError) else {condition: None}
+    if leading is None:
+        return {condition: math.inf}
+    further = jumps_of(special, leading, search)
+    if any(where.has(_EXCESS) for where in further):
+        return {condition: None}
+    jumps: Jumps = {condition: leading.degree} if leading.degree != generic.degree else {}
+    return jumps | {condition & where: value for where, value in further.items()}
+
+
+def _parametrized(condition: sympy.Basic) -> dict[sympy.Symbol, sympy.Expr] | None:
+    """One name in terms of the others, such that the condition holds."""
+    if isinstance(condition, sympy.Eq) and condition.lhs.is_Symbol:
+        return {condition.lhs: condition.rhs}
+    if isinstance(condition, sympy.Lt | sympy.Gt) and not condition.has(_EXCESS):
+        solution = linear_root(condition.gts - condition.lts - _EXCESS, besides=_EXCESS)
+        return dict([solution]) if solution else None
+    return None
 
 
 def condition_text(condition: sympy.Basic) -> str:
@@ -83,6 +101,7 @@ def _conditions(witness: sympy.Expr) -> Iterator[sympy.Basic]:
             earlier |= condition
         return
     yield from (sympy.Eq(name, value) for name, value in poles(witness))
+    witness = witness.replace(sympy.gamma, lambda x: sympy.expand_func(sympy.gamma(x)))
     numerator = sympy.together(witness).as_numer_denom()[0]
     for factor in sympy.Mul.make_args(within_budget(lambda: sympy.factor(numerator)) or numerator):
         base = factor.base if factor.is_Pow else factor
@@ -94,12 +113,12 @@ def _conditions(witness: sympy.Expr) -> Iterator[sympy.Basic]:
 
 def _is_never_zero(expr: sympy.Expr) -> bool:
     positive = normal_form(expr).replace(sympy.erfc, lambda x: sympy.Dummy(positive=True))
-    return bool(expr.is_nonzero or positive.is_nonzero)
+    return isinstance(expr, sympy.gamma) or bool(expr.is_nonzero or positive.is_nonzero)
 
 
 def _solved(expr: sympy.Expr) -> list[sympy.Basic]:
     if isinstance(expr, sympy.sin | sympy.cos):
-        root = sympy.pi * (_WHOLE + sympy.S.Half * isinstance(expr, sympy.cos))
+        root = sympy.pi * (_WHOLE + sympy.Rational(int(isinstance(expr, sympy.cos)), 2))
         if not expr.has(_WHOLE) and (solution := linear_root(expr.args[0] - root, besides=_WHOLE)):
             return [sympy.Eq(*solution)]
     if solution := linear_root(expr):
@@ -110,4 +129,14 @@ def _solved(expr: sympy.Expr) -> list[sympy.Basic]:
         is_listed = roots is sympy.S.EmptySet or isinstance(roots, sympy.FiniteSet)
         if is_listed and not roots.has(sympy.CRootOf, sympy.I):
             return [sympy.Eq(name, root) for root in roots]
-    return [sympy.Eq(expr, 0, evaluate=False)]
+    # A symmetry often puts one solution at 0, though the others stay unknown.
+    at_zero = [
+        sympy.Eq(x, 0) for x in sympy.ordered(expr.free_symbols) if _vanishes_at_zero(expr, x)
+    ]
+    return [sympy.Eq(expr, 0, evaluate=False), *at_zero]
+
+
+def _vanishes_at_zero(expr: sympy.Expr, name: sympy.Symbol) -> bool:
+    with contextlib.suppress(TheoryError):
+        return name != _WHOLE and expr.xreplace({name: sympy.S.Zero}).doit() == 0
+    return False

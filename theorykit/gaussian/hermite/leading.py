@@ -24,7 +24,7 @@ _MOST_UNPROVED = 3
 _HIGHEST_SEARCHED = 200
 _HIGHEST_GENERATIVE = 8
 # Values of parameters at which nothing special is likely to happen.
-_PROBES = [sympy.Rational(n, 97) for n in (71, 131, -59, 43, -173, 293, -89)]
+_PROBES = [sympy.Rational(n, 97) for n in (71, 131, -59, 43, -173, 293, -89, 911, -1013)]
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Leading:
 def information_leading(link: sympy.Expr) -> Leading | None:
     """The information exponent for generic parameters, or None for a constant."""
     expansion = expansion_of(link)
-    expansion.require_square_integrable(str(link))
+    expansion.require_square_integrable()
     unproved: list[int] = []
     for k in range(1, expansion.stop or _HIGHEST_SEARCHED):
         is_zero = _is_zero(expansion, k)
@@ -82,7 +82,7 @@ def _is_zero(expansion: Expansion, k: int) -> bool | None:
 
 def _probes(expr: sympy.Expr) -> Iterator[dict[sympy.Symbol, sympy.Expr]]:
     names = list(sympy.ordered(expr.free_symbols))
-    for shift in range(len(_PROBES) if len(names) > 1 else 3):
+    for shift in range(len(_PROBES)):
         values = itertools.islice(itertools.cycle(_PROBES), shift, None)
         yield {name: _admissible(x, name) for name, x in zip(names, values, strict=False)}
 
@@ -148,9 +148,11 @@ def _is_out_of_reach(link: sympy.Expr, k: int) -> bool:
     """Whether E[T(f) He_k] = 0 for every T.
 
     It is for odd k if f is even. It is too if f is a function of u = He_{k-1} φ: then the mean
-    is −∫ T(f) du, along a path that starts and ends at u = 0.
+    is −∫ T(f) du, along a path that starts and ends at u = 0. For an even f and an even k the
+    half-line z > 0 is such a path.
     """
-    if k % 2 and polynomial_part(link, 1) == 0:
+    is_even = polynomial_part(link, 1) == 0
+    if k % 2 and is_even:
         return True
     gaussian = sympy.Dummy(real=True) / monic_hermite(k - 1, Z)
 
@@ -161,8 +163,9 @@ def _is_out_of_reach(link: sympy.Expr, k: int) -> bool:
     rewritten = link.replace(sympy.exp, in_terms_of_u)
     if rewritten == link:
         return False
-    simpler = within_budget(lambda: sympy.factor(rewritten, deep=True))
-    return simpler is not None and not simpler.has(Z)
+    z = sympy.Dummy(positive=True) if is_even else Z
+    simpler = within_budget(lambda: sympy.factor(rewritten.xreplace({Z: z}), deep=True))
+    return simpler is not None and not simpler.has(z)
 
 
 def _reached(link: sympy.Expr, k: int) -> Leading:
@@ -171,7 +174,7 @@ def _reached(link: sympy.Expr, k: int) -> Leading:
     for transformed in (link, link**2, link**3, bounded):
         expansion = expansion_of(transformed)
         with contextlib.suppress(TheoryError):
-            expansion.require_square_integrable(str(link))
+            expansion.require_square_integrable()
             if _is_zero(expansion, k) is False:
                 return Leading(k, transformed)
     raise _undecided(link, k)

@@ -12,7 +12,7 @@ import sympy
 from theorykit.errors import UnresolvedZeroError
 from theorykit.formulas.mpmath_form import Context
 from theorykit.formulas.symbols import Z
-from theorykit.gaussian.hermite.transform import transform
+from theorykit.gaussian.hermite.transform import Budget, transform
 from theorykit.numerics.evaluate import approximate
 from theorykit.numerics.nodes import Node
 from theorykit.numerics.precision import Ball, bits_for, context, to_digits
@@ -31,7 +31,7 @@ class SharedPass:
         self, rest: sympy.Expr, moments: Mapping[int, sympy.Expr], degrees: Sequence[int]
     ) -> None:
         self._rest, self._moments, self._degrees = rest, moments, degrees
-        self._bits = 0
+        self._bits, self._budget = 0, Budget()
         self._balls: dict[int, Ball] = {}
 
     def ball(self, k: int, ctx: Context) -> Ball:
@@ -40,9 +40,8 @@ class SharedPass:
             degrees = range(self._degrees[0], k + 1, step)
             # The coefficients of a function that is analytic in a strip fall like exp(−c√k).
             self._bits = ctx.prec + 2 * math.isqrt(k)
-            self._balls = dict(
-                zip(degrees, transform(self._rest, degrees, self._bits), strict=True)
-            )
+            balls = transform(self._rest, degrees, self._bits, self._budget)
+            self._balls = dict(zip(degrees, balls, strict=True))
         value, error = self._balls[k]
         if k in self._moments:
             exact, spread = approximate(self._moments[k], value.context)
@@ -62,7 +61,8 @@ class SharedPass:
             return Ball(value / norm, (error + 4 * abs(value) * ctx.eps) / norm)
 
         try:
-            return to_digits(scaled, digits, extra_bits=_EXTRA_BITS)
+            # Those of an entire function can fall like 1/√k!.
+            return to_digits(scaled, digits, extra_bits=_EXTRA_BITS + k * k.bit_length() // 2)
         except UnresolvedZeroError as error:
             raise UnresolvedZeroError(f"The coefficient of degree {k}: {error}") from None
 

@@ -47,6 +47,10 @@ class He(sympy.Function):
             value = ctx.hermite(n, x / ctx.sqrt(2)) / ctx.sqrt(2) ** n
         return +value
 
+    @staticmethod
+    def compute_array(n: float, x: Any) -> Any:
+        return orthonormal_values(int(n), x) * np.exp(math.lgamma(n + 1) / 2)
+
     def fdiff(self, argindex: int = 2) -> sympy.Expr:
         if argindex != 2:
             raise sympy.core.function.ArgumentIndexError(self, argindex)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import operator
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,9 @@ import numpy as np
 from theorykit.formulas.mpmath_form import Context, Number
 from theorykit.numerics.quadrature.vectors import Vector
 
-_GUARD_BITS = 48
+_GUARD_BITS = 24
+# Power sums grow longer with each degree, so that past this one the recurrence is faster.
+_MOST_POWERS = 400
 
 
 def hermite_sums(nodes: Vector, terms: Vector, degrees: range, unit: int) -> Any:
@@ -25,14 +28,16 @@ def hermite_sums(nodes: Vector, terms: Vector, degrees: range, unit: int) -> Any
     weights = terms.fixed(unit - spare)
     # h_k is even or odd, so x and −x share one recurrence.
     sizes, owner = np.unique(abs(points), return_inverse=True)
-    dropped = places if places > nodes.bits // 2 else 0
+    is_short = places < nodes.bits // 2
+    dropped = 0 if is_short else places
     squares = sizes * sizes >> dropped
+    method = _by_power_sums if is_short and degrees.stop <= _MOST_POWERS else _by_recurrence
     sums = np.zeros(degrees.stop, dtype=object)
     for parity in {k % 2 for k in degrees[:2]}:
         start = np.zeros(len(sizes), dtype=object)
         np.add.at(start, owner, weights * points >> places if parity else weights)
         steps = range(parity, degrees.stop, 2)
-        sums[parity::2] = _two_steps(squares, 2 * places - dropped, start, steps)
+        sums[parity::2] = method(squares, 2 * places - dropped, start, steps)
     return sums[degrees.start :: degrees.step] >> spare
 
 
@@ -50,7 +55,7 @@ def _shortest(nodes: Vector) -> tuple[Any, int]:
     return points >> unused, places - unused
 
 
-def _two_steps(squares: Any, places: int, current: Any, degrees: range) -> list[int]:
+def _by_recurrence(squares: Any, places: int, current: Any, degrees: range) -> list[int]:
     """He_{k+2} = (x² − 2k − 1) He_k − k(k − 1) He_{k−2}, divided by a power of 2 near √k!."""
     sums, previous, drop = [], current * 0, 0
     for k in degrees:
@@ -59,6 +64,28 @@ def _two_steps(squares: Any, places: int, current: Any, degrees: range) -> list[
         drop = _half_log_factorial(k + 2) - _half_log_factorial(k)
         ahead = (squares - (2 * k + 1 << places)) * current - behind * previous
         previous, current = current, ahead >> places + drop
+    return sums
+
+
+def _by_power_sums(squares: Any, places: int, weights: Any, degrees: range) -> list[int]:
+    """The same for a uniform grid, exactly, and with two operations a node in place of six.
+
+    The recurrence runs on the sums Σ u x^2m He_k, for which x² is a shift in m.
+    """
+    common = int(np.gcd.reduce(squares)) or 1
+    factors, terms = (squares // common).tolist(), weights.tolist()
+    powers = []
+    for m in range(len(degrees)):
+        powers.append(sum(terms) * common**m << places * (len(degrees) - m))
+        terms = list(map(operator.mul, terms, factors))
+    current = np.array(powers, dtype=object)
+    sums, previous = [], current * 0
+    for k in degrees:
+        sums.append(current[0] >> places * len(degrees) + _half_log_factorial(k))
+        ahead = (
+            current[1:] - (2 * k + 1) * current[:-1] - k * (k - 1) * previous[: len(current) - 1]
+        )
+        previous, current = current, ahead
     return sums
 
 

@@ -93,7 +93,7 @@ class HermiteSeries:
     __iter__ = None  # Otherwise Python would iterate through __getitem__, without end.
 
     def __post_init__(self) -> None:
-        self._expansion.require_square_integrable(self._function.name)
+        self._expansion.require_square_integrable()
 
     @property
     def _expansion(self) -> Expansion:

@@ -24,7 +24,7 @@ from theorykit.numerics.precision import Ball, context
 from theorykit.numerics.quadrature import forms
 from theorykit.numerics.quadrature.forms import X
 from theorykit.numerics.quadrature.line import is_one_bump, working_context
-from theorykit.numerics.quadrature.ranges import constant
+from theorykit.numerics.quadrature.ranges import Range, Ranges, constant
 from theorykit.numerics.quadrature.rules import legendre_rule, tanh_sinh_rule
 from theorykit.numerics.quadrature.samples import (
     Work,
@@ -37,16 +37,35 @@ from theorykit.numerics.quadrature.vectors import Vector, log_size, log_sum
 
 _ENVELOPE = sympy.exp(-(X**2) / 4)
 _LOG2_E = math.log2(math.e)
-_GUARD_BITS = 12
+_GUARD_BITS = 4
 # The sums are whole numbers, in a unit this many bits below the tolerance.
 _UNIT_BITS = 24
 _GAUSS_COUNTS = (16, 24, 32, 48, 64, 80, 96, 128, 160, 192, 256, 320, 384, 512)
-_FINER = 0.93
-# Steps of the recurrence at a few hundred bits; about a minute.
-_MOST_STEPS = 150_000_000
+_FINER = 0.95
+_BISECTIONS = 4
+# In units of about one microsecond.
+_MOST_RECURRENCE = 30_000_000
 
 
-def transform(expr: sympy.Expr, degrees: range, bits: int) -> list[Ball]:
+class Budget:
+    """The work that is left, which all the passes for one request share."""
+
+    def __init__(self) -> None:
+        self.sampling = Work()
+        self._left = float(_MOST_RECURRENCE)
+
+    def spend(self, nodes: int, degrees: range, ctx: Context) -> None:
+        self._left -= nodes * len(degrees) * (0.3 + ctx.prec / 800)
+        if self._left < 0:
+            raise ConvergenceError(
+                f"{degrees.stop} Hermite coefficients, with {ctx.dps} working digits, "
+                "take more work than is allowed. Ask for fewer coefficients or fewer digits."
+            )
+
+
+def transform(
+    expr: sympy.Expr, degrees: range, bits: int, budget: Budget | None = None
+) -> list[Ball]:
     """E[expr h_k] at `degrees`, to about 2^-bits of the integral of |expr| exp(−z²/4)."""
     is_mirrored = degrees.step == 2 and plain_parity(expr) == degrees.start % 2
     enveloped = forms.merge_exponentials(forms.normal_form(expr.xreplace({Z: X})) * _ENVELOPE)
@@ -54,7 +73,7 @@ def transform(expr: sympy.Expr, degrees: range, bits: int) -> list[Ball]:
     plan = survey(enveloped, ctx, bits + 4)
     if not plan.panels or math.isinf(plan.scale):
         return [Ball(ctx.zero, power_of_two(_mass(plan), ctx))] * len(degrees)
-    rules = _Pass(ctx, degrees, math.floor(plan.scale) - bits)
+    rules = _Pass(ctx, degrees, math.floor(plan.scale) - bits, budget or Budget())
     plan = rules.trimmed(plan)
     total = rules.trapezoid(plan, is_mirrored) or _total(map(rules.panel, plan.panels))
     error = power_of_two(log_sum([total.error, plan.omitted, rules.unit]) + 1, ctx)
@@ -82,12 +101,11 @@ def _total(parts: Iterable[_Sums]) -> _Sums:
 class _Pass:
     """The quadrature rules, each refined until the error at every degree is below 2^tolerance."""
 
-    def __init__(self, ctx: Context, degrees: range, tolerance: int) -> None:
+    def __init__(self, ctx: Context, degrees: range, tolerance: int, budget: Budget) -> None:
         self.ctx, self.degrees, self.tolerance = ctx, degrees, tolerance
         self.unit = tolerance - _UNIT_BITS
         self.frequency = math.sqrt(degrees.stop)  # That of the fastest polynomial, near 0.
-        self.work = Work()
-        self.steps_left = float(_MOST_STEPS)
+        self.budget = budget
 
     def trimmed(self, plan: Survey) -> Survey:
         """Without the panels so far out that every h_k φ is negligible on them."""
@@ -111,25 +129,17 @@ class _Pass:
         origin: sympy.Expr | None = None,
     ) -> _Sums:
         """Σ weight × `formula` × exp(−x²/4) h_k(x), at x = origin + offset."""
-        self._spend(len(offsets))
+        self.budget.spend(len(offsets), self.degrees, self.ctx)
         nodes = offsets + constant_vector(origin, offsets.bits) if origin else offsets
         reach = envelope_bits(nodes) + 1
         allowed = self.tolerance - reach - weights.sizes - math.log2(len(nodes)) - 2
         weighted = forms.merge_exponentials(formula * _ENVELOPE)
-        terms = refined_sample(weighted, origin, offsets, allowed, self.work) * weights
+        terms = refined_sample(weighted, origin, offsets, allowed, self.budget.sampling) * weights
         # A rounded node moves each polynomial by its slope.
         blur = nodes.errors + math.log2(2 * self.frequency + 64)
         error = log_sum(np.logaddexp2(terms.errors, terms.sizes + blur) + reach)
         values = hermite_sums(nodes, terms, self.degrees, self.unit)
         return _Sums(values, log_sum([error, self.unit + 1]))
-
-    def _spend(self, count: int) -> None:
-        self.steps_left -= count * len(self.degrees) * (1 + (self.ctx.prec / 500) ** 2)
-        if self.steps_left < 0:
-            raise ConvergenceError(
-                f"{self.degrees.stop} Hermite coefficients, with {self.ctx.dps} working digits, "
-                "take more work than is allowed. Ask for fewer coefficients or fewer digits."
-            )
 
     def _gap(self, fine: _Sums, coarse: _Sums) -> float:
         return max(abs(fine.values - coarse.values)).bit_length() + self.unit
@@ -187,6 +197,19 @@ class _Pass:
             coarse = fine
         return None
 
+    def _drawn_in(self, panel: Panel, end: float) -> float:
+        """An outer end of a panel, moved in while the rest is negligible at every degree."""
+        ctx, inner = self.ctx, math.copysign(float(panel.stretch.smallest), end)
+        for _ in range(_BISECTIONS if inner else 0):
+            cut = (inner + end) / 2
+            stretch = Range(*map(ctx.mpf, sorted([cut, end])))
+            mass = log_size(Ranges(stretch, ctx)(panel.formula).largest * stretch.width)
+            if mass + self._damping(stretch.smallest) < self.tolerance - 8:
+                end = cut
+            else:
+                inner = cut
+        return end
+
     def trapezoid(self, plan: Survey, is_mirrored: bool) -> _Sums | None:
         """For one analytic formula that dies away at both ends, if no panel is very short.
 
@@ -195,22 +218,26 @@ class _Pass:
         panels, bits = plan.panels, self.ctx.prec
         if not panels or not is_one_bump(plan):
             return None
-        formula, ends = panels[0].formula, (panels[0].stretch.low, panels[-1].stretch.high)
-        at_ends = refined_sample(formula, None, Vector.of(ends, bits), self.unit, self.work)
+        formula, low, high = panels[0].formula, panels[0].stretch.low, panels[-1].stretch.high
+        is_mirrored = is_mirrored and low < 0 < high
+        high = self._drawn_in(panels[-1], float(high)) if high > 0 else float(high)
+        low = self._drawn_in(panels[0], float(low)) if low < 0 and not is_mirrored else float(low)
+        ends = self.ctx.mpf(low), self.ctx.mpf(high)
+        at_ends = refined_sample(
+            formula, None, Vector.of(ends, bits), self.unit, self.budget.sampling
+        )
         sizes = np.maximum(at_ends.sizes, at_ends.errors) + [self._damping(abs(x)) for x in ends]
-        low, high = map(float, ends)
         shortest = float(min(panel.stretch.width for panel in panels))
         if log_sum(sizes) > self.tolerance or shortest < max(-low, high) * 2**-30:
             return None
 
         def sums(step: float) -> _Sums:
-            indices = np.arange(math.ceil(low / step), math.floor(high / step) + 1)
-            counts = np.ones_like(indices)
-            if is_mirrored and low < 0 < high:
-                indices = indices[indices >= 0]
-                counts = np.where(indices, 2, 1)
-            grid = (Vector.multiples(whole.tolist(), step, bits) for whole in (indices, counts))
-            return self._sums(formula, *grid)
+            first = 0 if is_mirrored else math.ceil(low / step)
+            indices = range(first, math.floor(high / step) + 1)
+            counts = [2 if is_mirrored and index else 1 for index in indices]
+            return self._sums(
+                formula, *(Vector.multiples(n, step, bits) for n in (indices, counts))
+            )
 
         affordable = 2 * len(panels) * bits * max(1, bits / 400) + (high - low) * self.frequency
         # How far the frequency of the coarser grid lies above that of the polynomials.
@@ -218,13 +245,15 @@ class _Pass:
         while (high - low) / (step := _short(2 * math.pi / (self.frequency + margin))) < affordable:
             coarse, fine = sums(step), sums(_short(step * _FINER))
             if result := self._settled(fine, coarse):
-                return _Sums(result.values, log_sum([result.error, log_sum(sizes) + 2]))
+                return _Sums(
+                    result.values, log_sum([result.error, log_sum(sizes) + 2, self.tolerance - 4])
+                )
             gained = max(plan.scale - self._gap(fine, coarse), 1)
             margin *= min(max(1.05 * (plan.scale - self.tolerance) / gained, 1.25), 12)
         return None
 
 
 def _short(step: float) -> float:
-    """Near `step`, with so few bits that the nodes are short integers, and with a prime mantissa."""
+    """Just below `step`. Its mantissa is a short prime, so two grids share few nodes."""
     mantissa, exponent = math.frexp(step)
     return math.ldexp(sympy.prevprime(int(mantissa * 1024)), exponent - 10)
