@@ -21,6 +21,12 @@ def test_below_the_threshold_nothing_is_called_unlearnable(capsys):
     assert "not guaranteed" in printed and "2 in part" in printed
 
 
+def test_what_the_theorems_do_not_cover_is_said(capsys):
+    assert main(["spiked", "--link", "tanh", "--beta", "0.7", "--psi", "5", "--kernel", "1+t"]) == 0
+    printed = capsys.readouterr().out
+    assert "assume a polynomial" in printed and "lacks t^2" in printed
+
+
 @pytest.mark.parametrize("extra", [["--beta", "1"], ["--gamma", "1"], ["--ridge", "a"]])
 def test_refusals(extra, capsys):
     assert main([*MODEL, *extra]) == 2

@@ -1,3 +1,5 @@
+import math
+
 import pytest
 import sympy
 
@@ -21,7 +23,7 @@ def test_the_gradient(case):
 def test_the_factors_of_b4_and_b5():
     half, case = sympy.S.Half, REFERENCE["B4_B5_factors"]
     factors = gradient_factors(
-        Link.read("h3"), tk.activation("relu"), half, sympy.sqrt(3) / 2, sympy.Rational(2, 5)
+        Link.read("h3"), tk.activation("relu").expr, half, sympy.sqrt(3) / 2, sympy.Rational(2, 5)
     )
     assert list(map(float, factors)) == pytest.approx([case["A"], case["B"]], rel=1e-13)
 
@@ -38,6 +40,25 @@ def test_a_neuron_along_the_spike():
     # E[h2(z) 1(z > 0) 2z] = 2 φ(0)/√2.
     along, across = tk.Spiked("h2", beta=0, spike_scale=3).population_gradient([1, 0])
     assert (along.expr, across.expr) == (1 / sympy.sqrt(sympy.pi), 0)
+
+
+@pytest.mark.parametrize(("activation", "slope"), [("relu", 1), ("step", 0)])
+def test_a_neuron_along_the_spike_with_a_link_that_is_no_polynomial(activation, slope):
+    # E[2z sign(z) σ′(2z + 1)], where σ′ is a step, or a point mass of weight 1/2, at z = −1/2.
+    density = math.exp(-1 / 8) / math.sqrt(2 * math.pi)
+    expected = 2 * (2 / math.sqrt(2 * math.pi) - density) if slope else density / 2
+    along, across = tk.Spiked("sign").population_gradient(
+        [1, 0], theta=3, bias=1, activation=activation
+    )
+    assert (float(along), across.expr) == (pytest.approx(expected, rel=1e-14), 0)
+
+
+def test_the_activation_may_have_parameters_with_any_names():
+    model, options = tk.Spiked("h2"), {"w": [0.3, 0.4], "theta": 2}
+    general = model.population_gradient(activation="erf(m*z + b)", **options)[1]
+    special = model.population_gradient(activation="erf(2*z + 1)", **options)[1]
+    assert general.to_numpy()(m=2, b=1) == pytest.approx(float(special))
+    assert float(general.subs(m=2, b=1)) == pytest.approx(float(special))
 
 
 @pytest.mark.parametrize(("link", "activation"), [("h2 + h3", "step"), ("sin(z)", "relu")])

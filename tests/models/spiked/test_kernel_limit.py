@@ -35,6 +35,48 @@ def test_the_risk_tends_to_the_printed_one_as_psi_grows():
     assert model.kernel_risk().limit("psi", "oo") == model.unlearned_energy == 4
 
 
+def test_psi_may_be_infinite():
+    model = tk.Spiked("h2 + 2*h3", beta="1/2", psi="oo")
+    assert model.kernel_risk() == 4
+    assert float(tk.Spiked("h2 + 2*h3", beta="1/2", psi=1e9).kernel_risk()) == pytest.approx(4)
+    assert model.kernel_risk().check().status == "inconclusive"
+    with pytest.raises(tk.InputError, match="finite psi"):
+        model.rbf_risk(100)
+
+
+@pytest.mark.parametrize("kernel", ["exp(t - 1)", "t + t^4"])
+def test_a_formula_in_beta_has_every_case(kernel):
+    betas = [0, 0.2, 0.5, 0.6, 2 / 3, 0.7, 0.75, 0.9]
+    general = tk.Spiked("h1 + h2", psi=2)
+    models = [tk.Spiked("h1 + h2", beta=beta, psi=2) for beta in betas]
+    risks = [float(model.kernel_risk(kernel)) for model in models]
+    assert general.kernel_risk(kernel).to_numpy()(betas) == pytest.approx(risks)
+    assert list(general.unlearned_energy.to_numpy()(betas)) == [1, 1, 0, 0, 0, 0, 0, 0]
+
+
+def test_a_dual_kernel_serves_as_the_kernel():
+    # The arc-cosine kernel has g(1) = 1/2, g(0) = 1/(2π), g′(0) = 1/4, and no t³.
+    model = tk.Spiked("h2 + h3", beta=0.7, psi=3)
+    same_to_third_order = "1/(2*pi) + t/4 + (1/4 - 1/(2*pi))*t^2"
+    risk = model.kernel_risk(tk.dual_kernel("relu"))
+    assert float(risk) == pytest.approx(float(model.overfitting_factor(same_to_third_order)))
+
+
+@pytest.mark.parametrize(
+    ("link", "beta", "psi", "kernel", "reason"),
+    [
+        ("h2 + h3", 0.6, 5, "exp(t - 1)", "far from its limit"),
+        ("h3", 0.5, 1, "exp(t - 1)", "far from its limit"),
+        ("h2", 0.1, 1000, "1 + t", "too large"),
+        ("h2", 0.1, 2, "1/(2 - t)", "every real value"),
+        ("h2", 0.1, 2, "asin(t)", "every real value"),
+    ],
+)
+def test_a_limit_out_of_reach_is_not_called_false(link, beta, psi, kernel, reason):
+    verdict = tk.Spiked(link, beta=beta, psi=psi).kernel_risk(kernel).check(rng=0)
+    assert verdict.status == "inconclusive" and reason in str(verdict)
+
+
 def test_names_get_their_values_later():
     general = tk.Spiked("h2").kernel_risk("1 + t", ridge="lambda")
     assert general.parameters == ("beta", "lambda", "psi")
@@ -78,8 +120,11 @@ def test_the_simulator_repeats_the_reference(case):
     [
         ("cos(t)", "not positive definite"),
         ("1 + t - t^12", "not positive definite"),
+        ("exp(t) - t^10/1000", "not positive definite"),
+        ("1/(1 - 2t)^2 + 9t^2", "pole"),
+        ("(a + t)^2", "depends on a"),
         ("1/(1 - t)", "no finite value"),
-        ("abs(t)", "no finite value"),
+        ("abs(t)", "kink"),
         ("2", "constant"),
         ("rbf", "rbf_risk"),
     ],

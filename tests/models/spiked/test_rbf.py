@@ -138,6 +138,11 @@ def test_a_check_that_cannot_fit_is_refused():
         tk.Spiked("h2", beta=0.5, psi=5).rbf_risk(10**12).check()
 
 
+def test_gamma_may_be_a_formula_in_d():
+    model = tk.Spiked("h2", beta=0.5, psi=5)
+    assert model.rbf_risk(100, gamma="1/d") == model.rbf_risk(100, gamma=0.01)
+
+
 def test_the_dimension_may_be_a_name():
     model = tk.Spiked("h2", beta=0.5, psi=5)
     general = pickle.loads(pickle.dumps(model.rbf_risk("d")))

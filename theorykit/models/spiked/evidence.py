@@ -145,7 +145,9 @@ def _gradient_term(which: int, printed_factor: int, degree: int, power: int) -> 
     m, b = sympy.Rational(1, 2), sympy.Rational(2, 5)
     r, link = math.sqrt(1 - m**2), activation("h3")
     printed = printed_factor * float(Spiked.shifted_relu(b)[degree] * m**power)
-    corrected = gradient_factors(Link(link), activation("relu"), m, sympy.sqrt(1 - m**2), b)[which]
+    corrected = gradient_factors(Link(link), activation("relu").expr, m, sympy.sqrt(1 - m**2), b)[
+        which
+    ]
 
     def given_z(z: float) -> float:
         u = float(m * z + b) / r

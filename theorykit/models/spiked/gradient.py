@@ -16,8 +16,10 @@ import sympy
 from theorykit import limits
 from theorykit.display.steps import Step
 from theorykit.errors import InputError
+from theorykit.formulas.calculus import distributional_derivative
 from theorykit.formulas.numbers import exact, nonnegative
-from theorykit.formulas.symbols import Z, symbol
+from theorykit.formulas.numpy_form import NumpyForm
+from theorykit.formulas.symbols import Z, substitute, symbol
 from theorykit.gaussian.activation import Activation
 from theorykit.gaussian.expectation import mean
 from theorykit.gaussian.hermite import hermite
@@ -28,31 +30,42 @@ from theorykit.montecarlo.simulator import Simulation, Simulator
 from theorykit.montecarlo.simulators.spiked_network import gradient_trial
 from theorykit.quantity.definition import Definition, Label, put_values
 
-B, M, XI = symbol("b"), symbol("m"), symbol("xi")
-R, S = symbol("r", positive=True), symbol("s", positive=True)
+# Primed, so that they differ from any name in a user's activation.
+B, M, XI = symbol("b'"), symbol("m'"), symbol("z'")
+R, S = symbol("r'", positive=True), symbol("s'", positive=True)
 _RESTS_ON = "(B.3) to (B.5) of Ba et al. (2023), with corrected factors; exact at every d"
 
 
 def gradient_factors(
-    link: Link, activation: Activation, m: sympy.Expr, r: sympy.Expr, b: sympy.Expr
+    link: Link, sigma: sympy.Expr, m: sympy.Expr, r: sympy.Expr, b: sympy.Expr
 ) -> tuple[sympy.Expr, sympy.Expr]:
-    """(U, V)."""
-    if r == 0 and not link.degree.is_finite:
-        raise InputError("For a link that is no polynomial, w needs a part that is not along mu.")
-    values = {"m": m, "r": r, "b": b, "s": sympy.sqrt(m**2 + r**2)}
-    u, v = _general_factors(link, activation)
+    """(U, V), for the activation `sigma`, which is a formula in z."""
+    if link.degree.is_finite:
+        u, v = _by_hermite_series(link, sigma)
+    else:
+        u, v = _along_spike(link, sigma, m, b) if r == 0 else _by_integration(link, sigma)
+    values = {M.name: m, R.name: r, B.name: b, S.name: sympy.sqrt(m**2 + r**2)}
     return put_values(u, values), put_values(v, values)
 
 
-@functools.lru_cache(maxsize=128)
-def _general_factors(link: Link, activation: Activation) -> tuple[sympy.Expr, sympy.Expr]:
-    if not link.degree.is_finite:
-        # Stein's lemma in ξ moves the derivatives off σ, and then in z gives U + m V.
-        product = link.function.expr * activation(M * Z + R * XI + B)
-        v = mean(product * (XI**2 - 1), (Z, XI)) / R**2
-        return mean(product * Z * XI, (Z, XI)) / R - M * v, v
+def _by_integration(link: Link, sigma: sympy.Expr) -> tuple[sympy.Expr, sympy.Expr]:
+    """Stein's lemma in ξ moves the derivatives off σ, and then in z gives U + m V."""
+    product = link.function.expr * sigma.xreplace({Z: M * Z + R * XI + B})
+    v = mean(product * (XI**2 - 1), (Z, XI)) / R**2
+    return mean(product * Z * XI, (Z, XI)) / R - M * v, v
 
-    series = hermite(activation(S * Z + B))
+
+def _along_spike(
+    link: Link, sigma: sympy.Expr, m: sympy.Expr, b: sympy.Expr
+) -> tuple[sympy.Expr, sympy.Expr]:
+    """For w along μ only U + m V = E[z f σ′] matters, and all of it is counted as U."""
+    slope = distributional_derivative(sigma, Z).xreplace({Z: M * Z + B})
+    return mean(substitute(Z * link.function.expr * slope, {M.name: m, B.name: b})), sympy.S.Zero
+
+
+@functools.lru_cache(maxsize=128)
+def _by_hermite_series(link: Link, sigma: sympy.Expr) -> tuple[sympy.Expr, sympy.Expr]:
+    series = hermite(sigma.xreplace({Z: S * Z + B}))
 
     def c(j: int) -> sympy.Expr:
         """E σ⁽ʲ⁾(sξ + b)."""
@@ -94,7 +107,7 @@ class Gradient(Parametrized):
     """G, for the spike direction `mu`, which need not have norm 1."""
 
     link: Link
-    activation: Activation
+    activation: sympy.Lambda
     w: sympy.Tuple
     mu: sympy.Tuple
     theta: sympy.Expr
@@ -114,7 +127,7 @@ class Gradient(Parametrized):
         d = len(weight := vector(w, "w"))
         mu = [1] + [0] * (d - 1) if mu is None else mu
         theta = setting.theta(sympy.S(d)) if theta is None else theta
-        return cls(setting.link, activation, weight, mu, theta, bias)
+        return cls(setting.link, sympy.Lambda(Z, activation.expr), weight, mu, theta, bias)
 
     def __post_init__(self) -> None:
         self._store(
@@ -127,6 +140,9 @@ class Gradient(Parametrized):
             raise InputError(
                 f"w has {len(self.w)} entries and mu has {len(self.mu)}. They must match."
             )
+
+        if "z" in self.parameters():
+            raise InputError("A parameter cannot be named z, which is the link's variable.")
 
     @functools.cached_property
     def direction(self) -> sympy.Matrix:
@@ -141,7 +157,7 @@ class Gradient(Parametrized):
     def factors(self) -> tuple[sympy.Expr, sympy.Expr]:
         w = sympy.Matrix(self.w)
         m, r = sympy.sqrt(1 + self.theta) * self.overlap, sympy.sqrt(w.dot(w) - self.overlap**2)
-        return gradient_factors(self.link, self.activation, m, r, self.bias)
+        return gradient_factors(self.link, self.activation.expr, m, r, self.bias)
 
     def component(self, axis: int, u: sympy.Expr, v: sympy.Expr) -> sympy.Expr:
         mu = self.direction[axis]
@@ -173,7 +189,7 @@ class GradientComponent(Parametrized, Definition):
         trial = functools.partial(
             gradient_trial,
             link=gradient.link.function.array_form,
-            activation=gradient.activation.array_form,
+            activation=NumpyForm(gradient.activation.expr, ("z",)),
             w=tuple(map(to_float, gradient.w)),
             mu=tuple(map(to_float, gradient.direction)),
             theta=to_float(gradient.theta),

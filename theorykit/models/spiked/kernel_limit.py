@@ -13,21 +13,18 @@ from theorykit import limits
 from theorykit.display.steps import Step
 from theorykit.errors import DivergenceError, InputError
 from theorykit.formulas.numbers import nonnegative
-from theorykit.formulas.symbols import Z, symbol
+from theorykit.formulas.symbols import Z, names_in, symbol
 from theorykit.gaussian.hermite import hermite
+from theorykit.models.spiked.kernel_check import limit_simulation
 from theorykit.models.spiked.kernels import Kernel
 from theorykit.models.spiked.link import Link
 from theorykit.models.spiked.parametrized import Parametrized
 from theorykit.models.spiked.setting import Setting, to_float
-from theorykit.montecarlo.simulator import Simulation, Simulator
+from theorykit.montecarlo.simulator import Simulation
 from theorykit.montecarlo.simulators.spiked_kernel import inner_product_trial, kernel_memory
 from theorykit.quantity.definition import Definition, Label
 
 _RESTS_ON = "Theorem 3 of Ba et al. (2023), with a correction that is derived but not proved"
-_SIZES = (32, 64, 128, 256)
-_MOST_TRIALS = 3_000
-# A vanishing risk is checked to this share of the link's energy.
-_ZERO_SHARE = 0.05
 
 
 @dataclass(frozen=True)
@@ -51,8 +48,10 @@ class KernelRisk(Parametrized, Definition):
     def t(self) -> sympy.Expr:
         """The positive root of λ_eff/t + g₁/(ψ g₁ + t) = 1."""
         psi, g1, ridge = self.setting.psi, self.kernel.derivative(1), self.effective_ridge
+        if g1 == 0 or psi.is_infinite:
+            return ridge
         half_sum = (ridge + g1 - psi * g1) / 2
-        return half_sum + sympy.sqrt(half_sum**2 + ridge * psi * g1) if g1 != 0 else ridge
+        return half_sum + sympy.sqrt(half_sum**2 + ridge * psi * g1)
 
     @property
     def factor(self) -> sympy.Expr:
@@ -63,6 +62,8 @@ class KernelRisk(Parametrized, Definition):
                 "A linear kernel without ridge overfits without bound at psi = 1. "
                 "Give a positive ridge."
             )
+        if psi.is_infinite:
+            return sympy.S.One
         return 1 / (1 - psi * g1**2 / (psi * g1 + self.t) ** 2)
 
     @functools.cached_property
@@ -72,6 +73,11 @@ class KernelRisk(Parametrized, Definition):
         Under Theorem 3's assumptions it is Σ_{j>l} α_j², plus a share of α_l² on a boundary. A
         kernel that lacks a power learns monomials, which are not orthogonal: hence the system.
         """
+        if not self.setting.beta.is_number:
+            return self.setting.for_each_beta(
+                lambda setting: dataclasses.replace(self, setting=setting).energy_left,
+                self._last_relevant_degree(),
+            )
         link = self.setting.link
         spanned, penalties = self._features()
         if not penalties:
@@ -82,6 +88,12 @@ class KernelRisk(Parametrized, Definition):
         system = features.T * features + sympy.diag(*penalties.values())
         residual = target - features * system.LUsolve(features.T * target)
         return residual.dot(residual) + link.energy_above(degrees[-1])
+
+    def _last_relevant_degree(self) -> sympy.Expr:
+        """Higher powers of the kernel help only where it lacks one that the link needs."""
+        p = self.setting.link.degree
+        is_complete = p <= limits.SPIKED_CASES and self.kernel.first_gap(p) is None
+        return p if is_complete else self.kernel.degree
 
     def _features(self) -> tuple[int, dict[int, sympy.Expr]]:
         """The degree up to which every polynomial is free, and the other monomials' penalties."""
@@ -109,7 +121,7 @@ class KernelRisk(Parametrized, Definition):
         if derivative == 0:
             # Without g₀, the mean g₂/(2d) of the quadratic term is the constant feature.
             weight = self.kernel.derivative(2) / 2 if degree == 0 else 0
-        elif degree == setting.highest_degree and setting.is_on_boundary:
+        elif degree == setting.boundary_degree:
             spike = setting.spike_scale + (1 if degree == 1 else 0)
             weight = derivative * spike**degree / sympy.factorial(degree)
         else:
@@ -120,28 +132,29 @@ class KernelRisk(Parametrized, Definition):
         return self.factor * self.energy_left
 
     def label(self) -> Label:
-        return Label("kernel_risk", r"\mathcal{R}_{\mathrm{KRR}}", _RESTS_ON)
+        beyond = "" if self.setting.link.degree.is_finite else ", and taken beyond polynomial links"
+        return Label("kernel_risk", r"\mathcal{R}_{\mathrm{KRR}}", _RESTS_ON + beyond)
+
+    def limit(self, name: str, point: sympy.Expr, direction: str) -> Definition | None:
+        others = sympy.Tuple(self.ridge, self.setting.beta, self.setting.spike_scale)
+        is_psi = self.setting.psi == symbol(name, positive=True) and name not in names_in(others)
+        return self.with_values({name: point}) if is_psi and point == sympy.oo else None
 
     def steps(self) -> tuple[Step, ...]:
-        e, b, highest = symbol("E"), symbol("B"), self.setting.highest_degree
+        e, b = symbol("E"), symbol("B")
         return (
             Step("ridge + g(1) - g(0) - g'(0)", symbol("lambda_eff"), self.effective_ridge),
             Step("the ridge as the bulk's linear features raise it", symbol("t"), self.t),
             Step("how much those features overfit", e, self.factor),
-            Step(f"the energy that the degrees up to {highest} leave", b, self.energy_left),
+            Step("the energy that the degrees up to 1/(1 - beta) leave", b, self.energy_left),
             Step("what is left acts as label noise", symbol("R"), e * b),
         )
 
+    def typical_range(self) -> tuple[float, float] | None:
+        return self.setting.typical_range()
+
     def simulation(self) -> Simulation:
-        return Simulator(
-            self.trial,
-            f"ridge regression with the kernel {self.kernel.expr} on spiked inputs",
-            sizes=_SIZES,
-            order=float(self._bias_order()),
-            atol=_ZERO_SHARE * to_float(self.setting.link.energy),
-            memory=self.memory,
-            max_trials=_MOST_TRIALS,
-        )
+        return limit_simulation(self)
 
     def trial(self, rng: np.random.Generator, d: int) -> float:
         setting, kernel = self.setting, self.kernel.function.array_form
@@ -155,16 +168,6 @@ class KernelRisk(Parametrized, Definition):
 
     def memory(self, d: int) -> float:
         return kernel_memory(self.setting.samples(d), d)
-
-    def _bias_order(self) -> sympy.Expr:
-        """The slowest power of 1/d in the distance of the risk from its limit."""
-        beta, highest = self.setting.beta, self.setting.highest_degree
-        spike_share_of_norm = 1 - beta
-        next_degree_begins = (highest + 1) * (1 - beta) - 1
-        last_degree_completes = 2 * (1 - min(highest, self.setting.link.degree) * (1 - beta))
-        # On a boundary, what matters instead is the 1 in 1 + θ.
-        orders = [spike_share_of_norm, last_degree_completes or beta or 1]
-        return min(orders if self.setting.link.degree <= highest else [*orders, next_degree_begins])
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,10 @@ class KernelResults:
     @property
     def unlearned_energy(self) -> Quantity:
         """Σ α_j² over j > ⌊1/(1 − β)⌋: the limit printed in Theorem 3, and the risk at ψ = ∞."""
-        energy = self._setting.link.energy_above(self._setting.highest_degree)
+        link = self._setting.link
+        energy = self._setting.for_each_beta(
+            lambda setting: link.energy_above(setting.highest_degree), link.degree
+        )
         reason = "it is the risk only at psi = oo; check kernel_risk instead"
         label = Label("unlearned_energy", r"\|P_{>\ell} f\|^2", "Theorem 3 of Ba et al. (2023)")
         return exact_result(energy, label, reason)
@@ -36,6 +39,8 @@ class KernelResults:
         With l = ⌊1/(1 − β)⌋ it is E·Σ_{j>l} α_j², where E is `overfitting_factor`. At
         β = 1 − 1/l, E·α_l² (t/(t + ψ g_l c^l))² is added, with 1 + c for c if l = 1. Theorem 3 of
         Ba et al. (2023) prints the sum alone; the rest is derived, not proved.
+
+        Near a boundary the limit is reached only at huge d, and `check` then says so.
 
         Parameters
         ----------
@@ -89,11 +94,11 @@ class KernelResults:
         ridge : number or str
             λ, which is added to the Gram matrix.
         gamma : number or str, optional
-            γ. The default is 1/(2d).
+            γ, which may be a formula in d. The default is 1/(2d).
         method : {"spectral", "conditional"}
             "spectral" treats all eigenfunctions as Gaussian. It gives any number of digits, and
-            runs up to about a quarter below the true risk where that is small. "conditional" does
-            so only given the spike coordinate. It is within about 5%, and gives 6 digits.
+            runs up to 24% below the true risk where that is small. "conditional" does so only given
+            the spike coordinate. It is within about 5% from d = 128 on, and gives up to 6 digits.
 
         Examples
         --------

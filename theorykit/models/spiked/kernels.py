@@ -8,14 +8,19 @@ from dataclasses import dataclass
 import sympy
 
 from theorykit.errors import ConvergenceError, InputError, TheoryError
-from theorykit.formulas.symbols import Z, symbol
+from theorykit.formulas.reader import read_formula
+from theorykit.formulas.symbols import Z, names_in, symbol
 from theorykit.gaussian.activation import Activation
+from theorykit.gaussian.integration import breakpoints
 from theorykit.models.spiked.link import concrete_function
 from theorykit.numerics.budget import within_budget
-from theorykit.numerics.evaluate import sign_of
+from theorykit.numerics.evaluate import has_nodes, sign_of
+from theorykit.numerics.quadrature.ranges import NotRealError
+from theorykit.quantity.definition import put_values
 
 T = symbol("t")
-_DERIVATIVES_EXAMINED = 8
+# The signs of a series' coefficients are examined this far, or until its derivatives get long.
+_DERIVATIVES_EXAMINED, _LONG_FORMULA = 24, 60
 
 
 @dataclass(frozen=True)
@@ -31,15 +36,22 @@ class Kernel:
                 "kernel is g(t), for the kernel g(⟨x, x′⟩/d). The RBF kernel tends to "
                 "'exp(t - 1)'; at a finite d, use rbf_risk or simulate_rbf."
             )
-        kernel = cls(concrete_function(source, "kernel"))
+        kernel = cls(concrete_function(source, "kernel", "t" if _holds_t(source) else None))
         if kernel.degree < 1:
             raise kernel._refusal("is constant")
         if kernel.function.expr.has(sympy.Piecewise):
             raise kernel._refusal("is given by cases")
-        for order in range(
-            1 + (kernel.degree if kernel.degree.is_finite else _DERIVATIVES_EXAMINED)
-        ):
+        for point in kernel.singularities or ():
+            if sign_of(abs(point) - 1) < 0:
+                raise kernel._refusal(f"has a kink, jump or pole at t = {point}")
+        last = kernel.degree if kernel.degree.is_finite else _DERIVATIVES_EXAMINED
+        for order in range(last + 1):
             kernel.derivative(order)
+            formula = _derivative(kernel.function.expr, order)
+            if kernel.degree.is_infinite and (
+                has_nodes(formula) or sympy.count_ops(formula) > _LONG_FORMULA
+            ):
+                break
         kernel._require_nonnegative(kernel.nonlinear_part, "g(1) - g(0) - g'(0)")
         return kernel
 
@@ -53,10 +65,18 @@ class Kernel:
         """The degree of g, which is oo unless it is a polynomial."""
         return sympy.degree(self.expr, T) if self.expr.is_polynomial(T) else sympy.oo
 
+    @functools.cached_property
+    def singularities(self) -> tuple[sympy.Expr, ...] | None:
+        """The t at which g is not smooth; None unless g is a closed form that is real for all t."""
+        try:
+            return None if has_nodes(self.expr) else breakpoints(self.expr, T)
+        except NotRealError:
+            return None
+
     @property
     def at_one(self) -> sympy.Expr:
         """g(1), the limit of the Gram matrix's diagonal."""
-        return self.function(sympy.S.One)
+        return put_values(self.function.expr, {"z": sympy.S.One})
 
     @property
     def nonlinear_part(self) -> sympy.Expr:
@@ -67,9 +87,13 @@ class Kernel:
         """g_order."""
         for lower in range(order + 1):  # Filling the cache in order keeps the recursion shallow.
             formula = _derivative(self.function.expr, lower)
-        value = formula.xreplace({Z: sympy.S.Zero})
+        value = put_values(formula, {"z": sympy.S.Zero})
         self._require_nonnegative(value, f"derivative {order} at 0")
         return value
+
+    def first_gap(self, last: int) -> int | None:
+        """The lowest j up to `last` with g_j = 0, against the assumption of Theorem 3."""
+        return next((j for j in range(last + 1) if self.derivative(j) == 0), None)
 
     def _require_nonnegative(self, value: sympy.Expr, what: str) -> None:
         try:
@@ -86,6 +110,13 @@ class Kernel:
             f"The kernel {self.function.name} {cause}. Give a power series in t without negative "
             "coefficients, such as 'exp(t - 1)' or '(1 + t)^3'."
         )
+
+
+def _holds_t(source: object) -> bool:
+    try:
+        return "t" in names_in(read_formula(source))
+    except InputError:  # It may still name a function.
+        return False
 
 
 @functools.lru_cache(maxsize=4096)

@@ -10,17 +10,21 @@ import sympy
 from theorykit import limits
 from theorykit.errors import InputError
 from theorykit.gaussian.activation import Activation, activation
-from theorykit.gaussian.expectation import mean
 from theorykit.gaussian.exponents import information_exponent
 from theorykit.gaussian.hermite import hermite
 
 
-def concrete_function(source: object, role: str) -> Activation:
-    """The function in this `role`, which must have no parameter left."""
+def function_in(source: object, role: str, variable: str | None = None) -> Activation:
+    """The function in this `role`, which a refusal names."""
     try:
-        function = activation(source)
+        return activation(source, variable=variable)
     except InputError as error:
         raise InputError(f"{role}: {error}") from None
+
+
+def concrete_function(source: object, role: str, variable: str | None = None) -> Activation:
+    """Like `function_in`, for a function that must have no parameter left."""
+    function = function_in(source, role, variable)
     if function.parameters:
         raise InputError(
             f"The {role} {function.name} depends on {', '.join(function.parameters)}, which "
@@ -67,12 +71,10 @@ class Link:
 
     def energy_above(self, degree: int) -> sympy.Expr:
         """Σ α_j² over j > degree."""
-        if self.degree.is_finite:
-            return sympy.Add(
-                *(self.coefficient(j) ** 2 for j in range(degree + 1, self.degree + 1))
-            )
-        below = (self.coefficient(j) ** 2 for j in self.degrees_up_to(degree))
-        return mean(self.given.expr**2) - self.given.mu0.expr**2 - sympy.Add(*below)
+        last = self.degrees_up_to(degree).stop - 1
+        if self.degree.is_finite:  # A difference of norms would leave its roots uncancelled.
+            return sympy.Add(*(c.expr**2 for c in hermite(self.given)[last + 1 : self.degree + 1]))
+        return hermite(self.given).above(last).squared_norm.expr
 
     def degrees_up_to(self, degree: int) -> range:
         """The degrees from 1 to `degree` that the link may hold."""

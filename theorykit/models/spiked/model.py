@@ -30,7 +30,7 @@ class Spiked(Thresholds, KernelResults, NetworkResults):
     beta : number or str
         β, with 0 ≤ β < 1. It is exact, so 2/3 lies on the boundary 1 − 1/3.
     psi : number or str
-        ψ = n/d. If `beta` or `psi` is left out, it stays a name in the results.
+        ψ = n/d, which may be "oo". If `beta` or `psi` is left out, it stays a name in the results.
     spike_scale : number or str
         c.
 

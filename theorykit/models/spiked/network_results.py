@@ -14,7 +14,7 @@ from theorykit.gaussian.activation import activation
 from theorykit.gaussian.hermite import HermiteSeries, hermite
 from theorykit.models.spiked import relu
 from theorykit.models.spiked.gradient import Gradient, GradientComponent, finite
-from theorykit.models.spiked.link import concrete_function
+from theorykit.models.spiked.link import concrete_function, function_in
 from theorykit.models.spiked.neuron import Neuron, NeuronStep, alignment_sampler
 from theorykit.models.spiked.setting import Setting, simulated_dimension, to_float
 from theorykit.montecarlo.estimate import Estimate, estimate_of
@@ -54,7 +54,7 @@ class NetworkResults:
         bias : number or str
             b.
         activation : str, SymPy expression or Activation
-            σ. It may have kinks and jumps: derivatives are those of distributions.
+            σ. It may have parameters, kinks and jumps: derivatives are those of distributions.
 
         Examples
         --------
@@ -62,7 +62,7 @@ class NetworkResults:
         >>> along.expr, across.expr
         (1, 0)
         """
-        sigma = concrete_function(activation, "activation")
+        sigma = function_in(activation, "activation")
         gradient = Gradient.of(self._setting, sigma, w, mu, theta, bias)
         return tuple(Quantity(GradientComponent(gradient, axis)) for axis in range(len(gradient.w)))
 

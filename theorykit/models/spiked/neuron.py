@@ -71,6 +71,10 @@ class NeuronStep(Parametrized):
         )
 
     @property
+    def n(self) -> sympy.Expr:
+        return self.setting.finite_psi * self.d
+
+    @property
     def spike_variance(self) -> sympy.Expr:
         return 1 + self.setting.theta(self.d)
 
@@ -80,7 +84,7 @@ class NeuronStep(Parametrized):
 
     @functools.cached_property
     def factors(self) -> tuple[sympy.Expr, sympy.Expr]:
-        link, relu = self.setting.link, activation("relu")
+        link, relu = self.setting.link, activation("relu").expr
         return gradient_factors(link, relu, self.m, self.bulk_norm, self.bias)
 
     @property
@@ -106,11 +110,11 @@ class NeuronStep(Parametrized):
     @functools.cached_property
     def overlap_variance(self) -> sympy.Expr:
         second_moment = self.spike_variance * self.q(2)
-        return self.step**2 * (second_moment - self.drift**2) / (self.setting.psi * self.d)
+        return self.step**2 * (second_moment - self.drift**2) / self.n
 
     @functools.cached_property
     def bulk_energy(self) -> sympy.Expr:
-        noise = self.step**2 * self.q(0) * (self.d - 1) / (self.setting.psi * self.d)
+        noise = self.step**2 * self.q(0) * (self.d - 1) / self.n
         return (self.bulk_norm * self.bulk_growth) ** 2 + noise
 
     @property

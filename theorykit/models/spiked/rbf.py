@@ -14,7 +14,7 @@ from theorykit.display.steps import Step
 from theorykit.errors import InputError
 from theorykit.formulas.mpmath_form import Context
 from theorykit.formulas.numbers import nonnegative
-from theorykit.formulas.symbols import Z, symbol
+from theorykit.formulas.symbols import Z, substitute, symbol
 from theorykit.models.spiked.link import Link
 from theorykit.models.spiked.parametrized import Parametrized
 from theorykit.models.spiked.rbf_conditional import conditional_risk
@@ -69,7 +69,7 @@ class _RiskNode(Node):
 
 class SpectralRisk(_RiskNode):
     method = "spectral"
-    assumption = "the kernel's eigenfunctions are treated as Gaussian"
+    assumption = "with Gaussian eigenfunctions, which runs up to 24% low where the risk is small"
     tolerance = 0.35
 
     def approximate(self, ctx: Context) -> Ball:
@@ -82,7 +82,7 @@ class SpectralRisk(_RiskNode):
 
 class ConditionalRisk(_RiskNode):
     method = "conditional"
-    assumption = "given the spike coordinate, the kernel's eigenfunctions are treated as Gaussian"
+    assumption = "with eigenfunctions that are Gaussian given the spike coordinate"
     tolerance = 0.05
 
     def approximate(self, ctx: Context) -> Ball:
@@ -112,7 +112,10 @@ class RbfRisk(Parametrized, Definition):
         gamma = nonnegative(
             1 / (2 * d) if self.gamma is None else self.gamma, "gamma", allow_zero=False
         )
-        self._store(d=d, gamma=gamma, ridge=nonnegative(self.ridge, "ridge"))
+        ridge = nonnegative(self.ridge, "ridge")
+        self._store(d=d, gamma=substitute(gamma, {"d": d}), ridge=substitute(ridge, {"d": d}))
+        if (n := self.setting.finite_psi * d).is_number and n < 1:
+            raise InputError(f"n = psi d is {n}, less than one sample. Raise psi or d.")
         if not isinstance(self.method, str) or self.method not in METHODS:
             raise InputError(f"method must be 'spectral' or 'conditional', not {self.method!r}.")
 
@@ -132,7 +135,7 @@ class RbfRisk(Parametrized, Definition):
         return min(int(math.log10(risk / error)) - _ROUNDING_DIGITS, _CONDITIONAL_DIGITS)
 
     def label(self) -> Label:
-        rests_on = f"an approximation: {METHODS[self.method].assumption}"
+        rests_on = f"an approximation {METHODS[self.method].assumption}"
         return Label("rbf_risk", r"\mathcal{R}_{\mathrm{RBF}}", rests_on)
 
     def steps(self) -> tuple[Step, ...]:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -88,9 +90,11 @@ class Setting(Parametrized):
     spike_scale: sympy.Expr
 
     def __post_init__(self) -> None:
+        beta = nonnegative(self.beta, "beta")
         self._store(
-            beta=nonnegative(self.beta, "beta"),
-            psi=nonnegative(self.psi, "psi", allow_zero=False),
+            # A name for β must not count as positive, or the case β = 0 would drop out.
+            beta=symbol(beta.name) if beta.is_Symbol else beta,
+            psi=nonnegative(self.psi, "psi", allow_zero=False, allow_infinite=True),
             spike_scale=nonnegative(self.spike_scale, "spike_scale", allow_zero=False),
         )
         if self.beta.is_number and sign_of(1 - self.beta) <= 0:
@@ -106,6 +110,12 @@ class Setting(Parametrized):
         return self.beta
 
     @property
+    def finite_psi(self) -> sympy.Expr:
+        if self.psi.is_infinite:
+            raise InputError("At a given dimension, n = psi d must be finite. Give a finite psi.")
+        return self.psi
+
+    @property
     def highest_degree(self) -> int:
         """l = ⌊1/(1 − β)⌋, the last degree within a kernel's reach."""
         return int(sympy.floor(1 / (1 - self.known_beta)))
@@ -115,6 +125,34 @@ class Setting(Parametrized):
         """Whether β = 1 − 1/l, where degree l is learned only in part."""
         return sign_of(self.highest_degree * (1 - self.beta) - 1) == 0
 
+    @property
+    def boundary_degree(self) -> int | None:
+        return self.highest_degree if self.is_on_boundary else None
+
+    def for_each_beta(
+        self, formula: Callable[[Setting], sympy.Expr], last: sympy.Expr
+    ) -> sympy.Expr:
+        """`formula(self)`, or for a named β its cases, which no degree past `last` may affect."""
+        if self.beta.is_number:
+            return formula(self)
+        if last > limits.SPIKED_CASES:
+            raise InputError("This has too many cases for a formula in beta. Give beta a value.")
+        cases: list[tuple[sympy.Expr, sympy.Basic]] = []
+        for degree in map(sympy.Integer, range(1, last + 1)):
+            boundary, inside = 1 - 1 / degree, 1 - 2 / (2 * degree + 1)
+            end = 1 - 1 / (degree + 1) if degree < last else 1
+            on, above = (formula(dataclasses.replace(self, beta=x)) for x in (boundary, inside))
+            if on != above:
+                cases.append((on, sympy.Eq(self.beta, boundary)))
+            elif cases and cases[-1][0] == above:
+                cases.pop()
+            cases.append((above, self.beta < end))
+        return sympy.Piecewise(*cases)
+
+    def typical_range(self) -> tuple[float, float] | None:
+        """For a plot against β, if that is a name."""
+        return (0, 0.99) if self.beta.is_Symbol else None
+
     def theta(self, d: sympy.Expr) -> sympy.Expr:
         return self.spike_scale * Power(d, self.beta)
 
@@ -123,7 +161,7 @@ class Setting(Parametrized):
 
     def samples(self, d: int, rng: np.random.Generator | None = None) -> int:
         """n = ψ d, rounded to the nearest, or with `rng` at random so that its mean is exact."""
-        psi = to_float(self.psi)
+        psi = to_float(self.finite_psi)
         return max(1, round(psi * d)) if rng is None else count(psi, d, rng)
 
     def data(self, d: int) -> SpikedData:

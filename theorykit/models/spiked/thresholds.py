@@ -99,7 +99,7 @@ class Thresholds:
     @property
     def boundary_degree(self) -> int | None:
         """1/(1 − β), if a whole number: the degree that is learned in part, the more as ψ grows."""
-        return self._setting.highest_degree if self._setting.is_on_boundary else None
+        return self._setting.boundary_degree
 
     @property
     def kernel_outcome(self) -> str:
