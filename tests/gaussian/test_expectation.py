@@ -74,3 +74,21 @@ def test_an_integral_prints_and_pickles():
     assert str(quantity.expr) == "E[tanh(a*z)**2]"
     assert sympy.latex(quantity).startswith(r"\mathbb{E}\left[")
     assert quantity.subs(a=0).expr == 0
+
+
+@pytest.mark.parametrize(
+    "formula",
+    ["abs(tanh(a*z))", "relu(a*z)*sech(z)", "step(a*z)*tanh(z)", "log(a^2 + z^2)*sech(z)"],
+)
+def test_no_derivative_is_made_up_at_a_kink(formula):
+    with pytest.raises(tk.TheoryError, match="a = 0"):
+        tk.expect(formula).diff("a").subs(a=0).evalf()
+
+
+def test_one_sided_expansions_at_a_kink():
+    a = sympy.Symbol("a", real=True)
+    # softsign(x)² = x² − 2|x|³ + …, and E|z|³ = 2√(2/π).
+    series = tk.expect("softsign(a*z)^2").series("a", 0, 4).expr
+    assert sympy.expand(series - a**2 + 4 * sympy.sqrt(2 / sympy.pi) * a**3) == 0
+    below = tk.expect("step(a*z)*tanh(z)").limit("a", 0, dir="-")
+    assert_close(below.evalf(20), (-tk.expect("abs(tanh(z))") / 2).evalf(20), 20)

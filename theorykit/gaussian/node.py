@@ -11,6 +11,7 @@ import sympy
 from theorykit.formulas.calculus import distributional_derivative
 from theorykit.formulas.mpmath_form import Context
 from theorykit.gaussian import integration
+from theorykit.gaussian.smoothness import Approach
 from theorykit.numerics.nodes import Node
 from theorykit.numerics.precision import Ball
 
@@ -67,6 +68,14 @@ class Expectation(Node):
 
         integrand, variables = self._with_plain_names()
         return mean(integrand.doit(), variables, self.covariance)
+
+    def smooth_beside(self, name: str, point: sympy.Expr, side: int) -> sympy.Expr:
+        parameter = next(free for free in self.free_symbols if free.name == name)
+        approach = Approach(self.variables, self.covariance, parameter, point, side)
+        integrand = approach.smooth_integrand(self.integrand)
+        if integrand == self.integrand:
+            return self
+        return Expectation(integrand, self.variables, self.covariance)
 
     def _eval_derivative(self, parameter: sympy.Symbol) -> sympy.Expr:
         """Differentiate under the integral, and in the covariance by Price's theorem."""

@@ -39,6 +39,10 @@ class Node(sympy.Expr):
 
         return np.vectorize(at, otypes=[float]) if names else at
 
+    def smooth_beside(self, name: str, point: sympy.Expr, side: int) -> sympy.Expr:
+        """What it equals just above (`side` = 1) or below `point`, with no kink or jump there."""
+        return self
+
     def near_infinity(
         self, name: str, point: sympy.Expr, offset: sympy.Expr, terms: int
     ) -> sympy.Expr | None:

@@ -139,7 +139,10 @@ class Quantity:
         13/30
         """
         named = named_values(values, keywords)
-        given = {self._parameter(name): exact(value, name) for name, value in named.items()}
+        given = {
+            self._parameter(name): exact(value, name, allow_complex=self._definition.takes_complex)
+            for name, value in named.items()
+        }
         return Quantity(self._definition.with_values(given)) if given else self
 
     def evalf(self, digits: int | None = None) -> sympy.Float:

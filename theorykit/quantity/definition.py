@@ -77,6 +77,11 @@ class Definition(ABC):
         """How many digits the method can give at best; displays and tables ask for no more."""
         return limits.DIGITS
 
+    @property
+    def takes_complex(self) -> bool:
+        """Whether a parameter may be given a complex value."""
+        return False
+
     def evalf_up_to(self, digits: int) -> sympy.Expr:
         return self.evalf(min(digits, self.most_digits()))
 

@@ -56,6 +56,10 @@ class Combination(Definition):
     def most_digits(self) -> int:
         return min(part.most_digits() for part in self.parts)
 
+    @property
+    def takes_complex(self) -> bool:
+        return all(part.takes_complex for part in self.parts if part.parameters())
+
     def simulation(self) -> Simulation:
         parts = tuple(part.simulation() for part in self.parts)
         return Combined(NumpyForm(self.formula, self._slots()), parts)
@@ -104,6 +108,10 @@ class Derivative(Definition):
         updated = Derivative(self.base, self.name, compose(self.values, values))
         given(self.base, dict(updated.values))  # It refuses values outside its domain.
         return updated
+
+    @property
+    def takes_complex(self) -> bool:
+        return self.base.takes_complex
 
     def simulation(self) -> Simulation:
         point = dict(self.values)[self.name]

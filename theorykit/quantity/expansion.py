@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable
 
 import sympy
@@ -15,6 +16,7 @@ from theorykit.numerics.nodes import Node
 
 # Terms of a node's Taylor polynomial beyond those asked for, which a pole beside it uses up.
 _SPARE_TERMS = 3
+_ALMOST_ONE = sympy.Rational(9, 10)
 
 
 def close_nodes(expr: sympy.Expr) -> sympy.Expr:
@@ -41,19 +43,37 @@ def derivative(expr: sympy.Expr, name: str) -> sympy.Expr:
 
 def derivative_at(expr: sympy.Expr, name: str, point: sympy.Expr) -> sympy.Expr:
     """The derivative at one point, which may be a kink or a jump."""
-    slope = derivative(expr, name)
-    value = close_nodes(substitute(slope, {name: point}))
+    moving = _moving_nodes(expr, name) if point.is_finite else []
+    branches = [
+        expr.xreplace({node: node.smooth_beside(name, point, side) for node in moving})
+        for side in _sides(expr, name, point, "+-")
+    ]
     hidden = expr.xreplace({node: sympy.Dummy(real=True) for node in expr.atoms(Node)})
     gaps = [gap for gap in switching_gaps(hidden) if name in names_in(gap)]
-    if any(substitute(gap, {name: point}) == 0 for gap in gaps):
-        try:
-            limit(expr, name, point, "+-")
-            return limit(slope, name, point, "+-")
-        except DivergenceError:
-            raise DivergenceError(
-                f"There is no derivative at {name} = {point}: the formula has a kink or a jump there."
-            ) from None
-    return value
+    if set(branches) == {expr} and all(substitute(gap, {name: point}) != 0 for gap in gaps):
+        return close_nodes(substitute(derivative(expr, name), {name: point}))
+    with contextlib.suppress(DivergenceError):
+        limit(expr, name, point, "+-")
+        first, *others = (
+            limit(derivative(branch, name), name, point, direction)
+            for branch, direction in zip(branches, "+-", strict=False)
+        )
+        if all(other == first or is_proved_zero(other - first) for other in others):
+            return first
+    raise DivergenceError(
+        f"There is no derivative at {name} = {point}: the formula has a kink or a jump there."
+    )
+
+
+def _moving_nodes(expr: sympy.Expr, name: str) -> list[Node]:
+    return [node for node in expr.atoms(Node) if name in names_in(node)]
+
+
+def _sides(expr: sympy.Expr, name: str, point: sympy.Expr, direction: str) -> list[int]:
+    is_positive = any(s.name == name and s.is_positive for s in expr.free_symbols)
+    if point.is_infinite or (is_positive and point == 0):
+        return [1]
+    return [1 if side == "+" else -1 for side in direction]
 
 
 def series(expr: sympy.Expr, name: str, point: sympy.Expr, terms: int) -> sympy.Expr:
@@ -82,9 +102,7 @@ def limit(expr: sympy.Expr, name: str, point: sympy.Expr, direction: str) -> sym
         )
         return _restored(result, nodes, name)
 
-    is_positive = any(s.name == name and s.is_positive for s in expr.free_symbols)
-    signs = [1] if point.is_infinite or (is_positive and point == 0) else [1 if side == "+" else -1 for side in direction]
-    first, *others = (from_side(sign) for sign in signs)
+    first, *others = map(from_side, _sides(expr, name, point, direction))
     if first.has(sympy.AccumBounds, sympy.nan, sympy.zoo):
         raise DivergenceError(f"There is no limit as {name} tends to {point}.")
     if any(other != first and not is_proved_zero(other - first) for other in others):
@@ -105,11 +123,9 @@ def _near(
 
     The nodes that remain are hidden from SymPy as symbols; the dict brings them back.
     """
-    moving = [n for n in expr.atoms(Node) if any(s.name == name for s in n.free_symbols)]
-    length = terms + _SPARE_TERMS
     polynomials = {
-        node: _polynomial(node, name, point, offset, length) + _REMAINDER * offset**length
-        for node in moving
+        node: _polynomial(node, name, point, offset, terms + _SPARE_TERMS)
+        for node in _moving_nodes(expr, name)
     }
     moved = sympy.sign(point) / offset if point.is_infinite else point + offset
     local = substitute(expr.xreplace(polynomials), {name: moved})
@@ -126,13 +142,16 @@ def _polynomial(
                 f"Without a closed form, nothing is known as {name} tends to {point}. "
                 "Evaluate at large values instead."
             )
-        return polynomial
-    polynomial, term = sympy.S.Zero, node
+        return polynomial + _REMAINDER * offset**length
+    polynomial, term = sympy.S.Zero, node.smooth_beside(name, point, int(sympy.sign(offset)))
     for power in range(length):
         value = close_nodes(substitute(term, {name: point}))
+        if value.has(sympy.DiracDelta(0), sympy.nan, sympy.zoo):
+            # All that is known of the rest is that it is smaller than the last term.
+            return polynomial + _REMAINDER * abs(offset) ** (power - _ALMOST_ONE)
         polynomial += value * offset**power / sympy.factorial(power)
         term = derivative(term, name)
-    return polynomial
+    return polynomial + _REMAINDER * offset**length
 
 
 def _restored(result: sympy.Expr, nodes: dict[sympy.Expr, sympy.Expr], name: str) -> sympy.Expr:

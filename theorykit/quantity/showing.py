@@ -63,7 +63,7 @@ def _shown(
             digits = about + write(definition.evalf_up_to(SHOWN_DIGITS))
     except TheoryError as error:
         note = f"no value: {error}"
-    return " = ".join(sides) + digits + (remark(note) if note else "")
+    return (" = ".join(sides) + digits + (remark(note) if note else "")).strip()
 
 
 def formatted(definition: Definition, spec: str) -> str:
