@@ -20,6 +20,7 @@ from theorykit.errors import InputError
 from theorykit.formulas.mpmath_form import Context, Number
 
 _GUARD_BITS = 40
+_TIDIED_LENGTH = 80
 # From this value of (ah)²/2 on, a Gauss–Laguerre rule of this size gives a wedge to float64.
 _FAR_WEDGE, _LAGUERRE_NODES = 2, 48
 
@@ -36,6 +37,11 @@ def normal_cdf(x: Expr) -> Expr:
 
 def _tail(x: Expr) -> Expr:
     return sympy.erfc(x / sympy.sqrt(2)) / 2
+
+
+def _tidy(x: Expr) -> Expr:
+    is_short = sympy.count_ops(x) <= _TIDIED_LENGTH
+    return min(x, sympy.factor(x), key=sympy.count_ops) if is_short else x
 
 
 class RealFunction(sympy.Function):
@@ -163,13 +169,14 @@ class bvn_cdf(RealFunction):
 
     def fdiff(self, argindex: int = 1) -> Expr:
         h, k, rho = self.args
-        spread = sympy.sqrt(1 - rho**2)
+        spread = sympy.sqrt(_tidy(1 - rho**2))
         if argindex == 3:
-            return normal_pdf(h) * normal_pdf((k - rho * h) / spread) / spread
+            exponent = _tidy((h**2 - 2 * rho * h * k + k**2) / (1 - rho**2))
+            return sympy.exp(-exponent / 2) / (2 * sympy.pi * spread)
         if argindex not in (1, 2):
             raise ArgumentIndexError(self, argindex)
         this, other = (h, k) if argindex == 1 else (k, h)
-        return normal_pdf(this) * normal_cdf((other - rho * this) / spread)
+        return normal_pdf(this) * normal_cdf(_tidy(other - rho * this) / spread)
 
     @classmethod
     def compute(cls, ctx: Context, h: Number, k: Number, rho: Number) -> Number:

@@ -11,6 +11,7 @@ from sympy import Expr, S
 from theorykit.formulas.complex_erf import erf_im, erf_re
 from theorykit.formulas.special import RealFunction, bvn_cdf, owens_t
 
+_REWRITTEN_LENGTH = 200
 # The arguments in which each function is within exp(−x²/2) of its value at ±∞.
 _TAILS = {sympy.erf: (0,), sympy.erfc: (0,), owens_t: (0,), bvn_cdf: (0, 1)}
 # Functions that grow or fall like a power at most, apart from the tails above.
@@ -22,7 +23,7 @@ _SLOW = (
 
 def without_flat_terms(expr: Expr, offset: sympy.Symbol) -> Expr:
     """`expr` without what vanishes faster than any power, as erfc(1/offset) does."""
-    if not expr.has(sympy.exp, *_TAILS) or (growth := _growth(expr, offset)) is None:
+    if not expr.has(sympy.exp, RealFunction, *_TAILS) or (growth := _growth(expr, offset)) is None:
         return expr
 
     def settled(part: Expr) -> Expr:
@@ -31,6 +32,11 @@ def without_flat_terms(expr: Expr, offset: sympy.Symbol) -> Expr:
         if isinstance(part, sympy.exp):
             order, sign = _escape(part.exp, offset)
             return S.Zero if sign < 0 and order > growth else part
+        if isinstance(part, erf_re | erf_im) and not part.args[1].has(offset):
+            order, sign = _escape(part.args[0], offset)
+            return (
+                part.func(sign * S.Infinity, part.args[1]) if sign and 2 * order > growth else part
+            )
         for index in _TAILS.get(type(part), ()):
             order, sign = _escape(part.args[index], offset)
             if sign and 2 * order > growth:
@@ -43,7 +49,7 @@ def without_flat_terms(expr: Expr, offset: sympy.Symbol) -> Expr:
 
 
 def _escape(x: Expr, offset: sympy.Symbol) -> tuple[Expr, int]:
-    """(p, sign) if x is of the size of offset**−p at most. The sign is 0 unless x surely escapes."""
+    """(p, sign) if x is of the size of offset**−p at most. The sign is 0 if x may stay finite."""
     if not x.has(offset):
         return S.Zero, 0
     coefficient, power = x.leadterm(offset)
@@ -54,7 +60,7 @@ def _escape(x: Expr, offset: sympy.Symbol) -> tuple[Expr, int]:
 
 
 def _growth(expr: Expr, offset: sympy.Symbol, *, is_inverted: bool = False) -> Expr | None:
-    """A p such that `expr` is below some exp(c offset**−p), or a power if p is 0. None: not known."""
+    """A p such that `expr` is below some exp(c offset**−p), or a power if p is 0; else None."""
     if not expr.has(offset) or expr == offset:
         return S.Zero
     if isinstance(expr, sympy.exp):
@@ -74,9 +80,30 @@ def _growth(expr: Expr, offset: sympy.Symbol, *, is_inverted: bool = False) -> E
     return None if None in orders else max(orders)
 
 
+def series_at_zero(expr: Expr, offset: sympy.Symbol, terms: int) -> Expr:
+    """The expansion, without the powers from `terms` on."""
+    series = without_flat_terms(expr, offset).series(offset, 0, terms).removeO()
+    if not series.has(sympy.erfc):
+        return series
+    powers = sympy.collect(series, offset, evaluate=False)
+    return sympy.Add(*(power * _in_one_error_function(c) for power, c in powers.items()))
+
+
+def _in_one_error_function(expr: Expr) -> Expr:
+    """`expr` through erf alone if that is shorter, as erf + erfc is."""
+    if not expr.has(sympy.erfc) or sympy.count_ops(expr) > _REWRITTEN_LENGTH:
+        return expr
+    rewritten = sympy.expand_mul(sympy.expand_multinomial(expr.rewrite(sympy.erfc, sympy.erf)))
+    return min(expr, rewritten, key=sympy.count_ops)
+
+
 def limit_at_zero(expr: Expr, offset: sympy.Symbol) -> Expr:
-    """The limit. Φ₂ and T are continuous up to their edges, where they have no series."""
-    expr = without_flat_terms(expr, offset)
+    """The limit, which may be left unevaluated."""
+    return _in_one_error_function(_limit(without_flat_terms(expr, offset), offset))
+
+
+def _limit(expr: Expr, offset: sympy.Symbol) -> Expr:
+    """Φ₂ and T are continuous up to their edges, where they have no series."""
     marks = {f: sympy.Dummy() for f in expr.atoms(owens_t, bvn_cdf) if f.has(offset)}
     plain = expr.xreplace(marks)
     if marks and plain.is_polynomial(*marks.values()):

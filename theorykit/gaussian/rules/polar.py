@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import sympy
 from sympy import Expr
 
+from theorykit.formulas.symbols import symbol
 from theorykit.gaussian.rules.problem import Problem
 from theorykit.gaussian.rules.scalars import Scalars
 from theorykit.gaussian.rules.space import Space
@@ -48,7 +49,8 @@ def equally_finite(
             if not any(coefficient.free_symbols for coefficient in monomials.values()):
                 size = sympy.Add(*(_RADIUS**degree for degree in set(map(sum, monomials))))
                 integrand, line = _on_a_line(size * radial, space.part(indices))
-                return integrand, line.variables, line.matrix
+                radius = symbol("radius")
+                return integrand.xreplace({line.variables[0]: radius}), (radius,), line.matrix
     return expr, variables, covariance
 
 

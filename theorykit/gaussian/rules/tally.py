@@ -85,7 +85,7 @@ class Tally:
         return sympy.Add(*self._with_hyperbolic_pairs(terms))
 
     def _with_hyperbolic_pairs(self, terms: _Sum) -> Iterator[Expr]:
-        """The terms, with exp(x + y) ± exp(x − y) as 2 exp(x) cosh y or sinh y if that is shorter."""
+        """The terms, with exp(x + y) ± exp(x − y) as 2 exp(x) cosh y or sinh y if shorter."""
         scalars, left = self.scalars, dict(terms)
         groups = defaultdict(list)
         for kind in terms:

@@ -60,9 +60,11 @@ class Work:
     def steps(self) -> tuple[Step, ...]:
         """The steps, without any that says nothing new."""
         steps: dict[object, Step] = {}
-        for step in (build() for build in self._steps):
-            if step.left != step.right:
-                steps.setdefault((step.left, step.right), step)
+        for build in self._steps:
+            # A term on its own may be harder to write than the sum was.
+            with contextlib.suppress(NoRuleError, OverBudgetError):
+                if (step := build()).left != step.right:
+                    steps.setdefault((step.left, step.right), step)
         return tuple(steps.values())
 
     @contextlib.contextmanager
@@ -102,6 +104,8 @@ class Work:
             return self.known_sign(factor.base) if factor.exp.p % 2 else 1
         if factor.is_Pow and factor.exp.is_Rational:
             return 1  # A root that is real at all.
+        if factor.has(sympy.I):
+            return None
         if factor.is_Add:
             return self._shared_sign(factor.args) or self._sign_for_correlations(factor)
         signs = [self.known_sign(part) for part in factor.args] if factor.is_Mul else [None]
