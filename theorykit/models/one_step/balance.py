@@ -1,4 +1,4 @@
-"""The equation of `resolvent` in numbers, arranged so that its root is as exact as the arithmetic."""
+"""The equation of `resolvent` in numbers, with a root that is as exact as the arithmetic."""
 
 from __future__ import annotations
 

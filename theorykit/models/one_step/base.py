@@ -97,9 +97,7 @@ class Model:
             d = None if size is None else limits.whole_number(size, "size", least=2)
             dots = Dots(trials, d, rng, n_jobs)
         elif size is not None:
-            raise InputError(
-                "size is that of the simulations. Ask for them with simulate=<trials>."
-            )
+            raise InputError("size belongs to a simulation. Ask for one with simulate=<trials>.")
         return sweep(self._setting, results or self._main_results, named_values(None, values), dots)
 
     def _given(self) -> dict[str, Any]:

@@ -17,7 +17,7 @@ import sympy
 from theorykit.errors import InputError
 from theorykit.models.one_step.evaluation.leading import Leading, Value
 from theorykit.models.one_step.evaluation.node import settled
-from theorykit.models.one_step.evaluation.theory import Theory
+from theorykit.models.one_step.evaluation.theory import Pair, Theory
 from theorykit.models.one_step.resolvent import quadratic_root
 from theorykit.models.one_step.setting import Setting, moments
 from theorykit.montecarlo.simulator import Simulation
@@ -40,10 +40,10 @@ class _KernelFit(Theory):
     @cached_property
     def _shares(self) -> tuple[Value, Value]:
         """The share of the teacher's linear part that is missed, and the variance per noise."""
-        x = quadratic_root(self, self.penalty, "psi1")
-        s = 1 / (1 + self.mu1**2 * x)
-        q = self.mu1**2 * x * s
-        H = self.penalty * x + q * s
+        top, bottom = quadratic_root(self, self.penalty, "psi1")
+        total = bottom + self.mu1**2 * top
+        s, q = bottom / total, self.mu1**2 * top / total
+        H = self.penalty / bottom * top + q * s
         return self.psi1 * s**2 / H, q**2 / H
 
     @cached_property
@@ -82,6 +82,8 @@ class Linear(_KernelFit):
 @dataclass
 class Tangent(_KernelFit):
     b1_squared: Value
+
+    clashes: ClassVar[Mapping[Pair, str]] = {("psi1", "ridge"): "the risk depends on their ratio"}
 
     @cached_property
     def penalty(self) -> Value:

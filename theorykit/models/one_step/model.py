@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from types import MappingProxyType
 from typing import TYPE_CHECKING
 
 from theorykit.models.one_step.base import DATA, Model
@@ -164,7 +163,7 @@ class OneStep(Model):
     @property
     def taus(self) -> Mapping[int, Quantity]:
         """τ1 to τ12 of Proposition 20, by number: the limits of the traces (C.14)."""
-        return MappingProxyType({index: self._result(name) for index, name in TAUS.items()})
+        return {index: self._result(name) for index, name in TAUS.items()}
 
     @property
     def spike(self) -> Quantity:

@@ -12,16 +12,22 @@ derivations/quartic.py derives this, and derivations/risk_gain.py the traces bel
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from operator import truediv
 from typing import Any, NamedTuple
 
 import sympy
+from sympy.core.symbol import Str
 
+from theorykit.errors import ConvergenceError
+from theorykit.formulas.symbols import names_in, substitute
 from theorykit.models.one_step.balance import Balance
 from theorykit.models.one_step.evaluation.leading import Value, order, plain, root
 from theorykit.models.one_step.evaluation.node import FormulaNode
+from theorykit.models.one_step.evaluation.partial import INVERSE, PartialNode
 from theorykit.models.one_step.evaluation.theory import Difference, Theory
 
 
@@ -36,7 +42,7 @@ def trace(formula: Callable[[Any], Value]) -> Any:
 
     @functools.wraps(formula)
     def value(self: Resolvent) -> Value:
-        if self.is_symbolic and not self.is_limit and "solution" not in vars(self):
+        if self.is_symbolic and not self.is_limit:
             return Trace.of(formula.__name__, self)
         return formula(self)
 
@@ -92,9 +98,9 @@ class Resolvent(Theory):
             small = root(self.ridge / self.mu1**2, 3)
             return small**2 / self.ridge, small
         else:
-            x = quadratic_root(self, self.mu2_squared, narrow)
+            x = truediv(*quadratic_root(self, self.mu2_squared, narrow))
             return x, root(penalty * x)
-        x = quadratic_root(self, self.mu2_squared + penalty / large, narrow)
+        x = truediv(*quadratic_root(self, self.mu2_squared + penalty / large, narrow))
         return x, penalty * x / large
 
     @trace
@@ -157,8 +163,11 @@ class Resolvent(Theory):
         return self.psi1 * self.s * self.H / self.Delta
 
 
-def quadratic_root(formulas: Any, t: Value, ratio: str) -> Value:
-    """The x > 0 with t x + μ1² x/(1 + μ1² x) = ψ, where ψ is the attribute `ratio`."""
+def quadratic_root(formulas: Any, t: Value, ratio: str) -> tuple[Value, Value]:
+    """The x > 0 with t x + μ1² x/(1 + μ1² x) = ψ, where ψ is the attribute `ratio`.
+
+    It comes as a numerator and a denominator, which both stay finite as t falls to 0.
+    """
     psi, linear = getattr(formulas, ratio), formulas.mu1**2
     if formulas.is_symbolic and not order(t) and not order(psi) and psi.free_symbols:
         # Either form holds for every ψ. The choice only keeps numbers from cancelling.
@@ -166,9 +175,25 @@ def quadratic_root(formulas: Any, t: Value, ratio: str) -> Value:
     else:
         side, distance = formulas.compare(ratio, "one")
     middle = t + linear * distance
-    if side > 0:
-        return (distance + 2 * t / (middle + root(middle**2 + 4 * linear * t))) / t
-    return 2 * psi / (middle + root(middle**2 + 4 * linear * t * psi))
+    spread = 4 * linear * t * (1 if side > 0 else psi)
+    # SymPy would write the root of a square as an absolute value.
+    is_negligible = order(spread) > 2 * order(middle)
+    total = middle + (middle if is_negligible else root(middle**2 + spread))
+    return (distance + 2 * t / total, t) if side > 0 else (2 * psi, total)
+
+
+class TracePartial(PartialNode):
+    theory = Resolvent
+
+    def __new__(cls, name: str | Str, *inputs: sympy.Expr) -> sympy.Expr:
+        node = super().__new__(cls, name, *inputs)
+        # On the interpolation threshold, where v is infinite, the traces go like roots of λ.
+        if node.inputs["ridge"] == 0 and sympy.nan in (
+            Trace("v", *inputs),
+            Trace(node.formula, *inputs),
+        ):
+            return sympy.nan
+        return node
 
 
 class Trace(FormulaNode):
@@ -177,20 +202,28 @@ class Trace(FormulaNode):
     theory = Resolvent
 
     def _partial(self, name: str) -> sympy.Expr:
-        """By implicit differentiation of a b = λ ψ1 x."""
-        symbols = {key: sympy.Dummy(key, positive=True) for key in self.inputs}
-        formulas = Resolvent(sympy.S.One, {}, **symbols)
-        x, a, b = unknowns = Solution(*map(sympy.Dummy, Solution._fields))
-        nodes = {getattr(unknowns, key): Trace(key, *self.inputs.values()) for key in "xab"}
-        formulas.solution = unknowns
+        return TracePartial.of(self.name, [name], self.inputs)
 
-        def total(expr: sympy.Expr, variable: sympy.Symbol) -> sympy.Expr:
-            spare = {a: formulas.psi1 - formulas.F, b: formulas.psi2 - formulas.F}
-            return expr.diff(variable) + sum(expr.diff(u) * spare[u].diff(variable) for u in spare)
+    def smooth_beside(self, name: str, point: sympy.Expr, side: int) -> sympy.Expr:
+        if substitute(self._partial("ridge"), {name: point}) is sympy.nan:
+            raise ConvergenceError(
+                f"{self.name} has no Taylor series at {name} = {point}, where the Gram matrix is "
+                "singular. Take the limit of a single result, or evaluate nearby."
+            )
+        return self
 
-        equation = a * b - formulas.ridge * formulas.psi1 * x
-        formula, moved = getattr(formulas, self.name), symbols[name]
-        slope = total(formula, moved) - total(formula, x) * total(equation, moved) / total(
-            equation, x
+    def near_infinity(
+        self, name: str, point: sympy.Expr, offset: sympy.Expr, terms: int
+    ) -> sympy.Expr | None:
+        """Unless the student is linear, a trace with a finite limit is analytic in 1/input."""
+        key, *others = (key for key, x in self.inputs.items() if name in names_in(x))
+        is_one_input = not others and self.inputs[key].is_Symbol and "mu" not in key
+        if not (is_one_input and point is sympy.oo and self.point.inputs["mu2_squared"] != 0):
+            return None
+        inputs = {**self.inputs, key: point}
+        if (limit := Trace(self.name, *inputs.values())) is sympy.nan:
+            return None
+        return limit + sum(
+            TracePartial.of(self.name, [INVERSE + key] * n, inputs) * offset**n / math.factorial(n)
+            for n in range(1, terms)
         )
-        return slope.xreplace(nodes | {symbols[key]: value for key, value in self.inputs.items()})

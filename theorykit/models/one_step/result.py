@@ -28,7 +28,7 @@ from theorykit.quantity.definition import Definition, Label, Values
 
 @dataclass(frozen=True)
 class Result(Definition):
-    """The result `name` of `setting`. Its digits come from the formulas directly, not from `expr`."""
+    """The result `name` of `setting`. Its digits come from the formulas, without `expr`."""
 
     setting: Setting
     name: str
@@ -114,11 +114,15 @@ class Result(Definition):
         }
         before = setting.point.regime.limits
         after = Point(setting.theory, values, tuple(values)).regime.limits
-        if before and after == before:
-            return None  # At a limit the formulas have jumps, which a substitution could land on.
         new = tuple(key for key in after if key not in before)
-        last = setting.last + new if len(new) == 1 else ()
-        return Result(dataclasses.replace(setting, values=values, last=last), self.name)
+        last = setting.last + new if len(new) <= 1 else ()
+        result = Result(dataclasses.replace(setting, values=values, last=last), self.name)
+        return None if before and not new and result._may_jump() else result
+
+    def _may_jump(self) -> bool:
+        """Whether it is finite on a border between two cases. At a limit it can jump there."""
+        point = self.setting.point
+        return self.setting.formula(point, self.name) is not sympy.oo and point.has_met_a_tie
 
     def _divergence(self) -> DivergenceError:
         regime = self.setting.point.regime

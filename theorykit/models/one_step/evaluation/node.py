@@ -55,6 +55,10 @@ class NamedNode(Node):
                 nonnegative(value, name, allow_zero="psi" not in name, allow_infinite=True)
         return Point(self.theory, inputs)
 
+    def doit(self, **hints: object) -> sympy.Expr:
+        """Closing its inputs would change no value."""
+        return self
+
     def _partial(self, name: str) -> sympy.Expr:
         """The derivative in one input."""
         raise NotImplementedError
@@ -70,8 +74,7 @@ class NamedNode(Node):
         return f"{self.name}({self._shown_inputs(printer)})"
 
     def _latex(self, printer: Any, exp: str | None = None) -> str:
-        head = re.sub(r"_?(\d+|(?<=_)\w+)$", r"_{\\mathrm{\1}}", self.name)
-        head = re.sub("^(lambda|tau)", r"\\\1", head) + (f"^{{{exp}}}" if exp else "")
+        head = latex_name(self.name) + (f"^{{{exp}}}" if exp else "")
         return rf"{head}\!\left({self._shown_inputs(printer)}\right)"
 
 
@@ -80,9 +83,11 @@ class FormulaNode(NamedNode):
 
     def __new__(cls, name: str | Str, *inputs: sympy.Expr) -> sympy.Expr:
         node = super().__new__(cls, name, *inputs)
-        # At once and not in doit(), or 0 × node would be 0 even where the node is infinite.
-        is_limit = Point(cls.theory, node.inputs).regime.limits
-        return node.point.expr(node.name) if is_limit else node
+        if not Point(cls.theory, node.inputs).regime.limits:
+            return node
+        # At once, and nan for oo, or 0 × node would be 0 even where the node is infinite.
+        value = node.point.expr(node.name)
+        return sympy.nan if value is sympy.oo else value
 
     @classmethod
     def of(cls, name: str, formulas: Theory) -> sympy.Expr:
@@ -96,6 +101,12 @@ class FormulaNode(NamedNode):
         return lambda *arrays: evaluate_arrays(
             self.point, [self.name], {key: form(*arrays) for key, form in forms.items()}
         )[0]
+
+
+def latex_name(name: str) -> str:
+    """p1 and lambda_opt, with their subscripts."""
+    subscripted = re.sub(r"_?(\d+|(?<=_)\w+)$", r"_{\\mathrm{\1}}", name)
+    return re.sub("^lambda", r"\\lambda", subscripted)
 
 
 def settled(value: sympy.Expr) -> sympy.Expr:

@@ -53,7 +53,7 @@ class Point:
             )
             # The border is left without a value, since a derivative there would be one-sided.
             cases = (above, open_.left > open_.right), (below, open_.left < open_.right)
-            return above if above == below else sympy.Piecewise(*cases, (sympy.nan, True))
+            return above if above == below else sympy.Piecewise(*cases)
         return sympy.oo if isinstance(value, Leading) else value
 
     def difference(self, pair: Pair) -> Difference:
@@ -65,9 +65,14 @@ class Point:
             self._known[pair] = Difference(sign, gap if sign > 0 else -gap)
         return self._known[pair]
 
+    @property
+    def has_met_a_tie(self) -> bool:
+        """Whether a difference that was needed so far is exactly 0."""
+        return any(sign == 0 for sign, _ in self._known.values())
+
     def approximate(self, name: str, ctx: Context) -> Ball:
         """The value at the precision of `ctx`, which is infinite if the formula diverges."""
-        # The formulas need only + × ÷ √, which the decimal module does many times faster than mpmath.
+        # The formulas need only + × ÷ √, which Decimals do many times faster than mpmath.
         arithmetic = _arithmetic(ctx.dps + _GUARD_DIGITS)
         try:
             with decimal.localcontext(arithmetic):
