@@ -90,7 +90,7 @@ def _examine_line(expr: Expr) -> None:
         verdict = converges_at(formula, point, side)
         if verdict is False and point.is_infinite:
             raise DivergenceError(
-                f"towards {point} it grows so fast that the Gaussian density does not make up for it"
+                f"towards {point} it grows too fast for the Gaussian density to make up for it"
             )
         if verdict is False:
             raise DivergenceError(f"it has a pole at {_place(point)} that is not integrable")

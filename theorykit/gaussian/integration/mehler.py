@@ -18,7 +18,7 @@ from theorykit.formulas.symbols import Z
 from theorykit.gaussian.integration.growth import is_tame
 from theorykit.gaussian.integration.single import single_mean
 from theorykit.numerics.precision import Ball, context
-from theorykit.numerics.quadrature.forms import X, Y
+from theorykit.numerics.quadrature.forms import X, Y, is_smooth
 from theorykit.numerics.quadrature.ranges import constant
 
 _COUNTS = (32, 64, 96, 128, 192, 256, 384, 512, 768, 1024, 1536, 2048)
@@ -83,6 +83,7 @@ def _series(f: Expr, g: Expr, rho: Expr, bits: int, ctx: Context) -> Ball | None
     norms = [_squared_norm(function, bits, ctx) for function in (f, g)]
     scale = ctx.sqrt(norms[0] * norms[1])
     count = _count_for(min(bits / max(rate, 1e-9), _PILOT_COUNT))
+    affordable = bits * (7 if is_smooth(f) and is_smooth(g) else 3.5)  # Beyond, cubature is faster.
     while count:
         a, b = (_coefficients(function, count, bits, ctx) for function in (f, g))
         left = ctx.sqrt(_left_over(f, a, bits, ctx) * _left_over(g, b, bits, ctx))
@@ -97,7 +98,7 @@ def _series(f: Expr, g: Expr, rho: Expr, bits: int, ctx: Context) -> Ball | None
         # What is left of a function that is analytic in a strip falls like exp(−c√k).
         gained = max(float(ctx.log(scale / left, 2)), 0)
         hopeful = (n for n in _COUNTS if n * rate + gained * math.sqrt(n / count) >= bits - 8)
-        count = next((n for n in hopeful if n > count), 0)
+        count = next((n for n in hopeful if count < n <= affordable), 0)
     return None
 
 

@@ -12,6 +12,7 @@ from sympy import Expr, S
 
 from theorykit.errors import ConvergenceError
 from theorykit.formulas.calculus import distributional_derivative
+from theorykit.formulas.mpmath_form import Context
 from theorykit.gaussian.integration.growth import may_vanish
 from theorykit.gaussian.integration.mehler import mehler_mean
 from theorykit.gaussian.integration.outskirts import mass_between

@@ -90,8 +90,8 @@ def _refuse_growth(expr: Expr, rho: Expr) -> None:
             if all(converges_at(line, end, side) is False for line in lines):
                 heading = ", ".join(f"{float(-side * step) + 0:.3g}" for step in (across, up))
                 raise DivergenceError(
-                    f"in the direction ({heading}) of the standardised pair it grows so fast "
-                    "that the Gaussian density does not make up for it"
+                    f"in the direction ({heading}) of the standardised pair it grows too fast "
+                    "for the Gaussian density to make up for it"
                 )
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import sympy
 from sympy import Expr, ImmutableMatrix, S
 
-from theorykit.errors import ConvergenceError, UnresolvedZeroError
+from theorykit.errors import ConvergenceError, InputError, UnresolvedZeroError
 from theorykit.numerics.evaluate import sign_of
 from theorykit.numerics.quadrature.forms import Variables, X, Y, linear_parts, normal_form
 
@@ -59,6 +59,8 @@ def reduced(expr: Expr, variables: Variables, covariance: ImmutableMatrix) -> Re
             )
     scales = [sympy.sqrt(inner(form, form)) for form in basis]
     rho = inner(*basis) / (scales[0] * scales[1]) if len(basis) == 2 else None
+    if rho is not None and not rho.free_symbols and sign_of(1 - rho**2) < 0:
+        raise InputError(f"a correlation of {rho} does not lie between -1 and 1")
 
     def rewritten(part: Expr) -> Expr:
         weights = [inner(parts[part], form) for form in basis]

@@ -1,4 +1,4 @@
-"""Cutting a square into cells, on each of which an expression in X and Y is one analytic formula."""
+"""Cutting a square into cells, on each of which an expression is one analytic formula."""
 
 from __future__ import annotations
 

@@ -63,6 +63,8 @@ def locus(expr: Expr, reach: Range, ctx: Context, *, with_points: bool) -> Locus
         return lines
     if expr.is_polynomial(Y) and sympy.expand(expr.diff(Y, 3)) == 0:
         return _quadratic(expr, with_points=with_points)
+    if len(expr.args) == 2 and expr.is_Add and (gap := _inner_gap(expr.args[0], -expr.args[1])):
+        return of(gap)
     free, rest = expr.as_independent(Y, as_Add=True)
     factor, function = rest.as_independent(Y, as_Add=False)
     level = -free / factor
@@ -73,8 +75,6 @@ def locus(expr: Expr, reach: Range, ctx: Context, *, with_points: bool) -> Locus
     if function.is_Pow and function.exp.is_Rational:
         roots = _roots(level, function.exp)
         return joined([Locus((factor, free)), *(of(function.base - root) for root in roots)])
-    if len(expr.args) == 2 and expr.is_Add and (gap := _inner_gap(expr.args[0], -expr.args[1])):
-        return of(gap)
     raise UnsolvedCurveError(
         "A kink, jump or pole lies on a curve that cannot be solved for either variable, so no "
         "digit can be vouched for. Estimate the value by simulation."

@@ -12,6 +12,8 @@ from theorykit.numerics.quadrature.ranges import Range, Ranges
 
 # Between the largest and the smallest size of an expression that must stay clear of 0.
 LARGEST_RATIO = 8
+# Above this degree, a power is a bump as narrow as an exponential's.
+HIGH_POWER = 16
 # How far an argument may move on one panel: this much, and this multiple of its least size.
 _ALLOWED_MOVES: dict[type, tuple[float, float]] = {
     **dict.fromkeys((sympy.exp, sympy.sinh, sympy.cosh), (16, 4)),
@@ -64,9 +66,8 @@ def _head_is_resolved(expr: Expr, ranges: Ranges, vanishing: frozenset[Expr]) ->
     if not all(_stays_clear_of_zero(argument, ranges) for argument in arguments):
         return False
     if expr.is_Pow:
-        # A high power is a bump as narrow as an exponential's.
         exponent, base = ranges(expr.exp), ranges(expr.base)
-        if exponent.largest <= 16 and exponent.width <= 1:
+        if exponent.largest <= HIGH_POWER and exponent.width <= 1:
             return True
         if not base.sign:
             return ranges(expr).largest < ranges.ctx.eps or base.width * exponent.largest <= 16
