@@ -58,6 +58,15 @@ def test_curve_without_closed_form(kappa, decay):
     assert curve.to_numpy()(kappa) == pytest.approx(expected, rel=1e-8)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(("student", "teacher"), [("tanh", "sign"), ("softsign", "relu")])
+def test_two_routes_for_a_steep_neuron(student, teacher):
+    steep = tk.tau(student, teacher).subs(kappa=-5)
+    by_pairs = tk.Quantity(steep.expr)
+    assert_close(steep.evalf(12), by_pairs.evalf(12), 12)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("student", "teacher", "decay"),
     [

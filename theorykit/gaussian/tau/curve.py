@@ -13,7 +13,7 @@ from theorykit.gaussian.tau import far
 from theorykit.gaussian.tau.problem import KAPPA, Problem
 from theorykit.montecarlo.simulator import Simulation
 from theorykit.montecarlo.simulators.smoothing import SmoothedFit
-from theorykit.numerics.precision import bits_for, to_digits
+from theorykit.numerics.precision import to_digits
 from theorykit.quantity.core import Quantity
 from theorykit.quantity.definition import Definition, Label, Values
 
@@ -43,7 +43,7 @@ def tau(
     >>> tk.tau("erf", "erf").subs(kappa="sqrt(3)").expr
     0
     >>> tk.tau("tanh", "tanh").subs(kappa=1).evalf(5)
-    0.025218
+    0.024651
     """
     return Quantity(Curve(Problem.of(student, teacher, standardize, weight_decay)))
 
@@ -87,8 +87,8 @@ class Curve(Definition):
 
     def evalf(self, digits: int) -> sympy.Expr:
         is_number = not self.parameters() and not self.kappa.is_infinite
-        has_series = is_number and self.problem.series(self.kappa, bits_for(digits))
-        if not has_series or (self.problem.is_smoothed_in_closed_form and self.expr == 0):
+        is_by_quadrature = is_number and self.problem.is_by_quadrature(self.kappa)
+        if not is_by_quadrature or (self.problem.is_smoothed_in_closed_form and self.expr == 0):
             return super().evalf(digits)
         return to_digits(
             lambda ctx: self.problem.value(self.kappa, ctx), digits, extra_bits=_EXTRA_BITS

@@ -13,7 +13,7 @@ from theorykit.formulas.numbers import exact
 from theorykit.formulas.symbols import Z, names_in, symbol
 from theorykit.gaussian.activation import activation
 from theorykit.gaussian.expectation import mean
-from theorykit.gaussian.tau.series import Series, anchor_for
+from theorykit.gaussian.tau.quadrature import value_and_slope
 from theorykit.numerics.evaluate import approximate, sign_of
 from theorykit.numerics.nodes import Node
 from theorykit.numerics.precision import Ball
@@ -22,6 +22,8 @@ from theorykit.quantity.expansion import derivative
 
 KAPPA = symbol("kappa")
 _U, _V, _XI = symbol("u"), symbol("v"), symbol("xi")
+# The work on G grows like κ/s.
+_STEEPEST = 150
 
 
 @dataclass(frozen=True)
@@ -93,23 +95,22 @@ class Problem:
         """dτ/dκ, in KAPPA."""
         return derivative(self.formula(KAPPA), "kappa")
 
-    def series(self, kappa: sympy.Expr, bits: int) -> Series | None:
-        """The Hermite series of τ at a number, unless `formula` is the better way."""
-        if kappa == 0 or self.is_in_closed_form:
-            return None
-        series = Series(self.student, self.teacher, self.kept, anchor_for(kappa))
-        return series if series.length(bits) else None
+    def is_by_quadrature(self, kappa: sympy.Expr) -> bool:
+        """Whether τ at this number is had faster from G's Taylor polynomials than from `formula`."""
+        if kappa == 0 or self.kept == 0 or self.is_in_closed_form:
+            return False
+        return sign_of(abs(kappa) - _STEEPEST * self.kept) < 0
 
     def value(self, kappa: sympy.Expr, ctx: Context) -> Ball:
         """τ at a number."""
-        if series := self.series(kappa, ctx.prec):
-            return series.value_and_slope(kappa, ctx)[0]
+        if self.is_by_quadrature(kappa):
+            return value_and_slope(self.student, self.teacher, self.kept, kappa, ctx)[0]
         return approximate(self.formula(kappa), ctx)
 
     def slope(self, kappa: sympy.Expr, ctx: Context) -> Ball:
         """dτ/dκ at a number."""
-        if series := self.series(kappa, ctx.prec):
-            return series.value_and_slope(kappa, ctx)[1]
+        if self.is_by_quadrature(kappa):
+            return value_and_slope(self.student, self.teacher, self.kept, kappa, ctx)[1]
         return approximate(put_values(self.slope_formula, {"kappa": kappa}), ctx)
 
 

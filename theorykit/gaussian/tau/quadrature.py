@@ -1,0 +1,119 @@
+"""τ and dτ/dκ at a number, as one integral over x of (σ*(x) − G(κx))² and of its derivative."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import sympy
+
+from theorykit.errors import ConvergenceError
+from theorykit.formulas.mpmath_form import Context, Number, to_mpmath
+from theorykit.formulas.symbols import Z
+from theorykit.gaussian import integration
+from theorykit.gaussian.expectation import mean
+from theorykit.gaussian.tau.smoothing import RADIUS, cell
+from theorykit.numerics.evaluate import approximate
+from theorykit.numerics.precision import Ball
+from theorykit.numerics.quadrature.rules import legendre_rule
+
+_WIDEST_PANEL = 3
+_MOST_PANELS = 4_000
+# What is summed on a panel: τ, its slope, σ*², and how far the error of G moves the first two.
+_TAU, _SLOPE, _ENERGY, _DRIFT = range(4)
+
+
+@functools.lru_cache(maxsize=64)
+def value_and_slope(
+    student: sympy.Expr, teacher: sympy.Expr, kept: sympy.Expr, kappa: sympy.Expr, ctx: Context
+) -> tuple[Ball, Ball]:
+    """τ and dτ/dκ, for `kept` = s > 0."""
+    energy = approximate(mean(teacher**2), ctx)
+    integral = _Integral(student, teacher, kept, kappa, ctx)
+    sums, error = integral.total(energy.value)
+    # A feature of the teacher that the panels have missed shows in its mean square.
+    missed = abs(sums[_ENERGY] - energy.value) + energy.error
+    error += 4 * missed + 2 * sums[_DRIFT]
+    return Ball(sums[_TAU], error), Ball(sums[_SLOPE], error)
+
+
+class _Integral:
+    def __init__(
+        self,
+        student: sympy.Expr,
+        teacher: sympy.Expr,
+        kept: sympy.Expr,
+        kappa: sympy.Expr,
+        ctx: Context,
+    ) -> None:
+        self.ctx, self.teacher = ctx, to_mpmath(teacher, [Z], ctx)
+        self.cell = functools.partial(cell, student, kept, ctx=ctx)
+        self.kept, self.rate = (approximate(x, ctx).value for x in (kept, kappa / kept))
+        self.kinks = [approximate(x, ctx).value for x in integration.breakpoints(teacher, Z)]
+        self.panels = itertools.count()
+
+    def total(self, scale: Number) -> tuple[Any, Number]:
+        """Outwards from 0 on each side, until a panel adds nothing and the density is tiny."""
+        ctx, sums, error = self.ctx, np.zeros(4, dtype=object), self.ctx.zero
+        reach = ctx.sqrt(2 * ctx.prec * ctx.ln2)
+        for side in (1, -1):
+            for inner, outer in itertools.pairwise(self._edges(side)):
+                tolerance = (scale + sums[_TAU]) * ctx.eps
+                part, spread = self._refined(*sorted((inner, outer)), tolerance)
+                sums, error = sums + part, error + spread
+                average = sum(abs(part)) / abs(outer - inner)
+                if abs(outer) > reach and average <= tolerance:
+                    error += average
+                    break
+        return sums, error + 64 * ctx.eps * sum(abs(sums))
+
+    def _edges(self, side: int) -> Iterator[Number]:
+        """The borders of G's cells, the teacher's kinks, and enough others."""
+        edge, borders = self.ctx.zero, (RADIUS * k / abs(self.rate) for k in itertools.count(1, 2))
+        border = next(borders)
+        while True:
+            yield side * edge
+            kinks = (side * kink for kink in self.kinks if side * kink > edge)
+            edge = min(border, edge + _WIDEST_PANEL, *kinks)
+            border = next(borders) if edge == border else border
+
+    def _refined(self, low: Number, high: Number, tolerance: Number) -> tuple[Any, Number]:
+        if next(self.panels) > _MOST_PANELS:
+            raise ConvergenceError(
+                "tau takes more work here than is allowed. Ask for fewer digits."
+            )
+        # Where the density is small, fewer of a panel's digits count.
+        bits = max(self.ctx.prec - int(min(abs(low), abs(high)) ** 2 / 2), 32)
+        coarse, fine = (self._panel(low, high, 2 * (bits // part + 2)) for part in (10, 7))
+        spread = sum(abs(fine - coarse)[:_DRIFT])
+        if spread <= 16 * (tolerance + fine[_DRIFT] + self.ctx.eps * sum(abs(fine))):
+            return fine, spread
+        middle = (low + high) / 2
+        left, right = (self._refined(*ends, tolerance) for ends in ((low, middle), (middle, high)))
+        return left[0] + right[0], left[1] + right[1]
+
+    def _panel(self, low: Number, high: Number, count: int) -> Any:
+        ctx, centre, radius = self.ctx, (low + high) / 2, (high - low) / 2
+        index = int(ctx.nint(self.rate * centre / (2 * RADIUS)))
+        piece, sums = self.cell(index), [ctx.zero] * 4
+        for node, weight in _rule(count, ctx):
+            x = centre + radius * node
+            weight *= ctx.exp(x * x / -2)
+            target = self.teacher(x)
+            fit, rise = piece.value_and_slope(self.rate * x - 2 * RADIUS * index, ctx)
+            miss = fit - target
+            sums[_TAU] += weight * miss * miss
+            sums[_SLOPE] += weight * miss * rise * x
+            sums[_ENERGY] += weight * target * target
+            sums[_DRIFT] += weight * (abs(miss) + abs(rise))
+        sums[_SLOPE] *= 2 / self.kept
+        sums[_DRIFT] *= piece.error * (1 + (abs(centre) + radius) / self.kept)
+        return np.array(sums) * (radius / ctx.sqrt(2 * ctx.pi))
+
+
+@functools.lru_cache(maxsize=256)
+def _rule(count: int, ctx: Context) -> list[tuple[Number, Number]]:
+    return list(zip(*(part.numbers(ctx) for part in legendre_rule(count, ctx.prec)), strict=True))
