@@ -79,9 +79,8 @@ def _notes(
     else:
         notes["guaranteed_for"] = "no beta: the paper's theorems assume a polynomial link"
     notes["kernel_risk_is"] = "the limit in d of Theorem 3, with a derived correction"
-    if (
-        power := Kernel.read(arguments.kernel).first_gap(min(model.boundary_degree or last, p))
-    ) is not None:
+    needed = min(model.boundary_degree or last, p)
+    if (power := Kernel.read(arguments.kernel).first_gap(needed)) is not None:
         notes["caveat"] = f"this kernel lacks t^{power}, which the degrees and outcome above assume"
     if "rbf_risk" in quantities:
         notes["rbf_risk_is"] = quantities["rbf_risk"].rests_on

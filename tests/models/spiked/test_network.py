@@ -34,6 +34,14 @@ def test_the_mean_alignment(case):
     assert_same_mean(model.predict_alignment(case["d"], trials=10, rng=0), case["predicted"])
 
 
+@pytest.mark.parametrize("name", ["overlap", "overlap_variance"])
+def test_the_overlap_is_exact_even_for_few_samples(name):
+    neuron = tk.Spiked("h1", beta=0.5, psi=1).neuron(4, overlap=0.3, bias=-0.2, step=1)
+    quantity = getattr(neuron, name)
+    assert quantity.check(rng=0).status == "agrees"
+    assert quantity.check(claim=quantity * 1.04, rng=0).status == "disagrees"
+
+
 def test_a_neuron_with_a_link_that_is_no_polynomial():
     neuron = tk.Spiked("tanh", beta=0.3, psi=5).neuron(32, overlap=0.1, bias=0.3, step=1)
     assert neuron.overlap.check(rng=0).status == "agrees"

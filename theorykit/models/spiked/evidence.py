@@ -15,18 +15,11 @@ from theorykit.models.spiked.gradient import gradient_factors
 from theorykit.models.spiked.link import Link
 from theorykit.models.spiked.model import Spiked
 from theorykit.models.spiked.relu import relu_weight
+from theorykit.models.weighing import weighed
 from theorykit.montecarlo.simulators.spiked import Array, SpikedData
 from theorykit.montecarlo.simulators.spiked_network import Network, descent_direction
 
-# The independent value must be this many times nearer to the correction than to the print.
-_NEARER = 5
 _QUADRATURE = "numerical integration of the definition"
-
-
-def _weighed(case: str, printed: float, corrected: float, found: float, method: str) -> Evidence:
-    supports = _NEARER * abs(found - corrected) < abs(found - printed)
-    values = (f"{value:.4g}" for value in (printed, corrected, found))
-    return Evidence(case, *values, method=method, supports_correction=bool(supports))
 
 
 def _integral(function: Callable[[float], float], low: float, high: float = 12) -> float:
@@ -46,7 +39,7 @@ def _data(d: int, beta: float) -> SpikedData:
 def kernel_risk_factor() -> Evidence:
     model = Spiked("h2", beta=0.1, psi=2)
     simulated = model.simulate_kernel(200, kernel="1 + t", trials=40, rng=0)
-    return _weighed(
+    return weighed(
         "link h2, g = 1 + t, beta = 0.1, psi = 2, ridge 0.01",
         float(model.unlearned_energy),
         float(model.kernel_risk("1 + t")),
@@ -57,7 +50,7 @@ def kernel_risk_factor() -> Evidence:
 
 def kernel_boundary() -> Evidence:
     model = Spiked("h2", beta="1/2", psi=5)
-    return _weighed(
+    return weighed(
         "the risk for link h2, g = exp(t - 1), beta = 1/2, psi = 5, against a risk of 0",
         0,
         float(model.kernel_risk()),
@@ -74,15 +67,13 @@ def kernel_ridge_scale() -> Evidence:
     best = minimize(lambda c: np.mean((y - gram @ c) ** 2) + ridge * c @ gram @ c, np.zeros(3)).x
     printed, corrected = (np.linalg.solve(gram + k * ridge * np.eye(3), y)[0] for k in (1, len(y)))
     case = "the first coefficient, for three samples and lambda = 1/2"
-    return _weighed(case, printed, corrected, best[0], "direct minimisation of the objective")
+    return weighed(case, printed, corrected, best[0], "direct minimisation of the objective")
 
 
 def _largest_eigenvalues(x: Array, printed: Array, corrected: Array, case: str) -> Evidence:
     matrices = printed, corrected, np.exp(x @ x.T / len(x))
     first, second, true = (np.linalg.eigvalsh(matrix)[-1] for matrix in matrices)
-    return _weighed(
-        f"the largest eigenvalue, {case}", first, second, true, "the Gram matrix itself"
-    )
+    return weighed(f"the largest eigenvalue, {case}", first, second, true, "the Gram matrix itself")
 
 
 def kernel_expansion(d: int = 200) -> Evidence:
@@ -137,7 +128,7 @@ def gradient_factor_two(d: int = 4, width: int = 3, shift: float = 1e-6) -> Evid
     printed = np.sum(direction * network.readout) / math.sqrt(width)
     slope = (loss(shift) - loss(-shift)) / (2 * shift)
     case = "the sum of the gradient's entries, for a small random network"
-    return _weighed(case, printed, 2 * printed, slope, "a finite difference of the loss")
+    return weighed(case, printed, 2 * printed, slope, "a finite difference of the loss")
 
 
 def _gradient_term(which: int, printed_factor: int, degree: int, power: int) -> Evidence:
@@ -155,7 +146,7 @@ def _gradient_term(which: int, printed_factor: int, degree: int, power: int) -> 
         return _pdf(z) * (link(z) * at_kink if which else link.derivative()(z) * on)
 
     case = "link h3, ReLU, m = 1/2, b = 2/5"
-    return _weighed(case, printed, float(corrected), _integral(given_z, -12), _QUADRATURE)
+    return weighed(case, printed, float(corrected), _integral(given_z, -12), _QUADRATURE)
 
 
 def gradient_signal_term() -> Evidence:
@@ -175,7 +166,7 @@ def _relu_integral(degree: int, b: float) -> float:
 def _shifted_relu(degree: int, printed: float, b: float = 0.5) -> Evidence:
     corrected = math.sqrt(2 * math.pi) * float(Spiked.shifted_relu(b)[degree])
     found = _relu_integral(degree, b)
-    return _weighed(f"j = {degree}, b = {b}", printed, corrected, found, _QUADRATURE)
+    return weighed(f"j = {degree}, b = {b}", printed, corrected, found, _QUADRATURE)
 
 
 def shifted_relu() -> Evidence:
@@ -235,7 +226,7 @@ def relu_representation(z: float = 0.5) -> Evidence:
     printed = relu_weight(curvature, c, offset=sympy.S(-2), slope=sympy.S(-4))
     corrected = Spiked("h2").relu_representation(c, function="z^2").weight.expr
     case = f"E[v relu(s z + b)] for f = z^2, c = 1 and z = {z}"
-    return _weighed(case, rebuilt(printed), rebuilt(corrected), z**2, "f itself")
+    return weighed(case, rebuilt(printed), rebuilt(corrected), z**2, "f itself")
 
 
 def relu_weight_bound() -> Evidence:

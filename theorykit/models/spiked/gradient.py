@@ -33,6 +33,7 @@ from theorykit.quantity.definition import Definition, Label, put_values
 # Primed, so that they differ from any name in a user's activation.
 B, M, XI = symbol("b'"), symbol("m'"), symbol("z'")
 R, S = symbol("r'", positive=True), symbol("s'", positive=True)
+_CHECKED_COORDINATES = 100_000_000
 _RESTS_ON = "(B.3) to (B.5) of Ba et al. (2023), with corrected factors; exact at every d"
 
 
@@ -196,4 +197,8 @@ class GradientComponent(Parametrized, Definition):
             bias=to_float(gradient.bias),
             axis=self.axis,
         )
-        return Simulator(trial, "the slope in w of the label times the neuron's output")
+        return Simulator(
+            trial,
+            "the slope in w of the label times the neuron's output",
+            max_trials=_CHECKED_COORDINATES // len(gradient.w),
+        )

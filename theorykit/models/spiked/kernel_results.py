@@ -97,8 +97,8 @@ class KernelResults:
             γ, which may be a formula in d. The default is 1/(2d).
         method : {"spectral", "conditional"}
             "spectral" treats all eigenfunctions as Gaussian. It gives any number of digits, and
-            runs up to 24% below the true risk where that is small. "conditional" does so only given
-            the spike coordinate. It is within about 5% from d = 128 on, and gives up to 6 digits.
+            runs up to about 24% below the true risk where that is small. "conditional" does so only
+            given the spike coordinate. It is mostly within 5%, and gives up to 6 digits.
 
         Examples
         --------

@@ -24,13 +24,19 @@ from theorykit.gaussian.node import Expectation
 from theorykit.models.spiked.gradient import finite, gradient_factors
 from theorykit.models.spiked.parametrized import Parametrized
 from theorykit.models.spiked.setting import Setting, dimension, to_float
-from theorykit.montecarlo.simulator import Combined, Simulation, Simulator
+from theorykit.montecarlo.simulator import Simulation, Simulator, Unreachable
 from theorykit.montecarlo.simulators.spiked import Array
-from theorykit.montecarlo.simulators.spiked_network import network_memory, neuron_trial
+from theorykit.montecarlo.simulators.spiked_network import (
+    network_memory,
+    neuron_trial,
+    overlap_trial,
+)
 from theorykit.quantity.core import Quantity
 from theorykit.quantity.definition import Definition, Label, put_values
 
 _INITIALISATIONS = 2_000
+# From this many samples on, rounding their number does not show in a check.
+_ROUNDED_SAMPLES = 250
 
 
 class _Measure(NamedTuple):
@@ -141,12 +147,13 @@ class NeuronStep(Parametrized):
         chi_squared = fresh + (t / psi) ** 2 * self.q(0) + 2 * reused / psi
         return Expectation(o / sympy.sqrt(chi_squared), (Z,))
 
-    def trial(self, measure: str, rng: np.random.Generator) -> float:
+    def trial(self, measure: str, rng: np.random.Generator) -> float | Array:
         d = int(self.d)
-        return neuron_trial(
+        trial = overlap_trial if measure in ("overlap", "overlap_variance") else neuron_trial
+        return trial(
             rng,
             self.setting.data(d),
-            n=self.setting.samples(d, rng),
+            n=self.setting.samples(d),
             overlap=to_float(self.start),
             bulk_norm=to_float(self.bulk_norm),
             bias=to_float(self.bias),
@@ -177,22 +184,14 @@ class _NeuronMeasure(Parametrized, Definition):
         )
 
     def simulation(self) -> Simulation:
-        if self.measure == "overlap_variance":
-            moments = self._simulator("overlap"), self._simulator("overlap_squared")
-            return Combined(_variance, moments)
-        return self._simulator(self.measure)
-
-    def _simulator(self, measure: str) -> Simulator:
+        if not (n := self.neuron.n).is_integer and n < _ROUNDED_SAMPLES:
+            return Unreachable(f"no training set has n = psi d = {n} samples")
         return Simulator(
-            functools.partial(self.neuron.trial, measure),
+            functools.partial(self.neuron.trial, self.measure),
             f"one neuron after one gradient step, at d = {self.neuron.d}",
             tolerance=MEASURES[self.measure].tolerance,
             memory=self.neuron.memory,
         )
-
-
-def _variance(first_moment: float, second_moment: float) -> float:
-    return second_moment - first_moment**2
 
 
 @dataclass(frozen=True, repr=False)

@@ -69,7 +69,7 @@ class _RiskNode(Node):
 
 class SpectralRisk(_RiskNode):
     method = "spectral"
-    assumption = "with Gaussian eigenfunctions, which runs up to 24% low where the risk is small"
+    assumption = "with Gaussian eigenfunctions, up to about 24% low where the risk is small"
     tolerance = 0.35
 
     def approximate(self, ctx: Context) -> Ball:

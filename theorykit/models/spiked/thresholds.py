@@ -126,8 +126,8 @@ class Thresholds:
 
         Examples
         --------
-        >>> tk.Spiked(link="h2 + h3", beta=0.6).plot().get_xlim()[1] == 1
-        np.True_
+        >>> len(tk.Spiked(link="h2 + h3", beta=0.6).plot().patches)
+        2
         """
         ax, link = plotting.axes(ax), self._setting.link
         methods = [("network", "k", link.exponent), ("kernel", "p", link.degree)]
@@ -138,6 +138,13 @@ class Thresholds:
                 ax.plot([0, 1], [height, 0], "--" if index else "-", color=color, label=label)
                 ax.fill([1 - 1 / height, 1, 1], [1, 1, 0], color=color, alpha=0.2, linewidth=0)
                 ax.plot(1 - 1 / height, 1, "o", color=color, clip_on=False)
+                ax.annotate(
+                    rf"$1 - 1/{letter}$",
+                    (1 - 1 / height, 1),
+                    xytext=(3, 6 + 12 * index * (power == link.exponent)),
+                    textcoords="offset points",
+                    color=color,
+                )
         ax.axhline(1, color="gray", linewidth=1, label=r"$n \propto d$")
         if (beta := self._setting.beta).is_number:
             ax.axvline(
@@ -147,6 +154,6 @@ class Thresholds:
                 label=rf"$\beta = {to_float(beta):.3g}$",
             )
         ax.set(xlim=(0, 1), xlabel=r"spike exponent $\beta$", ylabel=r"$\log n \,/\, \log d$")
-        ax.set_ylim(bottom=0)
+        ax.set_ylim(0, max(ax.get_ylim()[1], 1.8))
         ax.legend(frameon=False)
         return ax

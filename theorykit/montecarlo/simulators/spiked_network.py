@@ -6,10 +6,12 @@ The network is F(x) = Σ a_i relu(⟨x, w_i⟩ + b_i)/√N.
 from __future__ import annotations
 
 import dataclasses
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
+from theorykit.errors import InputError
 from theorykit.montecarlo.simulators.network import ridge_fit
 from theorykit.montecarlo.simulators.spiked import (
     TEST_POINTS,
@@ -19,7 +21,7 @@ from theorykit.montecarlo.simulators.spiked import (
 )
 
 MEASURES = ("risk", "alignment")
-_DRAWS = 20_000
+_DRAWS, _LEAST_DRAWS = 20_000, 100
 _DIFFERENCE_STEP = 0.01
 
 
@@ -111,13 +113,37 @@ def neuron_trial(
     before[:2, 0] = overlap, bulk_norm
     after = before + step * descent_direction(x, data.labels(x), before, bias)
     measures = {
-        "overlap": after[0],
-        "overlap_squared": after[0] ** 2,
         "bulk_energy": np.sum(after[1:] ** 2),
         "alignment": alignments(after, data.theta),
         "normalized_overlap": normalized(after, x)[0],
     }
     return measures[measure].item()
+
+
+def overlap_trial(
+    rng: np.random.Generator,
+    data: SpikedData,
+    *,
+    n: int,
+    overlap: float,
+    bulk_norm: float,
+    bias: float,
+    step: float,
+    measure: str,
+) -> Array:
+    """Like `neuron_trial`, for ⟨w₁, μ⟩ or its variance, with a draw for each of many training sets.
+
+    Only the inputs' coordinates in the plane of μ and w₀ enter. The overlap is a mean over the
+    samples, so their scatter within one set estimates its variance without bias.
+    """
+    z, across = rng.standard_normal((2, math.ceil(_DRAWS / n), n))
+    along = data.spike_std * z
+    moves = step * data.link(z) * along * (overlap * along + bulk_norm * across + bias > 0)
+    if measure == "overlap":
+        return overlap + moves.mean(axis=1)
+    if n == 1:
+        raise InputError("One sample has no scatter to estimate a variance from. Raise psi or d.")
+    return moves.var(axis=1, ddof=1) / n
 
 
 def gradient_trial(
@@ -132,11 +158,11 @@ def gradient_trial(
     axis: int,
 ) -> Array:
     """Draws of ∂/∂w_axis of y σ(⟨x, w⟩ + b), as a difference quotient, so that σ may jump."""
-    isotropic = rng.standard_normal((_DRAWS, len(w)))
+    isotropic = rng.standard_normal((_DRAWS // len(w) + _LEAST_DRAWS, len(w)))
     z = isotropic @ mu
     x = isotropic + (np.sqrt(1 + theta) - 1) * np.outer(z, mu)
-    preactivation = x @ w + bias
-    step = _DIFFERENCE_STEP * preactivation.std() / np.sqrt(1 + theta * mu[axis] ** 2)
+    preactivation, variance = x @ w + bias, np.dot(w, w) + theta * np.dot(w, mu) ** 2
+    step = _DIFFERENCE_STEP * np.sqrt(variance / (1 + theta * mu[axis] ** 2))
     shift = step * x[:, axis]
     return (
         link(z)
