@@ -17,6 +17,7 @@ from theorykit.errors import InputError, TheoryError
 # the runner, `run(arguments) -> exit code`. Only the chosen one is imported.
 COMMANDS = {
     "one-step": ("one_step:one_step", "how much one gradient step lowers the risk"),
+    "conjugate-kernel": ("one_step:conjugate_kernel", "the spectrum of a random-features kernel"),
     "linear-ridge": ("one_step:linear_ridge", "the risk of ridge regression on the inputs"),
     "tangent-kernel": ("one_step:tangent_kernel", "the risk of the neural tangent kernel"),
     "two-layer": ("two_layer:two_layer", "simulate or predict a finite network, at any step size"),

@@ -1,9 +1,10 @@
-"""The subcommands for one gradient step and for its two baselines."""
+"""The subcommands for one gradient step, its kernel's spectrum and its two baselines."""
 
 from __future__ import annotations
 
 import argparse
 from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING
 
 from theorykit.cli import output
 from theorykit.errors import InputError
@@ -13,14 +14,17 @@ from theorykit.models.one_step.baselines import LinearRidge, TangentKernel
 from theorykit.models.one_step.model import OneStep
 from theorykit.models.one_step.step_setting import StepSetting
 
+if TYPE_CHECKING:
+    from theorykit.matrices.spectrum import Spectrum
+
 Runner = Callable[[argparse.Namespace], int]
 
 _HELP = {
     "student": "the student's activation: a name or a formula in z",
     "teacher": "the teacher's activation",
-    "psi1": "samples per dimension, n/d; may be inf",
-    "psi2": "neurons per dimension, N/d; may be inf",
-    "eta": "the step size; may be inf",
+    "psi1": "samples per dimension, n/d",
+    "psi2": "neurons per dimension, N/d",
+    "eta": "the step size",
     "ridge": "the ridge penalty lambda; 0 is the limit from above",
     "noise_std": "the standard deviation of the label noise",
 }
@@ -40,14 +44,47 @@ def tangent_kernel(parser: argparse.ArgumentParser) -> Runner:
     return _command(parser, TangentKernel, TangentSetting.labels, keys)
 
 
+def conjugate_kernel(parser: argparse.ArgumentParser) -> Runner:
+    keys = ["student", "psi1", "psi2"]
+    _add_setting_options(parser, keys)
+    parser.add_argument("--plot", metavar="PATH", help="draw the density over a histogram")
+    output.add_output_options(parser, jobs=-1)
+
+    def run(arguments: argparse.Namespace) -> int:
+        # The spectrum depends on none of the other parameters.
+        unused = {"teacher": "z", "eta": 0, "ridge": 1, "noise_std": 0}
+        spectrum = OneStep(**{key: getattr(arguments, key) for key in keys}, **unused).spectrum
+        if arguments.plot:
+            _save_plot(spectrum, arguments)
+        edges = {f"edge{index}": edge for index, edge in enumerate(spectrum.edges, start=1)}
+        return output.report(edges | {"atom": x for x in spectrum.atoms.values()}, arguments)
+
+    return run
+
+
+def _save_plot(spectrum: Spectrum, arguments: argparse.Namespace) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure(layout="constrained")
+    spectrum.plot(figure.subplots(), rng=arguments.seed)
+    try:
+        figure.savefig(arguments.plot, dpi=150)
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot write {arguments.plot}: {error}.") from None
+
+
+def _add_setting_options(parser: argparse.ArgumentParser, keys: list[str]) -> None:
+    for key in keys:
+        parser.add_argument("--" + key.replace("_", "-"), required=True, help=_HELP[key])
+
+
 def _command(
     parser: argparse.ArgumentParser,
     model: type[Model],
     results: Mapping[str, object],
     keys: list[str],
 ) -> Runner:
-    for key in keys:
-        parser.add_argument("--" + key.replace("_", "-"), required=True, help=_HELP[key])
+    _add_setting_options(parser, keys)
     parser.add_argument(
         "--show",
         nargs="+",
@@ -59,7 +96,10 @@ def _command(
     parser.add_argument(
         "--simulate", type=int, default=0, metavar="TRIALS", help="add simulated values to a sweep"
     )
-    parser.epilog = "Numbers separated by commas, as in --psi1 1,2,4, give a table over the grid."
+    parser.epilog = (
+        "A limit is written inf, as in --psi1 inf. Numbers separated by commas, as in "
+        "--psi1 1,2,4, give a table over the grid."
+    )
     output.add_parameter_options(parser)
     output.add_output_options(parser, jobs=-1)
     parser.set_defaults(digits=None)
@@ -73,6 +113,9 @@ def _run(kind: type[Model], keys: list[str], arguments: argparse.Namespace) -> i
     axes = {key: values for key, x in (numbers | names).items() if len(values := _split(x)) > 1}
     model = kind(**{key: 1 if key in axes and key not in names else x for key, x in given.items()})
     model = model.subs({key: x for key, x in names.items() if key not in axes})
+    needed = {key for name in arguments.show for key in model._result(name).parameters}
+    if missing := sorted(needed - set(axes)):
+        raise InputError(f"No value is given for {missing[0]}. Give one with --set {missing[0]}=….")
     if not axes:
         if arguments.simulate:
             raise InputError("--simulate belongs to a sweep. For one setting, use --check.")

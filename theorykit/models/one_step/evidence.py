@@ -18,18 +18,14 @@ _CASE = "tanh/tanh, psi1 = 2, psi2 = 1, eta = 4, ridge 0.1, noise 1"
 _SIZE, _TRIALS = 256, 40
 
 
-def _simulated(model: OneStep, name: str) -> float:
-    table = model.sweep(name, noise_std=[1], simulate=_TRIALS, size=_SIZE, rng=0)
-    return table[f"{name}_simulated"][0].mean
-
-
 def theta1_label_noise() -> Evidence:
     model = OneStep(**_MODEL, noise_std=1)
+    table = model.sweep("theta1", noise_std=1, simulate=_TRIALS, size=_SIZE, rng=0)
     return weighed(
         f"theta1^2 for {_CASE}",
         float(model.subs(noise_std=0).theta1 ** 2),
         float(model.theta1**2),
-        _simulated(model, "theta1") ** 2,
+        table["theta1_simulated"][0].mean ** 2,
         f"the rank-one part of {_TRIALS} real gradient steps at d = {_SIZE}",
     )
 
@@ -55,12 +51,12 @@ def tau_star_normalisation() -> Evidence:
     )
 
 
-def _kernel_eigenvalues() -> Array:
-    """Of one conjugate kernel in the case above."""
+def _resolvent(z: float) -> tuple[Array, Array]:
+    """(ΦΦᵀ + z)⁻¹ for one network in the case above, and its inputs."""
     rng = np.random.default_rng(0)
     inputs, first = rng.standard_normal((2 * _SIZE, _SIZE)), rng.standard_normal((_SIZE, _SIZE))
     features = np.tanh(inputs @ first / math.sqrt(_SIZE)) / math.sqrt(_SIZE)
-    return np.linalg.eigvalsh(features @ features.T)
+    return np.linalg.inv(features @ features.T + z * np.eye(2 * _SIZE)), inputs
 
 
 def resolvent_slope_sign() -> Evidence:
@@ -71,7 +67,7 @@ def resolvent_slope_sign() -> Evidence:
         f"m1' for {_CASE}",
         abs(slope),
         slope,
-        -np.mean((_kernel_eigenvalues() + z) ** -2.0),
+        -np.mean(np.sum(_resolvent(z)[0] ** 2, axis=0)),
         f"the derivative in z of the trace of one kernel's resolvent at d = {_SIZE}",
     )
 
@@ -80,10 +76,11 @@ def tau6_identity() -> Evidence:
     model = OneStep(**_MODEL, noise_std=1)
     z = model.ridge * model.psi1 / model.psi2
     factor = model.taus[1] * model.student.mu1**2 * z * model.psi1
+    resolvent, inputs = _resolvent(float(z))
     return weighed(
         f"1 - m2/m1 for {_CASE}",
         float(factor * model.m1),
         float(factor * model.m2),
-        1 - _simulated(model, "m2") / _simulated(model, "m1"),
-        f"the traces behind m1 and m2, over {_TRIALS} networks at d = {_SIZE}",
+        1 - np.mean(inputs * (resolvent @ inputs)) / np.mean(np.diagonal(resolvent)),
+        f"the traces behind m1 and m2, in one network at d = {_SIZE}",
     )

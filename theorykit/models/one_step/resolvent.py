@@ -207,8 +207,8 @@ class Trace(FormulaNode):
     def smooth_beside(self, name: str, point: sympy.Expr, side: int) -> sympy.Expr:
         if substitute(self._partial("ridge"), {name: point}) is sympy.nan:
             raise ConvergenceError(
-                f"{self.name} has no Taylor series at {name} = {point}, where the Gram matrix is "
-                "singular. Take the limit of a single result, or evaluate nearby."
+                f"The traces have no derivative or series at {name} = {point}, where the Gram "
+                "matrix is singular. Take the limit of a single result, or evaluate nearby."
             )
         return self
 

@@ -126,11 +126,18 @@ class Result(Definition):
 
     def _divergence(self) -> DivergenceError:
         regime = self.setting.point.regime
-        if "ridge" in regime.zeros and not regime.infinite and "optimal" not in self.name:
-            cause = " at ridge = 0, where the Gram matrix is singular or on the verge of it"
-            if self.name.startswith(("risk", "bias", "variance", "delta")):
-                cause = " at ridge = 0 on the interpolation threshold"
-            return DivergenceError(f"{self.name} is infinite{cause}. Give a positive ridge.")
+        is_ridgeless = "ridge" in regime.zeros or "psi2" in regime.infinite
+        if is_ridgeless and self.name.startswith(("risk", "bias", "variance", "delta")):
+            remedy = "a finite psi2 and " * ("psi2" in regime.infinite) + "a positive ridge"
+            return DivergenceError(
+                f"{self.name} is infinite at {regime} on the interpolation threshold, where there "
+                f"are as many samples as independent features. Give {remedy}."
+            )
+        if regime.limits == ("ridge",) and self.name in ("m1", "m2", "tau1", "tau8"):
+            return DivergenceError(
+                f"{self.name} is infinite at ridge = 0, where the Gram matrix is singular or on "
+                "the verge of it. Give a positive ridge."
+            )
         zeros = [f"{key} = 0" for key in regime.zeros if "mu1" in key]
         at = " and ".join(filter(None, [str(regime), *zeros]))
         return DivergenceError(f"{self.name} is infinite, since {at}. Choose other values.")

@@ -35,6 +35,7 @@ _RESTS_ON = "derived from (C.16) of Ba et al. 2022"
 _BITS = 128
 # A float64 root with a larger estimated error, relative to its imaginary part, is redone.
 _ACCURACY = 1e-11
+_NEWTON_STEPS = 8
 
 
 def kernel_spectrum(setting: Setting) -> Spectrum:
@@ -112,23 +113,40 @@ class _Density:
         )
 
         def at(eigenvalue: float) -> float:
-            x = _float_root(floats[0], -eigenvalue * floats[1])
-            if x is None:
+            x, is_resolved = _float_root(floats[0], -eigenvalue * floats[1])
+            if not is_resolved:
                 polynomial = [p - eigenvalue * q for p, q in zip(top, bottom, strict=True)]
-                roots = ctx.polyroots(polynomial, maxsteps=10 * ctx.prec, extraprec=ctx.prec)
-                x = max(roots, key=lambda root: ctx.im(root) / abs(root))
+                x = _polished(polynomial, x, ctx) or _complex_root(polynomial, ctx)
             slope = mu2_squared + mu1**2 / abs(1 + mu1**2 * x) ** 2
             return float(ctx.im(x) * slope / (ctx.pi * psi1 * eigenvalue))
 
         return np.array([at(eigenvalue) for eigenvalue in eigenvalues.tolist()])
 
 
-def _float_root(first: Any, second: Any) -> complex | None:
-    """The root above the real axis of the sum of two polynomials, if float64 resolves it."""
+def _float_root(first: Any, second: Any) -> tuple[complex, bool]:
+    """The root above the real axis of the sum of two polynomials, and whether it is accurate."""
     polynomial, sizes = first + second, abs(first) + abs(second)
     with np.errstate(all="ignore"):
         roots = np.roots(polynomial)
         x = roots[np.argmax(roots.imag / abs(roots))]
         residual = abs(np.polyval(polynomial, x)) + np.finfo(float).eps * np.polyval(sizes, abs(x))
         error = residual / abs(np.polyval(np.polyder(polynomial), x))
-    return complex(x) if error < _ACCURACY * x.imag else None
+    return complex(x), error < _ACCURACY * x.imag
+
+
+def _polished(polynomial: list[Number], start: complex, ctx: Context) -> Number | None:
+    """Newton's method, if it soon settles off the real axis. Only one pair of roots lies there."""
+    x = ctx.convert(start)
+    for _ in range(_NEWTON_STEPS if start.imag else 0):
+        value = slope = ctx.zero
+        for coefficient in polynomial:
+            value, slope = value * x + coefficient, slope * x + value
+        x -= (move := value / slope)
+        if max(abs(move) / _ACCURACY, ctx.sqrt(ctx.eps) * abs(x)) < x.imag:
+            return x
+    return None
+
+
+def _complex_root(polynomial: list[Number], ctx: Context) -> Number:
+    roots = ctx.polyroots(polynomial, maxsteps=10 * ctx.prec, extraprec=ctx.prec)
+    return max(roots, key=lambda root: ctx.im(root) / abs(root))

@@ -17,6 +17,7 @@ from theorykit.montecarlo.simulators.population_integrals import Array
 from theorykit.montecarlo.simulators.ridge_path import RANK_TOLERANCE, RidgePath
 
 EDGE_ORDER = 2 / 3  # An extreme eigenvalue of the bulk is this slow to reach its limit.
+_SAFE_PENALTY = 1e-10  # As a share of the trace; above it a Gram matrix is safely inverted.
 _NO_OVERLAP = 0.01
 _WITHOUT_STEP = ("m1", "m2", "tau1", "tau8")
 # At small d a spike is often lost in the bulk, and a risk curve often has no inner minimum.
@@ -132,6 +133,8 @@ class _Traces:
         if math.isinf(self.network.penalty):
             return np.zeros_like(gram)
         shifted = gram + self.network.penalty * np.eye(len(gram))
+        if self.network.penalty > _SAFE_PENALTY * np.trace(gram):
+            return np.linalg.inv(shifted)
         return np.linalg.pinv(shifted, RANK_TOLERANCE, hermitian=True)
 
     def _fit(self, direction: Array) -> Array:

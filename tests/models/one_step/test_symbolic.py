@@ -1,0 +1,120 @@
+import numpy as np
+import pytest
+import sympy
+
+import theorykit as tk
+from tests.models.one_step.oracle import MOMENTS, MP, SETTING, one_step
+from tests.support import assert_close
+
+NUMBERS = list(SETTING)[2:]
+STEP = MP.mpf(10) ** -60
+
+
+def model(**changes):
+    return tk.OneStep(**{**SETTING, **changes})
+
+
+def difference(name, key, order=1, **changes):
+    """A derivative of the paper's formula, good to about 60 digits."""
+    setting = {**SETTING, **changes}
+    points = (MP.mpf(setting[key]) + count * STEP for count in range(order + 1))
+    values = [one_step(**{**setting, key: point})[name] for point in points]
+    return MP.difference(values, order) / STEP**order
+
+
+def test_every_parameter_can_stay_symbolic():
+    delta = model(**{key: key for key in NUMBERS}).delta
+    assert delta.parameters == tuple(sorted(NUMBERS))
+    assert {s.name for s in delta.expr.free_symbols} == set(NUMBERS)
+    assert "m1*z - 1" in repr(delta) and "(C.16)" in delta._repr_latex_()
+    values = {key: SETTING[key] for key in NUMBERS}
+    for formula in (delta, tk.Quantity(delta.expr)):
+        assert_close(formula.subs(values).evalf(50), one_step(**SETTING)["delta"], 50)
+
+
+def test_a_result_needs_only_its_own_parameters():
+    m = model(eta=sympy.Symbol("t"))
+    assert m.risk_before.evalf(20) == model().risk_before.evalf(20)
+    with pytest.raises(tk.InputError, match="No value is given for t"):
+        m.delta.evalf()
+    with pytest.raises(tk.InputError, match="eta must not be negative"):
+        m.delta.subs(t=-1)
+
+
+@pytest.mark.parametrize("key", NUMBERS)
+@pytest.mark.parametrize("name", ["risk_after", "delta"])
+def test_the_derivative_in_each_parameter(name, key):
+    slope = getattr(model(**{key: "t"}), name).diff("t").subs(t=SETTING[key])
+    assert_close(slope.evalf(50), difference(name, key), 50)
+
+
+@pytest.mark.parametrize(
+    ("key", "order", "changes"),
+    [
+        ("ridge", 4, {}),
+        ("psi1", 2, {"psi1": 2}),
+        ("psi1", 1, {"psi1": "2.0000000000000000000001", "ridge": "1e-46"}),
+        ("psi2", 1, {"psi2": 1, "student": "z"}),
+    ],
+)
+def test_higher_derivatives_and_those_at_a_threshold(key, order, changes):
+    slope = model(**{**changes, key: "t"}).risk_before.diff("t", order)
+    value = slope.subs(t={**SETTING, **changes}[key]).evalf(8)
+    assert_close(value, difference("risk_before", key, order, **changes), 8)
+
+
+def test_the_derivative_at_ridge_zero():
+    slope = model(ridge="t").risk_after.diff("t").subs(t=0)
+    assert_close(slope.evalf(40), difference("risk_after", "ridge", ridge="1e-60"), 40)
+
+
+@pytest.mark.parametrize("name", ["risk_after", "training_error_before"])
+def test_there_is_none_on_the_threshold(name):
+    with pytest.raises(tk.ConvergenceError, match="no derivative"):
+        getattr(model(ridge="t", psi1=2), name).diff("t").subs(t=0).evalf()
+
+
+def test_the_derivative_in_an_activation_s_parameter(monkeypatch):
+    values = []
+    for a in (MP.one, 1 + STEP):
+        monkeypatch.setitem(MOMENTS, "moved", (a, 2 * a**4))
+        values.append(one_step(**{**SETTING, "student": "moved"})["delta"])
+    slope = model(student="a*z + a^2*z^2").delta.diff("a").subs(a=1)
+    assert_close(slope.evalf(40), (values[1] - values[0]) / STEP, 40)
+
+
+def test_the_overlap_has_a_derivative_past_the_critical_step():
+    slope = model(eta="t", student="tanh").overlap.diff("t")
+    assert slope.subs(t=1).evalf().is_zero
+    slope = model(eta="t").overlap.diff("t").subs(t=5)
+    assert_close(slope.evalf(30), difference("overlap", "eta", eta=5), 30)
+
+
+def test_a_series_in_the_ridge():
+    series = model(ridge="t").risk_after.series("t", "1/10", 4).subs(t="0.1000000001")
+    assert_close(
+        series.evalf(35), one_step(**{**SETTING, "ridge": "0.1000000001"})["risk_after"], 35
+    )
+
+
+def test_delta_falls_like_the_inverse_of_the_width():
+    rate = (model(psi2="p").delta * "p").limit("p", "oo")
+    assert_close(rate.evalf(30), one_step(**{**SETTING, "psi2": "1e40"})["delta"] * 10**40, 30)
+
+
+def test_no_expansion_is_made_up_at_a_singular_point():
+    with pytest.raises(tk.ConvergenceError, match="singular"):
+        (model(ridge="t").m1 * "t").limit("t", 0)
+
+
+def test_the_limit_towards_the_threshold_diverges():
+    with pytest.raises(tk.DivergenceError):
+        model(psi1="p", ridge=0).risk_before.limit("p", 2).evalf()
+
+
+def test_to_numpy_takes_limits_and_refuses_bad_values():
+    delta = model(psi1="p").delta.to_numpy()
+    expected = [float(one_step(**{**SETTING, "psi1": p})["delta"]) for p in (1, 2, "1e30")]
+    np.testing.assert_allclose(delta([1, 2, np.inf]), expected, rtol=1e-12)
+    with pytest.raises(tk.InputError, match="psi1"):
+        delta([1, -1])
