@@ -6,17 +6,23 @@ import argparse
 import json
 import math
 import sys
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, TypeVar
+
+import sympy
 
 from theorykit import limits
 from theorykit.cli import output
+from theorykit.display.text import Latex
 from theorykit.errors import ConvergenceError, InputError
 from theorykit.gaussian import exponents
 from theorykit.gaussian.hermite import series
-from theorykit.gaussian.hermite.jumps import condition_text
+from theorykit.gaussian.hermite.jumps import Jumps, condition_latex, condition_text
 from theorykit.quantity.core import Quantity, definition_of
+from theorykit.tables.cells import cell
 from theorykit.tables.table import table
+
+T = TypeVar("T")
 
 
 def _add_function(parser: argparse.ArgumentParser) -> None:
@@ -44,19 +50,33 @@ def hermite(parser: argparse.ArgumentParser) -> Callable[[argparse.Namespace], i
             arguments.function, variable=arguments.variable, positive=arguments.positive
         ).subs(output.parameter_values(arguments))
         h = getattr(h, arguments.convention, h)
-        count = limits.whole_number(arguments.terms, "--terms", least=1, most=limits.HERMITE_COEFFICIENTS)
         if arguments.general_term:
-            if (term := h.general_term) is None:
-                raise InputError(f"No general term is known for {arguments.function}. Ask for --terms.")
-            return output.report({"general term": Quantity(term)}, arguments)
+            return _general_term(h, arguments)
+        most = limits.HERMITE_COEFFICIENTS
+        count = limits.whole_number(arguments.terms, "--terms", least=1, most=most)
+        named = {definition_of(c).label().name: c for c in h[:count]}
         if arguments.check or arguments.exact or h.parameters:
-            quantities = {definition_of(c).label().name: c for c in h[:count]}
-            return output.report(quantities, arguments, formulas=arguments.exact)
+            return output.report(named, arguments, formulas=arguments.exact)
         values = h.coefficients(count, digits=arguments.digits)
-        output.print_table(table({"k": range(count), "coefficient": values}, digits=arguments.digits), arguments)
+        if arguments.format == "json":
+            texts = (str(cell(value, arguments.digits)) for value in values)
+            return output.report({}, arguments, notes=dict(zip(named, texts, strict=True)))
+        columns = {"k": range(count), "coefficient": values}
+        output.print_table(table(columns, digits=arguments.digits), arguments)
         return 0
 
     return run
+
+
+def _general_term(h: series.HermiteSeries, arguments: argparse.Namespace) -> int:
+    if arguments.check:
+        raise InputError("--check simulates single coefficients. Leave out --general-term.")
+    if (term := h.general_term) is None:
+        raise InputError(
+            f"No general term is known for {arguments.function}. Leave out --general-term to "
+            "get its coefficients."
+        )
+    return output.report({"general_term": Quantity(term)}, arguments)
 
 
 def information_exponent(parser: argparse.ArgumentParser) -> Callable[[argparse.Namespace], int]:
@@ -67,31 +87,27 @@ def information_exponent(parser: argparse.ArgumentParser) -> Callable[[argparse.
         link = series.read_link(arguments.function, arguments.variable, arguments.positive)
         link = link.subs(output.parameter_values(arguments))
         information = exponents.information_exponent(link)
-        record: dict[str, Any] = {
+        generative = _if_decided(lambda: exponents.generative_exponent(link))
+        record = {
             "information_exponent": int(information),
             "proved": information.proved,
-            "degree": _written(_if_decided(lambda: information.degree)),
-            "generative_exponent": _if_decided(lambda: int(exponents.generative_exponent(link))),
+            "degree": _if_decided(lambda: information.degree),
+            "generative_exponent": generative and int(generative),
         }
-        jumps = {condition_text(where): _written(k) for where, k in information.jumps.items()}
+        jumps = {
+            "information": information.jumps,
+            "generative": generative.jumps if generative else {},
+        }
         if arguments.format == "json":
-            print(json.dumps(record | {"jumps": jumps}, indent=2))
-            return 0
-        record |= {f"information_exponent if {where}": k for where, k in jumps.items()}
-        rows = [
-            {"quantity": name.replace("_", " ", 1), "value": _WORDS.get(repr(value), value)}
-            for name, value in record.items()
-        ]
-        output.print_table(table(rows), arguments)
+            _print_json(record, jumps)
+        else:
+            output.print_table(table(list(_rows(record, jumps, arguments.format))), arguments)
         return 0
 
     return run
 
 
-_WORDS = {"True": "yes", "False": "no", "None": "undecided"}
-
-
-def _if_decided(decide: Callable[[], int | float]) -> int | float | None:
+def _if_decided(decide: Callable[[], T]) -> T | None:
     try:
         return decide()
     except ConvergenceError as error:
@@ -99,6 +115,31 @@ def _if_decided(decide: Callable[[], int | float]) -> int | float | None:
         return None
 
 
-def _written(value: int | float | None) -> object:
-    """JSON has no infinity."""
-    return "oo" if value == math.inf else value
+def _print_json(record: Mapping[str, Any], jumps: Mapping[str, Jumps]) -> None:
+    def plain(value: object) -> object:
+        return "oo" if value == math.inf else value  # JSON has no infinity.
+
+    written = {name: plain(value) for name, value in record.items()}
+    written["jumps"] = {
+        kind: {condition_text(where): plain(value) for where, value in cases.items()}
+        for kind, cases in jumps.items()
+    }
+    print(json.dumps(written, indent=2))
+
+
+def _rows(
+    record: Mapping[str, Any], jumps: Mapping[str, Jumps], output_format: str
+) -> Iterator[dict[str, Any]]:
+    def row(name: str, value: Any, unknown: str) -> dict[str, Any]:
+        if isinstance(value, bool):
+            return {"quantity": name, "value": "yes" if value else "no"}
+        return {"quantity": name, "value": unknown if value is None else sympy.S(value)}
+
+    for name, value in record.items():
+        yield row(name.replace("_", " "), value, "undecided")
+    for kind, cases in jumps.items():
+        for where, value in cases.items():
+            name = f"{kind} exponent if {condition_text(where)}"
+            if output_format == "latex":
+                name = Latex(f"{kind} exponent if ${condition_latex(where)}$")
+            yield row(name, value, "possibly higher")

@@ -13,7 +13,7 @@ import sympy
 from theorykit.errors import InputError
 from theorykit.gaussian.activation import Activation
 from theorykit.gaussian.hermite.expansion import expansion_of
-from theorykit.gaussian.hermite.jumps import Jumps, condition_text, jumps_of
+from theorykit.gaussian.hermite.jumps import Jumps, condition_latex, condition_text, jumps_of
 from theorykit.gaussian.hermite.leading import Leading, generative_leading, information_leading
 from theorykit.gaussian.hermite.series import read_link
 
@@ -126,8 +126,8 @@ class Exponent:
         """The exponent wherever it is not the generic one, by condition on the parameters.
 
         A later condition overrides an earlier one. The value is `math.inf` where the link is
-        constant, and None for a condition that was not solved: it may never hold, and `subs`
-        gives the exponent at any one point.
+        constant, and None for a condition that was not solved: the exponent may be higher there,
+        and `subs` gives it at any one point.
         """
         return dict(self._jumps)
 
@@ -173,6 +173,6 @@ class Exponent:
         parts = [rf"\text{{{self._kind} exponent}} = {int(self)}"]
         for where, value in self._jumps.items():
             shown = r"\text{possibly higher}" if value is None else sympy.latex(sympy.S(value))
-            parts.append(rf"{shown} \text{{ if }} {sympy.latex(where)}")
+            parts.append(rf"{shown} \text{{ if }} {condition_latex(where)}")
         cases = r";\quad ".join(parts)
         return rf"$\displaystyle {cases} \quad \text{{({self._evidence()})}}$"

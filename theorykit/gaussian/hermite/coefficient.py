@@ -60,5 +60,5 @@ class Coefficient(Definition):
         earlier = expansion_of(self.function).steps(self.degree)
         return (
             *earlier,
-            Step(f"divided by E[He_k {self.convention.polynomial}_k]", name, self.expr),
+            Step(f"divided by {self.convention.divisor}", name, self.expr),
         )

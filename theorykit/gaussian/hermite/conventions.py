@@ -13,13 +13,17 @@ from theorykit.formulas.symbols import Z
 
 @dataclass(frozen=True)
 class Convention:
-    """A basis p_k(z) = √(base^k k!^factorials) h_k(z √base), orthogonal under N(0, 1/base)."""
+    """A basis p_k(z) = √(base^k k!^factorials) h_k(z √base), orthogonal under N(0, 1/base).
+
+    `divisor` says what turns E[f He_k] into the coefficient of p_k.
+    """
 
     letter: str
     polynomial: str
     polynomial_latex: str
     base: int
     factorials: int
+    divisor: str
 
     def squared_norm(self, k: Any) -> Any:
         """E p_k², for a whole number or a symbol."""
@@ -35,6 +39,6 @@ class Convention:
         return expr.xreplace({Z: Z * sympy.sqrt(self.base)})
 
 
-ORTHONORMAL = Convention("c", "h", "h", base=1, factorials=0)
-MONIC = Convention("a", "He", r"\mathrm{He}", base=1, factorials=1)
-PHYSICISTS = Convention("b", "H", "H", base=2, factorials=1)
+ORTHONORMAL = Convention("c", "h", "h", base=1, factorials=0, divisor="√k!")
+MONIC = Convention("a", "He", r"\mathrm{He}", base=1, factorials=1, divisor="k!")
+PHYSICISTS = Convention("b", "H", "H", base=2, factorials=1, divisor="k! √2^k")

@@ -20,12 +20,30 @@ from theorykit.formulas.symbols import Z
 from theorykit.gaussian import integration
 from theorykit.gaussian.expectation import GaussianMean, mean
 from theorykit.gaussian.hermite.conventions import ORTHONORMAL, Convention
-from theorykit.gaussian.hermite.general_term import Tail, poles, shortened, tail_of
+from theorykit.gaussian.hermite.general_term import (
+    Tail,
+    poles,
+    shortened,
+    tail_of,
+    with_joined_powers,
+)
 from theorykit.gaussian.hermite.numerical import Moment, SharedPass
 from theorykit.gaussian.hermite.parity import polynomial_part
-from theorykit.gaussian.hermite.polynomials import He, K, polynomial_moments, split_polynomial
+from theorykit.gaussian.hermite.polynomials import (
+    He,
+    K,
+    hidden_nodes,
+    polynomial_moments,
+    split_polynomial,
+)
 from theorykit.gaussian.node import Expectation
-from theorykit.numerics.evaluate import approximate, evalf, is_proved_zero, missing_values
+from theorykit.numerics.evaluate import (
+    approximate,
+    evalf,
+    has_nodes,
+    is_proved_zero,
+    missing_values,
+)
 from theorykit.numerics.precision import Ball, context
 
 # Past this degree f He_k is too long to hand to the rules for a single mean.
@@ -109,7 +127,11 @@ class Expansion:
         return Moment(self.rest, k)
 
     def moment(self, k: int) -> sympy.Expr:
-        return self._moment_of_rest(k) + self._polynomial.get(k, 0)
+        total = self._moment_of_rest(k) + self._polynomial.get(k, 0)
+        # The two cancel where a function was centred or projected, which digits cannot show.
+        may_cancel = k in self._polynomial and has_nodes(total)
+        is_zero = may_cancel and sympy.expand(total.xreplace(hidden_nodes(total))) == 0
+        return sympy.S.Zero if is_zero else total
 
     def coefficient(self, k: int) -> sympy.Expr:
         moment = self.moment(k)
@@ -173,7 +195,9 @@ class Expansion:
         for k in sorted({*range(tail.start), *self._polynomial}):
             if not _is_plainly_equal(tail, k, self.moment(k)):
                 cases.append((self.moment(k) / scale.subs(K, k), sympy.Eq(K, k)))
-        return self._where_finite(sympy.Piecewise(*cases, (tail.formula / scale, True)))
+        return self._where_finite(
+            sympy.Piecewise(*cases, (with_joined_powers(tail.formula / scale), True))
+        )
 
     def _where_finite(self, formula: sympy.Expr) -> sympy.Expr:
         """`formula`, and NaN at the values of the parameters for which there is no mean."""

@@ -94,7 +94,7 @@ def shortened(formula: sympy.Expr) -> sympy.Expr:
         formula = formula.xreplace({part: sympy.gamma(x + gap) / sympy.rf(x, gap)})
     formula = formula.replace(sympy.exp, lambda x: sympy.exp(sympy.factor(x)))
     waves = formula.atoms(sympy.sin, sympy.cos)
-    formula = formula.xreplace({wave: wave.func(sympy.expand_mul(*wave.args)) for wave in waves})
+    formula = formula.xreplace({wave: _without_quarter_turns(wave) for wave in waves})
     powers = [part for part in formula.atoms(sympy.Pow) if _is_shifted_power(part)]
     for part in powers:
         # From the lowest power up, since a lower one would divide by a base that may be 0.
@@ -108,8 +108,19 @@ def shortened(formula: sympy.Expr) -> sympy.Expr:
     if factored is not None:
         factored = factored.xreplace({dummy: part for part, dummy in hidden.items()})
         formula = min(formula, factored, key=sympy.count_ops)
-    formula = formula.replace(_Apart, sympy.Pow)
+    return with_joined_powers(formula.replace(_Apart, sympy.Pow))
+
+
+def with_joined_powers(formula: sympy.Expr) -> sympy.Expr:
+    """With one power for the geometric factors of each product."""
     return sympy.powsimp(formula.replace(lambda part: part.is_Mul, _one_ratio), combine="exp")
+
+
+def _without_quarter_turns(wave: sympy.Expr) -> sympy.Expr:
+    """−sin(πk/2) for sin(πk/2 + π), which SymPy leaves as it is."""
+    shift, varying = sympy.expand_mul(*wave.args).as_independent(K, as_Add=True)
+    angle = sympy.Dummy()
+    return wave.func(angle + shift).xreplace({angle: varying})
 
 
 def _is_shifted_power(part: sympy.Expr) -> bool:

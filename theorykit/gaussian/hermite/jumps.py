@@ -78,6 +78,12 @@ def condition_text(condition: sympy.Basic) -> str:
     return f"{condition.lhs} = {condition.rhs}" + " for a whole ℓ" * condition.has(_WHOLE)
 
 
+def condition_latex(condition: sympy.Basic) -> str:
+    """A condition as it would be printed."""
+    written = sympy.latex(condition, symbol_names={_WHOLE: r"\ell"})
+    return written + r",\ \ell \in \mathbb{Z}" * condition.has(_WHOLE)
+
+
 def _plainest_witness(leading: Leading) -> sympy.Expr:
     """By Stein's lemma the moment is the mean of a derivative, which may never change sign."""
     if has_nodes(leading.witness) and leading.witness.free_symbols:

@@ -13,6 +13,7 @@ from theorykit.formulas.mpmath_form import Context, Number
 from theorykit.formulas.symbols import Z
 from theorykit.gaussian.rules.space import Space
 from theorykit.numerics.evaluate import evalf
+from theorykit.numerics.nodes import Node
 
 K = sympy.Symbol("k", integer=True, nonnegative=True)
 
@@ -85,6 +86,10 @@ class Orthonormal(sympy.Function):
         return orthonormal_hermite(int(n), x) if n <= _HIGHEST_WRITTEN_OUT else None
 
     @staticmethod
+    def compute(ctx: Context, n: Number, x: Number) -> Number:
+        return He.compute(ctx, n, x) / ctx.sqrt(ctx.factorial(n))
+
+    @staticmethod
     def compute_array(n: float, x: Any) -> Any:
         return orthonormal_values(int(n), x)
 
@@ -105,9 +110,8 @@ def line() -> Space:
 def split_polynomial(expr: sympy.Expr) -> tuple[sympy.Expr, sympy.Expr]:
     """The terms of `expr` that are polynomials in z, and the others."""
     factor, varying = expr.as_independent(Z, as_Add=False)
-    terms = [factor * term for term in sympy.Add.make_args(varying)]
-    plain, others = sympy.sift(terms, is_polynomial, binary=True)
-    return sympy.Add(*plain), sympy.Add(*others)
+    plain, others = sympy.sift(sympy.Add.make_args(varying), is_polynomial, binary=True)
+    return factor * sympy.Add(*plain), factor * sympy.Add(*others)
 
 
 def is_polynomial(expr: sympy.Expr) -> bool:
@@ -115,14 +119,21 @@ def is_polynomial(expr: sympy.Expr) -> bool:
     return math.isfinite(line().degree(expr))
 
 
+def hidden_nodes(expr: sympy.Expr) -> dict[sympy.Expr, sympy.Dummy]:
+    """A symbol for each integral. Multiplied out inside, it would not cancel against its like."""
+    return {node: sympy.Dummy(real=True) for node in expr.atoms(Node)}
+
+
 def polynomial_moments(polynomial: sympy.Expr) -> dict[int, sympy.Expr]:
     """E[p He_k] by k, for those k at which it is not plainly 0."""
     # Irrational factors are set aside, so that the long sums are of rationals alone.
     by_factor: dict[sympy.Expr, dict[int, sympy.Rational]] = {}
-    for (power,), coefficient in sympy.Poly(polynomial, Z).terms():
+    hidden = hidden_nodes(polynomial)
+    nodes = {dummy: node for node, dummy in hidden.items()}
+    for (power,), coefficient in sympy.Poly(polynomial.xreplace(hidden), Z).terms():
         for term in sympy.Add.make_args(coefficient):
             rational, factor = term.as_coeff_Mul()
-            by_factor.setdefault(factor, {})[power] = rational
+            by_factor.setdefault(factor.xreplace(nodes), {})[power] = rational
     moments: dict[int, sympy.Expr] = {}
     for factor, rationals in by_factor.items():
         denominator = math.lcm(*(int(rational.q) for rational in rationals.values()))

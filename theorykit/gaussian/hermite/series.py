@@ -15,12 +15,13 @@ from theorykit.formulas.calculus import distributional_derivative
 from theorykit.formulas.catalogue import orthonormal_hermite
 from theorykit.formulas.symbols import Z
 from theorykit.gaussian.activation import Activation, activation
-from theorykit.gaussian.expectation import GaussianMean
+from theorykit.gaussian.expectation import GaussianMean, mean
 from theorykit.gaussian.hermite import showing
 from theorykit.gaussian.hermite.coefficient import Coefficient
 from theorykit.gaussian.hermite.conventions import MONIC, ORTHONORMAL, PHYSICISTS, Convention
 from theorykit.gaussian.hermite.expansion import Expansion, expansion_of
 from theorykit.gaussian.hermite.polynomials import K
+from theorykit.numerics.evaluate import is_proved_zero
 from theorykit.quantity.core import Quantity
 from theorykit.quantity.definition import Definition, Label
 from theorykit.quantity.derived import Combination, slot
@@ -286,16 +287,23 @@ class HermiteSeries:
         >>> tk.hermite("relu").derivative()[0].expr
         1/2
         """
-        name = self._function.name
-        slope = distributional_derivative(self._function.expr, Z)
-        if slope.has(sympy.DiracDelta):
+        try:
+            return self._with_slope(distributional_derivative(self._function.expr, Z))
+        except (DivergenceError, InputError):
             if self._stop is None:
-                raise DivergenceError(
-                    f"{name} jumps, so its derivative holds a point mass and has no Hermite "
-                    "series. Differentiate a projection, as in up_to(10).derivative()."
-                )
-            slope = self.expr.diff(Z)
-        stop = None if self._stop is None else self._stop - 1
+                raise
+        return self._with_slope(self.expr.diff(Z))
+
+    def _with_slope(self, slope: sympy.Expr) -> HermiteSeries:
+        name = self._function.name
+        deltas = slope.atoms(sympy.DiracDelta)
+        if not all(is_proved_zero(mean(slope.coeff(delta) ** 2 * delta)) for delta in deltas):
+            raise DivergenceError(
+                f"{name} jumps, so its derivative holds a point mass and has no Hermite series. "
+                "Differentiate a projection, as in up_to(10).derivative()."
+            )
+        slope = slope.xreplace(dict.fromkeys(deltas, sympy.S.Zero))
+        stop = None if self._stop is None else max(self._stop - 1, 0)
         function = Activation(slope, f"derivative of {name}")
         return HermiteSeries(function, self._convention, max(self._start - 1, 0), stop)
 
