@@ -41,7 +41,7 @@ def expect(
     ----------
     formula : str, SymPy expression, Activation or callable
         Names that are not random are real parameters. A plain Python function of one variable
-        gives the digits that float64 allows.
+        gives up to 12 digits, or up to 100 if it is written with mpmath.
     variable : str or list of str, optional
         The random names. The default is z; u and v if `rho` is given; else the only name.
     rho : number or str, optional
@@ -109,7 +109,7 @@ def _mean(
 ) -> sympy.Expr:
     if expr.has(sympy.nan, sympy.zoo):
         raise InputError("The formula has no value at these parameters: it divides by 0.")
-    integration.require_finite(expr, variables, covariance)
+    integration.require_finite(*rules.equally_finite(expr, variables, covariance))
     return rules.closed_form(expr, variables, covariance, explain=False)[0]
 
 
@@ -157,6 +157,16 @@ class GaussianMean(Definition):
         covariance = law.checked_covariance(put_values(self.covariance, values))
         integrand = put_values(self.integrand, values)
         return dataclasses.replace(self, integrand=integrand, covariance=covariance)
+
+    def slope(self, name: str) -> sympy.Expr:
+        under_the_mean = rules.derivative(self.integrand, self.variables, self.covariance, name)
+        slopes = [super().slope(name)] + [under_the_mean] * (under_the_mean is not None)
+        return min(slopes, key=sympy.count_ops)
+
+    def limit(self, name: str, point: sympy.Expr, direction: str) -> Definition | None:
+        if rules.is_continuous_at(self.integrand, self.variables, self.covariance, name, point):
+            return self.with_values({name: point})
+        return None
 
     def simulation(self) -> Simulation:
         from theorykit.gaussian.sampling import simulation_of

@@ -148,7 +148,8 @@ class Quantity:
     def evalf(self, digits: int | None = None) -> sympy.Float:
         """The value to `digits` significant digits, every one of them right.
 
-        The default is 15 digits, or fewer for a method that cannot give as many.
+        The default is 15 digits, or fewer for a method that cannot give as many. A value that
+        is exactly 0 comes as the integer 0.
 
         Raises
         ------
@@ -163,8 +164,10 @@ class Quantity:
         2.564656204e-393
         """
         if digits is None:
-            return self._definition.evalf_up_to(showing.SHOWN_DIGITS)
-        return self._definition.evalf(limits.checked_digits(digits))
+            value = self._definition.evalf_up_to(showing.SHOWN_DIGITS)
+        else:
+            value = self._definition.evalf(limits.checked_digits(digits))
+        return sympy.S.Zero if value.is_zero else value  # SymPy's Float(0) is not equal to 0.
 
     def check(self, *, claim: object = None, **options: Any) -> Verdict:
         """Compare the value, or someone else's `claim`, with a simulation of the defining object.
@@ -180,8 +183,9 @@ class Quantity:
 
         if self.parameters:
             raise missing_values(self.parameters)
-        value = self if claim is None else Quantity(claim)
-        return check_simulation(value.evalf(FLOAT_DIGITS), self._definition.simulation(), **options)
+        claimed = self if claim is None else Quantity(claim)
+        value = claimed._definition.evalf_up_to(FLOAT_DIGITS)
+        return check_simulation(value, self._definition.simulation(), **options)
 
     def diff(self, parameter: object, order: int = 1) -> Quantity:
         """The derivative in a parameter.
@@ -197,7 +201,9 @@ class Quantity:
         return Quantity(definition)
 
     def series(self, parameter: object, x0: object = 0, n: int = 6) -> Quantity:
-        """The expansion in a parameter about `x0`, from above, without the powers from `n` on.
+        """The expansion in a parameter about `x0`, without the powers from `n` on.
+
+        It is from above, unless the formula is real only below, as a kernel is at ρ = 1.
 
         Examples
         --------

@@ -93,6 +93,10 @@ class Definition(ABC):
         """Where to draw it against its only parameter, if there is a natural range."""
         return None
 
+    def slope(self, name: str) -> sympy.Expr:
+        """The derivative in a parameter, away from kinks and jumps."""
+        return expansion.derivative(self.expr, name)
+
     def limit(self, name: str, point: sympy.Expr, direction: str) -> Definition | None:
         """The limit in a parameter, if the source knows it; None leaves it to the formula."""
         return None

@@ -40,8 +40,20 @@ class Combination(Definition):
         return [slot(index).name for index in range(len(self.parts))]
 
     def derive(self) -> sympy.Expr:
+        return self._filled(self.formula)
+
+    def slope(self, name: str) -> sympy.Expr:
+        """By the chain rule, since a part may know its derivative better than its formula shows."""
+        terms = [
+            expansion.derivative(self.formula, place) * part.slope(name)
+            for place, part in zip(self._slots(), self.parts, strict=True)
+            if name in part.parameters()
+        ]
+        return self._filled(sympy.Add(expansion.derivative(self.formula, name), *terms))
+
+    def _filled(self, formula: sympy.Expr) -> sympy.Expr:
         parts = zip(self._slots(), self.parts, strict=True)
-        expr = substitute(self.formula, {name: part.expr for name, part in parts})
+        expr = substitute(formula, {name: part.expr for name, part in parts})
         # One name may be positive in one part and only real in another.
         return substitute(expr, {s.name: s for s in expr.free_symbols if s.is_positive})
 
@@ -95,10 +107,10 @@ class Derivative(Definition):
         base, values = self._base_in_one_name()
         point = values.get(self.name)
         if point is None or any(value.free_symbols for value in values.values()):
-            return put_values(expansion.derivative(base.expr, self.name), values)
+            return put_values(base.slope(self.name), values)
         if isinstance(base, Derivative) and self.name in base.parameters():
             base.with_values({self.name: point}).derive()  # The lower derivative must exist.
-        return expansion.derivative_at(base.expr, self.name, point)
+        return expansion.derivative_at(base.expr, base.slope(self.name), self.name, point)
 
     def parameters(self) -> tuple[str, ...]:
         symbols = sympy.Tuple(*map(sympy.Symbol, self.base.parameters()))

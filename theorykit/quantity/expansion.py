@@ -10,12 +10,15 @@ import sympy
 from theorykit.errors import ConvergenceError, DivergenceError
 from theorykit.formulas.calculus import choose_branches, pointwise_derivative, switching_gaps
 from theorykit.formulas.symbols import names_in, substitute
+from theorykit.formulas.tails import limit_at_zero, series_at_zero
 from theorykit.numerics.budget import DEFAULT_CALLS, within_budget
 from theorykit.numerics.evaluate import is_proved_zero
 from theorykit.numerics.nodes import Node
+from theorykit.quantity.power_series import power_series
 
 # Terms of a node's Taylor polynomial beyond those asked for, which a pole beside it uses up.
 _SPARE_TERMS = 3
+_REMAINDER = sympy.Symbol("remainder", real=True)
 _ALMOST_ONE = sympy.Rational(9, 10)
 
 
@@ -41,8 +44,8 @@ def derivative(expr: sympy.Expr, name: str) -> sympy.Expr:
     return close_nodes(slope.xreplace({undefined: sympy.nan}))
 
 
-def derivative_at(expr: sympy.Expr, name: str, point: sympy.Expr) -> sympy.Expr:
-    """The derivative at one point, which may be a kink or a jump."""
+def derivative_at(expr: sympy.Expr, slope: sympy.Expr, name: str, point: sympy.Expr) -> sympy.Expr:
+    """The derivative `slope` of `expr` at one point, which may be a kink or a jump."""
     moving = _moving_nodes(expr, name) if point.is_finite else []
     branches = [
         expr.xreplace({node: node.smooth_beside(name, point, side) for node in moving})
@@ -51,7 +54,7 @@ def derivative_at(expr: sympy.Expr, name: str, point: sympy.Expr) -> sympy.Expr:
     hidden = expr.xreplace({node: sympy.Dummy(real=True) for node in expr.atoms(Node)})
     gaps = [gap for gap in switching_gaps(hidden) if name in names_in(gap)]
     if set(branches) == {expr} and all(substitute(gap, {name: point}) != 0 for gap in gaps):
-        return close_nodes(substitute(derivative(expr, name), {name: point}))
+        return close_nodes(substitute(slope, {name: point}))
     with contextlib.suppress(DivergenceError):
         limit(expr, name, point, "+-")
         first, *others = (
@@ -77,16 +80,29 @@ def _sides(expr: sympy.Expr, name: str, point: sympy.Expr, direction: str) -> li
 
 
 def series(expr: sympy.Expr, name: str, point: sympy.Expr, terms: int) -> sympy.Expr:
-    """The expansion about `point` (from above), without the powers from `terms` on."""
+    """The expansion about `point`, without the powers from `terms` on.
+
+    It is from above, unless the formula is real only below, as a kernel is at ρ = 1.
+    """
+    above = _series(expr, name, point, terms, 1)
+    if point.is_finite and above.has(sympy.I) and not expr.has(sympy.I):
+        return _series(expr, name, point, terms, -1)
+    return above
+
+
+def _series(expr: sympy.Expr, name: str, point: sympy.Expr, terms: int, side: int) -> sympy.Expr:
     variable = next((s for s in expr.free_symbols if s.name == name), None)
     if variable is None:
         return expr
-    offset, distance = sympy.Dummy(positive=True), variable - point
+    offset, distance = sympy.Dummy(positive=True), side * (variable - point)
     if point.is_infinite:
         distance = sympy.sign(point) / variable
-    local, nodes = _near(expr, name, point, offset, terms)
+    local, nodes = _near(expr, name, point, side * offset, terms)
     result = _on_each_branch(
-        lambda branch: branch.series(offset, 0, terms).removeO(), local, offset, f"series in {name}"
+        lambda branch: _series_of_branch(branch, offset, terms, bool(nodes)),
+        local,
+        offset,
+        f"series in {name}",
     )
     return _restored(result, nodes, name).xreplace({offset: distance})
 
@@ -98,7 +114,10 @@ def limit(expr: sympy.Expr, name: str, point: sympy.Expr, direction: str) -> sym
     def from_side(sign: int) -> sympy.Expr:
         local, nodes = _near(expr, name, point, sign * offset, 1)
         result = _on_each_branch(
-            lambda branch: sympy.limit(branch, offset, 0), local, offset, f"limit in {name}"
+            lambda branch: _limit_of_branch(branch, offset, bool(nodes)),
+            local,
+            offset,
+            f"limit in {name}",
         )
         return _restored(result, nodes, name)
 
@@ -113,7 +132,17 @@ def limit(expr: sympy.Expr, name: str, point: sympy.Expr, direction: str) -> sym
     return first
 
 
-_REMAINDER = sympy.Symbol("remainder", real=True)
+def _series_of_branch(
+    local: sympy.Expr, offset: sympy.Symbol, terms: int, hides_nodes: bool
+) -> sympy.Expr:
+    """SymPy's own series is neater, but far too slow among many unknown constants."""
+    found = power_series(local, offset, terms) if hides_nodes else None
+    return series_at_zero(local, offset, terms) if found is None else found
+
+
+def _limit_of_branch(local: sympy.Expr, offset: sympy.Symbol, hides_nodes: bool) -> sympy.Expr:
+    found = power_series(local, offset, 1) if hides_nodes else None
+    return limit_at_zero(local, offset) if found is None or found.has(offset) else found
 
 
 def _near(

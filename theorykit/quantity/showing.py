@@ -56,7 +56,7 @@ def _shown(
     try:
         expr = definition.expr
         is_constant = not expr.free_symbols
-        is_long = is_constant and (has_nodes(expr) or sympy.count_ops(expr) > _LONGEST_SHOWN)
+        is_long = is_constant and (has_nodes(expr) or _is_long(expr))
         if not (name and is_long):
             sides.append(write(expr))
         if is_constant and not (expr.is_Integer or expr.is_infinite):
@@ -64,6 +64,11 @@ def _shown(
     except TheoryError as error:
         note = f"no value: {error}"
     return (" = ".join(sides) + digits + (remark(note) if note else "")).strip()
+
+
+def _is_long(expr: sympy.Expr) -> bool:
+    bits = sum(x.p.bit_length() + x.q.bit_length() for x in expr.atoms(sympy.Rational))
+    return sympy.count_ops(expr) + bits // 12 > _LONGEST_SHOWN
 
 
 def formatted(definition: Definition, spec: str) -> str:

@@ -96,7 +96,7 @@ class Problem:
         return derivative(self.formula(KAPPA), "kappa")
 
     def is_by_quadrature(self, kappa: sympy.Expr) -> bool:
-        """Whether τ at this number is had faster from G's Taylor polynomials than from `formula`."""
+        """Whether τ at this number comes faster from G's Taylor polynomials than from `formula`."""
         if kappa == 0 or self.kept == 0 or self.is_in_closed_form:
             return False
         return sign_of(abs(kappa) - _STEEPEST * self.kept) < 0

@@ -82,9 +82,7 @@ class _Integral:
 
     def _refined(self, low: Number, high: Number, tolerance: Number) -> tuple[Any, Number]:
         if next(self.panels) > _MOST_PANELS:
-            raise ConvergenceError(
-                "tau takes more work here than is allowed. Ask for fewer digits."
-            )
+            raise ConvergenceError("tau takes more work than is allowed. Ask for fewer digits.")
         # Where the density is small, fewer of a panel's digits count.
         bits = max(self.ctx.prec - int(min(abs(low), abs(high)) ** 2 / 2), 32)
         coarse, fine = (self._panel(low, high, 2 * (bits // part + 2)) for part in (10, 7))
