@@ -124,4 +124,4 @@ class _System:
         for weight, row in zip(self.traces * self.eigenvalues, shrinkage, strict=True):
             squares += weight * ((modes * row) @ modes.T) ** 2
         coupling = squares * self.samples / (self.ridge + variance) ** 2
-        return np.linalg.solve(np.eye(len(source)) - coupling, source)
+        return np.asarray(np.linalg.solve(np.eye(len(source)) - coupling, source), dtype=float)

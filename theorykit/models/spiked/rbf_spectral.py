@@ -64,7 +64,8 @@ class RbfProblem:
 
     def spectrum_above(self, cutoff: Number) -> Spectrum:
         spike_top = next(self.spike.eigenvalues())
-        levels, blocks = [], []
+        levels: list[BulkLevel] = []
+        blocks: list[tuple[int, BulkLevel, Number]] = []
         for level in self.bulk.levels(self.d - 1):
             if level.eigenvalue * spike_top <= cutoff:
                 return Spectrum(levels, blocks)
