@@ -15,7 +15,7 @@ from collections.abc import Callable
 import numpy as np
 
 from theorykit.errors import ConvergenceError
-from theorykit.models.one_step.prediction_features import ConditionalFeatures, Split
+from theorykit.models.one_step.prediction_features import LINEAR_TERMS, ConditionalFeatures, Split
 from theorykit.montecarlo.simulators.network import Network
 from theorykit.montecarlo.simulators.population_integrals import Array
 
@@ -32,13 +32,14 @@ _LEAST_PENALTY = 1e-11  # Of Tr n E S. It stands in for 0, where Q need not exis
 def predicted_risk(network: Network, first: Array, spike: Array) -> float:
     """The risk for the weights `first`, whose features are taken to be Gaussian given <spike, x>.
 
-    `spike` is a unit vector, or 0 for plain Gaussian equivalence. The mean over κ is a
-    trapezoid rule, refined until its even and its odd nodes agree.
+    `spike` is a unit vector, or 0 for plain Gaussian equivalence, in which each feature is linear
+    in x but for independent noise. The mean over κ is a trapezoid rule, refined until its even
+    and its odd nodes agree.
     """
     student = Split.of(network.student, first, spike)
     teacher = Split.of(network.teacher, network.direction[:, None], spike)
     if not spike.any():
-        features = ConditionalFeatures(network, student, teacher, np.zeros(1))
+        features = ConditionalFeatures(network, student, teacher, np.zeros(1), LINEAR_TERMS)
         return _excess(network, float(_errors(network, features, np.ones(1))[0]))
     # The rule for f reaches out to where f² φ is 1e-22 of its peak, and 1e-8 will do here.
     reach = max(network.student.reach(student.whole.norms.max()), network.teacher.reach(1)) - 4

@@ -23,7 +23,7 @@ from theorykit.montecarlo.simulators.population_integrals import (
 
 _SERIES_ACCURACY = 1e-7
 # Degrees 0 and 1 are all that survive as d grows. Degree 2 is worth several percent at d = 100.
-_TERMS = 3
+LINEAR_TERMS, _TERMS = 2, 3
 
 
 class Moments(NamedTuple):
@@ -88,11 +88,13 @@ class ConditionalFeatures:
     are entrywise, and V is the variance that the sum leaves out.
     """
 
-    def __init__(self, network: Network, student: Split, teacher: Split, kappa: Array) -> None:
+    def __init__(
+        self, network: Network, student: Split, teacher: Split, kappa: Array, terms: int = _TERMS
+    ) -> None:
         (coefficients, square), targets = student.moments(kappa), teacher.moments(kappa)
         directions = student.across.directions
         cosines, with_teacher = directions.T @ directions, teacher.across.directions.T @ directions
-        scaled = [c / math.sqrt(network.width) for c in coefficients]
+        scaled = [c / math.sqrt(network.width) for c in coefficients[:terms]]
         self._terms = [(c, cosines**k if k else 1) for k, c in enumerate(scaled)]
         self._rest = np.maximum(square / network.width - sum(c**2 for c in scaled), 0)
         self.overlaps = sum(

@@ -28,7 +28,7 @@ from theorykit.quantity.definition import Formula, Label
 from theorykit.tables.table import Table, table
 
 if TYPE_CHECKING:
-    from theorykit.gaussian.tau import TauStar
+    from theorykit.gaussian.tau.infimum import TauStar
 
 _Measure = Callable[[Trained], float]
 _NORMS: dict[str, int | str] = {"operator": 2, "frobenius": "fro"}
@@ -252,7 +252,7 @@ class TwoLayer:
 
     @property
     def _best(self) -> TauStar:
-        from theorykit.gaussian.tau import tau_star
+        from theorykit.gaussian.tau.infimum import tau_star
 
         return tau_star(self.student, self.teacher, weight_decay=self.weight_decay)
 
