@@ -47,11 +47,9 @@ def two_layer(parser: argparse.ArgumentParser) -> Callable[[argparse.Namespace],
 
 def _run(arguments: argparse.Namespace) -> int:
     net = TwoLayer(**{f.name: getattr(arguments, f.name) for f in dataclasses.fields(TwoLayer)})
-    options = {
-        "trials": arguments.trials,
-        "rng": root_seed(arguments.seed),
-        "n_jobs": arguments.jobs,
-    }
+    # One seed for every measure, so that all are taken on the same networks.
+    seed = root_seed(None) if arguments.seed is None else arguments.seed
+    options = {"trials": arguments.trials, "rng": seed, "n_jobs": arguments.jobs}
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
         found = _measure(net, arguments.measure, options)
