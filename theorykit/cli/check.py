@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import argparse
 import collections
+import functools
 import sys
 import zlib
 from collections.abc import Callable
 
+import numpy as np
+
 from theorykit.cli import output
-from theorykit.errors import InputError
+from theorykit.errors import InputError, TheoryError
 from theorykit.models import suite
-from theorykit.montecarlo.running import progress_bar, root_seed
+from theorykit.montecarlo.running import Block, Workers, progress_bar, root_seed
 from theorykit.montecarlo.verdict import Verdict
+from theorykit.quantity.core import Quantity
 from theorykit.tables.table import table
 
 
@@ -35,17 +39,20 @@ def _run(arguments: argparse.Namespace) -> int:
     if arguments.list:
         print("\n".join(name for name, _ in cases))
         return 0
+    # A case gets the same draws whichever others are chosen with it.
     seed = root_seed(arguments.seed)
+    blocks = [
+        Block(functools.partial(_verdict, name, quantity), seed + zlib.crc32(name.encode()))
+        for name, quantity in cases
+    ]
     verdicts: dict[str, Verdict] = {}
     try:
         with progress_bar(None, "checks", len(cases)) as bar:
-            for name, quantity in cases:
+            results = Workers(arguments.jobs).run(blocks)
+            for (name, _), (verdict,) in zip(cases, results, strict=True):
+                verdicts[name] = verdict
                 if bar is not None:
                     bar.set_postfix_str(name, refresh=False)
-                # A case gets the same draws whichever others are chosen with it.
-                rng = [seed, zlib.crc32(name.encode())]
-                verdicts[name] = quantity.check(rng=rng, n_jobs=arguments.jobs)
-                if bar is not None:
                     bar.update()
     finally:
         if verdicts:
@@ -53,13 +60,20 @@ def _run(arguments: argparse.Namespace) -> int:
     return int(any(verdict.status == "disagrees" for verdict in verdicts.values()))
 
 
+def _verdict(name: str, quantity: Quantity, rng: np.random.Generator) -> Verdict:
+    try:
+        return quantity.check(rng=rng, n_jobs=1, progress=False)
+    except TheoryError as error:
+        raise type(error)(f"{name}: {error}") from None
+
+
 def _report(verdicts: dict[str, Verdict], arguments: argparse.Namespace) -> None:
     as_floats = arguments.format == "json"
     rows = [
-        {"case": name, "value": verdict.claim, **output._simulation(verdict, as_floats=as_floats)}
+        {"case": name, "value": verdict.claim, **output.verdict_cells(verdict, as_floats=as_floats)}
         for name, verdict in verdicts.items()
     ]
-    output.print_table(table(rows), arguments)
+    output.print_table(table(rows, digits=15 if as_floats else 6), arguments)
     for name, verdict in verdicts.items():
         if not verdict:
             print(f"{name}: {verdict.status}. {verdict.reason}", file=sys.stderr)

@@ -11,7 +11,8 @@ from theorykit.gaussian.activation import activation
 from theorykit.gaussian.expectation import expect
 from theorykit.gaussian.hermite import hermite
 from theorykit.gaussian.kernels import dual_kernel
-from theorykit.gaussian.tau import tau, tau_star
+from theorykit.gaussian.tau.curve import tau
+from theorykit.gaussian.tau.infimum import tau_star
 from theorykit.matrices import suite as matrix_suite
 from theorykit.quantity.core import Quantity
 
@@ -40,6 +41,7 @@ def _gaussian_cases() -> Iterator[tuple[str, Quantity]]:
     series = hermite("tanh")
     yield "tanh Hermite coefficient 3", series[3]
     yield "tanh monic coefficient 3", series.monic[3]
+    yield "tanh physicists' coefficient 3", series.physicists[3]
     yield "tanh norm", series.norm
     yield "tanh squared_norm", series.squared_norm
     yield "tanh norm above degree 1", series.above(1).norm

@@ -173,8 +173,8 @@ class Experiment:
         doubt = ""
         if tail < 2:
             doubt = (
-                f"the draws have heavy tails (index {tail:.2g}), so their variance may be infinite; "
-                "average a bounded function of them instead"
+                f"the draws have heavy tails (index {tail:.2g}), so their variance may be "
+                "infinite; average a bounded function of them instead"
             )
         elif freedom < _LEAST_FREEDOM:
             doubt = (
