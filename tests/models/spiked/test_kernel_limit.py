@@ -67,6 +67,8 @@ def test_a_dual_kernel_serves_as_the_kernel():
     [
         ("h2 + h3", 0.6, 5, "exp(t - 1)", "far from its limit"),
         ("h3", 0.5, 1, "exp(t - 1)", "far from its limit"),
+        ("h6", 0.3, 0.5, "exp(t - 1)", "far from its limit"),
+        ("h4", 0.9, 0.5, "exp(t - 1)", "far from its limit"),
         ("h2", 0.1, 1000, "1 + t", "too large"),
         ("h2", 0.1, 2, "1/(2 - t)", "every real value"),
         ("h2", 0.1, 2, "asin(t)", "every real value"),
@@ -99,6 +101,15 @@ def test_a_kernel_without_a_constant_term():
     simulated = model.simulate_kernel(1500, kernel="t^2", ridge=1, trials=8, rng=0)
     assert risk > 0.2
     assert simulated.mean == pytest.approx(risk, rel=0.2)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("link", "beta", "psi", "kernel"),
+    [("h2", 0.8, 1, "exp(t - 1)"), ("relu", 0, 0.3, "(1 + t)^3"), ("h2", 0.3, 2, "t")],
+)
+def test_other_limits_agree_with_simulation(link, beta, psi, kernel):
+    assert tk.Spiked(link, beta=beta, psi=psi).kernel_risk(kernel).check(rng=0).status == "agrees"
 
 
 @pytest.mark.slow

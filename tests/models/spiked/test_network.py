@@ -42,6 +42,11 @@ def test_the_overlap_is_exact_even_for_few_samples(name):
     assert quantity.check(claim=quantity * 1.04, rng=0).status == "disagrees"
 
 
+def test_a_parameter_is_not_taken_for_the_random_variable():
+    with pytest.raises(tk.InputError, match="named z"):
+        tk.Spiked("h2", beta=0.3, psi=5).neuron(32, overlap=0.1, bias="z", step=1)
+
+
 def test_a_neuron_with_a_link_that_is_no_polynomial():
     neuron = tk.Spiked("tanh", beta=0.3, psi=5).neuron(32, overlap=0.1, bias=0.3, step=1)
     assert neuron.overlap.check(rng=0).status == "agrees"
@@ -70,6 +75,7 @@ def test_the_network_learns_before_the_kernel():
         ({"d": 10**7}, "memory"),
         ({"d": "d"}, "number"),
         ({"width": 0}, "width"),
+        ({"eta": 1e200}, "eta"),
         ({"measure": ""}, "measure"),
     ],
 )

@@ -142,8 +142,7 @@ class Gradient(Parametrized):
                 f"w has {len(self.w)} entries and mu has {len(self.mu)}. They must match."
             )
 
-        if "z" in self.parameters():
-            raise InputError("A parameter cannot be named z, which is the link's variable.")
+        self._refuse_the_name_z()
 
     @functools.cached_property
     def direction(self) -> sympy.Matrix:

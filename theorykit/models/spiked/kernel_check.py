@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import sympy
 
+from theorykit.formulas.symbols import Z
+from theorykit.gaussian.expectation import mean
 from theorykit.models.spiked.setting import to_float
 from theorykit.montecarlo.simulator import Simulation, Simulator, Unreachable
 
@@ -27,6 +29,7 @@ _ZERO_SHARE = 0.05
 # At the largest size, the bias may be this share of the limit. Extrapolation removes the fast
 # part of it. The slow part often has the other sign, and is left in, so it counts more.
 _MOST_BIAS, _FAST_ORDER, _SLOW_WEIGHT = 0.2, 0.75, 4
+_LARGEST_SHIFT = 2
 _DEGREES_WEIGHED = 12
 _ONE_SIZE = "simulate_kernel gives the risk at one size"
 
@@ -85,8 +88,13 @@ def _biases(risk: KernelRisk, d: int) -> list[_Bias]:
     )
     theta = to_float(setting.theta(sympy.S(d)))
     near_interpolation = _Bias(limit * factor**2 / d, 1)
-    spike_share_of_norm = _Bias(limit * theta / d, 1 - beta)
-    biases = [near_interpolation, spike_share_of_norm]
+    spike_share_of_norm = limit * theta / d
+    if risk.kernel.degree > 1:
+        # The spike adds θz²/d to the diagonal, and the kernel responds to that where the link's
+        # energy lies: far out in z. No series in 1/d holds for it at the smaller sizes.
+        shift = theta / d * to_float(mean(Z**2 * link.function.expr**2) / link.energy)
+        spike_share_of_norm = _SLOW_WEIGHT * limit * shift if shift < _LARGEST_SHIFT else math.inf
+    biases = [near_interpolation, _Bias(spike_share_of_norm, 1 - beta)]
     for j in link.degrees_up_to(_DEGREES_WEIGHED):
         if (weight := psi * to_float(risk.kernel.derivative(j))) == 0:
             continue

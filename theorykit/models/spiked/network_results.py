@@ -26,6 +26,12 @@ from theorykit.quantity.core import Quantity
 _TOTAL_RIDGE = 0.01
 
 
+def _moderate(value: object, name: str) -> float:
+    if (number := to_float(nonnegative(value, name))) > limits.NETWORK_NUMBER:
+        raise InputError(f"{name} is past the limit of {limits.NETWORK_NUMBER:g}. Give less.")
+    return number
+
+
 class NetworkResults:
     _setting: Setting
 
@@ -198,8 +204,8 @@ class NetworkResults:
             data=self._setting.data(d),
             n=n,
             width=width,
-            eta=math.sqrt(width) if eta is None else to_float(nonnegative(eta, "eta")),
-            ridge=_TOTAL_RIDGE / n if ridge is None else to_float(nonnegative(ridge, "ridge")),
+            eta=math.sqrt(width) if eta is None else _moderate(eta, "eta"),
+            ridge=_TOTAL_RIDGE / n if ridge is None else _moderate(ridge, "ridge"),
             measure=measure,
         )
         return run_trials(

@@ -75,6 +75,7 @@ class NeuronStep(Parametrized):
             bias=finite(self.bias, "bias"),
             step=finite(self.step, "step"),
         )
+        self._refuse_the_name_z()
 
     @property
     def n(self) -> sympy.Expr:

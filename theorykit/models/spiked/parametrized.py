@@ -8,6 +8,7 @@ from typing import TypeVar
 
 import sympy
 
+from theorykit.errors import InputError
 from theorykit.formulas.symbols import names_in, substitute
 from theorykit.quantity.definition import Values
 
@@ -35,6 +36,11 @@ class Parametrized:
         """For `__post_init__`: replace fields, as the user gave them, by their exact values."""
         for name, value in checked.items():
             object.__setattr__(self, name, value)
+
+    def _refuse_the_name_z(self) -> None:
+        """For `__post_init__`, where parameters end up inside a mean over z."""
+        if "z" in self.parameters():
+            raise InputError("A parameter cannot be named z, which is the link's variable.")
 
     def _parts(self) -> dict[str, Parametrized | sympy.Basic]:
         fields = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
