@@ -60,7 +60,7 @@ def grid(rng: np.random.Generator, d: int = 256) -> None:
     for (i, student), (j, power), (k, psi1), (m, psi2) in itertools.product(
         *map(enumerate, (ACTIVATIONS, POWERS, TRIALS, (0.5, 2)))
     ):
-        teacher, noise_std = ACTIVATIONS[(i + j + k) % 4], 0.25 * ((j + k // 2 + m) % 2)
+        teacher, noise_std = ACTIVATIONS[(i + j + k - 1) % 4], 0.25 * ((j + k // 2 + m) % 2)
         width = int(psi2 * d)
         eta = width**power if power else 0
         sizes = {"d": d, "n": psi1 * d, "width": width}

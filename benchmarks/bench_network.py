@@ -1,0 +1,86 @@
+"""The simulator of δ against a plain one, and a prediction against a simulated trial."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+import theorykit as tk
+from benchmarks.harness import Result, cpu_seconds
+from theorykit.models.one_step.two_layer_bridge import nonlinearity
+from theorykit.montecarlo.simulator import Simulator
+from theorykit.montecarlo.simulators.network import ridge_fit
+from theorykit.montecarlo.simulators.network_limits import OneStepExperiment
+
+TEST_POINTS = 4_000
+TRIALS = {32: 400, 64: 250, 128: 120}
+PREDICTIONS = (
+    ("tanh", 1, 2, 0.25),
+    ("relu", 1, 2, 0.5),
+    ("relu", 1, 0.5, 0.5),
+    ("softplus", 2, 2, 0.5),
+    ("erf", 16, 0.5, 0.5),
+    ("relu", 8, 2, 0.5),
+)  # The activation, ψ1, ψ2, and the power of N that is η.
+
+
+def plain_fall(experiment: OneStepExperiment, rng: np.random.Generator, d: int) -> float:
+    """R0 − R1 for one network, with the same data for both fits and for both tests."""
+    network = experiment.network(rng, d)
+    first, second = network.initial_layers(rng)
+    gradient = network.gradient(first, second, network.sample(rng))
+    inputs, _, labels = network.sample(rng)
+    test = rng.standard_normal((TEST_POINTS, d))
+    targets = network.teacher(test[:, 0])
+
+    def risk(weights: np.ndarray) -> float:
+        readout = ridge_fit(network.features(weights, inputs), labels, network.penalty)
+        return np.mean((network.features(weights, test) @ readout - targets) ** 2)
+
+    return risk(first) - risk(first + experiment.eta * math.sqrt(network.width) * gradient)
+
+
+def variance_times_seconds(trial: Callable[..., float], d: int) -> float:
+    rng, start = np.random.default_rng(0), time.process_time()
+    draws = [trial(rng, d) for _ in range(TRIALS[d])]
+    return np.var(draws, ddof=1) * (time.process_time() - start) / len(draws)
+
+
+def delta_efficiency() -> Iterator[Result]:
+    functions = (nonlinearity(tk.activation(name)) for name in ("tanh", "softplus"))
+    experiment = OneStepExperiment(*functions, psi1=4, psi2=2, eta=1, ridge=1e-4, noise_std=0.25)
+    simulator = experiment.delta()
+    assert isinstance(simulator, Simulator)
+    setup = cpu_seconds(lambda: simulator.trial(np.random.default_rng(0), 32), repeats=1)
+    for d in TRIALS:
+        plain = variance_times_seconds(lambda rng, d: plain_fall(experiment, rng, d), d)
+        yield Result(
+            f"δ at d = {d}: variance × CPU time, plain paired simulation over ours",
+            plain / variance_times_seconds(simulator.trial, d),
+            at_least=20,
+            detail=f"{TRIALS[d]} trials each; ours also takes {setup:.1f} s once a process",
+        )
+
+
+def prediction_cost(activation: str, psi1: float, psi2: float, power: float) -> Result:
+    sizes = {"d": 256, "n": round(256 * psi1), "width": round(256 * psi2)}
+    eta = sizes["width"] ** power
+    net = tk.TwoLayer(
+        student=activation, teacher=activation, **sizes, eta=eta, ridge=1e-3, noise_std=0.1
+    )
+    predicting = cpu_seconds(lambda: net.predict(trials=2, rng=0), repeats=2)
+    simulating = cpu_seconds(lambda: net.simulate(trials=2, rng=0), repeats=2)
+    return Result(
+        f"predicting one network's risk, in simulated trials: {activation}",
+        predicting / simulating,
+        at_most=10,
+        detail=f"d = 256, ψ1 = {psi1}, ψ2 = {psi2}, η = N^{power}; {predicting / 2:.2f} s",
+    )
+
+
+def measure() -> Iterator[Result]:
+    yield from delta_efficiency()
+    yield from (prediction_cost(*case) for case in PREDICTIONS)
