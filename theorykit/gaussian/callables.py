@@ -109,8 +109,9 @@ class CallableMean(Definition):
         return found if isinstance(found, str) else None
 
     def most_digits(self) -> int:
+        in_floats = max(self._float_digits(), 1)
         if self._why_only_floats():
-            return max(self._float_digits(), 1)
+            return in_floats
         # A singular point can cost so many digits that not even a float's worth is left.
         had = _digits_in(*self.ball(context(_FLOAT_WORKING_BITS + _GUARD_BITS)))
         return had if 0 < had < FLOAT_DIGITS else _MPMATH_DIGITS

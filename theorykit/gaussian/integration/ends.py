@@ -11,13 +11,14 @@ import math
 import sympy
 from sympy import Expr
 
+from theorykit.formulas.mpmath_form import Context
 from theorykit.numerics.precision import context
 from theorykit.numerics.quadrature import forms
 from theorykit.numerics.quadrature.ranges import Range, Ranges, around
 
 # Several points in an octave, so that an oscillation is not caught at a zero.
 _OFFSETS = (1, 1.13, 1.29, 1.47, 1.61, 1.83)
-_MOST_BITS = 40_000
+_FEW_BITS, _MOST_BITS = 192, 40_000
 _CLEAR_BITS = 24
 _CLOSE_LOOK = 16
 
@@ -40,7 +41,18 @@ def converges_at(formula: Expr, point: Expr, side: int) -> bool | None:
 
 def _octave_mass(formula: Expr, point: Expr, side: int, depth: int, bits: int) -> Range:
     """The distance times the largest |formula| at a few points that are 2^±depth away."""
-    ctx = context(bits)
+    few = _FEW_BITS + (depth if point.is_nonzero else 0)
+    mass = _octave_mass_in(formula, point, side, depth, context(min(few, bits)))
+    if few >= bits or _is_sharp(mass):
+        return mass
+    return _octave_mass_in(formula, point, side, depth, context(bits))
+
+
+def _is_sharp(mass: Range) -> bool:
+    return bool(mass.width < mass.low / 2**40)
+
+
+def _octave_mass_in(formula: Expr, point: Expr, side: int, depth: int, ctx: Context) -> Range:
     is_far = point in (sympy.oo, -sympy.oo)
     low, high = (ctx.zero, ctx.zero) if is_far else around(point, ctx)
     least = most = ctx.zero
@@ -64,7 +76,7 @@ def _clear_verdict(masses: list[Range]) -> bool | None:
 
 def _close_verdict(masses: list[Range], *, oscillates: bool) -> bool | None:
     """Fit the masses by 2^(rate·k)·k^power, whose sum converges if rate < 0 or power < −1."""
-    if not all(mass.width < mass.low / 2**40 for mass in masses):
+    if not all(map(_is_sharp, masses)):
         return None
     first, second, third = (mass.low.context.log(mass.low, 2) for mass in masses)
     rate, power = third - 2 * second + first, 3 * second - 2 * first - third

@@ -39,7 +39,7 @@ def pair_mean(expr: Expr, rho: Expr, bits: int) -> Ball:
     """E[expr] for an expression in normal form in X and Y, which have correlation `rho`."""
     expr, lines = without_line_spikes(expr, rho)
     balls = [single_mean(line, bits) for line in lines]
-    if expr != 0:
+    if expr != 0 and forms.parity(expr) >= 0:
         balls.append(mehler_mean(expr, rho, bits) or _cubature_unless_zero(expr, rho, bits))
     ctx = context(bits + 16)
     rounding = ctx.fsum(abs(ball.value) for ball in balls) * ctx.eps
@@ -66,6 +66,8 @@ def _cubature(expr: Expr, rho: Expr, bits: int) -> Ball:
     while True:
         whole, parts = independent_cells(expr, rho, reach)
         ctx = working_context(whole, bits + 2 * reach.bit_length())
+        if forms.parity(whole) < 0:
+            return Ball(ctx.zero, ctx.zero)
         squares = (patch for cell in parts for patch in patches(cell, PAIR_WEIGHT, may_vanish))
         layout = lay_out(squares, ctx, bits + 6)
         weighted = forms.merge_exponentials(whole * PAIR_WEIGHT)
@@ -74,7 +76,9 @@ def _cubature(expr: Expr, rho: Expr, bits: int) -> Ball:
         if outside <= layout.scale - bits or reach >= _LARGEST_REACH:
             value, error = integrate_boxes(layout, ctx, bits)
             error += power_of_two(outside, ctx) + 4 * abs(value) * ctx.eps
-            return Ball(value / (2 * ctx.pi), error / (2 * ctx.pi))
+            # Only half of an even integrand has cells.
+            factor = (2 if forms.parity(whole) else 1) / (2 * ctx.pi)
+            return Ball(value * factor, error * factor)
         reach *= 2 if layout.boxes else 8
 
 

@@ -38,6 +38,8 @@ def is_zero(constant: Expr) -> bool:
 @functools.lru_cache(maxsize=1024)
 def reduced(expr: Expr, variables: Variables, covariance: ImmutableMatrix) -> Reduced:
     """The same random quantity in as few variables as its linear parts allow."""
+    if covariance.rows == 1 and covariance[0] == 1:
+        return Reduced(normal_form(_renamed(expr, variables[0])))
     if len(variables) == 1:
         return Reduced(normal_form(expr.xreplace({variables[0]: sympy.sqrt(covariance[0]) * X})))
     parts = linear_parts(expr, variables)
@@ -74,6 +76,15 @@ def reduced(expr: Expr, variables: Variables, covariance: ImmutableMatrix) -> Re
         return sympy.Add(*terms, part.xreplace(dict.fromkeys(variables, S.Zero)))
 
     return Reduced(normal_form(expr.xreplace({part: rewritten(part) for part in parts})), rho)
+
+
+def _renamed(expr: Expr, variable: sympy.Symbol) -> Expr:
+    """`expr` in X. SymPy need not try again to simplify each function, which is slow."""
+    if expr == variable or variable not in expr.free_symbols:
+        return X if expr == variable else expr
+    arguments = [_renamed(argument, variable) for argument in expr.args]
+    is_plain = isinstance(expr, sympy.Function) and len(arguments) == 1 and not expr.is_Piecewise
+    return expr.func(*arguments, evaluate=False) if is_plain else expr.func(*arguments)
 
 
 def _ratio(above: Expr, below: Expr) -> Expr:

@@ -19,6 +19,7 @@ from theorykit.numerics.quadrature.line import integrate_line
 from theorykit.numerics.quadrature.pieces import Piece, is_singular_at, pieces
 from theorykit.numerics.quadrature.samples import Work
 
+_WEIGHT = sympy.exp(-(X**2) / 2)
 # The density is below the range of a float from here on.
 _REACH = sympy.Integer(40)
 # A wave of frequency ω has a mean near exp(−ω²/2), far below the size of what is summed.
@@ -29,7 +30,10 @@ _WORK_FOR_A_ZERO = 3_000_000
 
 def weighted(expr: Expr) -> Expr:
     """`expr` times the density of X, but for its constant factor."""
-    return forms.merge_exponentials(expr * sympy.exp(-(X**2) / 2))
+    if not forms.varies(expr):
+        return expr * _WEIGHT
+    # SymPy's product would ask many slow questions of the exponent, to no end.
+    return forms.merge_exponentials(sympy.Mul(*sympy.Mul.make_args(expr), _WEIGHT, evaluate=False))
 
 
 def single_mean(expr: Expr, bits: int) -> Ball:

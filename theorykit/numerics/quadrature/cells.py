@@ -54,12 +54,17 @@ class Cell(NamedTuple):
 
 @functools.lru_cache(maxsize=256)
 def cells(expr: Expr, reach: int, may_vanish: Callable[[Expr], bool]) -> tuple[Cell, ...]:
-    """The cells of the square with corners ±`reach` on which `expr`, in normal form, is not 0."""
+    """The cells of the square with corners ±`reach` on which `expr`, in normal form, is not 0.
+
+    Of an even or odd expression, only those with X > 0 are given.
+    """
     ctx, edge = analysis_context(expr), sympy.Integer(reach)
     square = Range(ctx.mpf(-reach), ctx.mpf(reach))
     finished: list[Cell] = []
     pending: list[tuple[Cell, frozenset[sympy.Basic]]]
-    pending = [(Cell(expr, -edge, edge, -edge, edge), frozenset())]
+    pending = [
+        (Cell(expr, sympy.S.Zero if forms.parity(expr) else -edge, edge, -edge, edge), frozenset())
+    ]
     while pending:
         cell, passed = pending.pop()
         if (node := innermost_obstacle(cell.formula, passed)) is not None:

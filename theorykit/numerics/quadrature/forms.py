@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable
 
 import sympy
@@ -23,6 +24,11 @@ _BRANCHES_AT_ZERO = (
     sympy.log, sympy.Ei, sympy.expint, sympy.uppergamma, sympy.lowergamma, sympy.besselk,
     sympy.besseli, sympy.besselj,
 )  # fmt: skip
+_ODD = (
+    sympy.sin, sympy.tan, sympy.sinh, sympy.tanh, sympy.asinh, sympy.atan, sympy.erf, sympy.erfi,
+    sympy.sign,
+)  # fmt: skip
+_EVEN = (sympy.cos, sympy.cosh, sympy.sech, sympy.Abs, sympy.sinc)
 _MOST_DETAIL_BITS = 2_048
 
 
@@ -63,6 +69,11 @@ def normal_form(expr: sympy.Basic) -> sympy.Basic:
 
 
 def _without_cancellation(expr: sympy.Add) -> Expr:
+    for term, other in (expr.args, expr.args[::-1]):
+        factor, function = term.as_coeff_Mul()
+        rising = function.args[0] - 1 if isinstance(function, sympy.log) else None
+        if isinstance(rising, sympy.exp) and other == -factor * rising.args[0]:
+            return factor * sympy.log(1 + 1 / rising)
     constant, rest = expr.as_coeff_Add()
     factor, function = rest.as_coeff_Mul()
     sign = factor / constant if constant else 0
@@ -160,7 +171,7 @@ def singular_arguments(node: sympy.Basic) -> tuple[Expr, ...]:
     if isinstance(node, _ENDS_AT_ONE):
         return (node.args[0] - 1, node.args[0] + 1)
     if isinstance(node, GAMMAS):
-        return (sympy.sin(sympy.pi * node.args[-1]),)
+        return () if node.args[-1].is_positive else (sympy.sin(sympy.pi * node.args[-1]),)
     if isinstance(node, sympy.hyper) and len(node.ap) > len(node.bq):
         return (node.argument - 1,)
     return ()
@@ -173,6 +184,21 @@ def varying_parts(expr: sympy.Basic) -> tuple[sympy.Basic, ...]:
         return ()
     inner = (part for argument in expr.args for part in varying_parts(argument))
     return (*dict.fromkeys(inner), expr)
+
+
+def parity(expr: sympy.Basic, variables: Variables = (X, Y)) -> int:
+    """1 if `expr` is plainly even when all variables change sign, −1 if plainly odd, else 0."""
+    if not expr.args:
+        return -1 if expr in variables else 1
+    parities = [parity(argument, variables) for argument in expr.args]
+    if expr.is_Mul:
+        return math.prod(parities)
+    if expr.is_Add or min(parities) == 1:
+        return parities[0] if len(set(parities)) == 1 else 0
+    if isinstance(expr, _ODD) or (expr.is_Pow and expr.exp.is_Integer and expr.exp.p % 2):
+        return parities[0]
+    is_even = isinstance(expr, _EVEN) or (expr.is_Pow and expr.exp.is_Integer)
+    return abs(parities[0]) if is_even else 0
 
 
 def is_smooth(expr: sympy.Basic) -> bool:

@@ -6,10 +6,12 @@ rules share no grid, so that a wave cannot hide between the nodes of both.
 
 from __future__ import annotations
 
+import functools
+import heapq
 import itertools
 import math
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import sympy
@@ -18,7 +20,7 @@ from theorykit.errors import ConvergenceError
 from theorykit.formulas.mpmath_form import Context, Number
 from theorykit.numerics.precision import Ball, context
 from theorykit.numerics.quadrature import forms
-from theorykit.numerics.quadrature.ranges import Range, constant
+from theorykit.numerics.quadrature.ranges import constant
 from theorykit.numerics.quadrature.rules import legendre_rule, tanh_sinh_rule
 from theorykit.numerics.quadrature.samples import Work, power_of_two, refined_sample
 from theorykit.numerics.quadrature.survey import Panel, Survey, survey
@@ -30,6 +32,7 @@ _TRUSTED_BITS = 16
 _DEEPEST_T = 14
 # Steps shrink by at least this ratio, which is far from any simple fraction.
 _FINER = 0.9137
+_Ends = tuple[float, float]
 
 
 class Sum(NamedTuple):
@@ -46,12 +49,16 @@ def working_context(expr: sympy.Expr, bits: int) -> Context:
 
 
 def integrate_line(expr: sympy.Expr, bits: int, work: Work | None = None) -> Ball:
-    """The integral of `expr`, in normal form, to about 2^-bits of the integral of |expr|."""
+    """The integral of `expr`, in normal form, to about 2^-bits of the finite one of |expr|."""
     ctx = working_context(expr, bits)
-    plan = survey(expr, ctx, bits + 4)
-    rules = Rules(ctx, plan.scale - bits, work or Work())
-    total = rules.trapezoid(plan) or rules.total(map(rules.panel, plan.panels))
-    return Ball(total.value, power_of_two(log_sum([total.error, plan.omitted]), ctx))
+    if (parity := forms.parity(expr)) < 0:
+        return Ball(ctx.zero, ctx.zero)
+    plan = survey(expr, ctx, bits + 4, from_zero=parity > 0)
+    rules = Rules(ctx, plan.scale, bits, work or Work())
+    total = rules.trapezoid(plan, is_even=parity > 0 and forms.is_smooth(expr))
+    value, error, _ = total or rules.heaviest_first(plan.panels, rules.panel)
+    error = power_of_two(log_sum([error, plan.omitted]), ctx)
+    return Ball(ctx.ldexp(value, parity), ctx.ldexp(error, parity))
 
 
 def is_one_bump(plan: Survey) -> bool:
@@ -65,13 +72,32 @@ def is_one_bump(plan: Survey) -> bool:
 class Rules:
     """The quadrature rules, each refined until its error is below 2^tolerance."""
 
-    def __init__(self, ctx: Context, tolerance: float, work: Work) -> None:
-        self.ctx, self.tolerance, self.work = ctx, tolerance, work
+    def __init__(self, ctx: Context, scale: float, bits: int, work: Work) -> None:
+        self.ctx, self.bits, self.tolerance, self.work = ctx, bits, scale - bits, work
 
-    def total(self, parts: Iterable[Sum]) -> Sum:
-        values, errors, sizes = zip(Sum(self.ctx.zero, -math.inf, -math.inf), *parts, strict=True)
-        size = log_sum(sizes)
-        return Sum(self.ctx.fsum(values), log_sum([*errors, size + 1 - self.ctx.prec]), size)
+    def heaviest_first(
+        self, parts: Iterable[Any], attempt: Callable[[Any], Sum | list[Any]]
+    ) -> Sum:
+        """The total over panels or boxes; `attempt` gives the sum of one, or its smaller parts.
+
+        The survey can put the scale far too low, so the heavy parts correct it for the rest.
+        """
+        order = itertools.count()
+        heap = sorted((-part.mass, next(order), part) for part in parts)
+        sums = [Sum(self.ctx.zero, -math.inf, -math.inf)]
+        while heap and -heap[0][0] > self.tolerance - 4:
+            result = attempt(heapq.heappop(heap)[2])
+            if isinstance(result, Sum):
+                sums.append(result)
+                if result.error < result.size - _TRUSTED_BITS:
+                    self.tolerance = max(self.tolerance, result.size - self.bits - 4)
+            else:
+                for part in result:
+                    heapq.heappush(heap, (-part.mass, next(order), part))
+        values, errors, sizes = zip(*sums, strict=True)
+        size, left_out = log_sum(sizes), (part.mass for _, _, part in heap)
+        error = log_sum([*errors, *left_out, size + 1 - self.ctx.prec])
+        return Sum(self.ctx.fsum(values), error, size)
 
     def summed(self, terms: Vector) -> Sum:
         return Sum(*terms.total(self.ctx), log_sum(terms.sizes) - 1)
@@ -109,11 +135,9 @@ class Rules:
         allowed = self.tolerance - weights.sizes - math.log2(len(offsets)) - 2
         return refined_sample(formula, origin, offsets, allowed, self.work) * weights
 
-    def panel(self, panel: Panel) -> Sum:
-        if panel.mass <= self.tolerance - 4:
-            return Sum(self.ctx.zero, panel.mass, -math.inf)
+    def panel(self, panel: Panel) -> Sum | list[Panel]:
         result = self._tanh_sinh(panel) if panel.is_singular else self._gauss(panel)
-        return result or self.total(map(self.panel, panel.halves(self.ctx)))
+        return result or panel.halves(self.ctx)
 
     def _gauss(self, panel: Panel) -> Sum | None:
         bits, (low, high) = self.ctx.prec, panel.stretch
@@ -149,44 +173,57 @@ class Rules:
         for last in np.arange(math.ceil(first) - 1, _DEEPEST_T, 0.5):
             end = self.summed(terms(*(Vector.multiples([1], x, ctx.prec) for x in (last, 1.0))))
             if max(end.size, end.error) < self.tolerance - 12:
-                return self._uniform(terms, Range(-first, last), 1 / 6, 40 * ctx.prec)
+                return self._uniform(terms, (-first, last), 1 / 6, 40 * ctx.prec)
         raise ConvergenceError(
             f"{forms.shown(panel.formula)} is so nearly divergent that its integral converges too "
             "slowly to give digits."
         )
 
-    def trapezoid(self, plan: Survey) -> Sum | None:
-        """For one analytic formula that dies away at both ends, if no panel is very short."""
+    def trapezoid(self, plan: Survey, *, is_even: bool) -> Sum | None:
+        """For one analytic formula that dies away at both ends, if no panel is very short.
+
+        If it `is_even`, the panels may start at its middle, 0.
+        """
         panels, bits = plan.panels, self.ctx.prec
         if not panels or not is_one_bump(plan):
             return None
-        stretch = Range(float(panels[0].stretch.low), float(panels[-1].stretch.high))
+        ends = float(panels[0].stretch.low), float(panels[-1].stretch.high)
         step = float(min(panel.stretch.width for panel in panels)) / 9.3
-        if step < max(stretch.largest * 2**-30, 1e-100):
+        if step < max(-ends[0], ends[1], 1e-90) * 2**-30:
             return None
         affordable = len(panels) * bits * max(1, bits / 400)
-        return self._uniform(
-            lambda x, h: self.terms(panels[0].formula, x, h), stretch, step, affordable
-        )
+        terms_at = functools.partial(self.terms, panels[0].formula)
+        return self._uniform(terms_at, ends, step, affordable, is_half=is_even and not ends[0])
 
     def _uniform(
-        self, terms_at: Callable[[Vector, Vector], Vector], stretch: Range, step: float, most: float
+        self,
+        terms_at: Callable[[Vector, Vector], Vector],
+        ends: _Ends,
+        step: float,
+        most: float,
+        *,
+        is_half: bool = False,
     ) -> Sum | None:
-        """The trapezoid rule on at most `most` nodes, for terms that vanish at both ends."""
-        (low, high), bits = stretch, self.ctx.prec
+        """The trapezoid rule on at most `most` nodes, for terms that vanish at both ends.
+
+        If it `is_half` of an even integrand, the node at 0 counts half.
+        """
+        (low, high), bits = ends, self.ctx.prec
         sums: list[tuple[float, Sum]] = []
         while (high - low) / step < most:
             indices = range(math.floor(low / step), math.ceil(high / step) + 1)
             terms = terms_at(*(Vector.multiples(k, step, bits) for k in (indices, [1])))
             sizes = np.maximum(terms.sizes, terms.errors) - math.log2(step)
-            if (beyond := max(sizes[0], sizes[-1]) + 1) > self.tolerance + 4:
+            if (beyond := max(sizes[-1 if is_half else 0], sizes[-1]) + 1) > self.tolerance + 4:
                 return None
+            if is_half:
+                terms = terms.updated(slice(1), terms[:1].doubled(-1))
             fine = self.summed(terms)
             fine = fine._replace(error=log_sum([fine.error, beyond]))
             if sums and (result := self.settled(fine, sums[-1][1])):
                 return result
             if len(large := np.flatnonzero(sizes > self.tolerance - 8)):
-                low = max(low, (indices[large[0]] - 1.5) * step)
+                low = low if is_half else max(low, (indices[large[0]] - 1.5) * step)
                 high = min(high, (indices[large[-1]] + 1.5) * step)
             sums.append((step, fine))
             step = next_step(sums, self.tolerance)

@@ -31,8 +31,8 @@ _DEEPEST_T = 12
 
 def integrate_boxes(layout: Layout, ctx: Context, bits: int) -> Ball:
     """The integral, to about 2^-bits of that of the absolute value."""
-    rules = _ProductRules(ctx, layout.scale - bits, Work(_MOST_WORK))
-    total = rules.total(map(rules.box, layout.boxes))
+    rules = _ProductRules(ctx, layout.scale, bits, Work(_MOST_WORK))
+    total = rules.heaviest_first(layout.boxes, rules.box)
     return Ball(total.value, power_of_two(log_sum([total.error, layout.omitted]), ctx))
 
 
@@ -47,15 +47,13 @@ def _finer(count: int) -> int:
 
 
 class _ProductRules(Rules):
-    def box(self, box: Box) -> Sum:
-        if box.mass <= self.tolerance - 2:
-            return Sum(self.ctx.zero, box.mass, -math.inf)
+    def box(self, box: Box) -> Sum | list[Box]:
         rules, counts = [], []
         for axis in (0, 1):
             rule = self._tanh_sinh_along(box, axis) if box.is_singular(axis) else None
             rules.append(rule or self._gauss_along(box, axis))
             if (count := self._needed_count(box, axis, rules[axis])) is None:
-                return self.total(map(self.box, box.halves(axis, self.ctx)))
+                return box.halves(axis, self.ctx)
             counts.append(count)
         coarse = self._sum(box, rules[0](counts[0]), rules[1](counts[1]))
         for _ in range(3):
@@ -64,8 +62,7 @@ class _ProductRules(Rules):
             if result := self.settled(fine, coarse):
                 return result
             coarse = fine
-        quarters = (part for half in box.halves(0, self.ctx) for part in half.halves(1, self.ctx))
-        return self.total(map(self.box, quarters))
+        return [part for half in box.halves(0, self.ctx) for part in half.halves(1, self.ctx)]
 
     def _sum(self, box: Box, across: tuple[Vector, Vector], up: tuple[Vector, Vector]) -> Sum:
         (x, x_weights), (y, y_weights) = across, up

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import sympy
-from mpmath.libmp import NoConvergence, fnan, libmpi
+from mpmath.libmp import NoConvergence, fnan, fzero, libmpi, mpf_lt
 
 from theorykit.errors import InputError
 from theorykit.formulas.mpmath_form import COMPARISONS, Context, Number, operation
@@ -43,6 +43,7 @@ _LARGEST_ARGUMENT_BITS = {
     sympy.erfc: 500, sympy.erfi: 500,
 }  # fmt: skip
 _TAYLOR_DEPTH = 3
+_NEAR_ONE_BITS = 8
 _SAMPLED_BITS = 64
 
 
@@ -62,19 +63,25 @@ class Range(NamedTuple):
     @property
     def sign(self) -> int:
         """The sign of every member, or 0 if 0 is one."""
-        return (self.low > 0) - (self.high < 0)
+        # On the raw numbers: this is the survey's innermost loop, and comparing with 0 is slow.
+        if self.low._mpf_[0]:
+            return -self.high._mpf_[0]
+        return int(self.low._mpf_ != fzero)
 
     @property
     def largest(self) -> Number:
-        return max(-self.low, self.high)
+        if not self.low._mpf_[0]:
+            return self.high
+        return -self.low if self.high._mpf_[0] else max(-self.low, self.high)
 
     @property
     def smallest(self) -> Number:
-        return min(abs(self.low), abs(self.high)) * abs(self.sign)
+        sign = self.sign
+        return self.low if sign > 0 else -self.high if sign else self.low.context.zero
 
     @property
     def width(self) -> Number:
-        return self.high - self.low if self.high != self.low else 0 * self.low.context.one
+        return self.high - self.low if self.high._mpf_ != self.low._mpf_ else self.low.context.zero
 
 
 def constant(expr: sympy.Expr, ctx: Context) -> Ball:
@@ -169,7 +176,7 @@ class Ranges:
         return functools.reduce(functools.partial(self._apply, function), map(self, parts))
 
     def _widened(self, one: Number, other: Number) -> Range:
-        ends = Range(one, other) if one <= other else Range(other, one)
+        ends = Range(other, one) if mpf_lt(other._mpf_, one._mpf_) else Range(one, other)
         return self._apply(libmpi.mpi_mul, ends, _nearly_one(self.ctx))
 
     def _tightened(self, expr: sympy.Add, plain: Range) -> Range:
@@ -196,8 +203,9 @@ class Ranges:
         base = self(expr.base)
         if expr.exp.is_Integer:
             power = self._apply(lambda x, bits: libmpi.mpi_pow_int(x, abs(expr.exp.p), bits), base)
-            one = Range(self.ctx.one, self.ctx.one)
-            return power if expr.exp.p > 0 else self._apply(libmpi.mpi_div, one, power)
+            if expr.exp.p > 0:
+                return power
+            return self._apply(libmpi.mpi_div, Range(self.ctx.one, self.ctx.one), power)
         if base.high < 0 and expr.exp.is_integer:
             size = self((-expr.base) ** expr.exp).largest
             return Range(-size, size)
@@ -219,7 +227,7 @@ class Ranges:
         ctx, (argument,) = self.ctx, expr.args
         if isinstance(expr, sympy.log) and argument.is_Add and sympy.S.One in argument.args:
             small = self(argument - 1)
-            if small.largest < 0.5:
+            if log_size(small.largest) < -_NEAR_ONE_BITS:
                 return self._widened(*map(ctx.log1p, small))
         x = self(argument)
         if isinstance(expr, sympy.cosh):

@@ -66,6 +66,8 @@ def _head_is_resolved(expr: Expr, ranges: Ranges, vanishing: frozenset[Expr]) ->
     if not all(_stays_clear_of_zero(argument, ranges) for argument in arguments):
         return False
     if expr.is_Pow:
+        if expr.exp.is_Rational and abs(expr.exp.p) <= HIGH_POWER:
+            return True
         exponent, base = ranges(expr.exp), ranges(expr.base)
         if exponent.largest <= HIGH_POWER and exponent.width <= 1:
             return True

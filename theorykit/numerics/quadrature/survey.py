@@ -69,10 +69,10 @@ class Survey:
     scale: float
 
 
-def survey(expr: Expr, ctx: Context, bits: int, stretch: Range | None = None) -> Survey:
-    """Panels that hold all but 2^-bits of the integral of |expr| over `stretch`, or the line."""
+def survey(expr: Expr, ctx: Context, bits: int, *, from_zero: bool = False) -> Survey:
+    """Panels that hold all but 2^-bits of the integral of |expr| over the line or its half."""
     order = itertools.count()
-    first = [Panel(expr, stretch, is_analytic=False)] if stretch else _whole_line(expr, ctx)
+    first = _first_panels(expr, ctx, from_zero)
     heap = [(-panel.mass, next(order), panel) for panel in (_weighed(p, ctx) for p in first)]
     heapq.heapify(heap)
     kept, scale = [], -math.inf
@@ -99,9 +99,9 @@ def too_fine(expr: Expr) -> ConvergenceError:
     )
 
 
-def _whole_line(expr: Expr, ctx: Context) -> list[Panel]:
+def _first_panels(expr: Expr, ctx: Context, from_zero: bool) -> list[Panel]:
     far, core = ctx.ldexp(1, forms.far_bits(expr)), ctx.mpf(_CORE)
-    ends = [ctx.ninf, -far, -core, core, far, ctx.inf]
+    ends = [*([ctx.zero] if from_zero else [ctx.ninf, -far, -core]), core, far, ctx.inf]
     return [Panel(expr, Range(*pair), is_analytic=False) for pair in itertools.pairwise(ends)]
 
 

@@ -1,0 +1,97 @@
+"""Checked quadrature beside one unchecked `mpmath.quad`, and the array form beside SciPy's `quad`.
+
+Every timed run starts with empty caches, on both sides.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+import statistics
+import sys
+from collections.abc import Iterator
+
+import mpmath
+import numpy as np
+import scipy.integrate
+import sympy
+
+import theorykit as tk
+from benchmarks.harness import Result, cpu_seconds
+from tests.support import assert_close, reference
+from theorykit.formulas.symbols import Z
+from theorykit.gaussian.node import Expectation
+from theorykit.numerics.evaluate import evalf
+from theorykit.quantity.core import definition_of
+
+DIGITS = 50
+PAIRS = ("tanh(u)*tanh(v)", "elu(u)*softplus(v)", "log(1 + exp(u) + exp(v))")
+
+
+def forget() -> None:
+    sympy.core.cache.clear_cache()
+    for rule in (mpmath.mp._tanh_sinh, mpmath.mp._gauss_legendre):
+        rule.clear()
+    for name, module in list(sys.modules.items()):
+        if name.startswith("theorykit"):
+            for member in vars(module).values():
+                if isinstance(member, functools._lru_cache_wrapper):
+                    member.cache_clear()
+
+
+def plain_quad(function) -> mpmath.mpf:
+    with mpmath.workdps(DIGITS):
+        weighted = mpmath.quad(
+            lambda z: function(z) * mpmath.exp(-z * z / 2), [-mpmath.inf, mpmath.inf]
+        )
+        return weighted / mpmath.sqrt(2 * mpmath.pi)
+
+
+def sigmoidal_times() -> Iterator[tuple[str, float, float, float]]:
+    """CPU seconds of the quadrature, of `tk.expect` with its search for a closed form, and mpmath."""
+    for case in reference("gaussian"):
+        if case["family"] != "sigmoidal" or case["value"] == "0":
+            continue
+
+        def public(case=case) -> sympy.Expr:
+            return tk.expect(case["expr"]).subs(case["params"]).evalf(DIGITS)
+
+        integrand = definition_of(tk.expect(case["expr"]).subs(case["params"])).integrand
+        ours = functools.partial(evalf, Expectation(integrand, [Z]), DIGITS)
+        theirs = functools.partial(plain_quad, sympy.lambdify(Z, integrand, "mpmath"))
+        assert_close(ours(), case["value"], DIGITS)
+        yield case["id"], *(cpu_seconds(work, before=forget) for work in (ours, public, theirs))
+
+
+def array_ratio() -> float:
+    slopes = np.linspace(0.1, 5, 2_000)
+    ours = tk.expect("tanh(a*z + 1/2)^2").to_numpy()
+
+    def theirs(a: float) -> float:
+        def weighted(z: float) -> float:
+            return math.tanh(a * z + 0.5) ** 2 * math.exp(-z * z / 2) / math.sqrt(2 * math.pi)
+
+        return scipy.integrate.quad(weighted, -np.inf, np.inf, epsabs=0, epsrel=1e-10)[0]
+
+    assert abs(ours(slopes)[-1] / theirs(slopes[-1]) - 1) < 1e-10
+    return cpu_seconds(lambda: list(map(theirs, slopes))) / cpu_seconds(lambda: ours(slopes))
+
+
+def measure() -> Iterator[Result]:
+    times = list(sigmoidal_times())
+    ratios = {name: theirs / ours for name, ours, _, theirs in times}
+    yield Result(
+        "50 checked digits, sigmoidal family, against one mpmath.quad (median)",
+        statistics.median(ratios.values()),
+        at_least=3,
+        detail=f"{len(ratios)} cases, from {min(ratios.values()):.1f}× to {max(ratios.values()):.1f}×",
+    )
+    yield Result(
+        "the same through tk.expect, which reads the text and tries the rules first (median)",
+        statistics.median(theirs / public for _, _, public, theirs in times),
+    )
+    yield Result("to_numpy() on 2,000 slopes, against scipy.integrate.quad", array_ratio())
+    for formula in PAIRS:
+        work = functools.partial(tk.expect(formula, rho="3/10").evalf, 30)
+        seconds = cpu_seconds(work, repeats=1, before=forget)
+        yield Result(f"30 digits of E[{formula}] at rho = 3/10", seconds, unit="CPU s")
