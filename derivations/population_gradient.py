@@ -117,6 +117,7 @@ assert sympy.expand(c0.diff(b) - Phi(b / s)) == 0
 for j in range(2, 8):
     closed = (-1) ** j * sympy.hermite_prob(j - 2, b / s) * phi(b / s) / s ** (j - 1)
     assert sympy.expand(c0.diff(b, j) - closed) == 0
+sympy.Eq(sympy.Symbol("c_0"), sympy.simplify(c0))
 
 # %% [markdown]
 # Together they give the gradient of a ReLU neuron for the link $h_3$, as `tk.Spiked` does.
@@ -127,7 +128,7 @@ point = {tau: 2, m: Rational(3, 5), r: Rational(4, 5), s: 1, b: Rational(2, 5)}
 derived = (tau * U3 * mu + V3 * Sigma * w).subs(point)
 computed = tk.Spiked("h3").population_gradient(["3/10", "4/5"], theta=3, bias="2/5")
 assert all(abs(x.evalf(40) - y.evalf(40)) < 1e-38 for x, y in zip(derived, computed, strict=True))
-print(derived.evalf(10))
+sympy.simplify(derived)
 
 # %% [markdown]
 # ## Any smooth function from random ReLUs (Lemma 20)

@@ -85,6 +85,7 @@ equation = sympy.limit((ridge / kappa + M * L / (L + kappa)) / n, d, oo)
 E = 1 / sympy.limit(1 - M * L**2 / (L + kappa) ** 2 / n, d, oo)
 assert sympy.simplify(equation - ridge / t - g1 / (psi * g1 + t)) == 0
 assert sympy.simplify(1 / E - 1 + psi * g1**2 / (psi * g1 + t) ** 2) == 0
+sympy.Tuple(sympy.Eq(sympy.apart(equation, t), 1), sympy.Eq(sympy.Symbol("E"), sympy.factor(E)))
 
 # %% [markdown]
 # Of degree $l$ along the spike, all is left below $\beta = 1 - 1/l$, nothing above, and a share on
@@ -121,4 +122,4 @@ exponential = {g1: 1, gl: 1, c: 1, psi: 5, ridge: Rational(1, 100) + sympy.E - 2
 risk = (E * (on_boundary + 1)).subs(t, root).subs(exponential)
 computed = tk.Spiked("h2 + h3", beta="1/2", psi=5).kernel_risk("exp(t)", ridge="1/100")
 assert abs(risk.evalf(40) - computed.evalf(40)) < 1e-38
-print(linear.evalf(10), risk.evalf(10))
+sympy.Matrix([linear, risk]).evalf(10)

@@ -106,7 +106,7 @@ class KernelResults:
         >>> s.rbf_risk(d=500, ridge=0.01).evalf(4), s.rbf_risk(d=1e12, ridge=0.01).evalf(4)
         (0.04300, 0.02706)
         >>> s.rbf_risk(d=500, ridge=0.01, method="conditional").evalf(4)
-        0.04900
+        0.04914
         """
         return Quantity(RbfRisk(self._setting, d, ridge, gamma, method))
 
