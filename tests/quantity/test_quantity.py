@@ -124,3 +124,11 @@ def test_a_trial_receives_the_parameters_that_it_names():
     assert q.subs(s=3).check(rng=0).status == "agrees"
     assert q.subs(s=3).check(claim=3, rng=0).status == "disagrees"
     assert tk.Quantity("2/pi").check().status == "inconclusive"
+
+
+@pytest.mark.parametrize("a", ["1/20", "1/200", "1/20000"])
+def test_a_far_tail_behind_a_cancellation(a):
+    # E relu(az − 3) = a φ(t) (1/t² − 3/t⁴ + 15/t⁶ − …), with t = 3/a.
+    value = tk.Quantity("a*phi(b/a) + b*Phi(b/a)").subs(a=a, b=-3)
+    tail = tk.Quantity("a*phi(3/a)*(a/3)^2*(1 - 3*(a/3)^2 + 15*(a/3)^4)").subs(a=a)
+    assert abs(value.evalf(15) / tail.evalf(15) - 1) < 1e-8

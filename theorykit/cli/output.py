@@ -145,7 +145,7 @@ def verdict_cells(verdict: Verdict, *, as_floats: bool) -> dict[str, Any]:
         "estimate": numbers[0],
         "stderr": numbers[1],
         "status": verdict.status,
-        "tolerance": verdict.tolerance if as_floats else f"{100 * verdict.tolerance:g}%",
+        "tolerance": verdict.tolerance if as_floats else verdict._tolerance_text,
     }
 
 

@@ -15,10 +15,13 @@ from theorykit.errors import ConvergenceError, DivergenceError, InputError, Unre
 from theorykit.formulas.mpmath_form import COMPARISONS, CONSTANTS, Context, Number, operation
 from theorykit.formulas.symbols import names_in
 from theorykit.numerics.budget import within_budget
-from theorykit.numerics.precision import Ball, bits_for, to_digits
+from theorykit.numerics.precision import Ball, bits_for, context, to_digits
 
 _CHEAP_EXTRA_BITS = 1_000
 _CLOSED_FORM_EXTRA_BITS = 24_000
+# Other functions, such as gamma, take mpmath minutes at that precision.
+_CHEAP_MODULES = ("sympy.functions.elementary", "sympy.functions.special.error_functions")
+_FAR = 8
 
 
 def has_nodes(expr: sympy.Basic) -> bool:
@@ -41,11 +44,18 @@ def evalf(expr: sympy.Expr, digits: int) -> sympy.Expr:
     try:
         return attempt(_CHEAP_EXTRA_BITS + bits_for(digits))
     except ConvergenceError as error:
+        if (exposed := _with_tails_exposed(expr)) != expr:
+            return evalf(exposed, digits)
         if isinstance(error, UnresolvedZeroError) and is_proved_zero(expr):
             return sympy.Float(0, digits)
         if has_nodes(expr):
             raise
-    return attempt(_CLOSED_FORM_EXTRA_BITS)
+    is_cheap = all(
+        type(f).__module__.startswith(_CHEAP_MODULES) for f in expr.atoms(sympy.Function)
+    )
+    return attempt(
+        _CLOSED_FORM_EXTRA_BITS if is_cheap else 2 * _CHEAP_EXTRA_BITS + bits_for(digits)
+    )
 
 
 def missing_values(names: tuple[str, ...]) -> InputError:
@@ -55,10 +65,34 @@ def missing_values(names: tuple[str, ...]) -> InputError:
     )
 
 
+def _is_far(x: sympy.Expr) -> bool:
+    return bool(x.is_number and x.is_real and abs(approximate(x, context(64)).value) > _FAR)
+
+
+def _with_tails_exposed(expr: sympy.Expr) -> sympy.Expr:
+    """With erf x = 1 − erfc x for large x, the 1 cancels by algebra and not at huge precision."""
+    tails = {}
+    for part in expr.atoms(sympy.erf, sympy.erfc):
+        if _is_far(x := part.args[0]):
+            side = sign_of(x)
+            erf = side * (1 - sympy.erfc(side * x, evaluate=False))
+            tails[part] = erf if isinstance(part, sympy.erf) else 1 - erf
+    if all(part == tail for part, tail in tails.items()):
+        return expr
+    exposed = within_budget(lambda: sympy.expand_mul(expr.xreplace(tails)))
+    return expr if exposed is None else exposed
+
+
 def is_proved_zero(expr: sympy.Expr) -> bool:
     """Whether algebra shows, within a budget, that `expr` is 0."""
-    nodes = {p: sympy.Dummy() for p in sympy.preorder_traversal(expr) if hasattr(p, "approximate")}
-    plain = expr.xreplace(nodes).replace(sympy.erfc, lambda x: 1 - sympy.erf(x))
+    expr = _with_tails_exposed(expr)
+    # SymPy would evaluate these numerically, and the budget cannot see inside its integers.
+    hidden = {
+        part: sympy.Dummy()
+        for part in sympy.preorder_traversal(expr)
+        if hasattr(part, "approximate") or (isinstance(part, sympy.erfc) and _is_far(part.args[0]))
+    }
+    plain = expr.xreplace(hidden).replace(sympy.erfc, lambda x: 1 - sympy.erf(x))
     return bool(within_budget(lambda: sympy.expand(plain) == 0 or sympy.simplify(plain) == 0))
 
 
