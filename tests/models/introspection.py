@@ -72,7 +72,7 @@ def _classes_named(word, module):
 
 @dataclasses.dataclass
 class Usage:
-    """What the modules named `suite` call while they list their cases, and the objects they hold."""
+    """What the modules named `suite` call as they list their cases, and the objects they hold."""
 
     calls: set = dataclasses.field(default_factory=set)
     objects: dict = dataclasses.field(default_factory=dict)

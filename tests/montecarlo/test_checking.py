@@ -133,6 +133,14 @@ def test_infinite_variance_gets_no_verdict(index):
         assert "heavy tails" in verdict.reason
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("sizes", [None, SIZES])
+def test_a_gap_that_a_heavy_tail_would_close_is_not_believed_early(sizes):
+    # Without the wait, about one seed in twenty refutes this true claim.
+    found = statuses(11, lambda rng, d=0: 1 + rng.pareto(1.1), 60, sizes=sizes, max_trials=15_000)
+    assert found == {"inconclusive"}
+
+
 def test_correlated_batches_count_as_one_draw():
     def trial(rng):
         return rng.normal(1, 0.1) + 0.1 * rng.standard_normal(200)

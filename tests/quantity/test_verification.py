@@ -20,6 +20,11 @@ def test_a_proof_uses_the_sign_that_the_range_implies():
     assert "wrong sign where they differ" in refuted.hint
 
 
+def test_the_arc_cosine_kernel_is_proved_in_its_textbook_form():
+    textbook = "(sqrt(1 - rho^2) + (pi - acos(rho))*rho)/(2*pi)"
+    assert tk.verify(tk.dual_kernel("relu"), textbook, over={"rho": (-1, 1)}, points=4).proved
+
+
 def test_equal_digits_are_not_called_a_proof():
     result = tk.verify("a", "a + 10^-30", over=POSITIVE, points=10)
     assert (bool(result), result.proved, result.points, result.digits) == (True, False, 10, 20)

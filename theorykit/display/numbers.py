@@ -103,6 +103,11 @@ def _on_one_scale(value: Decimal, error: Decimal) -> tuple[Decimal, Decimal, int
     return value.scaleb(-size, context), error.scaleb(-size, context), size
 
 
+def counted(count: int, noun: str) -> str:
+    """So many of a thing, in words: "1 trial", "1,200 trials"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def decimal_of(value: sympy.Expr) -> Decimal:
     """The digits of a real SymPy Float, as many as its precision vouches for."""
     if value.is_infinite:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from theorykit.display.numbers import plus_minus
+from theorykit.display.numbers import counted, plus_minus
 from theorykit.montecarlo.sample import Sample
 
 
@@ -38,19 +38,14 @@ class Estimate:
         return float(self.mean)
 
     def __repr__(self) -> str:
-        return f"{plus_minus(self.mean, self.stderr)} ({counted(self.trials)})"
+        return f"{plus_minus(self.mean, self.stderr)} ({counted(self.trials, 'trial')})"
 
     def _repr_latex_(self) -> str:
         shown = plus_minus(self.mean, self.stderr).latex()
-        return rf"$\displaystyle {shown} \quad \text{{({counted(self.trials)})}}$"
+        return rf"$\displaystyle {shown} \quad \text{{({counted(self.trials, 'trial')})}}$"
 
 
 def estimate_of(draws: ArrayLike) -> Estimate:
     """The mean of independent draws."""
     sample = Sample.of(np.asarray(draws, dtype=float).ravel())
     return Estimate(sample.mean, sample.stderr, sample.count)
-
-
-def counted(trials: int) -> str:
-    """A number of trials, in words."""
-    return f"{trials:,} trial{'' if trials == 1 else 's'}"

@@ -102,6 +102,8 @@ class Judge:
 
     def _is_settled(self, reading: Reading, margin: float) -> bool:
         """Stopping at the first sign of a gap would exaggerate it, and spoil the error bar."""
+        if any(part.may_hide_tail for part in self._experiment.parts):
+            return False
         excess = abs(reading.estimate - self._claim) - margin
         return max(margin, excess / 1.5) > (_AIM + 1) * reading.stderr
 

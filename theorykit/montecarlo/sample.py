@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 
 # The tail index is read from this many of the most extreme draws, if they are a small share.
-_EXTREMES, _LEAST_FOR_TAIL = 100, 4000
+_EXTREMES, LEAST_FOR_TAIL = 100, 4000
 _ROUNDING = 1e-14
 
 
@@ -102,7 +102,7 @@ class Sample:
     @property
     def tail_index(self) -> float:
         """Hill's estimate of α in P(|draw| > t) ~ t^-α. The variance is infinite for α ≤ 2."""
-        if self.count < _LEAST_FOR_TAIL or self.is_constant or not self.extremes.min():
+        if self.count < LEAST_FOR_TAIL or self.is_constant or not self.extremes.min():
             return math.inf
         logarithms = np.log(self.extremes)
         excess = float(logarithms.mean() - logarithms.min())

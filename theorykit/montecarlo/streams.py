@@ -11,7 +11,7 @@ import numpy as np
 from theorykit.errors import InputError
 from theorykit.montecarlo.extrapolation import Fit, extrapolate
 from theorykit.montecarlo.running import Block
-from theorykit.montecarlo.sample import Floats, Sample
+from theorykit.montecarlo.sample import LEAST_FOR_TAIL, Floats, Sample
 from theorykit.montecarlo.simulator import Simulator
 
 # A block is this share of the calls before it, so there are few generators but enough tasks.
@@ -21,6 +21,8 @@ _HELD_DRAWS = 2**15
 _UNSEEN = 10
 # So many batches are enough to show if their variance is a few times that of independent draws.
 _LEAST_BATCHES, _CORRELATED = 12, 1.2
+# The skewness of an exponential draw.
+_SKEWED = 2
 
 _MEAN_PILOT, _LIMIT_PILOT = 256, 32
 _MEAN_BUDGET, _LIMIT_BUDGET = 4_000_000, 400_000
@@ -148,6 +150,19 @@ class Part:
     def room(self) -> int:
         """The draws left in the budget."""
         return max(self.budget - sum(stream.count for stream in self.streams), 0)
+
+    @property
+    def may_hide_tail(self) -> bool:
+        """Whether the draws are too few to show the rare large values that would close a gap.
+
+        The trials of a limit are dear, and are suspected only if skewed. A Simulator that sets
+        its own pilot vouches for its tails.
+        """
+        return not self.simulator.pilot and any(
+            stream.count < LEAST_FOR_TAIL
+            and (not self.sizes or abs(stream.sample.skewness) * stream.count**0.5 > _SKEWED)
+            for stream in self.streams
+        )
 
     def points(self) -> tuple[Floats, Floats]:
         """The mean at each size, and its error."""

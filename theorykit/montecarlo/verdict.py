@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from theorykit.display.numbers import Numeral, float_numeral, plus_minus
+from theorykit.display.numbers import Numeral, counted, float_numeral, plus_minus
 from theorykit.display.text import escape_latex
-from theorykit.montecarlo.estimate import counted
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -99,7 +98,7 @@ class Verdict:
             relative = self.claim and not self._is_absolute and self.resolution < 10
             half_width = f"±{self.resolution * (abs(self.claim) or 1):.2g}"
             terms.append(f"resolution {percent(self.resolution) if relative else half_width}")
-        return ", ".join([*terms, counted(self.trials)] if self.trials else terms)
+        return ", ".join([*terms, counted(self.trials, "trial")] if self.trials else terms)
 
     def _numbers(self) -> dict[str, Numeral]:
         if math.isnan(self.estimate):
@@ -149,9 +148,11 @@ class Verdict:
             reach = np.abs(np.subtract(self.interval, self.estimate))[:, None]
             bars = reach if np.isfinite(reach).all() else None
             ax.errorbar(0, self.estimate, bars, fmt="D", color="black", capsize=4, label="estimate")
-        ax.set(title=f"{self.status} ({self._terms()})", ylabel="mean of the trials")
+        ax.set(
+            title=f"{self.status} (tolerance {self._tolerance_text})", ylabel="mean of the trials"
+        )
         if ax.get_legend_handles_labels()[0]:
-            ax.legend()
+            ax.legend(fontsize="small")
         return ax
 
 

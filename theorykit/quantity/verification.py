@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import sympy
 
 from theorykit import limits
+from theorykit.display.numbers import counted
 from theorykit.display.text import escape_latex
 from theorykit.errors import ConvergenceError, DivergenceError, InputError, UnresolvedZeroError
 from theorykit.montecarlo.verdict import Status
@@ -130,7 +131,7 @@ def verify(
             break
     if unequal:
         return _refutation(equal, unequal, digits)
-    found = f"equal at {len(equal)} point{'' if len(equal) == 1 else 's'} to {digits} digits"
+    found = f"equal at {counted(len(equal), 'point')} to {counted(digits, 'digit')}"
     if _is_proved(sides, ranges):
         return Verification("agrees", f"proved equal, and {found}.", len(equal), digits, True)
     if len(equal) < len(tried):
@@ -145,7 +146,10 @@ def _is_proved(sides: list[Quantity], ranges: Ranges) -> bool:
         left, right = (given(definition_of(side), ranges.assumptions()).expr for side in sides)
     except (ConvergenceError, DivergenceError, InputError):
         return False
-    return is_proved_zero(left - right)
+    # SymPy knows that asin is odd, but not that acos(-x) = π - acos(x).
+    return is_proved_zero(
+        (left - right).replace(sympy.acos, lambda x: sympy.pi / 2 - sympy.asin(x))
+    )
 
 
 def _values_at(sides: list[Quantity], point: Point, digits: int) -> _Values | None:
