@@ -12,7 +12,7 @@ import numpy as np
 from theorykit.formulas.mpmath_form import Context, Number
 from theorykit.numerics.quadrature.vectors import Vector
 
-_GUARD_BITS = 24
+_GUARD_BITS = 40
 # Power sums grow longer with each degree, so that past this one the recurrence is faster.
 _MOST_POWERS = 400
 
