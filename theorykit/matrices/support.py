@@ -20,17 +20,20 @@ from theorykit.matrices.equations.root import Root
 from theorykit.matrices.spectrum import Spectrum
 from theorykit.numerics.arithmetic import Array
 from theorykit.numerics.evaluate import evalf
-from theorykit.numerics.precision import FLOAT_DIGITS
+from theorykit.numerics.precision import FLOAT_DIGITS, context
 
 DIGITS = 10
 
 # The search covers this many decades on each side of the law's own scale.
-_DECADES_BELOW, _DECADES_ABOVE, _CELLS_A_DECADE = 10, 7, 7
+_DECADES_BELOW, _DECADES_ABOVE, _CELLS_A_DECADE = 10, 7, 3
 _PARTS = 8
 _ROUGHNESS = 1e-7
 _NARROWEST, _MOST_CELLS = 1e-7, 4_000
-_APPROACHES = 4
-_NEAREST = 1e-11
+_APPROACHES, _PRECISE_APPROACHES = 4, 10
+_CLOSER, _CLOSER_TO_AN_ATOM = 300, 10**12
+_BITS = 256
+_DENSITY_ERROR, _ON_THE_AXIS = 1e-9, 1e-40
+_NEAREST, _AT_ZERO = 1e-11, 1e-3
 _POWER_TOLERANCE = 0.05
 
 
@@ -44,24 +47,52 @@ class Transform:
     z_sign: int = 1
 
     def __call__(self, w: Array, order: int = 0) -> tuple[Array, Array]:
-        """A derivative of the mean of 1/(x − w), for Im w ≥ 0, and its error; NaN if it fails."""
-        problem, rate = self.root.problem, -self.x_sign * self.z_sign
-        position = problem.parameters.index(self.z)
-        mirrored = np.conj if rate < 0 else np.asarray  # The branch is followed from above.
+        """The mean of 1/(x − w) for Im w ≥ 0, and its error; NaN where floats fail.
+
+        With an `order`, each has a row for the mean and for every derivative up to that one.
+        """
         columns = [
-            mirrored(rate * w) + 0j if k == position else float(evalf(value, FLOAT_DIGITS))
-            for k, value in enumerate(self.root.values)
+            self._mirrored(self._rate * w) + 0j if p == self.z else float(evalf(x, FLOAT_DIGITS))
+            for p, x in zip(self.root.problem.parameters, self.root.values, strict=True)
         ]
-        point, error, found = problem.in_floats(columns, len(w), (position,) * order)
-        row = problem.row(self.root.index, (position,) * order)
-        return np.where(found, self.x_sign * rate**order * mirrored(point[row]), np.nan), error[row]
+        point, error, found = self.root.problem.in_floats(columns, len(w), self._orders(order))
+        values = np.where(found, self._derivatives(point, order), np.nan)
+        return (values, error[self._rows(order)]) if order else (values[0], error[self.root.index])
+
+    def precisely(self, x: sympy.Expr, height: sympy.Expr, order: int, bits: int) -> Array:
+        """The mean and its derivatives at x + i height, as mpmath numbers."""
+        pairs = zip(self.root.problem.parameters, self.root.values, strict=True)
+        values = tuple(self._rate * x + sympy.I * height if p == self.z else v for p, v in pairs)
+        point = self.root.problem.solution(values, self._orders(order), bits).point
+        return self._derivatives(point, order)[:, 0]
+
+    @property
+    def _rate(self) -> int:
+        return -self.x_sign * self.z_sign
+
+    def _mirrored(self, numbers: Array) -> Array:
+        """The branch is followed from above in z, which may be from below in w."""
+        return np.conj(numbers) if self._rate < 0 else numbers
+
+    def _orders(self, order: int) -> tuple[int, ...]:
+        return (self.root.problem.parameters.index(self.z),) * order
+
+    def _rows(self, order: int) -> list[int]:
+        count = len(self.root.problem.unknowns)
+        return [self.root.index, *range(self.root.index - order * count, 0, count)]
+
+    def _derivatives(self, point: Array, order: int) -> Array:
+        signs = self.x_sign * self._rate ** np.arange(order + 1)
+        return self._mirrored(point[self._rows(order)]) * signs[:, None]
 
     def density(self, x: Array) -> Array:
-        values = self(x)[0].imag / np.pi
-        if np.isnan(values).any():
-            at = float(x[np.isnan(values)][0])
-            raise ConvergenceError(f"x = {at!r} is too near an edge for the density in float64.")
-        return np.maximum(values, 0)
+        values, errors = self(x)
+        heights = values.imag
+        for at in np.flatnonzero(~(errors <= _DENSITY_ERROR * heights)):
+            point = sympy.Rational(x[at])
+            height = (abs(point) or 1) * sympy.Rational(_ON_THE_AXIS)
+            heights[at] = self.precisely(point, height, 0, _BITS)[0].imag
+        return np.maximum(heights / np.pi, 0)
 
 
 class _Singularity(NamedTuple):
@@ -77,9 +108,8 @@ def spectrum_of(transform: Transform, eigenvalues: Callable[..., Any] | None = N
     with np.errstate(all="ignore"):
         scale = _scale(transform)
         points, powers, masses = _approach(transform, *_rough_places(transform, scale))
-        between = np.concatenate(
-            [points[:1] - scale, (points[:-1] + points[1:]) / 2, points[-1:] + scale]
-        )
+        ends = np.concatenate([points[:1] - scale, points, points[-1:] + scale])
+        between = ends[:-1] + np.diff(ends) / math.e  # In the middle a symmetric transform is 0.
         values, errors = transform(between)
     inside = values.imag > 100 * errors
     is_edge, is_atom = inside[:-1] != inside[1:], abs(powers + 1) < _POWER_TOLERANCE
@@ -111,7 +141,7 @@ def _rough_places(transform: Transform, scale: float) -> tuple[Array, Array]:
     while len(cells):
         if len(cells) > _MOST_CELLS:
             raise _unresolved("its support")
-        nodes = np.linspace(*cells.T, _PARTS + 1, axis=1)
+        nodes = np.geomspace(*cells.T, _PARTS + 1, axis=1)
         values, errors = (part.reshape(nodes.shape) for part in transform(nodes.ravel()))
         allowed = _ROUGHNESS * abs(values).max(axis=1) + errors @ abs(weights)
         is_rough = ~(abs(values @ weights) <= allowed)
@@ -132,36 +162,62 @@ def _neighbours(array: Array) -> tuple[Array, Array]:
     return array[:-1], array[1:]
 
 
-def _power_law(transform: Transform, w: Array) -> _Singularity:
-    """Fit m' = c (w − location)**(power − 1) to three derivatives."""
-    first, second, third = (transform(w, order)[0] for order in (1, 2, 3))
+def _power_law(derivatives: Array, w: Array) -> tuple[Array, Array, Array]:
+    """Fit m' = c (w − location)**(power − 1) to three derivatives: location, power and mass."""
+    _, first, second, third = derivatives
     distance = 1 / (second / first - third / second)
-    power = 1 + distance * second / first
-    return _Singularity((w - distance).real, power.real, (first * distance**2).real)
+    return w - distance, 1 + distance * second / first, first * distance**2
+
+
+def _fitted(transform: Transform, w: Array) -> _Singularity:
+    return _Singularity(*(part.real for part in _power_law(transform(w, 3)[0], w)))
 
 
 def _approach(transform: Transform, centres: Array, widths: Array) -> _Singularity:
     """The singular points at these places. The error falls faster than the height above them."""
-    at_zero = centres == 0
-    coarse = fit = _power_law(transform, centres + 1j * widths)
+    fit = _fitted(transform, centres + 1j * widths)
     # Only at 0 is a place looked at without any sign that it is rough.
-    is_singular = ~at_zero | (abs(fit.location) < widths) & (fit.power < 1 - _POWER_TOLERANCE)
-    is_singular |= at_zero & np.isnan(fit.location)
-    centres, heights, at_zero = centres[is_singular], widths[is_singular], at_zero[is_singular]
-    coarse = fit = _Singularity(*(part[is_singular] for part in fit))
-    nearest = _NEAREST * np.where(at_zero, 1e-10 * heights, abs(centres))
+    is_regular = (abs(fit.location) > widths) | (fit.power > 1 - _POWER_TOLERANCE)
+    kept = (centres != 0) | ~is_regular
+    centres, widths, fit = centres[kept], widths[kept], _Singularity(*(x[kept] for x in fit))
+    found, heights = np.full((3, len(centres)), np.nan), widths
     for _ in range(_APPROACHES):
-        coarse, heights = fit, np.maximum(heights / 300, nearest)
-        closer = _power_law(transform, np.where(at_zero, 0, fit.location) + 1j * heights)
-        is_better = np.isfinite(closer.location)
-        fit = _Singularity(*(np.where(is_better, *pair) for pair in zip(closer, fit, strict=True)))
-    location = np.where(at_zero, 0.0, fit.location)
-    moved = np.where(
-        at_zero, abs(fit.location) / heights * _NEAREST, abs(coarse.location / location - 1)
-    )
-    if not (moved <= _NEAREST).all():
-        raise _unresolved(f"the edge or atom near {centres[~(moved <= _NEAREST)][0]:.6g}")
-    return fit._replace(location=location)
+        heights = np.maximum(heights / _CLOSER, _NEAREST * abs(centres))
+        at = np.where(centres == 0, 0, np.where(np.isfinite(fit.location), fit.location, centres))
+        coarse, fit = fit, _fitted(transform, at + 1j * heights)
+        agree = _agree(coarse, fit, centres == 0, heights)
+        found[:, agree] = np.array(fit)[:, agree]
+        if not np.isnan(found[0]).any():
+            break
+    for index in np.flatnonzero(np.isnan(found[0])):
+        found[:, index] = _approach_precisely(transform, centres[index], widths[index])
+    return _Singularity(np.where(centres == 0, 0.0, found[0]), *found[1:])
+
+
+def _approach_precisely(transform: Transform, centre: float, width: float) -> _Singularity:
+    ctx, location, height = context(_BITS), sympy.Rational(centre), sympy.Rational(width)
+    fit = _Singularity(np.nan, np.nan, np.nan)
+    for _ in range(_PRECISE_APPROACHES):
+        derivatives = transform.precisely(location, height, 3, _BITS)
+        w = ctx.mpc(*(ctx.mpf(x.p) / x.q for x in (location, height)))
+        parts = [part.real for part in _power_law(derivatives, w)]
+        coarse, fit = fit, _Singularity(*map(np.float64, parts))
+        if _agree(coarse, fit, centre == 0, float(height)):
+            return fit
+        if centre:
+            location = sympy.Rational(ctx.nstr(parts[0], ctx.dps))
+        is_atom = abs(fit.power + 1) < _POWER_TOLERANCE
+        height /= _CLOSER_TO_AN_ATOM if is_atom and not centre else _CLOSER
+    raise _unresolved(f"the edge or atom near {centre:.6g}")
+
+
+def _agree(coarse: _Singularity, fine: _Singularity, at_zero: Array, height: Array) -> Array:
+    moved = abs(coarse.location - fine.location) / abs(fine.location)
+    is_placed = np.where(at_zero, abs(fine.location) < height * _AT_ZERO, moved <= _NEAREST)
+    # Beside a density that has no bound, an atom shows itself only slowly.
+    is_clear = abs(coarse.power - fine.power) < _POWER_TOLERANCE / 10
+    is_atom = abs(fine.power + 1) < _POWER_TOLERANCE
+    return is_placed & is_clear & (~is_atom | (abs(coarse.mass / fine.mass - 1) <= _NEAREST))
 
 
 def _rounded(number: float) -> float:
@@ -170,5 +226,5 @@ def _rounded(number: float) -> float:
 
 def _unresolved(what: str) -> ConvergenceError:
     return ConvergenceError(
-        f"The spectrum is too fine for float64 to resolve {what}. Use less extreme parameters."
+        f"The spectrum is too fine to resolve {what}. Use less extreme parameters."
     )

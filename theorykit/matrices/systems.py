@@ -254,12 +254,12 @@ class System:
         """The problem, and its branch in words."""
         # A parameter that is 0 takes terms away, and with them perhaps the leading ones.
         zeros = {name: x for name, x in given.items() if x == 0 and name != self.variable}
-        sides = [
-            substitute(averages.written_out(left - right), zeros) for left, right in self._equations
-        ]
+        typed = [substitute(left - right, zeros) for left, right in self._equations]
+        sides = [averages.written_out(side) for side in typed]
         if any(side.has(sympy.nan, sympy.zoo) for side in sides):
             raise InputError(f"The equations divide by 0{''.join(f' at {n} = 0' for n in zeros)}.")
-        residuals, unknowns = tuple(map(close_nodes, sides)), tuple(map(symbol, self.unknowns))
+        residuals = tuple(close_nodes(averages.for_tape(side)) for side in typed)
+        unknowns = tuple(map(symbol, self.unknowns))
         branch: Branch
         if start is not None:
             lefts = [left for left, _ in self._equations]
@@ -272,9 +272,10 @@ class System:
             raise InputError("Choose a solution: give start=, or a variable= in which it decays.")
         else:
             z = symbol(self.variable)
-            asymptote = decaying_branch(residuals, unknowns, z)
-            residuals = asymptote.residuals
-            is_rational = all(residual.is_rational_function(z, *unknowns) for residual in residuals)
+            sums = tuple(map(close_nodes, sides))
+            asymptote = decaying_branch(sums, unknowns, z)
+            residuals = residuals if asymptote.residuals == sums else asymptote.residuals
+            is_rational = all(residual.is_rational_function(z, *unknowns) for residual in sums)
             branch, words = (
                 FromInfinity(asymptote, is_rational),
                 f"the branch with {asymptote} at large {z}",

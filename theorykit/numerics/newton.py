@@ -22,7 +22,7 @@ NOISE = 4
 _SETTLING_STEPS = 16
 _PROBE = 1024
 _SEARCH_STEPS, _PLAIN_ITERATIONS, _HALVINGS = 150, 25, 30
-_CLOSE = 1e-9
+_SMALL, _CLOSE = 0.1, 1e-9
 _VANISHING = 1e-6
 
 
@@ -113,6 +113,15 @@ class Linearised:
         self.noise = _times(abs(self.inverse), self.rounding) + abs(self.x) * arithmetic.eps
         self.tangent = -_times(self.inverse, rates) if slopes else rates
 
+    def improved(self) -> Array:
+        """The unknowns after the step, which is taken in their logarithms where it is small.
+
+        Near a hard edge the solutions lie in a thin valley such as x y = 1, straight only in these.
+        """
+        is_small = abs(self.step) < abs(self.x) * _SMALL
+        share = np.where(is_small, self.step, 0) / np.where(is_small, self.x, 1)
+        return np.where(is_small, self.x * self.arithmetic.exp(-share), self.x - self.step)
+
     def relative(self, change: Array, scale: Array) -> Array:
         """How far `change` exceeds the noise, as a share of `scale`: a float for each problem."""
         excess = (abs(change) - self.noise * NOISE) / (scale + self.noise + self.arithmetic.tiny)
@@ -138,7 +147,7 @@ def settle(equations: Equations, point: Array, arithmetic: Arithmetic) -> Roots:
     point, rows = point.copy(), equations.unknown
     for _ in range(_SETTLING_STEPS):
         local = Linearised(equations, point, arithmetic)
-        point[rows] -= local.step
+        point[rows] = local.improved()
         if (settled := local.is_settled() | ~is_finite(local.step)).all():
             break
     # Rounding can make a double root of a pair that is not even real. From a little way off,

@@ -59,12 +59,12 @@ class Task:
         far, near = spread - arithmetic.log_eps, 1.5 * arithmetic.log_eps - spread
         return Line(row, self.point[row], np.broadcast_to(direction, far.shape), far, near)
 
-    def real_part(self, point: Array) -> tuple[Array, Array]:
-        """The real part of complex solutions, and whether the rest is rounding."""
+    def real_part(self, point: Array) -> tuple[Array, Array, Array]:
+        """The real part of complex solutions, whether they are simple, and whether they are real."""
         point, error, found = settle(self.equations, point, self.arithmetic)
         real = self.arithmetic.real(point)
         is_real = abs(point - real) <= error * NOISE + self.arithmetic.tiny
-        return real, found & is_real[self.equations.unknown].all(axis=0)
+        return real, found, is_real[self.equations.unknown].all(axis=0)
 
 
 class Branch(ABC):
@@ -103,10 +103,10 @@ class FromInfinity(Branch):
             return Located(*path, lambda: self._blocked(task, path))
         # Only a detour through the complex plane reaches a gap between two parts of a spectrum.
         detour = self._follow(task, np.array(1j))
-        real, is_real = task.real_part(detour.point)
+        real, is_simple, is_real = task.real_part(detour.point)
         gap = abs(detour.point - path.point) > (abs(detour.point) + abs(path.point)) * _APART
         differ = path.arrived & detour.arrived & gap.any(axis=0)
-        by_detour = detour.arrived & is_real
+        by_detour = detour.arrived & is_simple & is_real
         blurred = np.where(
             by_detour, detour.blurred, path.blurred | (detour.blurred & ~path.arrived)
         )

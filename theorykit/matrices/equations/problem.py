@@ -46,8 +46,12 @@ class Problem:
 
     def precisely(self, values: Values, orders: Orders, index: int, bits: int) -> Ball:
         """One unknown, with an estimate of its error."""
-        roots, row = _solved(self, values, orders, bits), self.row(index, orders)
+        roots, row = self.solution(values, orders, bits), self.row(index, orders)
         return Ball(roots.point[row, 0], roots.error[row, 0])
+
+    def solution(self, values: Values, orders: Orders, bits: int) -> Roots:
+        """All unknowns, and their derivatives up to `orders`."""
+        return _solved(self, values, orders, bits)
 
     def require_branch(self, values: Values) -> None:
         """Raise now the error, if any, that asking for digits would."""
@@ -77,10 +81,11 @@ class Problem:
     ) -> tuple[Equations, Array]:
         """The equations that hold the derivatives too, and a start for them."""
         equations = _equations(self, orders)
-        further = len(equations.unknown) - len(self.unknowns)
-        point = np.concatenate([point, np.repeat(point[:1] * 0, further, axis=0)])
-        for _ in orders:  # Each order is linear in itself, given the lower ones.
-            point[equations.unknown] -= Linearised(equations, point, arithmetic).step
+        count, total = len(self.unknowns), len(equations.unknown)
+        point = np.concatenate([point, np.repeat(point[:1] * 0, total - count, axis=0)])
+        for start in range(count, total, count):  # Each order is linear, given the lower ones.
+            order = equations.part(*[range(start, start + count)] * 2)
+            point[order.unknown] -= Linearised(order, point, arithmetic).step
         return equations, point
 
 

@@ -8,11 +8,14 @@ from dataclasses import dataclass
 import numpy as np
 import sympy
 
-from theorykit.errors import InputError
+from theorykit.errors import ConvergenceError, InputError, TheoryError
 from theorykit.matrices.equations.branches import Branch, Located, Task
 from theorykit.numerics.arithmetic import Array
 from theorykit.numerics.continuation import Path, follow
 from theorykit.numerics.newton import Equations, Linearised, is_finite
+
+# A path may end within this power of the rounding unit from where it must have reached its limit.
+_NEGLIGIBLE = 1.4
 
 
 @dataclass(frozen=True)
@@ -45,10 +48,12 @@ class FromRidges(Branch):
         count, arithmetic = len(task.equations.unknown), task.arithmetic
         point = arithmetic.to_complex(task.point) if self.from_above else task.point.copy()
         rows = {symbol: row for row, symbol in enumerate(task.symbols[:count])}
-        blamed, blurred = np.full(point.shape[1], -1), np.zeros(point.shape[1], dtype=bool)
+        blamed = np.full(point.shape[1], -1)
+        blurred, stalled = np.zeros((2, point.shape[1]), dtype=bool)
         for index, stage in enumerate(self.stages):
-            path = _descended(stage, task, self.from_above and stage is self.stages[-1])
+            path, early = _descended(stage, task, self.from_above and stage is self.stages[-1])
             blurred |= path.blurred & (blamed < 0)
+            stalled |= early & (blamed < 0)
             blamed[(blamed < 0) & ~path.arrived] = index
             for symbol, values in zip(stage.unknowns, path.point, strict=False):
                 if symbol in rows:
@@ -62,12 +67,20 @@ class FromRidges(Branch):
             if (local.is_settled() | ~is_finite(local.step)).all():
                 break
         blurred |= (blamed < 0) & ~is_finite(point)
-        return Located(
-            point, blamed < 0, blurred, lambda: no_inverse(self.stages[blamed[0]].inverted)
-        )
+
+        def failure() -> TheoryError:
+            inverted = self.stages[blamed[0]].inverted
+            if not stalled[0]:
+                return no_inverse(inverted)
+            return ConvergenceError(
+                f"The inverse of {inverted} is too nearly singular to be followed. Add a larger ridge."
+            )
+
+        return Located(point, blamed < 0, blurred, failure)
 
 
-def _descended(stage: Stage, outer: Task, may_be_complex: bool) -> Path:
+def _descended(stage: Stage, outer: Task, may_be_complex: bool) -> tuple[Path, Array]:
+    """The path to no ridge, and where it stopped while the ridge was not yet negligible."""
     arithmetic, known = outer.arithmetic, slice(len(outer.equations.unknown), None)
     symbols = (*stage.unknowns, *outer.symbols[known], *stage.ridges)
     equations = _equations(stage, symbols)
@@ -80,14 +93,19 @@ def _descended(stage: Stage, outer: Task, may_be_complex: bool) -> Path:
     # The inverses start out all but 0, so each unknown is a function of earlier ones.
     for _ in range(len(stage.unknowns) + 1):
         point[equations.unknown] -= equations.residual(point, arithmetic)
-    arrived, blurred = np.ones(point.shape[1], dtype=bool), np.zeros(point.shape[1], dtype=bool)
+    blurred, early = np.zeros((2, point.shape[1]), dtype=bool)
+    arrived = ~early
     for line in lines:
         path = follow(equations, point, line, arithmetic)
+        left = np.where(arrived & ~path.arrived, abs(path.point[line.row]), 0)
+        blurred |= left > arithmetic.exp(line.near)  # Only rounding can stop a path on the way.
+        early |= left > arithmetic.exp(line.near - _NEGLIGIBLE * arithmetic.log_eps)
         point, arrived, blurred = path.point, arrived & path.arrived, blurred | path.blurred
     if not may_be_complex:
-        point, is_real = task.real_part(point)
-        arrived &= is_real
-    return Path(point, arrived, blurred)
+        point, is_simple, is_real = task.real_part(point)
+        blurred |= arrived & ~is_simple
+        arrived &= is_simple & is_real
+    return Path(point, arrived, blurred), early
 
 
 @functools.lru_cache(maxsize=64)

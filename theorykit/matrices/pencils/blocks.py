@@ -48,6 +48,9 @@ class SparseInverse:
     def reciprocal(self, determinant: Any, group: tuple[int, ...]) -> Any:
         raise NotImplementedError
 
+    def tidied(self, minor: Any) -> Any:
+        return minor
+
     def reused(self, row: int, column: int) -> Any:
         """An entry, as it enters the formula of another."""
         return self.entry(row, column)
@@ -74,7 +77,8 @@ class SparseInverse:
         if column in group:
             others = [tuple(i for i in group if i != left_out) for left_out in (column, row)]
             sign = (-1) ** (group.index(row) + group.index(column))
-            return self.total([sign * self._minor(*others) * self._cached(self._scale, group)])
+            cofactor = self.tidied(sign * self._minor(*others))
+            return self.total([cofactor * self._cached(self._scale, group)])
         terms = []
         for last in group:
             exits = [
@@ -88,7 +92,7 @@ class SparseInverse:
         return self.total(terms)
 
     def _scale(self, group: tuple[int, ...]) -> Any:
-        return self.reciprocal(self._minor(group, group), group)
+        return self.reciprocal(self.tidied(self._minor(group, group)), group)
 
     def _minor(self, rows: tuple[int, ...], columns: tuple[int, ...]) -> Any:
         return self._cached(self._expanded, rows, columns) if rows else 1

@@ -17,6 +17,7 @@ from theorykit.numerics.means import DiscreteMean
 
 # For each size, the variables of its diagonal matrices and their joint spectrum.
 Spectra = Mapping[sympy.Expr, tuple[sympy.Tuple, sympy.Tuple]]
+_LONGEST_EXPANDED = 40
 
 
 def unknown(kind: int) -> sympy.Symbol:
@@ -80,6 +81,12 @@ class Closure(SparseInverse):
             inverted = self._pattern.pencil.inverted
             raise no_inverse(self._describe(inverted[max(inverted.keys() & group)]))
         return 1 / determinant
+
+    def tidied(self, minor: sympy.Expr) -> sympy.Expr:
+        """Multiplied out if terms then cancel, which they would otherwise do in rounded numbers."""
+        length = self.measure.length(minor := sympy.S(minor))
+        expanded = sympy.expand_mul(minor) if length <= _LONGEST_EXPANDED else minor
+        return expanded if self.measure.length(expanded) < length else minor
 
     def reused(self, row: int, column: int) -> sympy.Expr:
         """A block that is a multiple of the identity is its own trace, which may have a name."""

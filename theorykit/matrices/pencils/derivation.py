@@ -17,7 +17,14 @@ from theorykit.matrices.equations.ridges import FromRidges, Stage
 from theorykit.matrices.pencils.closure import Closure, Spectra, unknown
 from theorykit.matrices.pencils.linearisation import Inverse, Pencil
 from theorykit.matrices.pencils.pruning import Pattern
-from theorykit.matrices.pencils.shortening import PAGE, Formulas, Measure, rescaled, shortened
+from theorykit.matrices.pencils.shortening import (
+    PAGE,
+    Formulas,
+    Measure,
+    eliminated,
+    rescaled,
+    shortened,
+)
 from theorykit.matrices.terms import Term, joint_spectrum
 from theorykit.numerics.evaluate import has_nodes
 
@@ -75,6 +82,7 @@ def derived(term: Term) -> Derivation:
     stages = []
     for inverse in pencil.inverses:
         own = ridged.formulas_for([inverse.probe, *_inner_traces(pattern, inverse)])
+        own = eliminated(own, {*shown, ridged.symbols[inverse.probe]})
         inside = {x for at, x in pencil.ridges.items() if at[0] in inverse.blocks}
         residuals = tuple(rename(x - formula) for x, formula in own.items())
         used = tuple(ridge for x, ridge in ridges.items() if x in inside)
@@ -82,7 +90,7 @@ def derived(term: Term) -> Derivation:
 
     parameters = tuple(map(symbol, sorted(taken)))
     problem = Problem(
-        tuple(x - formula for x, formula in formulas.items()),
+        tuple(x - formula for x, formula in eliminated(formulas, formulas).items()),
         tuple(formulas),
         (*parameters, *constants.values()),
         FromRidges(tuple(stages)),

@@ -62,6 +62,25 @@ def shortened(formulas: Formulas, kept: Collection[sympy.Symbol]) -> Formulas:
     return formulas
 
 
+def eliminated(formulas: Formulas, kept: Collection[sympy.Symbol]) -> Formulas:
+    """The same system with few unknowns on its right sides, however long that makes them.
+
+    Newton's method copes far better with one ill-conditioned equation than with several that are
+    nearly dependent. The unknowns that are `kept` keep their equations.
+    """
+    formulas, measure = dict(formulas), Measure()
+    for symbol in sorted(formulas, key=lambda symbol: symbol in kept):
+        formula = formulas[symbol]
+        if sum(map(measure.length, formulas.values())) > PAGE:
+            break
+        if symbol not in measure.symbols(formula):
+            users = (x for x, f in formulas.items() if symbol in measure.symbols(f))
+            formulas |= {x: put(formulas[x], {symbol: formula}) for x in users}
+            if symbol not in kept:
+                del formulas[symbol]
+    return formulas
+
+
 def rescaled(formulas: Formulas, variables: Collection[sympy.Symbol]) -> Formulas:
     """Each unknown but the first divided by its constant factor, which leaves fewer to read."""
 
