@@ -3,7 +3,7 @@ DEV := .venv/bin
 DEMO := .venv-demo/bin
 ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1
 
-.PHONY: demo test test-slow lint bench
+.PHONY: demo test test-slow test-long test-versions lint bench
 
 demo: .venv-demo/installed
 	@$(DEMO)/theorykit one-step --student tanh --teacher softplus --psi1 4 --psi2 2 --eta 1 \
@@ -14,6 +14,12 @@ test: .venv/installed
 
 test-slow: .venv/installed
 	$(ONE_THREAD) $(DEV)/pytest -n auto -m slow
+
+test-long: .venv/installed
+	HYPOTHESIS_PROFILE=long $(ONE_THREAD) $(DEV)/pytest -n auto -m hypothesis
+
+test-versions:
+	$(ONE_THREAD) bash .ci/versions
 
 lint: .venv/installed
 	$(DEV)/ruff check .

@@ -3,6 +3,11 @@
 from __future__ import annotations
 
 import math
+import os
+import resource
+import subprocess
+import sys
+import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -38,3 +43,18 @@ def cpu_seconds(
         work()
         best = min(best, time.process_time() - start)
     return best
+
+
+def start_up_seconds(*commands: list[str], repeats: int = 5) -> list[float]:
+    """The least CPU time of Python with each list of arguments, once bytecode is cached."""
+    with tempfile.TemporaryDirectory() as cache:
+        environment = os.environ | {"PYTHONPYCACHEPREFIX": cache, "PYTHONDONTWRITEBYTECODE": ""}
+        runs = [[_child_seconds(c, environment) for c in commands] for _ in range(repeats + 1)]
+    return [min(times) for times in zip(*runs[1:], strict=True)]
+
+
+def _child_seconds(arguments: list[str], environment: dict[str, str]) -> float:
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    subprocess.run([sys.executable, *arguments], env=environment, check=True, capture_output=True)
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime

@@ -8,44 +8,21 @@ and `table` for verdicts and LaTeX.
 from __future__ import annotations
 
 import importlib
+import re
+from pathlib import Path
 
 __version__ = "0.1.0"
 
 # Each name loads on first use, so that the pytest plugin and the command line start quickly.
-_HOMES = {
-    "errors": ("TheoryError", "InputError", "DivergenceError", "ConvergenceError"),
-    "display.text": ("Latex",),
-    "formulas.special": ("owens_t", "bvn_cdf"),
-    "montecarlo.checking": ("check",),
-    "montecarlo.estimate": ("Estimate",),
-    "montecarlo.verdict": ("Verdict",),
-    "quantity.core": ("Quantity",),
-    "quantity.verification": ("verify",),
-    "tables.table": ("Table", "table"),
-    "gaussian.activation": ("Activation", "activation"),
-    "gaussian.expectation": ("expect",),
-    "gaussian.hermite": ("hermite",),
-    "gaussian.exponents": ("information_exponent", "generative_exponent"),
-    "gaussian.kernels": ("dual_kernel",),
-    "gaussian.tau.curve": ("tau",),
-    "gaussian.tau.infimum": ("tau_star",),
-    "matrices.systems": ("self_consistent",),
-    "matrices.expressions": ("gaussian_matrix", "diagonal_matrix"),
-    "matrices.traces": ("limit_trace", "limit_spectrum"),
-    "matrices.laws": ("marchenko_pastur", "semicircle"),
-    "models.one_step.model": ("OneStep",),
-    "models.one_step.baselines": ("LinearRidge", "TangentKernel"),
-    "models.one_step.two_layer": ("TwoLayer",),
-    "models.spiked.model": ("Spiked",),
-}
-_HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
+_STUB = Path(__file__).with_suffix(".pyi").read_text("utf-8")
+_HOME_OF = {name: home for home, name in re.findall(r"from (\S+) import \(?\s*(\w+)", _STUB)}
 __all__ = sorted(_HOME_OF)
 
 
 def __getattr__(name: str) -> object:
     if name not in _HOME_OF:
         raise AttributeError(f"module 'theorykit' has no attribute {name!r}")
-    value = getattr(importlib.import_module(f"theorykit.{_HOME_OF[name]}"), name)
+    value = getattr(importlib.import_module(_HOME_OF[name]), name)
     globals()[name] = value
     return value
 

@@ -1,0 +1,68 @@
+"""Past each stated limit an InputError comes at once, in a process with little memory and time."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+pytest.importorskip("resource")
+
+PAST_A_LIMIT = [
+    "tk.activation('z+' * 5001 + 'z')",
+    "tk.activation('(' * 41 + 'z' + ')' * 41)",
+    "tk.activation('exp(' * 2000 + 'z' + ')' * 2000)",
+    "tk.activation('z^10001')",
+    "tk.activation('9^9^9')",
+    "tk.activation('((z^999)^999)^999')",
+    "tk.activation('1e999999999')",
+    "tk.activation('gamma(10^9)')",
+    "tk.Quantity('a^b').subs(a=10, b=10**12).expr",
+    "tk.Quantity('pi').evalf(2001)",
+    "tk.Quantity('pi').evalf(10**12)",
+    "tk.activation('He1001')",
+    "tk.hermite('tanh').coefficients(3001)",
+    "tk.hermite('relu')[10**9]",
+    "model.sweep('delta', psi1=range(1, 10**4), eta=range(10**4))",
+    "model.sweep('delta', psi1=range(1, 10**12))",
+    "tk.self_consistent([f'm{i} = 1/(z + m{i})' for i in range(13)])",
+    "tk.limit_trace(((X.T @ X) ** 200 + 1).inv()).evalf()",
+    "tk.limit_trace((X.T @ X) ** 10**9)",
+    "tk.TwoLayer(**network, d=10**5, n=10**7, width=10**6).simulate()",
+    "model.delta.check(sizes=[10**5, 2 * 10**5, 4 * 10**5])",
+    "tk.check(1, lambda rng, d: rng.standard_normal((d, d)).mean(), sizes=[8, 16, 10**6])",
+]
+PROGRAM = """
+import resource, sys
+resource.setrlimit(resource.RLIMIT_AS, (2 * 2**30, 2 * 2**30))
+resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
+import theorykit as tk
+
+network = dict(student="erf", teacher="erf", eta=1, ridge=0.1, noise_std=0)
+model = tk.OneStep(**network, psi1=1, psi2=2)
+X = tk.gaussian_matrix(rows=2, cols=1)
+"""
+ATTEMPT = """
+try:
+    {}
+except tk.InputError as error:
+    print(str(error).splitlines()[0], flush=True)
+else:
+    print("accepted", flush=True)
+"""
+
+
+@pytest.fixture(scope="module")
+def outcome():
+    program = PROGRAM + "".join(map(ATTEMPT.format, PAST_A_LIMIT))
+    # Each BLAS thread reserves address space.
+    environment = os.environ | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
+    command = [sys.executable, "-X", "utf8", "-c", program]
+    return subprocess.run(command, capture_output=True, encoding="utf-8", env=environment)
+
+
+@pytest.mark.parametrize("code", PAST_A_LIMIT)
+def test_refused_under_a_cap(code, outcome):
+    messages = dict(zip(PAST_A_LIMIT, outcome.stdout.splitlines(), strict=False))
+    assert code in messages, outcome.stderr
+    assert "limit" in messages[code] or "memory" in messages[code]
