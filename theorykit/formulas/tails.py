@@ -32,12 +32,8 @@ def without_flat_terms(expr: Expr, offset: sympy.Symbol) -> Expr:
         if isinstance(part, sympy.exp):
             order, sign = _escape(part.exp, offset)
             return S.Zero if sign < 0 and order > growth else part
-        if isinstance(part, erf_re | erf_im) and not part.args[1].has(offset):
-            order, sign = _escape(part.args[0], offset)
-            return (
-                part.func(sign * S.Infinity, part.args[1]) if sign and 2 * order > growth else part
-            )
-        for index in _TAILS.get(type(part), ()):
+        has_fixed_wave = isinstance(part, erf_re | erf_im) and not part.args[1].has(offset)
+        for index in (0,) if has_fixed_wave else _TAILS.get(type(part), ()):
             order, sign = _escape(part.args[index], offset)
             if sign and 2 * order > growth:
                 return settled(
@@ -77,7 +73,7 @@ def _growth(expr: Expr, offset: sympy.Symbol, *, is_inverted: bool = False) -> E
         return None
     is_inverted = is_inverted or isinstance(expr, sympy.log)
     orders = [_growth(part, offset, is_inverted=is_inverted) for part in expr.args]
-    return None if None in orders else max(orders)
+    return None if None in orders else sympy.Max(*orders)
 
 
 def series_at_zero(expr: Expr, offset: sympy.Symbol, terms: int) -> Expr:
@@ -117,4 +113,9 @@ def _limit(expr: Expr, offset: sympy.Symbol) -> Expr:
             S.Infinity, S.NegativeInfinity, S.ComplexInfinity, S.NaN, sympy.AccumBounds
         ):
             return sympy.Add(*(c * sympy.Mul(*map(sympy.Pow, ends, powers)) for c, powers in terms))
+    if marks:
+        # SymPy's own limit does not see T(0, a) cancel an arctangent, and answers ∞.
+        expr = expr.series(offset, 0, 1).removeO()
+        if expr.has(S.NaN, S.ComplexInfinity):
+            raise NotImplementedError
     return sympy.limit(expr, offset, 0)

@@ -111,7 +111,7 @@ class _Algebra:
         """The mean exponent of a sum, and the sum without it, which SoftPlus's mirror shares."""
         exponents = [self._at(rates, side) for _, rates in terms]
         centre = {
-            m: sum(p.get(m, Fraction()) for p in exponents) / len(terms)
+            m: Fraction(sum(p.get(m, 0) for p in exponents), len(terms))
             for q in exponents
             for m in q
         }

@@ -6,11 +6,13 @@ relu(z − b) has eight terms, but by Price's theorem it is the kernel of a step
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 
 import sympy
 from sympy import Expr, S
 
+from theorykit.formulas.calculus import switching_gaps
 from theorykit.formulas.symbols import names_in, substitute, symbol
 from theorykit.gaussian.integration.growth import is_tame, shape_of
 from theorykit.gaussian.node import Expectation
@@ -29,6 +31,8 @@ def derivative(
     parameters = [s for s in expr.free_symbols | covariance.free_symbols if s.name == name]
     if len(parameters) != 1 or expr.has(*_OTHER_JUMPS) or not is_tame(expr, tuple(variables)):
         return None
+    if _edges_may_meet(expr, Space.of(variables, covariance)):
+        return None
     node = Expectation(expr, variables, covariance).diff(*parameters)
     if not isinstance(node, Expectation):
         return None
@@ -37,6 +41,17 @@ def derivative(
         node.integrand.xreplace(plain), [*plain.values()], covariance, explain=False
     )
     return None if value.has(Expectation, sympy.DiracDelta) else value
+
+
+def _edges_may_meet(expr: Expr, space: Space) -> bool:
+    """Whether a delta could fall on another jump, where the product has no meaning."""
+    gaps = [gap for gap in dict.fromkeys(switching_gaps(expr)) if space.degree(gap)]
+    ratios = (sympy.cancel(f / g) for f, g in itertools.combinations(gaps, 2))
+    if any(ratio.free_symbols and not space.degree(ratio) for ratio in ratios):
+        return True
+    forms = [form for gap in gaps for form in space.forms(gap) if form.lead != 0]
+    directions = {form.scaled(1 / form.lead).slopes for form in forms}
+    return len(directions) > 1 and sympy.Matrix([*directions]).rank() < len(directions)
 
 
 def is_continuous_at(

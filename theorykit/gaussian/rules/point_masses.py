@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 
 import sympy
@@ -10,13 +11,15 @@ from sympy import DiracDelta, Expr, S, oo
 from theorykit.formulas.calculus import distributional_derivative
 from theorykit.gaussian.node import Expectation
 from theorykit.gaussian.rules.coordinates import along, given, substituted
+from theorykit.gaussian.rules.degenerate import argument_of
 from theorykit.gaussian.rules.problem import Problem
-from theorykit.gaussian.rules.regions import Splitter
+from theorykit.gaussian.rules.regions import JUMPS, Splitter
 from theorykit.gaussian.rules.space import Space
 from theorykit.gaussian.rules.work import NoRuleError, Work
 
 _DERIVATIVE_COST = 100
 _MERGED_LENGTH = 200
+_MOST_JUMPS = 6
 
 
 def by_point_masses(problem: Problem) -> Expr:
@@ -86,11 +89,25 @@ def _by_parts(weighted: Expr, y: Expr, slope: Expr, order: int, work: Work) -> E
 
 
 def _at(expr: Expr, y: Expr, point: Expr) -> Expr:
-    """The value at a point; at a jump, the mean of both sides, if SymPy's Heaviside marks it."""
-    value = expr.xreplace({y: point})
+    """The value at a point. If `expr` jumps there, a delta times it has no meaning."""
+    here = [
+        jump
+        for jump in expr.atoms(*JUMPS)
+        if jump.has(y) and sympy.expand(argument_of(jump).xreplace({y: point})) == 0
+    ]
+    if len(here) > _MOST_JUMPS:
+        raise NoRuleError
+    sides = itertools.product(*([(j, _on_side(j, 1)), (j, _on_side(j, -1))] for j in here))
+    value, *others = (expr.xreplace(dict(side)).xreplace({y: point}) for side in sides)
     if value.has(S.NaN, S.ComplexInfinity) or any(d.args[0] == 0 for d in value.atoms(DiracDelta)):
         raise NoRuleError
+    if any(sympy.expand(other - value) != 0 for other in others):
+        raise NoRuleError
     return value
+
+
+def _on_side(jump: sympy.Basic, side: int) -> sympy.Basic:
+    return jump.func(side, 0) if jump.is_Relational else jump.func(side)
 
 
 def _at_roots(factor: Expr, argument: Expr, order: int, space: Space, work: Work) -> Expr:

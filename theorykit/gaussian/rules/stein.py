@@ -175,7 +175,7 @@ class _Term:
         return Law(mean, covariance), Weight(peak, determinant)
 
     def _narrowed(
-        self, covariance: Sequence[Vector], curvature: list[Vector]
+        self, covariance: Sequence[Vector], curvature: Sequence[Vector]
     ) -> tuple[list[Vector], Scalar]:
         """(1 − ΣA)⁻¹ Σ and det(1 − ΣA), for the exponent xᵀAx/2."""
         scalars, size = self.scalars, len(covariance)
@@ -185,7 +185,8 @@ class _Term:
             DomainMatrix([list(row) for row in rows], (size, size), scalars.domain)
             for rows in (covariance, curvature, real)
         )
-        if real != curvature and size > 2:
+        is_real = real == list(curvature)
+        if not is_real and size > 2:
             raise NoRuleError  # The determinant could wind round 0, and its root change sign.
         identity = DomainMatrix.eye(size, scalars.domain).to_dense()
         # The eigenvalues are real, so a characteristic polynomial's coefficients tell their signs.
@@ -195,7 +196,7 @@ class _Term:
                 self.conditions.require_positive(written(scalars, coefficient))
         matrix = identity - sigma * whole
         determinant = matrix.det()
-        if real == curvature:
+        if is_real:
             scalars.assume_positive(determinant)
         return (matrix.inv() * sigma).to_list(), determinant
 

@@ -12,7 +12,7 @@ from sympy import Expr, I, S
 
 from theorykit.gaussian.rules.orthants import Combination, Orthants, is_far_out, product
 from theorykit.gaussian.rules.scalars import Scalar, Scalars
-from theorykit.gaussian.rules.writing import Root, square_root, written
+from theorykit.gaussian.rules.writing import Root, as_argument, square_root, written
 
 
 class Weight(NamedTuple):
@@ -46,7 +46,7 @@ class Tally:
         scalars = self.scalars
         growth, phase = scalars.real_and_imaginary(weight.exponent)
         variance, twist = scalars.real_and_imaginary(weight.variance)
-        angle = written(scalars, phase) if phase else S.Zero
+        angle = as_argument(scalars, phase) if phase else S.Zero
         factor = sympy.pi ** sympy.Rational(-weight.densities, 2)
         if twist:
             factor /= sympy.root(written(scalars, variance**2 + twist**2), 4)
@@ -63,9 +63,9 @@ class Tally:
 
     def _argument(self, real: Scalar, imaginary: Scalar) -> Expr:
         """The argument of a complex number, written so that its conjugate's is plainly minus it."""
-        x, y = written(self.scalars, real), written(self.scalars, imaginary)
+        x, y = written(self.scalars, real), as_argument(self.scalars, imaginary)
         if self.scalars.work.known_sign(x) == 1:
-            return sympy.atan(written(self.scalars, imaginary / real))
+            return sympy.atan(as_argument(self.scalars, imaginary / real))
         return -sympy.atan2(-y, x) if y.could_extract_minus_sign() else sympy.atan2(y, x)
 
     def include(self, other: Tally) -> None:

@@ -96,7 +96,7 @@ class Work:
                 return sign_of(factor)
             except (TheoryError, TypeError) as error:
                 raise NoRuleError from error
-        if factor in self._positive or factor.is_nonnegative:
+        if factor in self._positive or _is_sum_of_squares(factor) or factor.is_nonnegative:
             return 1
         if -factor in self._positive or factor.is_nonpositive:
             return -1
@@ -169,6 +169,15 @@ class Work:
         self.note(lambda: Step("suppose that this holds", sympy.Gt(positive, 0, evaluate=False)))
         with self.assuming(positive):
             return self._cases(derive)
+
+
+def _is_sum_of_squares(expr: Expr) -> bool:
+    """A short cut for 1 + 2a² and its like, over which SymPy's own reasoning is slow."""
+    if expr.is_Add or expr.is_Mul:
+        return all(map(_is_sum_of_squares, expr.args))
+    if expr.is_Pow:
+        return bool(expr.base.is_Symbol and expr.base.is_real and expr.exp.is_even)
+    return bool(expr.is_Atom and expr.is_positive)
 
 
 def _comparable(factor: Expr) -> Expr:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import math
+import operator
 from collections import defaultdict
 from typing import NamedTuple
 
@@ -94,7 +96,8 @@ def _shortest(powers: dict[Polynomial, Expr]) -> list[tuple[Expr, Polynomial]]:
         groups[power, len(factor) > 1].append(factor)
     chosen = []
     for (power, is_sum), group in groups.items():
-        if is_sum and len(product := math.prod(group)) < sum(map(len, group)):
+        product = functools.reduce(operator.mul, group)
+        if is_sum and len(product) < sum(map(len, group)):
             group = [product]
         chosen += [(power, factor) for factor in group]
     return chosen
@@ -105,7 +108,14 @@ def over_root(scalars: Scalars, x: Scalar, square: Scalar) -> Expr:
     if not x:
         return S.Zero
     outside, root = square_root(scalars, 1 / square)
-    return written(scalars, x * outside, root)
+    return as_argument(scalars, x * outside, root)
+
+
+def as_argument(scalars: Scalars, x: Scalar, root: Root = _NO_ROOT) -> Expr:
+    """x × root, written so that SymPy sees the parity of a function at it and at its negative."""
+    x = scalars.reduced(x)
+    is_negative = scalars.generators and x.numer.LC < 0
+    return -written(scalars, -x, root) if is_negative else written(scalars, x, root)
 
 
 def with_common_factors(value: Expr) -> Expr:
