@@ -82,7 +82,7 @@ assert tau8 == psi2 * x * p2 / (s * (mu1 * a) ** 2)
 # %% [markdown]
 # ## The short form, and δ ≥ 0
 #
-# From here on $g$, $p_1$, $p_2$ and $v$ are just positive symbols. With $E = -D = 1 + \theta_1^2 g$,
+# From here $g$, $p_1$, $p_2$ and $v$ are positive symbols. With $E = -D = 1 + \theta_1^2 g$,
 # (C.19) is $\delta = \mu_1^{*2} \theta_2^2\, g\, \big((p_1 + p_2)/E + p_1/E^2\big)$.
 
 # %%

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from theorykit.cli import output
 from theorykit.errors import InputError
@@ -57,7 +57,8 @@ def conjugate_kernel(parser: argparse.ArgumentParser) -> Runner:
         if arguments.plot:
             _save_plot(spectrum, arguments)
         edges = {f"edge{index}": edge for index, edge in enumerate(spectrum.edges, start=1)}
-        return output.report(edges | {"atom": x for x in spectrum.atoms.values()}, arguments)
+        atom = {"atom": spectrum.atoms[0]} if spectrum.atoms else {}
+        return output.report(edges | atom, arguments)
 
     return run
 
@@ -110,8 +111,10 @@ def _run(kind: type[Model], keys: list[str], arguments: argparse.Namespace) -> i
     given = {key: getattr(arguments, key) for key in keys}
     numbers = {key: x for key, x in given.items() if key not in ("student", "teacher")}
     names = output.parameter_values(arguments)
-    axes = {key: values for key, x in (numbers | names).items() if len(values := _split(x)) > 1}
-    model = kind(**{key: 1 if key in axes and key not in names else x for key, x in given.items()})
+    lists: dict[str, Any] = {key: _split(x) for key, x in (numbers | names).items()}
+    axes = {key: values for key, values in lists.items() if len(values) > 1}
+    fixed: dict[str, Any] = given | {key: 1 for key in axes if key not in names}
+    model = kind(**fixed)
     model = model.subs({key: x for key, x in names.items() if key not in axes})
     needed = {key for name in arguments.show for key in model._result(name).parameters}
     if missing := sorted(needed - set(axes)):

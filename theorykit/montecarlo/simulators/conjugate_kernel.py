@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,7 +16,7 @@ from theorykit.montecarlo.simulators.network_traces import EDGE_ORDER
 from theorykit.montecarlo.simulators.population_integrals import Array, Nonlinearity
 from theorykit.montecarlo.simulators.ridge_path import RANK_TOLERANCE
 
-_SMALLEST_SIDE = 64
+_SMALLEST_FOR_EDGES, _SMALLEST_FOR_RANK = 64, 8
 
 
 @dataclass(frozen=True)
@@ -35,14 +34,14 @@ class ConjugateKernel:
     def edge(self, index: int, edges: int) -> Simulator:
         """Positive edge number `index`, from below, of `edges`. Three or more enclose a gap."""
         trial = functools.partial(self._edge, edges - 1 - index, edges > 2)
-        return self._simulator(trial, "an extreme eigenvalue of the conjugate kernel", EDGE_ORDER)
+        sizes = sizes_for(self.psi1, self.psi2, smallest=_SMALLEST_FOR_EDGES)
+        what = "an extreme eigenvalue of the conjugate kernel"
+        return Simulator(trial, what, sizes, EDGE_ORDER, memory=self._bytes)
 
     def null_share(self) -> Simulator:
-        return self._simulator(self._null_share, "the share of the kernel's eigenvalues at 0", 1)
-
-    def _simulator(self, trial: Callable[..., float], description: str, order: float) -> Simulator:
-        sizes = sizes_for(self.psi1, self.psi2, smallest=_SMALLEST_SIDE)
-        return Simulator(trial, description, sizes, order, memory=self._bytes)
+        sizes = sizes_for(self.psi1, self.psi2, smallest=_SMALLEST_FOR_RANK)
+        what = "the share of the kernel's eigenvalues at 0"
+        return Simulator(self._null_share, what, sizes, memory=self._bytes)
 
     def _bytes(self, d: int) -> float:
         return trial_bytes(d, self.psi1 * d, self.psi2 * d)

@@ -170,13 +170,13 @@ class _Traces:
         return self._fitted_form(self.u)
 
     def tau3(self) -> float:
-        return self._linear(self.u) @ self._linear(self.u)
+        return float(self._linear(self.u) @ self._linear(self.u))
 
     def tau4(self) -> float:
-        return self.teacher @ self.u
+        return float(self.teacher @ self.u)
 
     def tau5(self) -> float:
-        return self._linear(self.teacher) @ self._linear(self.u)
+        return float(self._linear(self.teacher) @ self._linear(self.u))
 
     def tau6(self) -> float:
         return self._weight_form(self.teacher)
@@ -193,7 +193,7 @@ class _Traces:
         return self._weight_form(self.u)
 
     def tau10(self) -> float:
-        return self.u @ self.u
+        return float(self.u @ self.u)
 
     def tau11(self) -> float:
         return self._covariance_form(self.u)
