@@ -99,7 +99,8 @@ def test_a_kernel_without_a_constant_term():
     model = tk.Spiked("h2", beta=0.75, psi=1, spike_scale="1/2")
     risk = float(model.kernel_risk("t^2", ridge=1))
     simulated = model.simulate_kernel(1500, kernel="t^2", ridge=1, trials=8, rng=0)
-    assert risk > 0.2
+    # The fit c z² + c₀ pays 2c₀², so c = 3/(4√2) and c₀ = −c/3. That leaves 1/16 + 1/8.
+    assert risk == 3 / 16
     assert simulated.mean == pytest.approx(risk, rel=0.2)
 
 
