@@ -14,6 +14,7 @@ PAST_A_LIMIT = [
     "tk.activation('exp(' * 2000 + 'z' + ')' * 2000)",
     "tk.activation('z^10001')",
     "tk.activation('9^9^9')",
+    "tk.activation('pow(9, pow(9, 9))')",
     "tk.activation('((z^999)^999)^999')",
     "tk.activation('1e999999999')",
     "tk.activation('gamma(10^9)')",

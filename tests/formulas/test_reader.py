@@ -35,6 +35,8 @@ def test_sympy_syntax(case):
     [
         ("-z^2", "-(z**2)"),
         ("2^-z", "2**(-z)"),
+        ("np.power(z, 3) + Rational(1, 2)", "z**3 + 1/2"),
+        (r"\sqrt[3]{-8} + np.cbrt(z)", "sign(z)*Abs(z)**(1/3) - 2"),
         ("z^2^3", "z**8"),
         ("z(1 - z)", "z*(1 - z)"),
         ("(z+1)(z-1)", "z**2 - 1"),
@@ -67,14 +69,19 @@ def test_sympy_syntax(case):
             r"\begin{cases} z & \text{if } z > 0 \\ e^z - 1 & \text{otherwise} \end{cases}",
             "Piecewise((z, z > 0), (exp(z) - 1, True))",
         ),
-        ("Piecewise((1, (z < -1) | (z > 1)), (0, True))", "Piecewise((1, (z<-1)|(z>1)), (0, True))"),
+        (
+            "Piecewise((1, (z < -1) | (z > 1)), (0, True))",
+            "Piecewise((1, (z<-1)|(z>1)), (0, True))",
+        ),
     ],
 )
 def test_formulas_as_people_write_them(typed, means):
     assert sympy.expand(read_function(typed) - trusted(means)) == 0
 
 
-@pytest.mark.parametrize("name", ["lambda", "beta", "gamma", "N", "S", "I", "phi", "sigma_e", "mu1"])
+@pytest.mark.parametrize(
+    "name", ["lambda", "beta", "gamma", "N", "S", "I", "phi", "sigma_e", "mu1"]
+)
 def test_ordinary_names(name):
     assert read_formula(f"{name}*z") == sympy.Symbol(name, real=True) * NAMES["z"]
 
@@ -114,9 +121,77 @@ def test_sympy_symbols_are_matched_by_name():
 
 
 PIECES = [
-    *"z a 0 1 2 9 0.5 1e9 1e-9 e pi oo + - * / ^ ** ( ) ( ) [ ] { } | , < > = & ! _ . ² √ $".split(),
-    *"exp log gamma max relu tanh sqrt He9 h2 Piecewise where hyper floor if else True".split(),
-    *r"\frac \sqrt \left \begin{cases} \end{cases} \\ _+ lambda : elu sign".split(),
+    *[
+        "z",
+        "a",
+        "0",
+        "1",
+        "2",
+        "9",
+        "0.5",
+        "1e9",
+        "1e-9",
+        "e",
+        "pi",
+        "oo",
+        "+",
+        "-",
+        "*",
+        "/",
+        "^",
+        "**",
+        "(",
+        ")",
+        "(",
+        ")",
+        "[",
+        "]",
+        "{",
+        "}",
+        "|",
+        ",",
+        "<",
+        ">",
+        "=",
+        "&",
+        "!",
+        "_",
+        ".",
+        "²",
+        "√",
+        "$",
+    ],
+    *[
+        "exp",
+        "log",
+        "gamma",
+        "max",
+        "relu",
+        "tanh",
+        "sqrt",
+        "He9",
+        "h2",
+        "Piecewise",
+        "where",
+        "hyper",
+        "floor",
+        "if",
+        "else",
+        "True",
+    ],
+    *[
+        r"\frac",
+        r"\sqrt",
+        r"\left",
+        r"\begin{cases}",
+        r"\end{cases}",
+        r"\\",
+        r"_+",
+        r"lambda",
+        r":",
+        r"elu",
+        r"sign",
+    ],
     " ",
 ]
 

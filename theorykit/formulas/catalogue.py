@@ -11,6 +11,7 @@ from sympy import Expr, Rational, S
 
 from theorykit import limits
 from theorykit.errors import InputError
+from theorykit.formulas import guards
 from theorykit.formulas.special import bvn_cdf, normal_cdf, normal_pdf, owens_t
 
 Builder = Callable[..., Expr]
@@ -30,6 +31,13 @@ def monic_hermite(degree: int, x: Expr) -> Expr:
 def orthonormal_hermite(degree: int, x: Expr) -> Expr:
     """h_k = He_k/√k!."""
     return monic_hermite(degree, x) / sympy.sqrt(sympy.factorial(degree))
+
+
+def real_root(x: Expr, degree: Expr) -> Expr:
+    """An odd root of a negative number is real, as on paper and in NumPy."""
+    if degree.is_odd and not x.is_nonnegative:
+        return sympy.sign(x) * guards.power(abs(x), 1 / degree)
+    return guards.power(x, 1 / degree)
 
 
 def _sigmoid(x: Expr) -> Expr:
@@ -80,7 +88,7 @@ def _unary(function: Builder) -> Builder:
 
 
 _SYMPY_NAMES = (
-    "exp", "sqrt", "cbrt", "sign", "floor", "ceiling", "sin", "cos", "tan", "cot", "sec", "csc",
+    "exp", "sqrt", "sign", "floor", "ceiling", "sin", "cos", "tan", "cot", "sec", "csc",
     "asin", "acos", "atan", "acot", "sinh", "cosh", "tanh", "coth", "sech", "csch", "asinh",
     "acosh", "atanh", "erf", "erfc", "erfi", "erfinv", "gamma", "loggamma", "digamma",
     "factorial", "factorial2", "sinc",
@@ -114,6 +122,9 @@ FUNCTIONS: dict[str, Builder] = {
     "log1p": lambda x: sympy.log(1 + x),
     "expm1": lambda x: sympy.exp(x) - 1,
     "logaddexp": lambda x, y: sympy.log(sympy.exp(x) + sympy.exp(y)),
+    "power": lambda x, y: guards.power(x, y),
+    "cbrt": lambda x: real_root(x, S(3)),
+    "rational": lambda p, q: p / q,
     "square": lambda x: x**2,
     "max": lambda x, y, *more: sympy.Max(x, y, *more),
     "min": lambda x, y, *more: sympy.Min(x, y, *more),
@@ -132,7 +143,7 @@ FUNCTIONS: dict[str, Builder] = {
 }
 
 _OTHER_SPELLINGS = {
-    "id": "identity", "linear": "identity", "lrelu": "leakyrelu", "absolute": "abs",
+    "id": "identity", "pow": "power", "linear": "identity", "lrelu": "leakyrelu", "absolute": "abs",
     "fabs": "abs", "sgn": "sign", "heaviside": "step", "expit": "sigmoid",
     "logistic": "sigmoid", "swish": "silu", "hardsilu": "hardswish", "ln": "log",
     "maximum": "max", "minimum": "min", "clamp": "clip", "ceil": "ceiling", "arcsin": "asin",

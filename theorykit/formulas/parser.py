@@ -14,7 +14,7 @@ from sympy.logic.boolalg import BooleanAtom, BooleanFunction
 from theorykit import limits
 from theorykit.errors import InputError
 from theorykit.formulas import guards
-from theorykit.formulas.catalogue import CONSTANTS, HERMITE_NAME, Builder, find_function
+from theorykit.formulas.catalogue import CONSTANTS, HERMITE_NAME, Builder, find_function, real_root
 from theorykit.formulas.names import is_variable_name, unknown_word
 from theorykit.formulas.symbols import Z, symbol
 from theorykit.formulas.tokens import Token, error_at
@@ -222,7 +222,7 @@ class Parser:
             degree = self.latex_argument() if self.at("[") else sympy.Integer(2)
             with self.nested():
                 radicand = self.number(self.atom())
-            return self.build(token, lambda: guards.power(radicand, 1 / degree))
+            return self.build(token, real_root, radicand, degree)
         if self.accept("cases"):
             with self.nested(inside_bars=False):
                 return self.build(token, sympy.Piecewise, *self.cases())

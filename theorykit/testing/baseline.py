@@ -71,7 +71,7 @@ def read(path: Path) -> Baseline:
     except (ValueError, RecursionError) as error:
         raise _damaged(path, f"it is not valid JSON ({error})") from None
     if not isinstance(document, dict) or not _is_count(document.get("format")):
-        raise _damaged(path, 'it has no "format" number')
+        raise _damaged(path, 'its "format" is missing or no whole number')
     if document["format"] > FORMAT:
         raise InputError(
             f"The baseline {path} has format {document['format']}, newer than the format {FORMAT} "
@@ -79,7 +79,7 @@ def read(path: Path) -> Baseline:
         )
     digits, values = document.get("digits"), document.get("values")
     if not _is_count(digits) or not isinstance(values, dict):
-        raise _damaged(path, 'it needs a "digits" number and a "values" object')
+        raise _damaged(path, 'it needs a whole number of "digits" and a "values" object')
     for name, text in values.items():
         if not isinstance(text, str) or not _DECIMAL.fullmatch(text):
             raise _damaged(path, f"the value of {name!r} is not a decimal in quotes")
