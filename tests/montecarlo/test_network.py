@@ -31,6 +31,13 @@ def test_an_undeclared_kink_is_found():
     assert shifted.slope == pytest.approx(math.erfc(0.3 / math.sqrt(2)) / 2, rel=1e-10)
 
 
+def test_a_function_that_is_infinite_at_a_point_is_centred():
+    """For a standard normal ξ, log|ξ| has mean −(γ + log 2)/2 and variance π²/8."""
+    f = Nonlinearity(lambda z: np.log(np.abs(z)), kinks=(0,))
+    assert f(np.ones(1))[0] == pytest.approx((np.euler_gamma + math.log(2)) / 2, rel=1e-9)
+    assert f.variance == pytest.approx(math.pi**2 / 8, rel=1e-9)
+
+
 def test_parity_and_jumps():
     assert [f.parity for f in (TANH, Nonlinearity(np.cos), RELU)] == [-1, 1, 0]
     assert [f.has_jump for f in (SIGN, RELU, TANH)] == [True, False, False]

@@ -28,6 +28,7 @@ _NEGLIGIBLE = 1e-22  # Of f² φ beside its peak.
 _TABLE_ACCURACY = 1e-10
 _WIDEST_RANGE = 1e-5  # Of E f² within a table; past it, rounding spoils the small end.
 _ROUNDING = 1e-13
+_ORDINARY_POINT = 0.1234567
 BLOCK = 1 << 13  # Entries worked on together, so that they stay in the processor's cache.
 
 
@@ -100,7 +101,13 @@ class Nonlinearity:
     def mean_of(self, integrand: Callable[..., Array]) -> float:
         """E integrand(ξ), for an integrand that is smooth wherever this function is."""
         nodes, weights = self.rule(np.zeros(1), np.ones(1))
-        return float(weights[0] @ integrand(nodes[0]))
+        mean = float(weights[0] @ integrand(nodes[0]))
+        if not math.isfinite(mean):
+            raise ConvergenceError(
+                "An activation or its derivative is undefined or infinite at some point that a "
+                "simulation needs. Take one that is finite everywhere."
+            )
+        return mean
 
     def rule(self, centres: Array, spreads: Array, *, width: float = 2.5) -> tuple[Array, Array]:
         """Nodes ξ and weights for E f(centre + spread ξ), one row for each pair."""
@@ -144,7 +151,8 @@ def gaussian_rule(cuts: Array, reach: float, width: float) -> tuple[Array, Array
     edges = np.sort(np.hstack([np.tile(grid, (len(cuts), 1)), cuts.clip(-reach, reach)]))
     lengths = np.diff(edges)[..., None]
     unit_nodes, unit_weights, _ = _panel_rule()
-    nodes = edges[:, :-1, None] + lengths * unit_nodes
+    # An empty panel has no weight, but its nodes would lie on a cut, where f may be infinite.
+    nodes = np.where(lengths > 0, edges[:, :-1, None], _ORDINARY_POINT) + lengths * unit_nodes
     weights = lengths * unit_weights * np.exp(-(nodes**2) / 2) / math.sqrt(2 * math.pi)
     return nodes.reshape(len(cuts), -1), weights.reshape(len(cuts), -1)
 
