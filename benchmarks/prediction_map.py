@@ -1,7 +1,7 @@
 """Where TwoLayer.predict holds: `python -m benchmarks.prediction_map [grid] [beyond]`.
 
 Each trial predicts and simulates on the same trained weights, so that their scatter cancels from
-the error. The grid takes about three CPU minutes, and the cases beyond it one.
+the error. The grid takes about three CPU minutes, and the cases beyond it half of one.
 """
 
 from __future__ import annotations
@@ -40,6 +40,8 @@ BEYOND = (
     ({"student": "z^3/4", "teacher": "tanh"}, 60),
     ({"data": "reused"}, 60),
     ({"data": "reused", "n": 2048}, 20),
+    ({"student": "tanh", "teacher": "tanh", "eta": 90}, 60),
+    ({"student": "tanh", "teacher": "tanh", "eta": 10_000}, 25),
 )
 
 

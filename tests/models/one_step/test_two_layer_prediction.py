@@ -81,7 +81,7 @@ def test_a_finer_quadrature_changes_nothing(student, eta, monkeypatch):
         {"eta": 0, "noise_std": 0},
         {"student": "relu", "teacher": "softplus"},
         {"student": "erf", "teacher": "sign", "ridge": 0},
-        {"student": "softplus", "teacher": "relu", "n": 64, "width": 128},
+        {"student": "softplus", "teacher": "relu", "n": 64, "width": 192},
         {"student": "relu", "teacher": "relu", "eta": 2, "steps": 8},
     ],
     ids=str,
@@ -128,6 +128,8 @@ def test_gaussian_equivalence_misses_what_a_large_step_learns():
         ({"data": "reused"}, "fresh data"),
         ({"d": 16}, "d of at least"),
         ({"student": "z^3/4"}, "heavy tails"),
+        ({"student": "z + z^2/2"}, "heavy tails"),
+        ({"eta": 200}, "far above"),
         ({"n": 104, "ridge": 0}, "close to the number of features"),
     ],
 )
