@@ -31,7 +31,7 @@ def mass_between(expr: Expr, near: int, far: int, target: float) -> float:
 
     def size(across: Range, up: Range) -> float:
         try:
-            return log_size(rough_size(expr, Ranges.over(across, up, ctx), _has_plain_zeros))
+            return log_size(rough_size(expr, Ranges.over(across, up, ctx), has_plain_zeros))
         except NotRealError:
             return math.inf
 
@@ -43,17 +43,17 @@ def mass_between(expr: Expr, near: int, far: int, target: float) -> float:
         entry(*pair) for pair in itertools.product(sides, sides) if pair[0].sign or pair[1].sign
     ]
     heapq.heapify(heap)
-    for _ in range(_MOST_HALVINGS):
+    for _ in range(_MOST_HALVINGS if target > -math.inf else 0):
         mass, _, across, up = heap[0]
-        is_small = max(across.width, up.width) < near / 16
-        if -mass <= target - _SUM_BITS or is_small or target == -math.inf:
+        if -mass <= target - _SUM_BITS or size(across.typical, up.typical) > target:
             break
         heapq.heappop(heap)
-        halves = _halves(across if across.width > up.width else up)
-        for half in halves:
-            heapq.heappush(
-                heap, entry(half, up) if across.width > up.width else entry(across, half)
-            )
+        if across.width > up.width:
+            parts = [entry(half, up) for half in _halves(across)]
+        else:
+            parts = [entry(across, half) for half in _halves(up)]
+        for part in parts:
+            heapq.heappush(heap, part)
     return log_sum([-mass for mass, *_ in heap])
 
 
@@ -62,12 +62,12 @@ def _halves(side: Range) -> tuple[Range, Range]:
     return Range(side.low, cut), Range(cut, side.high)
 
 
-def _has_plain_zeros(expr: Expr) -> bool:
+def has_plain_zeros(expr: Expr) -> bool:
     """Whether `expr` is small only near its zeros, and not also by decaying far away from them."""
     if not may_vanish(expr):
         return False
     if expr.is_Mul:
-        return all(_has_plain_zeros(part) for part in expr.args if forms.varies(part))
+        return all(has_plain_zeros(part) for part in expr.args if forms.varies(part))
     if expr.is_Pow or isinstance(expr, (sympy.Abs, *VANISH_WITH_ARGUMENT)):
-        return _has_plain_zeros(expr.args[0])
+        return has_plain_zeros(expr.args[0])
     return all(isinstance(part, _PLAIN) for part in forms.varying_parts(expr))

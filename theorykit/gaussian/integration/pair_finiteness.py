@@ -14,7 +14,7 @@ from sympy import Expr, Rational, S
 from theorykit.errors import ConvergenceError, DivergenceError, UnresolvedZeroError
 from theorykit.gaussian.integration.ends import converges_at
 from theorykit.gaussian.integration.growth import is_tame, may_vanish, shape_of
-from theorykit.gaussian.integration.outskirts import mass_between
+from theorykit.gaussian.integration.outskirts import has_plain_zeros, mass_between
 from theorykit.gaussian.integration.pair import (
     PAIR_WEIGHT,
     independent_cells,
@@ -104,11 +104,23 @@ def _collected(exponent: Expr) -> Expr:
     return sympy.expand(exponent) if exponent.is_polynomial(X) else exponent
 
 
+def _is_mild(expr: Expr) -> bool:
+    """Whether no singularity of `expr` is worse than a power of a logarithm."""
+    if shape_of(expr, (X, Y)) is not None:
+        return True
+    if isinstance(expr, sympy.log):
+        return shape_of(expr.args[0], (X, Y)) is not None and has_plain_zeros(expr.args[0])
+    if expr.is_Pow:
+        return bool(expr.exp.is_Rational and expr.exp > 0) and _is_mild(expr.base)
+    return isinstance(expr, sympy.Add | sympy.Mul | sympy.Abs) and all(map(_is_mild, expr.args))
+
+
 def _examine_poles(expr: Expr, rho: Expr) -> None:
     """On a patch every singularity lies along an edge, so a typical line across it decides."""
     reach = _NEAR_REACH if forms.is_periodic(expr) else 256 << forms.detail_bits(expr)
+    _, cells = independent_cells(expr, rho, reach)  # Which refuses what is not real.
     undecided = False
-    for cell in independent_cells(expr, rho, reach)[1]:
+    for cell in () if _is_mild(expr) else cells:
         for patch in patches(cell, S.One, may_vanish):
             for vanishing, (moving, fixed) in zip(patch.vanishing, ((X, Y), (Y, X)), strict=True):
                 if vanishing:

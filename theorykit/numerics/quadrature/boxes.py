@@ -114,14 +114,9 @@ def lay_out(patches: Iterable[Patch], ctx: Context, bits: int) -> Layout:
     return Layout(kept, log_sum([box.mass for _, _, box in heap]), scale)
 
 
-def _point(side: Range) -> Range:
-    x = side.low + side.width * 0.4375
-    return Range(x, x)
-
-
 def _typical_mass(box: Box, ctx: Context) -> float:
     across, up = box.sides
-    size = Ranges.over(_point(across), _point(up), ctx)(box.patch.formula).largest
+    size = Ranges.over(across.typical, up.typical, ctx)(box.patch.formula).largest
     return log_size(size * across.width * up.width) - 2 if ctx.isfinite(size) else -math.inf
 
 
@@ -135,9 +130,9 @@ def _unresolved_axes(box: Box, ctx: Context) -> list[int]:
     if is_fine(across, up):
         return []
     # Halving an axis is of use if the box would be resolved, were it very thin along that axis.
-    helps = [is_fine(_point(across), up), is_fine(across, _point(up))]
+    helps = [is_fine(across.typical, up), is_fine(across, up.typical)]
     if all(helps):
-        return [int(_spread(box, _point(across), up, ctx) > _spread(box, across, _point(up), ctx))]
+        return [int(_spread(box, across.typical, up, ctx) > _spread(box, across, up.typical, ctx))]
     return [helps.index(True)] if any(helps) else [0, 1]
 
 

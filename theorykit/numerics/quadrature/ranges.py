@@ -80,6 +80,12 @@ class Range(NamedTuple):
         return self.low if sign > 0 else -self.high if sign else self.low.context.zero
 
     @property
+    def typical(self) -> Range:
+        """One point near the middle, but not on it, where symmetry could put a zero."""
+        x = self.low + self.width * 0.4375
+        return Range(x, x)
+
+    @property
     def width(self) -> Number:
         return self.high - self.low if self.high._mpf_ != self.low._mpf_ else self.low.context.zero
 

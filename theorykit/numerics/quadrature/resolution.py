@@ -77,6 +77,8 @@ def _head_is_resolved(expr: Expr, ranges: Ranges, vanishing: frozenset[Expr]) ->
         return _moves_little(Range(*logs), _ALLOWED_MOVES[sympy.exp])
     if isinstance(expr, sympy.log):
         return True
+    if isinstance(expr, sympy.atan) and ranges(expr.args[0]).smallest >= 1:
+        return True  # It is analytic at infinity.
     allowed = allowed_move(expr)
     return all(_moves_little(ranges(argument), allowed) for argument in _arguments(expr))
 

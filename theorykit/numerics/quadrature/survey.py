@@ -140,8 +140,7 @@ def _typical_mass(panel: Panel, ctx: Context) -> float:
     low, high = panel.stretch
     if ctx.isinf(high - low):
         return -math.inf
-    x = low + (high - low) * 0.4375
-    size = log_size(Ranges.at(x, ctx)(panel.formula).largest)
+    size = log_size(Ranges.at(panel.stretch.typical.low, ctx)(panel.formula).largest)
     return size + log_size(high - low) - 2 if size < math.inf else -math.inf
 
 

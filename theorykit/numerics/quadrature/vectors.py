@@ -147,7 +147,7 @@ class Vector:
         total = (self.mantissas >> top - self.exponents) + (
             other.mantissas >> top - other.exponents
         )
-        dropped = np.minimum(top, np.minimum(self.sizes, other.sizes))
+        dropped = np.where(np.minimum(self.sizes, other.sizes) > -math.inf, top, -math.inf)
         errors = np.logaddexp2(np.logaddexp2(self.errors, other.errors), dropped + 1)
         return Vector.rounded(total, top, errors, self.bits)
 
