@@ -31,7 +31,6 @@ PAIR = {"variable": ["u", "v"]}
         ("step(a^2 - 81)*step(b^2 - 81)*step(c^2 - 81)", {"variable": "a b c"}, 8 * TAIL(9) ** 3),
         ("step(max(a, b, c) - 12)", {"variable": "a b c"}, 3 * TAIL(12)),
         ("abs(u - v)", {"rho": "1 - 10^-18"}, 2e-9 / math.pi**0.5),
-        ("step(a + b + c + d - 24)", {"variable": "a b c d"}, TAIL(12)),
     ],
 )
 def test_hidden_mass_is_found(formula, options, value):
@@ -46,11 +45,12 @@ def test_hidden_mass_is_found(formula, options, value):
     [
         ("step(u^2 + v^2 - 100)", PAIR, math.exp(-50)),
         ("step(a^2 + b^2 + c^2 + d^2 - 100)", {"variable": "a b c d"}, stats.chi2.sf(100, 4)),
+        ("step(a + b + c + d - 24)", {"variable": "a b c d"}, TAIL(12)),
         ("exp(60*z - 1800)*step(sin(100*z) - 0.99)", {}, math.acos(0.99) / math.pi),
         ("exp(60*z - 1800)*sin(100*z)^200", {}, math.comb(200, 100) / 2**200),
     ],
 )
-def test_mass_spread_over_a_shell_or_a_comb_is_found(formula, options, value):
+def test_mass_spread_over_a_shell_a_plane_or_a_comb_is_found(formula, options, value):
     assert tk.expect(formula, **options).check(claim=value, rng=0, tolerance=0.1)
 
 

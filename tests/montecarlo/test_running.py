@@ -85,6 +85,12 @@ def test_only_a_refusal_from_our_own_code_is_passed_on_as_it_is(n_jobs):
         run_trials(lambda rng: ours(rng), 2, n_jobs=n_jobs)
 
 
+def test_a_refusal_from_deep_in_a_simulator_keeps_its_type():
+    network = tk.TwoLayer(student="exp", teacher="tanh", d=48, n=300, width=96, eta=100, ridge=1e-3)
+    with pytest.raises(tk.ConvergenceError):
+        network.simulate(rng=0)
+
+
 def interrupted_after(calls):
     counter = itertools.count()
 

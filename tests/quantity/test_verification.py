@@ -104,3 +104,9 @@ def test_points_are_exact_distinct_and_inside(ends):
 def test_bad_input_is_named(options, named):
     with pytest.raises(tk.InputError, match=named):
         tk.verify("a", "a^2", **options)
+
+
+def test_a_corner_of_the_ranges_deep_in_a_tail_is_evaluated():
+    over = {"a": (0, 5), "b": (-3, 3)}
+    result = tk.verify(tk.expect("relu(a*z + b)"), "a*phi(b/a) + b*Phi(b/a)", over=over, points=12)
+    assert (result.proved, result.points) == (True, 12)

@@ -76,7 +76,7 @@ class Experiment:
         self.parts = [Part(simulator, (seed, i)) for i, simulator in enumerate(plan.simulators)]
         self.streams = [stream for part in self.parts for stream in part.streams]
         self._function, self._workers = plan.function, workers
-        self._twin = coarse and Experiment(coarse, None, seed, workers)
+        self._twin: Experiment | None = Experiment(coarse, None, seed, workers) if coarse else None
 
     @property
     def trials(self) -> int:

@@ -18,6 +18,7 @@ from theorykit.errors import InputError, TheoryError
 from theorykit.montecarlo.memory import require_memory, total_memory
 
 _QUIET_SECONDS = 1.0
+_OUR_STACK = {"theorykit", "functools", "contextlib", "numpy", "scipy", "sympy", "mpmath"}
 
 
 @dataclass(frozen=True)
@@ -60,10 +61,9 @@ class Block:
 
 def _is_our_refusal(error: Exception) -> bool:
     """Whether one of theorykit's simulators raised it on purpose, with no user's code between."""
-    modules = (
-        frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_tb(error.__traceback__)
-    )
-    return isinstance(error, TheoryError) and all(name.startswith("theorykit.") for name in modules)
+    frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
+    packages = {frame.f_globals.get("__name__", "").partition(".")[0] for frame in frames}
+    return isinstance(error, TheoryError) and packages <= _OUR_STACK
 
 
 def root_seed(rng: object) -> int:

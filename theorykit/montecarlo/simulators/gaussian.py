@@ -17,11 +17,12 @@ from theorykit.montecarlo.simulators.gaussian_peaks import Integrand, Peak, peak
 
 POINTS = 512
 _DRAWS_A_CALL = 10
-_MOST_PEAKS = 32
 # A peak with less than this share of the mass cannot move a verdict.
 _NEGLIGIBLE = 1e-7
-# A mixture is widened in these steps, until a new search finds under this share of hidden mass.
-_BREADTHS, _HIDDEN, _SCOUT_CALLS = (128, 512, 2048), 1e-3, 2
+# A mixture grows through these numbers of peaks and of points around them, until a new search
+# finds less than _HIDDEN of the mass out of its reach.
+_STAGES = (3, 128), (32, 128), (32, 512), (32, 2048)
+_SCOUTED_PEAKS, _HIDDEN, _SCOUT_CALLS = 32, 1e-3, 2
 
 
 @dataclass(frozen=True)
@@ -91,19 +92,19 @@ def mixture_for(terms: Sequence[Integrand], hints: Floats) -> tuple[Component, .
 
     with np.errstate(all="ignore"):
         peaks = search()
-        for breadth in _BREADTHS:
-            if not (located := _located(peaks, breadth)):
+        for most, breadth in _STAGES:
+            if not (located := _located(peaks, most, breadth)):
                 return central
             fresh = search()
-            scouts = *central, *_located(fresh, 4 * breadth)
+            scouts = *central, *_located(fresh, _SCOUTED_PEAKS, 4 * breadth)
             if _hidden_share(terms, (*central, *located), scouts, rng) < _HIDDEN:
                 return *central, *located
             peaks += fresh
     return None
 
 
-def _located(peaks: Sequence[Peak], breadth: int) -> list[Component]:
-    """Components on the peaks, and about twice `breadth` points for what may lie around them."""
+def _located(peaks: Sequence[Peak], most: int, breadth: int) -> list[Component]:
+    """Components on up to `most` peaks, and about twice `breadth` points around them."""
     if not peaks:
         return []
     top, origin = max(peaks).log_mass, (0.0,) * len(peaks[0].centre)
@@ -112,7 +113,7 @@ def _located(peaks: Sequence[Peak], breadth: int) -> list[Component]:
         mass = math.exp(log_mass - top)
         if (
             mass > _NEGLIGIBLE
-            and len(kept) <= _MOST_PEAKS
+            and len(kept) <= most
             and not any(
                 math.dist(centre, other) <= reach and reach / 8 <= width <= 2 * reach
                 for _, other, reach in kept
