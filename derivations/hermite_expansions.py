@@ -102,7 +102,8 @@ for k in DEGREES[2:]:
 # ## Exact zeros without a closed form
 #
 # $\mathrm{He}_k$ has the parity of $k$, so the odd coefficients see only the odd part of $f$. That
-# of SoftPlus is $z/2$: it is 0 at 0 and has the slope $1/2$. So $c_1 = 1/2$ and $c_3 = c_5 = \dots = 0$.
+# of SoftPlus is $z/2$: it is 0 at 0 and has the slope $1/2$.
+# So $c_1 = 1/2$ and $c_3 = c_5 = \dots = 0$.
 
 # %%
 softplus = sympy.log(1 + exp(z))
@@ -131,9 +132,9 @@ assert exponent == 2 and exponent.jumps == {sympy.Eq(a, root): 4}
 #
 # Take the transformation $T = 1\{|p| > y\}$ for a large $y$. It selects two tails, $z < l$ and
 # $z > r$. Their first moment is $\varphi(r) - \varphi(l)$, which vanishes for all large $y$ only if
-# $l = -r$; for an even degree that makes $p$ even. For an odd degree, $1\{p > y\}$ selects one tail,
-# whose first moment is never 0. If $p$ is even, so is every $T(p)$ and no odd moment is left, but the
-# second is $2 r \varphi(r) > 0$.
+# $l = -r$; for an even degree that makes $p$ even. For an odd degree, $1\{p > y\}$ selects one
+# tail, whose first moment is never 0. If $p$ is even, so is every $T(p)$ and no odd moment is left,
+# but the second is $2 r \varphi(r) > 0$.
 
 # %%
 left, right = sympy.symbols("l r", real=True)

@@ -62,10 +62,10 @@ def test_near_symmetries_are_not_taken(function):
 def test_centring_leaves_an_exact_zero(function):
     f = tk.activation(function)
     for centred in (f.centered(), f.standardized()):
-        assert tk.hermite(centred).coefficients(2)[0].is_zero
+        assert tk.hermite(centred).coefficients(2)[0] == 0
 
 
 def test_a_zero_at_a_root_of_a_hermite_polynomial_is_exact():
     assert tk.hermite("relu(z - 1)")[4].expr == 0
     assert tk.hermite("step(z - sqrt(3))")[4].expr == 0
-    assert tk.hermite("step(z - 1) + tanh(z)^2").coefficients(5)[3].is_zero
+    assert tk.hermite("step(z - 1) + tanh(z)^2").coefficients(5)[3] == 0

@@ -65,7 +65,15 @@ def test_a_staircase_is_a_sum_of_steps():
             mpmath.npdf(n) * (n * n - 1) for n in range(-20, 21)
         ) / 6 ** mpmath.mpf(0.5)
         assert_close(values[3], expected, 25)
-    assert values[6].is_zero
+    assert values[6] == 0
+
+
+def test_a_shifted_singularity_whose_square_barely_has_a_mean():
+    values = tk.hermite("abs(z - 1)^(-49/100)").coefficients(45, digits=20)
+    with mpmath.workdps(40):
+        p = mpmath.mpf(-49) / 100
+        centred = 2 ** (p / 2) * mpmath.gamma((p + 1) / 2) / mpmath.sqrt(mpmath.pi)
+        assert_close(values[0], centred * mpmath.hyp1f1(-p / 2, 0.5, -0.5), 20)
 
 
 def test_mass_far_from_zero():

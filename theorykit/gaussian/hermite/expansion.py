@@ -266,7 +266,7 @@ def _unevaluated(moment: sympy.Expr, square: int) -> sympy.Expr:
 
 
 def _over_root(moment: sympy.Expr, square: int, digits: int) -> sympy.Float:
-    return sympy.Float(0, digits) if moment == 0 else evalf(_unevaluated(moment, square), digits)
+    return sympy.S.Zero if moment == 0 else evalf(_unevaluated(moment, square), digits)
 
 
 def coefficient_balls(expr: sympy.Expr, count: int, ctx: Context) -> list[Ball]:

@@ -53,7 +53,7 @@ def _under(condition: sympy.Basic, link: sympy.Expr, generic: Leading, search: S
     if leading is None:
         return {condition: math.inf}
     further = jumps_of(special, leading, search)
-    if any(where.has(_EXCESS) for where in further):
+    if leading.unproved or any(where.has(_EXCESS) for where in further):
         return {condition: None}
     jumps: Jumps = {condition: leading.degree} if leading.degree != generic.degree else {}
     return jumps | {condition & where: value for where, value in further.items()}
@@ -133,7 +133,7 @@ def _solved(expr: sympy.Expr) -> list[sympy.Basic]:
         (name,) = expr.free_symbols
         roots = within_budget(lambda: sympy.solveset(expr, name, sympy.S.Reals))
         is_listed = roots is sympy.S.EmptySet or isinstance(roots, sympy.FiniteSet)
-        if is_listed and not roots.has(sympy.CRootOf, sympy.I):
+        if roots is not None and is_listed and not roots.has(sympy.CRootOf, sympy.I):
             return [sympy.Eq(name, root) for root in roots]
     # A symmetry often puts one solution at 0, though the others stay unknown.
     at_zero = [

@@ -18,11 +18,13 @@ from theorykit.gaussian.hermite.polynomials import line
 from theorykit.gaussian.rules.regions import Splitter, indicator
 from theorykit.gaussian.rules.work import NoRuleError, OverBudgetError, Work
 from theorykit.numerics.budget import within_budget
-from theorykit.numerics.evaluate import evalf
+from theorykit.numerics.evaluate import approximate, evalf, has_nodes
+from theorykit.numerics.precision import context
 
 _MOST_UNPROVED = 3
 _HIGHEST_SEARCHED = 200
 _HIGHEST_GENERATIVE = 8
+_SCREENING_BITS = (64, 224)
 # Values of parameters at which nothing special is likely to happen.
 _PROBES = [sympy.Rational(n, 97) for n in (71, 131, -59, 43, -173, 293, -89, 911, -1013)]
 
@@ -175,9 +177,18 @@ def _reached(link: sympy.Expr, k: int) -> Leading:
         expansion = expansion_of(transformed)
         with contextlib.suppress(TheoryError):
             expansion.require_square_integrable()
-            if _is_zero(expansion, k) is False:
+            if _shows_itself(expansion, k):
                 return Leading(k, transformed)
     raise _undecided(link, k)
+
+
+def _shows_itself(expansion: Expansion, k: int) -> bool:
+    """Whether c_k is seen not to be 0. Most integrals here are 0, so they get few bits."""
+    moment = expansion.moment(k)
+    if moment.free_symbols or not has_nodes(moment):
+        return _is_zero(expansion, k) is False
+    balls = (approximate(moment, context(bits)) for bits in _SCREENING_BITS)
+    return any(abs(value) > 16 * error for value, error in balls)
 
 
 def _undecided(link: sympy.Expr, k: int) -> ConvergenceError:

@@ -56,7 +56,7 @@ def hermite(function: object, *, variable: object = None, positive: object = ())
     >>> h[2].expr
     1/(2*sqrt(pi))
     >>> tk.hermite("tanh").coefficients(4, digits=10)
-    [0.0, 0.6057055096, 0.0, -0.1484371908]
+    [0, 0.6057055096, 0, -0.1484371908]
     >>> tk.hermite("exp(a*z)").general_term
     a**k*exp(a**2/2)/sqrt(factorial(k))
     """
@@ -126,7 +126,7 @@ class HermiteSeries:
         Examples
         --------
         >>> tk.hermite("softplus").coefficients(101, digits=10)[-2:]
-        [0.0, -1.793851190e-14]
+        [0, -1.793851190e-14]
         """
         degrees = range(limits.whole_number(n, "n", most=limits.HERMITE_COEFFICIENTS))
         digits = limits.checked_digits(digits)
@@ -134,7 +134,7 @@ class HermiteSeries:
         values = dict(
             zip(kept, self._expansion.digits(kept, digits, self._convention), strict=True)
         )
-        return [values.get(k, sympy.Float(0, digits)) for k in degrees]
+        return [values.get(k, sympy.S.Zero) for k in degrees]
 
     @property
     def general_term(self) -> sympy.Expr | None:

@@ -107,9 +107,8 @@ def plot(values: Sequence[sympy.Float], convention: Convention, name: str, ax: A
     ax.plot(
         degrees, sizes, "o-", color=color, linewidth=0.6, markersize=4, label=plotting.plain(name)
     )
-    negative = [(k, -value) for k, value in points if value < 0]
-    if negative:
-        ax.scatter(*zip(*negative, strict=True), s=6, color="white", linewidths=0, zorder=3)
+    negative = {k: -value for k, value in points if value < 0}
+    ax.scatter(list(negative), list(negative.values()), s=6, color="white", linewidths=0, zorder=3)
     ax.set(xlabel="degree $k$", ylabel=f"$|{convention.letter}_k|$ (hollow: negative)")
     ax.set_yscale("log" if points else "linear")
     ax.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
