@@ -33,19 +33,19 @@ print(peak / (2**20 if sys.platform == "darwin" else 2**10))
 """
 
 
-def model(psi1, psi2, ridge) -> tk.OneStep:
-    return tk.OneStep(**SETTING, psi1=psi1, psi2=psi2, ridge=ridge)
+def model(psi1, psi2, ridge, **changes) -> tk.OneStep:
+    return tk.OneStep(**SETTING | changes, psi1=psi1, psi2=psi2, ridge=ridge)
 
 
-def delta_seconds(digits: int, rounds: int = 20) -> float:
+def delta_seconds(digits: int, rounds: int = 20, **changes) -> float:
     """For one new model and its delta. Each has another ridge, so that no result can be reused."""
     nudges = itertools.count(1)
 
     def work() -> None:
         for psi1, psi2, ridge in POINTS * rounds:
-            model(psi1, psi2, ridge * (1 + next(nudges) * 1e-7)).delta.evalf(digits)
+            model(psi1, psi2, ridge * (1 + next(nudges) * 1e-7), **changes).delta.evalf(digits)
 
-    model(*POINTS[0]).delta.evalf(digits)
+    model(*POINTS[0], **changes).delta.evalf(digits)
     return cpu_seconds(work, repeats=5) / (rounds * len(POINTS))
 
 
@@ -128,7 +128,8 @@ def measure() -> Iterator[Result]:
         at_least=2,
         detail=f"{1e3 * ours:.2f} ms against {1e3 * peer:.2f} ms",
     )
-    yield Result("cost of delta at 500 digits against 50", delta_seconds(500, 4) / ours, at_most=20)
+    few, many = (delta_seconds(digits, 4, student="erf", teacher="relu") for digits in (50, 500))
+    yield Result("cost of delta at 500 digits against 50", many / few, at_most=20)
 
     small, large, peer = sweep_seconds(1_000), sweep_seconds(10_000), brentq_seconds(100) * 10
     yield Result(

@@ -25,7 +25,11 @@ _SMALLEST_FOR_EXTREMES = 64
 
 
 class TraceExperiment(OneStepExperiment):
-    """Further measurements on the networks of a `OneStepExperiment`."""
+    """Further measurements on the networks of a `OneStepExperiment`.
+
+    The network's own output adds a term of order d^(−1/2) to the step, which no fit in 1/d could
+    remove. It cancels between the step and its mirror image, so W1 is measured for both.
+    """
 
     def trace(self, name: str) -> Simulation:
         """m1, m2, or tau1 to tau12."""
@@ -77,15 +81,18 @@ class TraceExperiment(OneStepExperiment):
     def _top_direction(self, name: str, rng: np.random.Generator, d: int) -> float:
         network = self.network(rng, d)
         first, _, step = self._step(network, rng)
-        values, vectors = np.linalg.eigh((first + step) @ (first + step).T)
-        overlap = (vectors[:, -1] @ network.direction) ** 2
-        return float(math.sqrt(values[-1]) if name == "spike" else overlap)
+        measured = []
+        for weights in (first + step, first - step):
+            values, vectors = np.linalg.eigh(weights @ weights.T)
+            overlap = (vectors[:, -1] @ network.direction) ** 2
+            measured.append(math.sqrt(values[-1]) if name == "spike" else overlap)
+        return float(np.mean(measured))
 
     def _best_ridge(self, after: bool, rng: np.random.Generator, d: int) -> float:
         network = self.network(rng, d)
         if after:
             first, _, step = self._step(network, rng)
-            first = first + step
+            first = first + rng.choice((-1, 1)) * step
         else:
             first = network.initial_layers(rng)[0]
         inputs, targets, _ = network.sample(rng)
