@@ -48,7 +48,7 @@ def plain_quad(function) -> mpmath.mpf:
 
 
 def sigmoidal_times() -> Iterator[tuple[str, float, float, float]]:
-    """CPU seconds of the quadrature, of `tk.expect` with its search for a closed form, and mpmath."""
+    """CPU seconds of the quadrature, of `tk.expect` with its rules, and of mpmath."""
     for case in reference("gaussian"):
         if case["family"] != "sigmoidal" or case["value"] == "0":
             continue
@@ -79,12 +79,12 @@ def array_ratio() -> float:
 
 def measure() -> Iterator[Result]:
     times = list(sigmoidal_times())
-    ratios = {name: theirs / ours for name, ours, _, theirs in times}
+    ratios = [theirs / ours for _, ours, _, theirs in times]
     yield Result(
         "50 checked digits, sigmoidal family, against one mpmath.quad (median)",
-        statistics.median(ratios.values()),
+        statistics.median(ratios),
         at_least=3,
-        detail=f"{len(ratios)} cases, from {min(ratios.values()):.1f}× to {max(ratios.values()):.1f}×",
+        detail=f"{len(ratios)} cases, from {min(ratios):.1f}× to {max(ratios):.1f}×",
     )
     yield Result(
         "the same through tk.expect, which reads the text and tries the rules first (median)",

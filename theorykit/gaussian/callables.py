@@ -21,7 +21,7 @@ from theorykit.formulas.numbers import exact
 from theorykit.gaussian.integration import calling
 from theorykit.gaussian.integration.opaque import REACHES, NoValueError, opaque_mean
 from theorykit.montecarlo.sample import Floats
-from theorykit.montecarlo.simulator import Simulation, Simulator
+from theorykit.montecarlo.simulator import Simulation, Simulator, Unreachable
 from theorykit.numerics.evaluate import approximate
 from theorykit.numerics.nodes import Node
 from theorykit.numerics.precision import FLOAT_DIGITS, Ball, bits_for, context
@@ -134,7 +134,9 @@ class CallableMean(Definition):
         edges = sorted(map(float, self.breakpoints))
         edges = [edges[0] - 1, *edges, edges[-1] + 1] if edges else []
         hints = np.array([[(left + right) / 2 for left, right in itertools.pairwise(edges)]])
-        trial = GaussianTrial(integrand, mixture_for([integrand], hints))
+        if (mixture := mixture_for([integrand], hints)) is None:
+            return Unreachable("the mass lies in more far or narrow places than sampling can cover")
+        trial = GaussianTrial(integrand, mixture)
         values = trial.weighted_values(trial.points(np.random.default_rng(0)))
         size = float(np.abs(values).mean()) * sum(part.points for part in trial.mixture)
         description = "stratified averages of the function over Gaussian samples"
@@ -162,8 +164,8 @@ def _too_few_digits(
     value, error = ball
     if abs(value) < _MARGIN * error:
         return UnresolvedZeroError(
-            f"The mean cannot be told from 0: its size is below about {abs(value) + error:.0e}, and "
-            "a Python function offers no proof that it is 0. Give it as a formula."
+            f"The mean cannot be told from 0: its size is below about {abs(value) + error:.0e}, "
+            "and a Python function offers no proof that it is 0. Give it as a formula."
         )
     return ConvergenceError(
         f"This Python function gives {had} digits of its mean, not {digits}, because {reason}. "

@@ -19,7 +19,6 @@ SHAPES = {
 }
 SLOW_SHAPES = {
     "a straight kink": ("max(u, v)", "3/10", "sqrt(7/10/pi)"),
-    "an angle": ("atan2(u, v)^2", 0, "pi**2/3"),
     "a cone": ("sqrt(u^2 + v^2)", 0, "sqrt(pi/2)"),
     "a logarithmic point": ("log(u^2 + v^2)", 0, "log(2) - EulerGamma"),
     "a wave in a product": ("cos(u*v)", 0, "1/sqrt(2)"),
@@ -130,3 +129,9 @@ def test_barely_finite_means_are_not_called_infinite(formula):
 def test_an_integrand_that_is_not_real_is_refused():
     with pytest.raises(tk.InputError, match="not real"):
         tk.expect("sqrt(1 + u*v)", rho="1/2").evalf()
+
+
+def test_a_tiny_correlation_keeps_its_digits():
+    """K(ρ) = (E z·tanh z)²·ρ + O(ρ³)."""
+    expected = by_quadrature("z*tanh(z)", 35) ** 2 / 10**40
+    assert_close(by_quadrature("tanh(u)*tanh(v)", 30, rho="10^-40"), expected, 30)

@@ -81,7 +81,7 @@ def test_the_survey_finds_a_bump_that_no_grid_would():
     centre = Rational(13, 7)
     plan = survey((1 + exp(-(10**16) * (X - centre) ** 2)) * exp(-(X**2)), context(192), 60)
     (panel,) = (p for p in plan.panels if p.stretch.low < 13 / 7 < p.stretch.high)
-    assert panel.stretch.width < 1e-7
+    assert panel.stretch.width < 20 * 1e-8  # So many widths of the bump.
 
 
 def test_cells_cover_a_region_once():

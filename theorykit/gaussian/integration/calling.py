@@ -34,7 +34,7 @@ def _mpmath_at(bits: int) -> Iterator[None]:
 
 
 def float_values(function: Callable[..., Any], x: Any) -> Any:
-    """The values at an array of points, with inf where they overflow and NaN where there is none."""
+    """The values at an array of points: inf where they overflow, NaN where there is none."""
     with _mpmath_at(_FLOAT_BITS), np.errstate(all="ignore"):
         with contextlib.suppress(Exception):  # It may take only one number at a time.
             values = np.asarray(function(x.copy()))

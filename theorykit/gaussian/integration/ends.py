@@ -39,6 +39,13 @@ def converges_at(formula: Expr, point: Expr, side: int) -> bool | None:
     return None
 
 
+def plainly_diverges_at(formula: Expr, point: Expr, side: int) -> bool:
+    """The first and cheapest look of `converges_at`, for when there are many places to try."""
+    depth = forms.far_bits(formula)
+    masses = [_octave_mass(formula, point, side, k * depth, 8 * depth) for k in (1, 2, 4)]
+    return _clear_verdict(masses) is False
+
+
 def _octave_mass(formula: Expr, point: Expr, side: int, depth: int, bits: int) -> Range:
     """The distance times the largest |formula| at a few points that are 2^±depth away."""
     few = _FEW_BITS + (depth if point.is_nonzero else 0)

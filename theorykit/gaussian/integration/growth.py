@@ -104,7 +104,11 @@ def _composed(expr: sympy.Basic, parts: list[Shape]) -> Shape | None:
         has_two_spikes = sum(factor.has(sympy.DiracDelta) for factor in expr.args) > 1
         return None if has_two_spikes else functools.reduce(_product, parts)
     if expr.is_Pow:
-        return None if isinstance(expr.base, sympy.DiracDelta) else _power(*parts, expr.exp)
+        return (
+            None
+            if isinstance(expr.base, sympy.DiracDelta)
+            else _power(parts[0], parts[1], expr.exp)
+        )
     if isinstance(expr, sympy.logic.boolalg.Boolean):
         return _ANY_CONSTANT
     if isinstance(expr, sympy.functions.elementary.piecewise.ExprCondPair):

@@ -16,7 +16,7 @@ from theorykit.errors import ConvergenceError
 from theorykit.formulas.mpmath_form import Context, Number
 from theorykit.formulas.symbols import Z
 from theorykit.gaussian.integration.growth import is_tame
-from theorykit.gaussian.integration.single import single_mean
+from theorykit.gaussian.integration.single import looks_like_zero, single_mean
 from theorykit.numerics.precision import Ball, context
 from theorykit.numerics.quadrature.forms import X, Y, is_smooth
 from theorykit.numerics.quadrature.ranges import constant
@@ -25,8 +25,8 @@ _COUNTS = (32, 64, 96, 128, 192, 256, 384, 512, 768, 1024, 1536, 2048)
 _PILOT_COUNT = 96
 _MOST_PRODUCTS = 12
 _GUARD_BITS = 12
-# A value this many bits below the norms is still accepted: it may be small by cancellation.
-_SLACK_BITS = 32
+# A value that does not show with so many bits is most likely 0, and no more are spent on it.
+_BITS_FOR_A_ZERO = 416
 
 
 def mehler_mean(expr: Expr, rho: Expr, bits: int) -> Ball | None:
@@ -34,6 +34,10 @@ def mehler_mean(expr: Expr, rho: Expr, bits: int) -> Ball | None:
     products = _products(expr)
     if products is None or not all(is_tame(f, (X,)) for pair in products for f in pair):
         return None
+    if bits > _BITS_FOR_A_ZERO:
+        rough = mehler_mean(expr, rho, _BITS_FOR_A_ZERO)
+        if rough is None or looks_like_zero(rough):
+            return rough
     ctx = context(bits + 2 * _GUARD_BITS)
     value, error = ctx.zero, ctx.zero
     for f, g in products:
@@ -44,9 +48,9 @@ def mehler_mean(expr: Expr, rho: Expr, bits: int) -> Ball | None:
         if ball is None:
             return None
         value, error = value + ball.value, error + ball.error
-    # Otherwise the functions meet only where they are tiny, which cubature can resolve.
-    is_usable = abs(value) > ctx.ldexp(error, bits - _SLACK_BITS)
-    return Ball(value, error) if is_usable else None
+    # Functions with kinks may meet only where the density is tiny, which cubature can resolve.
+    total = Ball(value, error)
+    return total if is_smooth(expr) or not looks_like_zero(total) else None
 
 
 def _products(expr: Expr) -> list[tuple[Expr, Expr]] | None:

@@ -17,7 +17,7 @@ from theorykit.gaussian.integration.growth import may_vanish
 from theorykit.gaussian.integration.mehler import mehler_mean
 from theorykit.gaussian.integration.outskirts import mass_between
 from theorykit.gaussian.integration.reduction import density
-from theorykit.gaussian.integration.single import single_mean
+from theorykit.gaussian.integration.single import looks_like_zero, single_mean
 from theorykit.numerics.precision import Ball, context
 from theorykit.numerics.quadrature import forms
 from theorykit.numerics.quadrature.boxes import lay_out
@@ -50,7 +50,7 @@ def pair_mean(expr: Expr, rho: Expr, bits: int) -> Ball:
 def _cubature_unless_zero(expr: Expr, rho: Expr, bits: int) -> Ball:
     if bits > _BITS_FOR_A_ZERO:
         rough = _rough_cubature(expr, rho, context(_BITS_FOR_A_ZERO))
-        if abs(rough.value) < 16 * rough.error:
+        if looks_like_zero(rough):
             return rough
     return _cubature(expr, rho, bits)
 
@@ -115,7 +115,7 @@ def without_line_spikes(expr: Expr, rho: Expr) -> tuple[Expr, list[Expr]]:
 
 
 def _along_spike(weight: Expr, delta: sympy.DiracDelta, rho: Expr) -> Expr:
-    argument, order = (*delta.args, 0)[:2]
+    argument, order = delta.args[0], sum(delta.args[1:])
     form = forms.linear_form(argument, (X, Y))
     if form is None or not weight.free_symbols <= {X, Y}:
         raise _unclear_spike()

@@ -12,7 +12,7 @@ import sympy
 from sympy import Expr, Rational, S
 
 from theorykit.errors import ConvergenceError, DivergenceError, UnresolvedZeroError
-from theorykit.gaussian.integration.ends import converges_at
+from theorykit.gaussian.integration.ends import converges_at, plainly_diverges_at
 from theorykit.gaussian.integration.growth import is_tame, may_vanish, shape_of
 from theorykit.gaussian.integration.outskirts import has_plain_zeros, mass_between
 from theorykit.gaussian.integration.pair import (
@@ -87,7 +87,7 @@ def _refuse_growth(expr: Expr, rho: Expr) -> None:
     for across, up in (*_DIRECTIONS, *flattest):
         lines = [_on_line(weighted, across, up, offset) for offset in _TYPICAL]
         for end, side in ((sympy.oo, -1), (-sympy.oo, 1)):
-            if all(converges_at(line, end, side) is False for line in lines):
+            if all(plainly_diverges_at(line, end, side) for line in lines):
                 heading = ", ".join(f"{float(-side * step) + 0:.3g}" for step in (across, up))
                 raise DivergenceError(
                     f"in the direction ({heading}) of the standardised pair it grows too fast "

@@ -49,7 +49,7 @@ def single_mean(expr: Expr, bits: int) -> Ball:
 
 def _unnormalised_mean(expr: Expr, bits: int) -> Ball:
     integrand = weighted(expr)
-    if bits <= _CHEAP_BITS or not _looks_like_zero(ball := _unnormalised_mean(expr, bits // 2)):
+    if bits <= _CHEAP_BITS or not looks_like_zero(ball := _unnormalised_mean(expr, bits // 2)):
         return integrate_line(integrand, bits)
     # Most likely the value is 0, and each further bit is spent in vain: so only a little is spent.
     has_waves = any(isinstance(part, forms.WAVES) for part in forms.varying_parts(expr))
@@ -57,14 +57,15 @@ def _unnormalised_mean(expr: Expr, bits: int) -> Ball:
         ball = integrate_line(integrand, bits, Work(_WORK_FOR_A_ZERO))
         if (
             has_waves
-            and _looks_like_zero(ball)
+            and looks_like_zero(ball)
             and _BITS_FOR_WAVES / 2 < bits + 256 < _BITS_FOR_WAVES
         ):
             ball = integrate_line(integrand, _BITS_FOR_WAVES, Work(4 * _WORK_FOR_A_ZERO))
     return ball
 
 
-def _looks_like_zero(ball: Ball) -> bool:
+def looks_like_zero(ball: Ball) -> bool:
+    """Whether the value hardly stands out from its error."""
     return bool(abs(ball.value) < ball.error * 2**16)
 
 

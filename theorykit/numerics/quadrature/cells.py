@@ -181,7 +181,7 @@ def _distinct(curves: list[Expr], strip: Piece, ctx: Context) -> list[Expr]:
             continue
         heights = [height for at in points if (height := _height(curve, at)) is not None]
         if len(heights) == len(points) and all(
-            any(is_before(*sorted(pair), ctx) for pair in zip(heights, other, strict=True))
+            any(is_before(min(pair), max(pair), ctx) for pair in zip(heights, other, strict=True))
             for other in kept.values()
         ):
             kept[curve] = heights

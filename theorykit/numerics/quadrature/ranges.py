@@ -255,7 +255,7 @@ class Ranges:
         return Range(*(function(end, *(self(option).low for option in options)) for end in x))
 
     def _cases(self, expr: sympy.Piecewise) -> Range:
-        possible = []
+        possible: list[Range] = []
         for value, condition in expr.args:
             truth = self.holds(condition)
             if truth and not possible:

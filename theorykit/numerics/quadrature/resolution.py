@@ -16,7 +16,8 @@ LARGEST_RATIO = 8
 HIGH_POWER = 16
 # How far an argument may move on one panel: this much, and this multiple of its least size.
 _ALLOWED_MOVES: dict[type, tuple[float, float]] = {
-    **dict.fromkeys((sympy.exp, sympy.sinh, sympy.cosh), (16, 4)),
+    sympy.exp: (48, 4),
+    **dict.fromkeys((sympy.sinh, sympy.cosh), (16, 4)),
     **dict.fromkeys((sympy.tanh, sympy.erf, sympy.erfc, sympy.atan, sympy.asinh), (4, 4)),
     **dict.fromkeys(WAVES, (32, 0)),
 }

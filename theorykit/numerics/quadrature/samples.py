@@ -221,8 +221,8 @@ class _GridSampler(_Sampler):
             parts = _by_variable(expr.args[0])
             return functools.reduce(operator.mul, (self(sympy.exp(part)) for part in parts))
         if forms.varies(expr) and (expr.is_Add or expr.is_Mul):
-            parts = map(self, _by_variable(expr))
-            return functools.reduce(operator.add if expr.is_Add else operator.mul, parts)
+            join = operator.add if expr.is_Add else operator.mul
+            return functools.reduce(join, map(self, _by_variable(expr)))
         return super()._compute(expr)
 
 
