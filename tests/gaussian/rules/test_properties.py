@@ -95,6 +95,7 @@ def test_pairs_at_the_ends(pair, rho):
     assert_agrees(quantity, float_mean([(*pair[0], *mirrored)], [[1]]))
 
 
+@pytest.mark.slow
 @given(factors(KINKED | GATED), factors(KINKED | GATED), CORRELATIONS)
 def test_the_derivative_in_rho(f, g, rho):
     pair, step = ([f], [g]), Fraction(1, 10_000)

@@ -11,12 +11,7 @@ import sympy
 from sympy import Expr, S
 
 from theorykit.gaussian.node import Expectation
-
-_ODD = (
-    sympy.sin, sympy.tan, sympy.sinh, sympy.tanh, sympy.asinh, sympy.atan, sympy.erf, sympy.erfi,
-    sympy.sign,
-)  # fmt: skip
-_EVEN = (sympy.cos, sympy.cosh, sympy.sech, sympy.Abs, sympy.sinc)
+from theorykit.numerics.quadrature.forms import parity
 
 
 class Linear(NamedTuple):
@@ -88,19 +83,7 @@ class Space:
 
     def parity(self, expr: sympy.Basic) -> int:
         """1 if `expr` is plainly even under x → −x, −1 if it is plainly odd, and 0 otherwise."""
-        if not self.degree(expr):
-            return 1
-        if expr.is_Symbol:
-            return -1
-        parities = [self.parity(argument) for argument in expr.args]
-        if expr.is_Mul:
-            return math.prod(parities)
-        if expr.is_Add or min(parities) == 1:
-            return parities[0] if len(set(parities)) == 1 else 0
-        if isinstance(expr, _ODD) or (expr.is_Pow and expr.exp.is_Integer and expr.exp.p % 2):
-            return parities[0]
-        is_even = isinstance(expr, _EVEN) or (expr.is_Pow and expr.exp.is_Integer)
-        return abs(parities[0]) if is_even else 0
+        return parity(expr, self.variables)
 
     def constants_in(self, expr: sympy.Basic) -> list[sympy.Basic]:
         """The largest parts of `expr` that are free of the variables."""
