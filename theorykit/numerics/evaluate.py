@@ -98,7 +98,7 @@ def is_proved_zero(expr: sympy.Expr) -> bool:
 
 def sign_of(expr: sympy.Expr) -> int:
     """-1, 0 or 1 for a real constant; UnresolvedZeroError if that cannot be decided."""
-    value = expr if expr.is_Rational else evalf(expr, 2)
+    value = expr.p if expr.is_Rational else evalf(expr, 2)
     return int(bool(value > 0)) - int(bool(value < 0))
 
 

@@ -167,7 +167,7 @@ class Quantity:
             value = self._definition.evalf_up_to(showing.SHOWN_DIGITS)
         else:
             value = self._definition.evalf(limits.checked_digits(digits))
-        return sympy.S.Zero if value.is_zero else value  # SymPy's Float(0) is not equal to 0.
+        return value or sympy.S.Zero  # SymPy's Float(0) is not equal to 0.
 
     def check(self, *, claim: object = None, **options: Any) -> Verdict:
         """Compare the value, or someone else's `claim`, with a simulation of the defining object.

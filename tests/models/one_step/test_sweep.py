@@ -20,10 +20,16 @@ def test_the_last_keyword_runs_fastest():
 
 def test_a_sweep_of_several_blocks_across_the_threshold():
     table = MODEL.sweep(ridge=[1e-9, 1], psi1=np.linspace(0.5, 3.5, 9001))
-    for row in (0, 1500, 4499, 4500, 4501, 8191, 8192, 9001, 18001):
-        at = {key: round(float(table[key][row]) * 3000) / 3000 for key in ["psi1"]}
-        at["ridge"] = table["ridge"][row]
+    for row in (0, 1500, 4499, 4500, 4501, 9001, 16383, 16384, 18001):
+        at = {"psi1": round(table["psi1"][row] * 3000) / 3000, "ridge": table["ridge"][row]}
         assert table["risk_after"][row] == expected("risk_after", **at)
+
+
+def test_a_grid_whose_diagonal_is_the_threshold():
+    ratios = [0.3, 0.1 + 0.2, 0.3 + 1e-13]  # The first two floats stand for the same number.
+    risks = MODEL.sweep("risk_after", psi1=ratios, psi2=ratios, ridge=0)["risk_after"].reshape(3, 3)
+    assert np.isinf(risks[:2, :2]).all() and np.isinf(risks[2, 2])
+    assert risks[2, 0] == expected("risk_after", psi1=ratios[2], psi2=0.3, ridge="1e-50")
 
 
 def test_limits_divergences_and_extremes_in_one_sweep():

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+import functools
+from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from theorykit.numerics.precision import context
 
 Array = Any
 
-_BLOCK = 8192  # Points at a time, so that the temporaries stay in the processor's cache.
+_BLOCK = 16384  # Points at a time, so that the temporaries stay in the processor's cache.
 _FEW = 4
 _FLOAT_BITS = 64
 # A relative difference below this has lost too many digits, and is worked out exactly.
@@ -54,12 +55,12 @@ class _Batch:
             kinds = 3 * kinds + (block == 0) + 2 * np.isinf(block)
         for kind in np.flatnonzero(np.bincount(kinds)):
             alike = rows[kinds == kind]
-            self._fill_alike(self._exact(alike[0]).regime, alike, {})
+            self._fill_alike(self._exact(alike[0], self.columns).regime, alike, {})
 
     def _fill_alike(self, regime: Regime, rows: Array, known: Mapping[Pair, Difference]) -> None:
         try:
             with np.errstate(all="raise"):
-                inputs = {name: self._input(name, rows) for name in self.point.inputs}
+                inputs = self._constants | {name: x[rows] for name, x in self.columns.items()}
                 floats = [*inputs.values(), *(size for _, size in known.values())]
                 if any(np.isnan(array).any() for array in floats):
                     raise FloatingPointError
@@ -86,29 +87,32 @@ class _Batch:
                 self._fill_alike(regime, rows[half], _select(known, half))
             return
         for row in rows:
-            point, ctx = self._exact(row), context(_FLOAT_BITS)
+            point, ctx = self._exact(row, self.columns), context(_FLOAT_BITS)
             self.values[:, row] = [float(point.approximate(n, ctx).value) for n in self.names]
 
     def _difference(self, open_: Undecided, rows: Array) -> tuple[Array, Array]:
         left, right = (np.broadcast_to(side, rows.shape) for side in (open_.left, open_.right))
         signs, sizes = np.sign(left - right), np.abs(left - right)
         close = np.flatnonzero(sizes < _CLOSE * left)
-        # Equal floats stand for equal inputs, but not for equal results of a formula.
+        if set(open_.pair) <= self.columns.keys():
+            close = close[sizes[close] > 0]  # Equal floats stand for equal inputs.
         are_inputs = set(open_.pair) <= {"one", *self.point.inputs}
         keys = left[close] + 1j * right[close] if are_inputs else close
         _, firsts, copies = np.unique(keys, return_index=True, return_inverse=True)
-        exact = [self._exact(row).difference(open_.pair) for row in rows[close[firsts]]]
+        needed = open_.pair if are_inputs else self.columns
+        exact = [self._exact(row, needed).difference(open_.pair) for row in rows[close[firsts]]]
         signs[close] = np.array([sign for sign, _ in exact])[copies]
         sizes[close] = np.array([_as_float(size) for _, size in exact])[copies]
         return signs, sizes
 
-    def _input(self, name: str, rows: Array) -> Array:
-        if name in self.columns:
-            return self.columns[name][rows]
-        return _as_float(self.point.inputs[name])
+    @functools.cached_property
+    def _constants(self) -> dict[str, np.float64]:
+        inputs = self.point.inputs
+        return {name: _as_float(x) for name, x in inputs.items() if name not in self.columns}
 
-    def _exact(self, row: int) -> Point:
-        own = {name: rational_from(float(column[row])) for name, column in self.columns.items()}
+    def _exact(self, row: int, needed: Container[str]) -> Point:
+        """The point of one row, with the exact values of the inputs that are `needed`."""
+        own = {k: rational_from(float(x[row])) for k, x in self.columns.items() if k in needed}
         return dataclasses.replace(self.point, inputs={**self.point.inputs, **own})
 
 
