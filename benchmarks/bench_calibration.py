@@ -15,8 +15,6 @@ import numpy as np
 import theorykit as tk
 from benchmarks.harness import Result, cpu_seconds
 
-SEEDS = 5_000
-
 
 @dataclass(frozen=True)
 class Problem:
@@ -25,6 +23,7 @@ class Problem:
     name: str
     trial: Callable
     sizes: tuple[int, ...] | None = None
+    seeds: int = 5_000
 
     @property
     def tolerance(self) -> float:
@@ -39,6 +38,7 @@ PROBLEMS = (
         "finite-size, curved and skewed",
         lambda rng, d: (1 + 8 / d + 40 / d**2) * rng.gamma(d / 8, 8 / d, 64),
         (16, 32, 64, 128),
+        seeds=2_000,
     ),
 )
 
@@ -102,4 +102,4 @@ def growth(trials: int = 400_000) -> Iterator[Result]:
 def measure() -> Iterator[Result]:
     yield from growth()
     for problem in PROBLEMS:
-        yield from calibration(problem, SEEDS)
+        yield from calibration(problem, problem.seeds)
