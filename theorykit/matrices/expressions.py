@@ -70,7 +70,7 @@ def diagonal_matrix(size: object, spectrum: object, *, name: str | None = None) 
 class Matrix:
     """An expression in Gaussian and diagonal matrices, for `limit_trace` and `limit_spectrum`.
 
-    It is built with ``@``, ``+``, ``-``, ``**``, `T` and `inv`, and with ``*`` and ``/`` by scalars.
+    It is built with ``@``, ``+``, ``-``, ``**``, `T` and `inv`, and ``*`` and ``/`` by scalars.
     A scalar is a number, a formula or a Quantity; in a sum it stands for c I.
     """
 

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import sympy
 from sympy import Piecewise, binomial, pi, sqrt
 
@@ -16,6 +17,7 @@ from theorykit import limits
 from theorykit.errors import InputError
 from theorykit.formulas.numbers import exact, nonnegative
 from theorykit.formulas.symbols import names_in
+from theorykit.matrices.equations.root import column_of
 from theorykit.matrices.spectrum import Spectrum
 from theorykit.montecarlo.simulator import Simulation, Unreachable
 from theorykit.montecarlo.simulators import matrices as sampled
@@ -133,6 +135,14 @@ class Law(Spectrum):
         return Quantity(_Result(self._family, "spike_overlap", (theta,)))
 
 
+def _transform(c: Any, z: Any, root: Any) -> Any:
+    """The Stieltjes transform, given the root of (z − a)(z − b) that grows like z.
+
+    The textbook form, (1 − γ − z + root)/(2γz), is 0/0 at z = 0 and cancels at large z.
+    """
+    return 2 / (c - z - root)
+
+
 class _Family(ABC):
     """The formulas of one law. Subclasses are frozen dataclasses of its parameters."""
 
@@ -155,8 +165,8 @@ class _Family(ABC):
         """The density, given root = √((b − x)(x − a))."""
 
     @abstractmethod
-    def _transform(self, z: sympy.Expr, root: sympy.Expr) -> sympy.Expr:
-        """The Stieltjes transform, given the root of (z − a)(z − b) that grows like z."""
+    def _offset(self) -> sympy.Expr:
+        """The c of `_transform`."""
 
     @abstractmethod
     def _spike(self, theta: sympy.Expr) -> tuple[sympy.Expr, sympy.Expr, sympy.Expr]:
@@ -174,14 +184,23 @@ class _Family(ABC):
         return Piecewise((inside, (a < x) & (x < b)), (0, True))
 
     def stieltjes(self, z: sympy.Expr) -> sympy.Expr:
-        a, b = self.lower_edge(), self.upper_edge()
+        a, b, c = self.lower_edge(), self.upper_edge(), self._offset()
         if not z.is_extended_real:
             # Each factor is cut along the real axis, and left of a the two cuts cancel.
-            return self._transform(z, sqrt(z - a) * sqrt(z - b))
+            return _transform(c, z, sqrt(z - a) * sqrt(z - b))
         if (z - a).is_number and sign_of(z - a) > 0 > sign_of(z - b):
             raise InputError(f"z = {z} lies inside the support [{a}, {b}]. Make it complex.")
         root = sqrt(sympy.expand((z - a) * (z - b)))
-        return Piecewise((self._transform(z, -root), z <= a), (self._transform(z, root), z >= b))
+        return Piecewise((_transform(c, z, -root), z <= a), (_transform(c, z, root), z >= b))
+
+    def stieltjes_array(self, z: sympy.Expr, names: tuple[str, ...], *arrays: Any) -> Any:
+        """For real or complex arrays of the parameters; NaN on the support."""
+        parts = z, self.lower_edge(), self.upper_edge(), self._offset()
+        w, a, b, c = (column_of(part, names, list(map(np.asarray, arrays))) for part in parts)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            values = _transform(c, w, np.sqrt(w - a + 0j) * np.sqrt(w - b + 0j))
+        values = np.where((np.imag(w) == 0) & (a < np.real(w)) & (np.real(w) < b), np.nan, values)
+        return (values if np.iscomplexobj(w) else values.real)[()]
 
     def spike_location(self, theta: sympy.Expr) -> sympy.Expr:
         threshold, location, _ = self._spike(theta)
@@ -192,11 +211,16 @@ class _Family(ABC):
         return Piecewise((overlap, theta > threshold), (0, True))
 
     def density_array(self, x: Any) -> Any:
-        a, b, point = self.lower_edge(), self.upper_edge(), sympy.Symbol("x", real=True)
-        return Quantity(self._bulk(point, sqrt((b - point) * (point - a)))).to_numpy()(x)
+        return _density_function(self)(x)
 
     def eigenvalues(self, rng: Any, size: int) -> Any:
         return self.ensemble().eigenvalues(rng, size)
+
+
+@functools.lru_cache(maxsize=64)
+def _density_function(family: _Family) -> Callable[[Any], Any]:
+    a, b, x = family.lower_edge(), family.upper_edge(), sympy.Symbol("x", real=True)
+    return Quantity(family._bulk(x, sqrt((b - x) * (x - a)))).to_numpy()
 
 
 @dataclass(frozen=True)
@@ -226,9 +250,8 @@ class _MarchenkoPastur(_Family):
     def _bulk(self, x: sympy.Expr, root: sympy.Expr) -> sympy.Expr:
         return root / (2 * pi * self.ratio * x)
 
-    def _transform(self, z: sympy.Expr, root: sympy.Expr) -> sympy.Expr:
-        # The textbook form, (1 − γ − z + root)/(2γz), is 0/0 at z = 0 and cancels at large z.
-        return 2 / (1 - self.ratio - z - root)
+    def _offset(self) -> sympy.Expr:
+        return 1 - self.ratio
 
     def _spike(self, theta: sympy.Expr) -> tuple[sympy.Expr, sympy.Expr, sympy.Expr]:
         g = self.ratio
@@ -254,8 +277,8 @@ class _Semicircle(_Family):
     def _bulk(self, x: sympy.Expr, root: sympy.Expr) -> sympy.Expr:
         return root / (2 * pi)
 
-    def _transform(self, z: sympy.Expr, root: sympy.Expr) -> sympy.Expr:
-        return -2 / (z + root)
+    def _offset(self) -> sympy.Expr:
+        return sympy.S.Zero
 
     def _spike(self, theta: sympy.Expr) -> tuple[sympy.Expr, sympy.Expr, sympy.Expr]:
         return sympy.S.One, theta + 1 / theta, 1 - 1 / theta**2
@@ -283,11 +306,22 @@ class _Result(Definition):
         family = type(self.family)(*(put_values(own, values) for own in self.family.values()))
         return _Result(family, self.what, tuple(put_values(a, values) for a in self.arguments))
 
+    @property
+    def takes_complex(self) -> bool:
+        return self.what == "stieltjes"
+
+    def array_function(self) -> Callable[..., Any]:
+        if self.what != "stieltjes":
+            return super().array_function()
+        return functools.partial(self.family.stieltjes_array, *self.arguments, self.parameters())
+
     def label(self) -> Label:
         return Label(rests_on=self.family.name)
 
     def simulation(self) -> Simulation:
         what = f"{self.what.replace('_', ' ')} of sampled matrices"
+        if not all(argument.is_extended_real for argument in self.arguments):
+            return Unreachable("a check compares real numbers; take a real z off the support")
         numbers = [float(Quantity(argument)) for argument in self.arguments]
         if self.what.startswith("spike"):
             return self._spike_simulation(what, *numbers)

@@ -113,7 +113,10 @@ class Spectrum:
 
     def _described(self, write: Callable[[Any], str], words: Callable[[str], str]) -> str:
         def shown(value: Any) -> str:
-            return f"{value:.{_SHOWN_DIGITS}g}" if isinstance(value, float) else write(value)
+            is_exact = getattr(value, "is_closed_form", not isinstance(value, float))
+            if is_exact or getattr(value, "parameters", ()):
+                return write(value)
+            return f"{value:.{_SHOWN_DIGITS}g}"
 
         intervals = [f"[{shown(low)}, {shown(high)}]" for low, high in _pairs(self.edges)]
         parts = [words("density on ") + words(" and ").join(intervals)] if intervals else []

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from theorykit.matrices.expressions import diagonal_matrix, gaussian_matrix
 from theorykit.matrices.laws import marchenko_pastur, semicircle
+from theorykit.matrices.systems import self_consistent
 from theorykit.matrices.traces import limit_trace
 from theorykit.quantity.core import Quantity
 
@@ -17,9 +18,12 @@ def cases() -> Iterator[tuple[str, Quantity]]:
         yield f"{name} lower edge", law.edges[0]
         yield f"{name} upper edge", law.edges[1]
         yield f"{name} moment 4", law.moment(4)
+        yield f"{name} pdf", law.pdf("3/2")
         yield f"{name} stieltjes", law.stieltjes(-3)
         yield f"{name} spike_location", law.spike_location(strength)
         yield f"{name} spike_overlap", law.spike_overlap(strength)
+
+    yield "self_consistent solution", self_consistent("m = 1/(z + 1/(1 + m))").solve(z=1)["m"]
 
     x, noise, w = gaussian_matrix(2, 1), gaussian_matrix(2, 1), gaussian_matrix(1, 1)
     scales = diagonal_matrix(1, {1: "1/2", 2: "1/2"})

@@ -176,7 +176,7 @@ class System:
         start: object = None,
         **keywords: object,
     ) -> Table:
-        """The unknowns in float64, to 10 digits, over a grid of the parameters; the last runs fastest.
+        """The unknowns in float64, to 10 digits, over a grid whose last name runs fastest.
 
         Examples
         --------

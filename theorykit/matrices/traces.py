@@ -140,11 +140,7 @@ class _Trace(Definition):
         return names_in(substitute(symbols, dict(self.values)))
 
     def with_values(self, values: Values) -> Definition:
-        updated = _Trace(self.typed, compose(self.values, values))
-        if updated.parameters():
-            updated.term  # noqa: B018
-            return updated
-        return updated.checked()
+        return _Trace(self.typed, compose(self.values, values)).checked()
 
     def simulation(self) -> Simulation:
         return _recipe(self.term).simulator(sampled.normalised_trace, "the sampled matrices")

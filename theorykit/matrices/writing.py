@@ -86,9 +86,9 @@ class _Text:
 
     def _product(self, term: Term) -> str:
         factor = sympy.Mul(*(part.detail for part in term.operands if not part.shape))
-        shown = self.times.join(
-            self._enclosed(x, x.kind == "sum") for x in term.operands if x.shape
-        )
+        parts = [part for part in term.operands if part.shape]
+        is_alone = factor == 1 and len(parts) == 1
+        shown = self.times.join(self._enclosed(x, x.kind == "sum" and not is_alone) for x in parts)
         sign = "-" if factor.could_extract_minus_sign() else ""
         above, below = sympy.fraction(-factor if sign else factor)
         if above != 1:

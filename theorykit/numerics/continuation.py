@@ -44,7 +44,7 @@ class Line:
 
 
 class Path(NamedTuple):
-    """Where each problem got to, whether that is the target, and whether rounding got in the way."""
+    """Where each problem got to, whether that is the target, and if rounding got in the way."""
 
     point: Array
     arrived: Array

@@ -6,6 +6,7 @@ each problem.
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -24,6 +25,7 @@ _PROBE = 1024
 _SEARCH_STEPS, _PLAIN_ITERATIONS, _HALVINGS = 150, 25, 30
 _SMALL, _CLOSE = 0.1, 1e-9
 _VANISHING = 1e-6
+_FEW_UNKNOWNS, _LEAST_SCALE = 3, 1e-150
 
 
 @dataclass(frozen=True)
@@ -205,7 +207,7 @@ def _along_flow(local: Linearised, count: int) -> Array:
 def _shortened(
     equations: Equations, point: Array, local: Linearised, move: Array, *, must_improve: bool
 ) -> Array:
-    """`point` after as much of `move` as keeps the equations defined, and if asked improves them."""
+    """`point` after as much of `move` as keeps the equations defined, and if asked better."""
     moved, share = point.copy(), np.ones(point.shape[1])
     scale = abs(local.x) + abs(local.step)
     before = local.relative(local.step, scale)
@@ -231,14 +233,24 @@ def _times(matrix: Array, vector: Array) -> Array:
 
 
 def _inverted(matrix: Array, sizes: Array, arithmetic: Arithmetic) -> tuple[Array, Array]:
-    """Gauss–Jordan elimination: the inverses, and the signs of the determinants if they are real.
+    """The inverses, and the signs of the determinants if they are real.
 
     The unknowns differ by many orders of magnitude, so pivots are compared at their `sizes`.
     """
+    scales = _times(abs(matrix), sizes + arithmetic.tiny) + arithmetic.tiny
+    if matrix.dtype != object and len(matrix) > _FEW_UNKNOWNS:
+        scales = np.maximum(scales, abs(matrix).max(axis=1) * _LEAST_SCALE)
+        stack = np.moveaxis(matrix / scales[:, None], 2, 0)
+        with contextlib.suppress(np.linalg.LinAlgError):  # One singular matrix stops LAPACK.
+            signs = np.ones(len(stack)) if np.iscomplexobj(stack) else np.linalg.slogdet(stack)[0]
+            return np.moveaxis(np.linalg.inv(stack), 0, 2) / scales, signs
+    return _gauss_jordan(matrix, scales, arithmetic)
+
+
+def _gauss_jordan(matrix: Array, scales: Array, arithmetic: Arithmetic) -> tuple[Array, Array]:
     count, problems = len(matrix), np.arange(matrix.shape[2])
     identity = np.broadcast_to(np.eye(count, dtype=int)[:, :, None], matrix.shape)
     work = np.concatenate([matrix, identity], axis=1)
-    scales = _times(abs(matrix), sizes + arithmetic.tiny) + arithmetic.tiny
     orientation = np.ones(len(problems))
     for column in range(count):
         best = column + np.argmax(abs(work[column:, column]) / scales[column:], axis=0)

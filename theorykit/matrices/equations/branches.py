@@ -60,7 +60,7 @@ class Task:
         return Line(row, self.point[row], np.broadcast_to(direction, far.shape), far, near)
 
     def real_part(self, point: Array) -> tuple[Array, Array, Array]:
-        """The real part of complex solutions, whether they are simple, and whether they are real."""
+        """The real part of complex solutions, whether each is simple, and whether it is real."""
         point, error, found = settle(self.equations, point, self.arithmetic)
         real = self.arithmetic.real(point)
         is_real = abs(point - real) <= error * NOISE + self.arithmetic.tiny
@@ -152,7 +152,7 @@ class FromInfinity(Branch):
 
 @dataclass(frozen=True)
 class FromStart(Branch):
-    """The solution near `start`; if there is none and the system `iterates`, the one it tends to."""
+    """The solution near `start`; or else, if the system `iterates`, the one it tends to."""
 
     start: tuple[sympy.Expr, ...]
     iterates: bool

@@ -1,4 +1,4 @@
-"""Equations together with a branch, solved in floats for many values or to any precision for one."""
+"""Equations with a branch, solved in floats for many values or to any precision for one."""
 
 from __future__ import annotations
 

@@ -20,7 +20,7 @@ _NEGLIGIBLE = 1.4
 
 @dataclass(frozen=True)
 class Stage:
-    """The equations x − f(x) = 0 of one matrix that is `inverted`, with `ridges`, its own the last."""
+    """The equations x − f(x) = 0 of one `inverted` matrix, with `ridges`, its own the last."""
 
     residuals: tuple[sympy.Expr, ...]
     unknowns: tuple[sympy.Symbol, ...]
@@ -73,7 +73,7 @@ class FromRidges(Branch):
             if not stalled[0]:
                 return no_inverse(inverted)
             return ConvergenceError(
-                f"The inverse of {inverted} is too nearly singular to be followed. Add a larger ridge."
+                f"{inverted} is too nearly singular for its inverse to be found. Add a larger ridge."
             )
 
         return Located(point, blamed < 0, blurred, failure)

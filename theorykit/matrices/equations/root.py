@@ -87,7 +87,7 @@ class Root(Node):
     def near_infinity(
         self, name: str, point: sympy.Expr, offset: sympy.Expr, terms: int
     ) -> sympy.Expr | None:
-        """The series in offset = 1/|name| below the power `terms`, if the branch comes from there."""
+        """The series in offset = 1/|name| below the power `terms`, on a branch from there."""
         branch, parameters = self.problem.branch, self.problem.parameters
         if not isinstance(branch, FromInfinity):
             return None
@@ -135,12 +135,13 @@ def _at_arrays(root: Root, names: tuple[str, ...], *arguments: Any) -> Any:
     arrays = np.broadcast_arrays(*(np.asarray(argument) + 0.0 for argument in arguments))
     shape = arrays[0].shape if arrays else ()
     columns = [
-        np.broadcast_to(_column(value, names, arrays), shape).ravel() for value in root.values
+        np.broadcast_to(column_of(value, names, arrays), shape).ravel() for value in root.values
     ]
     return values_in_floats(root, columns, int(np.prod(shape))).reshape(shape)[()]
 
 
-def _column(value: sympy.Expr, names: tuple[str, ...], arrays: Sequence[Array]) -> Array:
+def column_of(value: sympy.Expr, names: tuple[str, ...], arrays: Sequence[Array]) -> Array:
+    """`value` in floats, for arrays of the parameters; a name alone may be complex."""
     if value.is_Symbol:  # A NumpyForm would drop the imaginary part.
         return arrays[names.index(value.name)]
     if value.free_symbols:
@@ -169,6 +170,10 @@ class Solved(Formula):
 
     requirements: tuple[Requirement, ...] = ()
 
+    @property
+    def takes_complex(self) -> bool:
+        return True
+
     def with_values(self, values: Values) -> Definition:
         updated = super().with_values(values)
         for requirement in self.requirements:
@@ -185,7 +190,7 @@ def checked_at_arrays(
 ) -> Any:
     """`expr` in float64, for arrays of its parameters that meet the `requirements`."""
     for requirement in requirements:
-        value = _column(requirement.expr, names, arrays)
+        value = column_of(requirement.expr, names, arrays)
         if np.any(np.less_equal(value, 0) if requirement.strict else np.less(value, 0)):
             raise InputError(f"{requirement.rule}, but is {np.min(value):g}.")
     form = expr.array_form(names) if isinstance(expr, Root) else NumpyForm(expr, names)

@@ -27,8 +27,8 @@ def reach(edges: Sequence[Iterable[int]]) -> list[int]:
 def too_entangled() -> InputError:
     return InputError(
         "The equations of this expression are past the limit of "
-        f"{limits.PENCIL_UNKNOWNS} unknowns or {limits.PENCIL_PRODUCTS:,} products. Use each Gaussian "
-        "matrix fewer times, above all inside an inverse."
+        f"{limits.PENCIL_UNKNOWNS} unknowns or {limits.PENCIL_PRODUCTS:,} products. Use each "
+        "Gaussian matrix fewer times, above all inside an inverse."
     )
 
 

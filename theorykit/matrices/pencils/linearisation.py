@@ -31,7 +31,7 @@ class _Factor(NamedTuple):
 
 
 class Inverse(NamedTuple):
-    """The `blocks` that invert `term`. With a ridge, Q⁻¹ holds its Stieltjes transform at `probe`."""
+    """The `blocks` that invert `term`. With a ridge, Q⁻¹ holds its resolvent at `probe`."""
 
     term: Term
     blocks: range
@@ -86,7 +86,7 @@ class Pencil:
         if block >= self._most:
             raise InputError(
                 f"The linear pencil of this expression is past the limit of {limits.PENCIL_SIZE} "
-                "blocks. Split a sum into separate traces, or get a power of an inverse from diff()."
+                "blocks. Split a sum into separate traces, or get powers of inverses by diff()."
             )
         self.sizes.append(size)
         self.sides.append(side)

@@ -1,0 +1,128 @@
+import math
+
+import numpy as np
+import pytest
+import sympy
+from scipy.integrate import quad
+
+import theorykit as tk
+from tests.support import assert_close
+
+SQUARE, TALL = tk.gaussian_matrix(1, 1), tk.gaussian_matrix(4, 1)
+
+
+def mass(spectrum, power=0):
+    """A moment from the density, by a midpoint rule in which square-root edges are smooth."""
+    angles = (np.arange(200) + 0.5) * np.pi / 200
+    total = sum(float(share) * float(x) ** power for x, share in spectrum.atoms.items())
+    for low, high in np.reshape([float(edge) for edge in spectrum.edges], (-1, 2)):
+        x = low + (high - low) * (1 - np.cos(angles)) / 2
+        total += np.mean(spectrum.density(x) * x**power * np.sin(angles)) * np.pi * (high - low) / 2
+    return total
+
+
+@pytest.mark.parametrize(
+    "law", [tk.marchenko_pastur("1/4"), tk.marchenko_pastur(3), tk.semicircle()]
+)
+def test_laws_agree_with_their_densities(law):
+    for order in range(5):
+        assert float(law.moment(order)) == pytest.approx(mass(law, order), abs=1e-10)
+    low, high = map(float, law.edges)
+    for z in (-5, 12, 1 + 1j, 1 - 1j, -1 + 0.5j, -3 - 0.1j):
+        expected = quad(lambda x, z=z: law.density(x) / (x - z), low, high, complex_func=True)[0]
+        expected += sum(float(share) / -z for share in law.atoms.values())
+        transform = law.stieltjes()
+        for value in (law.stieltjes(z), transform.subs(z=z), transform.to_numpy()(z)):
+            assert complex(value) == pytest.approx(expected, rel=1e-7)
+
+
+def test_stieltjes_between_the_atom_and_the_bulk_and_on_the_bulk():
+    law = tk.marchenko_pastur(4)
+    assert_close(law.stieltjes("1/2").evalf(30), (-(7 + sympy.sqrt(17)) / 8).evalf(40), 30)
+    with pytest.raises(tk.InputError, match="inside the support"):
+        law.stieltjes(4).evalf()
+    assert np.isnan(law.stieltjes().to_numpy()(4))
+
+
+def test_spikes_against_one_large_sample():
+    rng, d = np.random.default_rng(0), 400
+    points = rng.standard_normal((2 * d, d)) * np.r_[2, np.ones(d - 1)]
+    entries = rng.standard_normal((d, d))
+    wigner = (entries + entries.T) / math.sqrt(2 * d) + np.diag(np.r_[3, np.zeros(d - 1)])
+    for law, matrix in (
+        (tk.marchenko_pastur("1/2"), points.T @ points / (2 * d)),
+        (tk.semicircle(), wigner),
+    ):
+        values, vectors = np.linalg.eigh(matrix)
+        assert float(law.spike_location(3)) == pytest.approx(values[-1], rel=3 / math.sqrt(d))
+        assert float(law.spike_overlap(3)) == pytest.approx(
+            vectors[0, -1] ** 2, abs=1 / math.sqrt(d)
+        )
+        assert law.spike_location("1/2") == law.edges[1]
+        assert law.spike_overlap("1/2").expr == 0
+
+
+def test_spectrum_of_a_system_with_three_bulks():
+    text = "m = E[1/(t*(1 - g - g*z*m) - z), t=[1, 3, 10]]"
+    spectrum = tk.self_consistent(text).spectrum(g="1/10")
+    # Silverstein and Choi (1995): the edges are the critical values of z as a function of u.
+    u = sympy.Symbol("u")
+    z = -1 / u + sum(sympy.Rational(t, 30) / (1 + t * u) for t in (1, 3, 10))
+    critical = sympy.Poly(sympy.together(z.diff(u)).as_numer_denom()[0], u).nroots(n=20)
+    assert spectrum.edges == pytest.approx(sorted(float(z.subs(u, x)) for x in critical), rel=1e-9)
+    assert mass(spectrum) == pytest.approx(1, rel=1e-8)
+
+
+def test_spectrum_of_an_expression_with_an_atom():
+    spectrum = tk.limit_spectrum(TALL @ TALL.T + "a", a=2)
+    assert (spectrum.edges, spectrum.atoms) == ((3, 11), {2: 0.75})
+    x = np.array([0, 3.000001, 5, 10.9, 12])
+    assert spectrum.density(x) == pytest.approx(tk.marchenko_pastur(4).density(x - 2), rel=1e-8)
+    assert spectrum.plot(size=60).get_ylabel() == "density"
+
+
+def test_hard_edge_of_a_product():
+    product = SQUARE @ tk.gaussian_matrix(1, 1)
+    spectrum = tk.limit_spectrum(product @ product.T)
+    assert (spectrum.edges, spectrum.atoms) == ((0, 27 / 4), {})
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "expression",
+    [
+        SQUARE + SQUARE.T + tk.diagonal_matrix(1, [-3, 5]),
+        TALL @ (TALL.T @ TALL + 1).inv() @ TALL.T,
+        TALL @ (TALL.T @ TALL).inv() @ TALL.T,
+        (TALL.T @ TALL + 1).inv() @ TALL.T @ TALL,
+        TALL @ tk.diagonal_matrix(1, [-1, 2]) @ TALL.T,
+        (TALL.T @ TALL).inv() * 1e-9,
+    ],
+    ids=repr,
+)
+def test_moments_of_a_spectrum_are_the_traces(expression):
+    spectrum = tk.limit_spectrum(expression)
+    for power in range(3):
+        expected = float(tk.limit_trace(expression**power))
+        assert mass(spectrum, power) == pytest.approx(expected, rel=1e-7, abs=0)
+
+
+def test_a_diagonal_matrix_has_only_atoms():
+    spectrum = tk.limit_spectrum(tk.diagonal_matrix(1, [-1, 1, 2, 1]) ** 2)
+    assert (spectrum.edges, spectrum.atoms, spectrum.density(1)) == ((), {1: 0.75, 4: 0.25}, 0)
+
+
+@pytest.mark.parametrize(
+    ("expression", "message"),
+    [
+        (SQUARE, "not symmetric"),
+        (SQUARE @ SQUARE.T + 1e-30 * SQUARE, "not symmetric"),
+        (tk.diagonal_matrix(1, [1, 2]) @ SQUARE @ SQUARE.T, "not symmetric"),
+        ((TALL @ TALL.T).inv(), "no inverse"),
+        (SQUARE @ SQUARE.T * "a", "parameters: a"),
+        (TALL, "square"),
+    ],
+)
+def test_refusals(expression, message):
+    with pytest.raises(tk.InputError, match=message):
+        tk.limit_spectrum(expression)
