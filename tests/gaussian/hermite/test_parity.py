@@ -58,7 +58,10 @@ def test_near_symmetries_are_not_taken(function):
     assert [polynomial_part(expr, parity) for parity in (EVEN, ODD)] == [None, None]
 
 
-@pytest.mark.parametrize("function", ["softplus", "elu", "(z + 1)*tanh(z)^2 + mish(z) + z^2"])
+@pytest.mark.parametrize(
+    "function",
+    ["softplus", "elu", pytest.param("(z + 1)*tanh(z)^2 + mish(z) + z^2", marks=pytest.mark.slow)],
+)
 def test_centring_leaves_an_exact_zero(function):
     f = tk.activation(function)
     for centred in (f.centered(), f.standardized()):

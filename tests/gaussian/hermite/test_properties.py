@@ -62,6 +62,7 @@ def test_python_flint_agrees(name, slope, shift, k):
         assert abs(flint.arb(str(ours)) - theirs) < abs(theirs) * 1e-29 + 1e-60
 
 
+@pytest.mark.slow
 @given(st.sampled_from(["tanh", "sigmoid", "softplus", "gelu", "sin"]), slopes, shifts)
 def test_parseval(name, slope, shift):
     h = series(name, slope / 8, shift)

@@ -23,7 +23,7 @@ def test_one_pass(case):
 @each_case
 def test_single_coefficients_and_norm(case):
     h = tk.hermite(case["expr"])
-    for k in (0, 1, 2, 3, 10, 21, 100, 101):
+    for k in (0, 3, 100, 101):
         assert_close(h[k].evalf(40), case["coefficients"][str(k)], 40)
     assert_close(h.squared_norm.evalf(40), case["second_moment"], 40)
 

@@ -37,6 +37,7 @@ def test_each_convention_sums_to_the_function():
     assert float(h.physicists[3]) == pytest.approx(floats(h.physicists, 4)[3], rel=1e-14)
 
 
+@pytest.mark.slow
 def test_projections_split_the_function_and_its_norm():
     h = tk.hermite(MIXED)
     low, high = h.up_to(3), h.above(3)

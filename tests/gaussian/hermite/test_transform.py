@@ -39,7 +39,9 @@ def test_errors_cover_the_truth(function):
     assert_within_errors(function, range(90), 120)
 
 
-@pytest.mark.parametrize("degrees", [range(1, 60, 2), range(7, 30), range(451)])
+@pytest.mark.parametrize(
+    "degrees", [range(1, 60, 2), range(7, 30), pytest.param(range(451), marks=pytest.mark.slow)]
+)
 def test_any_range_of_degrees(degrees):
     assert_within_errors("erf(2*z)", degrees, 80)
 

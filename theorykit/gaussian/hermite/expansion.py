@@ -266,7 +266,8 @@ def _unevaluated(moment: sympy.Expr, square: int) -> sympy.Expr:
 
 
 def _over_root(moment: sympy.Expr, square: int, digits: int) -> sympy.Float:
-    return sympy.S.Zero if moment == 0 else evalf(_unevaluated(moment, square), digits)
+    value = moment if moment == 0 else evalf(_unevaluated(moment, square), digits)
+    return sympy.S.Zero if value.is_zero else value
 
 
 def coefficient_balls(expr: sympy.Expr, count: int, ctx: Context) -> list[Ball]:
