@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 import itertools
-import os
-import resource
 import subprocess
 import sys
-import tempfile
 from collections.abc import Iterator
 
 import mpmath
@@ -15,7 +12,7 @@ import numpy as np
 from scipy.optimize import brentq
 
 import theorykit as tk
-from benchmarks.harness import Result, cpu_seconds
+from benchmarks.harness import Result, cpu_seconds, start_up_seconds
 
 SETTING = {"student": "tanh", "teacher": "softplus", "eta": 1, "noise_std": 0.25}
 # psi1, psi2 and ridge: the main job, then ordinary values on each side of the threshold.
@@ -104,22 +101,6 @@ def brentq_seconds(side: int) -> float:
     return cpu_seconds(lambda: [root(*point) for point in grid])
 
 
-def child_seconds(arguments: list[str], environment: dict[str, str]) -> float:
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    subprocess.run([sys.executable, *arguments], env=environment, check=True, capture_output=True)
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
-
-
-def start_up_seconds() -> tuple[float, float]:
-    """For the main job and for `import sympy`. The first run of each writes its bytecode."""
-    commands = ["-m", "theorykit", *MAIN_JOB.split()], ["-c", "import sympy"]
-    with tempfile.TemporaryDirectory() as cache:
-        environment = os.environ | {"PYTHONPYCACHEPREFIX": cache, "PYTHONDONTWRITEBYTECODE": ""}
-        runs = [[child_seconds(command, environment) for command in commands] for _ in range(6)]
-    return tuple(np.min(runs[1:], axis=0))
-
-
 def measure() -> Iterator[Result]:
     ours, peer = delta_seconds(50), findroot_seconds()
     yield Result(
@@ -147,7 +128,7 @@ def measure() -> Iterator[Result]:
         unit=" MB",
     )
 
-    job, peer = start_up_seconds()
+    job, peer = start_up_seconds(["-m", "theorykit", *MAIN_JOB.split()], ["-c", "import sympy"])
     yield Result(
         "the main job without --check, against import sympy",
         job / peer,

@@ -56,6 +56,13 @@ def test_an_even_student_gives_the_marchenko_pastur_law():
     assert law.density([-1, 3, 20]) == pytest.approx([0, expected, 0], rel=1e-12)
 
 
+@pytest.mark.parametrize("x", [1e-20, 1e-45, 1e-300])
+def test_the_density_at_a_hard_edge(x):
+    assert spectrum("h2", 2, 2).density(x) == pytest.approx(1 / (np.pi * x**0.5), rel=1e-10)
+    law = spectrum("relu", 2, 2)
+    assert law.density(x) * x**0.5 == pytest.approx(law.density(1e-16) * 1e-8, rel=1e-10)
+
+
 def test_a_linear_student_s_atom_counts_the_input_dimension():
     assert spectrum("z", 4, 2).atoms[0] == 0.75
     assert not spectrum("erf", 1, 2).atoms

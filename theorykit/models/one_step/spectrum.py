@@ -8,6 +8,7 @@ x, and the density is |Im F(x)|/(π ψ1 t).
 from __future__ import annotations
 
 import functools
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -32,6 +33,7 @@ from theorykit.quantity.core import Quantity
 from theorykit.quantity.definition import Formula, Label
 
 _RESTS_ON = "derived from (C.16) of Ba et al. 2022"
+_HARD_EDGE = Unreachable("the smallest eigenvalue falls to 0, so it has no scale to compare with")
 _BITS = 128
 # A float64 root with a larger estimated error, relative to its imaginary part, is redone.
 _ACCURACY = 1e-11
@@ -50,22 +52,16 @@ def kernel_spectrum(setting: Setting) -> Spectrum:
     kernel = ConjugateKernel(nonlinearity(setting.functions["student"]), float(psi1), float(psi2))
     point = Edge("edge1", *arguments).point
     count = len(_edges(Edge("edge1", *arguments), context(_BITS)))
-    edges = [
-        Formula(
-            Edge(f"edge{index + 1}", *arguments),
-            kernel.edge(index, count),
-            Label(f"edge {index + 1}", f"t_{index + 1}", _RESTS_ON),
-        )
-        for index in range(count)
-    ]
-    if count % 2:
-        hard = Unreachable("the smallest eigenvalue falls to 0, so it has no scale to compare with")
-        edges.insert(0, Formula(sympy.S.Zero, hard, Label("hard edge", "t_0", _RESTS_ON)))
+    edges = [(Edge(f"edge{i + 1}", *arguments), kernel.edge(i, count)) for i in range(count)]
+    hard_edge = [(sympy.S.Zero, _HARD_EDGE)] * (count % 2)
     # The features of a linear student span at most d dimensions.
     rank = 1 if inputs["mu2_squared"] == 0 and sign_of(psi2 - 1) > 0 else psi2
     atom = Formula(1 - rank / psi1, kernel.null_share(), Label("atom", "p_0", _RESTS_ON))
     return Spectrum(
-        tuple(map(Quantity, edges)),
+        tuple(
+            Quantity(Formula(value, how, Label(f"edge {number}", f"t_{number}", _RESTS_ON)))
+            for number, (value, how) in enumerate([*hard_edge, *edges], start=1)
+        ),
         {0: Quantity(atom)} if sign_of(psi1 - rank) > 0 else {},
         _Density(point),
         kernel.sample,
@@ -101,7 +97,9 @@ class _Density:
     point: Point
 
     def __call__(self, eigenvalues: Any) -> Any:
-        curve = Curve(self.point, context(_BITS))
+        # Towards a hard edge two roots merge, and each halving of the distance costs a bit.
+        lost_bits = max(0, -math.floor(math.log2(eigenvalues.min())))
+        curve = Curve(self.point, context(_BITS + lost_bits))
         ctx, t = curve.ctx, _eigenvalue(curve)
         top, bottom = curve.coefficients(t.numer), curve.coefficients(t.denom)
         length = max(len(top), len(bottom))
