@@ -1,5 +1,7 @@
 """Every public Quantity is in the suite, and agrees with its simulation or says why it has none."""
 
+import pickle
+
 import pytest
 
 import theorykit as tk
@@ -42,7 +44,8 @@ def test_each_case_is_a_number_with_a_simulator_or_a_reason(usage):
     assert len(dict(usage.cases)) == len(usage.cases)
     forgotten = reason_for_no_simulation(tk.Quantity(1))
     for name, quantity in usage.cases:
-        assert not quantity.parameters, name
+        # The command line sends each case to a worker.
+        assert not pickle.loads(pickle.dumps(quantity)).parameters, name
         assert reason_for_no_simulation(quantity) not in ("", forgotten), name
 
 
