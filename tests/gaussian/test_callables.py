@@ -116,3 +116,10 @@ def test_simulation_accepts_the_value_and_rejects_another():
     quantity = tk.expect(lambda z: np.tanh(z) ** 2)
     assert quantity.check(rng=0).status == "agrees"
     assert quantity.check(claim=0.41, rng=0).status == "disagrees"
+
+
+@pytest.mark.slow
+def test_cancellation_near_a_singular_point_is_not_taken_for_a_float():
+    found = tk.expect(lambda z: abs(z - 1) ** -0.5, breakpoints=[1]).evalf(15)
+    expected = "gamma(1/4)/2**(1/4)/sqrt(pi)*hyper([1/4], [1/2], -1/2)"
+    assert_close(found, by_sympy(expected, 15), 15)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import sys
 import threading
@@ -19,6 +20,7 @@ from theorykit.gaussian.integration.opaque import NoValueError
 _FLOAT_BITS = 53
 # A mantissa this short, as that of 0.5 or 1e6, is taken as meant exactly.
 _EXACT_BITS = 24
+_FLOAT_LENGTHS = range(41, _FLOAT_BITS + 1)
 _GLOBAL_PRECISION = threading.RLock()
 
 
@@ -88,43 +90,57 @@ def _overflows(function: Callable[..., Any], x: np.float64) -> bool:
 
 def precise_values(function: Callable[..., Any], ctx: Context, x: Any) -> Any:
     """The values at an array of numbers of `ctx`, or FloatOnlyError."""
-    reasons: list[str] = []
+    values, floats = [], collections.Counter[float]()
+    with _mpmath_at(ctx.prec):
+        for point in x:
+            value, seen = _watched(function, mpmath.mp.make_mpf(point._mpf_))
+            values.append(ctx.convert(value))
+            floats.update(seen)
+    # Cancellation can leave a number as short as a float, but only a constant recurs.
+    for number, count in floats.most_common(1):
+        if 2 * count > len(x):
+            raise FloatOnlyError(f"it holds the float {number!r}")
+    return np.array(values, dtype=object)
+
+
+def _watched(function: Callable[..., Any], x: Any) -> tuple[Any, set[float]]:
+    """The value, and the numbers with about a float's bits that mpmath was handed on the way.
+
+    A rounded constant changes the function smoothly, so no quadrature could tell.
+    """
+    calls: list[str] = []
+    given: list[Any] = []
 
     def watch(frame: FrameType, event: str, argument: Any) -> None:
-        """A float that enters or leaves mpmath spoils the digits, and no quadrature would tell."""
-        caller = frame.f_back
-        if _is_in_mpmath(frame) and caller and not _is_in_mpmath(caller):
-            if frame.f_code.co_name in ("__float__", "__complex__"):
-                reasons.append("it turns its argument into a float")
-            given = [*frame.f_locals.values(), *frame.f_locals.get("args", ())]
-            reasons.extend(f"it holds the float {float(v)!r}" for v in given if _is_rounded(v))
+        if _is_in_mpmath(frame) and frame.f_back and not _is_in_mpmath(frame.f_back):
+            calls.append(frame.f_code.co_name)
+            given.extend([*frame.f_locals.values(), *frame.f_locals.get("args", ())])
 
     previous = sys.gettrace()
-    with _mpmath_at(ctx.prec):
-        points = [mpmath.mp.make_mpf(point._mpf_) for point in x]
-        sys.settrace(watch)
-        try:
-            values = [function(point) for point in points]
-        except (ZeroDivisionError, OverflowError) as error:
-            raise NoValueError(f"The function is not finite near z = {float(x[0]):.6g}.") from error
-        except Exception as error:
-            raise FloatOnlyError("it does not take mpmath's numbers") from error
-        finally:
-            sys.settrace(previous)
-    if any(_is_rounded(v) or not isinstance(v, int | float | mpmath.mpf) for v in values):
-        reasons.append("it returns floats")
-    if reasons:
-        raise FloatOnlyError(reasons[0])
-    if not all(map(mpmath.isfinite, values)):
-        raise NoValueError(f"The function is not finite near z = {float(x[0]):.6g}.")
-    return np.array([ctx.convert(value) for value in values], dtype=object)
+    sys.settrace(watch)
+    try:
+        value = function(x)
+    except (ZeroDivisionError, OverflowError):
+        value = mpmath.inf
+    except Exception as error:
+        raise FloatOnlyError("it does not take mpmath's numbers") from error
+    finally:
+        sys.settrace(previous)
+    if "__float__" in calls or "__complex__" in calls:
+        raise FloatOnlyError("it turns its argument into a float")
+    if _is_rounded_float(value) or not isinstance(value, int | float | mpmath.mpf):
+        raise FloatOnlyError("it returns floats")
+    if rounded := [number for number in given if _is_rounded_float(number)]:
+        raise FloatOnlyError(f"it holds the float {float(rounded[0])!r}")
+    if not mpmath.isfinite(value):
+        raise NoValueError(f"The function is not finite at z = {float(x):.6g}.")
+    numbers = (number for number in (*given, value) if isinstance(number, mpmath.mpf))
+    return value, {float(number) for number in numbers if number._mpf_[3] in _FLOAT_LENGTHS}
 
 
 def _is_in_mpmath(frame: FrameType) -> bool:
     return str(frame.f_globals.get("__name__")).startswith("mpmath")
 
 
-def _is_rounded(value: object) -> bool:
-    if isinstance(value, float):
-        return mpmath.libmp.from_float(value)[3] > _EXACT_BITS
-    return type(value) is mpmath.mpf and _FLOAT_BITS - 13 < value._mpf_[3] <= _FLOAT_BITS  # type: ignore[attr-defined]
+def _is_rounded_float(value: object) -> bool:
+    return isinstance(value, float) and mpmath.libmp.from_float(value)[3] > _EXACT_BITS

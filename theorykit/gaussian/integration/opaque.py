@@ -105,7 +105,9 @@ class _Quadrature:
         for panel in first:
             queue(panel)
         for _ in range(_MOST_CALLS // (2 * len(self.nodes))):
-            if not heap or (heap[0][0] and -heap[0][1] <= 2 * eps * mass):
+            # Nothing is gained below the error of the panels that cannot be halved.
+            enough = max(2 * eps * mass, sum(panel.error for panel in finished) / _TOWERING)
+            if not heap or (heap[0][0] and -heap[0][1] <= enough):
                 break
             panel = heapq.heappop(heap)[-1]
             halves = self._halves(panel)

@@ -33,6 +33,7 @@ PAIR_WEIGHT = sympy.exp(-(X**2) / 2 - Y**2 / 2)
 _LARGEST_REACH = 2**24
 # The work grows with the cube of the bits, so more than this are spent only on a value that shows.
 _BITS_FOR_A_ZERO = 208
+_MOST_BITS = 560
 
 
 def pair_mean(expr: Expr, rho: Expr, bits: int) -> Ball:
@@ -52,6 +53,11 @@ def _cubature_unless_zero(expr: Expr, rho: Expr, bits: int) -> Ball:
         rough = _rough_cubature(expr, rho, context(_BITS_FOR_A_ZERO))
         if looks_like_zero(rough):
             return rough
+    if bits > _MOST_BITS:
+        raise ConvergenceError(
+            f"A double integral with {bits * 3 // 10} working digits takes more work than is "
+            "allowed. Ask for fewer digits."
+        )
     return _cubature(expr, rho, bits)
 
 
