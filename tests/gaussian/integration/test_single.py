@@ -30,6 +30,7 @@ HARD = {
     "an essential singularity": ("exp(-1/z^2)", "exp(-sqrt(2))"),
     "a logarithmic singularity": ("log(z^2)", "-EulerGamma - log(2)"),
     "a removable singularity": ("sin(z)/z", "sqrt(pi/2)*erf(1/sqrt(2))"),
+    "a removable pole that must be located": ("z^2/(1 - exp(-z))", "1/2"),
     "a kink at no rational": ("step(tanh(z) - 1/2)", "erfc(atanh(1/2)/sqrt(2))/2"),
     "a window between close roots": (
         "step(10^-20 - (z^2 - 2)^2)",

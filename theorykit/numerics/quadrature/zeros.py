@@ -151,8 +151,10 @@ def _isolated_zeros(expr: Expr, stretch: Range, ctx: Context) -> list[Expr]:
     points = [knot for knot, sign in zip(knots[1:-1], signs[1:-1], strict=True) if not sign]
     for (left, before), (right, after) in itertools.pairwise(zip(knots, signs, strict=True)):
         if before * after < 0:
-            ends = (rational(constant(knot, ctx).value) for knot in (left, right))
-            points.append(Root(_as_function(expr), *ends))
+            low, high = (rational(constant(knot, ctx).value) for knot in (left, right))
+            # A Root at 0 would never have a significant digit.
+            is_origin = low < 0 < high and not Ranges.at(ctx.zero, ctx)(expr).sign
+            points.append(sympy.S.Zero if is_origin else Root(_as_function(expr), low, high))
     return points
 
 
