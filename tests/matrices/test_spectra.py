@@ -44,6 +44,16 @@ def test_stieltjes_between_the_atom_and_the_bulk_and_on_the_bulk():
     assert np.isnan(law.stieltjes().to_numpy()(4))
 
 
+def test_derivative_of_the_stieltjes_transform():
+    """That of the semicircle solves m² + z m + 1 = 0."""
+    slope = tk.semicircle().stieltjes().diff("z")
+    for z in (3, -3, 1j, -1 - 0.5j):
+        m = complex(tk.semicircle().stieltjes(z))
+        assert complex(slope.subs(z=z)) == pytest.approx(-m / (2 * m + z))
+    with pytest.raises(tk.InputError, match="inside the support"):
+        slope.subs(z=1)
+
+
 def test_spikes_against_one_large_sample():
     rng, d = np.random.default_rng(0), 400
     points = rng.standard_normal((2 * d, d)) * np.r_[2, np.ones(d - 1)]

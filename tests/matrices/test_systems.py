@@ -126,6 +126,15 @@ def test_state_evolution_finds_the_stable_point_on_each_side_of_the_threshold():
     assert float(above) == pytest.approx(0.001, rel=0.01)  # To first order q = s − 1.
 
 
+def test_a_gaussian_average_on_the_decaying_branch():
+    m = tk.self_consistent("m = E[1/(z + g^2 + m), g]").solve(z=1)["m"].evalf(20)
+    with mpmath.workdps(25):
+        shift = 1 + mpmath.mpf(str(m))
+        mean = mpmath.quad(lambda g: mpmath.npdf(g) / (shift + g**2), mpmath.linspace(-12, 12, 13))
+    assert m > 0
+    assert_close(m, mpmath.nstr(mean, 25), 19)
+
+
 def test_a_start_chooses_the_branch():
     system = tk.self_consistent("x^2 = 2", unknowns="x")
     assert_close(system.solve(start=-1)["x"].evalf(100), -sympy.sqrt(2).evalf(110), 100)

@@ -134,6 +134,16 @@ def test_refusals_name_the_cause(build, named):
     assert named in str(caught.value)
 
 
+@pytest.mark.slow
+def test_formulas_too_long_to_write_out():
+    """The trace of (A + z)⁻ᵏ is a Taylor coefficient of that of the resolvent."""
+    resolvent = (TALL.T @ TALL + SCALES + "z").inv()
+    power = pickle.loads(pickle.dumps(tk.limit_trace(resolvent**12)))
+    assert "too long to show" in repr(power.steps)
+    slope = tk.limit_trace(resolvent).diff("z", 11).subs(z=1) / -sympy.factorial(11)
+    assert_close(power.subs(z=1).evalf(30), slope.evalf(35), 30)
+
+
 def test_values_are_checked_when_they_are_given():
     trace = tk.limit_trace((ANY.T @ ANY).inv())
     assert trace.subs(psi=5).expr == sympy.Rational(1, 4)

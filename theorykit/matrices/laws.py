@@ -185,13 +185,14 @@ class _Family(ABC):
 
     def stieltjes(self, z: sympy.Expr) -> sympy.Expr:
         a, b, c = self.lower_edge(), self.upper_edge(), self._offset()
-        if not z.is_extended_real:
-            # Each factor is cut along the real axis, and left of a the two cuts cancel.
-            return _transform(c, z, sqrt(z - a) * sqrt(z - b))
-        if (z - a).is_number and sign_of(z - a) > 0 > sign_of(z - b):
-            raise InputError(f"z = {z} lies inside the support [{a}, {b}]. Make it complex.")
-        root = sqrt(sympy.expand((z - a) * (z - b)))
-        return Piecewise((_transform(c, z, -root), z <= a), (_transform(c, z, root), z >= b))
+        if z.is_extended_real and (z - a).is_number:
+            if sign_of(z - a) > 0 > sign_of(z - b):
+                raise InputError(f"z = {z} lies inside the support [{a}, {b}]. Make it complex.")
+            root = sqrt(sympy.expand((z - a) * (z - b)))
+            return _transform(c, z, root if sign_of(z - a) > 0 else -root)
+        # The principal root is cut just where z is on the support, so this holds everywhere else.
+        w = z - sympy.expand((a + b) / 2)
+        return _transform(c, z, w * sqrt(1 - sympy.expand((b - a) ** 2 / 4) / w**2))
 
     def stieltjes_array(self, z: sympy.Expr, names: tuple[str, ...], *arrays: Any) -> Any:
         """For real or complex arrays of the parameters; NaN on the support."""
@@ -295,6 +296,8 @@ class _Result(Definition):
     def __post_init__(self) -> None:
         if any(argument.is_infinite for argument in self.arguments):
             raise InputError(f"The argument of {self.what} must be finite. Use limit().")
+        if self.what == "stieltjes":
+            self.derive()  # It refuses a z on the support.
 
     def derive(self) -> sympy.Expr:
         return getattr(self.family, self.what)(*self.arguments)

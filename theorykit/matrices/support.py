@@ -141,7 +141,7 @@ def _rough_places(transform: Transform, scale: float) -> tuple[Array, Array]:
     while len(cells):
         if len(cells) > _MOST_CELLS:
             raise _unresolved("its support")
-        nodes = np.geomspace(*cells.T, _PARTS + 1, axis=1)
+        nodes = np.geomspace(cells[:, 0], cells[:, 1], _PARTS + 1, axis=1)
         values, errors = (part.reshape(nodes.shape) for part in transform(nodes.ravel()))
         allowed = _ROUGHNESS * abs(values).max(axis=1) + errors @ abs(weights)
         is_rough = ~(abs(values @ weights) <= allowed)

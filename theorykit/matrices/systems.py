@@ -25,9 +25,9 @@ from theorykit.matrices.spectrum import Spectrum
 from theorykit.matrices.support import Transform, spectrum_of
 from theorykit.montecarlo.simulator import Unreachable
 from theorykit.numerics.means import DiscreteMean
+from theorykit.numerics.nodes import Node
 from theorykit.quantity.core import Quantity
 from theorykit.quantity.definition import Label, Values
-from theorykit.quantity.expansion import close_nodes
 from theorykit.tables.sweep import grid, sweep_table
 
 if TYPE_CHECKING:
@@ -258,7 +258,7 @@ class System:
         sides = [averages.written_out(side) for side in typed]
         if any(side.has(sympy.nan, sympy.zoo) for side in sides):
             raise InputError(f"The equations divide by 0{''.join(f' at {n} = 0' for n in zeros)}.")
-        residuals = tuple(close_nodes(averages.for_tape(side)) for side in typed)
+        residuals = tuple(_closed(averages.for_tape(side)) for side in typed)
         unknowns = tuple(map(symbol, self.unknowns))
         branch: Branch
         if start is not None:
@@ -272,7 +272,7 @@ class System:
             raise InputError("Choose a solution: give start=, or a variable= in which it decays.")
         else:
             z = symbol(self.variable)
-            sums = tuple(map(close_nodes, sides))
+            sums = tuple(map(_closed, sides))
             asymptote = decaying_branch(sums, unknowns, z)
             residuals = residuals if asymptote.residuals == sums else asymptote.residuals
             is_rational = all(residual.is_rational_function(z, *unknowns) for residual in sums)
@@ -287,7 +287,9 @@ class System:
             named = named_values(start, {})
         else:
             listed = (
-                start if isinstance(start, list | tuple) or getattr(start, "ndim", 0) else [start]
+                start
+                if isinstance(start, list | tuple) or getattr(start, "ndim", False)
+                else [start]
             )
             named = dict(zip((*self.unknowns, "too many"), listed, strict=False))
         if set(named) != set(self.unknowns):
@@ -307,6 +309,13 @@ class System:
 
     def _repr_latex_(self) -> str:
         return _aligned(f"{sympy.latex(a)} &= {sympy.latex(b)}" for a, b in self._equations)
+
+
+def _closed(expr: sympy.Expr) -> sympy.Expr:
+    """With closed forms for its Gaussian averages, but for those that have no value somewhere."""
+    forms = {node: node.doit() for node in expr.atoms(Node)}
+    partial = {node for node, form in forms.items() if form.has(sympy.nan, sympy.oo, -sympy.oo)}
+    return expr.xreplace({node: forms[node] for node in forms.keys() - partial})
 
 
 def _kernel_signs(kernel: object, leading: float) -> tuple[int, int]:

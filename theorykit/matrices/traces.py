@@ -91,7 +91,7 @@ def limit_spectrum(
     _Trace(term).checked()
     z = symbol("z")
     derivation = derived(terms.power(terms.add(term, terms.scalar(z)), sympy.S.NegativeOne))
-    branch = dataclasses.replace(derivation.problem.branch, from_above=True)  # type: ignore[call-arg]
+    branch = dataclasses.replace(derivation.branch, from_above=True)
     root = Root.of(dataclasses.replace(derivation.problem, branch=branch), 0, derivation.values)
     return spectrum_of(Transform(root, z), recipe.eigenvalues)
 
@@ -154,7 +154,7 @@ class _Trace(Definition):
     def steps(self) -> tuple[Step, ...]:
         blocks = self.derivation.blocks
         steps = [Step(f"a {_METHOD} of {blocks} × {blocks} blocks"), *self.derivation.equations()]
-        if self.derivation.problem.branch.stages:  # type: ignore[attr-defined]
+        if self.derivation.branch.stages:
             steps.append(Step("the branch reached as a large ridge in each inverse is taken away"))
         trace, formula = next(iter(self.derivation.formulas.items()))
         if not isinstance(self.expr, Root) and self.expr != formula:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import operator
+import uuid
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -20,6 +21,24 @@ from theorykit.numerics.means import DiscreteMean
 
 # A batch is run in parts that hold about this many numbers at a time.
 _MOST_NUMBERS = 4_000_000
+
+
+class Sealed(sympy.AtomicExpr):
+    """A long `content` that SymPy sees as an atom, so that it never walks or compares it."""
+
+    __slots__ = ("content", "token")
+    is_commutative, is_number = True, False
+
+    def __new__(cls, content: sympy.Expr, token: str | None = None) -> Sealed:
+        sealed = super().__new__(cls)
+        sealed.content, sealed.token = content, token or uuid.uuid4().hex
+        return sealed
+
+    def __getnewargs__(self) -> tuple[sympy.Expr, str]:
+        return self.content, self.token
+
+    def _hashable_content(self) -> tuple[str]:
+        return (self.token,)
 
 
 class _Step(NamedTuple):
@@ -82,6 +101,8 @@ class Tape:
         return self._recorded[expr]
 
     def _translate(self, expr: sympy.Expr) -> int:
+        if isinstance(expr, Sealed):
+            return self.record(expr.content)
         if expr.is_Add:
             return self._sum(map(self.record, expr.args))
         if expr.is_Mul:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import sympy
@@ -32,9 +32,7 @@ class Requirement(NamedTuple):
 
 def distribution(source: object, name: str) -> sympy.Tuple:
     """(value, share) pairs in order, from a mapping of values to shares or a list of values."""
-    if isinstance(source, str | set | frozenset) or not (
-        isinstance(source, Iterable) and hasattr(source, "__len__")
-    ):
+    if isinstance(source, str | set | frozenset) or not isinstance(source, Collection):
         raise InputError(f"{name} must map each value to its share, as in {{1: '1/2', 2: '1/2'}}.")
     if getattr(source, "ndim", 1) != 1:
         raise InputError(f"{name} must be a flat list of values, or map each value to its share.")

@@ -68,6 +68,11 @@ def laurent(expr: sympy.Expr, terms: int) -> Laurent:
         return Laurent(order, [close_nodes(Expectation(c, *expr.args[1:])) for c in inside])
     if isinstance(expr, sympy.Function) and len(expr.args) == 1:
         return _composed(expr.func, laurent(expr.args[0], terms + 1), terms)
+    # Of a function with kinks only the limit is taken, which is enough to start a branch.
+    if isinstance(expr, sympy.Max | sympy.Min):
+        parts = [laurent(argument, terms + 1) for argument in expr.args]
+        if all(part.order >= 0 for part in parts):
+            return Laurent(0, [expr.func(*(part.coefficient(0) for part in parts))])
     raise NoExpansionError
 
 

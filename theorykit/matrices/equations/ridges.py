@@ -73,7 +73,7 @@ class FromRidges(Branch):
             if not stalled[0]:
                 return no_inverse(inverted)
             return ConvergenceError(
-                f"{inverted} is too nearly singular for its inverse to be found. Add a larger ridge."
+                f"{inverted} is too nearly singular to be inverted. Add a larger ridge."
             )
 
         return Located(point, blamed < 0, blurred, failure)

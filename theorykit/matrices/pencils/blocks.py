@@ -51,6 +51,9 @@ class SparseInverse:
     def tidied(self, minor: Any) -> Any:
         return minor
 
+    def stored(self, result: Any) -> Any:
+        return result
+
     def reused(self, row: int, column: int) -> Any:
         """An entry, as it enters the formula of another."""
         return self.entry(row, column)
@@ -63,7 +66,7 @@ class SparseInverse:
     def _cached(self, compute: Callable[..., Any], *arguments: Any) -> Any:
         key = (compute.__name__, *arguments)
         if key not in self._known:
-            self._known[key] = compute(*arguments)
+            self._known[key] = self.stored(compute(*arguments))
         return self._known[key]
 
     def _group(self, row: int) -> tuple[int, ...]:

@@ -19,7 +19,7 @@ _LONGEST_SOLVED, _MOST_POINTS = 40, 2
 def closed_form(derivation: Derivation) -> sympy.Expr | None:
     """None if an equation is more than quadratic, or the result is long or depends on a branch."""
     problem, values = derivation.problem, derivation.values
-    if problem.branch.stages and sympy.Tuple(*values).free_symbols:  # type: ignore[attr-defined]
+    if derivation.branch.stages and sympy.Tuple(*values).free_symbols:
         return None  # Whether the inverses exist is not known yet.
     formulas, measure = derivation.formulas, Measure()
     solved: Formulas = {}

@@ -11,9 +11,10 @@ from theorykit.matrices.equations.ridges import no_inverse
 from theorykit.matrices.pencils.blocks import SparseInverse, too_entangled
 from theorykit.matrices.pencils.linearisation import Position
 from theorykit.matrices.pencils.pruning import Pattern
-from theorykit.matrices.pencils.shortening import Formulas, Measure
+from theorykit.matrices.pencils.shortening import PAGE, Formulas, Measure
 from theorykit.matrices.terms import Term
 from theorykit.numerics.means import DiscreteMean
+from theorykit.numerics.tape import Sealed
 
 # For each size, the variables of its diagonal matrices and their joint spectrum.
 Spectra = Mapping[sympy.Expr, tuple[sympy.Tuple, sympy.Tuple]]
@@ -88,6 +89,10 @@ class Closure(SparseInverse):
         expanded = sympy.expand_mul(minor) if length <= _LONGEST_EXPANDED else minor
         return expanded if self.measure.length(expanded) < length else minor
 
+    def stored(self, result: sympy.Expr) -> sympy.Expr:
+        """Written out, a formula can double in length with each block."""
+        return Sealed(result) if self.measure.length(result) > PAGE else result
+
     def reused(self, row: int, column: int) -> sympy.Expr:
         """A block that is a multiple of the identity is its own trace, which may have a name."""
         if self._pattern.vanishes((row, column)):
@@ -96,4 +101,4 @@ class Closure(SparseInverse):
         formula = None if symbol is None else self._formula(symbol)
         if formula is None or isinstance(formula, DiscreteMean):
             return self.entry(row, column)
-        return formula if formula.is_Atom else symbol
+        return formula if self.measure.length(formula) <= 1 else symbol

@@ -6,6 +6,7 @@ import functools
 import itertools
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from typing import cast
 
 import sympy
 
@@ -27,6 +28,7 @@ from theorykit.matrices.pencils.shortening import (
 )
 from theorykit.matrices.terms import Term, joint_spectrum
 from theorykit.numerics.evaluate import has_nodes
+from theorykit.numerics.tape import Sealed
 
 _SHOWN_POINTS = 4
 
@@ -43,6 +45,10 @@ class Derivation:
     problem: Problem
     values: tuple[sympy.Expr, ...]
     notes: tuple[Step, ...]
+
+    @property
+    def branch(self) -> FromRidges:
+        return cast(FromRidges, self.problem.branch)
 
     def equations(self) -> tuple[Step, ...]:
         measure = Measure()
@@ -107,7 +113,9 @@ class _Renaming:
         self._known = dict(names)
 
     def __call__(self, expr: sympy.Basic) -> sympy.Basic:
-        if expr not in self._known:
+        if expr not in self._known and isinstance(expr, Sealed):
+            self._known[expr] = Sealed(self(expr.content))
+        elif expr not in self._known:
             is_fixed = expr.is_Atom or isinstance(expr, sympy.Tuple)
             self._known[expr] = expr if is_fixed else expr.func(*map(self, expr.args))
         return self._known[expr]

@@ -8,6 +8,7 @@ import sympy
 
 from theorykit.matrices.equations.averages import outermost_means
 from theorykit.numerics.means import DiscreteMean
+from theorykit.numerics.tape import Sealed
 
 Formulas = dict[sympy.Symbol, sympy.Expr]
 
@@ -33,7 +34,9 @@ class Measure:
     def _of(self, expr: sympy.Basic) -> tuple[int, frozenset[sympy.Symbol]]:
         if expr not in self._known:
             parts = [expr.integrand] if isinstance(expr, DiscreteMean) else expr.args
-            if expr.is_Atom:
+            if isinstance(expr, Sealed):
+                self._known[expr] = self._of(expr.content)
+            elif expr.is_Atom:
                 self._known[expr] = int(expr != -1), frozenset(expr.free_symbols)
             else:
                 lengths, symbols = zip(*map(self._of, parts), strict=True)

@@ -133,7 +133,7 @@ def moment(order: int, matrix: Any) -> float:
 
 def stieltjes(z: float, matrix: Any) -> float:
     """The mean of 1/(eigenvalue − z)."""
-    return np.mean(1 / (np.linalg.eigvalsh(matrix) - z))
+    return float(np.mean(1 / (np.linalg.eigvalsh(matrix) - z)))
 
 
 def share_of_zeros(matrix: Any) -> float:
