@@ -33,6 +33,7 @@ def test_the_value_agrees_and_a_wrong_one_does_not(name):
     [
         (lambda: MODEL.critical_eta, "threshold"),
         (lambda: MODEL.subs(eta="oo").overlap, "infinite step"),
+        (lambda: MODEL.subs(psi1=50, psi2=100).spectrum.edges[0], "too large"),
         (lambda: MODEL.subs(student="sign").theta1, "jump"),
         (lambda: tk.LinearRidge(**{**BASELINE, "psi1": "oo"}).risk, "infinite psi1"),
     ],

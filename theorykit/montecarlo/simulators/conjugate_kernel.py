@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from theorykit.montecarlo.memory import require_memory
-from theorykit.montecarlo.simulator import Simulator
+from theorykit.montecarlo.simulator import Simulation, Simulator, Unreachable
 from theorykit.montecarlo.simulators.network import trial_bytes
 from theorykit.montecarlo.simulators.network_limits import count, sizes_for
 from theorykit.montecarlo.simulators.network_traces import EDGE_ORDER
@@ -17,6 +17,7 @@ from theorykit.montecarlo.simulators.population_integrals import Array, Nonlinea
 from theorykit.montecarlo.simulators.ridge_path import RANK_TOLERANCE
 
 _SMALLEST_FOR_EDGES, _SMALLEST_FOR_RANK = 64, 8
+_MOST_WORK = 1e11  # Multiplications in one trial: some seconds.
 
 
 @dataclass(frozen=True)
@@ -31,10 +32,18 @@ class ConjugateKernel:
         require_memory(self._bytes(d), f"a kernel in {d} dimensions")
         return self._eigenvalues(rng, d)
 
-    def edge(self, index: int, edges: int) -> Simulator:
+    def edge(self, index: int, edges: int) -> Simulation:
         """Positive edge number `index`, from below, of `edges`. Three or more enclose a gap."""
         trial = functools.partial(self._edge, edges - 1 - index, edges > 2)
-        sizes = sizes_for(self.psi1, self.psi2, smallest=_SMALLEST_FOR_EDGES)
+        # The lowest edge sinks unless the d²/2 quadratics far outnumber the kernel's rank.
+        is_lowest = index == 0 and edges > 1 and self.student.nonlinear_norm
+        least = _SMALLEST_FOR_EDGES * min(self.psi1, self.psi2) if is_lowest else 0
+        sizes = sizes_for(self.psi1, self.psi2, smallest=_SMALLEST_FOR_EDGES, at_least=least)
+        if sizes[-1] ** 3 * self.psi1 * self.psi2 * (1 + min(self.psi1, self.psi2)) > _MOST_WORK:
+            return Unreachable(
+                f"this edge shows its limit only near d = {sizes[-1]:,}, in kernels too large to "
+                "diagonalise hundreds of times; plot() draws one"
+            )
         what = "an extreme eigenvalue of the conjugate kernel"
         return Simulator(trial, what, sizes, EDGE_ORDER, memory=self._bytes)
 
