@@ -13,9 +13,10 @@ from sympy import Expr
 
 from theorykit.errors import ConvergenceError
 from theorykit.formulas.mpmath_form import Context, Number
+from theorykit.numerics.quadrature.forms import singular_arguments, varying_parts
 from theorykit.numerics.quadrature.patches import Patch
 from theorykit.numerics.quadrature.ranges import Range, Ranges
-from theorykit.numerics.quadrature.resolution import is_resolved
+from theorykit.numerics.quadrature.resolution import LARGEST_RATIO, allowed_move, is_resolved
 from theorykit.numerics.quadrature.vectors import log_size, log_sum
 
 _MOST_BOXES = 6_000
@@ -136,8 +137,14 @@ def _unresolved_axes(box: Box, ctx: Context) -> list[int]:
     return [helps.index(True)] if any(helps) else [0, 1]
 
 
-def _spread(box: Box, across: Range, up: Range, ctx: Context) -> float:
-    """How far the arguments of the functions move, each against its own size."""
-    ranges = Ranges.over(across, up, ctx)
-    arguments = (ranges(part.args[0]) for part in box.patch.formula.atoms(sympy.Function))
-    return sum(x.width / (4 + x.smallest) for x in arguments)
+def _spread(box: Box, across: Range, up: Range, ctx: Context) -> Number:
+    """The largest move of an argument, as a share of what is allowed."""
+    ranges, shares = Ranges.over(across, up, ctx), [ctx.zero]
+    for part in varying_parts(box.patch.formula):
+        for argument in set(singular_arguments(part)) - box.vanishing:
+            x = ranges(argument)
+            shares.append(x.width / (LARGEST_RATIO * x.smallest) if x.sign else ctx.inf)
+        if part.is_Function and not singular_arguments(part):
+            (move, share), x = allowed_move(part), ranges(part.args[0])
+            shares.append(x.width / (move + share * x.smallest))
+    return max(shares)

@@ -96,8 +96,13 @@ def _orders(argument: Expr, detail: int) -> tuple[bool, bool, bool]:
 
 def _substituted(expr: Expr, images: dict[Expr, Expr]) -> Expr:
     """What vanishes on an edge is rewritten so that it does so without cancellation."""
-    tidied = [*forms.linear_parts(expr, (X, Y)), *filter(_is_short, _singular_arguments(expr))]
-    return expr.xreplace({part: _tidy(part.xreplace(images)) for part in tidied} | images)
+    tidied = {part: _tidy(part.xreplace(images)) for part in forms.linear_parts(expr, (X, Y))}
+    for argument in filter(_is_short, _singular_arguments(expr)):
+        expanded = _tidy(argument.xreplace(images))
+        # Any other keeps its form, on which interval arithmetic is far sharper.
+        if expanded.xreplace({_S: S.Zero, _T: S.Zero}) == 0:
+            tidied[argument] = expanded
+    return expr.xreplace(tidied | images)
 
 
 def _is_short(expr: Expr) -> bool:
