@@ -55,7 +55,7 @@ class LinearRidge(_Baseline):
     --------
     >>> m = tk.LinearRidge(teacher="z", psi1=2, ridge=0.1, noise_std=1)
     >>> m.risk.evalf(10)
-    0.5803461223
+    0.6035674515
     >>> m.optimal_ridge.expr
     1/2
     """

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import sympy
 from mpmath import libmp
@@ -35,11 +35,12 @@ class Curve:
         field, x = sympy.field("x", sympy.QQ)
         point = dataclasses.replace(point, inputs={**point.inputs, "ridge": sympy.S.One})
         inputs = {key: field(self._fraction(v, ctx)) for key, v in point.inputs.items()}
-        self.formulas: Any = next(point.regime.approaches(inputs, field.one, {}))
-        self.formulas.x = x
-        used = plain(self.formulas.F)
-        self.formulas.solution = Solution(x, inputs["psi1"] - used, inputs["psi2"] - used)
-        self.ridge = self.formulas.a * self.formulas.b / (inputs["psi1"] * x)
+        formulas = cast(Any, next(point.regime.approaches(inputs, field.one, {})))
+        formulas.x = x
+        used = plain(formulas.F)
+        formulas.solution = Solution(x, inputs["psi1"] - used, inputs["psi2"] - used)
+        self.formulas = formulas
+        self.ridge = formulas.a * formulas.b / (inputs["psi1"] * x)
 
     @staticmethod
     def _fraction(value: sympy.Expr, ctx: Context) -> Any:

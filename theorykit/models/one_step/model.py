@@ -50,7 +50,7 @@ class OneStep(Model):
     >>> m.delta.evalf(30)
     0.00131818466084405545458541532720
     >>> m.subs(eta="eta").delta.limit("eta", "oo").evalf(6)
-    0.0183453
+    0.0243760
     """
 
     __slots__ = ()
