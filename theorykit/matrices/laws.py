@@ -62,7 +62,7 @@ def semicircle() -> Law:
     Examples
     --------
     >>> tk.semicircle().stieltjes(-3).expr
-    3/2 - sqrt(5)/2
+    2/(sqrt(5) + 3)
     """
     return Law._of(_Semicircle())
 
