@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -140,9 +140,12 @@ class Activation:
             Activation(put_values(self.expr, given), f"{self.name} at {shown}") if given else self
         )
 
+    def to_numpy(self) -> Callable[[Any], Any]:
+        """A plain, picklable float64 function of arrays, which does not overflow."""
+        return self._numpy_form
+
     @functools.cached_property
-    def array_form(self) -> NumpyForm:
-        """The function as a plain float64 function of arrays, which does not overflow."""
+    def _numpy_form(self) -> NumpyForm:
         if self.parameters:
             raise missing_values(self.parameters)
         return NumpyForm(self.expr, ("z",))
@@ -150,7 +153,7 @@ class Activation:
     def __call__(self, z: Any) -> Any:
         if isinstance(z, sympy.Basic | str | Quantity):
             return substitute(self.expr, {"z": exact(z, "z")})
-        return self.array_form(z)
+        return self._numpy_form(z)
 
     def plot(self, ax: Axes | None = None, *, limits: tuple[float, float] = (-4, 4)) -> Axes:
         """Draw the function between `limits`, and return the Axes."""

@@ -15,7 +15,7 @@ from theorykit.montecarlo.simulators.population_integrals import Nonlinearity
 @functools.lru_cache(maxsize=64)
 def nonlinearity(activation: Activation) -> Nonlinearity:
     """The same object for equal activations, so that its tables are built once."""
-    function = activation.array_form
+    function = activation.to_numpy()
     integration.require_finite(activation.expr**2, (Z,), sympy.ImmutableMatrix([1]))
     kinks = tuple(map(float, integration.breakpoints(activation.expr, Z)))
-    return Nonlinearity(function, activation.derivative().array_form, kinks)
+    return Nonlinearity(function, activation.derivative().to_numpy(), kinks)

@@ -33,7 +33,7 @@ def _pdf(x: float) -> float:
 
 
 def _data(d: int, beta: float) -> SpikedData:
-    return SpikedData(activation("h2").array_form, d, d**beta)
+    return SpikedData(activation("h2").to_numpy(), d, d**beta)
 
 
 def kernel_risk_factor() -> Evidence:

@@ -188,7 +188,7 @@ class GradientComponent(Parametrized, Definition):
         gradient = self.gradient
         trial = functools.partial(
             gradient_trial,
-            link=gradient.link.function.array_form,
+            link=gradient.link.function.to_numpy(),
             activation=NumpyForm(gradient.activation.expr, ("z",)),
             w=tuple(map(to_float, gradient.w)),
             mu=tuple(map(to_float, gradient.direction)),

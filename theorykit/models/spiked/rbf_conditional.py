@@ -41,7 +41,7 @@ def conditional_risk(link: Link, problem: RbfProblem) -> tuple[float, float]:
     """R, and its error as the difference of the last two grids."""
     spectrum, _ = problem.solve()
     kinks = [to_float(point) for point in breakpoints(link.given.expr, Z)]
-    f, s = link.function.array_form, float(problem.spike.s)
+    f, s = link.function.to_numpy(), float(problem.spike.s)
     factors = itertools.islice(problem.spike.eigenvalues(), spectrum.spike_degrees)
     scales = np.sqrt([float(factor) for factor in factors])
     levels = [(v.eigenvalue, v.eigenvalue * v.multiplicity, v.energy) for v in spectrum.levels]

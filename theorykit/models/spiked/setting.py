@@ -165,4 +165,4 @@ class Setting(Parametrized):
         return max(1, round(psi * d)) if rng is None else count(psi, d, rng)
 
     def data(self, d: int) -> SpikedData:
-        return SpikedData(self.link.function.array_form, d, to_float(self.theta(sympy.S(d))))
+        return SpikedData(self.link.function.to_numpy(), d, to_float(self.theta(sympy.S(d))))
