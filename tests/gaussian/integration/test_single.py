@@ -95,7 +95,7 @@ def test_a_barely_finite_mean_is_refused_not_guessed():
 @pytest.mark.slow
 @pytest.mark.parametrize("formula", ["cos(1/z)", "tanh(cos(10^7*z))^2"])
 def test_endless_oscillation_is_refused(formula):
-    with pytest.raises(tk.ConvergenceError, match="oscillates too fast|more work than is allowed"):
+    with pytest.raises(tk.ConvergenceError, match=r"oscillates too fast|more work than is allowed"):
         by_quadrature(formula, 30)
 
 
