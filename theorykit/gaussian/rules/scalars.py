@@ -94,14 +94,14 @@ class Scalars:
         cost = self.size(x) * self.size(y)
         if x.denom.is_one and y.denom.is_one:
             self.work.spend(2 + cost // 2)
-            return x.raw_new(x.numer * y.numer)
+            return x.field.raw_new(x.numer * y.numer)
         self.work.spend(20 + 3 * cost)
         return x * y
 
     def plus(self, x: Scalar, y: Scalar) -> Scalar:
         """The sum. Polynomials skip the search for a common factor, which takes longest."""
         if self.generators and x.denom.is_one and y.denom.is_one:
-            return x.raw_new(x.numer + y.numer)
+            return x.field.raw_new(x.numer + y.numer)
         if self.generators:
             self.work.spend(20 + _GCD_COST * (self.size(x) + self.size(y)) * len(self.generators))
         return x + y
