@@ -60,7 +60,8 @@ def test_a_constant_has_the_shape_of_its_argument():
 
 
 @pytest.mark.parametrize(
-    ("function", "jump"), [("step(z)^3", 1), ("2 if z > 0 else -1", 3), ("tanh(sign(z))", 2 * sympy.tanh(1))]
+    ("function", "jump"),
+    [("step(z)^3", 1), ("2 if z > 0 else -1", 3), ("tanh(sign(z))", 2 * sympy.tanh(1))],
 )
 def test_a_jump_gives_a_delta_of_its_height(function, jump):
     derivative = distributional_derivative(read_function(function), Z)

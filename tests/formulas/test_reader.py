@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 import theorykit as tk
 from tests.support import reference
+from theorykit.formulas.catalogue import FUNCTIONS
 from theorykit.formulas.reader import read_formula, read_function
 
 NAMES = {name: sympy.Symbol(name, real=True) for name in "zuvabcst"}
@@ -49,6 +50,15 @@ def test_sympy_syntax(case):
         ("He₃(z) + h_2", "z**3 - 3*z + (z**2 - 1)/sqrt(2)"),
         ("torch.nn.functional.leaky_relu(x, negative_slope=0.2)", "Max(z, z/5)"),
         ("nn.ReLU()", "Max(z, 0)"),
+        ("nn.LeakyReLU(0.2)", "Max(z, z/5)"),
+        ("LeakyReLU(0.2)", "Max(z, z/5)"),
+        ("torch.nn.Hardtanh(-2, 3)(2x)", "Max(-2, Min(3, 2*z))"),
+        ("nn.ReLU(inplace=True)(x)", "Max(z, 0)"),
+        ("Softplus(z) - Softplus(0)", "log(1 + exp(z)) - log(2)"),
+        ("𝑧² + 𝑒^𝑧", "z**2 + exp(z)"),
+        ("(z - 1)^+ + z^{+} + z^+2", "Max(z - 1, 0) + Max(z, 0) + z**2"),
+        ("z 1_{z > 1}", "z*Piecewise((1, z > 1), (0, True))"),
+        ("Piecewise((1, Eq(a, 0)), (z, True))", "Piecewise((1, Eq(a, 0)), (z, True))"),
         ("Leaky ReLU", "Max(z, z/100)"),
         ("torch.clamp(x, min=0)", "Max(z, 0)"),
         ("np.where(x > 0, x, 0)", "Piecewise((z, z > 0), (0, True))"),
@@ -99,6 +109,9 @@ def test_ordinary_names(name):
         ("tanh^-1(z)", "ambiguous"),
         ("f(z)", "not a known function"),
         ("a*x", "variable="),
+        ("np.where(~(x > 0), 0, x)", "opposite condition"),
+        ("x.tanh()", "as a function"),
+        ("f(x) = a", "not its variable"),
         ("z/0", "division by 0"),
         ("(z + 1", "never closed"),
         ("__import__('os')", "no meaning"),
@@ -121,83 +134,31 @@ def test_sympy_symbols_are_matched_by_name():
 
 
 PIECES = [
-    *[
-        "z",
-        "a",
-        "0",
-        "1",
-        "2",
-        "9",
-        "0.5",
-        "1e9",
-        "1e-9",
-        "e",
-        "pi",
-        "oo",
-        "+",
-        "-",
-        "*",
-        "/",
-        "^",
-        "**",
-        "(",
-        ")",
-        "(",
-        ")",
-        "[",
-        "]",
-        "{",
-        "}",
-        "|",
-        ",",
-        "<",
-        ">",
-        "=",
-        "&",
-        "!",
-        "_",
-        ".",
-        "²",
-        "√",
-        "$",
-    ],
-    *[
-        "exp",
-        "log",
-        "gamma",
-        "max",
-        "relu",
-        "tanh",
-        "sqrt",
-        "He9",
-        "h2",
-        "Piecewise",
-        "where",
-        "hyper",
-        "floor",
-        "if",
-        "else",
-        "True",
-    ],
-    *[
-        r"\frac",
-        r"\sqrt",
-        r"\left",
-        r"\begin{cases}",
-        r"\end{cases}",
-        r"\\",
-        r"_+",
-        r"lambda",
-        r":",
-        r"elu",
-        r"sign",
-    ],
-    " ",
-]
+    "z", "a", "0", "1", "2", "9", "0.5", "1e9", "1e-9", "e", "pi", "oo", "+", "-", "*", "/", "^",
+    "**", "(", ")", "(", ")", "[", "]", "{", "}", "|", ",", "<", ">=", "&", "=", "!", "²", "√", "½",
+    "exp", "log", "gamma", "max", "relu", "tanh", "sqrt", "He9", "h2", "Piecewise", "where", "elu",
+    "sign", "hyper", "floor", "Eq", "nn.ELU", "if", "else", "True", "lambda", ":", "_+", "~", " ",
+    r"\frac", r"\sqrt", r"\left", r"\begin{cases}", r"\end{cases}", "\\\\", "𝑧", "1_",
+]  # fmt: skip
+# Random pieces seldom get far, so these are well formed, and odd only in their values.
+WELL_FORMED = st.recursive(
+    st.sampled_from(["z", "a", "0", "1", "-1", "2", "1/2", "999", "1e9", "1e-9", "e", "oo", "z>0"]),
+    lambda inner: (
+        st.builds("({}){}({})".format, inner, st.sampled_from("+-*/^<&|,"), inner)
+        | st.builds("({}) if ({}) else ({})".format, inner, inner, inner)
+        | st.builds(
+            "{}({})".format,
+            st.sampled_from([*FUNCTIONS, "He9", "Eq", "nn.ELU"]),
+            st.lists(inner, min_size=1, max_size=3).map(",".join) | inner,
+        )
+    ),
+    max_leaves=6,
+)
+JUMBLED = st.lists(st.sampled_from(PIECES), max_size=14).map("".join)
 
 
-@settings(max_examples=400)
-@given(st.lists(st.sampled_from(PIECES), max_size=14).map("".join) | st.text(max_size=30))
+@settings(max_examples=12 * settings().max_examples)
+@given(WELL_FORMED | JUMBLED | st.text(max_size=30))
 def test_only_input_errors_come_out(text):
     with contextlib.suppress(tk.InputError):
         assert isinstance(read_function(text), sympy.Expr)

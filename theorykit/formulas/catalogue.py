@@ -166,6 +166,8 @@ def find_function(name: str) -> Builder | None:
     """The function of this name, or None."""
     if name in ("Phi", "phi"):
         return normal_cdf if name == "Phi" else normal_pdf
+    if name in ("Eq", "Ne"):
+        return lambda x, y: getattr(sympy, name)(x, y)
     if match := HERMITE_NAME.fullmatch(name):
         family, degree = match[1], int(match[2])
         if family == "H":

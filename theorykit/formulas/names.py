@@ -23,6 +23,8 @@ def unknown_word(word: str) -> str:
     close = difflib.get_close_matches(word.lower(), [*FUNCTIONS, *CONSTANTS, *_GREEK_NAMES], n=5)
     # Swapped letters are the commonest slip, and difflib ranks them low.
     close.sort(key=lambda known: sorted(known) != sorted(word.lower()))
+    if word == "He":
+        return f"{problem} Put the degree in the name: He3(z)."
     if len(word) == 2 and word.isalpha():
         return f"{problem} For a product write {word[0]}*{word[1]}."
     if close:

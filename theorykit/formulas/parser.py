@@ -316,7 +316,13 @@ class Parser:
                 exponent = self.number(self.signed() if self.at("-") else self.atom())
             if exponent.is_negative and self.starts_factor():
                 raise self.error("f^-1 is ambiguous. Name the inverse, or write 1/f(z).", token)
-        if self.at(*_CLOSING):
+        if (
+            self.at("(")
+            and token.text[0].isupper()
+            and self.text.endswith("nn.", 0, token.position)
+        ):
+            value = self.layer(token, function)
+        elif self.at(*_CLOSING):
             value = self.apply(token, function, *self.call_arguments())
         elif self.starts_factor() and not HERMITE_NAME.match(token.text):
             value = self.apply(token, function, [self.bare_argument(token)], {})
@@ -324,10 +330,20 @@ class Parser:
             value = self.apply(token, function, [Z], {})
         return value if exponent is None else self.build(token, guards.power, value, exponent)
 
+    def layer(self, token: Token, function: Builder) -> sympy.Expr:
+        """torch's nn.LeakyReLU(0.2)(x), whose first bracket holds the options."""
+        items, options = self.bracket()
+        options.pop("inplace", None)
+        if self.at("("):
+            items = [*self.bracket()[0], *items]
+        elif not (items and items[0].free_symbols):
+            items = [Z, *items]
+        return self.apply(token, function, items, options)
+
     def call_arguments(self) -> tuple[list[sympy.Basic], dict[str, sympy.Basic]]:
         in_braces = self.at("{")
         items, options = self.bracket()
-        # SymPy prints \max{\left(0, z\right)}, and torch spells a function as ReLU().
+        # SymPy prints \max{\left(0, z\right)}, and ReLU() is the function itself.
         if in_braces and len(items) == 1 and isinstance(items[0], sympy.Tuple):
             items = list(items[0])
         return items or [Z], options

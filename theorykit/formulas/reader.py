@@ -18,6 +18,11 @@ from theorykit.formulas.tokens import tokenize
 
 # "f(x) =" or "lambda x:" before a formula.
 _HEAD = re.compile(r"[\s$]*(?:\\?[^\W\d]\w*\((\w+)\)\s*:?=(?!=)|lambda\s+(\w+)\s*:)")
+# As a whole function, LeakyReLU(0.2) gives an option and not a point.
+_WITH_OPTIONS = re.compile(
+    r"(\s*(?:leaky[-_ ]?relu|elu|softplus|hard[-_ ]?tanh|silu|swish)\()([-0-9][-0-9./, e]*\)\s*)",
+    re.IGNORECASE,
+)
 
 
 def read_text(
@@ -61,7 +66,9 @@ def read_function(source: object, *, variable: str | None = None) -> sympy.Expr:
     if isinstance(source, str):
         if source.strip() in ("Phi", "phi") and (function := find_function(source.strip())):
             return function(Z)
-        if variable is None and (head := _HEAD.match(source)):
+        if variable is None and (call := _WITH_OPTIONS.fullmatch(source)):
+            source = f"{call[1]}z, {call[2]}"
+        elif variable is None and (head := _HEAD.match(source)):
             variable = read_text(head[1] or head[2]).name
     elif isinstance(source, sympy.Lambda) and len(source.variables) == 1:
         source, variable = source.expr, source.variables[0].name
@@ -69,6 +76,8 @@ def read_function(source: object, *, variable: str | None = None) -> sympy.Expr:
         source = source(Z)
     expr = read_formula(source)
     name = variable or only_variable(expr)
+    if variable and (names := names_in(expr)) and variable not in names:
+        raise InputError(f"The formula has {', '.join(names)}, but not its variable {variable}.")
     if name != "z" and "z" in names_in(expr):
         raise InputError(f"z cannot be a parameter of a function of {name}. Rename it.")
     return substitute(expr, {name: Z})

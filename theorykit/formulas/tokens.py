@@ -34,7 +34,7 @@ _OPERATOR_SPELLINGS = {
     "\\lvert": "|", "\\rvert": "|", "\\vert": "|", "\\|": "|", "\\{": "(", "\\}": ")",
     "\\frac": "frac", "\\dfrac": "frac", "\\tfrac": "frac", "\\sqrt": "root", "√": "root",
     "\\\\": "row", "\\begin{cases}": "cases", "\\end{cases}": "endcases", "_+": "plus",
-    "_{+}": "plus", "₊": "plus", ":=": "=",
+    "_{+}": "plus", "₊": "plus", "^+": "plus", "^{+}": "plus", ":=": "=",
 }  # fmt: skip
 _NAME_SPELLINGS = {
     "π": "pi", "∞": "oo", "varphi": "phi", "varepsilon": "epsilon", "vartheta": "theta",
@@ -48,13 +48,14 @@ _SUFFIX = r"(?:_\{(?:\\[a-z]+\{\w+\}|\\?\w+)\}|_\\?[A-Za-z0-9]+|[0-9₀-₉]+)*"
 
 _TOKEN = re.compile(
     rf"""
-      (?P<skip>\s+ | [\u200b\ufeff$~] | \\[,;:!\ ()\[\]] | (?:(?:{_LIBRARY})\.)+(?=[A-Za-z])
+      (?P<skip>\s+ | [\u200b\ufeff$] | ~(?!\s*\() | \\[,;:!\ ()\[\]] | (?:(?:{_LIBRARY})\.)+(?=[A-Za-z])
         | \\(?:left|right|[bB]igg?[lr]?|q?quad|displaystyle)(?![A-Za-z]))
+    | (?P<indicator>\\math(?:bb|bf|ds)\s*(?:\{{[1I]\}}|1)_? | (?:1|𝟙)_(?=\{{(?!\+)))
     | (?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+−]?[0-9]+)?)
     | (?P<fraction>[¼½¾⅓⅔])
     | (?P<superscript>[{_SUPERSCRIPTS}]+)
-    | (?P<indicator>\\math(?:bb|bf|ds)\s*(?:\{{[1I]\}}|1)_?)
-    | (?P<operator>\\(?:begin|end)\{{cases\}} | \\[{{}}|\\] | \*\* | [<>=:]= | _\+ | _\{{\+\}}
+    | (?P<operator>\\(?:begin|end)\{{cases\}} | \\[{{}}|\\] | \*\* | [<>=:]= | _\+ | [_^]\{{\+\}}
+        | \^\+(?=\s*(?:$|[-+*/),}}$]))
         | \\(?:cdot|times|ast|div|[lg]eq?|[lg]t|[lr]?vert|[dt]?frac|sqrt)(?![A-Za-z])
         | [-+*/^()\[\]{{}}|,<>=&!−–‐×·⋅∗÷≤≥∣√₊])
     | (?P<name>
@@ -65,6 +66,14 @@ _TOKEN = re.compile(
     re.VERBOSE,
 )
 _FONT = re.compile(r"\\(?:mathrm|operatorname\*?|text|textrm|mathit|mathsf)\s*(?=\{)")
+# Text copied from a PDF has letters such as 𝑧 and 𝜎. 𝟙 stays, as the indicator.
+_STYLED = re.compile("(?!𝟙)[ℎ\uff01-\uff5e\U0001d400-\U0001d7ff]")
+_HINTS = {
+    ".": "Write a method as a function: tanh(x), not x.tanh().",
+    "_": "A suffix must follow a name, as in sigma_e.",
+    "~": "Write the opposite condition instead.",
+    "'": "Options in quotes cannot be used (for GELU there is gelu_tanh), nor can derivatives.",
+}
 
 
 def _plain_name(typed: str) -> str:
@@ -85,11 +94,12 @@ def tokenize(text: str, start: int = 0) -> list[Token]:
     """The tokens of `text` from `start` on, closed by one of kind "end"."""
     tokens: list[Token] = []
     position = start
+    plain = _STYLED.sub(lambda letter: unicodedata.normalize("NFKC", letter[0]), text)
     while position < len(text):
-        match = _TOKEN.match(text, position)
+        match = _TOKEN.match(plain, position)
         if match is None:
-            hint = " Attributes cannot be used." if text[position] in "._" else " Remove it."
-            raise error_at(text, position, f"{text[position]!r} has no meaning here.{hint}")
+            hint = _HINTS.get(text[position], "Remove it.")
+            raise error_at(text, position, f"{text[position]!r} has no meaning here. {hint}")
         kind, typed = match.lastgroup, match[0]
         if kind == "number":
             tokens.append(Token(kind, typed.replace("−", "-"), position))
