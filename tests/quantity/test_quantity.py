@@ -93,6 +93,33 @@ def test_other_libraries_take_it():
     assert f"{tk.Quantity('100*pi'):.25f}" == "314.1592653589793238462643383"
 
 
+def test_sympy_and_python_idioms():
+    a, mean = sympy.Symbol("a"), tk.expect("abs(z)")
+    assert tk.Quantity("a^2").subs(a, sympy.Float(0.5)) == sympy.Rational(1, 4)
+    assert (sympy.exp(a**2 / 2) - tk.expect("exp(a*z)")).expr == 0
+    assert (sympy.pi * mean).check(rng=0)
+    assert tk.Quantity(mean).check(rng=0)
+    assert round(+mean, 3) == 0.798
+
+
+@pytest.mark.parametrize(
+    ("formula", "whole"),
+    [("erf(40)", 0), ("-7/2", -3), ("sin(1)^2 + cos(1)^2", 1), ("10^30 + 1/pi", 10**30), ("0", 0)],
+)
+def test_int_cuts_off_exactly(formula, whole):
+    assert int(tk.Quantity(formula)) == whole
+
+
+def test_int_needs_no_closed_form():
+    assert int(100 * tk.expect("tanh(z)^2")) == 39
+
+
+@pytest.mark.parametrize("arrays", [(["x"], 1), (None, 1), (1j, 1), ([1, 2], [1, 2, 3])])
+def test_the_float64_function_refuses_bad_arrays(arrays):
+    with pytest.raises(tk.InputError):
+        tk.Quantity("a + b").to_numpy()(*arrays)
+
+
 def test_display():
     assert repr(tk.Quantity("2/pi")) == "2/pi ≈ 0.636619772367581"
     assert r"\frac{2}{\pi} \approx 0.636619772367581" in tk.Quantity("2/pi")._repr_latex_()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +12,7 @@ import sympy
 from theorykit.display import plotting
 from theorykit.errors import InputError
 from theorykit.formulas.calculus import pointwise_derivative
-from theorykit.formulas.numbers import exact, named_values
+from theorykit.formulas.numbers import exact, real_array, substitution
 from theorykit.formulas.numpy_form import NumpyForm
 from theorykit.formulas.reader import read_function
 from theorykit.formulas.symbols import Z, names_in, spelled, substitute
@@ -130,9 +130,9 @@ class Activation:
         """σ′ between the jumps, as automatic differentiation gives it: that of step is 0."""
         return Activation(pointwise_derivative(self.expr, Z), f"derivative of {self.name}")
 
-    def subs(self, values: Mapping[Any, object] | None = None, /, **keywords: object) -> Activation:
+    def subs(self, /, *values: object, **keywords: object) -> Activation:
         """Give parameters values, as keywords or in a mapping."""
-        given = {name: exact(x, name) for name, x in named_values(values, keywords).items()}
+        given = {name: exact(x, name) for name, x in substitution(values, keywords).items()}
         if unknown := set(given) - set(self.parameters):
             raise InputError(f"{min(unknown)} is not a parameter of {self.name}.")
         shown = ", ".join(f"{name} = {value}" for name, value in given.items())
@@ -153,7 +153,7 @@ class Activation:
     def __call__(self, z: Any) -> Any:
         if isinstance(z, sympy.Basic | str | Quantity):
             return substitute(self.expr, {"z": exact(z, "z")})
-        return self._numpy_form(z)
+        return self._numpy_form(real_array(z, "z"))
 
     def plot(self, ax: Axes | None = None, *, limits: tuple[float, float] = (-4, 4)) -> Axes:
         """Draw the function between `limits`, and return the Axes."""

@@ -17,7 +17,7 @@ from theorykit.montecarlo.experiment import Experiment
 from theorykit.montecarlo.judging import Judge, sentence
 from theorykit.montecarlo.planning import Plan, plan_of
 from theorykit.montecarlo.running import Workers, interruption, progress_bar, root_seed
-from theorykit.montecarlo.simulator import Simulation, Simulator, Unreachable
+from theorykit.montecarlo.simulator import Simulation, Simulator, Unreachable, checked_sizes
 from theorykit.montecarlo.verdict import Verdict
 from theorykit.numerics.evaluate import evalf
 from theorykit.numerics.precision import FLOAT_DIGITS
@@ -91,7 +91,7 @@ def check(
     'disagrees'
     """
     _require_trial(trial, has_sizes=sizes is not None)
-    simulator = Simulator(trial, sizes=None if sizes is None else _sizes(sizes), order=order)
+    simulator = Simulator(trial, sizes=None if sizes is None else checked_sizes(sizes), order=order)
     return check_simulation(
         claim,
         simulator,
@@ -141,7 +141,7 @@ def check_simulation(
     if isinstance(plan, Unreachable):
         return Verdict("inconclusive", float(value), tolerance, sentence(plan.reason), atol or 0.0)
 
-    options = None if sizes is None else _sizes(sizes), order, max_trials
+    options = None if sizes is None else checked_sizes(sizes), order, max_trials
     experiment = Experiment(
         _with_options(plan, *options), coarse and _with_options(coarse, *options), seed, workers
     )
@@ -176,16 +176,6 @@ def _number(value: object, name: str, *, allow_zero: bool = False) -> float:
     return float(number)
 
 
-def _sizes(sizes: Iterable[int]) -> tuple[int, ...]:
-    given = list(sizes) if isinstance(sizes, Iterable) and not isinstance(sizes, str) else []
-    distinct = {limits.whole_number(size, "Each of sizes", least=1, most=2**53) for size in given}
-    if len(distinct) < 2:
-        raise InputError(
-            f"sizes must hold at least two different sizes, as in [32, 64, 128], not {sizes!r}."
-        )
-    return tuple(sorted(distinct))
-
-
 def _require_trial(trial: Callable[..., Any], *, has_sizes: bool) -> None:
     call = "trial(rng, d), since there are sizes" if has_sizes else "trial(rng), unless given sizes"
     try:
@@ -212,7 +202,7 @@ def _with_options(
             raise InputError(f"order must lie between 0.01 and 10, not {power:g}.")
         return dataclasses.replace(
             simulator,
-            sizes=None if simulator.sizes is None else sizes or _sizes(simulator.sizes),
+            sizes=None if simulator.sizes is None else sizes or checked_sizes(simulator.sizes),
             order=power,
             max_trials=max_trials or simulator.max_trials,
         )

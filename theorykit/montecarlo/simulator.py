@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
+
+from theorykit import limits
+from theorykit.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -75,3 +78,14 @@ class Unreachable:
 
 
 Simulation = Simulator | Combined | Slope | Unreachable
+
+
+def checked_sizes(sizes: Iterable[int]) -> tuple[int, ...]:
+    """A user's sizes, distinct and in order."""
+    given = list(sizes) if isinstance(sizes, Iterable) and not isinstance(sizes, str) else []
+    distinct = {limits.whole_number(size, "Each of sizes", least=1, most=2**53) for size in given}
+    if len(distinct) < 2:
+        raise InputError(
+            f"sizes must hold at least two different sizes, as in [32, 64, 128], not {sizes!r}."
+        )
+    return tuple(sorted(distinct))

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from theorykit.errors import InputError, TheoryError
-from theorykit.formulas.numbers import exact
+from theorykit.formulas.numbers import exact, real_array
 from theorykit.numerics.precision import FLOAT_DIGITS
 from theorykit.quantity.definition import Definition
 
@@ -22,12 +22,21 @@ class ArrayFunction:
 
     _function: Callable[..., Any]
     parameters: tuple[str, ...]
+    _takes_complex: bool
 
     def __call__(self, /, *arrays: Any, **named: Any) -> Any:
         values = dict(zip(self.parameters, arrays, strict=False)) | named
         if len(arrays) + len(named) != len(self.parameters) or set(values) != set(self.parameters):
             raise InputError(f"This function takes ({', '.join(self.parameters)}), each once.")
-        return self._function(*(values[name] for name in self.parameters))
+        given = [values[name] for name in self.parameters]
+        if not self._takes_complex:
+            given = list(map(real_array, given, self.parameters))
+        try:
+            np.broadcast_shapes(*map(np.shape, given))
+        except ValueError:
+            shapes = ", ".join(str(np.shape(array)) for array in given)
+            raise InputError(f"The shapes {shapes} do not broadcast together.") from None
+        return self._function(*given)
 
     def __repr__(self) -> str:
         return f"<float64 function of ({', '.join(self.parameters)})>"

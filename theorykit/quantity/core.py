@@ -5,19 +5,19 @@ from __future__ import annotations
 import functools
 import inspect
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import sympy
 
 from theorykit import limits
 from theorykit.display.steps import Steps
-from theorykit.errors import InputError
-from theorykit.formulas.numbers import exact, named_values
+from theorykit.errors import DivergenceError, InputError
+from theorykit.formulas.numbers import exact, substitution
 from theorykit.formulas.reader import read_formula
 from theorykit.formulas.symbols import spelled
-from theorykit.montecarlo.simulator import Simulation, Simulator, Unreachable
-from theorykit.numerics.evaluate import has_nodes, missing_values, sign_of
+from theorykit.montecarlo.simulator import Simulation, Simulator, Unreachable, checked_sizes
+from theorykit.numerics.evaluate import evalf, has_nodes, missing_values, sign_of
 from theorykit.numerics.precision import FLOAT_DIGITS
 from theorykit.quantity import derived, showing
 from theorykit.quantity.arrays import ArrayFunction
@@ -82,6 +82,8 @@ class Quantity:
 
     __slots__ = ("_definition",)
     _definition: Definition
+    # Above that of SymPy's expressions, so that pi * q keeps its simulation as q * pi does.
+    _op_priority = sympy.Expr._op_priority + 0.001
 
     def __init__(
         self,
@@ -91,10 +93,12 @@ class Quantity:
         sizes: Sequence[int] | None = None,
         order: float = 1,
     ) -> None:
+        if isinstance(formula, Quantity) and trial is None:
+            formula = formula._definition
         if not isinstance(formula, Definition):
             if trial is not None and not callable(trial):
                 raise InputError("trial must be a function, called as trial(rng).")
-            own_sizes = None if sizes is None else tuple(sizes)
+            own_sizes = None if sizes is None else checked_sizes(sizes)
             simulate = functools.partial(_own_simulation, trial, own_sizes, order)
             formula = Formula(read_formula(formula), simulate)
         object.__setattr__(self, "_definition", formula)
@@ -107,7 +111,7 @@ class Quantity:
 
     @property
     def expr(self) -> sympy.Expr:
-        """The SymPy expression. Parts without a closed form stay as unevaluated nodes."""
+        """The SymPy expression, in real symbols. Parts without a closed form stay as nodes."""
         return self._definition.expr
 
     @property
@@ -130,15 +134,17 @@ class Quantity:
         """The theorem, derivation or approximation behind a model's result."""
         return self._definition.label().rests_on
 
-    def subs(self, values: Mapping[Any, object] | None = None, /, **keywords: object) -> Quantity:
+    def subs(self, /, *values: object, **keywords: object) -> Quantity:
         """Give parameters values, as keywords or, for names such as "lambda", in a mapping.
+
+        SymPy's ``subs(a, 2)`` works too.
 
         Examples
         --------
         >>> tk.Quantity("a + lambda").subs({"lambda": 0.1}, a="1/3").expr
         13/30
         """
-        named = named_values(values, keywords)
+        named = substitution(values, keywords)
         given = {
             self._parameter(name): exact(value, name, allow_complex=self._definition.takes_complex)
             for name, value in named.items()
@@ -240,7 +246,8 @@ class Quantity:
         >>> tk.Quantity("a^2 + b").to_numpy()([1, 2, 3], b=1)
         array([ 2.,  5., 10.])
         """
-        return ArrayFunction(self._definition.array_function(), self.parameters)
+        definition = self._definition
+        return ArrayFunction(definition.array_function(), self.parameters, definition.takes_complex)
 
     def plot(self, ax: Axes | None = None, *, limits: tuple[float, float] | None = None) -> Axes:
         """Draw it against its only parameter, between `limits`, and return the Axes.
@@ -274,7 +281,11 @@ class Quantity:
         return complex(self._definition.evalf_up_to(FLOAT_DIGITS))
 
     def __int__(self) -> int:
-        return int(self.expr)
+        sign = sign_of(self.expr)
+        return sign * _floor(sign * self.expr)
+
+    def __round__(self, places: int | None = None) -> float:
+        return round(float(self), places)
 
     def __bool__(self) -> bool:
         return sign_of(self.expr) != 0
@@ -297,6 +308,9 @@ class Quantity:
     __rtruediv__ = _arithmetic(operator.truediv, reflected=True)
     __lt__, __le__ = _comparison(operator.lt), _comparison(operator.le)
     __gt__, __ge__ = _comparison(operator.gt), _comparison(operator.ge)
+
+    def __pos__(self) -> Quantity:
+        return self
 
     def __neg__(self) -> Quantity:
         return self * -1
@@ -323,6 +337,14 @@ class Quantity:
 def definition_of(quantity: Quantity) -> Definition:
     """What stands behind a Quantity, for theorykit's own use."""
     return quantity._definition
+
+
+def _floor(expr: sympy.Expr) -> int:
+    size = evalf(expr, 2)
+    if size.is_infinite:
+        raise DivergenceError("The value is infinite, so it is no int.")
+    nearest = int(evalf(expr, len(str(int(size))) + 2) + sympy.S.Half)
+    return nearest - (sign_of(expr - nearest) < 0)
 
 
 def _own_simulation(

@@ -13,7 +13,7 @@ from theorykit.display import plotting
 from theorykit.display.numbers import decimal_of
 from theorykit.display.steps import Steps
 from theorykit.display.text import escape_latex
-from theorykit.errors import TheoryError
+from theorykit.errors import InputError, TheoryError
 from theorykit.numerics.evaluate import has_nodes
 from theorykit.quantity.definition import Definition
 
@@ -73,6 +73,8 @@ def _is_long(expr: sympy.Expr) -> bool:
 
 def formatted(definition: Definition, spec: str) -> str:
     """Format as a Decimal would be, from enough digits that each one shown is right."""
+    if definition.evalf_up_to(3).has(sympy.I):
+        raise InputError("The value is not real. Format complex() of it, or use evalf().")
     places = re.search(r"\.(\d+)", spec)
     if places is None:
         spec = re.sub(r"([eEfFgG%]?)$", lambda kind: ".6" + (kind[1] or "g"), spec, count=1)
