@@ -21,7 +21,7 @@ HOSTILE = [
     "=SUM(A1)",
     "@cmd",
     "-2+3",
-    "two\nlines\r, \"quoted\"; =1",
+    'two\nlines\r, "quoted"; =1',
     "λ ≥ ψ, naïve Erdős 学 😀",
 ]
 
@@ -50,6 +50,12 @@ def only_cell(value, **options):
 )
 def test_only_right_digits_are_printed(value, digits, latex):
     assert only_cell(value, digits=digits) == latex
+
+
+def test_an_array_is_a_cell_only_if_it_has_no_dimension():
+    assert tk.table([{"x": np.array(1.5)}]).to_csv() == "x\n1.5\n"
+    with pytest.raises(tk.InputError, match="ndarray"):
+        tk.table({"x": np.ones((2, 1), dtype=int)}).to_csv()
 
 
 def test_exact_cells():
@@ -124,7 +130,11 @@ def test_pandas():
 def test_plots_leave_the_settings_alone():
     before = dict(matplotlib.rcParams)
     curves = swept(psi1=np.geomspace(0.1, 10, 20), eta=[1, 2]).plot()
-    assert (len(curves.lines), curves.get_xlabel(), curves.get_xscale()) == (2, r"$\psi_{1}$", "log")
+    assert (len(curves.lines), curves.get_xlabel(), curves.get_xscale()) == (
+        2,
+        r"$\psi_{1}$",
+        "log",
+    )
     np.testing.assert_allclose(curves.lines[1].get_ydata(), (np.geomspace(0.1, 10, 20) + 2) / 3)
     heat = swept(a=range(10), b=range(9)).plot()
     assert heat.collections[0].get_array().reshape(9, 10)[2, 7] == 3

@@ -118,7 +118,7 @@ DOCUMENTS = st.fixed_dictionaries(
 )
 
 
-@settings(max_examples=150)
+@settings(max_examples=6 * settings().max_examples)
 @given(st.binary() | DOCUMENTS.map(lambda document: json.dumps(document).encode()))
 def test_only_input_errors_come_out_of_the_reader(tmp_path, content):
     (tmp_path / "b.json").write_bytes(content)
@@ -147,6 +147,11 @@ def test_the_plugin_under_xdist(tmp_path):
 def test_the_plugin_loads_nothing_heavy():
     program = "import sys, theorykit.testing.plugin; print({'sympy', 'numpy'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "set()"
+
+
+def test_the_text_in_a_table_is_not_pinned(check):
+    check({"t": tk.table([{"name": "relu", "x": 0.5}, {"name": "my own"}])}, update=True)
+    assert list(baseline.read(check.path).values) == ["t.x[0]"]
 
 
 def test_assert_digits():

@@ -6,7 +6,7 @@ import argparse
 import json
 import sys
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -14,12 +14,10 @@ from theorykit import limits
 from theorykit.display.numbers import Numeral
 from theorykit.display.text import Latex, for_latex
 from theorykit.errors import InputError
+from theorykit.montecarlo.verdict import Verdict, tolerance_text
 from theorykit.quantity.core import Quantity, definition_of
 from theorykit.tables.cells import Simulated, cell
 from theorykit.tables.table import Table, as_plain_text, table
-
-if TYPE_CHECKING:
-    from theorykit.montecarlo.verdict import Verdict
 
 _DISAGREES = 1
 _WRITERS = {
@@ -138,14 +136,14 @@ def _verdicts(
 def verdict_cells(verdict: Verdict, *, as_floats: bool) -> dict[str, Any]:
     """The estimate, standard error, status and tolerance, for JSON or rounded for a table."""
     numbers: tuple[Any, Any] = None, None
-    if verdict.estimate is not None and np.isfinite([verdict.estimate, verdict.stderr]).all():
+    if np.isfinite([verdict.estimate, verdict.stderr]).all():
         numbers = float(verdict.estimate), float(verdict.stderr)
         numbers = numbers if as_floats else Simulated(*numbers).parts()
     return {
         "estimate": numbers[0],
         "stderr": numbers[1],
         "status": verdict.status,
-        "tolerance": verdict.tolerance if as_floats else verdict._tolerance_text,
+        "tolerance": verdict.tolerance if as_floats else tolerance_text(verdict),
     }
 
 

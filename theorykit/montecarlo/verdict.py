@@ -84,18 +84,10 @@ class Verdict:
     def __bool__(self) -> bool:
         return self.status == "agrees"
 
-    @property
-    def _is_absolute(self) -> bool:
-        return self.atol > self.tolerance * abs(self.claim)
-
-    @property
-    def _tolerance_text(self) -> str:
-        return f"±{self.atol:.3g}" if self._is_absolute else f"{100 * self.tolerance:g}%"
-
     def _terms(self) -> str:
-        terms = [f"tolerance {self._tolerance_text}"]
+        terms = [f"tolerance {tolerance_text(self)}"]
         if math.isfinite(self.resolution):
-            relative = self.claim and not self._is_absolute and self.resolution < 10
+            relative = self.claim and not _is_absolute(self) and self.resolution < 10
             half_width = f"±{self.resolution * (abs(self.claim) or 1):.2g}"
             terms.append(f"resolution {percent(self.resolution) if relative else half_width}")
         return ", ".join([*terms, counted(self.trials, "trial")] if self.trials else terms)
@@ -149,11 +141,20 @@ class Verdict:
             bars = reach if np.isfinite(reach).all() else None
             ax.errorbar(0, self.estimate, bars, fmt="D", color="black", capsize=4, label="estimate")
         ax.set(
-            title=f"{self.status} (tolerance {self._tolerance_text})", ylabel="mean of the trials"
+            title=f"{self.status} (tolerance {tolerance_text(self)})", ylabel="mean of the trials"
         )
         if ax.get_legend_handles_labels()[0]:
             ax.legend(fontsize="small")
         return ax
+
+
+def _is_absolute(verdict: Verdict) -> bool:
+    return verdict.atol > verdict.tolerance * abs(verdict.claim)
+
+
+def tolerance_text(verdict: Verdict) -> str:
+    """The tolerance that is in force: "5%", or "±0.01" if it is the absolute one."""
+    return f"±{verdict.atol:.3g}" if _is_absolute(verdict) else f"{100 * verdict.tolerance:g}%"
 
 
 def _draw_trend(ax: Axes, trend: Trend, color: str) -> None:

@@ -52,6 +52,8 @@ def simulated(value: object) -> Simulated | None:
 
 def cell(value: Any, digits: int, *, exact: bool = False) -> Cell:
     """`value` to `digits` digits or as many as it has; with `exact`, a closed form as it is."""
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        value = value[()]
     if isinstance(value, str | Numeral):
         return value
     if value is None:
@@ -64,7 +66,8 @@ def cell(value: Any, digits: int, *, exact: bool = False) -> Cell:
         return Numeral(str(int(value)))
     if isinstance(value, Decimal):
         return decimals.numeral(decimals.rounded(value, digits))
-    if isinstance(value, complex):
+    is_mpmath_complex = hasattr(type(value), "_mpc_") and not isinstance(value, sympy.Basic)
+    if isinstance(value, complex | np.complexfloating) or is_mpmath_complex:
         return _complex(cell(value.real, digits), cell(value.imag, digits))
     if hasattr(value, "_mpf_"):
         return decimals.numeral(decimals.rounded(decimals.decimal_of(_as_float(value)), digits))
@@ -78,7 +81,7 @@ def cell(value: Any, digits: int, *, exact: bool = False) -> Cell:
         return value._sympy_()
     if (estimate := simulated(value)) is not None:
         return estimate
-    if hasattr(value, "__index__"):
+    if hasattr(value, "__index__") and not isinstance(value, np.ndarray):
         return Numeral(str(int(value)))
     raise InputError(
         f"A table cannot show a value of type {type(value).__name__}. "

@@ -113,7 +113,7 @@ def checked_label(label: str) -> str:
 
 def macros(prefix: str, named_cells: Sequence[tuple[Sequence[str], Cell]]) -> str:
     r"""A \newcommand for each cell, named by `prefix` and the cell's words."""
-    if not re.fullmatch(r"[A-Za-z]*", prefix):
+    if not isinstance(prefix, str) or not re.fullmatch(r"[A-Za-z]*", prefix):
         raise InputError(
             f"prefix {prefix!r} may hold only letters, as a LaTeX command's name does."
         )

@@ -67,20 +67,28 @@ def table(
     \end{tabular}
     """
     source = rows if isinstance(rows, Table) else Table(_columns_from(rows))
-    chosen = [exact] if isinstance(exact, str) else exact
-    exact_columns = (source.columns if chosen else ()) if isinstance(chosen, bool) else chosen
+    if isinstance(exact, Collection):
+        exact_columns = [exact] if isinstance(exact, str) else exact
+    else:
+        exact_columns = source.columns if exact else ()
+    if not isinstance(headers, Mapping | None):
+        raise InputError("headers must be a dict, from a column's name to its heading.")
     for name in (*exact_columns, *(headers or {})):
         source._require(name)
-    if caption is not None and not isinstance(caption, str):
-        raise InputError(f"caption must be text, not {caption!r}.")
     return dataclasses.replace(
         source,
         _digits=limits.checked_digits(digits),
         _exact=frozenset(exact_columns),
         _headers={**source._headers, **(headers or {})},
-        _caption=caption,
-        _label=None if label is None else latex.checked_label(label),
+        _caption=source._caption if caption is None else _checked_caption(caption),
+        _label=source._label if label is None else latex.checked_label(label),
     )
+
+
+def _checked_caption(caption: object) -> str:
+    if not isinstance(caption, str):
+        raise InputError(f"caption must be text, not {caption!r}.")
+    return caption
 
 
 def _columns_from(rows: Any) -> dict[str, Sequence[Any]]:
@@ -164,7 +172,8 @@ class Table:
     ) -> str:
         """A table for the booktabs package, with decimal points aligned."""
         columns = list(self._cells(digits).values())
-        caption, label = caption or self._caption, label or self._label
+        caption = self._caption if caption is None else _checked_caption(caption)
+        label = label or self._label
         return _deliver(latex.tabular(self._headings(), columns, caption, label), path)
 
     def to_macros(self, path: Path = None, *, digits: int | None = None, prefix: str = "tk") -> str:

@@ -30,8 +30,12 @@ _LONG_DECIMAL = re.compile(r"[-+]?[0-9]+\.?[0-9]*[eE][-+]?[0-9]{3,15}")
 def leaves(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
     """The single values inside dicts, lists, arrays and tables, named like `taus.3` or `c[0]`."""
     if isinstance(value, Table):
-        value = {column: value[column] for column in value.columns}
-    if isinstance(value, Mapping):
+        # Text in a table is a name, not a formula, and an empty cell has no digits.
+        for column in value.columns:
+            for path, item in leaves({column: value[column]}, name):
+                if not isinstance(item, str | None):
+                    yield path, item
+    elif isinstance(value, Mapping):
         for key, item in value.items():
             yield from leaves(item, f"{name}.{key}" if name else str(key))
     elif isinstance(value, list | tuple) or getattr(value, "ndim", 0):
