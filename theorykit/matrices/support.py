@@ -29,8 +29,8 @@ _DECADES_BELOW, _DECADES_ABOVE, _CELLS_A_DECADE = 10, 7, 3
 _PARTS = 8
 _ROUGHNESS = 1e-7
 _NARROWEST, _MOST_CELLS = 1e-7, 4_000
-_APPROACHES, _PRECISE_APPROACHES = 4, 10
-_CLOSER, _CLOSER_TO_AN_ATOM = 300, 10**12
+_APPROACHES, _PRECISE_APPROACHES = 5, 10
+_FIRST_CLOSER, _CLOSER, _CLOSER_TO_AN_ATOM = 3, 300, 10**12
 _BITS = 256
 _DENSITY_ERROR, _ON_THE_AXIS = 1e-9, 1e-40
 _NEAREST, _AT_ZERO = 1e-11, 1e-3
@@ -169,29 +169,42 @@ def _power_law(derivatives: Array, w: Array) -> tuple[Array, Array, Array]:
     return w - distance, 1 + distance * second / first, first * distance**2
 
 
-def _fitted(transform: Transform, w: Array) -> _Singularity:
-    return _Singularity(*(part.real for part in _power_law(transform(w, 3)[0], w)))
+def _soft_edge(derivatives: Array, w: Array) -> Array:
+    """A closer location for a square-root edge, where w is a smooth function of m with slope 0."""
+    _, first, second, third = derivatives
+    slope, bend, twist = 1 / first, -second / first**3, (3 * second**2 - first * third) / first**5
+    u = -slope / bend - twist * slope**2 / (2 * bend**3)
+    return w + slope * u + bend * u**2 / 2 + twist * u**3 / 6
+
+
+def _fitted(transform: Transform, w: Array) -> Array:
+    """The parts of a _Singularity, a row for each."""
+    derivatives = transform(w, 3)[0]
+    location, power, mass = _power_law(derivatives, w)
+    is_soft = abs(power - 0.5) < _POWER_TOLERANCE
+    return np.real([np.where(is_soft, _soft_edge(derivatives, w), location), power, mass])
 
 
 def _approach(transform: Transform, centres: Array, widths: Array) -> _Singularity:
     """The singular points at these places. The error falls faster than the height above them."""
-    fit = _fitted(transform, centres + 1j * widths)
+    fit = _fitted(transform, centres + 1j * widths * _FIRST_CLOSER)
     # Only at 0 is a place looked at without any sign that it is rough.
-    is_regular = (abs(fit.location) > widths) | (fit.power > 1 - _POWER_TOLERANCE)
+    is_regular = (abs(fit[0]) > widths) | (fit[1] > 1 - _POWER_TOLERANCE)
     kept = (centres != 0) | ~is_regular
-    centres, widths, fit = centres[kept], widths[kept], _Singularity(*(x[kept] for x in fit))
-    found, heights = np.full((3, len(centres)), np.nan), widths
-    for _ in range(_APPROACHES):
-        heights = np.maximum(heights / _CLOSER, _NEAREST * abs(centres))
-        at = np.where(centres == 0, 0, np.where(np.isfinite(fit.location), fit.location, centres))
-        coarse, fit = fit, _fitted(transform, at + 1j * heights)
-        agree = _agree(coarse, fit, centres == 0, heights)
-        found[:, agree] = np.array(fit)[:, agree]
-        if not np.isnan(found[0]).any():
+    centres, widths, fit = centres[kept], widths[kept], fit[:, kept]
+    pending, at_zero = np.arange(len(centres)), centres == 0
+    for level in range(_APPROACHES):
+        if not len(pending):
             break
-    for index in np.flatnonzero(np.isnan(found[0])):
-        found[:, index] = _approach_precisely(transform, centres[index], widths[index])
-    return _Singularity(np.where(centres == 0, 0.0, found[0]), *found[1:])
+        coarse = _Singularity(*fit[:, pending])
+        heights = np.maximum(widths / _CLOSER**level, _NEAREST * abs(centres))[pending]
+        is_guess = at_zero[pending] | ~np.isfinite(coarse.location)
+        at = np.where(is_guess, centres[pending], coarse.location)
+        fit[:, pending] = fine = _fitted(transform, at + 1j * heights)
+        pending = pending[~_agree(coarse, _Singularity(*fine), at_zero[pending], heights)]
+    for index in pending:
+        fit[:, index] = _approach_precisely(transform, centres[index], widths[index])
+    return _Singularity(np.where(at_zero, 0.0, fit[0]), *fit[1:])
 
 
 def _approach_precisely(transform: Transform, centre: float, width: float) -> _Singularity:
