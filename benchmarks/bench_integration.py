@@ -20,8 +20,6 @@ import theorykit as tk
 from benchmarks.harness import Result, cpu_seconds
 from tests.support import assert_close, reference
 from theorykit.formulas.symbols import Z
-from theorykit.gaussian.node import Expectation
-from theorykit.numerics.evaluate import evalf
 from theorykit.quantity.core import definition_of
 
 DIGITS = 50
@@ -47,20 +45,19 @@ def plain_quad(function) -> mpmath.mpf:
         return weighted / mpmath.sqrt(2 * mpmath.pi)
 
 
-def sigmoidal_times() -> Iterator[tuple[str, float, float, float]]:
-    """CPU seconds of the quadrature, of `tk.expect` with its rules, and of mpmath."""
+def sigmoidal_ratios() -> Iterator[float]:
+    """The CPU time of mpmath over that of the whole call, from reading the text to the digits."""
     for case in reference("gaussian"):
         if case["family"] != "sigmoidal" or case["value"] == "0":
             continue
 
-        def public(case=case) -> sympy.Expr:
+        def ours(case=case) -> sympy.Expr:
             return tk.expect(case["expr"]).subs(case["params"]).evalf(DIGITS)
 
         integrand = definition_of(tk.expect(case["expr"]).subs(case["params"])).integrand
-        ours = functools.partial(evalf, Expectation(integrand, [Z]), DIGITS)
         theirs = functools.partial(plain_quad, sympy.lambdify(Z, integrand, "mpmath"))
         assert_close(ours(), case["value"], DIGITS)
-        yield case["id"], *(cpu_seconds(work, before=forget) for work in (ours, public, theirs))
+        yield cpu_seconds(theirs, before=forget) / cpu_seconds(ours, before=forget)
 
 
 def array_ratio() -> float:
@@ -78,17 +75,12 @@ def array_ratio() -> float:
 
 
 def measure() -> Iterator[Result]:
-    times = list(sigmoidal_times())
-    ratios = [theirs / ours for _, ours, _, theirs in times]
+    ratios = list(sigmoidal_ratios())
     yield Result(
         "50 checked digits, sigmoidal family, against one mpmath.quad (median)",
         statistics.median(ratios),
         at_least=3,
         detail=f"{len(ratios)} cases, from {min(ratios):.1f}× to {max(ratios):.1f}×",
-    )
-    yield Result(
-        "the same through tk.expect, which reads the text and tries the rules first (median)",
-        statistics.median(theirs / public for _, _, public, theirs in times),
     )
     yield Result("to_numpy() on 2,000 slopes, against scipy.integrate.quad", array_ratio())
     for formula in PAIRS:

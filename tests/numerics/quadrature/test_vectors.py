@@ -1,11 +1,16 @@
+import math
+
 import mpmath
 import numpy as np
 import pytest
+import sympy
 from hypothesis import given
 from hypothesis import strategies as st
 
 from theorykit.numerics.precision import context
+from theorykit.numerics.quadrature.forms import X
 from theorykit.numerics.quadrature.rules import legendre_rule, tanh_sinh_rule
+from theorykit.numerics.quadrature.samples import Work, refined_sample
 from theorykit.numerics.quadrature.vectors import Vector
 
 REFEREE = mpmath.MPContext()
@@ -48,3 +53,16 @@ def test_tanh_sinh_rule_takes_a_singular_end():
     nodes, slopes = tanh_sinh_rule(Vector.multiples(range(-200, 201), 1 / 32, 160))
     total, _ = (nodes.log() * slopes).total(context(160))
     assert abs(total / 32 + 1) < 1e-40
+
+
+@pytest.mark.parametrize(
+    "formula", [sympy.exp(-(X**2) / 2), sympy.exp(X * (X - 700) / 3), 1 / sympy.cosh(10**9 * X + 1)]
+)
+@pytest.mark.parametrize(("step", "bits"), [(0.0137, 224), (3.0e-7, 96), (1.1, 64)])
+def test_the_recurrence_on_an_even_grid_keeps_every_bit(formula, step, bits):
+    points = Vector.multiples(range(-700, 900), step, bits)
+    found = refined_sample(formula, None, points, math.inf, Work(), evenly_spaced=True)[::123]
+    rows = zip(points[::123].numbers(REFEREE), found.numbers(REFEREE), found.errors, strict=True)
+    for x, value, error in rows:
+        theirs = REFEREE.mpf(formula.subs(X, sympy.Float(x, 120)).evalf(120)._mpf_)
+        assert abs(value - theirs) <= REFEREE.mpf(2) ** float(error) <= value / 2 ** (bits - 48)

@@ -15,7 +15,7 @@ from theorykit.gaussian.integration.single import single_mean
 from theorykit.numerics.precision import Ball
 
 # Callers keep a few more bits than they need, so the last ones are not worth earning.
-_SPARED_BITS = 6
+_SPARED_BITS = 10
 
 
 def integrate(

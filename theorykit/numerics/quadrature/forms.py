@@ -132,6 +132,17 @@ def line_of(expr: Expr) -> tuple[Expr, Expr] | None:
     return None
 
 
+@functools.lru_cache(maxsize=4096)
+def degree(expr: Expr) -> float:
+    """The degree in X and Y as written, which is infinite for what is no polynomial."""
+    if expr.is_Symbol or not varies(expr):
+        return int(varies(expr))
+    if expr.is_Add or expr.is_Mul:
+        return (max if expr.is_Add else sum)(map(degree, expr.args))
+    is_power = expr.is_Pow and expr.exp.is_Integer and expr.exp.p > 0
+    return degree(expr.base) * expr.exp.p if is_power else math.inf
+
+
 def linear_form(expr: Expr, variables: Variables) -> tuple[Expr, ...] | None:
     """The coefficients of the variables, if `expr` is written as a linear function of them."""
     if expr in variables or expr.free_symbols.isdisjoint(variables):

@@ -131,9 +131,14 @@ class Rules:
         offsets: Vector,
         weights: Vector,
         origin: sympy.Expr | None = None,
+        *,
+        evenly_spaced: bool = False,
     ) -> Vector:
         allowed = self.tolerance - weights.sizes - math.log2(len(offsets)) - 2
-        return refined_sample(formula, origin, offsets, allowed, self.work) * weights
+        values = refined_sample(
+            formula, origin, offsets, allowed, self.work, evenly_spaced=evenly_spaced
+        )
+        return values * weights
 
     def panel(self, panel: Panel) -> Sum | list[Panel]:
         result = self._tanh_sinh(panel) if panel.is_singular else self._gauss(panel)
@@ -192,7 +197,7 @@ class Rules:
         if step < max(-ends[0], ends[1], 1e-90) * 2**-30:
             return None
         affordable = len(panels) * bits * max(1, bits / 400)
-        terms_at = functools.partial(self.terms, panels[0].formula)
+        terms_at = functools.partial(self.terms, panels[0].formula, evenly_spaced=True)
         return self._uniform(terms_at, ends, step, affordable, is_half=is_even and not ends[0])
 
     def _uniform(

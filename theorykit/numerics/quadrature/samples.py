@@ -23,6 +23,7 @@ from theorykit.numerics.quadrature.vectors import LINEAR_BITS, Vector, log_size
 _MOST_WORK = 25_000_000
 _MOST_BITS = 60_000
 _SPARE_BITS = 20
+_RECURRENCE_BITS = 48
 # Above this, mpmath's own algorithms beat the tables of `Vector`.
 _VECTOR_FUNCTION_BITS = 3_000
 # log2 of a bound on |f'|, from those of |x| and |f(x)|.
@@ -81,7 +82,13 @@ def sample(expr: sympy.Expr, points: Mapping[sympy.Symbol, Vector]) -> Vector:
 
 
 def refined_sample(
-    formula: sympy.Expr, origin: sympy.Expr | None, offsets: Vector, allowed: Any, work: Work
+    formula: sympy.Expr,
+    origin: sympy.Expr | None,
+    offsets: Vector,
+    allowed: Any,
+    work: Work,
+    *,
+    evenly_spaced: bool = False,
 ) -> Vector:
     """`formula` at X = origin + offset, redone with more bits where its error exceeds `allowed`.
 
@@ -93,6 +100,9 @@ def refined_sample(
         work.spend(formula, len(points), bits)
         return sample(formula, {X: points + constant_vector(origin, bits) if origin else points})
 
+    if evenly_spaced and not origin and len(offsets) > 2 and offsets.errors.max() == -math.inf:
+        work.spend(formula, len(offsets), offsets.bits)
+        return _refined(_EvenSampler({X: offsets}).values(formula), at, allowed)
     return _refined(at(slice(None), offsets.bits), at, allowed)
 
 
@@ -152,19 +162,23 @@ class _Sampler:
             return self(expr.base) ** expr.exp.p
         if expr.is_Pow:
             return self._exp(self._log(self(expr.base)) * self(expr.exp))
-        function, arguments = operation(expr, self.ctx)
-        x = self(arguments[0])
-        if isinstance(expr, sympy.exp | sympy.log):
-            return self._exp(x) if isinstance(expr, sympy.exp) else self._log(x)
+        if isinstance(expr, sympy.exp):
+            return self._exponential(expr.args[0])
         if isinstance(expr, sympy.tanh):
-            return -((self._exp(x.doubled()) + 1) ** -1).doubled() + 1
+            return -((self._exponential(expr.args[0], doublings=1) + 1) ** -1).doubled() + 1
         if isinstance(expr, sympy.cosh | sympy.sinh):
-            rising = self._exp(x)
+            rising = self._exponential(expr.args[0])
             falling = rising**-1
             return (rising + (falling if isinstance(expr, sympy.cosh) else -falling)).doubled(-1)
+        function, arguments = operation(expr, self.ctx)
+        if isinstance(expr, sympy.log):
+            return self._log(self(arguments[0]))
         if type(expr) in _SLOPES:
-            return self._one_by_one(type(expr), function, x)
+            return self._one_by_one(type(expr), function, self(arguments[0]))
         return self.by_ranges(expr, arguments, np.arange(self.count))
+
+    def _exponential(self, exponent: sympy.Expr, doublings: int = 0) -> Vector:
+        return self._exp(self(exponent).doubled(doublings))
 
     def _exp(self, x: Vector) -> Vector:
         if self.bits <= _VECTOR_FUNCTION_BITS:
@@ -203,6 +217,25 @@ class _Sampler:
             values.append((low + high) / 2 if is_finite else ctx.zero)
             errors.append(log_size(high - low) if is_finite else math.inf)
         return Vector.of(values, self.bits, np.array(errors, dtype=float))
+
+
+class _EvenSampler(_Sampler):
+    """At evenly spaced points, the exponential of a quadratic takes only two products a point."""
+
+    def _exponential(self, exponent: sympy.Expr, doublings: int = 0) -> Vector:
+        if forms.degree(exponent) > 2:
+            return super()._exponential(exponent, doublings)
+        # The recurrence multiplies the errors of its start by the square of its length.
+        growth = 2 * math.log2(self.count) + 2
+        ctx = context(self.bits + _RECURRENCE_BITS)
+        start = [Ranges.at(x, ctx)(exponent) for x in self.known[X][:3].numbers(ctx)]
+        a, b, c = (ctx.ldexp(x.low, doublings) for x in start)
+        size = max(0, *map(log_size, (a, b, c)))
+        noise = max(*(log_size(x.width) + doublings for x in start), size + 3 - ctx.prec)
+        if size + growth > _RECURRENCE_BITS or noise + growth > -self.bits:
+            return super()._exponential(exponent, doublings)
+        factors = map(ctx.exp, (a, b - a, c - 2 * b + a))
+        return Vector.products(Vector.of([*factors], ctx.prec), self.count, self.bits)
 
 
 class _GridSampler(_Sampler):

@@ -65,6 +65,8 @@ class Vector:
         shifts = lengths - bits
         if (extra := -shifts.min()) > 0:
             mantissas, shifts = mantissas << int(extra), shifts + extra
+        if np.abs(exponents).max() <= _LARGEST_EXPONENT:
+            return cls(mantissas >> shifts, exponents, errors, bits)
         limited = np.where(
             lengths, np.clip(exponents, -_LARGEST_EXPONENT, _LARGEST_EXPONENT), exponents
         )
@@ -87,6 +89,24 @@ class Vector:
         numerator, denominator = step.as_integer_ratio()
         mantissas = np.array(indices, dtype=object) * numerator
         return cls.rounded(mantissas, 1 - denominator.bit_length(), -math.inf, bits)
+
+    @classmethod
+    def products(cls, start: Vector, count: int, bits: int) -> Vector:
+        """a·b^k·c^(k(k − 1)/2) for k < count, from a `start` (a, b, c) with bits to spare."""
+        (value, ratio, factor), (exponent, rise, bend) = start.mantissas, start.exponents.tolist()
+        mantissas, exponents, width = [], [], start.bits
+        for _ in range(count):
+            mantissas.append(value)
+            exponents.append(exponent)
+            value *= ratio
+            ratio *= factor
+            shift, ratio_shift = value.bit_length() - width, ratio.bit_length() - width
+            value >>= shift
+            ratio >>= ratio_shift
+            exponent += rise + shift
+            rise += bend + ratio_shift
+        units = np.array(exponents) + width - bits
+        return cls(np.array(mantissas, dtype=object) >> width - bits, units, units + 1.0, bits)
 
     def numbers(self, ctx: Context) -> list[Number]:
         """As numbers of `ctx`, without rounding."""
