@@ -12,7 +12,7 @@ import sympy
 
 from theorykit import limits
 from theorykit.display import plotting
-from theorykit.display.text import escape_latex
+from theorykit.display.text import text_in_math
 from theorykit.errors import InputError
 
 if TYPE_CHECKING:
@@ -128,7 +128,7 @@ class Spectrum:
         return self._described(lambda value: str(getattr(value, "expr", value)), str)
 
     def _repr_latex_(self) -> str:
-        shown = self._described(sympy.latex, lambda text: rf"\text{{{escape_latex(text)}}}")
+        shown = self._described(sympy.latex, text_in_math)
         return rf"$\displaystyle {shown}$"
 
 

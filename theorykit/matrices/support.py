@@ -28,7 +28,7 @@ DIGITS = 10
 _DECADES_BELOW, _DECADES_ABOVE, _CELLS_A_DECADE = 10, 7, 3
 _PARTS = 8
 _ROUGHNESS = 1e-7
-_NARROWEST, _MOST_CELLS = 1e-7, 4_000
+_NARROWEST, _MOST_CELLS, _MOST_DARK = 1e-7, 4_000, 4
 _APPROACHES, _PRECISE_APPROACHES = 5, 10
 _FIRST_CLOSER, _CLOSER, _CLOSER_TO_AN_ATOM = 3, 300, 10**12
 _BITS = 256
@@ -146,7 +146,14 @@ def _rough_places(transform: Transform, scale: float) -> tuple[Array, Array]:
         allowed = _ROUGHNESS * abs(values).max(axis=1) + errors @ abs(weights)
         is_rough = ~(abs(values @ weights) <= allowed)
         is_last = np.ptp(cells, axis=1) < _NARROWEST * abs(cells[:, 0]) * _PARTS
-        is_last |= np.isnan(values).sum(axis=1) > 2
+        is_dark = np.isnan(values).sum(axis=1) > 2
+        # Near an edge floats may fail. Where they do over whole decades, nothing can be said.
+        if (is_dark & (abs(cells).max(axis=1) > 2 * abs(cells).min(axis=1))).sum() > _MOST_DARK:
+            raise ConvergenceError(
+                "The equations are too ill-conditioned in float64 for a spectrum. Traces and "
+                "solutions at single points can still be had."
+            )
+        is_last |= is_dark
         rough += map(tuple, cells[is_rough & is_last])
         nodes = nodes[is_rough & ~is_last]
         cells = np.column_stack([nodes[:, :-1].ravel(), nodes[:, 1:].ravel()])
