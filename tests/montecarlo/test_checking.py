@@ -66,7 +66,7 @@ def test_a_significant_gap_within_the_tolerance_is_pointed_out():
     assert verdict
     assert "significant" in repr(verdict)
     assert "tolerance 1%" in repr(verdict)
-    assert r"tolerance 1\%" in verdict._repr_latex_()
+    assert r"tolerance 1}{\%}" in verdict._repr_latex_()
 
 
 def test_the_claim_does_not_steer_the_draws():

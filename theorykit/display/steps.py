@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import sympy
 
-from theorykit.display.text import escape_latex
+from theorykit.display.text import text_in_math
 
 
 @dataclass(frozen=True)
@@ -23,11 +23,11 @@ class Step:
 
     def latex(self) -> str:
         """One row of an `aligned` environment."""
-        reason = rf"\text{{{escape_latex(self.reason)}}}"
-        if self.right is None:
-            return f"& {reason}" if self.left is None else f"& {sympy.latex(self.left)} && {reason}"
-        left = "" if self.left is None else sympy.latex(self.left)
-        return f"{left} &= {sympy.latex(self.right)} && {reason}"
+        reason = text_in_math(self.reason)
+        sides = [sympy.latex(side) for side in (self.left, self.right) if side is not None]
+        if len(sides) == 2:
+            return f"{sides[0]} &= {sides[1]} && {reason}"
+        return f"& {sides[0]} && {reason}" if sides else f"& {reason}"
 
 
 class Steps(tuple[Step, ...]):

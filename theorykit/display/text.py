@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import html
+import itertools
 import re
 import unicodedata
 
@@ -24,20 +25,17 @@ class Latex(str):
     __slots__ = ()
 
 
-_LATEX_ESCAPES = {
-    **{character: "\\" + character for character in "&%$#_{}"},
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-}
+_RESERVED = {character: "\\" + character for character in "&%$#_{}"}
 _MATH_SIGNS = {
     **{letter: "\\" + name for letter, name in GREEK.items()},
     "π": r"\pi", "−": "-", "±": r"\pm", "×": r"\times", "·": r"\cdot", "≈": r"\approx",
     "≤": r"\leq", "≥": r"\geq", "≠": r"\neq", "∞": r"\infty", "→": r"\to", "√": r"\surd",
     "′": "'", "⊥": r"\perp", "∈": r"\in", "<": "<", ">": ">", "|": "|",
 }  # fmt: skip
+_SIGNS_IN_MATH = {**_RESERVED, **_MATH_SIGNS, "\\": r"\backslash", "~": r"\sim", "^": r"\hat{\ }"}
 _DOCUMENT_ESCAPES = {
-    **_LATEX_ESCAPES,
+    **_RESERVED,
+    "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}",
     **{sign: rf"\ensuremath{{{command}}}" for sign, command in _MATH_SIGNS.items()},
     # At the start of a row these would be read as arguments of the \\ before it.
     "[": "{[}", "]": "{]}", "*": "{*}",
@@ -52,9 +50,15 @@ def one_line(text: str) -> str:
     return "".join(" " if unicodedata.category(c) in ("Cc", "Zl", "Zp") else c for c in text)
 
 
-def escape_latex(text: str) -> str:
-    """`text` for the inside of a \\text{…} in a notebook."""
-    return "".join(_LATEX_ESCAPES.get(character, character) for character in text)
+def text_in_math(text: str) -> str:
+    """`text` for math mode. MathJax knows no escapes inside \\text, so signs stand outside it."""
+    pieces = []
+    for is_sign, run in itertools.groupby(one_line(text), _SIGNS_IN_MATH.__contains__):
+        if is_sign:
+            pieces += [f"{{{_SIGNS_IN_MATH[sign]}}}" for sign in run]
+        else:
+            pieces.append(rf"\text{{{''.join(run)}}}")
+    return "".join(pieces)
 
 
 def for_latex(text: str) -> str:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from theorykit.display.numbers import Numeral, counted, float_numeral, plus_minus
-from theorykit.display.text import escape_latex
+from theorykit.display.text import text_in_math
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -109,7 +109,7 @@ class Verdict:
             rf" \quad \text{{{name} }} {number.latex()}" for name, number in self._numbers().items()
         )
         notes = [self._terms(), *self.reason.split(". ")]
-        lines = r" \\ ".join([head, *(rf"\text{{{escape_latex(note)}}}" for note in notes)])
+        lines = r" \\ ".join([head, *map(text_in_math, notes)])
         return rf"$\displaystyle \begin{{array}}{{l}} {lines} \end{{array}}$"
 
     def plot(self, ax: Axes | None = None) -> Axes:

@@ -12,9 +12,9 @@ from theorykit import limits
 from theorykit.display import plotting
 from theorykit.display.numbers import decimal_of
 from theorykit.display.steps import Steps
-from theorykit.display.text import escape_latex
+from theorykit.display.text import text_in_math
 from theorykit.errors import InputError, TheoryError
-from theorykit.numerics.evaluate import has_nodes
+from theorykit.numerics.nodes import Node
 from theorykit.quantity.definition import Definition
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 SHOWN_DIGITS = 15
 # A longer formula says less than the name and the digits do.
-_LONGEST_SHOWN = 60
+_LONGEST_SHOWN, _MOST_NODES = 60, 2
 
 
 def as_text(definition: Definition) -> str:
@@ -36,7 +36,7 @@ def as_latex(definition: Definition) -> str:
     """The display for a notebook."""
 
     def remark(note: str) -> str:
-        return rf"\quad \text{{({escape_latex(note)})}}"
+        return r"\quad " + text_in_math(f"({note})")
 
     shown = _shown(definition, definition.label().symbol, sympy.latex, r" \approx ", remark)
     if definition.parameters() and (equations := definition.where()):
@@ -55,18 +55,20 @@ def _shown(
     sides, digits, note = [name] if name else [], "", definition.label().rests_on
     try:
         expr = definition.expr
-        is_constant = not expr.free_symbols
-        is_long = is_constant and (has_nodes(expr) or _is_long(expr))
-        if not (name and is_long):
+        is_number = not (expr.free_symbols or expr.is_infinite)
+        is_hidden = is_number and _is_long(expr, most_nodes=0 if name else _MOST_NODES)
+        if not is_hidden:
             sides.append(write(expr))
-        if is_constant and not (expr.is_Integer or expr.is_infinite):
+        if is_hidden or (is_number and not expr.is_Integer):
             digits = about + write(definition.evalf_up_to(SHOWN_DIGITS))
     except TheoryError as error:
         note = f"no value: {error}"
     return (" = ".join(sides) + digits + (remark(note) if note else "")).strip()
 
 
-def _is_long(expr: sympy.Expr) -> bool:
+def _is_long(expr: sympy.Expr, *, most_nodes: int) -> bool:
+    if nodes := len(expr.atoms(Node)):
+        return nodes > most_nodes
     bits = sum(x.p.bit_length() + x.q.bit_length() for x in expr.atoms(sympy.Rational))
     return sympy.count_ops(expr) + bits // 12 > _LONGEST_SHOWN
 

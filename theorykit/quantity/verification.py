@@ -9,7 +9,7 @@ import sympy
 
 from theorykit import limits
 from theorykit.display.numbers import counted
-from theorykit.display.text import escape_latex
+from theorykit.display.text import text_in_math
 from theorykit.errors import ConvergenceError, DivergenceError, InputError, UnresolvedZeroError
 from theorykit.montecarlo.verdict import Status
 from theorykit.numerics.evaluate import is_proved_zero
@@ -58,7 +58,7 @@ class Verification:
         return f"{self.status}: {self.reason}" + (self.hint and f"\nHint: {self.hint}")
 
     def _repr_latex_(self) -> str:
-        lines = r" \\ ".join(rf"\text{{{escape_latex(line)}}}" for line in repr(self).splitlines())
+        lines = r" \\ ".join(map(text_in_math, repr(self).splitlines()))
         return rf"$\displaystyle \begin{{array}}{{l}} {lines} \end{{array}}$"
 
 
