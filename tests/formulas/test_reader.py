@@ -112,6 +112,7 @@ def test_ordinary_names(name):
         ("np.where(~(x > 0), 0, x)", "opposite condition"),
         ("x.tanh()", "as a function"),
         ("f(x) = a", "not its variable"),
+        ("f(2) = 3", "cannot be the variable"),
         ("z/0", "division by 0"),
         ("(z + 1", "never closed"),
         ("__import__('os')", "no meaning"),

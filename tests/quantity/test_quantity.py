@@ -110,6 +110,31 @@ def test_int_cuts_off_exactly(formula, whole):
     assert int(tk.Quantity(formula)) == whole
 
 
+@pytest.mark.parametrize(
+    ("formula", "a"),
+    [("max(1/a, 1)", 0), ("step(log(a))", -1), ("where(sqrt(a) > 0, 1, 2)", -1), ("sin(a)", "oo")],
+)
+def test_a_value_outside_the_domain_is_refused(formula, a):
+    with pytest.raises(tk.DivergenceError, match="no value"):
+        tk.Quantity(formula).subs(a=a).evalf()
+
+
+def test_astronomical_values_are_refused():
+    for huge in (
+        tk.Quantity("exp(exp(exp(a)))").subs(a=100),
+        tk.Quantity("sqrt(2)") ** 10**9,
+        2 ** tk.Quantity("10^100"),
+    ):
+        with pytest.raises(tk.InputError, match="past the limit"):
+            huge.evalf()
+
+
+def test_only_real_values_are_ordered():
+    assert tk.Quantity("oo") >= tk.Quantity("oo") > 1
+    with pytest.raises(tk.InputError, match="not real"):
+        assert tk.Quantity("sqrt(-1)") > 0
+
+
 def test_int_needs_no_closed_form():
     assert int(100 * tk.expect("tanh(z)^2")) == 39
 

@@ -7,13 +7,15 @@ from collections.abc import Mapping
 from fractions import Fraction
 
 import sympy
+from sympy import Function
 
 from theorykit import limits
-from theorykit.errors import InputError
+from theorykit.errors import DivergenceError, InputError, TheoryError
 from theorykit.formulas.symbols import substitute
 
 _LARGEST_GROWTH_ARGUMENT = 10**9
 _LARGEST_EXACT_RESULT = 1_000_000
+_SMALL_EXPONENT = 100
 _LARGEST_TREE = 20_000
 _GROWING = {"exp", "expm1", "sinh", "cosh", "sech", "csch", "erfi"}
 _FACTORIAL_LIKE = {
@@ -65,18 +67,35 @@ def check_arguments(function: str, arguments: list[sympy.Basic]) -> None:
                 power(rest.args[0], factor)
 
 
-def check_substitution(expr: sympy.Basic, values: Mapping[str, sympy.Expr]) -> None:
-    """Refuse values that would make SymPy write out an astronomical power or factorial."""
-    for part in sympy.postorder_traversal(expr):
-        is_power = part.is_Pow and not part.exp.is_number
-        if is_power or type(part).__name__ in _FACTORIAL_LIKE - {"hyper"}:
-            *base, last = (substitute(argument, values) for argument in part.args)
-            digits = _digits(base[0]) if is_power else 10
-            if last.is_Rational and abs(last) * digits > _LARGEST_EXACT_RESULT:
+def substituted(expr: sympy.Basic, values: Mapping[str, sympy.Expr]) -> sympy.Basic:
+    """`substitute` for a user's values, which may be astronomical or outside a function's domain."""
+    try:
+        for part in sympy.postorder_traversal(expr):
+            if _becomes_astronomical(part, values):
                 raise InputError(
-                    f"With these values {part} is past the limit of "
+                    "With these values a power, exponential or factorial is past the limit of "
                     f"{_LARGEST_EXACT_RESULT:,} digits for an exact number."
                 )
+        return substitute(expr, values)
+    except TheoryError:
+        raise
+    except (TypeError, ValueError) as error:
+        raise DivergenceError(
+            "The formula has no value here: an argument is infinite, not real, or outside the "
+            "domain of its function. Choose other values."
+        ) from error
+
+
+def _becomes_astronomical(part: sympy.Basic, values: Mapping[str, sympy.Expr]) -> bool:
+    name = type(part).__name__
+    if name in _GROWING and any(type(f).__name__ in _GROWING for f in part.args[0].atoms(Function)):
+        return math.isinf(_constant_size(substitute(part.args[0], values)))
+    is_power = part.is_Pow and not (part.exp.is_Rational and abs(part.exp.p) < _SMALL_EXPONENT)
+    if not is_power and (name not in _FACTORIAL_LIKE or name == "hyper"):
+        return False
+    *base, last = (substitute(argument, values) for argument in part.args)
+    digits = _digits(base[0]) if is_power else 10
+    return bool(last.is_Rational and abs(last) * digits > _LARGEST_EXACT_RESULT)
 
 
 def bounded(expr: sympy.Basic) -> sympy.Basic:

@@ -69,7 +69,7 @@ def read_function(source: object, *, variable: str | None = None) -> sympy.Expr:
         if variable is None and (call := _WITH_OPTIONS.fullmatch(source)):
             source = f"{call[1]}z, {call[2]}"
         elif variable is None and (head := _HEAD.match(source)):
-            variable = read_text(head[1] or head[2]).name
+            variable = _head_variable(head[1] or head[2])
     elif isinstance(source, sympy.Lambda) and len(source.variables) == 1:
         source, variable = source.expr, source.variables[0].name
     elif isinstance(source, sympy.FunctionClass) and 1 in source.nargs:
@@ -81,6 +81,13 @@ def read_function(source: object, *, variable: str | None = None) -> sympy.Expr:
     if name != "z" and "z" in names_in(expr):
         raise InputError(f"z cannot be a parameter of a function of {name}. Rename it.")
     return substitute(expr, {name: Z})
+
+
+def _head_variable(word: str) -> str:
+    named = read_text(word)
+    if not named.is_Symbol:
+        raise InputError(f"{word} cannot be the variable of a function. Call it x or z.")
+    return named.name
 
 
 def only_variable(expr: sympy.Expr) -> str:

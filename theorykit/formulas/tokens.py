@@ -48,7 +48,8 @@ _SUFFIX = r"(?:_\{(?:\\[a-z]+\{\w+\}|\\?\w+)\}|_\\?[A-Za-z0-9]+|[0-9₀-₉]+)*"
 
 _TOKEN = re.compile(
     rf"""
-      (?P<skip>\s+ | [\u200b\ufeff$] | ~(?!\s*\() | \\[,;:!\ ()\[\]] | (?:(?:{_LIBRARY})\.)+(?=[A-Za-z])
+      (?P<skip>\s+ | [\u200b\ufeff$] | ~(?!\s*\() | \\[,;:!\ ()\[\]]
+        | (?:(?:{_LIBRARY})\.)+(?=[A-Za-z])
         | \\(?:left|right|[bB]igg?[lr]?|q?quad|displaystyle)(?![A-Za-z]))
     | (?P<indicator>\\math(?:bb|bf|ds)\s*(?:\{{[1I]\}}|1)_? | (?:1|𝟙)_(?=\{{(?!\+)))
     | (?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+−]?[0-9]+)?)

@@ -35,7 +35,7 @@ def evalf(expr: sympy.Expr, digits: int) -> sympy.Expr:
         raise missing_values(names_in(expr))
     if expr in (sympy.oo, -sympy.oo):
         return expr
-    if expr.has(sympy.nan, sympy.zoo):
+    if expr.has(sympy.nan, sympy.zoo, sympy.AccumBounds):
         raise DivergenceError("The formula has no value here: it holds a pole or 0/0. Try limit().")
 
     def attempt(extra_bits: int) -> sympy.Expr:
@@ -99,6 +99,8 @@ def is_proved_zero(expr: sympy.Expr) -> bool:
 def sign_of(expr: sympy.Expr) -> int:
     """-1, 0 or 1 for a real constant; UnresolvedZeroError if that cannot be decided."""
     value = expr.p if expr.is_Rational else evalf(expr, 2)
+    if isinstance(value, sympy.Expr) and not value.is_extended_real:
+        raise InputError(f"The value {value} is not real, so it has no sign or order.")
     return int(bool(value > 0)) - int(bool(value < 0))
 
 

@@ -49,7 +49,7 @@ def _arithmetic(combine: Callable[[Any, Any], Any], *, reflected: bool = False) 
 
 def _comparison(compare: Callable[[int, int], bool]) -> Any:
     def method(self: Quantity, other: Any) -> bool:
-        return compare(sign_of((self - other).expr), 0)
+        return compare(0 if self == other else sign_of((self - other).expr), 0)
 
     return method
 
@@ -288,7 +288,7 @@ class Quantity:
         return round(float(self), places)
 
     def __bool__(self) -> bool:
-        return sign_of(self.expr) != 0
+        return bool(self._definition.evalf_up_to(2))
 
     def __eq__(self, other: object) -> bool:
         """Whether the formulas are the same as written. `tk.verify` compares their values."""

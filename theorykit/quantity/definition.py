@@ -144,5 +144,4 @@ def put_values(expr: sympy.Expr, values: Values) -> sympy.Expr:
         value = values.get(free.name)
         if value is not None and free.is_positive and value.is_extended_negative:
             raise InputError(f"{free.name} was taken to be positive, so it cannot be {value}.")
-    guards.check_substitution(expr, values)
-    return expansion.close_nodes(substitute(expr, values)) if values else expr
+    return expansion.close_nodes(guards.substituted(expr, values)) if values else expr

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import sympy
 
 from theorykit.display.steps import Step
+from theorykit.formulas import guards
 from theorykit.formulas.floats import rational_from
 from theorykit.formulas.numpy_form import NumpyForm
 from theorykit.formulas.symbols import names_in, substitute
@@ -53,7 +54,7 @@ class Combination(Definition):
 
     def _filled(self, formula: sympy.Expr) -> sympy.Expr:
         parts = zip(self._slots(), self.parts, strict=True)
-        expr = substitute(formula, {name: part.expr for name, part in parts})
+        expr = guards.substituted(formula, {name: part.expr for name, part in parts})
         # One name may be positive in one part and only real in another.
         return substitute(expr, {s.name: s for s in expr.free_symbols if s.is_positive})
 
@@ -86,7 +87,8 @@ class Combination(Definition):
 
     def steps(self) -> tuple[Step, ...]:
         earlier = dict.fromkeys(step for part in self.parts for step in part.steps())
-        return (*earlier, Step("combined", None, self.expr))
+        name = sympy.Symbol(self.known_as.name) if self.known_as.name else None
+        return (*earlier, Step("combined", name, self.expr))
 
 
 @dataclass(frozen=True)
