@@ -34,8 +34,8 @@ def plain_errors(student, rng, trials, d, n, width, eta, ridge, noise_std):
     w0 = rng.standard_normal((trials, d, width)) / math.sqrt(d)
     a = rng.standard_normal((trials, width, 1)) / width  # With the network's 1/√N.
     gradient = x.swapaxes(1, 2) @ ((y - sigma(x @ w0) @ a) @ a.swapaxes(1, 2) * slope(x @ w0)) / n
-    risks = []
-    for w in (w0, w0 + eta * math.sqrt(width) * gradient):
+    risks, signs = [], rng.choice([-1, 1], (trials, 1, 1))  # The step, or its mirror image.
+    for w in (w0, w0 + signs * eta * math.sqrt(width) * gradient):
         phi = sigma(fresh @ w)
         gram = phi.swapaxes(1, 2) @ phi + ridge * n * np.eye(width)
         fit = np.linalg.solve(gram, phi.swapaxes(1, 2) @ labels)
@@ -61,6 +61,16 @@ def test_trials_have_the_mean_of_a_plain_simulation(student):
         draws = [simulator.trial(rng, 8) for _ in range(250)]
         stderr = math.sqrt(variance_of_mean(draws) + variance_of_mean(plain))
         assert abs(np.mean(draws) - plain.mean()) < 4 * stderr < 2 * resolution * plain.mean()
+
+
+@pytest.mark.slow
+def test_delta_has_no_bias_of_order_one_half():
+    """The step for −a in place of the mirror image would put it 6% high at this size."""
+    numbers = {"psi1": 2, "psi2": 1, "eta": 2, "ridge": 0.3, "noise_std": 0.5}
+    delta = float(tk.OneStep(student="tanh", teacher="tanh", **numbers).delta)
+    rng, trial = np.random.default_rng(5), experiment("tanh", "tanh", **numbers).delta().trial
+    draws = np.array([trial(rng, 64) for _ in range(1500)]) / delta
+    assert abs(draws.mean() - 1) < 0.03 and 3 * math.sqrt(variance_of_mean(draws)) < 0.03
 
 
 def test_the_controls_have_mean_zero():

@@ -93,7 +93,7 @@ class Network:
         return back_propagate(sample.labels - outputs)
 
     def gradient_terms(self, first: Array, second: Array, sample: Sample) -> tuple[Array, Array]:
-        """The terms of G from the labels and from the network's output: odd and even in a."""
+        """The terms of G from the labels and from the network's output."""
         outputs, back_propagate = self._forward(first, second, sample.inputs)
         return back_propagate(sample.labels), back_propagate(-outputs)
 

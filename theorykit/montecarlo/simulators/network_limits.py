@@ -61,8 +61,8 @@ def count(ratio: float, d: int, rng: np.random.Generator) -> int:
 class OneStepExperiment:
     """One gradient step on the first layer, then ridge regression on fresh data.
 
-    `measure` is a field of `Errors`. The variance of a trial is cut in ways that leave its mean
-    alone: both fits see the same data, the step is taken with a and with −a, the label noise of
+    `measure` is a field of `Errors`. The variance of a trial is cut in ways that leave its limit
+    alone: both fits see the same data, the step is paired with its mirror image, label noise in
     the fit is averaged over, and the test error is computed, not sampled. For δ, statistics
     whose mean is 0 by symmetry serve as control variates.
     """
@@ -125,10 +125,14 @@ class OneStepExperiment:
     def _stepped(
         self, network: Network, first: Array, second: Array, sample: Sample
     ) -> tuple[Array, Array]:
-        """W1 for the second layers a and −a."""
-        odd, even = network.gradient_terms(first, second, sample)
-        rate = self.eta * math.sqrt(network.width)
-        return first + rate * (even + odd), first + rate * (even - odd)
+        """W1, and its mirror image in W0.
+
+        The image is the step for −a, but for the sign of the term from the network's own output.
+        That term has a norm of order d^(-1/2), so the limit is the same. With the true step for
+        −a it would leave a bias of that order, which a fit in 1/d takes for part of the limit.
+        """
+        step = self.eta * math.sqrt(network.width) * network.gradient(first, second, sample)
+        return first + step, first - step
 
     def _unreachable_step(self) -> Unreachable | None:
         if math.isinf(self.eta):
