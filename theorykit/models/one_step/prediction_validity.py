@@ -11,7 +11,7 @@ from theorykit.montecarlo.simulators.network_training import Descent
 
 _LEAST_DIMENSION, _LEAST_SIDE = 32, 64
 _LEAST_GAP = 80
-_LONGEST_MOVE = 4  # Of a typical neuron in one step; for tanh, η near 10 √N.
+_LONGEST_MOVE = 2  # Of a typical neuron in one step; for tanh, η near 5 √N.
 _MOST_KURTOSIS = 16  # A quadratic has at most 15, and z³ has 46.
 _DIMENSIONS_PER_KURTOSIS = 8
 
