@@ -68,7 +68,7 @@ def check_arguments(function: str, arguments: list[sympy.Basic]) -> None:
 
 
 def substituted(expr: sympy.Basic, values: Mapping[str, sympy.Expr]) -> sympy.Basic:
-    """`substitute` for a user's values, which may be astronomical or outside a function's domain."""
+    """`substitute` for a user's values, which may be huge or outside a function's domain."""
     try:
         for part in sympy.postorder_traversal(expr):
             if _becomes_astronomical(part, values):

@@ -128,8 +128,7 @@ def with_values(term: Term, values: Mapping[str, sympy.Expr]) -> Term:
     """`term` built again, and so checked again, with values for some of its names."""
 
     def put(expr: sympy.Expr) -> sympy.Expr:
-        guards.substituted(expr, values)
-        return substitute(expr, values)
+        return guards.substituted(expr, values)
 
     def size(index: int) -> sympy.Expr:
         return _size(put(term.shape[index]), f"The size {term.shape[index]}")
