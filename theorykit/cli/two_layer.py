@@ -64,7 +64,7 @@ def _run(arguments: argparse.Namespace) -> int:
 
 
 def _measure(net: TwoLayer, names: list[str], options: dict[str, Any]) -> dict[str, Estimate]:
-    found = {}
+    found: dict[str, Estimate] = {}
     if of_the_fit := [name for name in names if name in MEASURES]:
         history = net.history(*of_the_fit, at=[net.steps], **options)
         found |= {name: history[name][0] for name in of_the_fit}

@@ -73,6 +73,7 @@ def _errors(network: Network, features: ConditionalFeatures, weights: Array) -> 
     spectrum = np.linalg.eigvalsh(features.mixture(n * weights)).clip(0)
     z = max(network.penalty, _LEAST_PENALTY * spectrum.sum())
     start, stiffness = _constant_solution(spectrum, n, z)
+    resolvent = shares = np.empty(0)
 
     def corrected(change: Array) -> Array:
         """Both iterations are slow only along the constants, and at a known rate."""
@@ -84,7 +85,6 @@ def _errors(network: Network, features: ConditionalFeatures, weights: Array) -> 
         resolvent = _inverse(features.mixture(shares), z)
         return corrected(np.log1p(features.traces(resolvent)) - log_gain)
 
-    resolvent = shares = np.empty(0)
     gain = np.exp(_fixed_point(resolvent_step, np.full_like(weights, start), weights))  # 1 + D
 
     readout = resolvent @ (shares @ features.overlaps)

@@ -138,7 +138,7 @@ class Descent:
         return moved
 
 
-def gradient_norms(network: Network, order: int | str, rng: np.random.Generator) -> list[float]:
+def gradient_norms(network: Network, order: Any, rng: np.random.Generator) -> list[float]:
     """The norms of G0, of its parts A, B and C in (B.1), and of G0 − A."""
     first, second = network.initial_layers(rng)
     sample = network.sample(rng)
@@ -146,4 +146,4 @@ def gradient_norms(network: Network, order: int | str, rng: np.random.Generator)
     scale = network.student.mean_derivative / (network.n * math.sqrt(network.width))
     a = scale * np.outer(sample.inputs.T @ sample.labels, second)
     b = from_labels - a
-    return [float(np.linalg.norm(part, order)) for part in (a + b + c, a, b, c, b + c)]  # type: ignore[call-overload]
+    return [float(np.linalg.norm(part, order)) for part in (a + b + c, a, b, c, b + c)]

@@ -234,7 +234,7 @@ def _table(f: Nonlinearity, centre: float, degree: int, power: int) -> Array | N
     """Chebyshev series of the spectrum for norms within a factor 2 of 2**centre, if one fits."""
     for order in (23, 47, 95, 191):
         try:
-            table = chebyshev.chebinterpolate(
+            table: Array = chebyshev.chebinterpolate(  # type: ignore[type-var]
                 lambda position: _spectrum(f, 2 ** (centre + position), degree, power), order
             )
         except ConvergenceError:
