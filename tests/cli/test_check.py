@@ -33,6 +33,7 @@ def test_the_table_has_each_verdict_and_a_disagreement_is_exit_code_1(run):
     code, out, err = run("toy", "--seed", "0", "--format", "json")
     assert code == 1
     assert [row["status"] for row in json.loads(out)] == ["agrees", "disagrees", "inconclusive"]
+    assert json.loads(out)[2]["value"] == "3.14159265358979"
     assert "toy: no trial: inconclusive. This formula was given without a trial" in err
     assert err.endswith("agrees: 1, disagrees: 1, inconclusive: 1\n")
 

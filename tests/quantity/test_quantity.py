@@ -135,6 +135,11 @@ def test_only_real_values_are_ordered():
         assert tk.Quantity("sqrt(-1)") > 0
 
 
+def test_a_trial_can_use_a_whole_parameter_as_a_count():
+    total = tk.Quantity("n/2", trial=lambda rng, n: rng.random(n).sum())
+    assert total.subs(n=10).check(rng=0)
+
+
 def test_int_needs_no_closed_form():
     assert int(100 * tk.expect("tanh(z)^2")) == 39
 

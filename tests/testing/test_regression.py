@@ -154,6 +154,13 @@ def test_the_text_in_a_table_is_not_pinned(check):
     assert list(baseline.read(check.path).values) == ["t.x[0]"]
 
 
+def test_a_sweep_is_pinned_to_its_right_digits_only(check):
+    sweep = tk.LinearRidge(teacher="z", psi1=2, ridge=1, noise_std=0).sweep("risk", psi1=[1, 2])
+    with pytest.raises(tk.InputError, match="digits=10"):
+        check({"sweep": sweep}, digits=12, update=True)
+    check({"sweep": sweep}, digits=10, update=True)
+
+
 def test_assert_digits():
     assert_digits(tk.Quantity("pi"), "3.1415", digits=5)
     assert_digits([tk.Quantity("exp(-20000)")], ["1.2893e-8686"], digits=5)

@@ -56,7 +56,7 @@ def _run(arguments: argparse.Namespace) -> int:
                     bar.update()
     finally:
         if verdicts:
-            _report(verdicts, arguments)
+            _report(dict(cases), verdicts, arguments)
     return int(any(verdict.status == "disagrees" for verdict in verdicts.values()))
 
 
@@ -67,10 +67,12 @@ def _verdict(name: str, quantity: Quantity, rng: np.random.Generator) -> Verdict
         raise type(error)(f"{name}: {error}") from None
 
 
-def _report(verdicts: dict[str, Verdict], arguments: argparse.Namespace) -> None:
+def _report(
+    cases: dict[str, Quantity], verdicts: dict[str, Verdict], arguments: argparse.Namespace
+) -> None:
     as_floats = arguments.format == "json"
     rows = [
-        {"case": name, "value": verdict.claim, **output.verdict_cells(verdict, as_floats=as_floats)}
+        {"case": name, "value": cases[name], **output.verdict_cells(verdict, as_floats=as_floats)}
         for name, verdict in verdicts.items()
     ]
     output.print_table(table(rows, digits=15 if as_floats else 6), arguments)

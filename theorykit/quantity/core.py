@@ -347,6 +347,11 @@ def _floor(expr: sympy.Expr) -> int:
     return nearest - (sign_of(expr - nearest) < 0)
 
 
+def _plain(value: sympy.Expr) -> float:
+    """A whole number stays one, since a trial may use it as a count."""
+    return int(value) if value.is_Integer and abs(value) < 2**53 else float(value)
+
+
 def _own_simulation(
     trial: Callable[..., Any] | None, sizes: tuple[int, ...] | None, order: float, values: Values
 ) -> Simulation:
@@ -354,5 +359,5 @@ def _own_simulation(
         return Unreachable("this formula was given without a trial; pass trial= to tk.Quantity")
     accepted = inspect.signature(trial).parameters
     takes_any = any(p.kind is p.VAR_KEYWORD for p in accepted.values())
-    keywords = {name: float(v) for name, v in values.items() if takes_any or name in accepted}
+    keywords = {name: _plain(v) for name, v in values.items() if takes_any or name in accepted}
     return Simulator(functools.partial(trial, **keywords), "your trial", sizes, order)

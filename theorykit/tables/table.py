@@ -296,6 +296,15 @@ def as_plain_text(source: Table) -> str:
     return formats.plain(source._cells(None), source._caption) + "\n"
 
 
+def right_digits(source: Table) -> int | None:
+    """How many digits of a sweep's floats are right; None for any other table."""
+    has_floats = any(
+        isinstance(values, np.ndarray) and name not in source._axes
+        for name, values in source._columns.items()
+    )
+    return source._right_digits if has_floats else None
+
+
 def _key_words(column: str, key: Cell) -> str:
     return key if isinstance(key, str) else f"{column} {key}"
 

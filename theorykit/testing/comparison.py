@@ -18,7 +18,7 @@ from theorykit.display.numbers import decimal_context, decimal_of, numeral, roun
 from theorykit.errors import InputError
 from theorykit.formulas.numbers import exact
 from theorykit.quantity.core import Quantity, definition_of
-from theorykit.tables.table import Table
+from theorykit.tables.table import Table, right_digits
 
 # Digits beyond those compared, so that rounding does not count as a difference.
 _SPARE_DIGITS = 6
@@ -27,29 +27,33 @@ _FLOAT_DIGITS = 15
 _LONG_DECIMAL = re.compile(r"[-+]?[0-9]+\.?[0-9]*[eE][-+]?[0-9]{3,15}")
 
 
-def leaves(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
-    """The single values inside dicts, lists, arrays and tables, named like `taus.3` or `c[0]`."""
-    if isinstance(value, Table):
-        # Text in a table is a name, not a formula, and an empty cell has no digits.
-        for column in value.columns:
-            for path, item in leaves({column: value[column]}, name):
-                if not isinstance(item, str | None):
-                    yield path, item
-    elif isinstance(value, Mapping):
+def _parts(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
+    """The values and tables inside dicts, lists and arrays, named like `taus.3` or `c[0]`."""
+    if isinstance(value, Mapping):
         for key, item in value.items():
-            yield from leaves(item, f"{name}.{key}" if name else str(key))
+            yield from _parts(item, f"{name}.{key}" if name else str(key))
     elif isinstance(value, list | tuple) or getattr(value, "ndim", 0):
         for index, item in enumerate(value):
-            yield from leaves(item, f"{name}[{index}]")
+            yield from _parts(item, f"{name}[{index}]")
     else:
-        yield name or "value", value
+        yield name, value
+
+
+def _leaves(values: object) -> Iterator[tuple[str, Any]]:
+    for name, value in _parts(values):
+        if isinstance(value, Table):
+            cells = _parts({column: value[column] for column in value.columns}, name)
+            # Text in a table is a name, not a formula, and an empty cell has no digits.
+            yield from ((path, cell) for path, cell in cells if not isinstance(cell, str | None))
+        else:
+            yield name or "value", value
 
 
 def decimals(values: object, digits: int) -> dict[str, Decimal]:
     """Each single value by name, to somewhat more than `digits` digits."""
     digits = limits.checked_digits(digits)
     named: dict[str, Decimal] = {}
-    for name, value in leaves(values):
+    for name, value in _leaves(values):
         if name in named:
             raise InputError(f"Two values are named {name}. Rename one.")
         if isinstance(value, str) and _LONG_DECIMAL.fullmatch(value.strip()):
@@ -70,7 +74,12 @@ def decimals(values: object, digits: int) -> dict[str, Decimal]:
 
 def require_precision(values: object, digits: int) -> None:
     """Refuse to record more digits of a rounded number than it holds."""
-    for name, value in leaves(values):
+    for _, value in _parts(values):
+        if isinstance(value, Table) and digits > (right := right_digits(value) or digits):
+            raise InputError(
+                f"A sweep has {right} right digits, not {digits}. Give digits={right}."
+            )
+    for name, value in _leaves(values):
         if isinstance(value, sympy.Float):
             held = libmp.prec_to_dps(value._prec)
         elif isinstance(value, float | np.floating):
