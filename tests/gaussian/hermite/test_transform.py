@@ -32,7 +32,7 @@ def assert_within_errors(function, degrees, bits):
         "relu(z - 1/7)",
         "abs(z)^(-2/5)",
         "cos(7*z + 1)",
-        "z^8*exp(-z^2/8)",
+        pytest.param("z^8*exp(-z^2/8)", marks=pytest.mark.slow),
     ],
 )
 def test_errors_cover_the_truth(function):
@@ -85,10 +85,39 @@ def test_mass_far_from_zero():
         assert_close(values[0], mpmath.ncdf(-12) - 2 * mpmath.e**2 * mpmath.ncdf(-14), 18)
 
 
+@pytest.mark.parametrize(
+    "ask", [lambda h: h.coefficients(40), lambda h: h[3].evalf(), lambda h: h[41].evalf()]
+)
+def test_an_unproved_zero_is_refused_without_a_long_search(ask):
+    with pytest.raises(tk.ConvergenceError, match="odd part .* seems to be a polynomial"):
+        ask(tk.hermite("atan(sinh(z)) - 2*atan(tanh(z/2)) + 1"))
+
+
+def test_a_tiny_part_is_not_taken_for_an_identity():
+    """To first order in a shift, the coefficients are those of the derivative."""
+    shifted, slope = tk.hermite("tanh(z + 10^(-50))"), tk.hermite("sech(z)^2/10^50")
+    assert_close(shifted.coefficients(35, digits=10)[34], slope[34].evalf(15), 10)
+
+
 @pytest.mark.slow
-def test_an_unproved_zero_is_refused():
-    with pytest.raises(tk.ConvergenceError, match="cannot be told from 0"):
-        tk.hermite("atan(sinh(z)) - 2*atan(tanh(z/2)) + 1").coefficients(40)
+@pytest.mark.parametrize("part", ["step(z - 30)*atan(z)", "exp(-10^6*(z - 1/3)^2)*atan(z)"])
+def test_a_part_between_or_beyond_the_probes_is_not_missed(part):
+    expected = tk.expect(f"{part}*h2").evalf(15)
+    assert_close(tk.hermite(f"tanh(z) + {part}")[2].evalf(10), expected, 10)
+
+
+def test_too_many_digits_are_refused_before_the_work_is_done():
+    budget = transform.Budget()
+    allowed = budget.sampling.left
+    with pytest.raises(tk.ConvergenceError, match="fewer digits"):
+        transform.transform(tk.activation("tanh").expr, range(1, 4, 2), 6_700, budget)
+    assert budget.sampling.left > 0.95 * allowed
+
+
+@pytest.mark.slow
+def test_a_grid_that_is_chosen_with_few_bits_gives_many():
+    expected = tk.expect("sech(z)^2").evalf(405)  # By Stein's lemma.
+    assert_close(tk.hermite("tanh").coefficients(2, digits=400)[1], expected, 400)
 
 
 def test_the_budget_ends_a_long_pass(monkeypatch):

@@ -27,7 +27,7 @@ from theorykit.gaussian.hermite.general_term import (
     tail_of,
     with_joined_powers,
 )
-from theorykit.gaussian.hermite.numerical import Moment, SharedPass
+from theorykit.gaussian.hermite.numerical import Moment, SharedPass, has_no_central_difference
 from theorykit.gaussian.hermite.parity import polynomial_part
 from theorykit.gaussian.hermite.polynomials import (
     He,
@@ -44,7 +44,7 @@ from theorykit.numerics.evaluate import (
     is_proved_zero,
     missing_values,
 )
-from theorykit.numerics.precision import Ball, context
+from theorykit.numerics.precision import FLOAT_DIGITS, Ball, context
 
 # Past this degree f He_k is too long to hand to the rules for a single mean.
 _HIGHEST_SINGLE = 32
@@ -146,6 +146,23 @@ class Expansion:
         moment = self.moment(k)
         return moment == 0 or (moment.is_nonzero is None and is_proved_zero(moment))
 
+    def refuse_hidden_zero(self, k: int) -> None:
+        """Raise at once if c_k seems to be 0 by an identity that algebra does not find."""
+        if self.parameters or k in self._polynomial or self._is_by_rule(k):
+            return
+        if (
+            has_no_central_difference(self.rest, k)
+            and not integration.breakpoints(self.rest, Z)
+            and self._shared_pass([k]).looks_like_zero(k, FLOAT_DIGITS)
+            and has_nodes(self.moment(k))
+            and not self.is_proved_zero(k)
+        ):
+            raise UnresolvedZeroError(
+                f"The coefficient of degree {k} cannot be told from 0: the "
+                f"{('even', 'odd')[k % 2]} part of {self.expr} seems to be a polynomial, but that "
+                "was not proved. Simplify the formula."
+            )
+
     def steps(self, k: int) -> tuple[Step, ...]:
         moment, integrand = self.moment(k), self.expr * sympy.Symbol(f"He{k}")
         if self.rest == 0:
@@ -220,10 +237,10 @@ class Expansion:
 
         def rounded(k: int) -> sympy.Float:
             norm = convention.squared_norm(k)
-            is_single = self._is_by_rule(k) or (
-                k <= _HIGHEST_SINGLE and shared.looks_like_zero(k, digits)
-            )
-            if is_single:
+            is_tiny = not self._is_by_rule(k) and shared.looks_like_zero(k, digits)
+            if is_tiny:
+                self.refuse_hidden_zero(k)
+            if self._is_by_rule(k) or (is_tiny and k <= _HIGHEST_SINGLE):
                 return _over_root(self.moment(k), norm * math.factorial(k), digits)
             return shared.rounded(k, norm, digits)
 

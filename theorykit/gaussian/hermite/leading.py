@@ -72,6 +72,7 @@ def _is_zero(expansion: Expansion, k: int) -> bool | None:
         return True
     if not expansion.parameters or not moment.free_symbols:
         try:
+            expansion.refuse_hidden_zero(k)
             return not evalf(moment, 2)
         except UnresolvedZeroError:
             return None

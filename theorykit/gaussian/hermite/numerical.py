@@ -18,6 +18,8 @@ from theorykit.numerics.nodes import Node
 from theorykit.numerics.precision import Ball, bits_for, context, to_digits
 
 _EXTRA_BITS = 1_500
+_HIGHEST_DIFFERENCE, _DIFFERENCE_BITS = 32, (128, 2_400)
+_HALF_STEP = sympy.Rational(71, 97)
 _BOUND = sympy.Dummy("z", real=True, dummy_index=0)
 
 
@@ -65,6 +67,23 @@ class SharedPass:
             return to_digits(scaled, digits, extra_bits=_EXTRA_BITS + k * k.bit_length() // 2)
         except UnresolvedZeroError as error:
             raise UnresolvedZeroError(f"The coefficient of degree {k}: {error}") from None
+
+
+def has_no_central_difference(function: sympy.Expr, k: int) -> bool:
+    """Whether the even or odd part, as k is, looks like a polynomial of degree below k.
+
+    A central difference sends such a part to 0, and the other part too. From a few values it shows
+    this to hundreds of digits, for which an integral would take a minute.
+    """
+    order = min(k, _HIGHEST_DIFFERENCE + k % 2)
+    weights = [(-1) ** j * math.comb(order, j) for j in range(order + 1)] if k else [1, 1]
+    points = [(2 * j + 1 - len(weights)) * _HALF_STEP for j in range(len(weights))]
+    for ctx in map(context, _DIFFERENCE_BITS):
+        balls = [approximate(function, ctx, {Z: approximate(x, ctx)}) for x in points]
+        values, errors = zip(*balls, strict=True)
+        if not abs(ctx.fdot(weights, values)) <= 16 * ctx.fdot(map(abs, weights), errors) < ctx.inf:
+            return False
+    return True
 
 
 class Moment(Node):

@@ -35,7 +35,6 @@ from theorykit.numerics.quadrature.samples import (
 from theorykit.numerics.quadrature.survey import Panel, Survey, survey
 from theorykit.numerics.quadrature.vectors import Vector, log_size, log_sum
 
-_ENVELOPE = sympy.exp(-(X**2) / 4)
 _LOG2_E = math.log2(math.e)
 _GUARD_BITS = 4
 # The sums are whole numbers, in a unit this many bits below the tolerance.
@@ -43,6 +42,8 @@ _UNIT_BITS = 24
 _GAUSS_COUNTS = (16, 24, 32, 48, 64, 80, 96, 128, 160, 192, 256, 320, 384, 512)
 _FINER = 0.95
 _BISECTIONS = 4
+# From this precision on a trial grid is dear, and the spacing is found with far fewer bits.
+_MANY_BITS, _TRIAL_BITS = 1_200, 640
 # In units of about one microsecond.
 _MOST_RECURRENCE = 30_000_000
 
@@ -68,7 +69,7 @@ def transform(
 ) -> list[Ball]:
     """E[expr h_k] at `degrees`, to about 2^-bits of the integral of |expr| exp(−z²/4)."""
     is_mirrored = degrees.step == 2 and plain_parity(expr) == degrees.start % 2
-    enveloped = forms.merge_exponentials(forms.normal_form(expr.xreplace({Z: X})) * _ENVELOPE)
+    enveloped = _enveloped(forms.normal_form(expr.xreplace({Z: X})))
     ctx = working_context(enveloped, bits + _GUARD_BITS)
     plan = survey(enveloped, ctx, bits + 4)
     if not plan.panels or math.isinf(plan.scale):
@@ -80,6 +81,10 @@ def transform(
     unit = ctx.ldexp(1 / ctx.sqrt(2 * ctx.pi), rules.unit)
     values = total.values + np.zeros(len(degrees), dtype=object)
     return [Ball(x * unit * scale(k, ctx), error) for k, x in zip(degrees, values, strict=True)]
+
+
+def _enveloped(formula: sympy.Expr) -> sympy.Expr:
+    return forms.merge_exponentials(formula * sympy.exp(-(X**2) / 4))
 
 
 def _mass(plan: Survey) -> float:
@@ -96,6 +101,19 @@ class _Sums(NamedTuple):
 def _total(parts: Iterable[_Sums]) -> _Sums:
     values, errors = zip(_Sums(0, -math.inf), *parts, strict=True)
     return _Sums(sum(values), log_sum(errors))
+
+
+class _Grid(NamedTuple):
+    """Where the trapezoid rule samples `formula`. A mirrored one has the half from 0 up, twice."""
+
+    formula: sympy.Expr
+    low: float
+    high: float
+    is_mirrored: bool
+
+    def indices(self, step: float) -> range:
+        first = 0 if self.is_mirrored else math.ceil(self.low / step)
+        return range(first, math.floor(self.high / step) + 1)
 
 
 class _Pass:
@@ -133,7 +151,7 @@ class _Pass:
         nodes = offsets + constant_vector(origin, offsets.bits) if origin else offsets
         reach = envelope_bits(nodes) + 1
         allowed = self.tolerance - reach - weights.sizes - math.log2(len(nodes)) - 2
-        weighted = forms.merge_exponentials(formula * _ENVELOPE)
+        weighted = _enveloped(formula)
         terms = refined_sample(weighted, origin, offsets, allowed, self.budget.sampling) * weights
         # A rounded node moves each polynomial by its slope.
         blur = nodes.errors + math.log2(2 * self.frequency + 64)
@@ -231,19 +249,16 @@ class _Pass:
         if log_sum(sizes) > self.tolerance or shortest < max(-low, high) * 2**-30:
             return None
 
-        def sums(step: float) -> _Sums:
-            first = 0 if is_mirrored else math.ceil(low / step)
-            indices = range(first, math.floor(high / step) + 1)
-            counts = [2 if is_mirrored and index else 1 for index in indices]
-            return self._sums(
-                formula, *(Vector.multiples(n, step, bits) for n in (indices, counts))
-            )
-
+        grid = _Grid(formula, low, high, is_mirrored)
         affordable = 2 * len(panels) * bits * max(1, bits / 400) + (high - low) * self.frequency
-        # How far the frequency of the coarser grid lies above that of the polynomials.
         margin = 48 / shortest
-        while (high - low) / (step := _short(2 * math.pi / (self.frequency + margin))) < affordable:
-            coarse, fine = sums(step), sums(_short(step * _FINER))
+        if bits > _MANY_BITS:
+            margin = self._foreseen_margin(grid, plan.scale, margin)
+        while (high - low) / (step := self._step(margin)) < affordable:
+            # Both grids must be within the budget, or the first would be work in vain.
+            count = 2 * len(grid.indices(step))
+            Work(self.budget.sampling.left).spend(_enveloped(formula), count, bits)
+            fine, coarse = self._on_two_grids(grid, step)
             if result := self._settled(fine, coarse):
                 return _Sums(
                     result.values, log_sum([result.error, log_sum(sizes) + 2, self.tolerance - 4])
@@ -251,6 +266,38 @@ class _Pass:
             gained = max(plan.scale - self._gap(fine, coarse), 1)
             margin *= min(max(1.05 * (plan.scale - self.tolerance) / gained, 1.25), 12)
         return None
+
+    def _step(self, margin: float) -> float:
+        """That of a grid whose frequency lies `margin` above that of the polynomials."""
+        return _short(2 * math.pi / (self.frequency + margin))
+
+    def _on_two_grids(self, grid: _Grid, step: float) -> tuple[_Sums, _Sums]:
+        """The sums with a slightly shorter step, and with this one."""
+
+        def sums(step: float) -> _Sums:
+            indices = grid.indices(step)
+            counts = [2 if grid.is_mirrored and index else 1 for index in indices]
+            nodes, weights = (Vector.multiples(n, step, self.ctx.prec) for n in (indices, counts))
+            return self._sums(grid.formula, nodes, weights)
+
+        return sums(_short(step * _FINER)), sums(step)
+
+    def _foreseen_margin(self, grid: _Grid, scale: float, margin: float) -> float:
+        """Near a pole the right bits grow in step with the margin. If faster, keep `margin`."""
+        tolerance = math.floor(scale) - _TRIAL_BITS
+        trial = _Pass(context(_TRIAL_BITS + 64), self.degrees[:2], tolerance, self.budget)
+
+        def right_bits(margin: float) -> float:
+            return scale - trial._gap(*trial._on_two_grids(grid, trial._step(margin)))
+
+        for small in (3 * margin, margin, margin / 3):
+            if (first := right_bits(small)) < _TRIAL_BITS / 4:
+                second = right_bits(3 * small)
+                if 2 * max(first, 1) < second < 4 * first:
+                    return (
+                        1.08 * small * (1 + 2 * (scale - self.tolerance - first) / (second - first))
+                    )
+        return margin
 
 
 def _short(step: float) -> float:
