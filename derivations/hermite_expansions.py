@@ -28,7 +28,7 @@ def assert_equal(left, right):
 
 def general_moment(function, k):
     """m_k from theorykit's general term."""
-    term = tk.hermite(function).general_term
+    term = tk.hermite(function).general_term.expr
     (degree,) = (name for name in term.free_symbols if name.name == "k")
     return term.subs(degree, k) * sqrt(factorial(k))
 

@@ -18,7 +18,7 @@ from theorykit.errors import ConvergenceError, InputError
 from theorykit.gaussian import exponents
 from theorykit.gaussian.hermite import series
 from theorykit.gaussian.hermite.jumps import Jumps, condition_latex, condition_text
-from theorykit.quantity.core import Quantity, definition_of
+from theorykit.quantity.core import definition_of
 from theorykit.tables.cells import cell
 from theorykit.tables.table import table
 
@@ -76,7 +76,7 @@ def _general_term(h: series.HermiteSeries, arguments: argparse.Namespace) -> int
             f"No general term is known for {arguments.function}. Leave out --general-term to "
             "get its coefficients."
         )
-    return output.report({"general_term": Quantity(term)}, arguments)
+    return output.report({"general_term": term}, arguments)
 
 
 def information_exponent(parser: argparse.ArgumentParser) -> Callable[[argparse.Namespace], int]:

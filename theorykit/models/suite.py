@@ -42,6 +42,8 @@ def _gaussian_cases() -> Iterator[tuple[str, Quantity]]:
     yield "tanh Hermite coefficient 3", series[3]
     yield "tanh monic coefficient 3", series.monic[3]
     yield "tanh physicists' coefficient 3", series.physicists[3]
+    if (term := hermite("gelu").general_term) is not None:
+        yield "gelu general term", term.subs(k=2)
     yield "tanh norm", series.norm
     yield "tanh squared_norm", series.squared_norm
     yield "tanh norm above degree 1", series.above(1).norm

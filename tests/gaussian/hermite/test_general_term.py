@@ -1,6 +1,7 @@
 """General terms, against textbook formulas and against quadrature, which knows none of them."""
 
 import math
+import pickle
 
 import pytest
 import sympy
@@ -50,7 +51,7 @@ def with_values(expr, values):
     ],
 )
 def test_against_quadrature(function):
-    term = tk.hermite(function).general_term
+    term = tk.hermite(function).general_term.expr
     assert_matches_quadrature(lambda k: term.subs(K, k), function)
 
 
@@ -61,14 +62,14 @@ def test_against_quadrature(function):
 @pytest.mark.parametrize(("a", "b"), [(2, -1), (-2, 1), (0, 1), (1, 0)])
 def test_holds_at_negative_and_degenerate_parameters(function, a, b):
     h = tk.hermite(function)
-    term, special = h.general_term, tk.activation(function).subs(a=a, b=b)
+    term, special = h.general_term.expr, tk.activation(function).subs(a=a, b=b)
     assert_matches_quadrature(lambda k: with_values(term, {"a": a, "b": b}).subs(K, k), special)
     high = sympy.N(with_values(h[41].expr, {"a": a, "b": b}), 20)
     assert float(high) == pytest.approx(float(h[41].subs(a=a, b=b)), rel=1e-14, abs=0)
 
 
 def test_relu_has_the_textbook_coefficients():
-    term = tk.hermite("relu").general_term
+    term = tk.hermite("relu").general_term.expr
     for k in range(2, 30, 2):
         size = sympy.factorial2(k - 3) / sympy.sqrt(2 * sympy.pi * math.factorial(k))
         assert term.subs(K, k) == (-1) ** (k // 2 + 1) * size
@@ -78,18 +79,18 @@ def test_relu_has_the_textbook_coefficients():
 def test_is_short(function):
     h = tk.hermite(function)
     for series in (h, h.monic, h.physicists):
-        assert sympy.count_ops(series.general_term) < 30
+        assert sympy.count_ops(series.general_term.expr) < 30
 
 
 def test_has_no_value_where_the_mean_is_infinite():
-    assert with_values(tk.hermite("exp(a*z^2)").general_term, {"a": 1}) is sympy.nan
-    assert with_values(tk.hermite("abs(z)^p").general_term, {"p": "-3/2"}) is sympy.nan
+    assert with_values(tk.hermite("exp(a*z^2)").general_term.expr, {"a": 1}) is sympy.nan
+    assert with_values(tk.hermite("abs(z)^p").general_term.expr, {"p": "-3/2"}) is sympy.nan
 
 
 def test_of_projections_and_conventions():
     h = tk.hermite("relu(z - 1)")
     for series in (h.above(2), h.up_to(3), h.monic.above(0), h.physicists):
-        term = series.general_term
+        term = series.general_term.expr
         for k in range(6):
             assert sympy.simplify(term.subs(K, k) - series[k].expr) == 0
 
@@ -101,3 +102,19 @@ def test_a_parameter_cannot_be_called_k():
 
 def test_symbolic_degree_at_zero():
     assert [He(K, sympy.S.Zero).subs(K, n) for n in range(7)] == [1, 0, -1, 0, 3, 0, -15]
+
+
+def test_is_a_quantity_in_k():
+    term = pickle.loads(pickle.dumps(tk.hermite("exp(a*z)").general_term))
+    assert term.parameters == ("a", "k")
+    expected = 2**3 * sympy.exp(2) / sympy.sqrt(6)
+    assert term.subs(a=2, k=3) == term.subs(k="2*m + 1").subs(a=2).subs(m=1) == expected
+    assert term.subs(a="1/2", k=1).check(rng=0).status == "agrees"
+    with pytest.raises(tk.InputError, match="whole number"):
+        term.subs(k="1/2")
+
+
+def test_on_arrays_at_poles_of_gamma_and_past_the_range_of_factorials():
+    size = sympy.factorial2(197) / sympy.sqrt(2 * sympy.pi * math.factorial(200))
+    values = tk.hermite("relu").general_term.to_numpy()([1, 3, 200])
+    assert list(values) == pytest.approx([0.5, 0, -float(size)], rel=1e-14, abs=0)

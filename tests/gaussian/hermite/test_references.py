@@ -40,7 +40,7 @@ def test_general_term(case):
     term = tk.hermite(case["expr"]).general_term
     assert (term is None) == (case["name"] in WITHOUT_GENERAL_TERM)
     for k, expected in case["coefficients"].items() if term is not None else ():
-        assert_close(sympy.N(term.subs(K, int(k)), 45), expected, 40)
+        assert_close(sympy.N(term.expr.subs(K, int(k)), 45), expected, 40)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""One coefficient of a series, as the Definition of a Quantity."""
+"""A coefficient of a series, of a given degree or of degree k, as the Definition of a Quantity."""
 
 from __future__ import annotations
 
@@ -6,19 +6,26 @@ import dataclasses
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import sympy
 
 from theorykit.display.steps import Step
-from theorykit.formulas.symbols import Z
+from theorykit.formulas.numbers import exact
+from theorykit.formulas.symbols import Z, names_in, substitute
 from theorykit.gaussian.expectation import GaussianMean
 from theorykit.gaussian.hermite.conventions import ORTHONORMAL, Convention
 from theorykit.gaussian.hermite.expansion import expansion_of
-from theorykit.gaussian.hermite.polynomials import Orthonormal
+from theorykit.gaussian.hermite.polynomials import K, Orthonormal
 from theorykit.montecarlo.simulator import Simulation
+from theorykit.numerics.precision import FLOAT_DIGITS
 from theorykit.quantity.arrays import with_special_cases
-from theorykit.quantity.definition import Definition, Label, Values
+from theorykit.quantity.core import definition_of
+from theorykit.quantity.definition import Definition, Label, Values, put_values
+
+if TYPE_CHECKING:
+    from theorykit.gaussian.hermite.series import HermiteSeries
 
 
 @dataclass(frozen=True)
@@ -36,6 +43,10 @@ class Coefficient(Definition):
         expansion = expansion_of(self.function)
         expansion.require_square_integrable()
         return expansion.coefficient(self.degree) / self._norm()
+
+    def evalf(self, digits: int) -> sympy.Expr:
+        expansion_of(self.function).refuse_hidden_zero(self.degree)
+        return super().evalf(digits)
 
     def array_function(self) -> Callable[..., Any]:
         return functools.partial(with_special_cases, self, super().array_function())
@@ -62,3 +73,44 @@ class Coefficient(Definition):
             *earlier,
             Step(f"divided by {self.convention.divisor}", name, self.expr),
         )
+
+
+@dataclass(frozen=True)
+class GeneralTerm(Definition):
+    """The `formula` in `degree`. Once that is a number, it becomes the series' coefficient."""
+
+    series: HermiteSeries
+    formula: sympy.Expr
+    known_as: Label
+    degree: sympy.Expr = K
+
+    def derive(self) -> sympy.Expr:
+        return self.formula
+
+    def parameters(self) -> tuple[str, ...]:
+        return tuple(sorted({*self.series.parameters, *names_in(self.degree)}))
+
+    def with_values(self, values: Values) -> Definition:
+        series = self.series.subs({n: values[n] for n in self.series.parameters if n in values})
+        degree = substitute(self.degree, values)
+        if degree.is_number:
+            return definition_of(series[degree])
+        return GeneralTerm(series, put_values(self.formula, values), self.known_as, degree)
+
+    def simulation(self) -> Simulation:
+        raise AssertionError("the degree is still a name")
+
+    def label(self) -> Label:
+        return self.known_as
+
+    def array_function(self) -> Callable[..., Any]:
+        return self._pointwise
+
+    def _pointwise(self, *arrays: Any) -> Any:
+        """The formula itself has poles of Γ in it, and factorials that overflow in float64."""
+
+        def at(*point: float) -> float:
+            values = {n: exact(x, n) for n, x in zip(self.parameters(), point, strict=True)}
+            return float(self.with_values(values).evalf(FLOAT_DIGITS))
+
+        return np.vectorize(at, otypes=[float])(*arrays)[()]

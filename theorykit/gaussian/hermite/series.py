@@ -17,7 +17,7 @@ from theorykit.formulas.symbols import Z
 from theorykit.gaussian.activation import Activation, activation
 from theorykit.gaussian.expectation import GaussianMean, mean
 from theorykit.gaussian.hermite import showing
-from theorykit.gaussian.hermite.coefficient import Coefficient
+from theorykit.gaussian.hermite.coefficient import Coefficient, GeneralTerm
 from theorykit.gaussian.hermite.conventions import MONIC, ORTHONORMAL, PHYSICISTS, Convention
 from theorykit.gaussian.hermite.expansion import Expansion, expansion_of
 from theorykit.gaussian.hermite.polynomials import K
@@ -57,14 +57,14 @@ def hermite(function: object, *, variable: object = None, positive: object = ())
     1/(2*sqrt(pi))
     >>> tk.hermite("tanh").coefficients(4, digits=10)
     [0, 0.6057055096, 0, -0.1484371908]
-    >>> tk.hermite("exp(a*z)").general_term
+    >>> tk.hermite("exp(a*z)").general_term.expr
     a**k*exp(a**2/2)/sqrt(factorial(k))
     """
     return HermiteSeries(read_link(function, variable, positive))
 
 
 def read_link(function: object, variable: object, positive: object) -> Activation:
-    """A function with its positive parameters marked, none of them named like the degree."""
+    """A function with its positive parameters marked."""
     link = activation(function, variable=variable)
     return Activation(GaussianMean(link.expr).assuming_positive(positive).integrand, link.name)
 
@@ -137,16 +137,23 @@ class HermiteSeries:
         return [values.get(k, sympy.S.Zero) for k in degrees]
 
     @property
-    def general_term(self) -> sympy.Expr | None:
-        """The coefficient as a formula in k, right for each k ≥ 0; None if the rules give none.
-
-        Its symbol is ``sympy.Symbol("k", integer=True, nonnegative=True)``.
+    def general_term(self) -> Quantity | None:
+        """The coefficient as a Quantity in k, right for each k ≥ 0; None if the rules give none.
 
         Examples
         --------
-        >>> tk.hermite("sin").general_term
-        exp(-1/2)*sin(pi*k/2)/sqrt(factorial(k))
+        >>> term = tk.hermite("sin").general_term
+        >>> term
+        c_k = exp(-1/2)*sin(pi*k/2)/sqrt(factorial(k))
+        >>> term.subs(k=3).evalf(6)
+        -0.247615
         """
+        if (formula := self._formula_in_k()) is None:
+            return None
+        name = f"{self._convention.letter}_k"
+        return Quantity(GeneralTerm(self, formula, Label(name, name)))
+
+    def _formula_in_k(self) -> sympy.Expr | None:
         if K.name in self.parameters:
             raise InputError("k is the degree in a general term. Rename the parameter k.")
         scale = sympy.sqrt(sympy.factorial(K)) * sympy.sqrt(self._convention.squared_norm(K))
