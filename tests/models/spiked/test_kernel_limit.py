@@ -6,6 +6,7 @@ import sympy
 
 import theorykit as tk
 from tests.support import reference
+from theorykit.models.spiked.kernels import Kernel
 
 REFERENCE = reference("spiked")
 
@@ -137,6 +138,8 @@ def test_the_simulator_repeats_the_reference(case):
         ("(a + t)^2", "depends on a"),
         ("1/(1 - t)", "no finite value"),
         ("abs(t)", "kink"),
+        ("abs(t)^3/t", "kink"),
+        ("exp(t)/t", "no finite value"),
         ("2", "constant"),
         ("rbf", "rbf_risk"),
     ],
@@ -144,6 +147,25 @@ def test_the_simulator_repeats_the_reference(case):
 def test_bad_kernels_are_refused(kernel, cause):
     with pytest.raises(tk.InputError, match=cause):
         tk.Spiked("h2", beta=0.5, psi=2).kernel_risk(kernel)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "coefficients"),
+    [
+        ("(exp(t) - 1)/t", "1 + t/2 + t^2/6 + t^3/24 + t^4/120"),
+        ("(exp(t) - 1 - t)/t^2", "1/2 + t/6 + t^2/24 + t^3/120 + t^4/720"),
+        ("t/sin(t)", "1 + t^2/6 + 7t^4/360"),
+        ("-log(1 - t/2)/t", "1/2 + t/8 + t^2/24 + t^3/64 + t^4/160"),
+    ],
+)
+def test_a_kernel_may_be_zero_over_zero_at_the_origin(kernel, coefficients):
+    expansion = tk.Spiked("h2", beta=0.5).kernel_expansion(kernel)
+    assert expansion.polynomial == tk.Quantity(coefficients)
+
+
+def test_such_a_kernel_is_simulated_without_cancellation():
+    values = Kernel.read("(exp(t) - 1 - t)/t^2").to_numpy()([0, 1e-9, 1])
+    assert list(values) == pytest.approx([1 / 2, 1 / 2 + 1e-9 / 6, float(sympy.E) - 2], rel=1e-14)
 
 
 def test_the_interpolation_peak_diverges():

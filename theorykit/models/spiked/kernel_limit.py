@@ -157,7 +157,7 @@ class KernelRisk(Parametrized, Definition):
         return limit_simulation(self)
 
     def trial(self, rng: np.random.Generator, d: int) -> float:
-        setting, kernel = self.setting, self.kernel.function.to_numpy()
+        setting, kernel = self.setting, self.kernel.to_numpy()
         return inner_product_trial(
             rng,
             setting.data(d),

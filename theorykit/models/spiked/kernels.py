@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import sympy
 
 from theorykit.errors import ConvergenceError, InputError, TheoryError
+from theorykit.formulas.numpy_form import NumpyForm
 from theorykit.formulas.reader import read_formula
 from theorykit.formulas.symbols import Z, names_in, symbol
 from theorykit.gaussian.activation import Activation
@@ -21,6 +24,8 @@ from theorykit.quantity.definition import put_values
 T = symbol("t")
 # The signs of a series' coefficients are examined this far, or until its derivatives get long.
 _DERIVATIVES_EXAMINED, _LONG_FORMULA = 24, 60
+# So near 0, a kernel that is 0/0 there is simulated by its Taylor polynomial of this degree.
+_NEAR_ZERO, _TAYLOR_DEGREE = sympy.Rational(1, 32), 8
 
 
 @dataclass(frozen=True)
@@ -68,10 +73,25 @@ class Kernel:
     @functools.cached_property
     def singularities(self) -> tuple[sympy.Expr, ...] | None:
         """The t at which g is not smooth; None unless g is a closed form that is real for all t."""
+        if has_nodes(self.expr):
+            return None
         try:
-            return None if has_nodes(self.expr) else breakpoints(self.expr, T)
+            points = breakpoints(self.expr, T)
+            if _is_quotient_at_zero(self.function.expr):
+                # A pole there shows in the derivatives, and a kink in the two parts.
+                parts = self.expr.as_numer_denom()
+                if not any(0 in breakpoints(part, T) for part in parts):
+                    return tuple(point for point in points if point != 0)
         except NotRealError:
             return None
+        return points
+
+    def to_numpy(self) -> Callable[..., Any]:
+        g = self.function.expr
+        if _is_quotient_at_zero(g):
+            taylor = sympy.Add(*(_taylor(g, j) * Z**j for j in range(_TAYLOR_DEGREE + 1)))
+            g = sympy.Piecewise((taylor, abs(Z) < _NEAR_ZERO), (g, True))
+        return NumpyForm(g, ("z",))
 
     @property
     def at_one(self) -> sympy.Expr:
@@ -85,9 +105,9 @@ class Kernel:
 
     def derivative(self, order: int) -> sympy.Expr:
         """g_order."""
-        for lower in range(order + 1):  # Filling the cache in order keeps the recursion shallow.
-            formula = _derivative(self.function.expr, lower)
-        value = put_values(formula, {"z": sympy.S.Zero})
+        for lower in range(order + 1):  # Filling the caches in order keeps the recursion shallow.
+            coefficient = _taylor(self.function.expr, lower)
+        value = coefficient * sympy.factorial(order)
         self._require_nonnegative(value, f"derivative {order} at 0")
         return value
 
@@ -117,6 +137,27 @@ def _holds_t(source: object) -> bool:
         return "t" in names_in(read_formula(source))
     except InputError:  # It may still name a function.
         return False
+
+
+@functools.lru_cache(maxsize=256)
+def _is_quotient_at_zero(expr: sympy.Expr) -> bool:
+    """Whether `expr` divides by 0 at 0, as (exp(z) − 1)/z does."""
+    return bool(put_values(expr.as_numer_denom()[1], {"z": sympy.S.Zero}) == 0)
+
+
+@functools.lru_cache(maxsize=4096)
+def _taylor(expr: sympy.Expr, power: int) -> sympy.Expr:
+    """The coefficient of z^power; not finite if `expr` has no power series."""
+    if not _is_quotient_at_zero(expr):
+        return put_values(_derivative(expr, power), {"z": sympy.S.Zero}) / sympy.factorial(power)
+    top, bottom = expr.as_numer_denom()
+    lowest = next((j for j in range(_DERIVATIVES_EXAMINED) if _taylor(bottom, j) != 0), None)
+    if lowest is None or any(_taylor(top, j) != 0 for j in range(lowest)):
+        return sympy.zoo
+    known = (_taylor(expr, j) * _taylor(bottom, lowest + power - j) for j in range(power))
+    return sympy.expand(
+        (_taylor(top, lowest + power) - sympy.Add(*known)) / _taylor(bottom, lowest)
+    )
 
 
 @functools.lru_cache(maxsize=4096)
