@@ -52,6 +52,12 @@ def test_a_neuron_with_a_link_that_is_no_polynomial():
     assert neuron.overlap.check(rng=0).status == "agrees"
 
 
+def test_the_mean_alignment_for_a_link_that_is_no_polynomial():
+    model = tk.Spiked("tanh", beta=0.5, psi=3)
+    simulated = model.simulate_network(100, measure="alignment", rng=0).mean
+    assert model.predict_alignment(100, trials=5, rng=0).mean == pytest.approx(simulated, rel=0.05)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "case", [case for case in REFERENCE["algorithm1_risk"]["cases"] if case["d"] == 256]

@@ -25,7 +25,7 @@ from theorykit.models.spiked.gradient import finite, gradient_factors
 from theorykit.models.spiked.parametrized import Parametrized
 from theorykit.models.spiked.setting import Setting, dimension, to_float
 from theorykit.montecarlo.simulator import Simulation, Simulator, Unreachable
-from theorykit.montecarlo.simulators.spiked import Array
+from theorykit.montecarlo.simulators.spiked import Array, SpikedData, spike_grid
 from theorykit.montecarlo.simulators.spiked_network import (
     network_memory,
     neuron_trial,
@@ -34,7 +34,7 @@ from theorykit.montecarlo.simulators.spiked_network import (
 from theorykit.quantity.core import Quantity
 from theorykit.quantity.definition import Definition, Label, put_values
 
-_INITIALISATIONS = 2_000
+_INITIALISATIONS, _GRID_POINTS = 2_000, 200
 # From this many samples on, rounding their number does not show in a check.
 _ROUNDED_SAMPLES = 250
 
@@ -255,11 +255,28 @@ class Neuron:
 
 def alignment_sampler(setting: Setting, d: int) -> functools.partial[float]:
     """A trial that averages the formula for ρ² over the initialisation (4.1), with η = √N."""
-    neuron = NeuronStep(setting, d, "p", "r", "b", "t")
-    return functools.partial(_mean_over_draws, NumpyForm(neuron.random_alignment, "prbtz"), d)
+    alignment = NeuronStep(setting, d, "p", "r", "b", "t").random_alignment
+    # An average over many neurons needs only a few digits of each, so these means go on a grid.
+    nodes = [
+        node for node in sympy.ordered(alignment.atoms(Expectation)) if len(node.variables) == 1
+    ]
+    names = [f"mean{index}" for index in range(len(nodes))]
+    formula = alignment.xreplace(dict(zip(nodes, map(symbol, names), strict=True)))
+    return functools.partial(
+        _mean_over_draws,
+        NumpyForm(formula, (*"prbtz", *names)),
+        [NumpyForm(node.integrand.xreplace({node.variables[0]: Z}), "prbz") for node in nodes],
+        setting.data(d),
+    )
 
 
-def _mean_over_draws(alignment: NumpyForm, d: int, rng: np.random.Generator) -> float:
+def _mean_over_draws(
+    alignment: NumpyForm, integrands: list[NumpyForm], data: SpikedData, rng: np.random.Generator
+) -> float:
+    d = data.d
     start, bias, readout, fluctuation = rng.standard_normal((4, _INITIALISATIONS))
     bulk_norm: Array = np.sqrt(rng.chisquare(float(d - 1), _INITIALISATIONS) / d)
-    return float(alignment(start / d**0.5, bulk_norm, bias, 2 * readout, fluctuation).mean())
+    neurons = start / d**0.5, bulk_norm, bias
+    z, weights = spike_grid(data.link, _GRID_POINTS, shift=rng.random())
+    means = [weights @ integrand(*neurons, z[:, None]) for integrand in integrands]
+    return float(alignment(*neurons, 2 * readout, fluctuation, *means).mean())
