@@ -52,7 +52,7 @@ class RbfProblem:
     def bulk(self) -> Mehler:
         return Mehler(self.ctx, self.gamma)
 
-    def solve(self) -> tuple[Spectrum, Number]:
+    def solve(self) -> tuple[LeadingBlocks, Number]:
         """κ, and as much of the spectrum as matters beside it."""
         guess = (self.ridge + 1) / self.n
         while True:
@@ -62,13 +62,13 @@ class RbfProblem:
                 return spectrum, kappa
             guess = max(kappa, guess * self.ctx.eps)
 
-    def spectrum_above(self, cutoff: Number) -> Spectrum:
+    def spectrum_above(self, cutoff: Number) -> LeadingBlocks:
         spike_top = next(self.spike.eigenvalues())
         levels: list[BulkLevel] = []
         blocks: list[tuple[int, BulkLevel, Number]] = []
         for level in self.bulk.levels(self.d - 1):
             if level.eigenvalue * spike_top <= cutoff:
-                return Spectrum(levels, blocks)
+                return LeadingBlocks(levels, blocks)
             levels.append(level)
             for m, factor in enumerate(self.spike.eigenvalues()):
                 if (eigenvalue := level.eigenvalue * factor) <= cutoff:
@@ -81,7 +81,7 @@ class RbfProblem:
                     )
         raise AssertionError("the levels never end")
 
-    def _kappa(self, spectrum: Spectrum) -> Number:
+    def _kappa(self, spectrum: LeadingBlocks) -> Number:
         ctx = self.ctx
         terms = [(level.multiplicity * value, value) for _, level, value in spectrum.blocks]
         # The eigenvalues left out act as a ridge. Rounding must not make their sum negative.
@@ -97,7 +97,7 @@ class RbfProblem:
 
 
 @dataclass(frozen=True)
-class Spectrum:
+class LeadingBlocks:
     """The bulk's levels that matter, and each block as (m, its level, L_mr)."""
 
     levels: list[BulkLevel]
@@ -108,7 +108,7 @@ class Spectrum:
         return 1 + max((m for m, _, _ in self.blocks), default=0)
 
 
-def overfitting(problem: RbfProblem, spectrum: Spectrum, kappa: Number) -> Number:
+def overfitting(problem: RbfProblem, spectrum: LeadingBlocks, kappa: Number) -> Number:
     """E₀."""
     squares = (level.multiplicity * (L / (L + kappa)) ** 2 for _, level, L in spectrum.blocks)
     return 1 / (1 - problem.ctx.fsum(squares) / problem.n)
