@@ -102,7 +102,10 @@ def measure() -> Iterator[Result]:
             f"101 coefficients of tanh at 50 digits, against {name}",
             theirs / seconds,
             at_least=target,
-            detail=f"{seconds * 1e3:.0f} ms against {theirs:.2f} s",
+            detail=(
+                f"{seconds * 1e3:.0f} ms against {theirs:.2f} s; the peer integrates every degree "
+                "over the whole line, and with tanh's parity would need about a quarter of that"
+            ),
         )
     memory = peak_bytes(ours)
     for name, larger in (
