@@ -63,6 +63,8 @@ for k in DEGREES[2:]:
     assert_equal(antiderivative.diff(z), (z - b) * He(k, z) * phi(z))
     assert_equal(-antiderivative.subs(z, b), general_moment("relu(z - b)", k))
 
+tk.hermite("relu(z - b)").general_term
+
 # %% [markdown]
 # ## Exponentials and waves
 #
@@ -98,6 +100,8 @@ assert_equal(generating, (6 - t**2) * exp(-(t**2) / 4) / (8 * sqrt(pi)))
 for k in DEGREES[2:]:
     assert_equal(generating.diff(t, k - 2).subs(t, 0), general_moment("gelu", k))
 
+tk.hermite("gelu").general_term
+
 # %% [markdown]
 # ## Exact zeros without a closed form
 #
@@ -126,6 +130,8 @@ assert moments[1] == moments[3] == 0 and moments[4] == exp(-Rational(1, 2))
 
 exponent = tk.information_exponent("cos(z) + a*z^2")
 assert exponent == 2 and exponent.jumps == {sympy.Eq(a, root): 4}
+
+exponent
 
 # %% [markdown]
 # ## The generative exponent of a polynomial

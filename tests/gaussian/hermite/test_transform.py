@@ -89,7 +89,7 @@ def test_mass_far_from_zero():
     "ask", [lambda h: h.coefficients(40), lambda h: h[3].evalf(), lambda h: h[41].evalf()]
 )
 def test_an_unproved_zero_is_refused_without_a_long_search(ask):
-    with pytest.raises(tk.ConvergenceError, match="odd part .* seems to be a polynomial"):
+    with pytest.raises(tk.ConvergenceError, match=r"odd part .* seems to be a polynomial"):
         ask(tk.hermite("atan(sinh(z)) - 2*atan(tanh(z/2)) + 1"))
 
 
