@@ -59,6 +59,7 @@ def test_sympy_syntax(case):
         ("(z - 1)^+ + z^{+} + z^+2", "Max(z - 1, 0) + Max(z, 0) + z**2"),
         ("z 1_{z > 1}", "z*Piecewise((1, z > 1), (0, True))"),
         ("Piecewise((1, Eq(a, 0)), (z, True))", "Piecewise((1, Eq(a, 0)), (z, True))"),
+        ("sqrt(z > 0)", "sqrt(Piecewise((1, z > 0), (0, True)))"),
         ("Leaky ReLU", "Max(z, z/100)"),
         ("torch.clamp(x, min=0)", "Max(z, 0)"),
         ("np.where(x > 0, x, 0)", "Piecewise((z, z > 0), (0, True))"),

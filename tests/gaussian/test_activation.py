@@ -97,6 +97,11 @@ def test_parameters():
         f.subs(b=1)
 
 
+def test_a_legend_shows_a_name_as_text_and_a_formula_as_mathematics():
+    ax = tk.activation(r"\frac{x}{2}").plot(tk.activation("leaky_relu").plot())
+    assert [line.get_label() for line in ax.lines] == ["leaky_relu", r"$\frac{z}{2}$"]
+
+
 def test_python_functions_are_refused():
     with pytest.raises(tk.InputError, match="as text"):
         tk.activation(np.tanh)

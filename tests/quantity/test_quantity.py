@@ -140,6 +140,10 @@ def test_a_trial_can_use_a_whole_parameter_as_a_count():
     assert total.subs(n=10).check(rng=0)
 
 
+def test_a_plot_has_no_raw_latex_as_its_label():
+    assert tk.Quantity("where(a > 0, a, 1)").plot().get_ylabel() == ""
+
+
 def test_int_needs_no_closed_form():
     assert int(100 * tk.expect("tanh(z)^2")) == 39
 

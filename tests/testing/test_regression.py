@@ -1,4 +1,3 @@
-import contextlib
 import json
 import subprocess
 import sys
@@ -113,19 +112,23 @@ JSON = st.recursive(
     lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.text(max_size=2), inner),
     max_leaves=4,
 )
+DECIMALS = st.from_regex(r"-?[0-9]{1,3}\.?[0-9]?(e-?[0-9]{1,20})?|-?inf", fullmatch=True)
+VALUE_LISTS = st.fixed_dictionaries({"x": DECIMALS})
 DOCUMENTS = st.fixed_dictionaries(
-    {"format": st.just(1) | JSON, "digits": st.just(5) | JSON, "values": JSON}
+    {"format": st.just(1) | JSON, "digits": st.just(5) | JSON, "values": VALUE_LISTS | JSON}
 )
 
 
 @settings(max_examples=6 * settings().max_examples)
 @given(st.binary() | DOCUMENTS.map(lambda document: json.dumps(document).encode()))
-def test_only_input_errors_come_out_of_the_reader(tmp_path, content):
-    (tmp_path / "b.json").write_bytes(content)
-    with contextlib.suppress(tk.InputError):
-        assert baseline.read(tmp_path / "b.json").digits >= 1
+def test_only_input_errors_come_out_of_the_reader(check, content):
+    check.path.parent.mkdir(parents=True, exist_ok=True)
+    check.path.write_bytes(content)
+    with pytest.raises((tk.InputError, AssertionError), match="baseline"):
+        check({"x": "pi", "another": 1})
 
 
+@pytest.mark.slow
 def test_the_plugin_under_xdist(tmp_path):
     (tmp_path / "test_paper.py").write_text(
         "import pytest\n"

@@ -49,14 +49,14 @@ def next_color(ax: Axes) -> str:
     return next((free for free in _PALETTE if free not in used), color(len(used)))
 
 
-def math(latex: str) -> str:
-    """LaTeX as a label; as plain text if Matplotlib cannot draw it."""
+def math(latex: str, *, otherwise: str | None = None) -> str:
+    """LaTeX as a label. If Matplotlib cannot draw it, the text `otherwise`, or its source."""
     from matplotlib.mathtext import MathTextParser
 
     try:
         MathTextParser("path").parse(f"${latex}$")
     except ValueError:
-        return plain(latex)
+        return plain(latex if otherwise is None else otherwise)
     return f"${latex}$"
 
 

@@ -72,7 +72,7 @@ def for_latex(text: str) -> str:
 def _document_character(character: str) -> str:
     if character in _DOCUMENT_ESCAPES:
         return _DOCUMENT_ESCAPES[character]
-    base, *marks = unicodedata.normalize("NFD", character)
+    base, *marks = list(unicodedata.normalize("NFD", character))
     is_accented = ord(character) < 0x180 and base.isascii() and set(marks) <= set(_LATIN_ACCENTS)
     if is_accented or character in _KNOWN_TO_PDFLATEX:
         return character

@@ -48,7 +48,7 @@ def nonnegative(
     return number
 
 
-def real_array(values: object, name: str) -> Any:
+def real_array(values: Any, name: str) -> Any:
     """The argument `name` of a float64 function, as an array."""
     try:
         if values is not None and not np.iscomplexobj(values):

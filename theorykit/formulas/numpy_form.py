@@ -15,7 +15,7 @@ from theorykit.formulas.mpmath_form import COMPARISONS, operation, to_mpmath
 
 _Form = Callable[[Sequence[Any]], Any]
 
-_NUMPY = {
+_NUMPY: dict[str, Callable[..., Any]] = {
     "exp": np.exp, "log": np.log, "sin": np.sin, "cos": np.cos, "tan": np.tan, "asin": np.arcsin,
     "acos": np.arccos, "atan": np.arctan, "atan2": np.arctan2, "sinh": np.sinh, "cosh": np.cosh,
     "tanh": np.tanh, "asinh": np.arcsinh, "acosh": np.arccosh, "atanh": np.arctanh, "Abs": np.abs,
@@ -24,7 +24,7 @@ _NUMPY = {
     "sech": lambda x: 1 / np.cosh(x),
 }  # fmt: skip
 _SCIPY = {"erf", "erfc", "erfi", "erfinv", "gamma", "digamma"}
-_FOLDS = {
+_FOLDS: dict[str, Callable[..., Any]] = {
     "Add": operator.add, "Mul": operator.mul, "Max": np.maximum, "Min": np.minimum,
     "And": np.logical_and, "Or": np.logical_or,
 }  # fmt: skip
@@ -149,7 +149,7 @@ def _integer_power(x: Any, degree: int) -> Any:
 
 
 def _select(*values_and_conditions: Any) -> Any:
-    result = np.nan
+    result: Any = np.nan
     for index in range(len(values_and_conditions) - 2, -1, -2):
         result = np.where(values_and_conditions[index + 1], values_and_conditions[index], result)
     return result

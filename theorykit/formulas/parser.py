@@ -369,5 +369,8 @@ class Parser:
         except TypeError:
             usage = ", ".join(signature.parameters)
             raise self.error(f"{token.text} takes the arguments ({usage}).", token) from None
+        # Only where() and indicator() take a condition, and first; elsewhere it counts as 1 or 0.
+        kept = "condition" in signature.parameters
+        items = [*items[:kept], *(self.number(x) if _is_condition(x) else x for x in items[kept:])]
         self.build(token, guards.check_arguments, token.text, [*items, *options.values()])
         return self.build(token, lambda: guards.bounded(function(*items, **options)))

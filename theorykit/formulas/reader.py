@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import re
 from collections.abc import Collection, Mapping
+from typing import Any
 
 import sympy
 
@@ -61,7 +62,7 @@ def read_formula(source: object) -> sympy.Expr:
     return source.xreplace(exact_parts | real_symbols)
 
 
-def read_function(source: object, *, variable: str | None = None) -> sympy.Expr:
+def read_function(source: Any, *, variable: str | None = None) -> sympy.Expr:
     """A function of one variable, as an expression in z. Other names stay as parameters."""
     if isinstance(source, str):
         if source.strip() in ("Phi", "phi") and (function := find_function(source.strip())):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -159,7 +160,10 @@ class Activation:
         """Draw the function between `limits`, and return the Axes."""
         ax = plotting.axes(ax)
         z = plotting.points(limits, 801)
-        ax.plot(z, self(z), color=plotting.next_color(ax), label=plotting.plain(self.name))
+        label = plotting.plain(self.name)
+        if re.search(r"[\\^*/]", self.name):
+            label = plotting.math(sympy.latex(self.expr), otherwise=self.name)
+        ax.plot(z, self(z), color=plotting.next_color(ax), label=label)
         ax.set(xlabel="$z$", ylabel=r"$\sigma(z)$")
         ax.legend(frameon=False)
         return ax

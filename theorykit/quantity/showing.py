@@ -98,5 +98,7 @@ def draw(definition: Definition, ax: Axes | None, span: tuple[float, float] | No
     ax.plot(x, y, color=plotting.next_color(ax), label=plotting.plain(label.name) or None)
     ax.set_xlabel(plotting.math(sympy.latex(sympy.Symbol(name))))
     if label.symbol or sympy.count_ops(definition.expr) < 10:
-        ax.set_ylabel(plotting.math(label.symbol or sympy.latex(definition.expr)))
+        ax.set_ylabel(
+            plotting.math(label.symbol or sympy.latex(definition.expr), otherwise=label.name)
+        )
     return ax

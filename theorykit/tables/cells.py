@@ -5,7 +5,7 @@ from __future__ import annotations
 import numbers
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import sympy
@@ -40,7 +40,7 @@ class Simulated:
         return f"{self.numeral} {self.status}".strip()
 
 
-Cell = str | Numeral | Simulated | sympy.Expr
+Cell: TypeAlias = str | Numeral | Simulated | sympy.Expr
 
 
 def simulated(value: object) -> Simulated | None:

@@ -32,7 +32,7 @@ def _parts(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
     if isinstance(value, Mapping):
         for key, item in value.items():
             yield from _parts(item, f"{name}.{key}" if name else str(key))
-    elif isinstance(value, list | tuple) or getattr(value, "ndim", 0):
+    elif isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0:
         for index, item in enumerate(value):
             yield from _parts(item, f"{name}[{index}]")
     else:
