@@ -266,9 +266,10 @@ class Quantity:
 
     def _parameter(self, key: object) -> str:
         name, known = spelled(key), self.parameters
-        if name not in known:
+        if name not in known and name not in self._definition.idle_names():
             have = f"Its parameters are {', '.join(known)}." if known else "It has none."
-            raise InputError(f"{name} is not a parameter of this quantity. {have}")
+            advice = self._definition.advice_on(name) or have
+            raise InputError(f"{name} is not a parameter of this quantity. {advice}")
         return name
 
     def __float__(self) -> float:

@@ -60,6 +60,14 @@ class Definition(ABC):
         """The names that still need values, sorted."""
         return names_in(self.expr)
 
+    def idle_names(self) -> tuple[str, ...]:
+        """Names of its model that it does not depend on. They are accepted, and change nothing."""
+        return ()
+
+    def advice_on(self, name: str) -> str:
+        """What to tell a user who takes `name` for one of its parameters."""
+        return ""
+
     def label(self) -> Label:
         return Label()
 
@@ -96,6 +104,10 @@ class Definition(ABC):
     def slope(self, name: str) -> sympy.Expr:
         """The derivative in a parameter, away from kinks and jumps."""
         return expansion.derivative(self.expr, name)
+
+    def is_stationary(self, name: str, point: sympy.Expr) -> bool:
+        """Whether the derivative there is known to be 0, which no number of digits could show."""
+        return False
 
     def limit(self, name: str, point: sympy.Expr, direction: str) -> Definition | None:
         """The limit in a parameter, if the source knows it; None leaves it to the formula."""

@@ -62,6 +62,10 @@ class Combination(Definition):
         own = set(names_in(self.formula)) - set(self._slots())
         return tuple(sorted(own.union(*(part.parameters() for part in self.parts))))
 
+    def idle_names(self) -> tuple[str, ...]:
+        idle = {name for part in self.parts for name in part.idle_names()}
+        return tuple(sorted(idle.difference(self.parameters())))
+
     def with_values(self, values: Values) -> Definition:
         parts = tuple(given(part, values) for part in self.parts)
         return Combination(put_values(self.formula, values), parts, self.known_as)
@@ -110,6 +114,8 @@ class Derivative(Definition):
         point = values.get(self.name)
         if point is None or any(value.free_symbols for value in values.values()):
             return put_values(base.slope(self.name), values)
+        if base.is_stationary(self.name, point):
+            return sympy.S.Zero
         if isinstance(base, Derivative) and self.name in base.parameters():
             base.with_values({self.name: point}).derive()  # The lower derivative must exist.
         return expansion.derivative_at(base.expr, base.slope(self.name), self.name, point)
@@ -117,6 +123,9 @@ class Derivative(Definition):
     def parameters(self) -> tuple[str, ...]:
         symbols = sympy.Tuple(*map(sympy.Symbol, self.base.parameters()))
         return names_in(substitute(symbols, dict(self.values)))
+
+    def idle_names(self) -> tuple[str, ...]:
+        return self.base.idle_names()
 
     def with_values(self, values: Values) -> Definition:
         updated = Derivative(self.base, self.name, compose(self.values, values))
@@ -128,6 +137,8 @@ class Derivative(Definition):
         return self.base.takes_complex
 
     def simulation(self) -> Simulation:
+        if self.name in self.idle_names():
+            return Unreachable(f"the simulation does not depend on {self.name}")
         point = dict(self.values)[self.name]
         scale = abs(float(evalf(point, 3))) or 1.0
         return Slope(functools.partial(_shifted, self.base, dict(self.values), self.name), scale)

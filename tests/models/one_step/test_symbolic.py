@@ -41,6 +41,49 @@ def test_a_result_needs_only_its_own_parameters():
         m.delta.subs(t=-1)
 
 
+def test_a_name_that_a_result_does_not_depend_on_is_accepted():
+    risk = model(eta="t").risk_before
+    assert risk.subs(t=2).evalf() == risk.limit("t", "oo").evalf() == model().risk_before.evalf()
+    assert (2 * risk).diff("t").subs(t=1).evalf() == 0
+    assert risk.diff("t").check().status == "inconclusive"
+    with pytest.raises(tk.InputError, match="eta must not be negative"):
+        risk.subs(t=-1)
+
+
+def test_varying_a_fixed_parameter_says_how():
+    with pytest.raises(tk.InputError, match=r"subs\(eta='eta'\)"):
+        model().delta.diff("eta")
+
+
+def test_a_risk_is_stationary_at_its_own_optimal_ridge_unless_that_is_zero():
+    m = model(ridge="t", noise_std=1, student="tanh")
+    assert m.risk_after.diff("t").subs(t=m.optimal_ridge_after).evalf() == 0
+    assert m.risk_before.diff("t").subs(t=m.optimal_ridge_after).evalf() != 0
+    linear = tk.LinearRidge(teacher="relu", psi1=2, ridge="t", noise_std=1)
+    assert linear.risk.diff("t").subs(t=linear.optimal_ridge).evalf() == 0
+    clean = model(ridge="t", noise_std=0, student="relu", teacher="z", psi1=2, psi2=10)
+    assert clean.optimal_ridge_after.evalf() == 0
+    assert clean.risk_after.diff("t").subs(t=clean.optimal_ridge_after).evalf() > 0
+
+
+def test_the_last_step_is_the_formula_in_letters_for_the_moments():
+    delta = model(student="tanh", teacher="gelu").delta
+    *earlier, last = delta.steps
+    assert "E[" not in str(last) and last.latex().startswith(r"\delta &=")
+    moments = [step for step in earlier if step.reason == "a Gaussian moment"]
+    values = {
+        step.left.as_base_exp()[0]: step.right ** (1 / step.left.as_base_exp()[1])
+        for step in moments
+    }
+    assert_close(tk.Quantity(last.right.xreplace(values)).evalf(30), delta.evalf(35), 30)
+
+
+def test_a_student_less_its_linear_part_learns_nothing():
+    z = sympy.Symbol("z")
+    student = sympy.tanh(z) - tk.activation("tanh").mu1 * z
+    assert model(student=student).delta.evalf() == 0
+
+
 @pytest.mark.parametrize("key", NUMBERS)
 @pytest.mark.parametrize("name", ["risk_after", "delta"])
 def test_the_derivative_in_each_parameter(name, key):

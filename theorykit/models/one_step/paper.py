@@ -3,10 +3,35 @@
 from __future__ import annotations
 
 import functools
+from typing import Any
 
 import sympy
 
 from theorykit.display.steps import Step
+
+
+class Notation(sympy.Symbol):
+    """A symbol with one spelling for plain text and another for LaTeX."""
+
+    @classmethod
+    def of(cls, text: str, latex: str, **assumptions: bool) -> Notation:
+        return cls(f"{text}|{latex}", **assumptions)
+
+    def _sympystr(self, printer: Any) -> str:
+        return self.name.partition("|")[0]
+
+    def _latex(self, printer: Any) -> str:
+        return self.name.partition("|")[2]
+
+
+# The inputs of the formulas that are moments of the activations.
+MOMENTS = {
+    "mu1": Notation.of("mu1", r"\mu_1", real=True),
+    "mu2_squared": Notation.of("mu2", r"\mu_2", positive=True) ** 2,
+    "b1_squared": Notation.of("b1", "b_1", positive=True) ** 2,
+    "teacher_mu1": Notation.of("mu1_star", r"\mu_1^*", real=True),
+    "teacher_mu2_squared": Notation.of("mu2_star", r"\mu_2^*", positive=True) ** 2,
+}
 
 
 @functools.cache
@@ -27,7 +52,7 @@ def resolvent_equations() -> tuple[Step, ...]:
 def trace_definitions() -> dict[str, Step]:
     """The named parts of `Resolvent`, in terms of m1, m2 and their derivatives in z."""
     m1, m2, mu1, psi1, psi2, z = sympy.symbols("m1 m2 mu1 psi1 psi2 z")
-    slope1, slope2 = sympy.Symbol("m1'"), sympy.Symbol("m2'")
+    slope1, slope2 = Notation.of("m1'", "m_1'"), Notation.of("m2'", "m_2'")
     p2 = (mu1 * psi1 * m2) ** 2 * (m1 + z * slope1) / (psi2 * m1 * (m1 - m2))
     definitions = {
         "s": ("a ratio of traces", m2 / m1),

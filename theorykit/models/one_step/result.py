@@ -17,7 +17,9 @@ from theorykit.formulas.mpmath_form import Context
 from theorykit.formulas.numpy_form import NumpyForm
 from theorykit.formulas.symbols import names_in, substitute
 from theorykit.models.one_step.evaluation.arrays import evaluate_arrays
+from theorykit.models.one_step.evaluation.node import settled
 from theorykit.models.one_step.evaluation.point import Point
+from theorykit.models.one_step.paper import MOMENTS, Notation
 from theorykit.models.one_step.setting import Setting, parameter
 from theorykit.montecarlo.simulator import Simulation
 from theorykit.numerics.evaluate import missing_values
@@ -50,16 +52,22 @@ class Result(Definition):
         inputs = self.setting.point.inputs
         return names_in(sympy.Tuple(*(inputs[key] for key in self._needed())))
 
+    def idle_names(self) -> tuple[str, ...]:
+        return tuple(name for name in self.setting.names if name not in self.parameters())
+
+    def advice_on(self, name: str) -> str:
+        if name not in self.setting.values or self.setting.values[name].free_symbols:
+            return ""
+        return f"To vary it, leave it as a name in the model: model.subs({name}={name!r})."
+
     def _needed(self) -> frozenset[str]:
         return _inputs_of(type(self.setting), self.name, tuple(self.setting.point.inputs))
 
     @functools.cached_property
     def own_setting(self) -> Setting:
         """The setting, with 1 for each name that this result does not depend on."""
-        unused = set(self.setting.names) - set(self.parameters())
-        return (
-            self.setting.substituted(dict.fromkeys(unused, sympy.S.One)) if unused else self.setting
-        )
+        ones = dict.fromkeys(self.idle_names(), sympy.S.One)
+        return self.setting.substituted(ones) if ones else self.setting
 
     def with_values(self, values: Values) -> Definition:
         return Result(self.setting.substituted(values), self.name)
@@ -74,7 +82,21 @@ class Result(Definition):
         return self.setting.equations(self.name)
 
     def steps(self) -> tuple[Step, ...]:
-        return (*self.where(), Step(self.label().rests_on, sympy.Symbol(self.name), self.expr))
+        """With letters for the activations' moments, since their integrals would fill a page."""
+        point, label = self.setting.point, self.label()
+        self.derive()  # It refuses a result that diverges.
+        letters = {
+            key: letter
+            for key, letter in MOMENTS.items()
+            if key in self._needed() and not point.inputs[key].is_Rational
+        }
+        lettered = dataclasses.replace(point, inputs={**point.inputs, **letters})
+        formula = self.setting.formula(lettered, self.name)
+        return (
+            *(Step("a Gaussian moment", x, point.inputs[key]) for key, x in letters.items()),
+            *self.where(),
+            Step(label.rests_on, Notation.of(self.name, label.symbol), formula),
+        )
 
     def evalf(self, digits: int) -> sympy.Expr:
         if names := self.parameters():
@@ -103,6 +125,17 @@ class Result(Definition):
         for key in set(columns) & set(self.setting.values):
             require_domain(columns[key], key)
         return evaluate_arrays(point, [self.name], columns)[0][()]
+
+    def is_stationary(self, name: str, point: sympy.Expr) -> bool:
+        """A risk is, in the ridge, at its optimal ridge unless that is 0."""
+        inputs = self.setting.point.inputs
+        moving = [key for key, x in inputs.items() if name in names_in(x)]
+        if not self.name.startswith("risk") or self.parameters() != (name,) or moving != ["ridge"]:
+            return False
+        if not inputs["ridge"].is_Symbol or sympy.oo in (point, inputs.get("psi2")):
+            return False
+        best = self.setting.formula(self.setting.point, self.name.replace("risk", "optimal_ridge"))
+        return point == best and settled(best) != 0
 
     def limit(self, name: str, point: sympy.Expr, direction: str) -> Definition | None:
         setting = self.setting

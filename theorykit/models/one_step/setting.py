@@ -14,7 +14,7 @@ import sympy
 from theorykit.display.steps import Step
 from theorykit.errors import InputError
 from theorykit.formulas.numbers import exact, nonnegative
-from theorykit.formulas.symbols import names_in, substitute, symbol
+from theorykit.formulas.symbols import Z, names_in, substitute, symbol
 from theorykit.gaussian.activation import Activation, activation
 from theorykit.models.one_step.evaluation.node import settled
 from theorykit.models.one_step.evaluation.point import Point
@@ -46,7 +46,7 @@ class Setting(ABC):
     @classmethod
     def read(cls, **given: object) -> Setting:
         """From what a user typed."""
-        functions = {k: _function(v, k) for k, v in given.items() if k not in SYMBOLS}
+        functions = {k: read_activation(v, k) for k, v in given.items() if k not in SYMBOLS}
         values = {k: parameter(v, k) for k, v in given.items() if k in SYMBOLS}
         return cls(functions, values)
 
@@ -97,7 +97,7 @@ class Setting(ABC):
 
     def as_floats(self) -> dict[str, Any]:
         """The activations and parameters as a simulator takes them."""
-        from theorykit.models.one_step.two_layer_bridge import nonlinearity
+        from theorykit.models.one_step.nonlinearity import nonlinearity
 
         functions = {role: nonlinearity(function) for role, function in self.functions.items()}
         return {**functions, **{key: float(x) for key, x in self.values.items()}}
@@ -124,6 +124,8 @@ def parameter(value: object, name: str) -> sympy.Expr:
     """The exact value of a model's parameter. Its own name, as text, leaves it symbolic."""
     if isinstance(value, str) and value.strip() == name:
         return symbol(name, positive=True)
+    if isinstance(value, list | tuple | range) or getattr(value, "ndim", 0):
+        raise InputError(f"{name} must be one number. For several, use sweep({name}=…).")
     number = exact(value, name)
     if number.is_Rational and number.p > 0:
         return number  # SymPy would take longer to deduce its sign than the model takes to solve.
@@ -131,7 +133,8 @@ def parameter(value: object, name: str) -> sympy.Expr:
     return nonnegative(settled(nonnegative(number, name, **domain)), name, **domain)
 
 
-def _function(source: object, role: str) -> Activation:
+def read_activation(source: object, role: str) -> Activation:
+    """The student or the teacher, with errors that say which."""
     if source is None:
         raise InputError(f"{role} is missing. Give an activation, such as 'tanh'.")
     try:
@@ -145,5 +148,11 @@ _named = functools.lru_cache(maxsize=256)(activation)
 
 @functools.lru_cache(maxsize=256)
 def moments(function: Activation) -> tuple[sympy.Expr, sympy.Expr]:
-    """μ1 and μ2²."""
+    """μ1 and μ2². A linear term is taken out first, so that it can cancel μ1 exactly."""
+    terms = sympy.Add.make_args(function.expr)
+    slope = sympy.Add(*(term / Z for term in terms if Z not in (term / Z).free_symbols))
+    if slope != 0:
+        rest = sympy.Add(*(term for term in terms if Z in (term / Z).free_symbols))
+        mu1, mu2_squared = moments(Activation(rest, function.name))
+        return settled(mu1 + slope), mu2_squared
     return settled(function.mu1.expr), settled(function.mu2.expr**2)

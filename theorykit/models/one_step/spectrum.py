@@ -22,9 +22,9 @@ from theorykit.matrices.spectrum import Spectrum
 from theorykit.models.one_step.curve import Curve, Rational
 from theorykit.models.one_step.evaluation.node import NamedNode
 from theorykit.models.one_step.evaluation.point import Point, as_number
+from theorykit.models.one_step.nonlinearity import nonlinearity
 from theorykit.models.one_step.resolvent import Resolvent
 from theorykit.models.one_step.setting import Setting
-from theorykit.models.one_step.two_layer_bridge import nonlinearity
 from theorykit.montecarlo.simulator import Unreachable
 from theorykit.montecarlo.simulators.conjugate_kernel import ConjugateKernel
 from theorykit.numerics.evaluate import missing_values, sign_of

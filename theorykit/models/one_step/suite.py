@@ -21,7 +21,7 @@ def cases() -> Iterator[tuple[str, Quantity]]:
     for index, tau in step.taus.items():
         yield f"taus[{index}]", tau
 
-    spectrum = step.subs(psi1=4, psi2=2).spectrum
+    spectrum = step.spectrum
     for index, edge in enumerate(spectrum.edges):
         yield f"spectrum.edges[{index}]", edge
     yield "spectrum.atoms[0]", spectrum.atoms[0]

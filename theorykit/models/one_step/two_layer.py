@@ -14,9 +14,9 @@ from theorykit.errors import InputError
 from theorykit.formulas.symbols import symbol
 from theorykit.models.one_step import two_layer_display as display
 from theorykit.models.one_step import two_layer_inputs as inputs
+from theorykit.models.one_step.nonlinearity import nonlinearity
 from theorykit.models.one_step.prediction import predicted_risk
 from theorykit.models.one_step.prediction_validity import warn_if_unreliable
-from theorykit.models.one_step.two_layer_bridge import nonlinearity
 from theorykit.montecarlo.estimate import Estimate, estimate_of
 from theorykit.montecarlo.running import run_trials
 from theorykit.montecarlo.simulator import Unreachable

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import sympy
 
 from theorykit.display.numbers import float_numeral
+from theorykit.models.one_step.setting import SYMBOLS
 from theorykit.montecarlo.simulators.network_training import DATA_USES
 
 if TYPE_CHECKING:
@@ -16,9 +17,7 @@ _SYMBOLS = {
     "d": "d",
     "n": "n",
     "width": "N",
-    "eta": r"\eta",
-    "ridge": r"\lambda",
-    "noise_std": r"\sigma_\varepsilon",
+    **{name: SYMBOLS[name] for name in ("eta", "ridge", "noise_std")},
     "steps": "t",
     "weight_decay": "w",
 }

@@ -11,7 +11,8 @@ from typing import Any
 from theorykit import limits
 from theorykit.errors import DivergenceError, InputError
 from theorykit.formulas.numbers import exact
-from theorykit.gaussian.activation import Activation, activation
+from theorykit.gaussian.activation import Activation
+from theorykit.models.one_step.setting import read_activation
 from theorykit.montecarlo.simulators.network import Network
 from theorykit.montecarlo.simulators.network_training import DATA_USES, Descent
 from theorykit.montecarlo.simulators.population_integrals import Nonlinearity
@@ -25,12 +26,7 @@ def one_of(value: object, name: str, choices: Collection[str]) -> str:
 
 
 def _function(value: object, name: str) -> Activation:
-    if value is None:
-        raise InputError(f"{name} is missing. Give it a function, such as 'tanh'.")
-    try:
-        function = activation(value)
-    except InputError as error:
-        raise InputError(f"{name}: {error}") from None
+    function = read_activation(value, name)
     if function.parameters:
         raise InputError(f"{name} needs a number in place of {', '.join(function.parameters)}.")
     if function.expr.is_number:
