@@ -144,6 +144,13 @@ def test_a_plot_has_no_raw_latex_as_its_label():
     assert tk.Quantity("where(a > 0, a, 1)").plot().get_ylabel() == ""
 
 
+def test_a_floor_is_not_guessed():
+    assert tk.Quantity("floor(log(n)/log(2)) + ceil(pi)").subs(n=8).evalf() == 7.0
+    for formula in ("floor(erf(40)) + a", "floor(erf(a))"):
+        with pytest.raises(tk.InputError, match="too near a whole number"):
+            tk.Quantity(formula).subs(a=40).evalf()
+
+
 def test_int_needs_no_closed_form():
     assert int(100 * tk.expect("tanh(z)^2")) == 39
 

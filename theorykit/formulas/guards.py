@@ -58,6 +58,8 @@ def check_arguments(function: str, arguments: list[sympy.Basic]) -> None:
         size = _constant_size(argument)
         if name in _FACTORIAL_LIKE and size > _LARGEST_FACTORIAL:
             raise InputError(f"the argument of {name} is past the limit of {_LARGEST_FACTORIAL:,}.")
+        if name in ("floor", "ceil", "ceiling") and _may_round_wrongly(argument):
+            raise InputError(f"the argument of {name} is too near a whole number to be rounded.")
         if name in _GROWING and size > _LARGEST_GROWTH_ARGUMENT:
             raise InputError(f"the argument of {name} is past the limit of 1e9.")
         # SymPy turns exp(n*log(x)) into x**n, and several catalogue entries hold an exp.
@@ -71,6 +73,8 @@ def substituted(expr: sympy.Basic, values: Mapping[str, sympy.Expr]) -> sympy.Ba
     """`substitute` for a user's values, which may be huge or outside a function's domain."""
     try:
         for part in sympy.postorder_traversal(expr):
+            if isinstance(part, sympy.floor | sympy.ceiling):
+                check_arguments(type(part).__name__, [substitute(part.args[0], values)])
             if _becomes_astronomical(part, values):
                 raise InputError(
                     "With these values a power, exponential or factorial is past the limit of "
@@ -84,6 +88,14 @@ def substituted(expr: sympy.Basic, values: Mapping[str, sympy.Expr]) -> sympy.Ba
             "The formula has no value here: an argument is infinite, not real, or outside the "
             "domain of its function. Choose other values."
         ) from error
+
+
+def _may_round_wrongly(number: sympy.Expr) -> bool:
+    """SymPy takes what agrees with an integer to many digits, such as erf(40), for that integer."""
+    if number.is_Rational or not (number.is_number and number.is_real):
+        return False
+    value = number.evalf(60)
+    return bool(abs(value - value.round()) < 1e-40) and not sympy.expand_log(number).is_Rational
 
 
 def _becomes_astronomical(part: sympy.Basic, values: Mapping[str, sympy.Expr]) -> bool:
