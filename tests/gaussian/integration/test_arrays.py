@@ -49,6 +49,16 @@ def test_cancellation_falls_back_on_high_precision():
     np.testing.assert_allclose(node("cos(a*z)").array_form(("a",))(a), np.exp(-(a**2) / 2), 1e-11)
 
 
+@pytest.mark.slow
+def test_a_sweep_in_which_a_wave_cancels_everything_is_refused():
+    with pytest.raises(tk.ConvergenceError, match="takes too long"):
+        tk.expect("tanh(cos(a*z))").to_numpy()(np.linspace(0.1, 20, 100))
+
+
+def test_waves_that_cancel_by_symmetry_are_not_refused():
+    assert not tk.expect("tanh(sin(a*z) + b)").to_numpy()(np.linspace(1, 5, 40), 0).any()
+
+
 def test_mass_beyond_the_reach_of_float64_falls_back():
     found = node("exp(a*z - a^2/2)").array_form(("a",))([1, 35, 60])
     np.testing.assert_allclose(found, 1, rtol=1e-11)

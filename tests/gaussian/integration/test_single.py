@@ -40,13 +40,31 @@ HARD = {
     "a kink that is none": ("max(softplus(z), z) - softplus(z) + z^2", "1"),
     # A fast wave has the mean over one period, up to about exp(-frequency^2/2).
     "a fast wave": ("exp(cos(100*z))", "besseli(0, 1)"),
-    "a wave in step with binary grids": ("1/(2 + cos(64*pi*z))", "1/sqrt(3)"),
 }
 
 
 @pytest.mark.parametrize(("formula", "closed_form"), HARD.values(), ids=HARD)
 def test_hard_integrands(formula, closed_form):
     assert_close(by_quadrature(formula, 30), by_sympy(closed_form, 30), 30)
+
+
+@pytest.mark.parametrize(
+    ("formula", "plain"),
+    [
+        ("log(z + sqrt(1 + z^2))^2", lambda z: mpmath.asinh(z) ** 2),
+        ("1/(z + 1 + sqrt((z + 1)^2 + 4))", lambda z: (mpmath.hypot(z + 1, 2) - z - 1) / 4),
+        ("asin(z/sqrt(1 + z^2))^2", lambda z: mpmath.atan(z) ** 2),
+        ("asin(2*z^2/(1 + 2*z^2))", lambda z: mpmath.atan2(2 * z * z, mpmath.hypot(1, 2 * z))),
+        ("atanh(tanh(z))^2", lambda z: z * z),
+        ("log(1 - erf(z)^2)", lambda z: 2 * mpmath.log(mpmath.erfc(z))),
+        ("phi(z)/Phi(z)", lambda z: mpmath.npdf(z) / mpmath.ncdf(z)),
+    ],
+)
+def test_formulas_that_cancel_far_out(formula, plain):
+    with mpmath.workdps(22):
+        ends = [-12, -3, -1, 0, 1, 3, 12]
+        expected = mpmath.quad(lambda z: plain(z) * mpmath.npdf(z), ends, method="gauss-legendre")
+    assert_close(by_quadrature(formula, 18), mpmath.nstr(expected, 22), 18)
 
 
 @pytest.mark.slow
@@ -56,6 +74,11 @@ def test_a_fast_wave_does_not_alias(frequency):
         period = mpmath.quad(lambda t: mpmath.tanh(mpmath.cos(t) + 0.5), [0, 1, 2, mpmath.pi])
         expected = mpmath.nstr(period / mpmath.pi, 35)
     assert_close(by_quadrature(f"tanh(cos({frequency}*z) + 1/2)", 30), expected, 30)
+
+
+@pytest.mark.slow
+def test_a_wave_in_step_with_binary_grids():
+    assert_close(by_quadrature("1/(2 + cos(64*pi*z))", 30), by_sympy("1/sqrt(3)", 30), 30)
 
 
 def test_an_odd_integrand_gives_an_exact_zero():
@@ -87,15 +110,19 @@ def test_an_integrand_that_is_not_real_is_refused(formula):
         tk.expect(formula).evalf()
 
 
+def test_an_unknown_function_is_named():
+    with pytest.raises(tk.InputError, match=r"^Si cannot be evaluated\. [^.]*\.$"):
+        tk.expect(sympy.Si(Z) ** 2).evalf()
+
+
 def test_a_barely_finite_mean_is_refused_not_guessed():
     with pytest.raises(tk.ConvergenceError, match="nearly divergent"):
         tk.expect("1/(abs(z)*(1 + log(abs(z))^2))").evalf()
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("formula", ["cos(1/z)", "tanh(cos(10^7*z))^2"])
-def test_endless_oscillation_is_refused(formula):
-    with pytest.raises(tk.ConvergenceError, match=r"oscillates too fast|more work than is allowed"):
+@pytest.mark.parametrize("formula", ["cos(1/z)", "z^2*sin(1/z)^2", "tanh(cos(10^7*z))^2"])
+def test_endless_oscillation_is_refused_before_it_is_sampled(formula):
+    with pytest.raises(tk.ConvergenceError, match="oscillates too fast"):
         by_quadrature(formula, 30)
 
 

@@ -59,7 +59,7 @@ def batch_for(function: Reduced, names: tuple[str, ...]) -> Batch | None:
     bends = [line.xreplace({Y: y}) for line in lines for y in _BLUR]
     bends += [one - other for one, other in itertools.combinations(heights, 2)]
     limits = [limit._replace(argument=limit.argument.xreplace({Y: S.Zero})) for limit in limits]
-    return _batch(inner, _zeros(bends, X), limits, (_OUTER,), names)
+    return _batch(lambda *a: inner(*a)[:2], _zeros(bends, X), limits, (_OUTER,), names)
 
 
 def _is_unsupported(part: sympy.Basic) -> bool:
@@ -127,7 +127,7 @@ def _compiled(expr: Expr, variables: forms.Variables, names: tuple[str, ...]) ->
 
 
 def _batch(
-    integrand: Callable[..., tuple[Array, Array]],
+    integrand: Callable[..., tuple[Array, ...]],
     cuts: list[Expr],
     limits: list[_Limit],
     variables: forms.Variables,

@@ -31,6 +31,8 @@ def require_finite(
         fault := _fault(expr, tuple(variables), covariance)
     ):
         kind, reason = fault
+        if kind is InputError and reason.endswith("."):  # A whole message, with its own advice.
+            raise InputError(reason)
         raise kind(_MESSAGES[kind].format(formula=forms.shown(expr), reason=reason))
 
 

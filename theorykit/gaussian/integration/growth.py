@@ -54,6 +54,10 @@ class Shape(NamedTuple):
         return max(self.above, self.below, _BOUNDED)
 
     @property
+    def is_bounded(self) -> bool:
+        return self.size == _BOUNDED
+
+    @property
     def is_positive(self) -> bool:
         return self.below == _ABSENT and self.inverse is not None
 

@@ -32,23 +32,23 @@ class Batch:
     kinks and jumps; `is_resolved` tells from a row of points that nothing narrow is between them.
     """
 
-    integrand: Callable[..., tuple[Array, Array]]
+    integrand: Callable[..., tuple[Array, ...]]
     cuts: Sequence[Callable[..., Array]]
     is_resolved: Callable[..., Array]
 
-    def __call__(self, *parameters: Array) -> tuple[Array, Array]:
-        """The means and their errors, which are infinite where float64 did not do."""
+    def __call__(self, *parameters: Array) -> tuple[Array, ...]:
+        """The means, their errors (infinite where float64 did not do), and the means of |f|."""
         shape = np.broadcast_shapes(*(np.shape(array) for array in parameters))
         views = [np.broadcast_to(array, shape) for array in parameters]
-        results = np.empty((2, int(np.prod(shape))))
+        results = np.empty((3, int(np.prod(shape))))
         with np.errstate(all="ignore"):
             for start in range(0, results.shape[1], _MEANS_AT_ONCE):
                 block = results[:, start : start + _MEANS_AT_ONCE]
                 rows = [view.flat[start : start + _MEANS_AT_ONCE] for view in views]
                 block[:] = self._means(rows, block.shape[1])
-        return results[0].reshape(shape), results[1].reshape(shape)
+        return tuple(row.reshape(shape) for row in results)
 
-    def _means(self, parameters: list[Array], count: int) -> tuple[Array, Array]:
+    def _means(self, parameters: list[Array], count: int) -> tuple[Array, Array, Array]:
         def by_owner(owners: Array, weights: Array = None) -> Array:
             return np.bincount(owners, weights, count)
 
@@ -75,7 +75,7 @@ class Batch:
             low, high, owner = low[is_left], high[is_left], np.tile(owner[is_left], 2)
             middle = (low + high) / 2
             low, high = np.concatenate([low, middle]), np.concatenate([middle, high])
-        return value, error + _ROUNDING * mass + _UNDERFLOW
+        return value, error + _ROUNDING * mass + _UNDERFLOW, mass
 
     def _first_panels(self, parameters: list[Array], count: int) -> tuple[Array, Array, Array]:
         cuts = [np.broadcast_to(cut(*parameters), count) for cut in self.cuts]

@@ -30,6 +30,7 @@ _ODD = (
 )  # fmt: skip
 _EVEN = (sympy.cos, sympy.cosh, sympy.sech, sympy.Abs, sympy.sinc)
 _MOST_DETAIL_BITS = 2_048
+_HIGHEST_RADICAND = 8
 
 
 def _atan2(y: Expr, x: Expr) -> Expr:
@@ -65,7 +66,24 @@ def normal_form(expr: sympy.Basic) -> sympy.Basic:
         return _REWRITES[type(expr)](*arguments)
     if arguments != expr.args:
         expr = expr.func(*arguments)
+    if isinstance(expr, sympy.atanh) and isinstance(expr.args[0], sympy.tanh | sympy.erf):
+        return normal_form(sympy.log(1 + expr.args[0]) - sympy.log(1 - expr.args[0])) / 2
+    if expr.is_Add and (rising := _as_exponential(expr)):
+        return rising
     return _without_cancellation(expr) if expr.is_Add and len(expr.args) == 2 else expr
+
+
+def _as_exponential(expr: sympy.Add) -> Expr | None:
+    """x + √(x² + c) as √c·exp(asinh(x/√c)), which shows that it has no zero."""
+    for term in expr.args:
+        factor, root = term.as_coeff_Mul()
+        if root.is_Pow and root.exp is S.Half and root.base.is_Add and root.free_symbols:
+            x, names = (expr - term) / factor, tuple(root.free_symbols)
+            if 0 < 2 * degree(x, names) == degree(root.base, names) <= _HIGHEST_RADICAND:
+                c = sympy.expand(root.base - x**2)
+                if c.free_symbols.isdisjoint(x.free_symbols) and c.is_positive:
+                    return factor * sympy.sqrt(c) * sympy.exp(sympy.asinh(x / sympy.sqrt(c)))
+    return None
 
 
 def _without_cancellation(expr: sympy.Add) -> Expr:
@@ -86,6 +104,8 @@ def _without_cancellation(expr: sympy.Add) -> Expr:
     base, exponent = function.as_base_exp()
     if sign == -1 and isinstance(base, sympy.tanh) and exponent == 2:
         return constant / sympy.cosh(base.args[0]) ** 2
+    if sign == -1 and isinstance(base, sympy.erf) and exponent == 2:
+        return constant * normal_form(1 - base) * normal_form(1 + base)
     if sign == -1 and exponent == -1 and base.is_Add and S.One in base.args:
         return constant * (base - 1) / base
     return expr
@@ -133,14 +153,18 @@ def line_of(expr: Expr) -> tuple[Expr, Expr] | None:
 
 
 @functools.lru_cache(maxsize=4096)
-def degree(expr: Expr) -> float:
-    """The degree in X and Y as written, which is infinite for what is no polynomial."""
-    if expr.is_Symbol or not varies(expr):
-        return int(varies(expr))
+def degree(expr: sympy.Basic, variables: Variables = (X, Y)) -> float:
+    """The degree as written: 0 for a constant, and infinite for what is no polynomial."""
+    if expr.is_Symbol or expr.free_symbols.isdisjoint(variables):
+        return int(expr in variables)
     if expr.is_Add or expr.is_Mul:
-        return (max if expr.is_Add else sum)(map(degree, expr.args))
-    is_power = expr.is_Pow and expr.exp.is_Integer and expr.exp.p > 0
-    return degree(expr.base) * expr.exp.p if is_power else math.inf
+        return (max if expr.is_Add else sum)(degree(part, variables) for part in expr.args)
+    return degree(expr.base, variables) * expr.exp.p if is_natural_power(expr) else math.inf
+
+
+def is_natural_power(expr: sympy.Basic) -> bool:
+    """Whether `expr` is a power with a whole exponent above 0."""
+    return bool(expr.is_Pow and expr.exp.is_Integer and expr.exp.p > 0)
 
 
 def linear_form(expr: Expr, variables: Variables) -> tuple[Expr, ...] | None:
@@ -180,12 +204,21 @@ def singular_arguments(node: sympy.Basic) -> tuple[Expr, ...]:
     if isinstance(node, _BRANCHES_AT_ZERO):
         return (node.args[-1],)
     if isinstance(node, _ENDS_AT_ONE):
-        return (node.args[0] - 1, node.args[0] + 1)
+        return (_over_one_line(node.args[0] - 1), _over_one_line(node.args[0] + 1))
     if isinstance(node, GAMMAS):
         return () if node.args[-1].is_positive else (sympy.sin(sympy.pi * node.args[-1]),)
     if isinstance(node, sympy.hyper) and len(node.ap) > len(node.bq):
         return (node.argument - 1,)
     return ()
+
+
+@functools.lru_cache(maxsize=1024)
+def _over_one_line(expr: Expr) -> Expr:
+    """A sum like x/√(1 + x²) − 1 as one fraction, in whose numerator the large terms cancel."""
+    above, below = expr.as_numer_denom()
+    if expr.has(sympy.Function) or not varies(below):
+        return normal_form(expr)
+    return normal_form(above) / below
 
 
 @functools.lru_cache(maxsize=4096)

@@ -42,6 +42,9 @@ _LARGEST_ARGUMENT_BITS = {
     sympy.exp: 20_000, sympy.sinh: 20_000, sympy.cosh: 20_000, sympy.tanh: 40, sympy.erf: 40,
     sympy.erfc: 500, sympy.erfi: 500,
 }  # fmt: skip
+_EXPONENTIALS = (sympy.exp, sympy.sinh, sympy.cosh)
+_HUGE_BITS, _HUGE_ARGUMENT_PRECISION = 64, 512
+_SATURATED = 256
 _TAYLOR_DEPTH = 3
 _NEAR_ONE_BITS = 8
 _SAMPLED_BITS = 64
@@ -217,17 +220,25 @@ class Ranges:
             return Range(-size, size)
         logarithm = self._widened(*map(self.ctx.ln, self._inside(expr, base, (0, _INF))))
         exponent = self._apply(libmpi.mpi_mul, logarithm, self(expr.exp))
-        return self._widened(*map(self.ctx.exp, self._clipped(exponent, sympy.exp)))
+        return self._image(sympy.exp, exponent)
 
-    def _clipped(self, x: Range, function: type) -> Range:
-        ctx, bits = self.ctx, _LARGEST_ARGUMENT_BITS.get(function, _INF)
-        if max(map(log_size, x)) <= bits:
-            return x
-        limit = ctx.ldexp(1, bits)
-        return Range(
-            ctx.ninf if x.low < -limit else min(x.low, limit),
-            ctx.inf if x.high > limit else max(x.high, -limit),
-        )
+    def _image(self, kind: type, x: Range) -> Range:
+        """The range of a function of this `kind`, which is monotone on `x`."""
+        ctx, bits = self.ctx, _LARGEST_ARGUMENT_BITS.get(kind, _INF)
+        size = max(map(log_size, x))
+        if size > bits:
+            limit = ctx.ldexp(1, bits)
+            x = Range(
+                ctx.ninf if x.low < -limit else min(x.low, limit),
+                ctx.inf if x.high > limit else max(x.high, -limit),
+            )
+        is_huge = kind in _EXPONENTIALS and min(map(log_size, x)) > _HUGE_BITS
+        if not is_huge or ctx.prec <= _HUGE_ARGUMENT_PRECISION:
+            return self._widened(*map(getattr(ctx, kind.__name__), x))
+        # With more bits mpmath raises e to the power by squaring, which takes seconds.
+        coarse = context(_HUGE_ARGUMENT_PRECISION)
+        ends = sorted(map(getattr(coarse, kind.__name__), x))
+        return self._apply(libmpi.mpi_mul, Range(*ends), _nearly_one(coarse))
 
     def _monotone(self, expr: sympy.Expr) -> Range:
         ctx, (argument,) = self.ctx, expr.args
@@ -240,8 +251,10 @@ class Ranges:
             x = Range(x.smallest, x.largest)
         if _MONOTONE[type(expr)][0] > -_INF:
             x = self._inside(expr, x, _MONOTONE[type(expr)])
-        function, _ = operation(expr, ctx)
-        return self._widened(*map(function, self._clipped(x, type(expr))))
+        if isinstance(expr, sympy.erfinv) and 1 - x.smallest < _SATURATED * ctx.eps:
+            # mpmath would search for minutes, for a value that the precision does not give.
+            return Range(ctx.one, ctx.inf) if x.sign > 0 else Range(ctx.ninf, -ctx.one)
+        return self._image(type(expr), x)
 
     def _simple(self, expr: sympy.Expr, x: Range) -> Range:
         ctx = self.ctx

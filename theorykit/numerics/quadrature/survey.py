@@ -20,12 +20,12 @@ from theorykit.formulas.mpmath_form import Context, Number
 from theorykit.numerics.quadrature import forms
 from theorykit.numerics.quadrature.pieces import is_singular_at, pieces, stretch_of
 from theorykit.numerics.quadrature.ranges import NotRealError, Range, Ranges, middle
-from theorykit.numerics.quadrature.resolution import is_resolved
+from theorykit.numerics.quadrature.resolution import allowed_move, is_resolved
 from theorykit.numerics.quadrature.vectors import log_size, log_sum
 from theorykit.numerics.quadrature.zeros import rational
 
 _CORE = 32
-_MOST_PANELS = 12_000
+_FIRST_LOOK, _MOST_PANELS = 128, 8_192
 _SLACK_BITS = 32
 
 
@@ -75,7 +75,7 @@ def survey(expr: Expr, ctx: Context, bits: int, *, from_zero: bool = False) -> S
     first = _first_panels(expr, ctx, from_zero)
     heap = [(-panel.mass, next(order), panel) for panel in (_weighed(p, ctx) for p in first)]
     heapq.heapify(heap)
-    kept, scale = [], -math.inf
+    kept, scale, next_look = [], -math.inf, _FIRST_LOOK
     while heap and -heap[0][0] > scale - bits:
         panel = heapq.heappop(heap)[2]
         parts = _refined(panel, ctx)
@@ -85,8 +85,12 @@ def survey(expr: Expr, ctx: Context, bits: int, *, from_zero: bool = False) -> S
                 scale = max(scale, _typical_mass(panel, ctx))
         for part in parts or ():
             heapq.heappush(heap, (-part.mass, next(order), part))
-        if len(kept) + len(heap) > _MOST_PANELS:
-            raise too_fine(expr)
+        if len(kept) + len(heap) > next_look:
+            if next_look >= _MOST_PANELS or any(
+                _is_hopeless(p, ctx, scale - bits) for *_, p in heap
+            ):
+                raise too_fine(expr)
+            next_look *= 2
     kept.sort(key=lambda panel: panel.stretch.low)
     return Survey(kept, log_sum([panel.mass for _, _, panel in heap]), scale)
 
@@ -94,9 +98,23 @@ def survey(expr: Expr, ctx: Context, bits: int, *, from_zero: bool = False) -> S
 def too_fine(expr: Expr) -> ConvergenceError:
     """The error for an integrand that no affordable set of panels resolves."""
     return ConvergenceError(
-        f"{forms.shown(expr)} oscillates too fast or has too many fine features to be resolved, "
-        "so no digit can be vouched for. Estimate the value by simulation."
+        f"The integrand {forms.shown(expr)} oscillates too fast or has too many fine features to "
+        "be resolved, so no digit can be vouched for. Estimate the value by simulation."
     )
+
+
+def _is_hopeless(panel: Panel, ctx: Context, negligible: float) -> bool:
+    """Whether all across the panel, slivers that matter are too wide at the finest cut allowed."""
+    low, width = panel.stretch.low, panel.stretch.width
+    if not panel.is_analytic or ctx.isinf(width) or panel.mass <= negligible:
+        return False
+    for share in (0.43, 0.11, 0.89):
+        start = low + width * share
+        sliver = Ranges(Range(start, start + width / _MOST_PANELS), ctx)
+        mass = log_size(Ranges.at(start, ctx)(panel.formula).smallest * width)
+        if mass <= negligible or is_resolved(panel.formula, sliver):
+            return False
+    return True
 
 
 def _first_panels(expr: Expr, ctx: Context, from_zero: bool) -> list[Panel]:
@@ -152,9 +170,16 @@ def _refined(panel: Panel, ctx: Context) -> list[Panel] | None:
     if not panel.is_analytic:
         is_wide = stretch.width > max(2 * _CORE, stretch.smallest)
         return panel.halves(ctx) if is_wide else _opened(panel, ctx)
-    if None not in panel.poles or not _is_ready(panel, ctx):
+    if None not in panel.poles or _is_overrated(panel, ctx) or not _is_ready(panel, ctx):
         return panel.halves(ctx)
     return None
+
+
+def _is_overrated(panel: Panel, ctx: Context) -> bool:
+    """Far out, intervals take φ/Φ for huge unless the panel is short. Halving it is cheap."""
+    stretch = panel.stretch
+    is_far_and_long = _CORE <= stretch.smallest < 8 * stretch.width
+    return is_far_and_long and panel.mass > _typical_mass(panel, ctx) + _SLACK_BITS
 
 
 def _opened(panel: Panel, ctx: Context) -> list[Panel]:
@@ -191,4 +216,7 @@ def _is_ready(panel: Panel, ctx: Context) -> bool:
         if not is_resolved(panel.formula, Ranges(shell, ctx)):
             return False
         reach /= 2
-    return True
+    # No constant sets a scale below this one, but a wave such as cos(1/x) goes on for ever.
+    nearest = Ranges(Range(*sorted([pole + reach / 2, pole + reach])), ctx)
+    waves = (part for part in forms.varying_parts(panel.formula) if isinstance(part, forms.WAVES))
+    return all(nearest(wave.args[0]).width <= allowed_move(wave)[0] for wave in waves)

@@ -58,21 +58,23 @@ class Vector:
     @classmethod
     def rounded(cls, mantissas: Any, exponents: Any, errors: Any, bits: int) -> Vector:
         """From integers of any length."""
-        lengths = _BIT_LENGTH(mantissas).astype(np.int64)
-        exponents = np.where(lengths, exponents + lengths - bits, _ZERO_EXPONENT)
-        errors = np.logaddexp2(errors, np.where(lengths > bits, exponents, -math.inf))
-        errors[np.isnan(errors) | (exponents > _LARGEST_EXPONENT - 2 * bits)] = math.inf
-        shifts = lengths - bits
-        if (extra := -shifts.min()) > 0:
-            mantissas, shifts = mantissas << int(extra), shifts + extra
-        if np.abs(exponents).max() <= _LARGEST_EXPONENT:
-            return cls(mantissas >> shifts, exponents, errors, bits)
+        excess = _BIT_LENGTH(mantissas).astype(np.int64) - bits
+        exponents, least = exponents + excess, int(excess.min())
+        dropped = exponents if least > 0 else np.where(excess > 0, exponents, -math.inf)
+        errors = np.logaddexp2(errors, dropped)
+        errors[np.isnan(errors)] = math.inf
+        mantissas = mantissas >> excess if least >= 0 else mantissas << -least >> excess - least
+        if least > -bits and np.abs(exponents).max() <= _LARGEST_EXPONENT - 2 * bits:
+            return cls(mantissas, exponents, errors, bits)
+        is_zero = excess == -bits
+        exponents = np.where(is_zero, _ZERO_EXPONENT, exponents)
+        errors[exponents > _LARGEST_EXPONENT - 2 * bits] = math.inf
         limited = np.where(
-            lengths, np.clip(exponents, -_LARGEST_EXPONENT, _LARGEST_EXPONENT), exponents
+            is_zero, exponents, exponents.clip(-_LARGEST_EXPONENT, _LARGEST_EXPONENT)
         )
         # What underflows is made larger, so all of it counts as error.
         errors = np.where(limited > exponents, np.maximum(errors, limited + bits), errors)
-        return cls(mantissas >> shifts, limited, errors, bits)
+        return cls(mantissas, limited, errors, bits)
 
     @classmethod
     def of(cls, numbers: Sequence[Number], bits: int, errors: Any = -math.inf) -> Vector:

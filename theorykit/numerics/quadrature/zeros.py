@@ -14,7 +14,15 @@ from theorykit.errors import ConvergenceError
 from theorykit.formulas.mpmath_form import Context, Number
 from theorykit.numerics.nodes import Node
 from theorykit.numerics.precision import Ball, context
-from theorykit.numerics.quadrature.forms import WAVES, X, derivative, line_of, shown, varies
+from theorykit.numerics.quadrature.forms import (
+    WAVES,
+    X,
+    derivative,
+    is_natural_power,
+    line_of,
+    shown,
+    varies,
+)
 from theorykit.numerics.quadrature.ranges import Range, Ranges, around, constant, middle
 
 MOST_ZEROS = 4_000
@@ -124,7 +132,7 @@ def too_many_breakpoints(expr: sympy.Basic) -> ConvergenceError:
 @functools.lru_cache(maxsize=1024)
 def _polynomial_zeros(expr: Expr) -> tuple[Expr, ...] | None:
     if expr.free_symbols != {X} or not all(
-        part.is_Add or part.is_Mul or part.is_Rational or part == X or _is_whole_power(part)
+        part.is_Add or part.is_Mul or part.is_Rational or part == X or is_natural_power(part)
         for part in sympy.preorder_traversal(expr)
     ):
         return None
@@ -136,10 +144,6 @@ def _polynomial_zeros(expr: Expr) -> tuple[Expr, ...] | None:
             function = _as_function(factor.as_expr())
             points += [Root(function, *ends) for ends, _ in factor.intervals()]
     return tuple(points)
-
-
-def _is_whole_power(expr: Expr) -> bool:
-    return expr.is_Pow and expr.exp.is_Integer and expr.exp > 0
 
 
 def _isolated_zeros(expr: Expr, stretch: Range, ctx: Context) -> list[Expr]:
