@@ -15,7 +15,9 @@ from theorykit.errors import InputError
 from theorykit.formulas.reader import read_formula, read_function
 from theorykit.formulas.symbols import Z, assume_positive, names_in, substitute
 from theorykit.gaussian import integration, law, rules
+from theorykit.gaussian.node import Expectation
 from theorykit.montecarlo.simulator import Simulation
+from theorykit.quantity import expansion
 from theorykit.quantity.arrays import with_special_cases
 from theorykit.quantity.core import Quantity
 from theorykit.quantity.definition import Definition, Label, Values, put_values
@@ -159,14 +161,20 @@ class GaussianMean(Definition):
         return dataclasses.replace(self, integrand=integrand, covariance=covariance)
 
     def slope(self, name: str) -> sympy.Expr:
+        if expansion.is_in_an_order(self.expr, name):
+            return expansion.derivative(
+                Expectation(self.integrand, self.variables, self.covariance), name
+            )
         under_the_mean = rules.derivative(self.integrand, self.variables, self.covariance, name)
         slopes = [super().slope(name)] + [under_the_mean] * (under_the_mean is not None)
         return min(slopes, key=sympy.count_ops)
 
     def limit(self, name: str, point: sympy.Expr, direction: str) -> Definition | None:
-        if rules.is_continuous_at(self.integrand, self.variables, self.covariance, name, point):
-            return self.with_values({name: point})
-        return None
+        where = self.integrand, self.variables, self.covariance, name, point
+        if point.is_infinite:
+            far = rules.limit_at_infinity(*where)
+            return None if far is None else GaussianMean(far, self.variables, self.covariance)
+        return self.with_values({name: point}) if rules.is_continuous_at(*where) else None
 
     def simulation(self) -> Simulation:
         from theorykit.gaussian.sampling import simulation_of

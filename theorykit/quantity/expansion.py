@@ -29,6 +29,7 @@ def close_nodes(expr: sympy.Expr) -> sympy.Expr:
 
 def derivative(expr: sympy.Expr, name: str) -> sympy.Expr:
     """The derivative in the parameter of this name, away from kinks and jumps."""
+    _refuse_an_order(expr, name)
     variables = [s for s in expr.free_symbols if s.name == name]
     # Where a formula is infinite or has no value it is not a constant, with derivative 0.
     undefined = sympy.Dummy(real=True)
@@ -42,6 +43,19 @@ def derivative(expr: sympy.Expr, name: str) -> sympy.Expr:
     )
     slope = sympy.Add(*(pointwise_derivative(marked, s) for s in variables))
     return close_nodes(slope.xreplace({undefined: sympy.nan}))
+
+
+def is_in_an_order(expr: sympy.Expr, name: str) -> bool:
+    """Whether the parameter stands in the a or b of some pFq(a; b; x)."""
+    return any(name in names_in(sympy.Tuple(*f.ap, *f.bq)) for f in expr.atoms(sympy.hyper))
+
+
+def _refuse_an_order(expr: sympy.Expr, name: str) -> None:
+    if is_in_an_order(expr, name):
+        raise ConvergenceError(
+            f"{name} stands in an order of a hypergeometric function, in which no expansion is "
+            "known. Evaluate at values close by, or use diff() on the mean itself."
+        )
 
 
 def derivative_at(expr: sympy.Expr, slope: sympy.Expr, name: str, point: sympy.Expr) -> sympy.Expr:
@@ -152,6 +166,7 @@ def _near(
 
     The nodes that remain are hidden from SymPy as symbols; the dict brings them back.
     """
+    _refuse_an_order(expr, name)
     polynomials = {
         node: _polynomial(node, name, point, offset, terms + _SPARE_TERMS)
         for node in _moving_nodes(expr, name)

@@ -102,3 +102,33 @@ def test_a_kernel_is_expanded_from_below_at_one():
 
 def test_a_series_leaves_out_what_is_flat():
     assert_same(tk.expect("relu(s*z + 1)^2").series("s", 0, 6), "1 + s^2")
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "point", "known"),
+    [
+        ("tanh(a*z)^2", {}, "oo", "1"),
+        ("tanh(z + a)", {}, "-oo", "-1"),
+        ("z*sigmoid(a*(z - 1) + b)", {}, "-oo", "-phi(1)"),
+        ("tanh(a*u)*tanh(a*v)", {"rho": "rho"}, "oo", "2*asin(rho)/pi"),
+    ],
+)
+def test_dominated_convergence_at_infinity(formula, options, point, known):
+    assert_same(tk.expect(formula, **options).limit("a", point), known)
+
+
+# The first has a limit, but not that of its integrand; that of the second depends on s being 0.
+@pytest.mark.parametrize("formula", ["a*sech(a*z)", "tanh(a*s*z)^2", "tanh(cos(a*z))^2"])
+def test_no_limit_is_taken_under_the_mean_without_a_proof(formula):
+    with pytest.raises(tk.ConvergenceError):
+        tk.expect(formula).limit("a", "oo")
+
+
+def test_the_derivative_in_a_power():
+    moment = tk.expect("abs(z + b)^p").subs(b=1)
+    above, below = (moment.subs(p=f"1/2 + {sign}/10^12") for sign in (1, -1))
+    quotient = ((above - below) * 10**12 / 2).evalf(22)
+    assert_close(moment.diff("p").subs(p="1/2").evalf(20), quotient, 20)
+    for expand in (moment.series, moment.limit):
+        with pytest.raises(tk.ConvergenceError, match="hypergeometric"):
+            expand("p", 0)

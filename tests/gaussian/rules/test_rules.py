@@ -226,3 +226,7 @@ _TWELVE = [f"x{i}" for i in range(12)]
 )
 def test_work_past_the_budget_is_left_as_an_integral(formula, options):
     assert not tk.expect(formula, **options).is_closed_form
+
+
+def test_the_same_integral_in_two_variables_cancels():
+    assert tk.expect("tanh(u)^2 - tanh(v)^2", rho="3/10").expr == 0

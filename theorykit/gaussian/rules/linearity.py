@@ -11,8 +11,9 @@ from sympy import Expr, S
 
 from theorykit.gaussian.node import Expectation
 from theorykit.gaussian.rules.problem import Problem
-from theorykit.gaussian.rules.space import Space, is_natural_power
+from theorykit.gaussian.rules.space import Space
 from theorykit.gaussian.rules.work import NoRuleError
+from theorykit.numerics.quadrature.forms import is_natural_power
 
 _MOST_PRODUCTS = 200
 

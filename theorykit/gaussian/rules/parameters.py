@@ -20,8 +20,10 @@ from theorykit.gaussian.rules.degenerate import argument_of
 from theorykit.gaussian.rules.regions import JUMPS
 from theorykit.gaussian.rules.space import Space
 from theorykit.gaussian.rules.strategy import closed_form
+from theorykit.numerics.quadrature.forms import linear_parts
 
 _OTHER_JUMPS = (sympy.DiracDelta, sympy.floor, sympy.ceiling, sympy.atan2, sympy.acot)
+_MOST_SLOPES = 4
 
 
 def derivative(
@@ -79,6 +81,53 @@ def is_continuous_at(
         for argument in arguments
         if moving.intersection(names_in(argument))
     )
+
+
+def limit_at_infinity(
+    expr: Expr,
+    variables: Sequence[sympy.Symbol],
+    covariance: sympy.ImmutableMatrix,
+    name: str,
+    point: Expr,
+) -> Expr | None:
+    """What `expr` tends to almost surely as name → ±∞, if dominated convergence applies to it.
+
+    Each part that is linear in the parameter runs off to ±∞, by the sign of its slope.
+    """
+    parameter, space = symbol(name), Space.of(variables, covariance)
+    expr = substitute(expr, {name: parameter})
+    if name in names_in(covariance) or expr.has(Expectation, *_OTHER_JUMPS):
+        return None
+    # Neither a jump nor a power x^y is continuous everywhere.
+    delicate = [*map(argument_of, expr.atoms(*JUMPS)), *(p.exp for p in expr.atoms(sympy.Pow))]
+    if any(part.has(parameter) for part in delicate):
+        return None
+    for term in sympy.Add.make_args(expr):
+        fixed, moving = term.as_independent(parameter, as_Add=False)
+        shape = shape_of(moving, (*variables, parameter))
+        if shape is None or not shape.is_bounded or not is_tame(fixed, tuple(variables)):
+            return None
+    slopes = {part: slope for part, (slope,) in linear_parts(expr, (parameter,)).items()}
+    if len(slopes) > _MOST_SLOPES or not all(
+        _is_surely_not_zero(s, space) for s in slopes.values()
+    ):
+        return None
+    total = S.Zero
+    for signs in itertools.product((1, -1), repeat=len(slopes)):
+        chosen = list(zip(slopes.items(), signs, strict=True))
+        region = sympy.Mul(*(sympy.Heaviside(sign * slope) for (_, slope), sign in chosen))
+        if region != 0:
+            value = expr.xreplace({part: sign * point for (part, _), sign in chosen})
+            if value.has(sympy.AccumBounds, S.NaN, S.ComplexInfinity, point, -point):
+                return None
+            total += value * region
+    return total
+
+
+def _is_surely_not_zero(slope: Expr, space: Space) -> bool:
+    if space.degree(slope) != 1:
+        return bool(slope.is_nonzero)
+    return bool(space.variance(space.linear(slope)).is_positive)
 
 
 def _is_never_zero(argument: Expr, space: Space) -> bool:

@@ -9,9 +9,10 @@ import sympy
 from sympy import Expr, S, gamma, oo, pi, sqrt
 
 from theorykit.gaussian.rules.regions import Slab
-from theorykit.gaussian.rules.space import Linear, Space, is_natural_power
+from theorykit.gaussian.rules.space import Linear, Space
 from theorykit.gaussian.rules.terms import Terms
 from theorykit.gaussian.rules.work import Conditions, NoRuleError, Work
+from theorykit.numerics.quadrature.forms import is_natural_power
 
 _MOMENT_COST = 3_000
 _Q = sympy.Dummy("q", real=True)

@@ -17,8 +17,9 @@ from sympy import QQ, ZZ, Expr, I, S
 from sympy.polys.fields import FracField
 from sympy.polys.rings import PolyRing
 
-from theorykit.gaussian.rules.space import Space, is_natural_power
+from theorykit.gaussian.rules.space import Space
 from theorykit.gaussian.rules.work import NoRuleError, Work
+from theorykit.numerics.quadrature.forms import is_natural_power
 
 # Elements of SymPy's domains and rings, which are untyped.
 Scalar = Any

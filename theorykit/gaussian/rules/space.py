@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import sympy
 from sympy import Expr, S
 
 from theorykit.gaussian.node import Expectation
-from theorykit.numerics.quadrature.forms import parity
+from theorykit.numerics.quadrature.forms import degree, parity
 
 
 class Linear(NamedTuple):
@@ -35,7 +34,6 @@ class Space:
 
     variables: tuple[sympy.Symbol, ...]
     covariance: tuple[tuple[Expr, ...], ...]
-    _degrees: dict[sympy.Basic, float] = field(default_factory=dict, compare=False, repr=False)
 
     @classmethod
     def of(cls, variables: Sequence[sympy.Symbol], covariance: sympy.MatrixBase) -> Space:
@@ -65,21 +63,7 @@ class Space:
 
     def degree(self, expr: sympy.Basic) -> float:
         """The degree as written: 0 for a constant, and infinite for what is no polynomial."""
-        if not expr.args:
-            return int(expr in self.variables)
-        if expr not in self._degrees:
-            self._degrees[expr] = self._compound_degree(expr)
-        return self._degrees[expr]
-
-    def _compound_degree(self, expr: sympy.Basic) -> float:
-        if isinstance(expr, Expectation):
-            return math.inf if self.indices_in(expr) else 0
-        degrees = [self.degree(argument) for argument in expr.args]
-        if expr.is_Add or not any(degrees):
-            return max(degrees)
-        if expr.is_Mul:
-            return sum(degrees)
-        return degrees[0] * int(expr.exp) if is_natural_power(expr) else math.inf
+        return degree(expr, self.variables)
 
     def parity(self, expr: sympy.Basic) -> int:
         """1 if `expr` is plainly even under x → −x, −1 if it is plainly odd, and 0 otherwise."""
@@ -138,10 +122,6 @@ class Space:
             linear, rest = self.separate(expr, sympy.Add, degree=1)
             return (linear, *sympy.Add.make_args(rest))
         return (expr.lhs - expr.rhs, S.Zero) if expr.is_Relational else expr.args
-
-
-def is_natural_power(expr: sympy.Basic) -> bool:
-    return bool(expr.is_Pow and expr.exp.is_Integer and expr.exp.p > 0)
 
 
 def connected(count: int, linked: Callable[[int, int], object]) -> Iterable[list[int]]:

@@ -9,6 +9,7 @@ import sympy
 from sympy import Expr, S
 
 from theorykit.display.steps import Step
+from theorykit.formulas.symbols import Z, names_in
 from theorykit.gaussian.node import Expectation
 from theorykit.gaussian.rules import (
     linearity,
@@ -123,7 +124,12 @@ def _mean(expr: Expr, space: Space, work: Work) -> Expr:
     for rule in _RULES:
         with work.attempt():
             return rule(Problem(expr, space, work, _mean))
-    if len(space) == 1 and (variance := space.covariance[0][0]) != 1:
-        (z,) = space.variables
-        return Expectation(expr.xreplace({z: sympy.sqrt(variance) * z}), (z,))
-    return space.node(expr)
+    return _standard_node(expr, space) if len(space) == 1 else space.node(expr)
+
+
+def _standard_node(expr: Expr, space: Space) -> Expr:
+    """The mean over a standard z, so that E[f(u)] and E[f(v)] are seen to be the same."""
+    (x,), ((variance,),) = space.variables, space.covariance
+    z = x if "z" in names_in(sympy.Tuple(expr, variance)) else Z
+    is_standard = z == x and variance == 1
+    return Expectation(expr if is_standard else expr.xreplace({x: sympy.sqrt(variance) * z}), (z,))

@@ -13,8 +13,9 @@ from sympy import Expr, I, S
 
 from theorykit.formulas.special import normal_cdf
 from theorykit.gaussian.rules.regions import EVERYWHERE, KINKS, Region, Splitter, indicator
-from theorykit.gaussian.rules.space import Linear, Space, is_natural_power
+from theorykit.gaussian.rules.space import Linear, Space
 from theorykit.gaussian.rules.work import NoRuleError, Work
+from theorykit.numerics.quadrature.forms import is_natural_power
 
 _TERM_COST = 40
 # f(x) = p exp(rate x) + q exp(−rate x), as (rate, p, q).
