@@ -6,7 +6,7 @@ import dataclasses
 import functools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeGuard
 
 import sympy
 
@@ -86,7 +86,7 @@ def expect(
     return Quantity(GaussianMean(expr, variables, matrix).assuming_positive(positive))
 
 
-def is_plain_callable(source: object) -> bool:
+def is_plain_callable(source: object) -> TypeGuard[Callable[..., Any]]:
     """Whether `source` is a Python function, which can be called but not looked into."""
     is_symbolic = isinstance(source, sympy.Basic | sympy.FunctionClass) or hasattr(
         source, "_sympy_"

@@ -69,7 +69,7 @@ def looks_like_zero(ball: Ball) -> bool:
     return bool(abs(ball.value) < ball.error * 2**16)
 
 
-def whole_line(expr: Expr) -> tuple[Piece, ...]:
+def _whole_line(expr: Expr) -> tuple[Piece, ...]:
     """The pieces out to where `expr` behaves as at infinity, or to ±40 if they never end."""
     far = sympy.Integer(2) ** forms.far_bits(expr)
     with contextlib.suppress(ConvergenceError):
@@ -87,7 +87,7 @@ def breakpoints(expr: Expr, variable: sympy.Symbol) -> tuple[Expr, ...]:
     marked = expr.replace(sympy.DiracDelta, lambda x, *_: sympy.Abs(x))
     return tuple(
         left.high
-        for left, right in itertools.pairwise(whole_line(marked))
+        for left, right in itertools.pairwise(_whole_line(marked))
         if left.formula != right.formula or is_singular_at(left.formula, left.high)
     )
 
@@ -107,7 +107,7 @@ def without_spikes(expr: Expr) -> tuple[Expr, Expr]:
 
 def _spike_masses(weight: Expr, argument: Expr, order: int = 0) -> Iterator[Expr]:
     """∫ weight·δ⁽ᵒʳᵈᵉʳ⁾(argument) at each zero; where the weight jumps, the mean of both sides."""
-    far = whole_line(sympy.Abs(argument))
+    far = _whole_line(sympy.Abs(argument))
     if forms.is_periodic(argument) and far[-1].high == _REACH:
         far = pieces(sympy.Abs(argument), -3 * _REACH, 3 * _REACH)
     for left, right in itertools.pairwise(far):

@@ -39,8 +39,8 @@ class Problem:
         cls, student: object, teacher: object, standardize: bool, weight_decay: object
     ) -> Problem:
         pair = activation(student), activation(teacher)
-        scaled = (f.standardized() if standardize else f.centered() for f in pair)
-        problem = cls(*(f.expr for f in scaled), 1 - exact(weight_decay, "weight_decay"))
+        first, second = (f.standardized() if standardize else f.centered() for f in pair)
+        problem = cls(first.expr, second.expr, 1 - exact(weight_decay, "weight_decay"))
         if clash := {"kappa", "u", "v", "xi"}.intersection(problem.parameters()):
             raise InputError(f"tau uses the name {min(clash)} itself. Rename the parameter.")
         return problem

@@ -1,4 +1,7 @@
-"""τ and dτ/dκ at a number, as one integral over x of (σ*(x) − G(κx))² and of its derivative."""
+"""τ and dτ/dκ at a number, as one integral over x of (σ*(x) − G(κx))² and of its derivative.
+
+G is a table of polynomials and no formula, so `integrate_line` cannot take it.
+"""
 
 from __future__ import annotations
 
@@ -62,7 +65,7 @@ class _Integral:
         for side in (1, -1):
             for inner, outer in itertools.pairwise(self._edges(side)):
                 tolerance = (scale + sums[_TAU]) * ctx.eps
-                part, spread = self._refined(*sorted((inner, outer)), tolerance)
+                part, spread = self._refined(min(inner, outer), max(inner, outer), tolerance)
                 sums, error = sums + part, error + spread
                 average = sum(abs(part)) / abs(outer - inner)
                 if abs(outer) > reach and average <= tolerance:

@@ -231,11 +231,11 @@ class Rules:
                 low = low if is_half else max(low, (indices[large[0]] - 1.5) * step)
                 high = min(high, (indices[large[-1]] + 1.5) * step)
             sums.append((step, fine))
-            step = next_step(sums, self.tolerance)
+            step = _next_step(sums, self.tolerance)
         return None
 
 
-def next_step(sums: list[tuple[float, Sum]], tolerance: float) -> float:
+def _next_step(sums: list[tuple[float, Sum]], tolerance: float) -> float:
     """The step at which a trapezoid rule should reach the tolerance, from how it has converged.
 
     For an analytic integrand, the bits gained grow at least in proportion to 1/step.

@@ -65,7 +65,7 @@ def _cost(formula: sympy.Expr, least_variables: int) -> float:
     return 1 + sum(of_head(part) for part in parts if len(part.free_symbols) >= least_variables)
 
 
-def log_sizes(values: Sequence[Number]) -> Any:
+def _log_sizes(values: Sequence[Number]) -> Any:
     """`log_size` of each value."""
     return np.fromiter(map(log_size, values), float, len(values))
 
@@ -200,7 +200,7 @@ class _Sampler:
     ) -> Vector:
         pairs = zip(x.numbers(self.ctx), usable, strict=True)
         values = [function(number) if ok else self.ctx.zero for number, ok in pairs]
-        sizes = log_sizes(values)
+        sizes = _log_sizes(values)
         errors = np.logaddexp2(x.errors + slope(sizes), sizes + 1 - self.bits)
         return Vector.of(values, self.bits, np.where(usable, errors, math.inf))
 
