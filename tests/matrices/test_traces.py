@@ -223,3 +223,16 @@ def test_displays():
     assert repr(expression) == "(X.T @ X / 2 - D).inv()**2 is d × d"
     assert r"\left(X^{\top} X / 2 - D\right)^{-1}" in expression._repr_latex_()
     assert "where m = " in repr(tk.limit_trace((ANY.T @ ANY + "z").inv()))
+
+
+@pytest.mark.parametrize("degree", [4, pytest.param(6, marks=pytest.mark.slow)])
+def test_many_unknowns_against_an_integral_over_the_law(degree):
+    tall = tk.gaussian_matrix(2, 1)
+
+    def integrand(angle):
+        x = 3 + mpmath.sqrt(8) * mpmath.cos(angle)
+        return 4 * mpmath.sin(angle) ** 2 / (mpmath.pi * x * (x**degree + 1))
+
+    with mpmath.workdps(40):
+        expected = mpmath.nstr(mpmath.quad(integrand, mpmath.linspace(0, mpmath.pi, 9)), 35)
+    assert_close(tk.limit_trace(((tall.T @ tall) ** degree + 1).inv()).evalf(30), expected, 30)

@@ -36,7 +36,7 @@ class Floats:
     eps = 2.0**-52
     log_eps = math.log(eps)
     tiny = 1e-290
-    exp, log, real = map(staticmethod, (np.exp, np.log, np.real))
+    exp, log, real = staticmethod(np.exp), staticmethod(np.log), staticmethod(np.real)
 
     def reciprocal(self, x: Array) -> Array:
         return 1 / x

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -26,9 +27,13 @@ _SEARCH_STEPS, _PLAIN_ITERATIONS, _HALVINGS = 150, 25, 30
 _SMALL, _CLOSE = 0.1, 1e-9
 _VANISHING = 1e-6
 _FEW_UNKNOWNS, _LEAST_SCALE = 3, 1e-150
+# Up to this condition number, each correction by a float inverse gains at least so many bits.
+_FLOAT_CONDITION, _BITS_A_CORRECTION = 1e6, 30
+
+_ByOrder = dict[tuple[int, ...], list[int]]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Equations:
     """Residuals on a tape, with their derivatives in the inputs of the rows `unknown`.
 
@@ -55,8 +60,8 @@ class Equations:
         and all lower ones, are then unknown too. They take further rows, the highest the last.
         """
         tape, count = Tape(symbols), len(residuals)
-        equations = {(): [tape.record(residual) for residual in residuals]}
-        unknowns = {(): tape.inputs[:count]}
+        equations: _ByOrder = {(): [tape.record(residual) for residual in residuals]}
+        unknowns: _ByOrder = {(): tape.inputs[:count]}
         for size in range(1, len(orders) + 1):
             for order in dict.fromkeys(itertools.combinations(sorted(orders), size)):
                 unknowns[order] = [tape.new_input() for _ in range(count)]
@@ -110,10 +115,18 @@ class Linearised:
         values, self.rounding = tape.run(equations.residuals, entries + slopes, point, arithmetic)
         self.residual, jacobian, rates = np.split(values, [count, count + len(entries)])
         self.jacobian = jacobian.reshape(count, count, point.shape[1])
-        self.inverse, self.orientation = _inverted(self.jacobian, abs(self.x), arithmetic)
-        self.step = _times(self.inverse, self.residual)
+        rough = _inverted_in_floats(self.jacobian, abs(self.x), arithmetic)
+        self.inverse, self.orientation = rough or _inverted(self.jacobian, abs(self.x), arithmetic)
+        corrections = _corrections(arithmetic) if rough else 0
+        self.step = self._solved(self.residual, corrections)
         self.noise = _times(abs(self.inverse), self.rounding) + abs(self.x) * arithmetic.eps
-        self.tangent = -_times(self.inverse, rates) if slopes else rates
+        self.tangent = -self._solved(rates, corrections) if slopes else rates
+
+    def _solved(self, right_side: Array, corrections: int) -> Array:
+        solution = _times(self.inverse, right_side)
+        for _ in range(corrections):
+            solution += _times(self.inverse, right_side - _times(self.jacobian, solution))
+        return solution
 
     def improved(self) -> Array:
         """The unknowns after the step, which is taken in their logarithms where it is small.
@@ -230,6 +243,30 @@ def is_finite(array: Array) -> Array:
 
 def _times(matrix: Array, vector: Array) -> Array:
     return (matrix * vector).sum(axis=1)
+
+
+def _corrections(arithmetic: Arithmetic) -> int:
+    return int(-arithmetic.log_eps / math.log(2) / _BITS_A_CORRECTION)
+
+
+def _inverted_in_floats(
+    matrix: Array, sizes: Array, arithmetic: Arithmetic
+) -> tuple[Array, Array] | None:
+    """Like `_inverted`, roughly, for one large and well-conditioned matrix of precise numbers.
+
+    Correcting a solution takes n² precise products each time, where elimination takes n³.
+    """
+    is_dear = len(matrix) > 4 * (_corrections(arithmetic) + 1)
+    if arithmetic.ctx is None or matrix.shape[2] != 1 or not is_dear or not sizes.all():
+        return None
+    scales = _times(abs(matrix), sizes) + arithmetic.tiny
+    scaled = (matrix * sizes / scales[:, None])[:, :, 0].astype(complex)
+    scaled = scaled if scaled.imag.any() else scaled.real
+    if not (np.isfinite(scaled).all() and np.linalg.cond(scaled) < _FLOAT_CONDITION):
+        return None
+    sign = 1.0 if np.iscomplexobj(scaled) else np.linalg.slogdet(scaled)[0]
+    inverse = np.linalg.inv(scaled).astype(object)[:, :, None]
+    return inverse * sizes[:, None] / scales, np.full(1, sign)
 
 
 def _inverted(matrix: Array, sizes: Array, arithmetic: Arithmetic) -> tuple[Array, Array]:
