@@ -3,21 +3,20 @@ import math
 import numpy as np
 import pytest
 import sympy
-from scipy.integrate import quad
 
 import theorykit as tk
 from tests.support import assert_close
 
 SQUARE, TALL = tk.gaussian_matrix(1, 1), tk.gaussian_matrix(4, 1)
+ANGLES = (np.arange(200) + 0.5) * np.pi / 200
 
 
 def mass(spectrum, power=0):
     """A moment from the density, by a midpoint rule in which square-root edges are smooth."""
-    angles = (np.arange(200) + 0.5) * np.pi / 200
     total = sum(float(share) * float(x) ** power for x, share in spectrum.atoms.items())
     for low, high in np.reshape([float(edge) for edge in spectrum.edges], (-1, 2)):
-        x = low + (high - low) * (1 - np.cos(angles)) / 2
-        total += np.mean(spectrum.density(x) * x**power * np.sin(angles)) * np.pi * (high - low) / 2
+        x = low + (high - low) * (1 - np.cos(ANGLES)) / 2
+        total += np.mean(spectrum.density(x) * x**power * np.sin(ANGLES)) * np.pi * (high - low) / 2
     return total
 
 
@@ -28,8 +27,10 @@ def test_laws_agree_with_their_densities(law):
     for order in range(5):
         assert float(law.moment(order)) == pytest.approx(mass(law, order), abs=1e-10)
     low, high = map(float, law.edges)
+    x = low + (high - low) * (1 - np.cos(ANGLES)) / 2
+    weights = law.density(x) * np.sin(ANGLES) * np.pi * (high - low) / 2
     for z in (-5, 12, 1 + 1j, 1 - 1j, -1 + 0.5j, -3 - 0.1j):
-        expected = quad(lambda x, z=z: law.density(x) / (x - z), low, high, complex_func=True)[0]
+        expected = np.mean(weights / (x - z))
         expected += sum(float(share) / -z for share in law.atoms.values())
         transform = law.stieltjes()
         for value in (law.stieltjes(z), transform.subs(z=z), transform.to_numpy()(z)):
@@ -72,6 +73,7 @@ def test_spikes_against_one_large_sample():
         assert law.spike_overlap("1/2").expr == 0
 
 
+@pytest.mark.slow
 def test_spectrum_of_a_system_with_three_bulks():
     text = "m = E[1/(t*(1 - g - g*z*m) - z), t=[1, 3, 10]]"
     spectrum = tk.self_consistent(text).spectrum(g="1/10")
@@ -115,6 +117,24 @@ def test_moments_of_a_spectrum_are_the_traces(expression):
     for power in range(3):
         expected = float(tk.limit_trace(expression**power))
         assert mass(spectrum, power) == pytest.approx(expected, rel=1e-7, abs=0)
+
+
+@pytest.mark.slow
+def test_spectrum_with_an_inverse_that_is_not_symmetric():
+    """(X − c)(X − c)ᵀ has the edges (α ± 3)³/(8 (α ± 1)), with α² = 1 + 8c²."""
+    inverse = (SQUARE - 2).inv()
+    alpha = math.sqrt(1 + 8 * 2**2)
+    edges = [8 * (alpha + sign) / (alpha + 3 * sign) ** 3 for sign in (1, -1)]
+    assert tk.limit_spectrum(inverse @ inverse.T).edges == pytest.approx(edges, rel=1e-9)
+
+
+@pytest.mark.slow
+def test_a_spectrum_that_cannot_be_resolved_is_refused():
+    with pytest.raises(tk.ConvergenceError, match=r"eigenvalues near 1e\+09"):
+        tk.limit_spectrum(TALL.T @ TALL + 1e9)
+    inverse = (SQUARE.T - SQUARE - 2).inv()
+    with pytest.raises(tk.ConvergenceError, match=r"near the eigenvalue 0\.25"):
+        tk.limit_spectrum(inverse @ inverse.T)
 
 
 def test_a_diagonal_matrix_has_only_atoms():

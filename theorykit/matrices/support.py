@@ -115,6 +115,9 @@ def spectrum_of(transform: Transform, eigenvalues: Callable[..., Any] | None = N
     is_edge, is_atom = inside[:-1] != inside[1:], abs(powers + 1) < _POWER_TOLERANCE
     if not len(points) or np.isnan(values).any() or inside[0] or inside[-1]:
         raise _unresolved("its support")
+    # A band of eigenvalues too narrow for its edges to be told apart is neither edge nor atom.
+    if (is_lost := ~(inside[:-1] | inside[1:] | is_atom)).any():
+        raise _unresolved(f"the eigenvalues near {points[is_lost][0]:.6g}")
     if (values.imag < -100 * errors).any() or (masses[is_atom] <= 0).any():
         raise ConvergenceError("The solution is not the Stieltjes transform of a positive law.")
     atoms = zip(map(_rounded, points[is_atom]), map(_rounded, masses[is_atom]), strict=True)

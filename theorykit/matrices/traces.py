@@ -16,6 +16,7 @@ from theorykit.errors import InputError
 from theorykit.formulas.numbers import exact, named_values
 from theorykit.formulas.symbols import names_in, substitute, symbol
 from theorykit.matrices import terms, writing
+from theorykit.matrices.equations.ridges import Resolvent
 from theorykit.matrices.equations.root import Root, checked_at_arrays
 from theorykit.matrices.expressions import Matrix, term_of
 from theorykit.matrices.pencils.closed_forms import closed_form
@@ -91,7 +92,7 @@ def limit_spectrum(
     _Trace(term).checked()
     z = symbol("z")
     derivation = derived(terms.power(terms.add(term, terms.scalar(z)), sympy.S.NegativeOne))
-    branch = dataclasses.replace(derivation.branch, from_above=True)
+    branch = Resolvent(derivation.branch.stages, z)
     root = Root.of(dataclasses.replace(derivation.problem, branch=branch), 0, derivation.values)
     return spectrum_of(Transform(root, z), recipe.eigenvalues)
 

@@ -61,7 +61,10 @@ def follow(equations: Equations, point: Array, line: Line, arithmetic: Arithmeti
         if not len(active := np.flatnonzero(walk.is_going())):
             break
         walk.advance(active)
-    return Path(walk.point, walk.arrived, walk.blurred | walk.is_going())
+    # More precision may help a path that crawls in floats, but not one that still does so with it.
+    is_crawling = walk.is_going()
+    blurred = np.where(is_crawling, arithmetic.ctx is None, walk.blurred)
+    return Path(walk.point, walk.arrived, blurred)
 
 
 class _Walk:
