@@ -1,4 +1,5 @@
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import mpmath
 import numpy as np
@@ -43,6 +44,31 @@ def test_c16_takes_the_branch_of_the_matrices(psi1, psi2, mu2, z):
     expected = tk.limit_trace((features @ features.T / psi2 + z).inv())
     m1 = C16.solve(psi1=psi1, psi2=psi2, mu1=1, mu2=mu2, z=z)["m1"]
     assert_close(m1.evalf(25), expected.evalf(30), 25)
+
+
+def test_rounding_is_not_taken_for_an_ambiguous_branch():
+    sizes, ridge = {"psi1": "3.15e-9", "psi2": "1.51e-3"}, "4.25e-8"
+    model = tk.OneStep(
+        student="5.91*h1 + 7360*h2", teacher="z", eta=1, ridge=ridge, noise_std=0, **sizes
+    )
+    z = "{} * {psi1} / {psi2}".format(ridge, **sizes)
+    m2 = C16.solve(mu1="5.91", mu2=7360, z=z, **sizes)["m2"]
+    assert_close(m2.evalf(30), model.m2.evalf(35), 30)
+
+
+def test_results_depend_on_no_global_precision_and_no_thread():
+    def solved(z):
+        x = tk.gaussian_matrix(3, 1)
+        trace = tk.limit_trace((x.T @ x / 3 + "z").inv())
+        return WISHART.solve(z=z, g="1/3")["m"].evalf(40), trace.subs(z=z).evalf(40)
+
+    points = [0.37, 1.37, 2.37, 3.37]
+    with mpmath.workdps(3), ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(solved, points))
+        assert mpmath.mp.dps == 3
+    for z, pair in zip(points, results, strict=True):
+        for value in pair:
+            assert_close(value, wishart_transform("1/3", z).evalf(45), 40)
 
 
 @pytest.mark.parametrize("z", [0.1, 1e-30, 1e30, -20, -0.5, 1 + 1j, -4 + 1e-20j, -4 - 0.1j])

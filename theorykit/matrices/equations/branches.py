@@ -113,7 +113,7 @@ class FromInfinity(Branch):
         return Located(
             np.where(by_detour, real, path.point),
             (by_detour | path.arrived) & ~differ,
-            blurred,
+            blurred | differ,  # Rounding, too, can throw one of the paths onto another branch.
             lambda: self._ambiguous() if differ[0] else self._blocked(task, path),
         )
 
