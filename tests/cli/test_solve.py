@@ -28,7 +28,10 @@ def test_start(capsys):
     assert "-2.0000" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize(("more", "cause"), [([], "--set z="), (["--set", "z=-1"], "near z = -4")])
+@pytest.mark.parametrize(
+    ("more", "cause"),
+    [([], "--set z="), (["--set", "z=-1"], "near z = -4"), (["--set", "z=1+2j"], "--imaginary")],
+)
 def test_refusals(capsys, more, cause):
     assert main([*WISHART, *more]) == 2
     assert cause in capsys.readouterr().err

@@ -36,6 +36,10 @@ def solve(parser: argparse.ArgumentParser) -> Callable[[argparse.Namespace], int
             raise InputError(
                 f"No value is given for {', '.join(missing)}. Add --set {missing[0]}=…."
             )
+        if named := [name for name, value in values.items() if value.free_symbols]:
+            raise InputError(
+                f"--set needs a real number for {named[0]}. An imaginary part goes in --imaginary."
+            )
         if arguments.imaginary is not None:
             if system.variable is None:
                 raise InputError("--imaginary needs a variable. Name one with --variable.")

@@ -18,8 +18,8 @@ def exact(value: object, name: str, *, allow_complex: bool = False) -> sympy.Exp
     if value is None:
         raise InputError(f"{name} is missing. Give it a value.")
     is_complex = isinstance(value, complex) or hasattr(value, "_mpc_")
-    if allow_complex and is_complex and not isinstance(value, sympy.Basic):
-        return exact(value.real, name) + sympy.I * exact(value.imag, name)  # type: ignore[attr-defined]
+    if is_complex and not isinstance(value, sympy.Basic):
+        value = exact(value.real, name) + sympy.I * exact(value.imag, name)  # type: ignore[attr-defined]
     if isinstance(value, str) and value.strip().lower() == "nan":
         value = sympy.nan
     try:

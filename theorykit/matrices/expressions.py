@@ -76,9 +76,7 @@ class Matrix:
 
     _term: Term
 
-    # With these, NumPy numbers and Quantities on the left leave the operation to this class.
-    __array_ufunc__ = None
-    ndim = 2
+    __array_ufunc__ = None  # NumPy numbers on the left then leave the operation to this class.
 
     @property
     def shape(self) -> tuple[sympy.Expr, sympy.Expr]:

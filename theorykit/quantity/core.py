@@ -37,7 +37,7 @@ def _arithmetic(combine: Callable[[Any, Any], Any], *, reflected: bool = False) 
         if isinstance(other, Quantity):
             parts += [] if other is self else [other._definition]
             operand = derived.slot(len(parts) - 1)
-        elif getattr(other, "ndim", 0):
+        elif getattr(other, "ndim", hasattr(other, "__matmul__")):  # An array or a Matrix.
             return NotImplemented
         else:
             operand = exact(other, "The other operand", allow_complex=True)
