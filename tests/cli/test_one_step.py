@@ -76,6 +76,12 @@ def test_commas_give_a_sweep(run):
     assert_close(rows[3]["delta"], one_step(**{**SETTING, "psi1": 3, "eta": 2})["delta"], 10)
 
 
+@pytest.mark.parametrize("name", ["text", "csv"])
+def test_a_sweep_can_show_fewer_digits(run, name):
+    printed = run(MAIN_CASE["model"], f"--psi1 1,4 --show delta --digits 3 --format {name}")
+    assert printed.rstrip().endswith("0.00132")
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -88,6 +94,7 @@ def test_commas_give_a_sweep(run):
         ("--set t=1", "t is not a parameter"),
         ("--digits 0", "digits"),
         ("--psi1 1,2 --check", "no verdicts"),
+        ("--psi1 1,2 --digits 11", "10 digits"),
         ("--simulate 10", "--check"),
         ("--show risk", "invalid choice"),
     ],

@@ -13,6 +13,7 @@ from theorykit.models.one_step.baseline_settings import LinearSetting, TangentSe
 from theorykit.models.one_step.baselines import LinearRidge, TangentKernel
 from theorykit.models.one_step.model import OneStep
 from theorykit.models.one_step.step_setting import StepSetting
+from theorykit.models.one_step.sweeping import RIGHT_DIGITS
 
 if TYPE_CHECKING:
     from theorykit.matrices.spectrum import Spectrum
@@ -124,10 +125,13 @@ def _run(kind: type[Model], keys: list[str], arguments: argparse.Namespace) -> i
             raise InputError("--simulate belongs to a sweep. For one setting, use --check.")
         arguments.digits = 15 if arguments.digits is None else arguments.digits
         return output.report({name: model._result(name) for name in arguments.show}, arguments)
-    if arguments.check or arguments.digits is not None:
-        raise InputError("A sweep has 10 digits and no verdicts. Drop --digits and --check.")
+    if arguments.check:
+        raise InputError("A sweep has no verdicts. Drop --check, or use --simulate TRIALS.")
+    if (arguments.digits or 0) > RIGHT_DIGITS:
+        raise InputError(f"A sweep has {RIGHT_DIGITS} digits. For more, give one setting.")
     options = {"simulate": arguments.simulate, "rng": arguments.seed, "n_jobs": arguments.jobs}
-    output.print_table(model.sweep(*arguments.show, **options, **axes), arguments)
+    table = model.sweep(*arguments.show, **options, **axes)
+    output.print_table(table, arguments, arguments.digits)
     return 0
 
 

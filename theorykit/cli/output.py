@@ -79,9 +79,9 @@ def _seed(text: str) -> int:
     return int(text)
 
 
-def print_table(source: Table, arguments: argparse.Namespace) -> None:
+def print_table(source: Table, arguments: argparse.Namespace, digits: int | None = None) -> None:
     """Print a table in the format asked for."""
-    print(_WRITERS[arguments.format](source), end="")  # type: ignore[operator]
+    print(_WRITERS[arguments.format](source, digits=digits), end="")  # type: ignore[operator]
 
 
 def report(

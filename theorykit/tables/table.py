@@ -291,9 +291,9 @@ class Table:
         return formats.html(self._headings(), self._excerpt(), self._caption)
 
 
-def as_plain_text(source: Table) -> str:
+def as_plain_text(source: Table, *, digits: int | None = None) -> str:
     """Every row, where `repr` gives an excerpt of a long table."""
-    return formats.plain(source._cells(None), source._caption) + "\n"
+    return formats.plain(source._cells(digits), source._caption) + "\n"
 
 
 def right_digits(source: Table) -> int | None:

@@ -25,6 +25,7 @@ def test_the_risk_is_least_there_to_forty_digits(changes, when):
     assert below[f"risk_{when}"] > at[f"risk_{when}"] < above[f"risk_{when}"]
 
 
+@pytest.mark.slow
 @given(
     st.fixed_dictionaries(
         dict.fromkeys(["student", "teacher"], st.sampled_from(list(MOMENTS)))

@@ -65,7 +65,7 @@ class Model:
         simulate: int = 0,
         size: int | None = None,
         rng: Any = None,
-        n_jobs: int = 1,
+        n_jobs: int | None = None,
         **values: Any,
     ) -> Table:
         """Results over a grid of parameters, in float64, with ten right digits at every point.

@@ -124,7 +124,7 @@ def parameter(value: object, name: str) -> sympy.Expr:
     """The exact value of a model's parameter. Its own name, as text, leaves it symbolic."""
     if isinstance(value, str) and value.strip() == name:
         return symbol(name, positive=True)
-    if isinstance(value, list | tuple | range) or getattr(value, "ndim", 0):
+    if isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) > 0:
         raise InputError(f"{name} must be one number. For several, use sweep({name}=…).")
     number = exact(value, name)
     if number.is_Rational and number.p > 0:

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from theorykit.montecarlo.estimate import Estimate
     from theorykit.tables.table import Table
 
-_RIGHT_DIGITS = 10
+RIGHT_DIGITS = 10
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Dots:
     trials: int
     size: int | None
     rng: Any
-    n_jobs: int
+    n_jobs: int | None
 
     def estimate(self, result: Result, rng: np.random.Generator) -> Estimate | None:
         """None where no simulation reaches."""
@@ -76,13 +76,15 @@ def sweep(
             else np.array([*map(_float, _each(setting, name, points))])
         )
     if dots:
-        rng = np.random.default_rng(dots.rng)
+        from theorykit.montecarlo.running import root_seed
+
+        rng = np.random.default_rng(root_seed(dots.rng))
         for name in names:
             each = _each(setting, name, points)
             results[name + SIMULATED] = [dots.estimate(r, rng.spawn(1)[0]) for r in each]
     symbols = {name: sympy.latex(sympy.Symbol(name)) for name in points} | SYMBOLS
     symbols |= {name: setting.labels[name].symbol for name in names}
-    return sweep_table(points, results, symbols=symbols, right_digits=_RIGHT_DIGITS)
+    return sweep_table(points, results, symbols=symbols, right_digits=RIGHT_DIGITS)
 
 
 def _require_known(setting: Setting, names: Sequence[str], axes: Mapping[str, Any]) -> None:

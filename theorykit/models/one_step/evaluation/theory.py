@@ -126,4 +126,4 @@ class Regime:
 
 
 def _trend(value: Value) -> float:
-    return order(value) and math.copysign(1, order(value))
+    return math.copysign(1, order(value)) if order(value) else 0
