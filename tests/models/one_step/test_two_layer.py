@@ -184,6 +184,7 @@ def test_bad_parameters_are_named(changes):
         (lambda: network().history(at=[2]), "at must"),
         (lambda: network().gradient_norms(norm="nuclear"), "norm"),
         (lambda: network(steps=2).oracle(), "one step"),
+        (lambda: network(steps=2).risk_bound, "one step"),
         (lambda: network(eta=0.1).oracle(kappa=1), "not one neuron"),
         (lambda: network(teacher="abs").oracle(kappa=1), "no linear part"),
         (lambda: network(n=10**8, width=10**7).simulate(), "memory"),

@@ -61,7 +61,7 @@ class TwoLayer:
     the label noise out.
 
     The methods that run trials take `trials`, and `rng`, `n_jobs` and `progress` as `tk.check`
-    does. With the same `rng`, they all train the same networks.
+    does. With the same `rng`, all but `gradient_norms` train the same networks.
 
     Parameters
     ----------
@@ -72,7 +72,7 @@ class TwoLayer:
     eta : float
         The step size η. It is small if of order 1, and large if of order √N.
     ridge, noise_std : float
-        λ, and the standard deviation of the label noise.
+        λ, and the standard deviation of the label noise, which is 0 by default.
     steps : int
         The number of gradient steps.
     weight_decay : float
@@ -230,8 +230,7 @@ class TwoLayer:
         κ = α μ1 μ1* η/√N; or the nearest neuron, in a trial that has none. `kappa` is κ* by
         default, so that the risk approaches τ*.
         """
-        if self.steps != 1:
-            raise InputError("The oracle estimator is defined after one step. Set steps=1.")
+        self._require_one_step("The oracle estimator")
         wanted = self._best.kappa if kappa is None else kappa
         alpha, half_width = inputs.oracle_window(self._descent, wanted, exponent)
         measure = functools.partial(Trained.oracle_risk, alpha=alpha, half_width=half_width)
@@ -244,11 +243,16 @@ class TwoLayer:
         It holds after one step with η of order √N, for a bounded student, large n/d and a ridge
         that shrinks slowly with n. The paper gives no value for C.
         """
+        self._require_one_step("Theorem 7's bound")
         tau, ratio = self._best.tau.expr, sympy.Rational(self.d, self.n)
         bound = 10 * tau + symbol("C") * (sympy.sqrt(tau * ratio) + ratio)
         rests_on = "Theorem 7 of Ba et al. (2022); the constant C is unknown"
         reason = Unreachable("it is an upper bound with an unknown constant, not a mean")
         return Quantity(Formula(bound, reason, Label("risk_bound", r"\bar R_1", rests_on)))
+
+    def _require_one_step(self, what: str) -> None:
+        if self.steps != 1:
+            raise InputError(f"{what} is defined after one step. Set steps=1.")
 
     @property
     def _best(self) -> TauStar:
