@@ -88,7 +88,7 @@ class owens_t(RealFunction):
     >>> tk.owens_t(0, 1)
     1/8
     >>> tk.owens_t(1, 2).evalf(20)
-    0.078468186993084096346
+    0.078468186993084096345
     """
 
     nargs = 2
@@ -145,7 +145,7 @@ class bvn_cdf(RealFunction):
     >>> tk.bvn_cdf(0, 0, sympy.Rational(1, 2))
     1/3
     >>> tk.bvn_cdf(-1, 2, sympy.Rational(3, 10)).evalf(20)
-    0.15763312305862010000
+    0.15781093748898374758
     """
 
     nargs = 3

@@ -56,6 +56,7 @@ def test_hard_integrands(formula, closed_form):
         ("asin(z/sqrt(1 + z^2))^2", lambda z: mpmath.atan(z) ** 2),
         ("asin(2*z^2/(1 + 2*z^2))", lambda z: mpmath.atan2(2 * z * z, mpmath.hypot(1, 2 * z))),
         ("atanh(tanh(z))^2", lambda z: z * z),
+        ("atanh(z/sqrt(1 + z^2))^2", lambda z: mpmath.asinh(z) ** 2),
         ("log(1 - erf(z)^2)", lambda z: 2 * mpmath.log(mpmath.erfc(z))),
         ("phi(z)/Phi(z)", lambda z: mpmath.npdf(z) / mpmath.ncdf(z)),
     ],

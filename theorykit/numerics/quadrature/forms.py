@@ -66,8 +66,10 @@ def normal_form(expr: sympy.Basic) -> sympy.Basic:
         return _REWRITES[type(expr)](*arguments)
     if arguments != expr.args:
         expr = expr.func(*arguments)
-    if isinstance(expr, sympy.atanh) and isinstance(expr.args[0], sympy.tanh | sympy.erf):
-        return normal_form(sympy.log(1 + expr.args[0]) - sympy.log(1 - expr.args[0])) / 2
+    if isinstance(expr, sympy.atanh):
+        gaps = 1 + expr.args[0], 1 - expr.args[0]
+        if (exposed := tuple(map(_over_one_line, gaps))) != gaps:
+            return sympy.log(exposed[0] / exposed[1]) / 2
     if expr.is_Add and (rising := _as_exponential(expr)):
         return rising
     return _without_cancellation(expr) if expr.is_Add and len(expr.args) == 2 else expr
