@@ -107,6 +107,17 @@ def test_sweep():
     assert table["m"] == pytest.approx(expected, rel=1e-10, abs=0)
 
 
+@pytest.mark.parametrize("kind", [list, np.array])
+def test_sweep_over_complex_values(kind):
+    points = [-2 + 0.1j, -2 - 1e-9j, 1 + 0j]
+    table = WISHART.sweep(g=2, z=kind(points))
+    values = table["m"]
+    assert values == pytest.approx([complex(wishart_transform(2, z)) for z in points], rel=1e-10)
+    assert values[2].imag == 0
+    with pytest.raises(tk.InputError, match="complex"):
+        table.plot()
+
+
 def test_three_ways_to_give_a_spectrum():
     equation = "kappa - lambda = kappa/2 * E[t/(t + kappa), {}]"
     systems = [
@@ -166,6 +177,10 @@ def test_a_start_chooses_the_branch():
     assert_close(system.solve(start=-1)["x"].evalf(100), -sympy.sqrt(2).evalf(110), 100)
     imaginary = tk.self_consistent("x^2 + 1", unknowns="x").solve(start=0.1 + 2j)["x"]
     assert complex(imaginary) == 1j
+
+
+def test_a_solution_that_is_zero_is_shown_as_exact():
+    assert repr(tk.self_consistent("m = tanh(m/2)").solve(start=1)).startswith("m = 0  (")
 
 
 @pytest.mark.parametrize(

@@ -91,7 +91,9 @@ class Transform:
         for at in np.flatnonzero(~(errors <= _DENSITY_ERROR * heights)):
             point = sympy.Rational(x[at])
             height = (abs(point) or 1) * sympy.Rational(_ON_THE_AXIS)
-            heights[at] = self.precisely(point, height, 0, _BITS)[0].imag
+            value = self.precisely(point, height, 0, _BITS)[0]
+            # Edges are rounded, so a point between two of them may lie just outside the support.
+            heights[at] = value.imag if value.imag > abs(value) * _ON_THE_AXIS**0.5 else 0
         return np.maximum(heights / np.pi, 0)
 
 

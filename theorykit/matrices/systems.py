@@ -178,13 +178,16 @@ class System:
     ) -> Table:
         """The unknowns in float64, to 10 digits, over a grid whose last name runs fastest.
 
+        Values may be complex. The digits of a complex result count from its modulus.
+
         Examples
         --------
         >>> table = tk.self_consistent("m = 1/(z + 1/(1 + g*m))").sweep(g=1, z=[0.5, 1 / 6])
         >>> table["m"].round(10)
         array([1., 2.])
         """
-        points = grid(self._complete(named_values(values, keywords), self.parameters))
+        axes = self._complete(named_values(values, keywords), self.parameters)
+        points = grid(axes, allow_complex=True)
         solution = self.solve(start=start)
         results = {name: q.to_numpy()(**points) for name, q in solution.items()}
         symbols = {name: sympy.latex(symbol(name)) for name in (*points, *results)}

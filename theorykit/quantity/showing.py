@@ -60,7 +60,9 @@ def _shown(
         if not is_hidden:
             sides.append(write(expr))
         if is_hidden or (is_number and not expr.is_Integer):
-            digits = about + write(definition.evalf_up_to(SHOWN_DIGITS))
+            value = definition.evalf_up_to(SHOWN_DIGITS)
+            sides += ["0"] if value.is_zero else []  # A value is 0 only if that is proved.
+            digits = "" if value.is_zero else about + write(value)
     except TheoryError as error:
         note = f"no value: {error}"
     return (" = ".join(sides) + digits + (remark(note) if note else "")).strip()

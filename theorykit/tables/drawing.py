@@ -36,6 +36,8 @@ class Data:
     def numbers(self, name: str) -> Any:
         if (numbers := as_floats(self.columns[name])) is None:
             raise InputError(f"Column {name!r} is not all numbers, so it cannot be drawn.")
+        if np.iscomplexobj(numbers):
+            raise InputError(f"Column {name!r} is complex. Draw its .real or .imag yourself.")
         return numbers
 
     def label(self, name: str) -> str:

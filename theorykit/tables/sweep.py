@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 SIMULATED = "_simulated"
 
 
-def grid(axes: Mapping[str, Any]) -> dict[str, Any]:
+def grid(axes: Mapping[str, Any], *, allow_complex: bool = False) -> dict[str, Any]:
     """Every combination of the values, as flat float64 columns; the last name runs fastest."""
     given = {name: _listed(values, name) for name, values in axes.items()}
     points = math.prod(map(len, given.values()))
@@ -31,7 +31,8 @@ def grid(axes: Mapping[str, Any]) -> dict[str, Any]:
         raise InputError(
             f"The sweep has {points:,} points, past the limit of {limits.SWEEP_POINTS:,}. Split it."
         )
-    mesh = np.meshgrid(*(_floats(values, name) for name, values in given.items()), indexing="ij")
+    columns = (_floats(values, name, allow_complex) for name, values in given.items())
+    mesh = np.meshgrid(*columns, indexing="ij")
     return {name: column.ravel() for name, column in zip(given, mesh, strict=True)}
 
 
@@ -49,23 +50,26 @@ def _listed(values: Any, name: str) -> Any:
     return values
 
 
-def _floats(values: Any, name: str) -> Any:
+def _floats(values: Any, name: str, allow_complex: bool) -> Any:
     if getattr(values, "dtype", None) in (float, int) or all(
         type(x) in (float, int) for x in values
     ):
         array = np.array(list(values) if isinstance(values, set) else values, dtype=float)
+    elif allow_complex and getattr(values, "dtype", None) in (complex,):
+        array = np.array(values)
     else:
-        array = np.array([_float(value, name) for value in values])
+        array = np.array([_float(value, name, allow_complex) for value in values])
     if np.isnan(array).any():
         raise InputError(f"{name} holds NaN. Give it real numbers.")
     return array
 
 
-def _float(value: object, name: str) -> float:
-    number = exact(value, name)
+def _float(value: object, name: str, allow_complex: bool) -> complex:
+    number = exact(value, name, allow_complex=allow_complex)
     if number.free_symbols:
         raise InputError(f"{name} must be swept over numbers, not {number}.")
-    return float(evalf(number, FLOAT_DIGITS))
+    rounded = complex(evalf(number, FLOAT_DIGITS))
+    return rounded if rounded.imag else rounded.real
 
 
 def sweep_table(

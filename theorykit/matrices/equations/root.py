@@ -26,6 +26,8 @@ from theorykit.numerics.precision import FLOAT_DIGITS, Ball
 from theorykit.quantity.definition import Definition, Formula, Values
 
 SWEEP_DIGITS = 10
+# A path through the complex plane leaves about this much imaginary part in a real solution.
+_LEFT_BY_THE_PATH = 1e-30
 
 
 class _Held(sympy.Atom):
@@ -156,6 +158,8 @@ def values_in_floats(root: Root, columns: Sequence[Array], count: int) -> Array:
     point, error, found = problem.in_floats(columns, count, root.orders)
     row = problem.row(root.index, root.orders)
     values = point[row].copy()
+    if np.iscomplexobj(values):
+        values.imag[abs(values.imag) < abs(values) * _LEFT_BY_THE_PATH] = 0
     for at in np.flatnonzero(~(found & (error[row] <= abs(values) * 10.0**-SWEEP_DIGITS))):
         pairs = zip(problem.parameters, columns, strict=True)
         exactly = [exact(column[at].item(), p.name, allow_complex=True) for p, column in pairs]
