@@ -8,6 +8,7 @@ x, and the density is |Im F(x)|/(π ψ1 t).
 from __future__ import annotations
 
 import functools
+import inspect
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -146,5 +147,7 @@ def _polished(polynomial: list[Number], start: complex, ctx: Context) -> Number 
 
 
 def _complex_root(polynomial: list[Number], ctx: Context) -> Number:
-    roots = ctx.polyroots(polynomial, maxsteps=10 * ctx.prec, extraprec=ctx.prec)
+    # mpmath 1.4 warns unless it is told the order of the coefficients, and 1.3 cannot be told.
+    order = {"asc": False} if "asc" in inspect.signature(ctx.polyroots).parameters else {}
+    roots = ctx.polyroots(polynomial, maxsteps=10 * ctx.prec, extraprec=ctx.prec, **order)
     return max(roots, key=lambda root: ctx.im(root) / abs(root))
