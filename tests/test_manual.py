@@ -35,8 +35,8 @@ def run_python(code, namespace, page):
         exec(compile(code, str(page), "exec"), namespace)  # noqa: S102
 
 
-def run_console(session, capsys):
-    for line, shown in COMMAND.findall(session):
+def run_console(transcript, capsys):
+    for line, shown in COMMAND.findall(transcript):
         program, *words = shlex.split(line.replace("\\\n", " "), comments=True)
         if program == "pytest":
             subprocess.run([sys.executable, "-m", "pytest", "-q", *words], check=True)

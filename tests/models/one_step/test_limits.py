@@ -59,7 +59,7 @@ def test_every_result_at_each_limit(changes, end):
             assert_close(result(limit, name).evalf(50), near if abs(near) > 1e-20 else 0, 50)
 
 
-@pytest.mark.parametrize("clash", CLASHES, ids=str)
+@pytest.mark.parametrize("clash", CLASHES, ids=lambda clash: str(sorted(clash)))
 def test_limits_whose_order_matters_are_refused_together(clash):
     first, second = sorted(clash)
     one, other = (approached(SETTING, order) for order in ([first, second], [second, first]))
