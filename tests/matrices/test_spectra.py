@@ -129,12 +129,17 @@ def test_spectrum_with_an_inverse_that_is_not_symmetric():
 
 
 @pytest.mark.slow
-def test_a_spectrum_that_cannot_be_resolved_is_refused():
+def test_hard_edges_away_from_zero():
+    """These are s + s² and 1/(4 + s²) for a semicircular s on [−√8, √8]."""
+    wigner, inverse = SQUARE + SQUARE.T, (SQUARE.T - SQUARE - 2).inv()
+    edges = tk.limit_spectrum(wigner + wigner @ wigner).edges
+    assert edges == pytest.approx((-1 / 4, 8 + math.sqrt(8)), rel=1e-9)
+    assert tk.limit_spectrum(inverse @ inverse.T).edges == pytest.approx((1 / 12, 1 / 4), rel=1e-9)
+
+
+def test_a_band_too_narrow_to_resolve_is_refused():
     with pytest.raises(tk.ConvergenceError, match=r"eigenvalues near 1e\+09"):
         tk.limit_spectrum(TALL.T @ TALL + 1e9)
-    inverse = (SQUARE.T - SQUARE - 2).inv()
-    with pytest.raises(tk.ConvergenceError, match=r"near the eigenvalue 0\.25"):
-        tk.limit_spectrum(inverse @ inverse.T)
 
 
 def test_a_diagonal_matrix_has_only_atoms():

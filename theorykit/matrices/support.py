@@ -35,6 +35,8 @@ _BITS = 256
 _DENSITY_ERROR, _ON_THE_AXIS = 1e-9, 1e-40
 _NEAREST, _AT_ZERO = 1e-11, 1e-3
 _POWER_TOLERANCE = 0.05
+# A rough place stays this wide, beside its distance from 0, only where floats have failed.
+_WIDE, _MOST_HEIGHTS = 1e-5, 40
 
 
 @dataclass(frozen=True)
@@ -215,8 +217,38 @@ def _approach(transform: Transform, centres: Array, widths: Array) -> _Singulari
         fit[:, pending] = fine = _fitted(transform, at + 1j * heights)
         pending = pending[~_agree(coarse, _Singularity(*fine), at_zero[pending], heights)]
     for index in pending:
-        fit[:, index] = _approach_precisely(transform, centres[index], widths[index])
+        place = transform, centres[index], widths[index]
+        fit[:, index] = _hard_edge_from_afar(*place) or _approach_precisely(*place)
     return _Singularity(np.where(at_zero, 0.0, fit[0]), *fit[1:])
+
+
+def _hard_edge_from_afar(transform: Transform, centre: float, width: float) -> _Singularity | None:
+    """An edge where the density has no bound, if the equations cannot be followed close to it.
+
+    There w is an analytic function of 1/m, so Thiele's continued fraction extrapolates it to 0.
+    """
+    if width < _WIDE * abs(centre) or not centre:
+        return None
+    w = np.array([centre + 1j * width])
+    power = _power_law(transform(w, 3)[0], w)[1][0].real
+    if not abs(power + 0.5) < 0.25:
+        return None
+    ctx, estimates = context(_BITS), []
+    terms: list[tuple[Any, Any]] = []
+    for count in range(_MOST_HEIGHTS):
+        height = width * (1 + count / _MOST_HEIGHTS)
+        u = 1 / transform.precisely(sympy.Rational(centre), sympy.Rational(height), 0, _BITS)[0]
+        value = ctx.mpc(centre, height)
+        for node, coefficient in terms:
+            value = (u - node) / (value - coefficient or ctx.eps)
+        terms.append((u, value))
+        for node, coefficient in terms[-2::-1]:
+            value = coefficient - node / value
+        estimates.append(complex(value))
+        location = estimates[-1].real
+        if count > 1 and max(abs(x - location) for x in estimates[-3:]) < _NEAREST * abs(location):
+            return _Singularity(location, power, np.nan) if abs(location - centre) < width else None
+    return None
 
 
 def _approach_precisely(transform: Transform, centre: float, width: float) -> _Singularity:
