@@ -111,6 +111,11 @@ def test_slow_limits_get_larger_sizes(changes):
     assert experiment(**changes).delta().sizes[0] > experiment().delta().sizes[0]
 
 
+def test_a_step_that_turns_relu_neurons_to_the_teacher_gets_larger_sizes():
+    small, large = (experiment("relu", "relu", eta=eta).delta().sizes[0] for eta in (1, 5))
+    assert large > 1.5 * small
+
+
 @pytest.mark.parametrize(
     ("changes", "reason"),
     [

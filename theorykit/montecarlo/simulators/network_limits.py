@@ -182,7 +182,10 @@ class OneStepExperiment:
         return math.sqrt(6 * rank / share) if self.student.parity == -1 else 2 * rank / share
 
     def _least_for_delta(self) -> float:
-        return max(self._past_step(), self._past_polynomials(_LEARNT_FOR_DELTA))
+        """The step turns the neurons towards β*, so that they learn its polynomials sooner."""
+        along = self.eta * self.student.mean_derivative * self.teacher.slope
+        alignment = 1 + along**2 / self.psi2  # d times the mean square of a neuron's part along β*.
+        return max(self._past_step(), alignment * self._past_polynomials(_LEARNT_FOR_DELTA))
 
     def _past_step(self) -> float:
         """The d from which the step is small for each neuron, as it is in the limit."""
