@@ -127,3 +127,9 @@ def test_the_kernel_s_spectrum(run, tmp_path):
     values = {name: float(record["value"]) for name, record in records.items()}
     assert values == {"edge1": 1, "edge2": 9, "atom": 0.75}
     assert setting["plot"].read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_standard_error_is_written_as_its_estimate_is(run):
+    options = "--show risk_before theta2 --check --jobs 1 --seed 0 --format csv"
+    for row in csv.DictReader(run(MAIN_CASE["model"], options).splitlines()):
+        assert len(row["stderr"].partition(".")[2]) == len(row["estimate"].partition(".")[2])

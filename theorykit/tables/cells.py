@@ -32,9 +32,12 @@ class Simulated:
         return decimals.estimate_numeral(self.mean, self.stderr)
 
     def parts(self) -> tuple[Numeral, Numeral]:
-        """The mean and the standard error as separate numbers."""
+        """The mean and the standard error as separate numbers, written in the same way."""
         mean, stderr = decimals.to_error(self.mean, self.stderr)
-        return decimals.numeral(mean), decimals.numeral(stderr)
+        shown = decimals.numeral(mean)
+        if shown.exponent is None and mean and stderr.is_finite() and 0 < stderr < 1:
+            return shown, Numeral(f"{stderr:f}")
+        return shown, decimals.numeral(stderr)
 
     def __str__(self) -> str:
         return f"{self.numeral} {self.status}".strip()
