@@ -36,7 +36,9 @@ class Floats:
     eps = 2.0**-52
     log_eps = math.log(eps)
     tiny = 1e-290
-    exp, log, real = staticmethod(np.exp), staticmethod(np.log), staticmethod(np.real)
+    exp: Any = np.exp
+    log: Any = np.log
+    real: Any = staticmethod(np.real)
 
     def reciprocal(self, x: Array) -> Array:
         return 1 / x
