@@ -110,10 +110,13 @@ class FromInfinity(Branch):
         blurred = np.where(
             by_detour, detour.blurred, path.blurred | (detour.blurred & ~path.arrived)
         )
+        found = (by_detour | path.arrived) & ~differ
+        # In floats, rounding alone can stop a path or throw it onto another branch.
+        is_doubtful = ~found & (task.arithmetic.ctx is None)
         return Located(
             np.where(by_detour, real, path.point),
-            (by_detour | path.arrived) & ~differ,
-            blurred | differ,  # Rounding, too, can throw one of the paths onto another branch.
+            found,
+            blurred | is_doubtful,
             lambda: self._ambiguous() if differ[0] else self._blocked(task, path),
         )
 
