@@ -194,17 +194,17 @@ class Quantity:
         return check_simulation(value, self._definition.simulation(), **options)
 
     def diff(self, parameter: object, order: int = 1) -> Quantity:
-        """The derivative in a parameter.
+        """The derivative in a parameter; in one that its model has fixed, at that value.
 
         Examples
         --------
         >>> tk.Quantity("exp(a^2/2)").diff("a").expr
         a*exp(a**2/2)
         """
-        definition, name = self._definition, self._parameter(parameter)
+        definition, name, fixed = self._varying(parameter)
         for _ in range(limits.whole_number(order, "order", most=_HIGHEST_ORDER)):
             definition = derived.Derivative(definition, name)
-        return Quantity(definition)
+        return Quantity(derived.given(definition, fixed))
 
     def series(self, parameter: object, x0: object = 0, n: int = 6) -> Quantity:
         """The expansion in a parameter about `x0`, without the powers from `n` on.
@@ -217,8 +217,8 @@ class Quantity:
         a**2/2 + 1
         """
         terms = limits.whole_number(n, "n", least=1, most=_HIGHEST_ORDER)
-        name = self._parameter(parameter)
-        return Quantity(derived.series_of(self._definition, name, exact(x0, "x0"), terms))
+        definition, name, _ = self._varying(parameter)
+        return Quantity(derived.series_of(definition, name, exact(x0, "x0"), terms))
 
     def limit(self, parameter: object, point: object, *, dir: str | None = None) -> Quantity:
         """The limit as a parameter tends to `point`, which may be "oo".
@@ -231,10 +231,10 @@ class Quantity:
         >>> tk.Quantity("atan(a)").limit("a", "oo").expr
         pi/2
         """
-        name, at = self._parameter(parameter), exact(point, "point")
+        (definition, name, _), at = self._varying(parameter), exact(point, "point")
         if dir not in (None, "+", "-", "+-"):
             raise InputError(f"dir must be '+' or '-', not {dir!r}.")
-        return Quantity(derived.limit_of(self._definition, name, at, dir or "+-"))
+        return Quantity(derived.limit_of(definition, name, at, dir or "+-"))
 
     def to_numpy(self) -> ArrayFunction:
         """A fast float64 function of `parameters`, given in that order or by keyword.
@@ -268,9 +268,15 @@ class Quantity:
         name, known = spelled(key), self.parameters
         if name not in known and name not in self._definition.idle_names():
             have = f"Its parameters are {', '.join(known)}." if known else "It has none."
-            advice = self._definition.advice_on(name) or have
-            raise InputError(f"{name} is not a parameter of this quantity. {advice}")
+            if self._definition.freed(name):
+                have = f"Its model has fixed it: change it there, with model.subs({name}=…)."
+            raise InputError(f"{name} is not a parameter of this quantity. {have}")
         return name
+
+    def _varying(self, key: object) -> tuple[Definition, str, Values]:
+        if freed := self._definition.freed(spelled(key)):
+            return freed[0], spelled(key), freed[1]
+        return self._definition, self._parameter(key), {}
 
     def __float__(self) -> float:
         value = self._definition.evalf_up_to(FLOAT_DIGITS)

@@ -64,9 +64,9 @@ class Definition(ABC):
         """Names of its model that it does not depend on. They are accepted, and change nothing."""
         return ()
 
-    def advice_on(self, name: str) -> str:
-        """What to tell a user who takes `name` for one of its parameters."""
-        return ""
+    def freed(self, name: str) -> tuple[Definition, Values] | None:
+        """If its model has fixed `name`: itself with that left as a name, and the fixed value."""
+        return None
 
     def label(self) -> Label:
         return Label()

@@ -50,9 +50,14 @@ def test_a_name_that_a_result_does_not_depend_on_is_accepted():
         risk.subs(t=-1)
 
 
-def test_varying_a_fixed_parameter_says_how():
-    with pytest.raises(tk.InputError, match=r"subs\(eta='eta'\)"):
-        model().delta.diff("eta")
+@pytest.mark.parametrize("key", NUMBERS)
+def test_the_slope_in_a_parameter_that_has_a_number(key):
+    assert_close(model().delta.diff(key).evalf(30), difference("delta", key), 30)
+
+
+def test_a_fixed_parameter_is_changed_in_the_model():
+    with pytest.raises(tk.InputError, match=r"model.subs\(eta="):
+        model().delta.subs(eta=2)
 
 
 def test_a_risk_is_stationary_at_its_own_optimal_ridge_unless_that_is_zero():

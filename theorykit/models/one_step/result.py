@@ -55,10 +55,11 @@ class Result(Definition):
     def idle_names(self) -> tuple[str, ...]:
         return tuple(name for name in self.setting.names if name not in self.parameters())
 
-    def advice_on(self, name: str) -> str:
-        if name not in self.setting.values or self.setting.values[name].free_symbols:
-            return ""
-        return f"To vary it, leave it as a name in the model: model.subs({name}={name!r})."
+    def freed(self, name: str) -> tuple[Definition, Values] | None:
+        value = self.setting.values.get(name)
+        if value is None or value.free_symbols or name in self.setting.names:
+            return None
+        return Result(self.setting.replaced({name: name}), self.name), {name: value}
 
     def _needed(self) -> frozenset[str]:
         return _inputs_of(type(self.setting), self.name, tuple(self.setting.point.inputs))
