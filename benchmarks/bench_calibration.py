@@ -23,13 +23,13 @@ class Problem:
     name: str
     trial: Callable
     sizes: tuple[int, ...] | None = None
-    seeds: int = 5_000
 
     @property
     def tolerance(self) -> float:
         return 0.05 if self.sizes else 0.01
 
 
+SEEDS = 5_000
 PROBLEMS = (
     Problem("light-tailed", lambda rng: rng.normal(1, 0.25, 200)),
     Problem("skewed", lambda rng: 0.75 + 0.25 * rng.lognormal(-0.5, 1, 300)),
@@ -38,7 +38,6 @@ PROBLEMS = (
         "finite-size, curved and skewed",
         lambda rng, d: (1 + 8 / d + 40 / d**2) * rng.gamma(d / 8, 8 / d, 64),
         (16, 32, 64, 128),
-        seeds=2_000,
     ),
 )
 
@@ -102,4 +101,4 @@ def growth(trials: int = 400_000) -> Iterator[Result]:
 def measure() -> Iterator[Result]:
     yield from growth()
     for problem in PROBLEMS:
-        yield from calibration(problem, problem.seeds)
+        yield from calibration(problem, SEEDS)

@@ -7,7 +7,6 @@ import json
 import multiprocessing
 import signal
 import statistics
-import sys
 from collections.abc import Iterator
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -17,7 +16,7 @@ import sympy
 from sympy.core.cache import clear_cache
 
 import theorykit as tk
-from benchmarks.harness import Result, cpu_seconds
+from benchmarks.harness import Result, cpu_seconds, forget
 from theorykit.formulas.reader import read_formula
 from theorykit.formulas.symbols import assume_positive, symbol
 
@@ -30,15 +29,6 @@ _POSITIVE = ("a", "c", "s", "t")
 def _cases() -> list[dict[str, Any]]:
     path = Path(__file__).parents[1] / "tests" / "reference" / "gaussian.json"
     return [case for case in json.loads(path.read_text("utf-8")) if case["closed_form"]]
-
-
-def _clear_caches() -> None:
-    clear_cache()
-    for name, module in list(sys.modules.items()):
-        if name.startswith("theorykit"):
-            for member in vars(module).values():
-                if hasattr(member, "cache_clear"):
-                    member.cache_clear()
 
 
 def _positive(case: dict[str, Any]) -> list[str]:
@@ -85,7 +75,7 @@ def measure(stride: int = _STRIDE, peer_seconds: float = _PEER_SECONDS) -> Itera
     cases = _cases()
     # Imports, and the tables that SymPy builds on first use, are charged to neither side.
     _integral(next(case for case in cases if case["id"] == "erf_z")).doit()
-    ours = [cpu_seconds(lambda c=case: _by_rules(c), before=_clear_caches) for case in cases]
+    ours = [cpu_seconds(lambda c=case: _by_rules(c), before=forget) for case in cases]
     theirs = [_peer_seconds(case, peer_seconds) for case in cases[::stride]]
     ratios = [peer / own for peer, own in zip(theirs, ours[::stride], strict=True) if peer]
     yield Result(
@@ -98,6 +88,6 @@ def measure(stride: int = _STRIDE, peer_seconds: float = _PEER_SECONDS) -> Itera
     yield Result(
         "one closed form, median",
         1000 * statistics.median(ours),
-        unit="ms",
+        unit=" ms",
         detail=f"all {len(cases)} cases close; the slowest takes {1000 * max(ours):.0f} ms",
     )

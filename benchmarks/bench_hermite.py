@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import gc
 import math
 import time
 import tracemalloc
@@ -15,22 +14,13 @@ import mpmath
 import sympy
 
 import theorykit as tk
-from benchmarks.harness import Result, cpu_seconds
+from benchmarks.harness import Result, cpu_seconds, forget
 
 COUNT, DIGITS = 101, 50
 # Spread evenly, odd and even: all 101 would take mpmath.quad most of a minute.
 SAMPLED_DEGREES = range(4, COUNT, 9)
 # The smallest coefficient is near 1e-7, and the peers' tolerances are absolute.
 PEER_DIGITS = DIGITS + 8
-
-
-def forget() -> None:
-    """Empty the caches of theorykit and SymPy: expansions, surveys, nodes and tables."""
-    sympy.core.cache.clear_cache()
-    for item in gc.get_objects():
-        is_cache = isinstance(item, functools._lru_cache_wrapper)
-        if is_cache and item.__module__.startswith("theorykit"):
-            item.cache_clear()
 
 
 def ours(count: int = COUNT, digits: int = DIGITS) -> list[sympy.Float]:

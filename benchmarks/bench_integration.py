@@ -8,7 +8,6 @@ from __future__ import annotations
 import functools
 import math
 import statistics
-import sys
 from collections.abc import Iterator
 
 import mpmath
@@ -17,24 +16,13 @@ import scipy.integrate
 import sympy
 
 import theorykit as tk
-from benchmarks.harness import Result, cpu_seconds
+from benchmarks.harness import Result, cpu_seconds, forget
 from tests.support import assert_close, reference
 from theorykit.formulas.symbols import Z
 from theorykit.quantity.core import definition_of
 
 DIGITS = 50
 PAIRS = ("tanh(u)*tanh(v)", "elu(u)*softplus(v)", "log(1 + exp(u) + exp(v))")
-
-
-def forget() -> None:
-    sympy.core.cache.clear_cache()
-    for rule in (mpmath.mp._tanh_sinh, mpmath.mp._gauss_legendre):
-        rule.clear()
-    for name, module in list(sys.modules.items()):
-        if name.startswith("theorykit"):
-            for member in vars(module).values():
-                if isinstance(member, functools._lru_cache_wrapper):
-                    member.cache_clear()
 
 
 def plain_quad(function) -> mpmath.mpf:
@@ -86,4 +74,4 @@ def measure() -> Iterator[Result]:
     for formula in PAIRS:
         work = functools.partial(tk.expect(formula, rho="3/10").evalf, 30)
         seconds = cpu_seconds(work, repeats=1, before=forget)
-        yield Result(f"30 digits of E[{formula}] at rho = 3/10", seconds, unit="CPU s")
+        yield Result(f"30 digits of E[{formula}] at rho = 3/10", seconds, unit=" CPU s")

@@ -10,9 +10,8 @@ import scipy.linalg
 import sympy
 
 import theorykit as tk
-from benchmarks.harness import Result, cpu_seconds
+from benchmarks.harness import Result, cpu_seconds, forget
 from theorykit import limits
-from theorykit.matrices.equations import problem, ridges
 
 D, PSI1, PSI2, MU1, MU2, SHIFT = 1_500, 2, 1, 0.6, 0.17, 0.2
 
@@ -57,12 +56,6 @@ def _solve(build: Callable[[], object], notes: list[str]) -> None:
     notes.append(trace.steps[0].reason)
 
 
-def _forget() -> None:
-    sympy.core.cache.clear_cache()
-    for cached in (problem._equations, problem._solved, problem._located, ridges._equations):
-        cached.cache_clear()
-
-
 def _refuse() -> None:
     try:
         tk.limit_trace(_resolvent_power(limits.PENCIL_SIZE))
@@ -72,7 +65,7 @@ def _refuse() -> None:
 
 
 def measure() -> Iterator[Result]:
-    ours, sampling = cpu_seconds(lambda: _solve(_m2, []), before=_forget), cpu_seconds(_sample_m2)
+    ours, sampling = cpu_seconds(lambda: _solve(_m2, []), before=forget), cpu_seconds(_sample_m2)
     error = abs(_sample_m2() / float(tk.limit_trace(_m2())) - 1)
     yield Result(
         "m2: one sample at d = 1,500 over equations and 30 digits",
@@ -88,6 +81,6 @@ def measure() -> Iterator[Result]:
     for name, (build, sizes) in families.items():
         for size in sizes:
             work = functools.partial(_solve, functools.partial(build, size), notes := [])
-            seconds = cpu_seconds(work, repeats=1, before=_forget)
-            yield Result(name.format(size), seconds, unit="s", detail=notes[0])
-    yield Result("refusing a pencil past the limit", cpu_seconds(_refuse), at_most=0.1, unit="s")
+            seconds = cpu_seconds(work, repeats=1, before=forget)
+            yield Result(name.format(size), seconds, unit=" s", detail=notes[0])
+    yield Result("refusing a pencil past the limit", cpu_seconds(_refuse), at_most=0.1, unit=" s")

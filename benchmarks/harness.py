@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import gc
 import math
 import os
 import resource
@@ -11,6 +13,9 @@ import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+
+import mpmath
+import sympy
 
 
 @dataclass(frozen=True)
@@ -58,3 +63,14 @@ def _child_seconds(arguments: list[str], environment: dict[str, str]) -> float:
     subprocess.run([sys.executable, *arguments], env=environment, check=True, capture_output=True)
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+
+def forget() -> None:
+    """Empty the caches of theorykit, SymPy and mpmath's quadrature."""
+    sympy.core.cache.clear_cache()
+    for rule in (mpmath.mp._tanh_sinh, mpmath.mp._gauss_legendre):
+        rule.clear()
+    for item in gc.get_objects():
+        is_cache = isinstance(item, functools._lru_cache_wrapper)
+        if is_cache and item.__module__.startswith("theorykit"):
+            item.cache_clear()
