@@ -21,7 +21,7 @@ integrand = sp.erf(a * xi + b).diff(b) * density
 precision = 1 + 2 * a**2
 centre = -2 * a * b / precision
 bump = sp.sqrt(precision / (2 * sp.pi)) * sp.exp(-precision * (xi - centre) ** 2 / 2)
-slope = sp.simplify(integrand / bump)
+slope = sp.powsimp(integrand / bump).replace(sp.exp, lambda exponent: sp.exp(sp.cancel(exponent)))
 assert not slope.has(xi)
 slope
 
