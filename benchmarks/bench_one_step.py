@@ -22,11 +22,11 @@ MAIN_JOB = (
     "--noise-std 0.25 --digits 50 --format latex"
 )
 MILLION_POINTS = """
-import resource, sys, numpy as np, theorykit as tk
+import pathlib, re, numpy as np, theorykit as tk
 m = tk.OneStep(student="tanh", teacher="softplus", psi1=4, psi2=2, eta=1, ridge=1, noise_std=0.25)
 m.sweep(psi1=np.geomspace(0.1, 10, 1000), ridge=np.geomspace(1e-6, 10, 1000))
-peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-print(peak / (2**20 if sys.platform == "darwin" else 2**10))
+# Not getrusage, whose peak starts at that of the parent process.
+print(int(re.search("VmHWM:(.*)kB", pathlib.Path("/proc/self/status").read_text())[1]) / 2**10)
 """
 
 
