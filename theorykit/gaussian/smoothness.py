@@ -68,7 +68,7 @@ class Approach:
         if line is not None and line.total_degree() == 1:
             return True
         independent = sympy.ImmutableMatrix(sympy.eye(len(self.variables)))
-        return integration.has_finite_mean(there**-2, self.variables, independent)
+        return bool(integration.has_finite_mean(there**-2, self.variables, independent))
 
     def _refusal(self) -> ConvergenceError:
         return ConvergenceError(
