@@ -137,7 +137,7 @@ def test_special_values_are_limits(function, special, near):
 def test_printing():
     assert sympy.latex(tk.owens_t(H, A) ** 2) == r"T^{2}\left(h, a\right)"
     assert sympy.latex(tk.bvn_cdf(H, K, A)) == r"\Phi_2\left(h, k, a\right)"
-    assert str(erf_im(H, A)) == "im(erf(I*a + h))"
+    assert str(erf_im(H, A)) == f"im(erf({H + sympy.I * A}))"
     assert sympy.latex(erf_re(H, A)).startswith(r"\operatorname{Re} \operatorname{erf}")
 
 
