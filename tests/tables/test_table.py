@@ -12,6 +12,7 @@ import pytest
 import sympy
 
 import theorykit as tk
+from theorykit.cli.main import main
 from theorykit.display.numbers import estimate_numeral
 from theorykit.tables.sweep import grid, sweep_table
 
@@ -171,7 +172,22 @@ def test_refusals(make, cause):
         make()
 
 
-@pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
+def compiled(folder, body, preamble=""):
+    """The log of pdflatex on an article, which must compile."""
+    if not shutil.which("pdflatex"):
+        pytest.skip("pdflatex is not installed")
+    (folder / "paper.tex").write_text(
+        rf"\documentclass{{article}}\usepackage{{booktabs}}{preamble}"
+        rf"\begin{{document}}{body}\end{{document}}",
+        encoding="utf-8",
+    )
+    command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "paper.tex"]
+    run = subprocess.run(command, cwd=folder, capture_output=True, timeout=120)
+    log = run.stdout.decode(errors="replace")
+    assert run.returncode == 0, log[-2000:]
+    return log
+
+
 def test_every_kind_of_table_compiles(tmp_path):
     verdict = tk.check(0.5, lambda rng: rng.random(1000), rng=0)
     formulas = ["erf(a)", "elu(a)", "max(a, 1)", "owens_t(a, 1/2)", "gamma(1/4)", "|a|*step(a)"]
@@ -192,11 +208,19 @@ def test_every_kind_of_table_compiles(tmp_path):
         swept(psi1=[1, 2], eta=[0.5]),
     ]
     body = "\n\n".join(t.to_latex() for t in tables)
-    (tmp_path / "paper.tex").write_text(
-        rf"\documentclass{{article}}\usepackage{{booktabs}}{numbers.to_macros()}"
-        rf"\begin{{document}}{body} It is \tkSmallMuOne, or \tkCheckedMuOne.\end{{document}}",
-        encoding="utf-8",
+    log = compiled(
+        tmp_path, rf"{body} It is \tkSmallMuOne, or \tkCheckedMuOne.", numbers.to_macros()
     )
-    command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "paper.tex"]
-    run = subprocess.run(command, cwd=tmp_path, capture_output=True, timeout=120)
-    assert run.returncode == 0, run.stdout.decode(errors="replace")[-2000:]
+    assert "Output written" in log
+
+
+def test_prose_stays_on_the_page(tmp_path, capsys):
+    prose = "The risk falls by 5% & then rises again, as the ridge is lowered. " * 3
+    remarks = tk.table([{"psi1": 0.25, "before": prose, "after": prose}], digits=3)
+    assert main(["errata", "--format", "latex"]) == 0
+    assert "Overfull" not in compiled(tmp_path, f"{remarks.to_latex()}\n{capsys.readouterr().out}")
+
+
+def test_text_that_fits_is_left_on_one_line():
+    text = "a remark of some forty characters in all"
+    assert only_cell(text) == text

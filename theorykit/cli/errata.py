@@ -14,7 +14,7 @@ from theorykit.errors import InputError
 from theorykit.models.erratum import Erratum
 from theorykit.models.one_step import errata as one_step
 from theorykit.models.spiked import errata as spiked
-from theorykit.tables.table import table
+from theorykit.tables.table import Table, table
 
 PAPERS = {"Ba et al. (2022)": one_step.ERRATA, "Ba et al. (2023)": spiked.ERRATA}
 
@@ -34,9 +34,11 @@ def errata(parser: argparse.ArgumentParser) -> Callable[[argparse.Namespace], in
                 record |= {f"evidence_{k}": v for k, v in dataclasses.asdict(evidence).items()}
             if arguments.format == "text":
                 print(_paragraph(erratum.key, record), flush=True)
+            elif arguments.format == "latex":
+                print(_own_table(record).to_latex(), flush=True)
         if arguments.format == "json":
             print(json.dumps(records, indent=2, default=bool))
-        elif arguments.format != "text":
+        elif arguments.format not in ("text", "latex"):
             output.print_table(table([{"key": k, **r} for k, r in records.items()]), arguments)
         return 0 if is_supported else 1
 
@@ -55,6 +57,13 @@ def _chosen(keys: list[str]) -> Iterator[tuple[str, Erratum]]:
 def _record(paper: str, erratum: Erratum) -> dict[str, Any]:
     fields = ("place", "printed", "corrected", "remark")
     return {"paper": paper, **{name: getattr(erratum, name) for name in fields}}
+
+
+def _own_table(record: dict[str, Any]) -> Table:
+    """A table for one erratum: one for them all would fit no page."""
+    (_, paper), (_, place), *fields = record.items()
+    rows = [{"field": name.replace("_", " "), "text": value} for name, value in fields]
+    return table(rows, headers={"field": paper, "text": place})
 
 
 def _paragraph(key: str, record: dict[str, Any]) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -19,6 +20,9 @@ _SPOKEN = {
     "0": "Zero", "1": "One", "2": "Two", "3": "Three", "4": "Four", "5": "Five", "6": "Six",
     "7": "Seven", "8": "Eight", "9": "Nine", ".": "Point", "-": "Minus", "/": "Over", "+": "Plus",
 }  # fmt: skip
+# In characters of an article's type: a line, what a paragraph's indent and wide letters take from
+# it, the space between two columns, and the narrowest column that prose is broken to.
+_LINE, _MARGIN, _GAP, _NARROWEST = 70, 6, 2.5, 15
 
 
 def mathematics(expr: sympy.Expr) -> str:
@@ -81,6 +85,41 @@ def _aligned(column: Sequence[Cell]) -> list[str]:
     return [markup(cell, padding(whole)) for cell, whole in zip(column, wholes, strict=True)]
 
 
+def _length(cell: Cell) -> int:
+    """About how many characters the cell prints."""
+    return len(re.sub(r"[\\{}$_^]", "", re.sub(r"\\[A-Za-z]+", "x", markup(cell))))
+
+
+def _is_prose(cell: Cell) -> bool:
+    return isinstance(cell, str) and " " in cell and _length(cell) > 2 * _NARROWEST
+
+
+def _line_share(columns: Sequence[Sequence[Cell]]) -> float | None:
+    """The part of a line that each column of prose gets, or None if none needs breaking."""
+    is_prose = [any(map(_is_prose, column)) for column in columns]
+    if not any(is_prose):
+        return None
+    widths = [max(map(_length, column)) for column in columns]
+    excess = sum(widths) + _GAP * len(columns) + _MARGIN - _LINE
+    if excess <= 0:
+        return None
+    room = sum(itertools.compress(widths, is_prose)) - excess
+    return max(room / sum(is_prose), _NARROWEST) / _LINE
+
+
+def _written(column: Sequence[Cell], share: float | None) -> list[str]:
+    """The heading and the cells of a column, with text broken into lines if it holds prose."""
+    items = [markup(column[0]), *_aligned(column[1:])]
+    if share is None or not any(map(_is_prose, column)):
+        return items
+    return [
+        rf"\parbox[t]{{{share:.2f}\linewidth}}{{\raggedright {item}\strut}}"
+        if isinstance(cell, str) and _length(cell) > _NARROWEST
+        else item
+        for cell, item in zip(column, items, strict=True)
+    ]
+
+
 def tabular(
     headers: Sequence[Cell],
     columns: Sequence[Sequence[Cell]],
@@ -88,8 +127,10 @@ def tabular(
     label: str | None,
 ) -> str:
     """A booktabs tabular; inside a table float if it has a caption or a label."""
-    rows = [" & ".join(row) + r" \\" for row in zip(*map(_aligned, columns), strict=True)]
-    head = " & ".join(map(markup, headers)) + r" \\"
+    headed = [[header, *column] for header, column in zip(headers, columns, strict=True)]
+    share = _line_share(headed)
+    written = [_written(column, share) for column in headed]
+    head, *rows = (" & ".join(row) + r" \\" for row in zip(*written, strict=True))
     body = [r"\toprule", head, r"\midrule", *rows, r"\bottomrule"]
     lines = [rf"\begin{{tabular}}{{{'l' * len(columns)}}}", *_indented(body), r"\end{tabular}"]
     if caption is not None or label is not None:
