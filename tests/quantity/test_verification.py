@@ -66,6 +66,20 @@ def test_a_formula_that_outlives_its_mean_is_refuted():
     assert tk.verify(mean, "1/sqrt(abs(1 - 2*a))", over={"a": (0, 1)}).counterexample["a"] > 0.5
 
 
+@pytest.mark.parametrize(
+    ("quantity", "formula", "over"),
+    [
+        (tk.expect("abs(a*z)"), "a*sqrt(2/pi)", {"a": (-1e-9, 10)}),
+        (tk.expect("z*tanh(a*z)"), tk.expect("abs(z*tanh(a*z))"), {"a": (-1e-6, 1)}),
+        ("a", "min(a, 4.9999)", POSITIVE),
+        ("0", "relu((a - 3)*(3.001 - a))", POSITIVE),
+        ("0", "relu(-a)*relu(-b)", {"a": (-1e-6, 1), "b": (-1e-6, "oo")}),
+    ],
+)
+def test_a_narrow_branch_gets_a_point(quantity, formula, over):
+    assert tk.verify(quantity, formula, over=over, points=4).status == "disagrees"
+
+
 def test_a_removable_pole_is_no_counterexample():
     assert tk.verify("a + 1", "(a^2 - 1)/(a - 1)", over=POSITIVE)
 

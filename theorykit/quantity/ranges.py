@@ -19,8 +19,13 @@ Point = dict[str, sympy.Expr]
 
 _ROUND = tuple(map(sympy.Rational, (1, 2, -1, 0.5, -0.5, 0)))
 _NEAR_END = 1e-3
+# An irrational share keeps points off the round values.
+_OFF_ROUND = math.sqrt(0.2)
 # An infinite range is tried out to about this many times the size of its finite end.
 _REACH = 30
+_MOST_CELLS = 64
+# Points are placed in float64.
+_LARGEST_CUT = 1e100
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,10 @@ class _Interval:
 
     def holds(self, value: sympy.Expr) -> bool:
         return bool(self.low < value < self.high)
+
+    def pieces(self, cuts: Iterable[sympy.Expr]) -> list[_Interval]:
+        ends = [self.low, *sorted(set(filter(self.holds, cuts))), self.high]
+        return [_Interval(*pair) for pair in itertools.pairwise(ends)]
 
     def at(self, share: float, *, by_ratio: bool) -> sympy.Expr:
         """A short decimal, `share` of the way along; `by_ratio` spaces many decades evenly."""
@@ -95,15 +104,17 @@ class Ranges:
         """Whether the point was picked for a round value in an interval."""
         return any(point[name] in _ROUND for name in self.intervals)
 
-    def points(self, count: int) -> list[Point]:
-        """`count` points, or as many as meet each listed value. The simplest come first."""
+    def points(self, count: int, gaps: Sequence[sympy.Expr] = ()) -> list[Point]:
+        """At least `count` points, the simplest first.
+
+        They meet each listed value, each sign of a parameter, and each side of a zero of `gaps`.
+        """
         from scipy.stats.qmc import Halton
 
         listed = list(itertools.product(*self.choices.values()))
         total = max(count, len(listed)) if self.intervals else len(listed)
         dimension = len(self.intervals)
-        # An irrational shift keeps the sequence off the round values.
-        spread = (Halton(max(dimension, 1), scramble=False).random(total) + math.sqrt(0.2)) % 1
+        spread = (Halton(max(dimension, 1), scramble=False).random(total) + _OFF_ROUND) % 1
         corners = itertools.product((1 - _NEAR_END, _NEAR_END), repeat=dimension)
         shares = [*itertools.islice(corners, total // 3), *spread.clip(_NEAR_END, 1 - _NEAR_END)]
         intervals = self.intervals.values()
@@ -116,8 +127,34 @@ class Ranges:
         ]
         rounds = zip(*([x for x in _ROUND if i.holds(x)] for i in intervals), strict=False)
         chosen = [*itertools.islice(rounds, total // 4), *rows][:total]
+        chosen += self._in_cells_missed_by(chosen, gaps)
         names = [*self.intervals, *self.choices]
         return [
             dict(zip(names, [*row, *values], strict=True))
             for row, values in zip(chosen, itertools.cycle(listed), strict=False)
         ]
+
+    def _in_cells_missed_by(
+        self, rows: Sequence[Sequence[sympy.Expr]], gaps: Sequence[sympy.Expr]
+    ) -> list[list[sympy.Expr]]:
+        pieces = [interval.pieces(_cuts(name, gaps)) for name, interval in self.intervals.items()]
+        return [
+            [piece.at(_OFF_ROUND, by_ratio=False) for piece in cell]
+            for cell in itertools.islice(itertools.product(*pieces), _MOST_CELLS)
+            if not any(all(map(_Interval.holds, cell, row)) for row in rows)
+        ]
+
+
+def _cuts(name: str, gaps: Sequence[sympy.Expr]) -> list[sympy.Expr]:
+    """0, and as fractions the zeros of the gaps that are linear or quadratic in `name` alone."""
+    zeros = []
+    for gap in gaps:
+        if [s.name for s in gap.free_symbols] == [name] and _is_at_most_quadratic(gap):
+            zeros += sympy.roots(gap, *gap.free_symbols)
+    real = [x if x.is_Rational else sympy.Rational(x.evalf(30)) for x in zeros if x.is_real]
+    return [sympy.S.Zero, *(x for x in real if 1 / _LARGEST_CUT < abs(x) < _LARGEST_CUT)]
+
+
+def _is_at_most_quadratic(gap: sympy.Expr) -> bool:
+    # Asking for the degree would expand (a + 1)^9000.
+    return bool(gap.is_polynomial()) and gap.diff(*gap.free_symbols, 3, simplify=False) == 0

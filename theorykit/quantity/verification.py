@@ -11,6 +11,7 @@ from theorykit import limits
 from theorykit.display.numbers import counted
 from theorykit.display.text import text_in_math
 from theorykit.errors import ConvergenceError, DivergenceError, InputError, UnresolvedZeroError
+from theorykit.formulas.calculus import switching_gaps
 from theorykit.montecarlo.verdict import Status
 from theorykit.numerics.evaluate import is_proved_zero
 from theorykit.quantity.core import Quantity, definition_of
@@ -90,6 +91,7 @@ def verify(
         or a set or ``range`` of values. Only a proof can do without.
     points : int
         How many points to try: round values, the neighbourhood of the ends, and an even spread.
+        One more goes wherever these miss a sign of a parameter, or a branch of a formula.
     digits : int
         The significant digits to which the two must be equal.
 
@@ -120,7 +122,7 @@ def verify(
 
     equal: list[_Values] = []
     unequal: list[_Values] = []
-    tried = ranges.points(count)
+    tried = ranges.points(count, [gap for side in sides for gap in _gaps(side)])
     for point in tried:
         values = _values_at(sides, point, min(digits + _GUARD_DIGITS, most))
         # A formula may be 0/0 at a round value and still be right all around it.
@@ -139,6 +141,14 @@ def verify(
     if 2 * len(equal) <= len(tried):
         return Verification("inconclusive", f"{found}. Narrow the ranges.", len(equal), digits)
     return Verification("agrees", f"{found}, though not proved.", len(equal), digits)
+
+
+def _gaps(side: Quantity) -> list[sympy.Expr]:
+    """The expressions at whose zeros the formula changes branch."""
+    try:
+        return switching_gaps(side.expr)
+    except (ConvergenceError, DivergenceError, InputError):
+        return []
 
 
 def _is_proved(sides: list[Quantity], ranges: Ranges) -> bool:
