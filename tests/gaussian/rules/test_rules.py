@@ -221,11 +221,24 @@ _TWELVE = [f"x{i}" for i in range(12)]
         ("*".join(f"relu(z - a{i})" for i in range(12)), {}),
         ("log(abs(z))^40", {}),
         ("1/(z^2 + a)^60", {}),
+        ("tanh((z + 1)^30)", {}),
+        ("sigmoid((z + a + b)^6)", {}),
+        ("sigmoid(60*(z + a + b + c + d)) + sigmoid(z + a + b + c + d)", {}),
         (f"max({', '.join(_TWELVE)})", {"variable": _TWELVE}),
     ],
 )
 def test_work_past_the_budget_is_left_as_an_integral(formula, options):
     assert not tk.expect(formula, **options).is_closed_form
+
+
+@pytest.mark.parametrize("slope", ["{}", "a{}"])
+def test_each_sigmoid_of_a_long_sum_gives_a_half(slope):
+    formula = "+".join(f"sigmoid({slope.format(i)}*z)" for i in range(1, 41))
+    assert tk.expect(formula).expr == 20
+
+
+def test_a_long_polynomial_does_not_hide_the_odd_part():
+    assert tk.expect("h101(z)*softplus(z)").expr == 0
 
 
 def test_the_same_integral_in_two_variables_cancels():

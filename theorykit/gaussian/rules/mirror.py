@@ -26,6 +26,9 @@ from theorykit.gaussian.rules.work import NoRuleError, Work
 Rates = dict[Expr, Fraction]
 
 _MOST_RATES = 64
+_MOST_MONOMIALS = 10**6
+# Past this many terms below the line, a sum is better taken term by term.
+_LONGEST_COMMON_DENOMINATOR = 64
 _OF_EXPONENTIAL = {
     sympy.exp: lambda t: t,
     sympy.cosh: lambda t: (t**2 + 1) / (2 * t),
@@ -39,7 +42,7 @@ def elementary_mirror_sum(here: Expr, there: Expr, space: Space, work: Work) -> 
     """here(x) + there(−x), or NoRuleError if a hard part is left in it."""
     algebra = _Algebra([here, there], space, work)
     try:
-        return algebra.elementary(algebra.value(here, 1) + algebra.value(there, -1))
+        return algebra.elementary(algebra.mirror_sum(here, there))
     except ZeroDivisionError as error:
         raise NoRuleError from error
 
@@ -118,6 +121,11 @@ class _Algebra:
         shifted = (frozenset((m, p.get(m, 0) - centre[m]) for m in centre) for p in exponents)
         return centre, frozenset(zip((c for c, _ in terms), shifted, strict=True))
 
+    def mirror_sum(self, here: Expr, there: Expr) -> Any:
+        halves = self.value(here, 1), self.value(there, -1)
+        _require_cancellable(*halves)
+        return halves[0] + halves[1]
+
     def value(self, expr: Expr, side: int) -> Any:
         """expr(side × x) in the field."""
         if expr.is_Rational:
@@ -133,6 +141,7 @@ class _Algebra:
             t = self._field.one
             for monomial, rate in self._at(_rates(expr.args[0]), side).items():
                 t *= self._generators["exp", monomial] ** int(rate / self._units[monomial])
+            _require_cancellable(t, t)
             return _OF_EXPONENTIAL[type(expr)](t)
         if terms := self._log_terms(expr):
             centre, balanced = self._balanced(terms, side)
@@ -141,8 +150,13 @@ class _Algebra:
         return self._generators["same", expr] * self._sign(expr, side)
 
     def _paid(self, combine: Any, x: Any, y: Any) -> Any:
+        _require_cancellable(x, y)
         self.work.spend(3 * _size(x) * _size(y))
-        return combine(x, y)
+        result = combine(x, y)
+        longest = max(_LONGEST_COMMON_DENOMINATOR, len(x.denom), len(y.denom))
+        if combine is operator.add and len(result.denom) > longest:
+            raise NoRuleError
+        return result
 
     def elementary(self, fraction: Any) -> Expr:
         meanings = []
@@ -167,6 +181,13 @@ class _Algebra:
 
 def _size(fraction: Any) -> int:
     return max(1, len(fraction.numer) + len(fraction.denom) - 1)
+
+
+def _require_cancellable(x: Any, y: Any) -> None:
+    """SymPy's gcd costs as much as if every monomial up to the degrees were there."""
+    degrees = [map(max, f.numer.degrees(), f.denom.degrees()) for f in (x, y)]
+    if math.prod(1 + a + b for a, b in zip(*degrees, strict=True)) > _MOST_MONOMIALS:
+        raise NoRuleError
 
 
 def _common_measure(rates: list[Fraction]) -> Fraction:
