@@ -4,7 +4,7 @@ import random
 
 import numpy as np
 import pytest
-from hypothesis import assume, given
+from hypothesis import assume, example, given
 from hypothesis import strategies as st
 
 import theorykit as tk
@@ -88,7 +88,8 @@ def limit_or_reject(expression):
 
 
 def assert_matches_samples(seed, depth):
-    limit = float(limit_or_reject(Drawing(seed, Symbolic()).square(depth)).evalf(20))
+    # With 1 added, a trace that is 0 by an unproved symmetry has digits too.
+    limit = float((limit_or_reject(Drawing(seed, Symbolic()).square(depth)) + 1).evalf(20) - 1)
     maker = Sampled(np.random.default_rng(seed))
     matrices = [Drawing(seed, maker).square(depth) for _ in range(SAMPLES)]
     traces = [np.mean(np.diag(matrix)) for matrix in matrices]
@@ -102,8 +103,16 @@ def test_traces_match_sampled_matrices(seed):
     assert_matches_samples(seed, depth=2)
 
 
+def test_a_trace_that_is_zero_by_symmetry_is_exact():
+    """FᵀF is even in x, since xᵀ − x is skew, and the middle factor is odd in (x, y)."""
+    x, y = tk.gaussian_matrix(1, 1), tk.gaussian_matrix(1, 1)
+    factor = (x.T - x - 2).inv()
+    assert tk.limit_trace(factor @ (y.T - x) @ factor.T).expr == 0
+
+
 @pytest.mark.slow
 @given(SEEDS)
+@example(4568619)  # Eight of its unknowns are 0 by a symmetry that pruning does not see.
 def test_deeper_traces_match_sampled_matrices(seed):
     assert_matches_samples(seed, depth=3)
 

@@ -82,6 +82,8 @@ class _Walk:
         # The velocity is the rate of an unknown in log s, and the power that of its logarithm.
         self.velocity, self.power = np.zeros((2, *shape), point.dtype)
         self.noise_when_clear = np.full(shape, np.inf, dtype=abs(point).dtype)
+        # An unknown that is 0 by a symmetry is judged by the size of the terms that cancel in it.
+        self.cancelled = np.zeros_like(self.noise_when_clear)
         self.orientation = np.zeros(count)
 
         point[line.row] = line.at(self.log_distance, arithmetic)
@@ -137,11 +139,13 @@ class _Walk:
         straight = x + self.velocity[:, active] * (arithmetic.exp(-step) - 1)
         by_power = self.is_power[:, active] & ~jump
         curved = x * arithmetic.exp(np.where(by_power, power, 0) * np.where(jump, 0, -step))
-        vanishes = jump & (power.astype(complex).real > 1 - _FLAT)
+        cancelled = self.cancelled[:, active]
+        vanishes = jump & ((power.astype(complex).real > 1 - _FLAT) | (cancelled > 0))
         trial[self.rows] = np.select([by_power, vanishes], [curved, x * 0], straight)
         distance = arithmetic.exp(self.log_distance[active] - step)
         trial[line.row] = line.target[active] + distance * line.direction[active]
-        return trial, abs(trial[self.rows]) + np.where(by_power, 0, abs(x))
+        scale = abs(trial[self.rows]) + np.where(by_power, 0, abs(x))
+        return trial, scale + cancelled
 
     def _newton(self, trial: Array, *, with_tangent: bool = True) -> Linearised:
         moving = self.line.row if with_tangent else None
@@ -165,7 +169,7 @@ class _Walk:
         arithmetic = self.arithmetic
         for left in reversed(range(_POLISHING_STEPS)):
             sizes = abs(local.x) + arithmetic.tiny
-            shares = np.where(self._is_lost(local.x, local.noise), 0, local.noise / sizes)
+            shares = np.where(self._is_lost(local.x, local), 0, local.noise / sizes)
             condition = (shares / arithmetic.eps).astype(float).max(axis=0)
             is_rough = local.relative(local.step, sizes) * condition > _TANGENT_ERROR / condition
             is_rough &= wanted & (condition > _WELL_CONDITIONED)
@@ -174,13 +178,15 @@ class _Walk:
             local = self._newton(trial)
         return local, condition, is_rough
 
-    def _is_lost(self, x: Array, noise: Array) -> Array:
-        return abs(x) <= noise * NOISE + self.arithmetic.tiny
+    def _is_lost(self, x: Array, local: Linearised) -> Array:
+        """Where `x` cannot be told from 0, given rounding and the last correction."""
+        return abs(x) <= local.noise * NOISE + abs(local.step) + self.arithmetic.tiny
 
     def _accept(self, active: Array, good: Array, trial: Array, local: Linearised) -> None:
         moved = active[good]
         x, noise = trial[self.rows][:, good], local.noise[:, good]
-        is_lost = self._is_lost(x, noise)
+        is_lost = self._is_lost(trial[self.rows], local)[:, good]
+        self.cancelled[:, moved] = np.where(is_lost, noise / self.arithmetic.eps, 0)
         rate = self.arithmetic.exp(self.log_distance[moved]) * self.line.direction[moved]
         velocity = local.tangent[:, good] * rate
         power = np.where(is_lost, 0, velocity / np.where(is_lost, 1, x))
@@ -189,7 +195,8 @@ class _Walk:
         self.point[:, moved], self.orientation[moved] = trial[:, good], local.orientation[good]
         self.velocity[:, moved], self.power[:, moved] = velocity, power
         # An unknown may sink into a steady noise, but noise that grows means branches are meeting.
-        earlier = np.where(noise < abs(x) * _CLEAR, noise, self.noise_when_clear[:, moved])
+        is_clear = (noise < abs(x) * _CLEAR) & ~is_lost
+        earlier = np.where(is_clear, noise, self.noise_when_clear[:, moved])
         self.noise_when_clear[:, moved] = earlier
         self.blurred[moved] |= ((noise > abs(x) * _BLURRED) & (noise > earlier * 10)).any(axis=0)
 

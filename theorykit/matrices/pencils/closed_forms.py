@@ -57,8 +57,11 @@ def _quadratic_root(unknown: sympy.Symbol, formula: sympy.Expr, root: Root) -> s
         return None
     numerator = sympy.together(unknown - written_out(formula)).as_numer_denom()[0]
     polynomial = sympy.Poly(numerator, unknown)
+    if polynomial.degree() == 1:
+        slope, constant = polynomial.all_coeffs()
+        return _expanded(-constant / slope)
     is_rational = all(x.is_Rational and x.p.bit_length() < 64 for x in polynomial.coeffs())
-    if not (is_rational and 1 <= polynomial.degree() <= 2):
+    if not (is_rational and polynomial.degree() == 2):
         return None
     candidates = list(sympy.roots(polynomial))
     if len(candidates) == 1:
