@@ -1,10 +1,9 @@
 import re
-import shutil
-import subprocess
 
 import pytest
 
 import theorykit as tk
+from tests.support import compiled
 from theorykit.display.text import text_in_math
 from theorykit.models import suite
 
@@ -46,15 +45,7 @@ def one_of_each_kind():
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
 def test_every_kind_of_display_compiles(tmp_path):
     displays = [f"${text_in_math(SIGNS)}$", *(shown._repr_latex_() for shown in one_of_each_kind())]
-    body = "\n\n".join(displays)
-    (tmp_path / "all.tex").write_text(
-        rf"\documentclass{{article}}\usepackage{{amsmath,amssymb}}\begin{{document}}{body}"
-        "\n\\end{document}",
-        encoding="utf-8",
-    )
-    command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "all.tex"]
-    run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
-    assert run.returncode == 0, run.stdout[-1500:]
+    log = compiled(tmp_path, "\n\n".join(displays), packages="amsmath,amssymb")
+    assert "Output written" in log

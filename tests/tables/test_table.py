@@ -2,8 +2,6 @@ import csv
 import io
 import json
 import os
-import shutil
-import subprocess
 
 import matplotlib
 import matplotlib.pyplot as plt
@@ -12,6 +10,7 @@ import pytest
 import sympy
 
 import theorykit as tk
+from tests.support import compiled
 from theorykit.cli.main import main
 from theorykit.display.numbers import estimate_numeral
 from theorykit.tables.sweep import grid, sweep_table
@@ -170,22 +169,6 @@ def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
 def test_refusals(make, cause):
     with pytest.raises(tk.InputError, match=cause):
         make()
-
-
-def compiled(folder, body, preamble=""):
-    """The log of pdflatex on an article, which must compile."""
-    if not shutil.which("pdflatex"):
-        pytest.skip("pdflatex is not installed")
-    (folder / "paper.tex").write_text(
-        rf"\documentclass{{article}}\usepackage{{booktabs}}{preamble}"
-        rf"\begin{{document}}{body}\end{{document}}",
-        encoding="utf-8",
-    )
-    command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "paper.tex"]
-    run = subprocess.run(command, cwd=folder, capture_output=True, timeout=120)
-    log = run.stdout.decode(errors="replace")
-    assert run.returncode == 0, log[-2000:]
-    return log
 
 
 def test_every_kind_of_table_compiles(tmp_path):
