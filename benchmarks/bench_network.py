@@ -10,7 +10,7 @@ import numpy as np
 
 import theorykit as tk
 from benchmarks.harness import Result, cpu_seconds
-from theorykit.models.one_step.nonlinearity import nonlinearity
+from theorykit.gaussian.nonlinearity import nonlinearity
 from theorykit.montecarlo.simulator import Simulator
 from theorykit.montecarlo.simulators.network import ridge_fit
 from theorykit.montecarlo.simulators.network_limits import OneStepExperiment

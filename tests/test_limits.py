@@ -67,3 +67,25 @@ def test_refused_under_a_cap(code, outcome):
     messages = dict(zip(PAST_A_LIMIT, outcome.stdout.splitlines(), strict=False))
     assert code in messages, outcome.stderr
     assert "limit" in messages[code] or "memory" in messages[code]
+
+
+ONCE_ENDLESS = [
+    "tk.expect('abs(z)^p').subs(p=10**7).evalf()",
+    "tk.expect('(z + 1)^p').subs(p=10**6).evalf()",
+    "tk.expect('gelu(a*z + b)^2').diff('a', 10).subs(a=1, b=1).evalf()",
+    "tk.expect('gelu(a*z + b)^2').diff('a', 40).expr",
+    "tk.Quantity('floor(exp(10^7))').evalf()",
+    "tk.Quantity('sin(exp(a))').subs(a=10**7).evalf()",
+    "int(tk.Quantity('exp(10^7)'))",
+    "tk.verify('abs((a + 1)^9000 - 2)', 'abs(2 - (1 + a)^9000)', over={'a': (0, 1)})",
+]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("code", ONCE_ENDLESS)
+def test_a_huge_job_ends_with_a_value_or_a_reason(code):
+    program = PROGRAM + ATTEMPT.format(code).replace("InputError", "TheoryError")
+    environment = os.environ | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
+    command = [sys.executable, "-X", "utf8", "-c", program]
+    ended = subprocess.run(command, capture_output=True, encoding="utf-8", env=environment)
+    assert ended.returncode == 0, ended.stderr

@@ -3,6 +3,8 @@
 Start with `activation`, `expect` and `hermite` for Gaussian calculus, `OneStep` and `Spiked` for
 the two papers by Ba et al., `self_consistent` and `limit_trace` for your own theory, and `check`
 and `table` for verdicts and LaTeX.
+
+PYTEST_DONT_REWRITE: without this mark, pytest warns if the package was imported before it started.
 """
 
 from __future__ import annotations

@@ -110,3 +110,19 @@ def test_plot_marks_the_minimum():
     curve, _, dot = tk.tau_star("erf", "erf").plot().lines
     assert dot.get_xydata()[0] == pytest.approx([3**0.5, 0], abs=1e-5)
     assert curve.get_xdata()[np.argmin(curve.get_ydata())] == pytest.approx(3**0.5, abs=0.03)
+
+
+@pytest.mark.parametrize("power", [8, 10, 14, 40])
+def test_a_minimum_far_below_the_usual_scale_is_found_or_refused(power):
+    # For the teacher c (z² + z³), tau is 3 kappa⁴ − 4 c kappa² plus a constant.
+    try:
+        best = tk.tau_star("z^2", f"(z^2 + z^3)/10^{power}")
+    except tk.ConvergenceError:
+        assert power > 10
+    else:
+        assert float(best.kappa) == pytest.approx((2 / 3 / 10**power) ** 0.5, rel=1e-10)
+
+
+def test_the_check_would_notice_if_the_theory_did_not_centre(monkeypatch):
+    monkeypatch.setattr(tk.Activation, "centered", lambda self: self)
+    assert tk.tau("relu", "tanh").subs(kappa=1).check(rng=0).status == "disagrees"

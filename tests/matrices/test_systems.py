@@ -216,3 +216,51 @@ def test_no_doubtful_root(text, options, message):
 def test_bad_input(call, message):
     with pytest.raises(tk.InputError, match=message):
         call()
+
+
+def test_spectra_with_an_atom_that_floats_cannot_come_close_to():
+    wide = tk.self_consistent("m = 1/(1 - g - g*z*m - z)").spectrum(g=2)
+    assert wide.edges == pytest.approx([3 - 8**0.5, 3 + 8**0.5], rel=1e-9)
+    assert wide.atoms == {0: 0.5}
+    relu = tk.self_consistent("z^2*m*(z*m - 1) = 4*(z*m - 1/2)^2", unknowns=["m"])
+    spectrum = relu.spectrum(kernel="1/(z - x)")
+    assert (spectrum.edges, spectrum.atoms) == ((0, 4), {0: 0.5})
+
+
+@pytest.mark.parametrize("p", [0.729, 0.7305, 0.74, 0.7])
+def test_a_far_start_gives_the_limit_of_the_iteration_however_slow(p):
+    m = r = 0.1
+    for _ in range(200_000):
+        m, r = 1 - np.exp(-r), p / np.sqrt(1.0001 - m)
+    system = tk.self_consistent(["m = 1 - exp(-r)", "r = p/sqrt(1.0001 - m)"])
+    assert float(system.solve(p=p, start={"m": 0.1, "r": 0.1})["m"]) == pytest.approx(m, rel=1e-10)
+
+
+@pytest.mark.parametrize("x", [9, 45, 1000])
+@pytest.mark.parametrize("tail", ["Phi(-x)", "(1 - Phi(x))"])
+def test_equations_that_divide_by_a_normal_tail(x, tail):
+    from scipy.special import erfcx
+
+    system, mills = tk.self_consistent(f"y = phi(x)/{tail}"), (2 / np.pi) ** 0.5 / erfcx(x / 2**0.5)
+    assert float(system.solve(x=x, start={"y": x})["y"]) == pytest.approx(mills, rel=1e-13)
+    assert system.sweep(x=[x], start={"y": x})["y"] == pytest.approx([mills], rel=1e-10)
+
+
+def test_a_sweep_notices_cancellation_inside_a_function():
+    table = tk.self_consistent("y = sqrt(2 - 2*cos(x))").sweep(x=[1e-7], start={"y": 1})
+    assert table["y"] == pytest.approx([1e-7], rel=1e-10)
+
+
+def test_a_sweep_of_a_system_without_parameters_has_one_row():
+    assert "0.739085" in str(tk.self_consistent("x = cos(x)").sweep(start={"x": 1}))
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_float_shares_may_miss_1_by_rounding(dtype):
+    weights = np.sqrt(np.arange(1, 8)).astype(dtype)
+    shares = dict(zip(range(1, 8), weights / weights.sum(), strict=True))
+    system = tk.self_consistent("m = E[t, t]", distributions={"t": shares})
+    expected = np.arange(1, 8) @ weights / weights.sum()
+    assert float(system.solve(start={"m": 1})["m"]) == pytest.approx(expected, rel=1e-6)
+    with pytest.raises(tk.InputError, match="add up to"):
+        tk.self_consistent("m = E[t, t]", distributions={"t": {1: 0.333, 2: 0.666}})

@@ -151,7 +151,8 @@ def test_values_are_checked_when_they_are_given():
         with pytest.raises(tk.InputError, match=message):
             trace.subs(psi=psi)
         with pytest.raises(tk.InputError, match=message):
-            trace.to_numpy()([3, float(sympy.S(psi))])
+            trace.to_numpy()(float(sympy.S(psi)))
+    np.testing.assert_allclose(trace.to_numpy()([3, 0.5]), [0.5, np.nan])
 
 
 def test_a_parameter_that_drops_out_can_still_be_given():

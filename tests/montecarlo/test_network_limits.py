@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import theorykit as tk
-from theorykit.models.one_step.nonlinearity import nonlinearity
+from theorykit.gaussian.nonlinearity import nonlinearity
 from theorykit.montecarlo.simulator import Unreachable
 from theorykit.montecarlo.simulators import network_limits
 from theorykit.montecarlo.simulators.network_limits import OneStepExperiment, count, sizes_for

@@ -124,3 +124,18 @@ def test_a_corner_of_the_ranges_deep_in_a_tail_is_evaluated():
     over = {"a": (0, 5), "b": (-3, 3)}
     result = tk.verify(tk.expect("relu(a*z + b)"), "a*phi(b/a) + b*Phi(b/a)", over=over, points=12)
     assert (result.proved, result.points) == (True, 12)
+
+
+def test_listed_values_are_crossed_with_the_points_of_an_interval():
+    found = tk.verify("max(a, k)", "k", over={"a": (0, 1.5), "k": range(1, 25)})
+    assert found.status == "disagrees"
+    assert found.counterexample["k"] == 1 < found.counterexample["a"]
+
+
+@given(st.integers(0, 900), st.integers(-50, 50), st.integers(1, 200), st.integers(1, 3))
+def test_a_formula_altered_on_a_tenth_of_its_range_is_rejected(start, low, width, count):
+    # A cubic hides the ends of the altered part from the search for branches.
+    share = f"((a - ({low}))/{width} - {start}/1000)"
+    altered = f"b*k*sin(a) + relu({share}*(1/10 - {share})*(1 + a^2))"
+    over = {"b": (1, 2), "a": (low, low + width), "k": range(1, count + 1)}
+    assert tk.verify("b*k*sin(a)", altered, over=over).status == "disagrees"

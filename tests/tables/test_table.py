@@ -207,3 +207,19 @@ def test_prose_stays_on_the_page(tmp_path, capsys):
 def test_text_that_fits_is_left_on_one_line():
     text = "a remark of some forty characters in all"
     assert only_cell(text) == text
+
+
+def test_a_data_frame_keeps_its_index_and_its_float32_digits():
+    import pandas as pd
+
+    frame = pd.DataFrame({"f": ["a", "a", "b"], "d": [1, 2, 1], "r": np.float32([0.7, 0.5, 0.25])})
+    assert tk.table(frame, digits=10).to_csv().splitlines()[:2] == ["f,d,r", "a,1,0.7"]
+    assert tk.table(frame[frame.d == 1]).columns == ("f", "d", "r")
+    assert list(tk.table(frame.groupby("d")["r"].max())["d"]) == [1, 2]
+    assert tk.table(frame.groupby(["f", "d"]).agg(["min"])).columns == ("f", "d", "r min")
+    pivot = tk.table(frame.pivot(index="f", columns="d", values="r"))
+    assert pivot.columns == ("f", "1", "2") and list(pivot["f"]) == ["a", "b"]
+    bins = tk.table(frame.groupby(pd.cut(frame.d, [0, 1, 2]), observed=True)[["r"]].max())
+    assert list(bins["d"]) == ["(0, 1]", "(1, 2]"]
+    with pytest.raises(tk.InputError, match="same name, 'r'"):
+        tk.table(frame[["r", "r"]])

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from theorykit import __version__
+from theorykit.display.console import spell_out_on
 from theorykit.errors import InputError, TheoryError
 
 # Subcommand: (module:function, summary). The function adds its arguments to a parser and returns
@@ -61,6 +62,8 @@ def _parse(words: list[str]) -> argparse.Namespace:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command line. Exit 0 on success, 1 if a check disagrees, 2 on a refusal."""
+    for stream in (sys.stdout, sys.stderr):
+        spell_out_on(stream)
     try:
         arguments = _parse(list(sys.argv[1:] if argv is None else argv))
         return int(arguments.run(arguments))

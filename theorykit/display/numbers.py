@@ -10,6 +10,7 @@ from decimal import Decimal
 import sympy
 from mpmath import libmp
 
+from theorykit.display.console import printable
 from theorykit.errors import InputError
 
 _SMALLEST_POSITIONAL = -4
@@ -22,6 +23,7 @@ class Numeral:
     mantissa: str
     exponent: int | None = None
 
+    @printable
     def __str__(self) -> str:
         return self.mantissa if self.exponent is None else f"{self.mantissa}e{self.exponent}"
 

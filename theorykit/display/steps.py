@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import sympy
 
+from theorykit.display.console import printable
 from theorykit.display.text import text_in_math
 
 
@@ -17,6 +18,7 @@ class Step:
     left: sympy.Basic | None = None
     right: sympy.Basic | None = None
 
+    @printable
     def __str__(self) -> str:
         equation = " = ".join(str(side) for side in (self.left, self.right) if side is not None)
         return f"{equation}    [{self.reason}]" if equation else self.reason
@@ -35,6 +37,7 @@ class Steps(tuple[Step, ...]):
 
     __slots__ = ()
 
+    @printable
     def __repr__(self) -> str:
         return "\n".join(str(step) for step in self)
 

@@ -21,6 +21,9 @@ class _ErfPart(RealFunction):
     nargs = 2
     _part = ""
 
+    def singular_arguments(self) -> tuple[Expr, ...]:
+        return ()
+
     def _derivative(self) -> tuple[Expr, Expr]:
         """The real and imaginary parts of erf′(x + iy)."""
         x, y = self.args

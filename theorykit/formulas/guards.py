@@ -16,8 +16,10 @@ from theorykit.formulas.symbols import substitute
 _LARGEST_GROWTH_ARGUMENT = 10**9
 _LARGEST_EXACT_RESULT = 1_000_000
 _SMALL_EXPONENT = 100
+_LARGEST_EXPANDED_POWER = 300
 _LARGEST_TREE = 20_000
 _GROWING = {"exp", "expm1", "sinh", "cosh", "sech", "csch", "erfi"}
+_PERIODIC = {"floor", "ceil", "ceiling", "sin", "cos", "tan", "cot", "sec", "csc", "sinc"}
 _FACTORIAL_LIKE = {
     "gamma", "loggamma", "lgamma", "gammaln", "digamma", "factorial", "factorial2",
     "uppergamma", "lowergamma", "hyper",
@@ -58,6 +60,8 @@ def check_arguments(function: str, arguments: list[sympy.Basic]) -> None:
         size = _constant_size(argument)
         if name in _FACTORIAL_LIKE and size > _LARGEST_FACTORIAL:
             raise InputError(f"the argument of {name} is past the limit of {_LARGEST_FACTORIAL:,}.")
+        if name in _PERIODIC and math.isinf(size) and _is_too_long(argument):
+            raise _too_many_digits()
         if name in ("floor", "ceil", "ceiling") and _may_round_wrongly(argument):
             raise InputError(f"the argument of {name} is too near a whole number to be rounded.")
         if name in _GROWING and size > _LARGEST_GROWTH_ARGUMENT:
@@ -73,7 +77,7 @@ def substituted(expr: sympy.Basic, values: Mapping[str, sympy.Expr]) -> sympy.Ba
     """`substitute` for a user's values, which may be huge or outside a function's domain."""
     try:
         for part in sympy.postorder_traversal(expr):
-            if isinstance(part, sympy.floor | sympy.ceiling):
+            if type(part).__name__ in _PERIODIC:
                 check_arguments(type(part).__name__, [substitute(part.args[0], values)])
             if _becomes_astronomical(part, values):
                 raise InputError(
@@ -88,6 +92,11 @@ def substituted(expr: sympy.Basic, values: Mapping[str, sympy.Expr]) -> sympy.Ba
             "The formula has no value here: an argument is infinite, not real, or outside the "
             "domain of its function. Choose other values."
         ) from error
+
+
+def _is_too_long(number: sympy.Expr) -> bool:
+    """Whether it has more digits before the point than a number in a formula may have."""
+    return bool(number.is_number and abs(number.evalf(3)) > 10**limits.NUMBER_DIGITS)
 
 
 def _may_round_wrongly(number: sympy.Expr) -> bool:
@@ -108,6 +117,12 @@ def _becomes_astronomical(part: sympy.Basic, values: Mapping[str, sympy.Expr]) -
     *base, last = (substitute(argument, values) for argument in part.args)
     digits = _digits(base[0]) if is_power else 10
     return bool(last.is_Rational and abs(last) * digits > _LARGEST_EXACT_RESULT)
+
+
+def has_huge_power(expr: sympy.Basic) -> bool:
+    """Whether it holds a power like (a + 1)^9000, which SymPy would multiply out to find a sign."""
+    powers = (p for p in expr.atoms(sympy.Pow) if p.base.is_Add and p.exp.is_Rational)
+    return any(abs(p.exp) > _LARGEST_EXPANDED_POWER for p in powers)
 
 
 def bounded(expr: sympy.Basic) -> sympy.Basic:

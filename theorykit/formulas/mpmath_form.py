@@ -10,6 +10,7 @@ from typing import Any
 import sympy
 
 from theorykit.errors import InputError
+from theorykit.formulas.normal_tails import with_tails
 
 # mpmath is untyped; these names say which of its objects is meant.
 Context = Any
@@ -39,6 +40,7 @@ COMPARISONS: dict[type, Callable[[Any], bool]] = {
     sympy.Eq: lambda gap: gap == 0,
     sympy.Ne: lambda gap: gap != 0,
 }
+_HUGE_ERFC_BITS = 400
 
 
 def operation(expr: sympy.Expr, ctx: Context) -> tuple[Callable[..., Number], list[sympy.Expr]]:
@@ -61,12 +63,28 @@ def operation(expr: sympy.Expr, ctx: Context) -> tuple[Callable[..., Number], li
         return (lambda x, at_zero: ctx.mpf(int(x > 0)) if x else at_zero), arguments
     if isinstance(expr, sympy.Max | sympy.Min):
         return (max if name == "Max" else min), arguments
+    if isinstance(expr, sympy.erfc):
+        return functools.partial(erfc, ctx), arguments
     if isinstance(expr, sympy.lowergamma):
         return (lambda a, x: ctx.gammainc(a, 0, x)), arguments
     is_undefined = isinstance(expr, sympy.core.function.AppliedUndef)
     if not is_undefined and (name in _SAME_NAME or name in _OTHER_NAME):
         return getattr(ctx, _OTHER_NAME.get(name, name)), arguments
     raise InputError(f"{name} cannot be evaluated. Write it with the functions of the catalogue.")
+
+
+def erfc(ctx: Context, x: Number) -> Number:
+    """mpmath's erfc, also for the huge arguments at which that overflows."""
+    if x.imag or not ctx.isfinite(x) or ctx.mag(x) < _HUGE_ERFC_BITS:
+        return ctx.erfc(x)
+    if x < 0:
+        return ctx.mpf(2)
+    square = ctx.fmul(x, x, exact=True)
+    term = total = ctx.one
+    for n in range(1, ctx.prec // (2 * ctx.mag(x) - 16) + 2):
+        term *= (1 - 2 * n) / (2 * square)
+        total += term
+    return total * ctx.exp(ctx.fneg(square, exact=True)) / (x * ctx.sqrt(ctx.pi))
 
 
 def to_mpmath(
@@ -91,6 +109,10 @@ def _form(expr: sympy.Basic, names: list[str], ctx: Context) -> _Form:
 def _compound_form(expr: sympy.Basic, names: list[str], ctx: Context) -> _Form:
     if expr.is_Rational:
         return lambda point: ctx.mpf(expr.p) / expr.q
+    if expr in (sympy.nan, sympy.zoo):
+        return lambda point: ctx.nan
+    if expr.is_Add and (stable := with_tails(expr)) != expr:
+        return _form(stable, names, ctx)
     if expr in CONSTANTS:
         return lambda point: +getattr(ctx, CONSTANTS[expr])
     if expr in (sympy.true, sympy.false):

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import functools
+import math
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import mpmath
 import numpy as np
 import sympy
+from mpmath.libmp import NoConvergence
 
 from theorykit.formulas.mpmath_form import COMPARISONS, operation, to_mpmath
+from theorykit.formulas.normal_tails import divides_by_a_tail, tail_of, with_tails
 
 _Form = Callable[[Sequence[Any]], Any]
 
@@ -25,43 +28,77 @@ _NUMPY: dict[str, Callable[..., Any]] = {
 }  # fmt: skip
 _SCIPY = {"erf", "erfc", "erfi", "erfinv", "gamma", "digamma"}
 _FOLDS: dict[str, Callable[..., Any]] = {
-    "Add": operator.add, "Mul": operator.mul, "Max": np.maximum, "Min": np.minimum,
+    "Max": np.maximum, "Min": np.minimum,
     "And": np.logical_and, "Or": np.logical_or,
 }  # fmt: skip
 _REPAIR_BITS = 200
+_ROUNDING, _SMALLEST = 2.0**-53, 5e-324
+# In units of the rounding error: what a library function loses, and what a node's own form does.
+_FUNCTION_ERROR, _NODE_ERROR = 4, 400
+# An argument is moved by this many times its error, so that the change shows above rounding.
+_PROBE = 16
+_SWITCHES = (sympy.sign, sympy.Heaviside, sympy.floor, sympy.ceiling, sympy.atan2, *COMPARISONS)
 
 
 class NumpyForm:
     """`expr` as a picklable function of arrays, one for each name, which broadcast.
 
-    Where float64 overflows on the way to a finite value, that point is redone in mpmath.
-    A function of theorykit's own joins in through a method `compute_array(*arrays)`.
+    Where float64 overflows on the way to a finite value, that point is redone in mpmath. A value
+    that is not real is NaN. A function of theorykit's own joins in through a method
+    `compute_array(*arrays)`.
     """
 
     def __init__(self, expr: sympy.Expr, names: Sequence[str]) -> None:
         self.expr, self.names = expr, tuple(names)
-        self._form = _form(expr, self.names)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return NumpyForm, (self.expr, self.names)
+        return type(self), (self.expr, self.names)
+
+    def constant(self, expr: sympy.Expr) -> complex:
+        """The value of a part without names."""
+        return complex(expr.evalf(20))
+
+    @functools.cached_property
+    def _tree(self) -> _Tree:
+        return _tree(self.expr, self)
+
+    @functools.cached_property
+    def _form(self) -> _Form:
+        return _plain(self._tree)
 
     def __call__(self, *arguments: Any) -> Any:
         arrays = [np.asarray(argument, dtype=float) for argument in arguments]
-        shape = np.broadcast_shapes(*(array.shape for array in arrays))
         with np.errstate(all="ignore"):
-            values = np.asarray(self._form(arrays), dtype=float)
-            if values.shape != shape or any(values is array for array in arrays):
-                values = np.broadcast_to(values, shape).copy()
+            values = _as_result(self._form(arrays), arrays)
             if not np.isfinite(values.sum()) and self._overflows(arrays):
                 self._repair(values, np.broadcast_arrays(*arrays))
         return values[()]
 
+    def with_errors(self, *arguments: Any, are_rounded: bool = True) -> tuple[Any, Any]:
+        """The values, and an estimate of the error that rounding has left in each."""
+        arrays = [np.asarray(argument, dtype=float) for argument in arguments]
+        with np.errstate(all="ignore"):
+            found = _tracked(self._tree, arrays, _ROUNDING * are_rounded, {})
+            values, errors = (_as_result(part, arrays) for part in found)
+            is_lost = ~np.isfinite(values)
+            if is_lost.any() and self._overflows(arrays):
+                self._repair(values, np.broadcast_arrays(*arrays))
+                errors[is_lost] = np.where(self._may_cancel, np.inf, 0)
+        return values, errors
+
+    @functools.cached_property
+    def _may_cancel(self) -> bool:
+        sums = self.expr.atoms(sympy.Add)
+        return any(len({term.is_positive for term in part.args} - {True}) for part in sums)
+
     def _overflows(self, arrays: list[Any]) -> bool:
+        if any(hasattr(part, "array_form") for part in sympy.preorder_traversal(self.expr)):
+            return False
         try:
             with np.errstate(over="raise", under="raise"):
                 self._form(arrays)
         except FloatingPointError:
-            return not any(hasattr(p, "array_form") for p in sympy.preorder_traversal(self.expr))
+            return True
         return False
 
     def _repair(self, values: Any, arrays: Sequence[Any]) -> None:
@@ -76,6 +113,104 @@ class NumpyForm:
                     continue  # A pole, or no real value: the inf or NaN stands.
 
 
+def _as_result(values: Any, arrays: list[Any]) -> Any:
+    """A new real array of the common shape."""
+    if np.iscomplexobj(values):
+        values = np.where(values.imag == 0, values.real, np.nan)
+    values, shape = np.asarray(values, dtype=float), np.broadcast_shapes(*map(np.shape, arrays))
+    if values.shape != shape or any(values is array for array in arrays):
+        return np.broadcast_to(values, shape).copy()
+    return values
+
+
+class _Tree(NamedTuple):
+    """`function` of the values of `parts`. One without parts is given all the arrays instead."""
+
+    expr: sympy.Basic
+    function: Callable[..., Any]
+    parts: tuple[_Tree, ...] = ()
+
+
+def _tree(expr: sympy.Basic, form: NumpyForm) -> _Tree:
+    if expr.is_Symbol:
+        return _Tree(expr, operator.itemgetter(form.names.index(expr.name)))
+    if expr in (sympy.true, sympy.false):
+        return _Tree(expr, lambda arrays: bool(expr))
+    if isinstance(expr, sympy.Expr) and not expr.free_symbols:
+        number = form.constant(expr)
+        is_complex = number.imag and not np.isnan(number.imag)
+        constant = np.complex128(number) if is_complex else np.float64(number.real)
+        return _Tree(expr, lambda arrays: constant)
+    if hasattr(expr, "array_form"):
+        node = expr.array_form(form.names)
+        return _Tree(expr, lambda arrays: node(*arrays))
+    if expr.is_Add and (stable := with_tails(expr)) != expr:
+        return _tree(stable, form)
+    function, arguments = _stable_head(expr) or _head(expr)
+    return _Tree(expr, function, tuple(_tree(argument, form) for argument in arguments))
+
+
+def _plain(tree: _Tree) -> _Form:
+    function, parts = tree.function, [_plain(part) for part in tree.parts]
+    return (lambda arrays: function(*[part(arrays) for part in parts])) if parts else function
+
+
+def _tracked(
+    tree: _Tree, arrays: list[Any], input_error: float, known: dict[sympy.Basic, tuple[Any, Any]]
+) -> tuple[Any, Any]:
+    """The value and its error. A condition has the error 1 where rounding could change it."""
+    expr, function, parts = tree
+    if expr in known:
+        return known[expr]
+    if not parts:
+        value = function(arrays)
+        share = input_error if expr.is_Symbol else _ROUNDING * _leaf_error(expr)
+        error = abs(value) * share
+        # A constant may be too small for a float.
+        error = error + _SMALLEST if expr.args else error
+    else:
+        values, errors = zip(*(_tracked(p, arrays, input_error, known) for p in parts), strict=True)
+        value = function(*values)
+        error = _propagated(tree, value, values, errors)
+    known[expr] = value, error
+    return value, error
+
+
+def _leaf_error(expr: sympy.Basic) -> int:
+    if not isinstance(expr, sympy.Expr) or expr.is_infinite:
+        return 0
+    if expr.is_Rational and expr.q & (expr.q - 1) == 0 and expr.p.bit_length() <= 53:
+        return 0
+    return _NODE_ERROR if expr.free_symbols else 1
+
+
+def _propagated(tree: _Tree, value: Any, values: Sequence[Any], errors: Sequence[Any]) -> Any:
+    expr, function, parts = tree
+    if function is _sum:
+        return sum(errors) + _ROUNDING * (len(parts) - 1) * sum(map(abs, values))
+    if function is _product:
+        size, error = abs(values[0]), errors[0]
+        for factor, spread in zip(map(abs, values[1:]), errors[1:], strict=True):
+            error = error * (factor + spread) + size * spread
+            size = size * factor
+            error = error + size * _ROUNDING + _SMALLEST
+        return error
+    if function is _select:
+        chosen = _select(*(x for pair in zip(errors[::2], values[1::2], strict=True) for x in pair))
+        return np.where(sum(errors[1::2]) > 0, np.inf, chosen)
+    if isinstance(expr, sympy.logic.boolalg.BooleanFunction):
+        return sum(errors)
+    change: Any = 0.0
+    for index, (x, spread) in enumerate(zip(values, errors, strict=True)):
+        if np.ndim(spread) or spread:
+            for side in (1, -1) if isinstance(expr, _SWITCHES) else (1,):
+                moved = function(*values[:index], x + side * _PROBE * spread, *values[index + 1 :])
+                change = change + abs(moved * 1.0 - value)
+    if type(expr) in COMPARISONS:
+        return change
+    return change / _PROBE + abs(value) * (_FUNCTION_ERROR * _ROUNDING) + _SMALLEST
+
+
 def _private_context() -> Any:
     ctx = mpmath.MPContext()
     ctx.prec = _REPAIR_BITS
@@ -88,21 +223,12 @@ def _special() -> Any:
     return scipy.special
 
 
-def _form(expr: sympy.Basic, names: tuple[str, ...]) -> _Form:
-    if expr.is_Symbol:
-        return operator.itemgetter(names.index(expr.name))
-    if expr in (sympy.true, sympy.false):
-        return lambda arrays: bool(expr)
-    if isinstance(expr, sympy.Expr) and not expr.free_symbols:
-        number = complex(expr.evalf(20))
-        constant = np.complex128(number) if number.imag else np.float64(number.real)
-        return lambda arrays: constant
-    if hasattr(expr, "array_form"):
-        node = expr.array_form(names)
-        return lambda arrays: node(*arrays)
-    function, arguments = _stable_head(expr) or _head(expr)
-    parts = [_form(argument, names) for argument in arguments]
-    return lambda arrays: function(*[part(arrays) for part in parts])
+def _sum(*terms: Any) -> Any:
+    return functools.reduce(operator.add, terms)
+
+
+def _product(*factors: Any) -> Any:
+    return functools.reduce(operator.mul, factors)
 
 
 def _softplus(x: Any) -> Any:
@@ -120,6 +246,9 @@ def _stable_head(expr: sympy.Basic) -> tuple[Callable[..., Any], Sequence[sympy.
             return (
                 lambda x: np.where(abs(x) < 20, _small_log_cosh(x), abs(x) - np.log(2))
             ), inner.args
+        if (tail := tail_of(inner)) and tail[0] > 0:
+            shift = math.log(2 * tail[0])
+            return (lambda x: _special().log_ndtr(-math.sqrt(2) * x) + shift), tail[1:]
         if inner.is_Add and sympy.S.One in inner.args:
             rest = inner - 1
             return (_softplus, rest.args) if isinstance(rest, sympy.exp) else (np.log1p, [rest])
@@ -129,9 +258,26 @@ def _stable_head(expr: sympy.Basic) -> tuple[Callable[..., Any], Sequence[sympy.
         scale, sign = float(constant), factor / constant if constant else 0
         if isinstance(function, sympy.exp) and sign == -1:
             return (lambda x: -scale * np.expm1(x)), function.args
-        if isinstance(function, sympy.erf) and abs(sign) == 1:
-            return (lambda x: scale * _special().erfc(x)), [-sign * function.args[0]]
-    return None
+    return _over_a_tail(expr) if divides_by_a_tail(expr) else None
+
+
+def _over_a_tail(expr: sympy.Mul) -> tuple[Callable[..., Any], Sequence[sympy.Basic]] | None:
+    """f exp(u)/erfc(x)^k, which for x > 0 is f exp(u + k x²)/erfcx(x)^k."""
+    power = next(f for f in expr.args if f.is_Pow and f.exp.is_negative and tail_of(f.base))
+    exponentials = [f for f in expr.args if isinstance(f, sympy.exp)]
+    if not (exponentials and power.exp.is_Integer and (tail := tail_of(power.base))):
+        return None
+    (scale, x), k = tail, -int(power.exp)
+    u = sympy.Add(*(f.exp for f in exponentials))
+    rest = sympy.Mul(*(f for f in expr.args if f is not power and f not in exponentials))
+
+    def ratio(factor: Any, x: Any, u: Any, reduced: Any) -> Any:
+        below = np.where(x > 0, _special().erfcx(abs(x)), _special().erfc(x))
+        return factor * np.exp(np.where(x > 0, reduced, u)) / below**k
+
+    reduced = u + k * x**2
+    is_short = sympy.count_ops(reduced) < 100
+    return ratio, [rest / scale**k, x, u, sympy.expand(reduced) if is_short else reduced]
 
 
 def _small_log_cosh(x: Any) -> Any:
@@ -159,6 +305,8 @@ def _head(expr: sympy.Basic) -> tuple[Callable[..., Any], Sequence[sympy.Basic]]
     name = type(expr).__name__
     if hasattr(expr, "compute_array"):
         return expr.compute_array, expr.args
+    if expr.is_Add or expr.is_Mul:
+        return _sum if expr.is_Add else _product, expr.args
     if name in _FOLDS:
         return (lambda *parts: functools.reduce(_FOLDS[name], parts)), expr.args
     if expr.is_Pow:
@@ -175,4 +323,11 @@ def _head(expr: sympy.Basic) -> tuple[Callable[..., Any], Sequence[sympy.Basic]]
         return getattr(_special(), name), expr.args
     ctx = _private_context()
     function, arguments = operation(expr, ctx)
-    return np.vectorize(lambda *x: float(function(*map(ctx.mpf, x))), otypes=[float]), arguments
+
+    def at(*point: float) -> float:
+        try:
+            return float(function(*map(ctx.mpf, point)))
+        except (ArithmeticError, TypeError, ValueError, NoConvergence):
+            return np.nan  # A pole, or no real value.
+
+    return np.vectorize(at, otypes=[float]), arguments

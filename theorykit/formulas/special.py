@@ -52,6 +52,10 @@ class RealFunction(sympy.Function):
     def _eval_is_real(self) -> bool | None:
         return all(argument.is_extended_real for argument in self.args) or None
 
+    def singular_arguments(self) -> tuple[Expr, ...]:
+        """The expressions at whose zeros it is not analytic."""
+        raise NotImplementedError
+
     def _eval_evalf(self, prec: int) -> Expr | None:
         if not all(argument.is_number for argument in self.args):
             return None
@@ -107,6 +111,9 @@ class owens_t(RealFunction):
         if a is S.One:
             return normal_cdf(h) * _tail(h) / 2
         return _tail(abs(h)) / 2 if a is S.Infinity else None
+
+    def singular_arguments(self) -> tuple[Expr, ...]:
+        return ()
 
     def fdiff(self, argindex: int = 1) -> Expr:
         h, a = self.args
@@ -166,6 +173,10 @@ class bvn_cdf(RealFunction):
         if rho is S.NegativeOne:
             return sympy.Piecewise((_tail(-h) - _tail(k), h + k > 0), (0, True))
         return cls(k, h, rho) if h.compare(k) > 0 else None
+
+    def singular_arguments(self) -> tuple[Expr, ...]:
+        rho = self.args[2]
+        return (1 - rho, 1 + rho) if rho.free_symbols else ()
 
     def fdiff(self, argindex: int = 1) -> Expr:
         h, k, rho = self.args

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import sympy
 
 from theorykit.display import plotting
+from theorykit.display.console import printable
 from theorykit.errors import InputError
 from theorykit.formulas.calculus import pointwise_derivative
 from theorykit.formulas.numbers import exact, real_array, substitution
@@ -18,6 +19,7 @@ from theorykit.formulas.numpy_form import NumpyForm
 from theorykit.formulas.reader import read_function
 from theorykit.formulas.symbols import Z, names_in, spelled, substitute
 from theorykit.gaussian.expectation import GaussianMean, is_plain_callable
+from theorykit.numerics.checked_form import CheckedForm
 from theorykit.numerics.evaluate import missing_values, sign_of
 from theorykit.quantity.core import Quantity
 from theorykit.quantity.definition import Label, put_values
@@ -142,14 +144,14 @@ class Activation:
         )
 
     def to_numpy(self) -> Callable[[Any], Any]:
-        """A plain, picklable float64 function of arrays, which does not overflow."""
+        """A picklable float64 function of arrays, which keeps about 10 digits in its tails."""
         return self._numpy_form
 
     @functools.cached_property
     def _numpy_form(self) -> NumpyForm:
         if self.parameters:
             raise missing_values(self.parameters)
-        return NumpyForm(self.expr, ("z",))
+        return CheckedForm(self.expr, ("z",))
 
     def __call__(self, z: Any) -> Any:
         if isinstance(z, sympy.Basic | str | Quantity):
@@ -174,6 +176,7 @@ class Activation:
     def _latex(self, printer: Any) -> str:
         return printer._print(self.expr)
 
+    @printable
     def __repr__(self) -> str:
         return f"Activation({self.expr})"
 

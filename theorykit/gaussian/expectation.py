@@ -17,8 +17,7 @@ from theorykit.formulas.symbols import Z, assume_positive, names_in, substitute
 from theorykit.gaussian import integration, law, rules
 from theorykit.gaussian.node import Expectation
 from theorykit.montecarlo.simulator import Simulation
-from theorykit.quantity import expansion
-from theorykit.quantity.arrays import with_special_cases
+from theorykit.quantity import slopes
 from theorykit.quantity.core import Quantity
 from theorykit.quantity.definition import Definition, Label, Values, put_values
 
@@ -161,13 +160,13 @@ class GaussianMean(Definition):
         return dataclasses.replace(self, integrand=integrand, covariance=covariance)
 
     def slope(self, name: str) -> sympy.Expr:
-        if expansion.is_in_an_order(self.expr, name):
-            return expansion.derivative(
+        if slopes.is_in_an_order(self.expr, name):
+            return slopes.derivative(
                 Expectation(self.integrand, self.variables, self.covariance), name
             )
         under_the_mean = rules.derivative(self.integrand, self.variables, self.covariance, name)
-        slopes = [super().slope(name)] + [under_the_mean] * (under_the_mean is not None)
-        return min(slopes, key=sympy.count_ops)
+        found = [super().slope(name)] + [under_the_mean] * (under_the_mean is not None)
+        return min(found, key=sympy.count_ops)
 
     def limit(self, name: str, point: sympy.Expr, direction: str) -> Definition | None:
         where = self.integrand, self.variables, self.covariance, name, point
@@ -180,9 +179,6 @@ class GaussianMean(Definition):
         from theorykit.gaussian.sampling import simulation_of
 
         return simulation_of(self.integrand, self.variables, self.covariance)
-
-    def array_function(self) -> Callable[..., Any]:
-        return functools.partial(with_special_cases, self, super().array_function())
 
     def label(self) -> Label:
         return self.known_as

@@ -10,6 +10,7 @@ from typing import Any
 
 import sympy
 
+from theorykit.display.console import printable
 from theorykit.errors import InputError
 from theorykit.gaussian.activation import Activation
 from theorykit.gaussian.hermite.expansion import expansion_of
@@ -162,6 +163,7 @@ class Exponent:
         degrees = ", ".join(map(str, self._leading.unproved))
         return f"not proved: the coefficients of degree {degrees} were only seen to be tiny"
 
+    @printable
     def __repr__(self) -> str:
         exceptions = "".join(
             f"; {'possibly higher' if value is None else sympy.S(value)} if {condition_text(where)}"

@@ -9,10 +9,10 @@ from typing import Any
 import sympy
 
 from theorykit.errors import InputError
-from theorykit.formulas.calculus import distributional_derivative
 from theorykit.formulas.symbols import Z, symbol
 from theorykit.gaussian.activation import activation
 from theorykit.gaussian.expectation import GaussianMean
+from theorykit.gaussian.weak_derivative import weak_derivative
 from theorykit.quantity.core import Quantity
 from theorykit.quantity.definition import Label
 
@@ -51,7 +51,7 @@ def dual_kernel(
     pair = activation(function), activation(function if other is None else other)
     if clash := {"u", "v", "rho"}.intersection(pair[0].parameters + pair[1].parameters):
         raise InputError(f"A dual kernel uses the name {min(clash)} itself. Rename the parameter.")
-    f, g = (distributional_derivative(x.expr, Z) if derivative else x.expr for x in pair)
+    f, g = (weak_derivative(x.expr, Z) if derivative else x.expr for x in pair)
     kernel = _DualKernel(
         f.xreplace({Z: U}) * g.xreplace({Z: V}),
         (U, V),

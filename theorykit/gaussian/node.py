@@ -8,10 +8,10 @@ from typing import Any
 
 import sympy
 
-from theorykit.formulas.calculus import distributional_derivative
 from theorykit.formulas.mpmath_form import Context
 from theorykit.gaussian import integration
 from theorykit.gaussian.smoothness import Approach
+from theorykit.gaussian.weak_derivative import weak_derivative
 from theorykit.numerics.nodes import Node
 from theorykit.numerics.precision import Ball
 
@@ -79,12 +79,12 @@ class Expectation(Node):
 
     def _eval_derivative(self, parameter: sympy.Symbol) -> sympy.Expr:
         """Differentiate under the integral, and in the covariance by Price's theorem."""
-        terms = [distributional_derivative(self.integrand, parameter)]
+        terms = [weak_derivative(self.integrand, parameter, self.variables)]
         pairs = itertools.combinations_with_replacement(enumerate(self.variables), 2)
         for (i, first), (j, second) in pairs:
             if rate := self.covariance[i, j].diff(parameter):
-                once = distributional_derivative(self.integrand, first)
-                terms.append(rate * distributional_derivative(once, second) / (2 if i == j else 1))
+                once = weak_derivative(self.integrand, first)
+                terms.append(rate * weak_derivative(once, second) / (2 if i == j else 1))
         return Expectation(sympy.Add(*terms), self.variables, self.covariance)
 
     def _with_plain_names(self) -> tuple[sympy.Expr, tuple[sympy.Symbol, ...]]:

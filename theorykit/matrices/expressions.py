@@ -10,6 +10,7 @@ from typing import NoReturn
 
 import sympy
 
+from theorykit.display.console import printable
 from theorykit.errors import InputError
 from theorykit.formulas.numbers import exact
 from theorykit.formulas.symbols import names_in, spelled, substitute, symbol
@@ -133,6 +134,7 @@ class Matrix:
     def __pow__(self, exponent: object) -> Matrix:
         return Matrix(terms.power(self._term, _number(exponent, "The exponent")))
 
+    @printable
     def __repr__(self) -> str:
         return writing.described(self._term)[0]
 

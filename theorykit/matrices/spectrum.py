@@ -12,6 +12,7 @@ import sympy
 
 from theorykit import limits
 from theorykit.display import plotting
+from theorykit.display.console import printable
 from theorykit.display.text import text_in_math
 from theorykit.errors import InputError
 
@@ -124,6 +125,7 @@ class Spectrum:
             parts.append(words("atom of ") + shown(share) + words(" at ") + shown(location))
         return words(f"{self._name}: ") + words("; ").join(parts)
 
+    @printable
     def __repr__(self) -> str:
         return self._described(lambda value: str(getattr(value, "expr", value)), str)
 

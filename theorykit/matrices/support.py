@@ -29,6 +29,7 @@ _DECADES_BELOW, _DECADES_ABOVE, _CELLS_A_DECADE = 10, 7, 3
 _PARTS = 8
 _ROUGHNESS = 1e-7
 _NARROWEST, _MOST_CELLS, _MOST_DARK = 1e-7, 4_000, 4
+_WIDEST_DARK, _OFF_ZERO = 1e-2, 1e-2
 _APPROACHES, _PRECISE_APPROACHES = 5, 10
 _FIRST_CLOSER, _CLOSER, _CLOSER_TO_AN_ATOM = 3, 300, 10**12
 _BITS = 256
@@ -142,6 +143,7 @@ def _rough_places(transform: Transform, scale: float) -> tuple[Array, Array]:
     """The centres and widths of short intervals outside which the transform is smooth."""
     steps = np.arange(-_DECADES_BELOW * _CELLS_A_DECADE, _DECADES_ABOVE * _CELLS_A_DECADE + 1)
     ends = scale * 10.0 ** ((steps + 1 / math.pi) / _CELLS_A_DECADE)  # No end is a round number.
+    ends = ends[_first_lit(transform, ends, scale) :]
     cells = np.column_stack([ends[:-1], ends[1:]])
     cells, rough = np.concatenate([-cells[::-1, ::-1], cells]), [(-ends[0], ends[0])]
     weights = np.diff(np.eye(_PARTS + 1), _PARTS)[:, 0]
@@ -170,6 +172,26 @@ def _rough_places(transform: Transform, scale: float) -> tuple[Array, Array]:
     )
     low, high = low[starts], high[np.roll(starts, -1)]
     return np.where(low * high < 0, 0, (low + high) / 2), high - low
+
+
+def _first_lit(transform: Transform, ends: Array, scale: float) -> int:
+    """The first of the rising `ends` from which on floats work, if they fail only close to 0.
+
+    They do so beside an atom there, whose pole cancels in the equations. High precision must then
+    show, decade by decade, that the dark part holds no singular point but 0 itself.
+    """
+    near = ends[ends < scale * _WIDEST_DARK]
+    is_dark = np.isnan(transform(near)[0] + transform(-near)[0])
+    if is_dark.sum() <= _MOST_DARK // 2 or is_dark[-1]:
+        return 0
+    first = int(np.flatnonzero(is_dark)[-1]) + 2
+    ctx = context(_BITS)
+    for height in ends[first::-_CELLS_A_DECADE]:
+        derivatives = transform.precisely(sympy.S.Zero, sympy.Rational(f"{height:.2g}"), 3, _BITS)
+        location = _power_law(derivatives, ctx.mpc(0, f"{height:.2g}"))[0]
+        if not abs(location) < height * _OFF_ZERO:
+            return 0
+    return first
 
 
 def _neighbours(array: Array) -> tuple[Array, Array]:

@@ -7,9 +7,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import sympy
 
 from theorykit import limits
+from theorykit.display.console import printable
 from theorykit.display.steps import Step, Steps
 from theorykit.errors import InputError
 from theorykit.formulas.numbers import exact, named_values
@@ -189,7 +191,11 @@ class System:
         axes = self._complete(named_values(values, keywords), self.parameters)
         points = grid(axes, allow_complex=True)
         solution = self.solve(start=start)
-        results = {name: q.to_numpy()(**points) for name, q in solution.items()}
+        results = {name: np.atleast_1d(q.to_numpy()(**points)) for name, q in solution.items()}
+        for name, column in results.items():
+            for row in np.flatnonzero(np.isnan(column))[:1]:
+                point = {key: values[row].item() for key, values in points.items()}
+                solution[name].subs(point).evalf(SWEEP_DIGITS)  # It raises, and says why.
         symbols = {name: sympy.latex(symbol(name)) for name in (*points, *results)}
         return sweep_table(points, results, symbols=symbols, right_digits=SWEEP_DIGITS)
 
@@ -307,6 +313,7 @@ class System:
     def _steps(self) -> Steps:
         return Steps(Step("given", left, right) for left, right in self._equations)
 
+    @printable
     def __repr__(self) -> str:
         return "\n".join(f"{left} = {right}" for left, right in self._equations)
 
@@ -351,6 +358,7 @@ class Solution(Mapping[str, Quantity]):
     def __len__(self) -> int:
         return len(self._quantities)
 
+    @printable
     def __repr__(self) -> str:
         return "\n".join(map(repr, self.values()))
 

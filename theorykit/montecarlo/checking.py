@@ -18,12 +18,13 @@ from theorykit.montecarlo.judging import Judge, sentence
 from theorykit.montecarlo.planning import Plan, plan_of
 from theorykit.montecarlo.running import Workers, interruption, progress_bar, root_seed
 from theorykit.montecarlo.simulator import Simulation, Simulator, Unreachable, checked_sizes
-from theorykit.montecarlo.verdict import Verdict
+from theorykit.montecarlo.verdict import Verdict, percent
 from theorykit.numerics.evaluate import evalf
 from theorykit.numerics.precision import FLOAT_DIGITS
 
 _MEAN_TOLERANCE, _LIMIT_TOLERANCE = 0.01, 0.05
 # The step of a finite difference, as a share of the parameter's scale.
+_WIDEST_DEFAULT = 0.1
 _STEP = 1 / 64
 # A second step shows the bias of the first. At a whole multiple, one period could deceive both.
 _COARSE_STEP = 2.13 * _STEP
@@ -130,9 +131,11 @@ def check_simulation(
         if tolerance >= 1:
             raise InputError("tolerance is a share and must be below 1. For 5%, give 0.05.")
     plan = plan_of(simulation, _STEP)
+    known_error = 0.0
     if tolerance is None:
         simulators = plan.simulators if isinstance(plan, Plan) else ()
-        tolerance = max(map(_default_tolerance, simulators), default=_MEAN_TOLERANCE)
+        known_error = max(map(_default_tolerance, simulators), default=_MEAN_TOLERANCE)
+        tolerance = min(known_error, _WIDEST_DEFAULT)
     if not (value.is_zero or _SMALLEST < abs(value) < _LARGEST):
         plan = Unreachable(f"the claim, {value.evalf(6)!s}, is beyond a simulation in float64")
     coarse = plan_of(simulation, _COARSE_STEP) if isinstance(plan, Plan) and plan.slopes else None
@@ -148,10 +151,27 @@ def check_simulation(
     judge = Judge(experiment, float(value), tolerance, atol)
     try:
         with progress_bar(progress, "trials") as bar:
-            return judge.decide(bar, may_give_up=max_trials is None)
+            verdict = judge.decide(bar, may_give_up=max_trials is None)
+        return _allowing_for(known_error, verdict)
     except KeyboardInterrupt:
         partial = judge.look(experiment.read())
         raise interruption(f"So far, {partial}", partial) from None
+
+
+def _allowing_for(known_error: float, verdict: Verdict) -> Verdict:
+    """A gap beyond the tolerance does not refute an approximation known to be that rough."""
+    low, high = verdict.interval
+    reach = known_error * max(abs(verdict.claim), abs(verdict.estimate))
+    is_explained = low - reach <= verdict.claim <= high + reach
+    if verdict or known_error <= verdict.tolerance or not is_explained or not verdict.claim:
+        return verdict
+    gap = verdict.estimate / verdict.claim - 1
+    reason = (
+        f"The simulation is {percent(abs(gap))} {'above' if gap > 0 else 'below'} the claim. This "
+        f"approximation can be off by {percent(known_error)}, so such a gap neither confirms nor "
+        "refutes it."
+    )
+    return dataclasses.replace(verdict, status="inconclusive", reason=reason)
 
 
 def _default_tolerance(simulator: Simulator) -> float:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from theorykit.display.console import printable
 from theorykit.display.numbers import counted, plus_minus
 from theorykit.montecarlo.sample import Sample
 
@@ -37,6 +38,7 @@ class Estimate:
     def __float__(self) -> float:
         return float(self.mean)
 
+    @printable
     def __repr__(self) -> str:
         return f"{plus_minus(self.mean, self.stderr)} ({counted(self.trials, 'trial')})"
 

@@ -4,29 +4,46 @@ from __future__ import annotations
 
 import contextlib
 import math
-import os
+import sys
 import tracemalloc
-from collections.abc import Callable
-from pathlib import Path
+from collections.abc import Callable, Iterator
+from pathlib import Path, PurePosixPath
 
 from theorykit.errors import InputError, TheoryError
 
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
-# Where the system does not say how much it has, only absurd sizes are refused.
-_ASSUMED_BYTES = 2.0**38
+_CGROUPS, _OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 # Up to the first size, even a trial that holds dozens of d × d matrices fits anywhere.
 _SAFE_SIZE, _PROBE = 2048, 400
 
 
 def total_memory() -> float:
-    """The bytes of this machine, or of the container that the process runs in."""
-    found = []
-    with contextlib.suppress(AttributeError, ValueError, OSError):
-        found.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
-    for path in _CONTAINER_LIMITS:
-        with contextlib.suppress(ValueError, OSError):
-            found.append(int(Path(path).read_text()))
-    return float(min(found, default=_ASSUMED_BYTES))
+    """The bytes that this process may use: the least of the machine's and of its own limits."""
+    import psutil
+
+    found = [psutil.virtual_memory().total, *_cgroup_limits()]
+    if sys.platform != "win32":
+        import resource
+
+        found.append(resource.getrlimit(resource.RLIMIT_AS)[0])
+    return float(min(limit for limit in found if limit > 0))
+
+
+def _cgroup_limits() -> Iterator[int]:
+    """The limits of a container or a cluster job, and of every group that it is a part of."""
+    groups = {"/"}
+    with contextlib.suppress(OSError):
+        for line in _OWN_CGROUPS.read_text().splitlines():
+            _, controllers, group = line.split(":", 2)
+            if not controllers or "memory" in controllers.split(","):
+                groups.add(group)
+    for group in (PurePosixPath(name).relative_to("/") for name in groups):
+        for folder in (group, *group.parents):
+            for path in (
+                folder / "memory.max",
+                PurePosixPath("memory", folder) / "memory.limit_in_bytes",
+            ):
+                with contextlib.suppress(ValueError, OSError):
+                    yield int((_CGROUPS / path).read_text())
 
 
 def require_memory(needed: float, what: str) -> None:
@@ -34,7 +51,7 @@ def require_memory(needed: float, what: str) -> None:
     if needed > (total := total_memory()):
         raise InputError(
             f"{what[:1].upper()}{what[1:]} needs about {needed / 1e9:,.1f} GB of memory, and this "
-            f"machine has {total / 1e9:,.1f} GB. Choose a smaller size."
+            f"process may use {total / 1e9:,.1f} GB. Choose a smaller size."
         )
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import pickle
 import sys
 import traceback
 import warnings
@@ -82,7 +83,7 @@ def progress_bar(progress: bool | None, unit: str, total: int = 0) -> Iterator[A
     if progress not in (None, True, False):
         raise InputError(f"progress must be True, False or None, not {progress!r}.")
     shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
-    is_watched = hasattr(shell, "kernel") or (sys.stderr is not None and sys.stderr.isatty())
+    is_watched = hasattr(shell, "kernel") or getattr(sys.stderr, "isatty", bool)()
     if not (is_watched if progress is None else progress):
         yield None
         return
@@ -106,6 +107,7 @@ class Workers:
             if n_jobs == 0:
                 raise InputError("n_jobs must not be 0. Give a number of workers, or -1 for all.")
         backend, configured = joblib.parallel.get_active_backend()
+        self._streams = getattr(backend, "supports_return_generator", False)
         self.are_remote = hasattr(backend, "client") and n_jobs != 1
         # A cluster may have no worker yet, while its jobs wait in a queue.
         self._count = -1 if self.are_remote else joblib.effective_n_jobs(n_jobs or configured)
@@ -125,8 +127,11 @@ class Workers:
             if self._count == 1:
                 yield from map(Block.run, blocks)
                 return
-            parallel = joblib.Parallel(self._count, return_as="generator")
-            results = parallel(joblib.delayed(_run_on_one_thread)(block) for block in blocks)
+            tasks = (joblib.delayed(_run_on_one_thread)(block) for block in blocks)
+            if not self._streams:
+                yield from self._all_at_once(tasks)
+                return
+            results = joblib.Parallel(self._count, return_as="generator")(tasks)
             try:
                 for result in results:  # noqa: UP028
                     yield result
@@ -134,6 +139,20 @@ class Workers:
                 with warnings.catch_warnings():
                     warnings.simplefilter("ignore")  # joblib warns of the tasks that it cancels.
                     results.close()
+
+    def _all_at_once(self, tasks: Iterator[Any]) -> list[list[Any]]:
+        """For backends such as "multiprocessing", which cannot hand results over one by one."""
+        import joblib
+
+        try:
+            return joblib.Parallel(self._count)(tasks)
+        except (pickle.PicklingError, AttributeError, TypeError) as error:
+            if "pickle" not in str(error):
+                raise
+            raise InputError(
+                f"This joblib backend cannot send the trial to its workers: {error}. Define the "
+                "trial at the top level of a module, or use joblib's default backend."
+            ) from error
 
 
 @functools.lru_cache(maxsize=1)

@@ -26,7 +26,8 @@ class Simulator:
     order
         The finite-size bias falls like d**-order.
     tolerance
-        The relative tolerance of a check, if an approximation needs more than the default.
+        The relative tolerance of a check, if it needs more than the default. For an approximation
+        this is its known error. Past 10%, a check does not agree unless the gap is within 10%.
     atol
         The absolute tolerance for a claim of 0.
     memory

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
+from theorykit.display.console import printable
 from theorykit.display.numbers import Numeral, counted, float_numeral, plus_minus
 from theorykit.display.text import text_in_math
 
@@ -100,6 +101,7 @@ class Verdict:
             "simulated": plus_minus(self.estimate, self.stderr),
         }
 
+    @printable
     def __repr__(self) -> str:
         numbers = ", ".join(f"{name} {number}" for name, number in self._numbers().items())
         return f"{self.status}{numbers and ': '}{numbers} ({self._terms()})\n{self.reason}"

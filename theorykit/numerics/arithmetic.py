@@ -14,19 +14,19 @@ from typing import Any
 import numpy as np
 import sympy
 
-from theorykit.errors import InputError, TheoryError
+from theorykit.errors import InputError, TheoryError, UnresolvedZeroError
 from theorykit.formulas.mpmath_form import Context
 from theorykit.formulas.numpy_form import NumpyForm
-from theorykit.numerics.evaluate import approximate, has_nodes
-from theorykit.numerics.nodes import Node
-from theorykit.numerics.precision import Ball, context
+from theorykit.numerics.evaluate import approximate, evalf
+from theorykit.numerics.nodes import Node, outermost_nodes
+from theorykit.numerics.precision import FLOAT_DIGITS, Ball, context
 
 Array = Any
 Inputs = Mapping[sympy.Symbol, Array]
 
 _FLOAT_BITS = 64
-# In units of the rounding error: what a library function loses, and what a quadrature does.
-_FUNCTION_ERROR, _NODE_ERROR = 4, 200
+# In units of the rounding error: what a library function loses.
+_FUNCTION_ERROR = 4
 
 
 class Floats:
@@ -49,10 +49,9 @@ class Floats:
     def function(self, expr: sympy.Expr, inputs: Inputs) -> tuple[Array, Array]:
         """The values of `expr`, and their errors. NaN stands where it has no value."""
         if not any(x.imag.any() for x in inputs.values()):
-            form, roundings = _float_form(expr, tuple(inputs))
-            values = form(*(x.real for x in inputs.values()))
+            values, errors = _float_form(expr, tuple(inputs))(*(x.real for x in inputs.values()))
             if np.isfinite(values).all() or not any(map(np.iscomplexobj, inputs.values())):
-                return values, roundings * self.eps * abs(values)
+                return values, errors
         values = Precise(context(_FLOAT_BITS)).function(expr, inputs)[0].astype(complex)
         return values, _FUNCTION_ERROR * self.eps * abs(values)
 
@@ -60,25 +59,30 @@ class Floats:
 @functools.lru_cache(maxsize=4096)
 def _float_form(
     expr: sympy.Expr, symbols: tuple[sympy.Symbol, ...]
-) -> tuple[Callable[..., Array], int]:
+) -> Callable[..., tuple[Array, Array]]:
     if not symbols:
-        value = approximate(expr, context(2 * _FLOAT_BITS)).value
-        constant = np.float64(np.nan if value.imag else value.real)
-        return (lambda: constant), 1
-    form = NumpyForm(expr, [symbol.name for symbol in symbols])
-    if not has_nodes(expr):
-        return form, _FUNCTION_ERROR
-
-    def where_defined(*arrays: Array) -> Array:
         try:
-            return form(*arrays)
+            value = complex(evalf(expr, FLOAT_DIGITS))
+        except UnresolvedZeroError:
+            value = 0j
+        except TheoryError:
+            value = complex(np.nan)
+        constant = np.float64(np.nan if value.imag else value.real)
+        return lambda: (constant, Floats.eps * abs(constant))
+    form = NumpyForm(expr, [symbol.name for symbol in symbols])
+
+    def where_defined(*arrays: Array) -> tuple[Array, Array]:
+        try:
+            values, errors = form.with_errors(*arrays, are_rounded=False)
         except TheoryError:  # A trial step has left the domain of an integral.
             if len(arrays[0]) == 1:
-                return np.full(1, np.nan)
+                return np.full(1, np.nan), np.full(1, np.nan)
             points = zip(*(array[:, None] for array in arrays), strict=True)
-            return np.concatenate([where_defined(*point) for point in points])
+            values, errors = np.concatenate([where_defined(*point) for point in points], axis=1)
+        # The tape allows for underflow itself, and takes an error of 0 for an exact value.
+        return values, np.where(errors < Floats.tiny, 0, errors)
 
-    return where_defined, _NODE_ERROR
+    return where_defined
 
 
 class Precise:
@@ -109,7 +113,7 @@ class Precise:
         if not all(map(ctx.isfinite, point.values())):
             return undefined
         known = {s: Ball(x if x.imag else x.real, abs(x) * self.eps) for s, x in point.items()}
-        closed = {node: self._node_at(node, point) for node in _outermost_nodes(expr)}
+        closed = {node: self._node_at(node, point) for node in outermost_nodes(expr)}
         if any(node.has(sympy.nan, sympy.zoo) for node in closed.values()):
             return undefined
         known |= {node: approximate(value, ctx) for node, value in closed.items()}
@@ -127,12 +131,6 @@ class Precise:
 
 
 Arithmetic = Floats | Precise
-
-
-def _outermost_nodes(expr: sympy.Basic) -> set[Node]:
-    if isinstance(expr, Node):
-        return {expr}
-    return set().union(*map(_outermost_nodes, expr.args))
 
 
 def _rational(number: Any) -> sympy.Rational:

@@ -1,15 +1,24 @@
-"""A budget for symbolic work, which can otherwise run for ever."""
+"""A budget for calls of SymPy, which can otherwise run for ever."""
 
 from __future__ import annotations
 
+import contextlib
 import inspect
 import sys
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from types import FrameType
 from typing import Any, TypeVar
+
+import mpmath
+from sympy.core.cache import clear_cache
 
 T = TypeVar("T")
 
 DEFAULT_CALLS = 3_000_000
+# Work that needs less than this share of its budget would fit it with an empty cache too.
+_SURELY_WITHIN = 1 / 20
+_local = threading.local()
 
 
 class _Spent(BaseException):
@@ -20,22 +29,65 @@ def within_budget(work: Callable[[], T], *, calls: int = DEFAULT_CALLS) -> T | N
     """The result of `work()`, or None if it takes more than `calls` Python function calls.
 
     Calls are counted rather than seconds, so a busy machine gives the same answer, and it works
-    in any thread. Counting slows the work by about half.
+    in any thread. Long work is counted from an empty SymPy cache, so that the answer does not
+    depend on what ran before either. Counting slows the work by about half.
     """
+    with contextlib.suppress(_Spent):
+        return _counted(work, int(calls * _SURELY_WITHIN))
+    clear_cache()
+    with contextlib.suppress(_Spent):
+        return _counted(work, calls)
+    clear_cache()
+    return None
+
+
+def _counted(work: Callable[[], T], calls: int) -> T:
     left = calls
 
-    def count(frame: Any, event: str, argument: Any) -> None:
+    def count(frame: FrameType, event: str, argument: Any) -> None:
         nonlocal left
-        left -= 1
-        # Python drops an error raised while a generator is closed, and the tracer with it.
-        if left < 0 and not frame.f_code.co_flags & inspect.CO_GENERATOR:
-            raise _Spent
+        if event == "call":
+            left -= 1
+            # Python drops an error raised while a generator is closed, and the hook with it.
+            if left < 0 and not frame.f_code.co_flags & inspect.CO_GENERATOR:
+                raise _Spent
 
-    previous = sys.gettrace()
-    sys.settrace(count)
+    precision = mpmath.mp.prec
     try:
-        return work()
+        with outside_budget(), _hooked(count):
+            return work()
     except _Spent:
-        return None
+        mpmath.mp.prec = precision  # SymPy raises it for a while, and may have been stopped then.
+        raise
+
+
+@contextlib.contextmanager
+def _hooked(count: Callable[..., None]) -> Iterator[None]:
+    """Debuggers and coverage tools use the tracing hook. Beside them, the profiling one serves."""
+    is_taken = sys.gettrace() is not None and sys.getprofile() is None
+    get, install = (sys.getprofile, sys.setprofile) if is_taken else (sys.gettrace, sys.settrace)
+    previous: Any = get()
+    _local.hook = install, count, previous
+    install(count)
+    try:
+        yield
     finally:
-        sys.settrace(previous)
+        install(previous)
+        _local.hook = None
+
+
+@contextlib.contextmanager
+def outside_budget() -> Iterator[None]:
+    """Stop counting, for numerical work and users' functions, which must not be cut off."""
+    hook = getattr(_local, "hook", None)
+    if hook is None:
+        yield
+        return
+    install, count, previous = hook
+    install(previous)
+    _local.hook = None
+    try:
+        yield
+    finally:
+        _local.hook = hook
+        install(count)

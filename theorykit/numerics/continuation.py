@@ -2,6 +2,7 @@
 
 At a distance s from its target, the solution is close to a power of s except near a few scales
 of the problem. So steps are taken in log s, and predicted by the local power law.
+Beside a pole at 0, such as an atom of a spectrum, a power of the parameter itself does better.
 """
 
 from __future__ import annotations
@@ -21,7 +22,7 @@ _SHORTEST_STEP, _SHORT_STEP, _USUAL_STEP = 1e-7, 0.05, 2.25
 _CORRECTION, _LONG_CORRECTION, _FIRST_CORRECTION = 0.1, 1e-9, 1e-3
 # The second correction over the first is about the error over the distance to another branch.
 _CONTRACTION = 0.15
-_FLAT = 0.03
+_FLAT, _STEADIER = 0.03, 0.5
 _CLEAR, _BLURRED = 1e-8, 1e-4
 _WELL_CONDITIONED, _TANGENT_ERROR = 1e3, 1e-3
 
@@ -81,6 +82,8 @@ class _Walk:
         self.is_power = np.ones(shape, dtype=bool)
         # The velocity is the rate of an unknown in log s, and the power that of its logarithm.
         self.velocity, self.power = np.zeros((2, *shape), point.dtype)
+        self.power_at_zero = self.power.copy()
+        self.is_led_by_zero = np.zeros(shape, dtype=bool)
         self.noise_when_clear = np.full(shape, np.inf, dtype=abs(point).dtype)
         # An unknown that is 0 by a symmetry is judged by the size of the terms that cancel in it.
         self.cancelled = np.zeros_like(self.noise_when_clear)
@@ -139,11 +142,19 @@ class _Walk:
         straight = x + self.velocity[:, active] * (arithmetic.exp(-step) - 1)
         by_power = self.is_power[:, active] & ~jump
         curved = x * arithmetic.exp(np.where(by_power, power, 0) * np.where(jump, 0, -step))
+        distance = arithmetic.exp(self.log_distance[active] - step)
+        last = trial[line.row].copy()
+        trial[line.row] = line.target[active] + distance * line.direction[active]
+        if (by_zero := self.is_led_by_zero[:, active] & by_power).any():
+            ratio = trial[line.row] * arithmetic.reciprocal(last)
+            by_zero &= ratio.astype(complex).real > 0
+            logs = arithmetic.log(np.where(by_zero, ratio, 1))
+            curved = np.where(
+                by_zero, x * arithmetic.exp(self.power_at_zero[:, active] * logs), curved
+            )
         cancelled = self.cancelled[:, active]
         vanishes = jump & ((power.astype(complex).real > 1 - _FLAT) | (cancelled > 0))
         trial[self.rows] = np.select([by_power, vanishes], [curved, x * 0], straight)
-        distance = arithmetic.exp(self.log_distance[active] - step)
-        trial[line.row] = line.target[active] + distance * line.direction[active]
         scale = abs(trial[self.rows]) + np.where(by_power, 0, abs(x))
         return trial, scale + cancelled
 
@@ -192,6 +203,11 @@ class _Walk:
         power = np.where(is_lost, 0, velocity / np.where(is_lost, 1, x))
         # Near a zero of an unknown its power changes quickly, and a straight line does better.
         self.is_power[:, moved] = (abs(power) < 2) | (abs(power - self.power[:, moved]) < 0.25)
+        at_zero = power * (trial[self.line.row, good] / rate)
+        drift = abs(at_zero - self.power_at_zero[:, moved])
+        is_steadier = drift < abs(power - self.power[:, moved]) * _STEADIER
+        self.is_led_by_zero[:, moved] = is_steadier & (abs(at_zero) < 2)
+        self.power_at_zero[:, moved] = at_zero
         self.point[:, moved], self.orientation[moved] = trial[:, good], local.orientation[good]
         self.velocity[:, moved], self.power[:, moved] = velocity, power
         # An unknown may sink into a steady noise, but noise that grows means branches are meeting.

@@ -12,9 +12,11 @@ import sympy
 from mpmath.libmp import NoConvergence
 
 from theorykit.errors import ConvergenceError, DivergenceError, InputError, UnresolvedZeroError
+from theorykit.formulas.guards import has_huge_power
 from theorykit.formulas.mpmath_form import COMPARISONS, CONSTANTS, Context, Number, operation
+from theorykit.formulas.normal_tails import with_tails
 from theorykit.formulas.symbols import names_in
-from theorykit.numerics.budget import within_budget
+from theorykit.numerics.budget import outside_budget, within_budget
 from theorykit.numerics.precision import Ball, bits_for, context, to_digits
 
 _CHEAP_EXTRA_BITS = 1_000
@@ -85,6 +87,8 @@ def _with_tails_exposed(expr: sympy.Expr) -> sympy.Expr:
 
 def is_proved_zero(expr: sympy.Expr) -> bool:
     """Whether algebra shows, within a budget, that `expr` is 0."""
+    if has_huge_power(expr):
+        return False
     expr = _with_tails_exposed(expr)
     # SymPy would evaluate these numerically, and the budget cannot see inside its integers.
     hidden = {
@@ -143,10 +147,15 @@ class _Evaluation:
             value = +getattr(ctx, CONSTANTS[expr])
             return Ball(value, ctx.zero) if expr.is_infinite else self._rounded(value)
         if hasattr(expr, "approximate"):
-            value, error = expr.approximate(ctx)
+            with outside_budget():
+                value, error = expr.approximate(ctx)
             return self._rounded(ctx.convert(value), ctx.convert(error))
         if isinstance(expr, sympy.Piecewise):
             return self._piece(expr)
+        if expr in (sympy.nan, sympy.zoo):
+            return self.unknown
+        if expr.is_Add and (stable := with_tails(expr)) != expr:
+            return self.ball(stable)
         if expr.is_Add or expr.is_Mul:
             balls = [self.ball(argument) for argument in expr.args]
             if any(ctx.isinf(ball.error) for ball in balls):

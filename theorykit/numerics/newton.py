@@ -24,6 +24,7 @@ NOISE = 4
 _SETTLING_STEPS = 16
 _PROBE = 1024
 _SEARCH_STEPS, _PLAIN_ITERATIONS, _HALVINGS = 150, 25, 30
+_ROUNDS, _CONTRACTION = (25, 75, 300, 1_200, 4_800), 0.75
 _SMALL, _CLOSE = 0.1, 1e-9
 _VANISHING = 1e-6
 _FEW_UNKNOWNS, _LEAST_SCALE = 3, 1e-150
@@ -176,13 +177,22 @@ def settle(equations: Equations, point: Array, arithmetic: Arithmetic) -> Roots:
     return Roots(point, error, settled & is_simple & is_finite(local.step))
 
 
-def search(equations: Equations, point: Array, arithmetic: Arithmetic, *, flow: bool) -> Roots:
+def search(
+    equations: Equations,
+    point: Array,
+    arithmetic: Arithmetic,
+    *,
+    flow: bool,
+    contract: bool = False,
+) -> Roots:
     """Look for a solution from a rough start, by Newton's method with shortened steps.
 
-    With `flow`, the residuals are x − f(x), and the solution is the one that x ← f(x) tends to.
+    With `flow`, the residuals are x − f(x), and the steps keep to the direction of x ← f(x).
+    With `contract`, the search ends unless each step is clearly shorter than the one before.
     """
     point, rows = point.copy(), equations.unknown
     found, active = np.zeros(point.shape[1], dtype=bool), np.arange(point.shape[1])
+    last = np.full(point.shape[1], np.inf)
     for count in range(_SEARCH_STEPS):
         here = point[:, active]
         local = Linearised(equations, here, arithmetic)
@@ -199,10 +209,60 @@ def search(equations: Equations, point: Array, arithmetic: Arithmetic, *, flow: 
         exact = (local.residual == 0).all(axis=0)
         found[active] = exact | (local.relative(local.step, abs(local.x)) < _CLOSE)
         going = ~found[active] & is_finite(moved) & (moved != here).any(axis=0)
+        if contract:
+            length = abs(local.step).max(axis=0).astype(float)
+            going &= length < _CONTRACTION * last[active]
+            last[active] = length
         point[:, active[going]] = moved[:, going]
         if not len(active := active[going]):
             break
     return Roots(point, None, found)
+
+
+def iterate(equations: Equations, point: Array, arithmetic: Arithmetic) -> Roots:
+    """The limit of x ← f(x), for residuals x − f(x).
+
+    The iteration may crawl for thousands of steps past a place where two solutions have just
+    vanished. So it runs in ever longer rounds, until Newton's method can safely finish it. If it
+    cycles or has not settled by then, the steps are damped instead.
+    """
+    rows, count = equations.unknown, point.shape[1]
+    reached, ended, found = point.copy(), point.copy(), np.zeros(count, dtype=bool)
+    active = np.arange(count)
+    for length in _ROUNDS if arithmetic.ctx is None else _ROUNDS[:2]:
+        here = reached[:, active]
+        moves = [here[rows] * 0]
+        for _ in range(length):
+            moves = [moves[-1], equations.residual(here, arithmetic)]
+            here[rows] -= moves[-1]
+        is_going = is_finite(here)
+        reached[:, active[is_going]] = here[:, is_going]
+        net, gross = abs(moves[0] + moves[1]), abs(moves[0]) + abs(moves[1])
+        is_cycling = (net <= gross * _SMALL).all(axis=0)
+        active, here, is_cycling = active[is_going], here[:, is_going], is_cycling[is_going]
+        if not len(active):
+            break
+        ended[:, active], _, arrived = search(
+            equations, here, arithmetic, flow=False, contract=True
+        )
+        # On the side that it came from, since sqrt(q) has no derivative at q = 0 itself.
+        beside = ended[:, active] + (here - ended[:, active]) * _VANISHING
+        found[active] = arrived & _attracts(equations, beside, arithmetic)
+        if not len(active := active[~found[active] & ~is_cycling]):
+            break
+    for start in (reached, point):
+        if (rest := ~found).any():
+            ended[:, rest], _, found[rest] = search(
+                equations, start[:, rest], arithmetic, flow=True
+            )
+    return Roots(ended, None, found)
+
+
+def _attracts(equations: Equations, point: Array, arithmetic: Arithmetic) -> Array:
+    """Whether no direction leads away from each solution under x ← f(x)."""
+    jacobian = np.moveaxis(Linearised(equations, point, arithmetic).jacobian.astype(complex), 2, 0)
+    rates = np.linalg.eigvals(np.eye(jacobian.shape[1]) - np.nan_to_num(jacobian))
+    return (abs(rates).max(axis=1) <= 1) & np.isfinite(jacobian).all(axis=(1, 2))
 
 
 def _along_flow(local: Linearised, count: int) -> Array:
@@ -210,10 +270,9 @@ def _along_flow(local: Linearised, count: int) -> Array:
     if count < _PLAIN_ITERATIONS:
         return local.residual
     scale = abs(local.x) + local.arithmetic.tiny
-    agreement = (local.step / scale).astype(complex) * (local.residual / scale).astype(
-        complex
-    ).conj()
-    turned = np.where(agreement.real.sum(axis=0) < 0, local.step * -0.25, local.step)
+    step, residual = ((part / scale).astype(complex) for part in (local.step, local.residual))
+    agreement = (step * residual.conj()).real.sum(axis=0)
+    turned = np.where(agreement < 0, local.step * -0.25, local.step)
     return np.where(is_finite(turned), turned, local.residual)
 
 

@@ -8,12 +8,17 @@ from typing import Any
 import numpy as np
 import sympy
 
-from theorykit.errors import UnresolvedZeroError
+from theorykit.errors import ConvergenceError, UnresolvedZeroError
 from theorykit.formulas.mpmath_form import Context
 from theorykit.formulas.numbers import exact
 from theorykit.formulas.symbols import substitute
+from theorykit.numerics.budget import outside_budget
 from theorykit.numerics.evaluate import evalf
 from theorykit.numerics.precision import FLOAT_DIGITS, Ball
+
+
+class NeedsValuesError(ConvergenceError):
+    """Whether a node is smooth at a point depends on parameters that have no values yet."""
 
 
 class Node(sympy.Expr):
@@ -25,6 +30,8 @@ class Node(sympy.Expr):
     """
 
     is_commutative = True
+    # Whether, where it is not smooth, it may be expected to have a series in fractional powers.
+    has_puiseux_series = False
 
     def approximate(self, ctx: Context) -> Ball:
         """The value, at about the precision of `ctx`. No free symbol is left."""
@@ -40,8 +47,18 @@ class Node(sympy.Expr):
         return np.vectorize(at, otypes=[float]) if names else at
 
     def smooth_beside(self, name: str, point: sympy.Expr, side: int) -> sympy.Expr:
-        """What it equals just above (`side` = 1) or below `point`, with no kink or jump there."""
-        return self
+        """A formula that equals it just above (`side` = 1) or below `point`, and is smooth there.
+
+        Raises ConvergenceError unless that is known. A subclass must give its own rule.
+        """
+        raise ConvergenceError(
+            f"It is not known whether {self} is smooth at {name} = {point}. "
+            "Evaluate it at values close by."
+        )
+
+    def defining_formulas(self) -> tuple[sympy.Expr, ...]:
+        """The formulas that define it but are not among its `args`, such as a root's equations."""
+        return ()
 
     def near_infinity(
         self, name: str, point: sympy.Expr, offset: sympy.Expr, terms: int
@@ -56,6 +73,20 @@ class Node(sympy.Expr):
         if self.free_symbols:
             return None
         try:
-            return evalf(self, prec * 3 // 10 + 2)
+            with outside_budget():
+                return evalf(self, prec * 3 // 10 + 2)
         except UnresolvedZeroError:
             return None
+
+
+def outermost_nodes(expr: sympy.Basic) -> set[Node]:
+    """The nodes of `expr` that stand in no other node."""
+    if isinstance(expr, Node):
+        return {expr}
+    return set().union(*map(outermost_nodes, expr.args))
+
+
+def with_nodes_hidden(expr: sympy.Expr) -> tuple[sympy.Expr, dict[sympy.Expr, sympy.Expr]]:
+    """`expr` with a symbol for each node, and the replacement that brings them back."""
+    hidden = {node: sympy.Dummy(real=True) for node in sympy.ordered(outermost_nodes(expr))}
+    return expr.xreplace(hidden), {dummy: node for node, dummy in hidden.items()}

@@ -104,7 +104,7 @@ def _right_bits(ctx: Context, value: Number, error: Number) -> float:
 def _rounded(value: Number, digits: int) -> sympy.Float:
     # Through the decimal: rounding to the Float's bits first could change the last digit.
     # A mantissa of thousands of digits would pass Python's limit on printing integers.
-    shortened = libmp.mpf_pos(value._mpf_, bits_for(digits) + 4 * _ROUNDING_BITS, "n")
+    shortened = libmp.normalize(*value._mpf_, bits_for(digits) + 4 * _ROUNDING_BITS, "n")
     raw = libmp.from_str(libmp.to_str(shortened, digits), libmp.dps_to_prec(digits), "n")
     return sympy.Float._new(raw, libmp.dps_to_prec(digits), zero=False)
 

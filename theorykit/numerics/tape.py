@@ -16,6 +16,7 @@ import numpy as np
 import sympy
 
 from theorykit.formulas.calculus import pointwise_derivative
+from theorykit.formulas.normal_tails import divides_by_a_tail, with_tails
 from theorykit.numerics.arithmetic import Arithmetic, Array
 from theorykit.numerics.means import DiscreteMean
 
@@ -90,6 +91,10 @@ class Tape:
         sizes = self._constant_state(arithmetic).sizes
         return np.ravel([size for register, size in sizes.items() if not self._steps[register][1]])
 
+    def numbers(self) -> list[sympy.Expr]:
+        """The constants in the expressions."""
+        return [s.detail for s in self._steps if s.kind == "function" and not s.operands]
+
     def functions(self) -> list[sympy.Expr]:
         """The parts that are no rational functions of the inputs."""
         return [s.detail for s in self._steps if s.kind == "function" and s.operands]
@@ -103,9 +108,11 @@ class Tape:
     def _translate(self, expr: sympy.Expr) -> int:
         if isinstance(expr, Sealed):
             return self.record(expr.content)
+        if expr.is_Add and (stable := with_tails(expr)) != expr:
+            return self.record(stable)
         if expr.is_Add:
             return self._sum(map(self.record, expr.args))
-        if expr.is_Mul:
+        if expr.is_Mul and not (divides_by_a_tail(expr) and not expr.has(DiscreteMean)):
             return functools.reduce(self._product, map(self.record, expr.args))
         if expr.is_Pow and expr.exp.is_Integer:
             return self._power(self.record(expr.base), int(expr.exp))

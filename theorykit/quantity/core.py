@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import sympy
 
 from theorykit import limits
+from theorykit.display.console import printable
 from theorykit.display.steps import Steps
 from theorykit.errors import DivergenceError, InputError
 from theorykit.formulas.numbers import exact, substitution
@@ -239,7 +240,8 @@ class Quantity:
     def to_numpy(self) -> ArrayFunction:
         """A fast float64 function of `parameters`, given in that order or by keyword.
 
-        Its values are as good as float64 arithmetic makes them; `evalf` vouches for digits.
+        Its values have about 10 right digits: a point at which float64 loses more is redone with
+        higher precision. A point without a value gives NaN.
 
         Examples
         --------
@@ -247,7 +249,7 @@ class Quantity:
         array([ 2.,  5., 10.])
         """
         definition = self._definition
-        return ArrayFunction(definition.array_function(), self.parameters, definition.takes_complex)
+        return ArrayFunction(definition, definition.array_function(), self.parameters)
 
     def plot(self, ax: Axes | None = None, *, limits: tuple[float, float] | None = None) -> Axes:
         """Draw it against its only parameter, between `limits`, and return the Axes.
@@ -334,6 +336,7 @@ class Quantity:
     def __format__(self, spec: str) -> str:
         return showing.formatted(self._definition, spec) if spec else repr(self)
 
+    @printable
     def __repr__(self) -> str:
         return showing.as_text(self._definition)
 
@@ -350,6 +353,8 @@ def _floor(expr: sympy.Expr) -> int:
     size = evalf(expr, 2)
     if size.is_infinite:
         raise DivergenceError("The value is infinite, so it is no int.")
+    if abs(size) > 10**limits.DIGITS:
+        raise InputError(f"As an int the value is past the limit of {limits.DIGITS:,} digits.")
     nearest = int(evalf(expr, len(str(int(size))) + 2) + sympy.S.Half)
     return nearest - (sign_of(expr - nearest) < 0)
 

@@ -15,11 +15,11 @@ from theorykit import limits
 from theorykit.display.steps import Step
 from theorykit.errors import InputError
 from theorykit.formulas import guards
-from theorykit.formulas.numpy_form import NumpyForm
 from theorykit.formulas.symbols import names_in, substitute
 from theorykit.montecarlo.simulator import Simulation
+from theorykit.numerics.checked_form import CheckedForm
 from theorykit.numerics.evaluate import evalf
-from theorykit.quantity import expansion
+from theorykit.quantity import slopes
 
 Values = Mapping[str, sympy.Expr]
 
@@ -95,7 +95,7 @@ class Definition(ABC):
 
     def array_function(self) -> Callable[..., Any]:
         """A float64 function of `parameters`, in that order."""
-        return NumpyForm(self.expr, self.parameters())
+        return CheckedForm(self.expr, self.parameters())
 
     def typical_range(self) -> tuple[float, float] | None:
         """Where to draw it against its only parameter, if there is a natural range."""
@@ -103,7 +103,7 @@ class Definition(ABC):
 
     def slope(self, name: str) -> sympy.Expr:
         """The derivative in a parameter, away from kinks and jumps."""
-        return expansion.derivative(self.expr, name)
+        return slopes.derivative(self.expr, name)
 
     def is_stationary(self, name: str, point: sympy.Expr) -> bool:
         """Whether the derivative there is known to be 0, which no number of digits could show."""
@@ -156,4 +156,4 @@ def put_values(expr: sympy.Expr, values: Values) -> sympy.Expr:
         value = values.get(free.name)
         if value is not None and free.is_positive and value.is_extended_negative:
             raise InputError(f"{free.name} was taken to be positive, so it cannot be {value}.")
-    return expansion.close_nodes(guards.substituted(expr, values)) if values else expr
+    return slopes.close_nodes(guards.substituted(expr, values)) if values else expr

@@ -2,20 +2,28 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import sympy
 
 from theorykit.display.steps import Step
+from theorykit.errors import TheoryError
 from theorykit.formulas import guards
 from theorykit.formulas.floats import rational_from
 from theorykit.formulas.numpy_form import NumpyForm
 from theorykit.formulas.symbols import names_in, substitute
 from theorykit.montecarlo.simulator import Combined, Simulation, Slope, Unreachable
-from theorykit.numerics.evaluate import evalf
-from theorykit.quantity import expansion
+from theorykit.numerics.evaluate import evalf, has_nodes
+from theorykit.quantity import expansion, slopes
+from theorykit.quantity.approach import Expansion
 from theorykit.quantity.definition import Definition, Formula, Label, Values, compose, put_values
+from theorykit.quantity.derivative_at import by_differences, derivative_at
+
+# A limit that has no value at its point, as a ridgeless one, is simulated this far from it.
+_NEAR_THE_POINT, _CLOSE_ENOUGH = sympy.Rational(1, 10**5), 1e-3
 
 
 def slot(index: int) -> sympy.Symbol:
@@ -46,11 +54,11 @@ class Combination(Definition):
     def slope(self, name: str) -> sympy.Expr:
         """By the chain rule, since a part may know its derivative better than its formula shows."""
         terms = [
-            expansion.derivative(self.formula, place) * part.slope(name)
+            slopes.derivative(self.formula, place) * part.slope(name)
             for place, part in zip(self._slots(), self.parts, strict=True)
             if name in part.parameters()
         ]
-        return self._filled(sympy.Add(expansion.derivative(self.formula, name), *terms))
+        return self._filled(sympy.Add(slopes.derivative(self.formula, name), *terms))
 
     def _filled(self, formula: sympy.Expr) -> sympy.Expr:
         parts = zip(self._slots(), self.parts, strict=True)
@@ -116,9 +124,14 @@ class Derivative(Definition):
             return put_values(base.slope(self.name), values)
         if base.is_stationary(self.name, point):
             return sympy.S.Zero
+        order, first = 1, base
+        while isinstance(first, Derivative) and first.name == self.name:
+            order, first = order + 1, first._base_in_one_name()[0]
+        if (numerical := by_differences(first.expr, self.name, point, order)) is not None:
+            return numerical
         if isinstance(base, Derivative) and self.name in base.parameters():
             base.with_values({self.name: point}).derive()  # The lower derivative must exist.
-        return expansion.derivative_at(base.expr, base.slope(self.name), self.name, point)
+        return derivative_at(base.expr, base.slope(self.name), self.name, point)
 
     def parameters(self) -> tuple[str, ...]:
         symbols = sympy.Tuple(*map(sympy.Symbol, self.base.parameters()))
@@ -158,30 +171,88 @@ def _shifted(base: Definition, values: Values, name: str, shift: float) -> Simul
     return given(base, {**values, name: values[name] + rational_from(shift)}).simulation()
 
 
+@dataclass(frozen=True)
+class _Expanded(Formula):
+    """A series or limit of `base` in `name`. `expand` derives it again at special values."""
+
+    base: Definition | None = None
+    name: str = ""
+    found: Expansion | None = None
+    expand: Callable[[Definition], Definition] | None = None
+
+    def idle_names(self) -> tuple[str, ...]:
+        assert self.base is not None
+        return tuple(sorted(set(self.base.parameters()) - {self.name, *self.parameters()}))
+
+    def with_values(self, values: Values) -> Definition:
+        assert self.base is not None and self.found is not None and self.expand is not None
+        every = dict(compose(self.values, values))
+        others = {k: v for k, v in every.items() if k != self.name and self.name not in names_in(v)}
+        conditions = (substitute(factor, others) for factor in self.found.nonzero)
+        is_special = self.found.is_generic or not all(map(slopes.is_clearly_nonzero, conditions))
+        if not (others and is_special):
+            return super().with_values(values)
+        again = self.expand(given(self.base, others))
+        return given(again, {k: v for k, v in every.items() if k not in others})
+
+
+def _with_defined_cases(
+    found: Expansion, base: Definition, expand: Callable[[Definition], Definition]
+) -> Expansion:
+    """Where its general formula is 0/0, `base` may still have a value, and another expansion."""
+    cases = []
+    for name, value in found.undefined:
+        with contextlib.suppress(TheoryError):
+            special = expand(given(base, {name.name: value})).expr
+            if not special.has(sympy.nan) and special != found.expr.xreplace({name: value}):
+                cases.append((special, sympy.Eq(name, value)))
+    return found._replace(expr=sympy.Piecewise(*cases, (found.expr, True)))
+
+
 def series_of(base: Definition, name: str, point: sympy.Expr, terms: int) -> Definition:
     """The truncated series of `base`."""
-    expr = expansion.series(base.expr, name, point, terms)
-    step = Step(f"series in {name} about {point}, below order {terms}", None, expr)
+    again = functools.partial(series_of, name=name, point=point, terms=terms)
+    found = _with_defined_cases(expansion.series(base.expr, name, point, terms), base, again)
+    words = f"series in {name} about {point}, below order {terms}"
+    if found.is_generic:
+        words += f"; for values of the other parameters at which it is smooth at {point}"
     reason = "a truncated series is not the mean of anything; check the quantity it came from"
-    return Formula(expr, Unreachable(reason), Label(rests_on=step.reason), (*base.steps(), step))
+    steps = (*base.steps(), Step(words, None, found.expr))
+    label = Label(rests_on=words)
+    return _Expanded(found.expr, Unreachable(reason), label, steps, (), base, name, found, again)
 
 
 def limit_of(base: Definition, name: str, point: sympy.Expr, direction: str) -> Definition:
-    """The limit of `base`, simulated at the point itself where it is continuous there."""
-    if (known := base.limit(name, point, direction)) is not None:
+    """The limit of `base`."""
+    if name in base.parameters() and (known := base.limit(name, point, direction)) is not None:
         return known
-    expr = expansion.limit(base.expr, name, point, direction)
-    step = Step(f"limit as {name} tends to {point}", None, expr)
-    simulate: Simulation | functools.partial[Simulation]
-    if point.is_finite and substitute(base.expr, {name: point}).doit() == expr:
-        simulate = functools.partial(_simulation_at, base, name, point)
-    else:
-        simulate = Unreachable(f"a simulation cannot be run at the limit {name} = {point}")
-    return Formula(expr, simulate, Label(rests_on=base.label().rests_on), (*base.steps(), step))
+    again = functools.partial(limit_of, name=name, point=point, direction=direction)
+    found = expansion.conditional_limit(base.expr, name, point, direction)
+    found = _with_defined_cases(found, base, again)
+    steps = (*base.steps(), Step(f"limit as {name} tends to {point}", None, found.expr))
+    simulate = functools.partial(_limit_simulation, base, name, point, direction, found.expr)
+    label = Label(rests_on=base.label().rests_on)
+    return _Expanded(found.expr, simulate, label, steps, (), base, name, found, again)
 
 
-def _simulation_at(base: Definition, name: str, point: sympy.Expr, values: Values) -> Simulation:
-    at_point = given(given(base, {name: point}), values)
-    if left := at_point.parameters():
+def _limit_simulation(
+    base: Definition,
+    name: str,
+    point: sympy.Expr,
+    direction: str,
+    limit: sympy.Expr,
+    values: Values,
+) -> Simulation:
+    """At the point itself, or else so close to it that the difference is far below a tolerance."""
+    base, point, limit = given(base, values), substitute(point, values), put_values(limit, values)
+    if left := [other for other in base.parameters() if other != name]:
         return Unreachable(f"the limit does not depend on {', '.join(left)}, but a simulation does")
-    return at_point.simulation()
+    step = _NEAR_THE_POINT * (-1 if direction == "-" else 1)
+    for value in (point, point + step) if point.is_finite else ():
+        with contextlib.suppress(TheoryError):
+            there = given(base, {name: value})
+            if there.expr == limit or (
+                has_nodes(limit) and abs(evalf(there.expr / limit, 6) - 1) < _CLOSE_ENOUGH
+            ):
+                return there.simulation()
+    return Unreachable(f"a simulation cannot be run at the limit {name} = {point}")

@@ -2,233 +2,237 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Callable
+from typing import Any
 
 import sympy
 
-from theorykit.errors import ConvergenceError, DivergenceError
-from theorykit.formulas.calculus import choose_branches, pointwise_derivative, switching_gaps
+from theorykit.errors import (
+    ConvergenceError,
+    DivergenceError,
+)
+from theorykit.formulas.calculus import choose_branches, pointwise_derivative
+from theorykit.formulas.mpmath_form import Context
 from theorykit.formulas.symbols import names_in, substitute
-from theorykit.formulas.tails import limit_at_zero, series_at_zero
-from theorykit.numerics.budget import DEFAULT_CALLS, within_budget
-from theorykit.numerics.evaluate import is_proved_zero
-from theorykit.numerics.nodes import Node
-from theorykit.quantity.power_series import power_series
+from theorykit.numerics.evaluate import approximate, evalf, has_nodes, is_proved_zero, sign_of
+from theorykit.numerics.nodes import NeedsValuesError, Node, with_nodes_hidden
+from theorykit.numerics.precision import Ball, context
+from theorykit.numerics.quadrature.pieces import all_critical_arguments
+from theorykit.quantity import puiseux
+from theorykit.quantity.approach import Approach, Expansion, NoValueError
+from theorykit.quantity.slopes import (
+    is_clearly_nonzero,
+    moving_nodes,
+    stay_clear_of_zero,
+)
+from theorykit.quantity.special_values import NOT_FINITE
 
-# Terms of a node's Taylor polynomial beyond those asked for, which a pole beside it uses up.
-_SPARE_TERMS = 3
-_REMAINDER = sympy.Symbol("remainder", real=True)
-_ALMOST_ONE = sympy.Rational(9, 10)
-
-
-def close_nodes(expr: sympy.Expr) -> sympy.Expr:
-    """Replace each node by its closed form, if it has one."""
-    return expr.xreplace({node: node.doit() for node in expr.atoms(Node)})
-
-
-def derivative(expr: sympy.Expr, name: str) -> sympy.Expr:
-    """The derivative in the parameter of this name, away from kinks and jumps."""
-    _refuse_an_order(expr, name)
-    variables = [s for s in expr.free_symbols if s.name == name]
-    # Where a formula is infinite or has no value it is not a constant, with derivative 0.
-    undefined = sympy.Dummy(real=True)
-    pieces = {piece for part in expr.atoms(sympy.Piecewise) for piece in part.args}
-    marked = expr.xreplace(
-        {
-            piece: piece.func(undefined * sympy.Add(*variables), piece.cond)
-            for piece in pieces
-            if piece.expr is sympy.nan or piece.expr.is_infinite
-        }
-    )
-    slope = sympy.Add(*(pointwise_derivative(marked, s) for s in variables))
-    return close_nodes(slope.xreplace({undefined: sympy.nan}))
+# Two one-sided limits without closed forms count as one if they share this many digits.
+_COMPARED_DIGITS = 25
 
 
-def is_in_an_order(expr: sympy.Expr, name: str) -> bool:
-    """Whether the parameter stands in the a or b of some pFq(a; b; x)."""
-    return any(name in names_in(sympy.Tuple(*f.ap, *f.bq)) for f in expr.atoms(sympy.hyper))
+def are_equal(first: sympy.Expr, second: sympy.Expr) -> bool:
+    if first == second or is_proved_zero(first - second):
+        return True
+    if (gap := first - second).free_symbols or gap.has(*NOT_FINITE) or not has_nodes(gap):
+        return False
+    value, error = approximate(gap, context(4 * _COMPARED_DIGITS))
+    return bool(abs(value) <= 4 * error < 10.0**-_COMPARED_DIGITS * abs(evalf(first, 2)))
 
 
-def _refuse_an_order(expr: sympy.Expr, name: str) -> None:
-    if is_in_an_order(expr, name):
-        raise ConvergenceError(
-            f"{name} stands in an order of a hypergeometric function, in which no expansion is "
-            "known. Evaluate at values close by, or use diff() on the mean itself."
-        )
-
-
-def derivative_at(expr: sympy.Expr, slope: sympy.Expr, name: str, point: sympy.Expr) -> sympy.Expr:
-    """The derivative `slope` of `expr` at one point, which may be a kink or a jump."""
-    moving = _moving_nodes(expr, name) if point.is_finite else []
-    branches = [
-        expr.xreplace({node: node.smooth_beside(name, point, side) for node in moving})
-        for side in _sides(expr, name, point, "+-")
-    ]
-    hidden = expr.xreplace({node: sympy.Dummy(real=True) for node in expr.atoms(Node)})
-    gaps = [gap for gap in switching_gaps(hidden) if name in names_in(gap)]
-    if set(branches) == {expr} and all(substitute(gap, {name: point}) != 0 for gap in gaps):
-        return close_nodes(substitute(slope, {name: point}))
-    with contextlib.suppress(DivergenceError):
-        limit(expr, name, point, "+-")
-        first, *others = (
-            limit(derivative(branch, name), name, point, direction)
-            for branch, direction in zip(branches, "+-", strict=False)
-        )
-        if all(other == first or is_proved_zero(other - first) for other in others):
-            return first
-    raise DivergenceError(
-        f"There is no derivative at {name} = {point}: the formula has a kink or a jump there."
-    )
-
-
-def _moving_nodes(expr: sympy.Expr, name: str) -> list[Node]:
-    return [node for node in expr.atoms(Node) if name in names_in(node)]
-
-
-def _sides(expr: sympy.Expr, name: str, point: sympy.Expr, direction: str) -> list[int]:
+def sides_of(expr: sympy.Expr, name: str, point: sympy.Expr, direction: str) -> list[int]:
     is_positive = any(s.name == name and s.is_positive for s in expr.free_symbols)
     if point.is_infinite or (is_positive and point == 0):
         return [1]
     return [1 if side == "+" else -1 for side in direction]
 
 
-def series(expr: sympy.Expr, name: str, point: sympy.Expr, terms: int) -> sympy.Expr:
+def on_each_side(expand: Callable[[int], Any], sides: list[int]) -> list[Any]:
+    """A side is left out if the equations have no solution there, as inside a spectrum."""
+    found, failures = [], []
+    for side in sides:
+        try:
+            found.append(expand(side))
+        except NoValueError as error:
+            failures.append(error)
+    if not found:
+        raise ConvergenceError(str(failures[0]))
+    return found
+
+
+def smooth_beside(expr: sympy.Expr, name: str, point: sympy.Expr, side: int) -> sympy.Expr:
+    """`Node.smooth_beside` for an expression, whose kinks and jumps at the point are decided."""
+    nodes = {node: node.smooth_beside(name, point, side) for node in moving_nodes(expr, name)}
+
+    def sign(gap: sympy.Expr) -> sympy.Expr | None:
+        if name not in names_in(gap) or is_clearly_nonzero(gap, {name: point}):
+            return None
+        return limit(sympy.sign(gap), name, point, "+" if side > 0 else "-")
+
+    outer, hidden = with_nodes_hidden(expr.xreplace(nodes))
+    branch = choose_branches(outer, lambda gap: sign(gap.xreplace(hidden))).xreplace(hidden)
+    if not stay_clear_of_zero(all_critical_arguments, branch, name, point):
+        raise ConvergenceError(
+            f"{expr} is singular at {name} = {point}, so what depends on it cannot be expanded "
+            "there. Evaluate it at values close by."
+        )
+    return branch
+
+
+def series(expr: sympy.Expr, name: str, point: sympy.Expr, terms: int) -> Expansion:
     """The expansion about `point`, without the powers from `terms` on.
 
     It is from above, unless the formula is real only below, as a kernel is at ρ = 1.
     """
-    above = _series(expr, name, point, terms, 1)
-    if point.is_finite and above.has(sympy.I) and not expr.has(sympy.I):
-        return _series(expr, name, point, terms, -1)
-    return above
+    try:
+        above = _one_sided_series(expr, name, point, terms, 1)
+    except NoValueError:
+        if point.is_infinite:
+            raise
+    else:
+        if point.is_infinite or expr.has(sympy.I) or not above.expr.has(sympy.I):
+            return above
+    return _one_sided_series(expr, name, point, terms, -1)
 
 
-def _series(expr: sympy.Expr, name: str, point: sympy.Expr, terms: int, side: int) -> sympy.Expr:
+def _one_sided_series(
+    expr: sympy.Expr, name: str, point: sympy.Expr, terms: int, side: int
+) -> Expansion:
     variable = next((s for s in expr.free_symbols if s.name == name), None)
     if variable is None:
-        return expr
-    offset, distance = sympy.Dummy(positive=True), side * (variable - point)
-    if point.is_infinite:
-        distance = sympy.sign(point) / variable
-    local, nodes = _near(expr, name, point, side * offset, terms)
-    result = _on_each_branch(
-        lambda branch: _series_of_branch(branch, offset, terms, bool(nodes)),
-        local,
-        offset,
-        f"series in {name}",
-    )
-    return _restored(result, nodes, name).xreplace({offset: distance})
+        return Expansion(expr)
+    approach = Approach(expr, name, point, side, sympy.Dummy(positive=True))
+    try:
+        found = approach.by_taylor(terms)
+    except NeedsValuesError:
+        found = approach.by_taylor(terms, is_generic=True)
+    except ConvergenceError:
+        if not approach.has_puiseux_series:
+            raise
+        found = Expansion(
+            puiseux.puiseux_series(approach.formula(), approach.offset, sympy.Integer(terms))
+        )
+    distance = sympy.sign(point) / variable if point.is_infinite else side * (variable - point)
+    return found._replace(expr=found.expr.xreplace({approach.offset: distance}))
 
 
 def limit(expr: sympy.Expr, name: str, point: sympy.Expr, direction: str) -> sympy.Expr:
     """The limit at `point`; `direction` is "+", "-" or "+-"."""
-    offset = sympy.Dummy(positive=True)
-
-    def from_side(sign: int) -> sympy.Expr:
-        local, nodes = _near(expr, name, point, sign * offset, 1)
-        result = _on_each_branch(
-            lambda branch: _limit_of_branch(branch, offset, bool(nodes)),
-            local,
-            offset,
-            f"limit in {name}",
-        )
-        return _restored(result, nodes, name)
-
-    first, *others = map(from_side, _sides(expr, name, point, direction))
-    if first.has(sympy.AccumBounds, sympy.nan, sympy.zoo):
-        raise DivergenceError(f"There is no limit as {name} tends to {point}.")
-    if any(other != first and not is_proved_zero(other - first) for other in others):
-        raise DivergenceError(
-            f"As {name} tends to {point} the limit is {first} from above and {others[0]} from "
-            "below. Choose a side with dir='+' or dir='-'."
-        )
-    return first
+    return conditional_limit(expr, name, point, direction).expr
 
 
-def _series_of_branch(
-    local: sympy.Expr, offset: sympy.Symbol, terms: int, hides_nodes: bool
-) -> sympy.Expr:
-    """SymPy's own series is neater, but far too slow among many unknown constants."""
-    found = power_series(local, offset, terms) if hides_nodes else None
-    return series_at_zero(local, offset, terms) if found is None else found
-
-
-def _limit_of_branch(local: sympy.Expr, offset: sympy.Symbol, hides_nodes: bool) -> sympy.Expr:
-    found = power_series(local, offset, 1) if hides_nodes else None
-    return limit_at_zero(local, offset) if found is None or found.has(offset) else found
-
-
-def _near(
-    expr: sympy.Expr, name: str, point: sympy.Expr, offset: sympy.Expr, terms: int
-) -> tuple[sympy.Expr, dict[sympy.Expr, sympy.Expr]]:
-    """`expr` at point + offset, with each node replaced by its Taylor polynomial.
-
-    The nodes that remain are hidden from SymPy as symbols; the dict brings them back.
-    """
-    _refuse_an_order(expr, name)
-    polynomials = {
-        node: _polynomial(node, name, point, offset, terms + _SPARE_TERMS)
-        for node in _moving_nodes(expr, name)
-    }
-    moved = sympy.sign(point) / offset if point.is_infinite else point + offset
-    local = substitute(expr.xreplace(polynomials), {name: moved})
-    hidden = {node: sympy.Dummy(real=True) for node in local.atoms(Node)}
-    return local.xreplace(hidden), {dummy: node for node, dummy in hidden.items()}
-
-
-def _polynomial(
-    node: Node, name: str, point: sympy.Expr, offset: sympy.Expr, length: int
-) -> sympy.Expr:
-    if point.is_infinite:
-        if (polynomial := node.near_infinity(name, point, offset, length)) is None:
-            raise ConvergenceError(
-                f"Without a closed form, nothing is known as {name} tends to {point}. "
-                "Evaluate at large values instead."
-            )
-        return polynomial + _REMAINDER * offset**length
-    polynomial, term = sympy.S.Zero, node.smooth_beside(name, point, int(sympy.sign(offset)))
-    for power in range(length):
-        value = close_nodes(substitute(term, {name: point}))
-        if value.has(sympy.DiracDelta(0), sympy.nan, sympy.zoo):
-            # All that is known of the rest is that it is smaller than the last term.
-            return polynomial + _REMAINDER * abs(offset) ** (power - _ALMOST_ONE)
-        polynomial += value * offset**power / sympy.factorial(power)
-        term = derivative(term, name)
-    return polynomial + _REMAINDER * offset**length
-
-
-def _restored(result: sympy.Expr, nodes: dict[sympy.Expr, sympy.Expr], name: str) -> sympy.Expr:
-    # An infinite result may come from a hidden coefficient that is really 0.
-    if result.has(_REMAINDER) or (nodes and result.has(sympy.oo, -sympy.oo, sympy.zoo, sympy.nan)):
-        raise ConvergenceError(f"The formula is too singular in {name} to be expanded here.")
-    return result.xreplace(nodes)
-
-
-def _on_each_branch(
-    expand: Callable[[sympy.Expr], sympy.Expr], local: sympy.Expr, offset: sympy.Symbol, what: str
-) -> sympy.Expr:
-    """`expand` on the branch that holds for a small offset, which SymPy itself may mistake."""
-
-    def leading_coefficient(gap: sympy.Expr) -> sympy.Expr | None:
-        if not gap.has(offset):
-            return None
-        sign = sympy.limit(gap, offset, 0)
-        sign = gap.leadterm(offset)[0] if sign == 0 else sign
-        if sign.has(offset, sympy.AccumBounds, sympy.nan, sympy.zoo):
-            raise NotImplementedError
-        return sign
-
-    def work() -> sympy.Expr:
-        branches = sympy.piecewise_fold(choose_branches(local, leading_coefficient))
-        if isinstance(branches, sympy.Piecewise):
-            return sympy.Piecewise(*((expand(piece), holds) for piece, holds in branches.args))
-        return expand(branches)
-
+def conditional_limit(expr: sympy.Expr, name: str, point: sympy.Expr, direction: str) -> Expansion:
+    """As `limit`, with what it assumes of the other parameters."""
+    sides = sides_of(expr, name, point, direction)
     try:
-        result = within_budget(work, calls=5 * DEFAULT_CALLS)
-    except (NotImplementedError, ValueError, TypeError, sympy.PoleError):
-        result = None
-    if result is None or result.has(sympy.Limit, sympy.Subs, sympy.Derivative):
-        raise ConvergenceError(f"The {what} was not found. Give the other parameters values first.")
-    return result
+        found = on_each_side(lambda side: one_sided_limit(expr, name, point, side), sides)
+    except NeedsValuesError:
+        return Expansion(Limit.of(expr, name, point, sides), is_generic=True)
+    above, below = found[0].expr, found[-1].expr
+    if above.has(sympy.AccumBounds, sympy.nan, sympy.zoo) and not above.is_Piecewise:
+        raise DivergenceError(f"There is no limit as {name} tends to {point}.")
+    nonzero = tuple(dict.fromkeys(found[0].nonzero + found[-1].nonzero))
+    if are_equal(above, below):
+        return Expansion(above, nonzero, found[0].undefined)
+    if nonzero and (common := _where_sides_agree(above, below)) is not None:
+        return Expansion(common, nonzero)
+    raise DivergenceError(
+        f"As {name} tends to {point} the limit is {above} from above and {below} from "
+        "below. Choose a side with dir='+' or dir='-'."
+    )
+
+
+def _where_sides_agree(above: sympy.Expr, below: sympy.Expr) -> sympy.Expr | None:
+    """The limit in general, and none at the special values at which the two sides differ."""
+    cases = [x.args if x.is_Piecewise else ((x, True),) for x in (above, below)]
+    if not are_equal(cases[0][-1][0], cases[1][-1][0]):
+        return None
+    special = [
+        (value if (value, holds) in other else sympy.nan, holds)
+        for own, other in (cases, cases[::-1])
+        for value, holds in own[:-1]
+    ]
+    return sympy.Piecewise(*dict.fromkeys(special), cases[0][-1])
+
+
+def one_sided_limit(expr: sympy.Expr, name: str, point: sympy.Expr, side: int) -> Expansion:
+    approach = Approach(expr, name, point, side, sympy.Dummy(positive=True))
+    try:
+        return approach.by_taylor(None)
+    except ConvergenceError as error:
+        if not approach.has_puiseux_series:
+            raise
+        if names_in(expr) != (name,):
+            raise NeedsValuesError(str(error)) from None
+    coefficient, power = puiseux.leading_term(approach.formula(), approach.offset)
+    if power < 0:
+        return Expansion(sign_of(coefficient) * sympy.oo)
+    return Expansion(coefficient if power == 0 else sympy.S.Zero)
+
+
+class Limit(Node):
+    """A limit that is taken once the other parameters have values, since it depends on them."""
+
+    has_puiseux_series = True
+
+    @staticmethod
+    def of(expr: sympy.Expr, name: str, point: sympy.Expr, sides: list[int]) -> Limit:
+        depth = 1 + max((x.args[1].dummy_index for x in expr.atoms(Limit)), default=0)
+        bound = sympy.Dummy(name, dummy_index=depth, real=True)
+        return Limit(substitute(expr, {name: bound}), bound, point, sympy.Tuple(*sides))
+
+    @property
+    def free_symbols(self) -> set[sympy.Symbol]:
+        formula, bound, point, _ = self.args
+        return formula.free_symbols - {bound} | point.free_symbols
+
+    def doit(self, **hints: Any) -> sympy.Expr:
+        if self.free_symbols:
+            return self
+        formula, bound, point, sides = self.args
+        return limit(formula, bound.name, point, "".join("+" if s > 0 else "-" for s in sides))
+
+    def approximate(self, ctx: Context) -> Ball:
+        if (value := self.doit()).is_infinite:
+            raise DivergenceError(f"{self} is infinite.")
+        return approximate(value, ctx)
+
+    def smooth_beside(self, name: str, point: sympy.Expr, side: int) -> sympy.Expr:
+        """It is smooth where each root keeps its power law. A ridgeless one changes at n = d."""
+        formula, bound, end, sides = self.args
+        if names_in(self) != (name,):
+            raise NeedsValuesError(f"Whether {self} is smooth depends on its other parameters.")
+        nearby = point + sympy.Rational(side, 2 ** (12 + puiseux.constant_bits(formula + point)))
+        for node in moving_nodes(formula, bound.name):
+            laws = set()
+            for value in (point, nearby):
+                at = {name: value}
+                where = bound.name, substitute(end, at), sides[0], sympy.Dummy(positive=True)
+                approach = Approach(substitute(node, at), *where)
+                laws.add(puiseux.power_law(approach.formula(), approach.offset))
+            if len(laws) > 1:
+                raise ConvergenceError(f"{self} changes its nature at {name} = {point}.")
+        return self
+
+    def _eval_derivative(self, symbol: sympy.Symbol) -> sympy.Expr:
+        formula, bound, point, sides = self.args
+        slope = pointwise_derivative(formula, symbol)
+        if point.has(symbol):
+            slope += pointwise_derivative(formula, bound) * point.diff(symbol)
+        return Limit(slope, bound, point, sides)
+
+    def _shown(self, printer: Any) -> tuple[str, str, str, str]:
+        formula, bound, point, sides = self.args
+        plain = sympy.Symbol(bound.name, real=True)
+        side = "" if len(sides) > 1 or point.is_infinite else "+" if sides[0] > 0 else "-"
+        formula = formula.xreplace({bound: plain})
+        return printer._print(formula), printer._print(plain), printer._print(point), side
+
+    def _sympystr(self, printer: Any) -> str:
+        formula, name, point, side = self._shown(printer)
+        return f"limit({formula}, {name} -> {point}{side})"
+
+    def _latex(self, printer: Any, exp: str | None = None) -> str:
+        formula, name, point, side = self._shown(printer)
+        shown = rf"\lim_{{{name} \to {point}{side and '^' + side}}} \left[{formula}\right]"
+        return rf"\left({shown}\right)^{{{exp}}}" if exp else shown

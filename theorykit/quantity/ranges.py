@@ -13,7 +13,7 @@ import sympy
 from theorykit import limits
 from theorykit.errors import InputError
 from theorykit.formulas.numbers import exact, named_values
-from theorykit.formulas.symbols import symbol
+from theorykit.formulas.symbols import substitute, symbol
 
 Point = dict[str, sympy.Expr]
 
@@ -23,7 +23,7 @@ _NEAR_END = 1e-3
 _OFF_ROUND = math.sqrt(0.2)
 # An infinite range is tried out to about this many times the size of its finite end.
 _REACH = 30
-_MOST_CELLS = 64
+_MOST_CELLS, _SLICES, _FEWEST_A_VALUE = 64, 20, 3
 # Points are placed in float64.
 _LARGEST_CUT = 1e100
 
@@ -39,6 +39,12 @@ class _Interval:
     def pieces(self, cuts: Iterable[sympy.Expr]) -> list[_Interval]:
         ends = [self.low, *sorted(set(filter(self.holds, cuts))), self.high]
         return [_Interval(*pair) for pair in itertools.pairwise(ends)]
+
+    def slices(self) -> list[_Interval]:
+        """Equal parts of a finite interval, so that any tenth of it holds a whole one."""
+        width = self.high - self.low
+        cuts = (self.low + width * k / _SLICES for k in range(1, _SLICES))
+        return self.pieces(cuts) if width.is_finite else []
 
     def at(self, share: float, *, by_ratio: bool) -> sympy.Expr:
         """A short decimal, `share` of the way along; `by_ratio` spaces many decades evenly."""
@@ -107,12 +113,16 @@ class Ranges:
     def points(self, count: int, gaps: Sequence[sympy.Expr] = ()) -> list[Point]:
         """At least `count` points, the simplest first.
 
-        They meet each listed value, each sign of a parameter, and each side of a zero of `gaps`.
+        For each listed value they meet each sign of a parameter, each side of a zero of `gaps`,
+        and each twentieth of an interval.
         """
         from scipy.stats.qmc import Halton
 
         listed = list(itertools.product(*self.choices.values()))
-        total = max(count, len(listed)) if self.intervals else len(listed)
+        if not self.intervals:
+            return [dict(zip(self.choices, values, strict=True)) for values in listed]
+        # Each listed value meets every point, so fewer of these are taken when there are many.
+        total = min(count, max(_FEWEST_A_VALUE, limits.VERIFIED_POINTS // len(listed)))
         dimension = len(self.intervals)
         spread = (Halton(max(dimension, 1), scramble=False).random(total) + _OFF_ROUND) % 1
         corners = itertools.product((1 - _NEAR_END, _NEAR_END), repeat=dimension)
@@ -127,22 +137,29 @@ class Ranges:
         ]
         rounds = zip(*([x for x in _ROUND if i.holds(x)] for i in intervals), strict=False)
         chosen = [*itertools.islice(rounds, total // 4), *rows][:total]
-        chosen += self._in_cells_missed_by(chosen, gaps)
-        names = [*self.intervals, *self.choices]
-        return [
-            dict(zip(names, [*row, *values], strict=True))
-            for row, values in zip(chosen, itertools.cycle(listed), strict=False)
-        ]
+        names, points = [*self.intervals, *self.choices], []
+        for values in listed:
+            fixed = dict(zip(self.choices, values, strict=True))
+            more = self._in_cells_missed_by(chosen, [substitute(gap, fixed) for gap in gaps])
+            for rank, row in enumerate([*chosen, *more]):
+                points.append((rank, dict(zip(names, [*row, *values], strict=True))))
+        return [point for _, point in sorted(points, key=lambda ranked: ranked[0])]
 
     def _in_cells_missed_by(
         self, rows: Sequence[Sequence[sympy.Expr]], gaps: Sequence[sympy.Expr]
     ) -> list[list[sympy.Expr]]:
         pieces = [interval.pieces(_cuts(name, gaps)) for name, interval in self.intervals.items()]
-        return [
+        added = [
             [piece.at(_OFF_ROUND, by_ratio=False) for piece in cell]
             for cell in itertools.islice(itertools.product(*pieces), _MOST_CELLS)
             if not any(all(map(_Interval.holds, cell, row)) for row in rows)
         ]
+        for axis, interval in enumerate(self.intervals.values() if len(rows) >= _SLICES else ()):
+            for index, piece in enumerate(interval.slices()):
+                if not any(piece.holds(row[axis]) for row in (*rows, *added)):
+                    added.append([*rows[-1 - index]])
+                    added[-1][axis] = piece.at(_OFF_ROUND, by_ratio=False)
+        return added
 
 
 def _cuts(name: str, gaps: Sequence[sympy.Expr]) -> list[sympy.Expr]:

@@ -15,6 +15,7 @@ from theorykit.display.steps import Steps
 from theorykit.display.text import text_in_math
 from theorykit.errors import InputError, TheoryError
 from theorykit.numerics.nodes import Node
+from theorykit.quantity.arrays import with_special_cases
 from theorykit.quantity.definition import Definition
 
 if TYPE_CHECKING:
@@ -95,7 +96,7 @@ def draw(definition: Definition, ax: Axes | None, span: tuple[float, float] | No
     (name,) = definition.parameters()
     is_positive = any(free.is_positive for free in definition.expr.free_symbols)
     x = plotting.points(span or definition.typical_range() or (0.02 if is_positive else -4, 4))
-    y = definition.array_function()(x)
+    y = with_special_cases(definition, definition.array_function(), x)
     ax, label = plotting.axes(ax), definition.label()
     ax.plot(x, y, color=plotting.next_color(ax), label=plotting.plain(label.name) or None)
     ax.set_xlabel(plotting.math(sympy.latex(sympy.Symbol(name))))

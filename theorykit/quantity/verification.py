@@ -8,10 +8,12 @@ from dataclasses import dataclass
 import sympy
 
 from theorykit import limits
+from theorykit.display.console import printable
 from theorykit.display.numbers import counted
 from theorykit.display.text import text_in_math
 from theorykit.errors import ConvergenceError, DivergenceError, InputError, UnresolvedZeroError
 from theorykit.formulas.calculus import switching_gaps
+from theorykit.formulas.guards import has_huge_power
 from theorykit.montecarlo.verdict import Status
 from theorykit.numerics.evaluate import is_proved_zero
 from theorykit.quantity.core import Quantity, definition_of
@@ -55,6 +57,7 @@ class Verification:
     def __bool__(self) -> bool:
         return self.status == "agrees"
 
+    @printable
     def __repr__(self) -> str:
         return f"{self.status}: {self.reason}" + (self.hint and f"\nHint: {self.hint}")
 
@@ -153,6 +156,8 @@ def _gaps(side: Quantity) -> list[sympy.Expr]:
 
 def _is_proved(sides: list[Quantity], ranges: Ranges) -> bool:
     try:
+        if any(has_huge_power(side.expr) for side in sides):
+            return sides[0].expr == sides[1].expr
         left, right = (given(definition_of(side), ranges.assumptions()).expr for side in sides)
     except (ConvergenceError, DivergenceError, InputError):
         return False

@@ -12,6 +12,7 @@ import sympy
 from mpmath import libmp
 
 from theorykit.display import numbers as decimals
+from theorykit.display.console import printable
 from theorykit.display.numbers import Numeral
 from theorykit.errors import InputError
 from theorykit.montecarlo.estimate import Estimate
@@ -39,6 +40,7 @@ class Simulated:
             return shown, Numeral(f"{stderr:f}")
         return shown, decimals.numeral(stderr)
 
+    @printable
     def __str__(self) -> str:
         return f"{self.numeral} {self.status}".strip()
 

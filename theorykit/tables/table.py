@@ -13,6 +13,7 @@ import numpy as np
 import sympy
 
 from theorykit import limits
+from theorykit.display.console import printable
 from theorykit.display.text import Latex
 from theorykit.errors import InputError, TheoryError
 from theorykit.files import write_atomically
@@ -91,9 +92,46 @@ def _checked_caption(caption: object) -> str:
     return caption
 
 
+def _frame_columns(frame: Any) -> dict[str, list[Any]]:
+    """The columns of a DataFrame, after those of its index unless that only numbers the rows."""
+    index, named = frame.index, []
+    if index.nlevels > 1 or index.name is not None or index.dtype.kind not in "iu":
+        for level, name in enumerate(index.names):
+            unnamed = "index" if index.nlevels == 1 else f"level_{level}"
+            named.append((unnamed if name is None else name, index.get_level_values(level)))
+    named += [(name, frame.iloc[:, position]) for position, name in enumerate(frame.columns)]
+    columns: dict[str, list[Any]] = {}
+    for key, values in named:
+        parts = key if isinstance(key, tuple) else (key,)
+        name = " ".join(filter(None, map(str, parts)))
+        # A float32 keeps its type, so that it is printed with the digits that it has.
+        is_float = values.dtype.kind == "f" and isinstance(values.dtype, np.dtype)
+        cells = list(values.to_numpy()) if is_float else _plain_cells(values)
+        if name in columns:
+            if index.nlevels == 1 and key == index.name and cells == columns[name]:
+                continue  # set_index(drop=False) lists one column twice.
+            raise InputError(f"Two columns have the same name, {name!r}. Rename one.")
+        columns[name] = cells
+    return columns
+
+
+def _plain_cells(values: Any) -> list[Any]:
+    """pandas' own kinds of value: a missing one is left empty, and a bin or a date is text."""
+    return [
+        None
+        if is_missing and not isinstance(x, float)
+        else str(x)
+        if type(x).__module__.startswith("pandas")
+        else x
+        for x, is_missing in zip(values.tolist(), values.isna(), strict=True)
+    ]
+
+
 def _columns_from(rows: Any) -> dict[str, Sequence[Any]]:
     if hasattr(rows, "to_dict") and hasattr(rows, "columns"):
-        rows = rows.to_dict("list")
+        rows = _frame_columns(rows)
+    elif hasattr(rows, "to_frame") and hasattr(rows, "index"):
+        rows = _frame_columns(rows.to_frame(rows.name if rows.name is not None else "value"))
     if isinstance(rows, Mapping):
         is_column = [
             isinstance(x, list | tuple | range) or getattr(x, "ndim", 0) > 0 for x in rows.values()
@@ -284,6 +322,7 @@ class Table:
         gaps = [f"… ({len(self):,} rows)", *["…"] * (len(head) - 1)]
         return {name: [*head[name], gap, *tail[name]] for name, gap in zip(head, gaps, strict=True)}
 
+    @printable
     def __repr__(self) -> str:
         return formats.plain(self._excerpt(), self._caption)
 

@@ -4,6 +4,7 @@ import tracemalloc
 import numpy as np
 import pytest
 import scipy.special
+from scipy.integrate import quad
 
 import theorykit as tk
 from tests.gaussian.integration.bare import node
@@ -50,9 +51,12 @@ def test_cancellation_falls_back_on_high_precision():
 
 
 @pytest.mark.slow
-def test_a_sweep_in_which_a_wave_cancels_everything_is_refused():
-    with pytest.raises(tk.ConvergenceError, match="takes too long"):
-        tk.expect("tanh(cos(a*z))").to_numpy()(np.linspace(0.1, 20, 100))
+def test_a_wave_that_cancels_nearly_everything_still_has_its_digits():
+    # tanh(cos x) = c cos x + higher harmonics, whose means are far smaller here.
+    c = quad(lambda x: np.tanh(np.cos(x)) * np.cos(x), 0, 2 * np.pi, epsabs=1e-13)[0] / np.pi
+    a = np.array([7.0, 9.0, 12.0])
+    values = tk.expect("tanh(cos(a*z))").to_numpy()(a)
+    np.testing.assert_allclose(values, c * np.exp(-(a**2) / 2), rtol=1e-10)
 
 
 def test_waves_that_cancel_by_symmetry_are_not_refused():

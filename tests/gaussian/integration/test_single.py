@@ -2,17 +2,22 @@ import subprocess
 import sys
 
 import mpmath
+import numpy as np
 import pytest
 import sympy
 
 import theorykit as tk
 from tests.gaussian.integration.bare import by_quadrature, by_sympy
 from tests.support import assert_close
+from theorykit.formulas.mpmath_form import to_mpmath
 from theorykit.formulas.reader import read_formula
 from theorykit.formulas.symbols import Z
 from theorykit.gaussian.integration import breakpoints, has_finite_mean
 from theorykit.gaussian.node import Expectation
 from theorykit.numerics.evaluate import evalf
+from theorykit.numerics.precision import context
+from theorykit.numerics.quadrature.forms import X
+from theorykit.numerics.quadrature.ranges import Range, Ranges
 
 STANDARD = sympy.ImmutableMatrix([[1]])
 
@@ -151,3 +156,63 @@ def test_moments_need_no_scipy():
         "sys.exit('scipy' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
+
+
+def _by_mpmath(function, cuts):
+    with mpmath.workdps(25):
+        return str(mpmath.quad(lambda x: function(x) * mpmath.npdf(x), cuts))
+
+
+def test_kinks_of_special_functions_are_not_lost():
+    # gamma is below 1 exactly between 1 and 2.
+    half = _by_mpmath(lambda x: 2 - 2 * mpmath.gamma(x + mpmath.mpf(1) / 5), ["0.8", "1.8"])
+    assert_close(tk.expect("relu(1 - gamma(abs(z) + 1/5))").evalf(14), half, 14)
+    half = _by_mpmath(lambda x: -2 * mpmath.loggamma(x + 0.5), [0.5, 1.5])
+    assert_close(tk.expect("relu(-loggamma(abs(z) + 1/2))").evalf(14), half, 14)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        sympy.gamma(X), sympy.loggamma(X), sympy.digamma(X), sympy.polygamma(1, X), sympy.Ei(X),
+        sympy.besselj(0, 3 * X), sympy.besseli(1, X), sympy.besselk(0, X), sympy.LambertW(X),
+        sympy.uppergamma(sympy.S.One / 3, X), sympy.hyper([-2.5], [0.5], -X), sympy.sin(3 * X),
+        sympy.hyper([0.5], [1.5], -X), tk.owens_t(X - 2, X), tk.bvn_cdf(X - 1, 2 - X, 0.5),
+        sympy.cos(X) ** 2 / (X - 7) ** 3 * (X - 1),
+    ],
+    ids=str,
+)  # fmt: skip
+def test_a_range_holds_every_value(function):
+    function, ctx = sympy.nsimplify(function), context(96)
+    at = to_mpmath(function, [X], ctx)
+    for low, high in np.sort(np.random.default_rng(0).uniform(0.05, 5, (12, 2))):
+        found = Ranges(Range(ctx.mpf(low), ctx.mpf(high)), ctx)(function)
+        assert all(found.low <= at(ctx.mpf(x)) <= found.high for x in np.linspace(low, high, 25))
+
+
+def test_a_function_whose_poles_are_not_known_is_refused():
+    with pytest.raises(tk.ConvergenceError, match="poles and kinks of factorial2"):
+        tk.expect("factorial2(z)").evalf()
+
+
+@pytest.mark.parametrize(
+    ("formula", "function"),
+    [
+        ("log(Phi(z))", lambda x: mpmath.log(mpmath.ncdf(x))),
+        ("log(1 - Phi(3*z + 9))", lambda x: mpmath.log(mpmath.ncdf(-3 * x - 9))),
+        ("(phi(2*z)/Phi(-2*z))^2", lambda x: (mpmath.npdf(2 * x) / mpmath.ncdf(-2 * x)) ** 2),
+        (
+            "exp(-0.8861571225758638*z^2/2)/Phi(sqrt(0.8861571225758638)*z)",
+            lambda x: (
+                mpmath.exp(-mpmath.mpf("0.8861571225758638") * x**2 / 2)
+                / mpmath.ncdf(mpmath.sqrt(mpmath.mpf("0.8861571225758638")) * x)
+            ),
+        ),
+        (
+            "log(Phi(z + 1) - Phi(z - 1))",
+            lambda x: mpmath.log(mpmath.ncdf(1 - abs(x)) - mpmath.ncdf(-1 - abs(x))),
+        ),
+    ],
+)
+def test_integrands_that_divide_by_a_normal_tail(formula, function):
+    assert_close(tk.expect(formula).evalf(15), _by_mpmath(function, range(-14, 15, 2)), 15)

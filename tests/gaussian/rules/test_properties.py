@@ -2,7 +2,6 @@
 
 import pickle
 from fractions import Fraction
-from unittest import mock
 
 import pytest
 import sympy
@@ -25,10 +24,10 @@ from tests.gaussian.rules.families import (
 )
 from tests.gaussian.rules.support import general_value
 from tests.support import assert_close
+from theorykit.formulas.calculus import switching_gaps
 from theorykit.formulas.reader import read_function
 from theorykit.formulas.symbols import Z
 from theorykit.gaussian.node import Expectation
-from theorykit.gaussian.rules import work
 from theorykit.numerics.evaluate import evalf
 
 
@@ -70,10 +69,11 @@ def test_one_variable_against_the_numerical_route(product):
 def test_the_general_formula_holds_at_either_sign_of_its_parameters(product, data):
     index = data.draw(st.integers(0, len(product) - 1))
     texts = [f.text("z", "a", "b") if i == index else f.text("z") for i, f in enumerate(product)]
-    # Two factors with two kinks each give a formula of pages, which is past the usual budget.
-    with mock.patch.object(work, "BUDGET", 10 * work.BUDGET):
-        quantity = tk.expect("*".join(texts))
-        assert quantity.is_closed_form
+    quantity = tk.expect("*".join(texts))
+    # Two kinked factors can give a formula of pages, which is past the budget. The integral that
+    # then stands in its place must be right all the same.
+    kinked = [f for f in product if switching_gaps(read_function(f.text("z")))]
+    assert quantity.is_closed_form or len(kinked) > 1
     point = {"a": product[index].scale, "b": product[index].shift}
     referee = float_mean([product], [[1]])
     assert_agrees(general_value(quantity, point), referee)

@@ -24,3 +24,9 @@ def test_results_depend_on_no_global_precision_thread_or_earlier_call():
     assert at_once[0] == at_once[2] == alone
     for longer, shorter in zip(at_once[1], alone, strict=True):
         assert_close(shorter, longer, 14)
+
+
+def test_the_labels_are_centred_by_the_simulator_itself(monkeypatch):
+    monkeypatch.setattr(tk.Activation, "centered", lambda self: self)
+    neuron = tk.Spiked("z^2 + 1", beta=0.3, psi=5).neuron(d=64, overlap=0.1, bias=0.4, step=2)
+    assert neuron.overlap_variance.check(rng=0).status == "disagrees"

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -20,7 +19,6 @@ from theorykit.gaussian.hermite.expansion import expansion_of
 from theorykit.gaussian.hermite.polynomials import K, Orthonormal
 from theorykit.montecarlo.simulator import Simulation
 from theorykit.numerics.precision import FLOAT_DIGITS
-from theorykit.quantity.arrays import with_special_cases
 from theorykit.quantity.core import definition_of
 from theorykit.quantity.definition import Definition, Label, Values, put_values
 
@@ -47,9 +45,6 @@ class Coefficient(Definition):
     def evalf(self, digits: int) -> sympy.Expr:
         expansion_of(self.function).refuse_hidden_zero(self.degree)
         return super().evalf(digits)
-
-    def array_function(self) -> Callable[..., Any]:
-        return functools.partial(with_special_cases, self, super().array_function())
 
     def parameters(self) -> tuple[str, ...]:
         return expansion_of(self.function).parameters

@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterator
 import sympy
 
 from theorykit.errors import DivergenceError, TheoryError
-from theorykit.formulas.calculus import distributional_derivative
 from theorykit.formulas.symbols import Z
 from theorykit.gaussian.hermite.general_term import linear_root, poles
 from theorykit.gaussian.hermite.leading import Leading
+from theorykit.gaussian.weak_derivative import weak_derivative
 from theorykit.numerics.budget import within_budget
 from theorykit.numerics.evaluate import has_nodes
 from theorykit.numerics.quadrature.forms import normal_form
@@ -89,7 +89,7 @@ def _plainest_witness(leading: Leading) -> sympy.Expr:
     if has_nodes(leading.witness) and leading.witness.free_symbols:
         derivative = leading.function
         for _ in range(leading.degree):
-            derivative = distributional_derivative(derivative, Z)
+            derivative = weak_derivative(derivative, Z)
         size, shape = sympy.factor_terms(normal_form(derivative)).as_independent(Z, as_Add=False)
         if shape.is_positive:
             return size

@@ -42,6 +42,9 @@ class He(sympy.Function):
             return _at_rational(int(n), int(x.p), int(x.q))
         return monic_hermite(int(n), x) if n <= _HIGHEST_WRITTEN_OUT else None
 
+    def singular_arguments(self) -> tuple[sympy.Expr, ...]:
+        return ()
+
     @staticmethod
     def compute(ctx: Context, n: Number, x: Number) -> Number:
         with ctx.extraprec(ctx.prec):
@@ -84,6 +87,9 @@ class Orthonormal(sympy.Function):
     @classmethod
     def eval(cls, n: sympy.Expr, x: sympy.Expr) -> sympy.Expr | None:
         return orthonormal_hermite(int(n), x) if n <= _HIGHEST_WRITTEN_OUT else None
+
+    def singular_arguments(self) -> tuple[sympy.Expr, ...]:
+        return ()
 
     @staticmethod
     def compute(ctx: Context, n: Number, x: Number) -> Number:

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 import sympy
 
 from theorykit import limits
+from theorykit.display.console import printable
 from theorykit.errors import DivergenceError, InputError
-from theorykit.formulas.calculus import distributional_derivative
 from theorykit.formulas.catalogue import orthonormal_hermite
 from theorykit.formulas.symbols import Z
 from theorykit.gaussian.activation import Activation, activation
@@ -21,6 +21,7 @@ from theorykit.gaussian.hermite.coefficient import Coefficient, GeneralTerm
 from theorykit.gaussian.hermite.conventions import MONIC, ORTHONORMAL, PHYSICISTS, Convention
 from theorykit.gaussian.hermite.expansion import Expansion, expansion_of
 from theorykit.gaussian.hermite.polynomials import K
+from theorykit.gaussian.weak_derivative import weak_derivative
 from theorykit.numerics.evaluate import is_proved_zero
 from theorykit.quantity.core import Quantity
 from theorykit.quantity.definition import Definition, Label
@@ -295,7 +296,7 @@ class HermiteSeries:
         1/2
         """
         try:
-            return self._with_slope(distributional_derivative(self._function.expr, Z))
+            return self._with_slope(weak_derivative(self._function.expr, Z))
         except (DivergenceError, InputError):
             if self._stop is None:
                 raise
@@ -329,6 +330,7 @@ class HermiteSeries:
     def _latex(self, printer: Any) -> str:
         return self._leading_terms().latex()
 
+    @printable
     def __repr__(self) -> str:
         return self._leading_terms().text()
 

@@ -12,6 +12,7 @@ import sympy
 from sympy import Expr, S
 
 from theorykit.formulas.numpy_form import NumpyForm
+from theorykit.formulas.scaled_erf import erfcx
 from theorykit.gaussian.integration.reduction import Reduced
 from theorykit.numerics.quadrature import forms
 from theorykit.numerics.quadrature.batch import Array, Batch
@@ -93,7 +94,9 @@ def _clear_of_zero(argument: Expr) -> _Limit:
 def _follows_its_functions(expr: Expr) -> bool:
     """Whether `expr` is like 1 + exp(·), which is resolved wherever the exponential is."""
     heads = (term.as_independent(X, Y)[1] for term in sympy.Add.make_args(expr))
-    return all(head == 1 or isinstance(head, sympy.exp | sympy.cosh | sympy.erfc) for head in heads)
+    return all(
+        head == 1 or isinstance(head, sympy.exp | sympy.cosh | sympy.erfc | erfcx) for head in heads
+    )
 
 
 def _linear_branches(expr: Expr) -> list[Expr] | None:

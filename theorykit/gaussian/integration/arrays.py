@@ -15,14 +15,12 @@ from theorykit.errors import ConvergenceError, DivergenceError, InputError, Unre
 from theorykit.formulas.symbols import substitute
 from theorykit.gaussian.integration.growth import is_tame
 from theorykit.gaussian.integration.reduction import reduced
-from theorykit.numerics.budget import DEFAULT_CALLS, within_budget
+from theorykit.numerics.checked_form import redo
 from theorykit.numerics.nodes import Node
-from theorykit.numerics.quadrature.forms import WAVES, Variables, shown
+from theorykit.numerics.quadrature.forms import Variables
 
 # The estimate is that of the coarser of two rules, so the true error is far smaller.
 _ACCEPTED_ERROR = 2e-11
-# About what the rules take to show that one point is 0 by symmetry.
-_CALLS_FOR_A_ZERO = 15_000
 
 
 def array_form(
@@ -51,32 +49,12 @@ class _ArrayForm:
         is_open = np.full(values.shape, True)
         for array in arrays:
             is_open &= np.isfinite(array)
-        is_noise = np.full(values.shape, False)
         if batch := _batch(self):
             is_quick = is_open & self._is_tame(arrays)
-            means, errors, masses = batch(*(array[is_quick] for array in arrays))
+            means, errors, _ = batch(*(array[is_quick] for array in arrays))
             values[is_quick] = np.where(errors < _ACCEPTED_ERROR * np.abs(means), means, np.nan)
-            is_noise[is_quick] = (np.abs(means) <= errors) & (errors < _ACCEPTED_ERROR * masses)
-        precise = functools.cache(self._precise)
-
-        def redo(where: Any) -> list[float]:
-            return [precise(*(float(x.flat[i]) for x in arrays)) for i in np.flatnonzero(where)]
-
-        if is_noise.any() and self.expr.has(*WAVES):
-            # A fast wave cancels to hundreds of digits, which take seconds a point.
-            calls = DEFAULT_CALLS + _CALLS_FOR_A_ZERO * int(is_noise.sum())
-            if within_budget(lambda: redo(is_noise), calls=calls) is None:
-                raise self._too_many_cancel([array[is_noise] for array in arrays])
-        is_left = is_open & np.isnan(values)
-        values[is_left] = redo(is_left)
+        redo(values, is_open & np.isnan(values), arrays, self._precise)
         return np.broadcast_to(values, np.broadcast_shapes(*map(np.shape, arguments))).copy()[()]
-
-    def _too_many_cancel(self, points: Sequence[Any]) -> ConvergenceError:
-        first = ", ".join(f"{name} = {x[0]:g}" for name, x in zip(self.names, points, strict=True))
-        return ConvergenceError(
-            f"The mean of {shown(self.expr)} is below 1e-10 of that of its size at {first}, and "
-            "finding the digits of all such points takes too long. Leave them out, or use evalf."
-        )
 
     def _is_tame(self, arrays: Sequence[Any]) -> Any:
         """Where the signs of the parameters show that the mean exists."""

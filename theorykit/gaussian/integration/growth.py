@@ -181,6 +181,7 @@ def _function(name: str, x: Shape) -> Shape | None:
         "sinh": Shape(fast, fast),
         "asinh": Shape(slow, slow),
         "erfc": Shape(_BOUNDED, _ABSENT, x.size.power(2).exp()),
+        "erfcx": Shape(max(x.below, _BOUNDED).power(2).exp(), _ABSENT, x.size),
         "Abs": Shape(x.size, _ABSENT, x.inverse),
         "Heaviside": Shape(_BOUNDED, _ABSENT),
         "floor": Shape(x.size, x.size),

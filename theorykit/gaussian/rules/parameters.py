@@ -131,8 +131,8 @@ def _is_surely_not_zero(slope: Expr, space: Space) -> bool:
 
 
 def _is_never_zero(argument: Expr, space: Space) -> bool:
-    """Whether a jump's argument is 0 with no probability, but at special values of other names."""
+    """Whether a jump's argument is 0 with no probability, whatever the other names are."""
     if space.degree(argument) > 1:
         return False
     form = space.linear(argument)
-    return sympy.expand(space.variance(form)) != S.Zero or bool(form.offset.is_nonzero)
+    return bool(sympy.expand(space.variance(form)).is_nonzero or form.offset.is_nonzero)

@@ -28,6 +28,7 @@ from theorykit.gaussian.rules.work import Conditions, NoRuleError, Work
 from theorykit.gaussian.rules.writing import written
 
 _SHOWN_TERMS = 9
+_DEGREE_SQUARED_A_UNIT = 1_000
 _LAW_COST = 100
 
 Vector = Sequence[Scalar]
@@ -59,7 +60,10 @@ def stein_decomposition(
         level, term = by_degree[sum(powers)], scalars.times(coefficient, factor)
         level[powers] = scalars.plus(level[powers], term) if powers in level else term
 
-    for degree in range(max(by_degree, default=0), 0, -1):
+    # The moments of a high degree are long numbers, whose products cost more than one unit each.
+    highest = max(by_degree, default=0)
+    scalars.work.spend(highest**2 // _DEGREE_SQUARED_A_UNIT)
+    for degree in range(highest, 0, -1):
         for powers, coefficient in by_degree[degree].items():
             if not coefficient:
                 continue

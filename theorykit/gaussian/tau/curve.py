@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import sympy
 
 from theorykit.display.steps import Step
-from theorykit.formulas.numpy_form import NumpyForm
 from theorykit.formulas.symbols import Z, names_in, substitute
+from theorykit.gaussian.activation import Activation
+from theorykit.gaussian.nonlinearity import nonlinearity
 from theorykit.gaussian.tau import far
 from theorykit.gaussian.tau.problem import KAPPA, Problem
 from theorykit.montecarlo.simulator import Simulation
@@ -50,8 +51,10 @@ def tau(
 
 def experiment(problem: Problem) -> SmoothedFit:
     """The sampling experiment that defines τ."""
-    student, teacher = (NumpyForm(f, ["z"]) for f in (problem.student, problem.teacher))
-    return SmoothedFit(student, teacher, float(problem.kept))
+    # A name that centring has cancelled was only a constant added to the function.
+    pair = (substitute(f, {n: sympy.S.One for n in names_in(f) if n != "z"}) for f in problem.typed)
+    student, teacher = (nonlinearity(Activation(f, str(f))) for f in pair)
+    return SmoothedFit(student, teacher, float(problem.kept), problem.is_standardized)
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import sympy
 
+from theorykit.display.console import printable
 from theorykit.display.steps import Step
 from theorykit.errors import ConvergenceError, InputError, UnresolvedZeroError
 from theorykit.formulas.symbols import Z
@@ -26,6 +27,7 @@ from theorykit.gaussian.tau.problem import Problem
 from theorykit.montecarlo.simulator import Simulation
 from theorykit.numerics.evaluate import approximate, is_proved_zero, sign_of
 from theorykit.numerics.precision import context
+from theorykit.numerics.quadrature.forms import detail_bits
 from theorykit.quantity.core import Quantity
 from theorykit.quantity.definition import Formula, Label
 
@@ -48,7 +50,8 @@ def tau_star(
     """τ* = inf τ(κ) over all real κ, and the κ* at which it lies (Ba et al. 2022, D.16).
 
     κ* may be negative or ±oo; a tie between ±κ gives the positive one. The arguments are those of
-    `tau`. The valleys of τ are found by a survey of |κ| from 1e-4 to 1e7 in steps of about 1%.
+    `tau`. The valleys of τ are found by a survey of |κ| in steps of about 1%, from where
+    the student first moves by a thousandth of the teacher's size (or from 1e-4) up to 1e7.
 
     Returns
     -------
@@ -108,6 +111,7 @@ class TauStar:
             ax.plot(kappa, tau, "o", color=color)
         return ax
 
+    @printable
     def __repr__(self) -> str:
         return f"{self.tau!r}\n{self.kappa!r}"
 
@@ -166,8 +170,10 @@ def _in_valleys(problem: Problem, survey: scan.Survey) -> Iterator[_Candidate]:
     for left, _, right in sorted(valleys, key=lambda valley: -survey.kappa[valley[1]]):
         low, high = _bracket(problem, survey, left, right)
         if low < 0 < high and _is_level_at_zero(problem):
-            yield _at(problem, sympy.S.Zero, "the slope of tau is 0 at kappa = 0")
-            continue
+            if (dip := _dip_beside_zero(problem, low, high)) is None:
+                yield _at(problem, sympy.S.Zero, "the slope of tau is 0 at kappa = 0")
+                continue
+            low, high = dip
         found = Minimiser.between(problem, low, high)
         if (kappa := stationary_in_closed_form(problem, found)) is not None:
             yield _at(problem, kappa, "the slope of tau is 0 here")
@@ -178,6 +184,19 @@ def _in_valleys(problem: Problem, survey: scan.Survey) -> Iterator[_Candidate]:
 
 def _is_level_at_zero(problem: Problem) -> bool:
     return slope_sign(problem, sympy.S.Zero, context(8 * ROUGH_BITS)) == 0
+
+
+def _dip_beside_zero(
+    problem: Problem, low: sympy.Rational, high: sympy.Rational
+) -> tuple[sympy.Rational, sympy.Rational] | None:
+    """The bracket of a minimum too shallow for the survey, if τ falls on leaving κ = 0."""
+    near = sympy.Rational(1, 2 ** (16 + detail_bits(sympy.Tuple(problem.student, problem.teacher))))
+    ctx = context(ROUGH_BITS + 6 * near.q.bit_length())
+    for side, end in ((1, high), (-1, low)):
+        start = near * end
+        if slope_sign(problem, start, ctx) == -side:
+            return (start, end) if side > 0 else (end, start)
+    return None
 
 
 def _bracket(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import sympy
 
@@ -18,7 +18,7 @@ from theorykit.numerics.evaluate import approximate, sign_of
 from theorykit.numerics.nodes import Node
 from theorykit.numerics.precision import Ball
 from theorykit.quantity.definition import Values, put_values
-from theorykit.quantity.expansion import derivative
+from theorykit.quantity.slopes import derivative
 
 KAPPA = symbol("kappa")
 _U, _V, _XI = symbol("u"), symbol("v"), symbol("xi")
@@ -28,11 +28,16 @@ _STEEPEST = 150
 
 @dataclass(frozen=True)
 class Problem:
-    """A centred student and teacher, in z, and the share s = 1 − w of the old weights."""
+    """A centred student and teacher, in z, and the share s = 1 − w of the old weights.
+
+    `typed` holds the two as they were given, for a simulator that centres them by itself.
+    """
 
     student: sympy.Expr
     teacher: sympy.Expr
     kept: sympy.Expr
+    typed: tuple[sympy.Expr, ...] = field(default=(), compare=False)
+    is_standardized: bool = field(default=False, compare=False)
 
     @classmethod
     def of(
@@ -40,7 +45,8 @@ class Problem:
     ) -> Problem:
         pair = activation(student), activation(teacher)
         first, second = (f.standardized() if standardize else f.centered() for f in pair)
-        problem = cls(first.expr, second.expr, 1 - exact(weight_decay, "weight_decay"))
+        kept = 1 - exact(weight_decay, "weight_decay")
+        problem = cls(first.expr, second.expr, kept, tuple(f.expr for f in pair), bool(standardize))
         if clash := {"kappa", "u", "v", "xi"}.intersection(problem.parameters()):
             raise InputError(f"tau uses the name {min(clash)} itself. Rename the parameter.")
         return problem
@@ -55,7 +61,9 @@ class Problem:
         return tuple(name for name in names if name != "z")
 
     def with_values(self, values: Values) -> Problem:
-        return Problem(*(put_values(x, values) for x in (self.student, self.teacher, self.kept)))
+        parts = (self.student, self.teacher, self.kept, *self.typed)
+        student, teacher, kept, *typed = (put_values(x, values) for x in parts)
+        return Problem(student, teacher, kept, tuple(typed), self.is_standardized)
 
     @functools.cached_property
     def smoothed(self) -> sympy.Expr:

@@ -6,6 +6,7 @@ student is evaluated only there.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -14,15 +15,21 @@ import numpy as np
 
 from theorykit.errors import ConvergenceError
 from theorykit.formulas.numpy_form import NumpyForm
+from theorykit.gaussian.expectation import mean
 from theorykit.gaussian.tau.problem import Problem
+from theorykit.numerics.evaluate import evalf
 
 _STEP = 0.004
 _X_RANGE = (1e-10, 38.0)
 _KAPPA_RANGE = (1e-4, 1e7)
+# The survey starts this far below the κ at which the student's change equals the teacher's size.
+_BELOW_ITS_SCALE, _SMALLEST_KAPPA = 1e-3, 1e-60
 _KAPPA_STRIDE = 3
 # The survey's own error, as a share of τ: valleys this close to the deepest are all examined.
 MARGIN = 0.03
 _NOISE = 1e-9
+# Rounding in the student hides a teacher that is smaller than it by more than this.
+_RESOLVED = 1e-11
 _NEAR, _GAUSSIAN_REACH, _CELLS_PER_UNIT, _FAR_NODES = 30, 9, 4096, 24
 
 
@@ -51,10 +58,11 @@ class Survey:
 
 
 def survey(problem: Problem) -> Survey:
-    """τ for |κ| from 1e-4 to 1e7, in steps of about 1%."""
-    x_count, kappa_count = (int(np.log(b / a) / _STEP) for a, b in (_X_RANGE, _KAPPA_RANGE))
+    """τ for |κ| from 1e-4 or less to 1e7, in steps of about 1%."""
+    kappas = _least_kappa(problem), _KAPPA_RANGE[1]
+    x_count, kappa_count = (int(np.log(b / a) / _STEP) for a, b in (_X_RANGE, kappas))
     ladder = np.exp(_STEP * np.arange(x_count + kappa_count))
-    x, products = _X_RANGE[0] * ladder[:x_count], _X_RANGE[0] * _KAPPA_RANGE[0] * ladder
+    x, products = _X_RANGE[0] * ladder[:x_count], _X_RANGE[0] * kappas[0] * ladder
     weights = _STEP * x * np.exp(-x * x / 2) / np.sqrt(2 * np.pi)
     targets = NumpyForm(problem.teacher, ["z"])([x, -x])
     fits = _smoothed(problem, np.array([products, -products]))
@@ -66,8 +74,27 @@ def survey(problem: Problem) -> Survey:
 
     with np.errstate(all="ignore"):
         tau = np.nan_to_num(taus(fits[::-1])[::-1] + taus(fits), nan=np.inf, posinf=np.inf)
-    sizes = _KAPPA_RANGE[0] * ladder[shifts]
+    sizes = kappas[0] * ladder[shifts]
     return Survey(np.concatenate([-sizes[::-1], sizes]), tau)
+
+
+def _least_kappa(problem: Problem) -> float:
+    """A κ below which the student hardly moves beside the teacher, so that τ has no valley."""
+    x, weights = np.polynomial.hermite_e.hermegauss(_FAR_NODES)
+    weights = weights / weights.sum()
+    size = math.sqrt(float(evalf(mean(problem.teacher**2), 3)))
+    kappas = _KAPPA_RANGE[0] / 10.0 ** np.arange(1 + math.log10(_KAPPA_RANGE[0] / _SMALLEST_KAPPA))
+    fits = _smoothed(problem, np.append(np.outer(kappas, x), 0))
+    moves = np.sqrt((fits[:-1].reshape(-1, len(x)) - fits[-1]) ** 2 @ weights)
+    is_still = moves <= _BELOW_ITS_SCALE * size
+    if is_still[0] or not size:
+        return _KAPPA_RANGE[0]
+    if size < _RESOLVED * math.sqrt(float(evalf(mean(problem.student**2), 3))):
+        raise ConvergenceError(
+            "The teacher is too small beside the student for the search to resolve the best "
+            "kappa. Rescale it, or pass standardize=True."
+        )
+    return float(kappas[np.argmax(is_still)] if is_still.any() else _KAPPA_RANGE[0])
 
 
 def _smoothed(problem: Problem, points: Any) -> Any:

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 
 import sympy
 
+from theorykit.display.console import printable
 from theorykit.errors import ConvergenceError, InputError
 from theorykit.matrices.equations.laurent import NoExpansionError, W, laurent, vanishes
 from theorykit.numerics.budget import DEFAULT_CALLS, within_budget
@@ -39,6 +40,7 @@ class Asymptote:
     def leading_terms(self) -> list[sympy.Expr]:
         return [c / self.z**k for c, k in zip(self.coefficients, self.decays, strict=True)]
 
+    @printable
     def __str__(self) -> str:
         terms = zip(self.unknowns, self.leading_terms(), strict=True)
         return ", ".join(f"{unknown} ~ {term}" for unknown, term in terms)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
+import numpy as np
 import sympy
 
 from theorykit import limits
@@ -12,6 +13,9 @@ from theorykit.errors import InputError
 from theorykit.formulas.numbers import exact
 from theorykit.numerics.means import DiscreteMean
 from theorykit.numerics.nodes import Node
+
+# Float shares may miss a total of 1 by this many roundings each, and by this much in all.
+_ULPS, _MOST_ROUNDING = 2, 1e-5
 
 
 class Requirement(NamedTuple):
@@ -46,8 +50,10 @@ def distribution(source: object, name: str) -> sympy.Tuple:
 
 def weighted(pairs: Iterable[tuple[object, object]], name: str) -> sympy.Tuple:
     """The distribution with these (value, share) pairs, in which a value may repeat."""
-    read = []
+    read, rounding = [], 0.0
     for given_value, given_share in pairs:
+        if isinstance(given_share, float | np.floating):
+            rounding += _ULPS * float(np.finfo(type(given_share)).eps)
         value, share = (
             exact(given_value, f"A value in {name}"),
             exact(given_share, f"A share in {name}"),
@@ -57,7 +63,9 @@ def weighted(pairs: Iterable[tuple[object, object]], name: str) -> sympy.Tuple:
         Requirement(share, f"A share in {name}").check(share)
         read.append((value, share))
     total = sympy.Add(*(share for _, share in read))
-    if sympy.cancel(total - 1) != 0:
+    if total.is_Rational and 0 < abs(total - 1) <= min(rounding, _MOST_ROUNDING):
+        read = [(value, share / total) for value, share in read]
+    elif sympy.cancel(total - 1) != 0:
         raise InputError(
             f"The shares in {name} add up to {total}, not to 1. Give them as fractions."
         )

@@ -14,7 +14,7 @@ from theorykit.errors import ConvergenceError, TheoryError
 from theorykit.matrices.equations.asymptotics import Asymptote
 from theorykit.numerics.arithmetic import Arithmetic, Array
 from theorykit.numerics.continuation import Line, Path, follow
-from theorykit.numerics.newton import NOISE, Equations, Linearised, search, settle
+from theorykit.numerics.newton import NOISE, Equations, Linearised, iterate, search, settle
 from theorykit.numerics.tape import Tape
 
 # Relative to the unknowns: a start this near a solution means that one, and two ends of paths
@@ -70,6 +70,9 @@ class Task:
 class Branch(ABC):
     """Subclasses are frozen dataclasses."""
 
+    # Whether the rule can pick another solution after an arbitrarily small change of a parameter.
+    may_jump = True
+
     @abstractmethod
     def locate(self, task: Task) -> Located: ...
 
@@ -97,7 +100,9 @@ class FromInfinity(Branch):
         z = task.point[task.symbols.index(self.asymptote.z)].astype(complex)
         if self.from_above or not task.is_real:
             path = self._follow(task, np.where(z.imag < 0, -1j, 1j))
-            return Located(*path, lambda: self._blocked(task, path))
+            # Off the real axis nothing but rounding is likely to stop a path.
+            blurred = path.blurred | (~path.arrived & (z.imag != 0))
+            return Located(path.point, path.arrived, blurred, lambda: self._blocked(task, path))
         path = self._follow(task, np.where(z.real < 0, -1.0, 1.0))
         if not self.is_rational:
             return Located(*path, lambda: self._blocked(task, path))
@@ -172,9 +177,7 @@ class FromStart(Branch):
         ended, found = point.copy(), np.zeros_like(near)
         ended[:, near], _, found[near] = search(equations, point[:, near], arithmetic, flow=False)
         if self.iterates and (rest := ~found).any():
-            ended[:, rest], _, found[rest] = search(
-                equations, point[:, rest], arithmetic, flow=True
-            )
+            ended[:, rest], _, found[rest] = iterate(equations, point[:, rest], arithmetic)
 
         def failure() -> TheoryError:
             start, end = (named(task.symbols[: len(rows)], p[:, 0]) for p in (point, ended))
@@ -183,7 +186,12 @@ class FromStart(Branch):
                 "There may be none. Try another start, or a complex one."
             )
 
-        return Located(ended, found, np.zeros_like(found), failure)
+        # Floats may have overflowed, or cancelled to noise, where more precision would not.
+        is_doubtful = ~found & (arithmetic.ctx is None)
+        if is_doubtful.any():
+            last = Linearised(equations, ended, arithmetic)
+            is_doubtful &= ~(last.rounding <= abs(last.residual) * _APART).all(axis=0)
+        return Located(ended, found, is_doubtful, failure)
 
 
 def shown(number: complex) -> str:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import sympy
 
 from theorykit.gaussian.node import Expectation
-from theorykit.quantity.expansion import close_nodes
+from theorykit.quantity.slopes import close_nodes
 
 W = sympy.Dummy("w", positive=True)
 

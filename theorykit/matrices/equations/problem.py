@@ -10,17 +10,21 @@ from functools import cached_property
 import numpy as np
 import sympy
 
-from theorykit.errors import ConvergenceError, InputError
+from theorykit.errors import ConvergenceError, InputError, TheoryError
 from theorykit.matrices.equations.branches import Branch, Located, Task, named
 from theorykit.numerics.arithmetic import Arithmetic, Array, Floats, Precise
 from theorykit.numerics.evaluate import approximate, evalf, has_nodes
 from theorykit.numerics.newton import Equations, Linearised, Roots, settle
 from theorykit.numerics.precision import FLOAT_DIGITS, Ball, context
+from theorykit.numerics.quadrature.forms import detail_bits
+from theorykit.numerics.quadrature.pieces import all_critical_arguments
 
 # The precisions at which a branch is followed: floats, then more where rounding got in the way.
 _FLOATS = 53
 _BITS, _BITS_WITH_INTEGRALS = (_FLOATS, 192, 768), (_FLOATS, 128)
 _BATCH_ENTRIES = 200_000
+# Two solutions are the same if they differ by at most this many times their errors.
+_SMOOTHNESS_BITS, _SAME_SOLUTION = 96, 1000
 
 Orders = tuple[int, ...]
 Values = tuple[sympy.Expr, ...]
@@ -56,6 +60,46 @@ class Problem:
     def require_branch(self, values: Values) -> None:
         """Raise now the error, if any, that asking for digits would."""
         _solved(self, values, (), 2 * _FLOATS)
+
+    def constants(self) -> list[sympy.Expr]:
+        """The parts of the equations that hold all their numbers."""
+        tape = _equations(self, ()).tape
+        return [*tape.numbers(), *tape.functions()]
+
+    def is_smooth_between(self, values: Values, nearby: Values) -> bool:
+        """Whether the solution at `values` is simple, at no kink, and goes on to that `nearby`."""
+        try:
+            here = self.solution(values, (), _SMOOTHNESS_BITS)
+            arithmetic = _precise_point(self, values, _SMOOTHNESS_BITS)[0]
+            with np.errstate(all="ignore"):
+                if not settle(_equations(self, ()), here.point, arithmetic).found[0]:
+                    return False
+                if self._is_at_a_kink(here.point, arithmetic):
+                    return False
+                if not self.branch.may_jump:
+                    return True
+                chosen = self.solution(nearby, (), _SMOOTHNESS_BITS)
+                continued = _polished(self, nearby, here.point, (), _SMOOTHNESS_BITS)
+        except TheoryError:
+            return False
+        allowed = (chosen.error + continued.error) * _SAME_SOLUTION
+        return bool(continued.found[0] and (abs(chosen.point - continued.point) <= allowed).all())
+
+    def _is_at_a_kink(self, point: Array, arithmetic: Precise) -> bool:
+        """Whether a part of the equations switches or is singular at this solution."""
+        rows = dict(zip(self.symbols, point, strict=True))
+        for function in _equations(self, ()).tape.functions():
+            for argument in all_critical_arguments(function):
+                # A kink in an average matters only if it lies at every value of the variable.
+                bound = sympy.ordered(argument.free_symbols - rows.keys())
+                argument = argument.xreplace(
+                    {x: sympy.sqrt(k + 2) / 3 for k, x in enumerate(bound)}
+                )
+                inputs = {symbol: rows[symbol] for symbol in argument.free_symbols}
+                size = abs(arithmetic.function(argument, inputs)[0][0])
+                if inputs and not size > arithmetic.eps**0.5:
+                    return True
+        return False
 
     def in_floats(self, columns: Sequence[Array], count: int, orders: Orders = ()) -> Roots:
         """The solutions for `count` values of each parameter; some may not be `found`."""
@@ -112,6 +156,8 @@ def _solved(problem: Problem, values: Values, orders: Orders, bits: int) -> Root
                 continue
             if not located.found[0]:
                 raise located.failure()
+            if _is_rounded_onto_a_fold(problem, values, located.point, level):
+                continue
             roots = _polished(problem, values, located.point, orders, max(bits, level))
             if roots.found[0]:
                 return roots
@@ -119,6 +165,17 @@ def _solved(problem: Problem, values: Values, orders: Orders, bits: int) -> Root
         f"The equations are singular at {named(problem.symbols, located.point[:, 0])}: this is a "
         "fold or a branch point, where no digits can be vouched for. Move a parameter off it."
     )
+
+
+def _is_rounded_onto_a_fold(problem: Problem, values: Values, point: Array, bits: int) -> bool:
+    """Whether the root is multiple at this precision, which is too low to hold the constants.
+
+    For beta = 1 + 1e-30, floats solve m = tanh(m), and would choose the wrong root m = 0.
+    """
+    if max(map(detail_bits, [*values, *problem.constants()])) < bits - 16:
+        return False
+    arithmetic = Floats() if bits == _FLOATS else _precise_point(problem, values, bits)[0]
+    return not settle(_equations(problem, ()), point, arithmetic).found[0]
 
 
 @functools.lru_cache(maxsize=256)

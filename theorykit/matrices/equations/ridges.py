@@ -42,6 +42,7 @@ class FromRidges(Branch):
     """
 
     stages: tuple[Stage, ...]
+    may_jump = False
 
     def fingerprint(self) -> sympy.Basic:
         parts = [(s.residuals, s.unknowns, sympy.Symbol(s.inverted)) for s in self.stages]

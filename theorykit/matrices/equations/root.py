@@ -10,24 +10,26 @@ from typing import Any
 import numpy as np
 import sympy
 
-from theorykit.errors import InputError
+from theorykit.errors import ConvergenceError, InputError, TheoryError
 from theorykit.formulas.mpmath_form import Context
 from theorykit.formulas.numbers import exact
-from theorykit.formulas.numpy_form import NumpyForm
-from theorykit.formulas.symbols import substitute
+from theorykit.formulas.symbols import names_in, substitute
 from theorykit.matrices.equations.averages import Requirement
 from theorykit.matrices.equations.branches import FromInfinity
 from theorykit.matrices.equations.laurent import W
 from theorykit.matrices.equations.problem import Orders, Problem
 from theorykit.numerics.arithmetic import Array
+from theorykit.numerics.checked_form import CheckedForm
 from theorykit.numerics.evaluate import evalf
-from theorykit.numerics.nodes import Node
+from theorykit.numerics.nodes import NeedsValuesError, Node
 from theorykit.numerics.precision import FLOAT_DIGITS, Ball
+from theorykit.quantity import expansion, slopes
 from theorykit.quantity.definition import Definition, Formula, Values
+from theorykit.quantity.puiseux import constant_bits
 
 SWEEP_DIGITS = 10
-# A path through the complex plane leaves about this much imaginary part in a real solution.
-_LEFT_BY_THE_PATH = 1e-30
+# Branches are chosen in floats, which must be able to tell a point from one 2^-this away.
+_DEEPEST_PROBE = 40
 
 
 class _Held(sympy.Atom):
@@ -59,6 +61,8 @@ def _content(problem: Problem) -> tuple[sympy.Basic, ...]:
 class Root(Node):
     """Unknown number `index` of a Problem at these `values`, differentiated in `orders`."""
 
+    has_puiseux_series = True
+
     @staticmethod
     def of(problem: Problem, index: int, values: Sequence[sympy.Expr]) -> Root:
         return Root(_Held(problem), sympy.Integer(index), sympy.Tuple(), *values)
@@ -85,6 +89,22 @@ class Root(Node):
 
     def array_form(self, names: tuple[str, ...]) -> Callable[..., Any]:
         return functools.partial(_at_arrays, self, names)
+
+    def defining_formulas(self) -> tuple[sympy.Expr, ...]:
+        return (*self.problem.constants(), *getattr(self.problem.branch, "start", ()))
+
+    def smooth_beside(self, name: str, point: sympy.Expr, side: int) -> sympy.Expr:
+        if names_in(sympy.Tuple(self, point)) != (name,):
+            raise NeedsValuesError(f"Whether {self} is smooth depends on its other parameters.")
+        values = [expansion.smooth_beside(x, name, point, side) for x in self.values]
+        depth = min(20 + 2 * constant_bits(self + point), _DEEPEST_PROBE)
+        there, nearby = (
+            tuple(slopes.close_nodes(substitute(x, {name: at})) for x in values)
+            for at in (point, point + sympy.Rational(side, 2**depth))
+        )
+        if not self.problem.is_smooth_between(there, nearby):
+            raise ConvergenceError(f"{self} is singular at {name} = {point}.")
+        return Root(*self.args[:3], *values)
 
     def near_infinity(
         self, name: str, point: sympy.Expr, offset: sympy.Expr, terms: int
@@ -147,24 +167,36 @@ def column_of(value: sympy.Expr, names: tuple[str, ...], arrays: Sequence[Array]
     if value.is_Symbol:  # A NumpyForm would drop the imaginary part.
         return arrays[names.index(value.name)]
     if value.free_symbols:
-        return NumpyForm(value, names)(*arrays)
+        return CheckedForm(value, names)(*arrays)
     number = complex(evalf(value, FLOAT_DIGITS))
     return number if number.imag else number.real
 
 
 def values_in_floats(root: Root, columns: Sequence[Array], count: int) -> Array:
-    """`root` for columns of parameter values. Points that floats cannot do are done precisely."""
+    """`root` for columns of parameter values. Points that floats cannot do are done precisely.
+
+    A point without a solution is NaN, unless no point has one.
+    """
     problem = root.problem
     point, error, found = problem.in_floats(columns, count, root.orders)
     row = problem.row(root.index, root.orders)
     values = point[row].copy()
     if np.iscomplexobj(values):
-        values.imag[abs(values.imag) < abs(values) * _LEFT_BY_THE_PATH] = 0
+        # A path through the complex plane leaves a trace of an imaginary part in a real solution.
+        is_real = ~point[len(problem.unknowns) : len(problem.symbols)].imag.any(axis=0)
+        values.imag[is_real & (abs(values.imag) <= error[row])] = 0
+    failures = []
     for at in np.flatnonzero(~(found & (error[row] <= abs(values) * 10.0**-SWEEP_DIGITS))):
         pairs = zip(problem.parameters, columns, strict=True)
-        exactly = [exact(column[at].item(), p.name, allow_complex=True) for p, column in pairs]
-        number = complex(evalf(Root(*root.args[:3], *exactly), FLOAT_DIGITS))
-        values[at] = number if np.iscomplexobj(values) else number.real
+        try:
+            exactly = [exact(column[at].item(), p.name, allow_complex=True) for p, column in pairs]
+            number = complex(evalf(Root(*root.args[:3], *exactly), FLOAT_DIGITS))
+        except TheoryError as failure:
+            failures.append(failure)
+            number = complex(np.nan)
+        values[at] = number if np.iscomplexobj(values) else np.nan if number.imag else number.real
+    if failures and len(failures) == count:
+        raise failures[0]
     return values
 
 
@@ -197,5 +229,5 @@ def checked_at_arrays(
         value = column_of(requirement.expr, names, arrays)
         if np.any(np.less_equal(value, 0) if requirement.strict else np.less(value, 0)):
             raise InputError(f"{requirement.rule}, but is {np.min(value):g}.")
-    form = expr.array_form(names) if isinstance(expr, Root) else NumpyForm(expr, names)
+    form = expr.array_form(names) if isinstance(expr, Root) else CheckedForm(expr, names)
     return form(*arrays)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 import sympy
 
 from theorykit import limits
+from theorykit.display.console import printable
 from theorykit.display.steps import Step
 from theorykit.errors import InputError
 from theorykit.formulas.numbers import exact, named_values
@@ -129,6 +130,7 @@ class Model:
     def _equations(self) -> tuple[Step, ...]:
         return self._setting.equations(None)
 
+    @printable
     def __repr__(self) -> str:
         given = [f"{role}={f.name!r}" for role, f in self._setting.functions.items()]
         given += [f"{key}={value}" for key, value in self._setting.values.items()]

@@ -97,7 +97,7 @@ class Setting(ABC):
 
     def as_floats(self) -> dict[str, Any]:
         """The activations and parameters as a simulator takes them."""
-        from theorykit.models.one_step.nonlinearity import nonlinearity
+        from theorykit.gaussian.nonlinearity import nonlinearity
 
         functions = {role: nonlinearity(function) for role, function in self.functions.items()}
         return {**functions, **{key: float(x) for key, x in self.values.items()}}

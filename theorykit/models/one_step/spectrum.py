@@ -19,11 +19,11 @@ import sympy
 from theorykit.errors import InputError
 from theorykit.formulas.mpmath_form import Context, Number
 from theorykit.formulas.symbols import names_in
+from theorykit.gaussian.nonlinearity import nonlinearity
 from theorykit.matrices.spectrum import Spectrum
 from theorykit.models.one_step.curve import Curve, Rational
 from theorykit.models.one_step.evaluation.node import NamedNode
 from theorykit.models.one_step.evaluation.point import Point, as_number
-from theorykit.models.one_step.nonlinearity import nonlinearity
 from theorykit.models.one_step.resolvent import Resolvent
 from theorykit.models.one_step.setting import Setting
 from theorykit.montecarlo.simulator import Unreachable

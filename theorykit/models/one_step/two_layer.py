@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import sympy
 
+from theorykit.display.console import printable
 from theorykit.errors import InputError
 from theorykit.formulas.symbols import symbol
+from theorykit.gaussian.nonlinearity import nonlinearity
 from theorykit.models.one_step import two_layer_display as display
 from theorykit.models.one_step import two_layer_inputs as inputs
-from theorykit.models.one_step.nonlinearity import nonlinearity
 from theorykit.models.one_step.prediction import predicted_risk
 from theorykit.models.one_step.prediction_validity import warn_if_unreliable
 from theorykit.montecarlo.estimate import Estimate, estimate_of
@@ -297,6 +298,7 @@ class TwoLayer:
         )
         return [found] if isinstance(found, Estimate) else found
 
+    @printable
     def __repr__(self) -> str:
         return display.as_text(self)
 

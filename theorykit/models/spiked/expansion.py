@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import sympy
 
 from theorykit import limits
+from theorykit.display.console import printable
 from theorykit.models.spiked.exact import exact_result
 from theorykit.models.spiked.kernels import Kernel, T
 from theorykit.models.spiked.setting import D, Setting
@@ -85,6 +86,7 @@ class KernelExpansion:
         count = sympy.Mul(*(D - 1 + i for i in range(j - m))) / sympy.factorial(j - m)
         return _from_lemma(7, count, "multiplicity", f"M_{{{j},{m}}}", "d")
 
+    @printable
     def __repr__(self) -> str:
         return f"K ≈ P(XXᵀ/d) + ({self.diagonal.expr}) I,  P(t) = {self.polynomial.expr}"
 

@@ -16,13 +16,14 @@ import sympy
 from theorykit import limits
 from theorykit.display.steps import Step
 from theorykit.errors import InputError
-from theorykit.formulas.calculus import distributional_derivative
 from theorykit.formulas.numbers import exact, nonnegative
 from theorykit.formulas.numpy_form import NumpyForm
 from theorykit.formulas.symbols import Z, substitute, symbol
 from theorykit.gaussian.activation import Activation
 from theorykit.gaussian.expectation import mean
 from theorykit.gaussian.hermite import hermite
+from theorykit.gaussian.nonlinearity import nonlinearity
+from theorykit.gaussian.weak_derivative import weak_derivative
 from theorykit.models.spiked.link import Link
 from theorykit.models.spiked.parametrized import Parametrized
 from theorykit.models.spiked.setting import Setting, to_float
@@ -60,7 +61,7 @@ def _along_spike(
     link: Link, sigma: sympy.Expr, m: sympy.Expr, b: sympy.Expr
 ) -> tuple[sympy.Expr, sympy.Expr]:
     """For w along μ only U + m V = E[z f σ′] matters, and all of it is counted as U."""
-    slope = distributional_derivative(sigma, Z).xreplace({Z: M * Z + B})
+    slope = weak_derivative(sigma, Z).xreplace({Z: M * Z + B})
     return mean(substitute(Z * link.function.expr * slope, {M.name: m, B.name: b})), sympy.S.Zero
 
 
@@ -188,7 +189,7 @@ class GradientComponent(Parametrized, Definition):
         gradient = self.gradient
         trial = functools.partial(
             gradient_trial,
-            link=gradient.link.function.to_numpy(),
+            link=nonlinearity(gradient.link.given),
             activation=NumpyForm(gradient.activation.expr, ("z",)),
             w=tuple(map(to_float, gradient.w)),
             mu=tuple(map(to_float, gradient.direction)),

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import sympy
 
+from theorykit.display.console import printable
 from theorykit.gaussian.activation import Activation
 from theorykit.models.spiked.kernel_results import KernelResults
 from theorykit.models.spiked.link import Link
@@ -77,6 +78,7 @@ class Spiked(Thresholds, KernelResults, NetworkResults):
         """c in θ = c d^β, as the exact value that is used."""
         return self._setting.spike_scale
 
+    @printable
     def __repr__(self) -> str:
         link = self._setting.link.given.name
         scale = "" if self.spike_scale == 1 else f", spike_scale={self.spike_scale}"

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 import sympy
 
+from theorykit.display.console import printable
 from theorykit.display.steps import Step
 from theorykit.formulas.catalogue import normal_cdf
 from theorykit.formulas.numbers import nonnegative
@@ -243,6 +244,7 @@ class Neuron:
         values = step.d, step.start, step.bulk_norm, step.bias, step.step
         return dict(zip(("d", "overlap", "bulk_norm", "bias", "step"), values, strict=True))
 
+    @printable
     def __repr__(self) -> str:
         return f"Neuron({', '.join(f'{name}={x}' for name, x in self._inputs().items())})"
 

@@ -19,6 +19,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from theorykit.errors import ConvergenceError
+from theorykit.formulas.numpy_form import NumpyForm
 from theorykit.formulas.symbols import Z
 from theorykit.gaussian.hermite.polynomials import orthonormal_values
 from theorykit.gaussian.integration import breakpoints
@@ -41,7 +42,7 @@ def conditional_risk(link: Link, problem: RbfProblem) -> tuple[float, float]:
     """R, and its error as the difference of the last two grids."""
     spectrum, _ = problem.solve()
     kinks = [to_float(point) for point in breakpoints(link.given.expr, Z)]
-    f, s = link.function.to_numpy(), float(problem.spike.s)
+    f, s = NumpyForm(link.function.expr, ("z",)), float(problem.spike.s)
     factors = itertools.islice(problem.spike.eigenvalues(), spectrum.spike_degrees)
     scales = np.sqrt([float(factor) for factor in factors])
     levels = [(v.eigenvalue, v.eigenvalue * v.multiplicity, v.energy) for v in spectrum.levels]

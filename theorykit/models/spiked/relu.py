@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import sympy
 
+from theorykit.display.console import printable
 from theorykit.errors import InputError
 from theorykit.formulas.calculus import pointwise_derivative
 from theorykit.formulas.catalogue import normal_cdf, normal_pdf
@@ -124,6 +125,7 @@ class ReluRepresentation:
         simulate = functools.partial(_random_neurons, self.weight.expr, self._radius)
         return Quantity(Formula(self._function.expr, simulate, Label("value", "f(z)", _LEMMA_20)))
 
+    @printable
     def __repr__(self) -> str:
         f, c, v = self._function.expr, self._radius, self.weight.expr
         return f"{f} = E[v relu(s z + b)] on |z| ≤ {c},  v = {v}"

@@ -16,6 +16,7 @@ from theorykit.errors import InputError
 from theorykit.formulas.mpmath_form import Context, Number
 from theorykit.formulas.numbers import nonnegative
 from theorykit.formulas.symbols import names_in, symbol
+from theorykit.gaussian.nonlinearity import nonlinearity
 from theorykit.models.spiked.link import Link
 from theorykit.models.spiked.parametrized import Parametrized
 from theorykit.montecarlo.simulators.network_limits import count
@@ -36,6 +37,9 @@ class Power(sympy.Function):
     def eval(cls, base: sympy.Expr, exponent: sympy.Expr) -> sympy.Expr | None:
         is_tame = exponent.is_number and getattr(exponent, "q", 1) <= _LARGEST_EXACT_ROOT
         return base**exponent if is_tame else None
+
+    def singular_arguments(self) -> tuple[sympy.Expr, ...]:
+        return self.args[:1]
 
     @staticmethod
     def compute(ctx: Context, base: Number, exponent: Number) -> Number:
@@ -165,4 +169,4 @@ class Setting(Parametrized):
         return max(1, round(psi * d)) if rng is None else count(psi, d, rng)
 
     def data(self, d: int) -> SpikedData:
-        return SpikedData(self.link.function.to_numpy(), d, to_float(self.theta(sympy.S(d))))
+        return SpikedData(nonlinearity(self.link.given), d, to_float(self.theta(sympy.S(d))))

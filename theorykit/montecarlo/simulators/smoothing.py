@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from theorykit.montecarlo.simulator import Simulation, Simulator, Unreachable
+from theorykit.montecarlo.simulators.population_integrals import Nonlinearity
 
 _KAPPAS_TRIED = np.geomspace(0.02, 200, 40)
 # Stands in for κ = ±∞: the neuron is then a step for all but a billionth of the inputs.
@@ -27,11 +28,15 @@ def _stratified_normal(rng: np.random.Generator, shape: tuple[int, ...]) -> Any:
 
 @dataclass(frozen=True)
 class SmoothedFit:
-    """The mean square of teacher(x) − E_ξ student(κx + spread·ξ), for standard normal x and ξ."""
+    """The mean square of teacher(x) − E_ξ student(κx + spread·ξ), for standard normal x and ξ.
 
-    student: Callable[[Any], Any]
-    teacher: Callable[[Any], Any]
+    Both functions centre themselves. If `is_standardized`, they are also scaled to variance 1.
+    """
+
+    student: Nonlinearity
+    teacher: Nonlinearity
     spread: float
+    is_standardized: bool = False
 
     def error_at(self, kappa: float) -> Simulation:
         """Of the mean square at `kappa`."""
@@ -47,11 +52,16 @@ class SmoothedFit:
 
     def _sampled_error(self, rng: np.random.Generator, size: int) -> Callable[[float], float]:
         x = _stratified_normal(rng, (size,))
-        noise, targets = self.spread * _stratified_normal(rng, (2, size, 32)), self.teacher(x)
+        noise = self.spread * _stratified_normal(rng, (2, size, 32))
+        student_scale, teacher_scale = (
+            f.variance**0.5 if self.is_standardized else 1 for f in (self.student, self.teacher)
+        )
+        targets = self.teacher(x) / teacher_scale
 
         def error(kappa: float) -> float:
             # Two independent averages, since the square of one would be biased by its variance.
-            first, second = targets - self.student(kappa * x[:, None] + noise).mean(axis=-1)
+            fits = self.student(kappa * x[:, None] + noise).mean(axis=-1) / student_scale
+            first, second = targets - fits
             return float(first @ second) / size
 
         return error

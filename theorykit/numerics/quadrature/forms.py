@@ -6,8 +6,14 @@ import functools
 import math
 from collections.abc import Callable
 
+import mpmath
 import sympy
 from sympy import Expr, S
+
+from theorykit.errors import ConvergenceError
+from theorykit.formulas.mpmath_form import operation
+from theorykit.formulas.normal_tails import divides_by_a_tail, with_tails
+from theorykit.formulas.scaled_erf import erfcx, scaled_erf_window
 
 # Every integrand is written in X, or X and Y, so that the caches of all analyses are shared.
 X, Y = sympy.Dummy("x", real=True), sympy.Dummy("y", real=True)
@@ -23,6 +29,12 @@ _ENDS_AT_ONE = (sympy.asin, sympy.acos, sympy.atanh, sympy.acosh, sympy.erfinv)
 _BRANCHES_AT_ZERO = (
     sympy.log, sympy.Ei, sympy.expint, sympy.uppergamma, sympy.lowergamma, sympy.besselk,
     sympy.besseli, sympy.besselj,
+)  # fmt: skip
+# Analytic on the whole real line, or listed in SWITCHES.
+_WITHOUT_SINGULAR_POINTS = (
+    sympy.exp, sympy.sinh, sympy.cosh, sympy.tanh, sympy.sech, sympy.sinc, sympy.atan, sympy.asinh,
+    sympy.erf, sympy.erfc, sympy.erfi, sympy.Piecewise, sympy.DiracDelta, sympy.re, sympy.im,
+    sympy.conjugate, *WAVES, *SWITCHES,
 )  # fmt: skip
 _ODD = (
     sympy.sin, sympy.tan, sympy.sinh, sympy.tanh, sympy.asinh, sympy.atan, sympy.erf, sympy.erfi,
@@ -50,6 +62,9 @@ _REWRITES: dict[type, Callable[..., Expr]] = {
     sympy.acot: lambda x: sympy.atan(1 / x),
     sympy.acoth: lambda x: sympy.atanh(1 / x),
     sympy.factorial: lambda x: sympy.gamma(x + 1),
+    sympy.binomial: lambda n, k: sympy.gamma(n + 1) / sympy.gamma(k + 1) / sympy.gamma(n - k + 1),
+    sympy.RisingFactorial: lambda x, k: sympy.gamma(x + k) / sympy.gamma(x),
+    sympy.arg: lambda x: sympy.pi * sympy.Heaviside(-x, 0),
     sympy.atan2: _atan2,
     sympy.frac: lambda x: x - sympy.floor(x),
     sympy.Mod: lambda x, period: x - period * sympy.floor(x / period),
@@ -70,9 +85,64 @@ def normal_form(expr: sympy.Basic) -> sympy.Basic:
         gaps = 1 + expr.args[0], 1 - expr.args[0]
         if (exposed := tuple(map(_over_one_line, gaps))) != gaps:
             return sympy.log(exposed[0] / exposed[1]) / 2
+    if isinstance(expr, sympy.log) or (expr.is_Pow and expr.exp.is_negative):
+        if window := _as_window(expr.args[0]):
+            decay, rest = window
+            is_log = isinstance(expr, sympy.log)
+            return (
+                decay + sympy.log(rest) if is_log else sympy.exp(decay * expr.exp) * rest**expr.exp
+            )
+    elif divides_by_a_tail(expr):
+        return _with_scaled_tails(expr)
+    elif expr.is_Mul and any(isinstance(f.as_base_exp()[0], scaled_erf_window) for f in expr.args):
+        return _with_one_exponential(expr)
+    if expr.is_Add and (stable := with_tails(expr)) != expr:
+        return stable
     if expr.is_Add and (rising := _as_exponential(expr)):
         return rising
     return _without_cancellation(expr) if expr.is_Add and len(expr.args) == 2 else expr
+
+
+def _as_window(expr: Expr) -> tuple[Expr, Expr] | None:
+    """(u, f) such that a difference of two error functions is exp(u) f, and f is one function."""
+    terms = [term.as_coeff_Mul() for term in sympy.Add.make_args(expr)]
+    if len(terms) != 2 or not all(isinstance(f, sympy.erf) for _, f in terms):
+        return None
+    (scale, first), (other, second) = terms
+    if abs(scale) != abs(other):
+        return None
+    upper, lower = first.args[0], -other / scale * second.args[0]
+    centre, width = (sympy.expand((upper + side * lower) / 2) for side in (1, -1))
+    return -(centre**2), scale * scaled_erf_window(centre, width)
+
+
+def _with_one_exponential(expr: sympy.Mul) -> Expr:
+    """The product, with the Gaussian decay of sums like φ(x + 1) − φ(x − 1) taken out of them."""
+    exponents, factors = [], []
+    for factor in expr.args:
+        base, power = (factor, S.One) if isinstance(factor, sympy.exp) else factor.as_base_exp()
+        terms = [term.as_independent(sympy.exp, as_Add=False) for term in sympy.Add.make_args(base)]
+        if power.is_Integer and all(isinstance(f, sympy.exp) for _, f in terms):
+            common = sympy.Add(*(f.exp for _, f in terms)) / len(terms)
+            exponents.append(power * common)
+            base = sympy.Add(*(c * sympy.exp(sympy.expand(f.exp - common)) for c, f in terms))
+        factors.append(base**power)
+    return sympy.Mul(*factors, sympy.exp(sympy.expand(sympy.Add(*exponents))))
+
+
+def _with_scaled_tails(expr: sympy.Mul) -> Expr:
+    """exp(u)/erfc(x)^k as exp(u + k x²)/erfcx(x)^k, if the squares then cancel by algebra."""
+    exponentials = [f for f in expr.args if isinstance(f, sympy.exp)]
+    for power in expr.args:
+        if exponentials and power.is_Pow and isinstance(power.base, sympy.erfc):
+            x, names = power.base.args[0], tuple(expr.free_symbols)
+            if degree(x, names) > _HIGHEST_RADICAND:
+                continue
+            rest = sympy.expand(sympy.Add(*(f.exp for f in exponentials)) - power.exp * x**2)
+            if degree(rest, names) < 2 * degree(x, names):
+                others = (f for f in expr.args if f is not power and f not in exponentials)
+                return sympy.Mul(*others, sympy.exp(rest), erfcx(x) ** power.exp)
+    return expr
 
 
 def _as_exponential(expr: sympy.Add) -> Expr | None:
@@ -97,10 +167,6 @@ def _without_cancellation(expr: sympy.Add) -> Expr:
     constant, rest = expr.as_coeff_Add()
     factor, function = rest.as_coeff_Mul()
     sign = factor / constant if constant else 0
-    if isinstance(function, sympy.erf) and abs(sign) == 1:
-        return constant * sympy.erfc(-sign * function.args[0], evaluate=False)
-    if isinstance(function, sympy.erfc) and sign == -S.Half:
-        return -factor * sympy.erfc(-function.args[0], evaluate=False)
     if isinstance(function, sympy.tanh) and abs(sign) == 1:
         return 2 * constant / (1 + sympy.exp(-2 * sign * function.args[0]))
     base, exponent = function.as_base_exp()
@@ -209,9 +275,28 @@ def singular_arguments(node: sympy.Basic) -> tuple[Expr, ...]:
         return (_over_one_line(node.args[0] - 1), _over_one_line(node.args[0] + 1))
     if isinstance(node, GAMMAS):
         return () if node.args[-1].is_positive else (sympy.sin(sympy.pi * node.args[-1]),)
-    if isinstance(node, sympy.hyper) and len(node.ap) > len(node.bq):
-        return (node.argument - 1,)
+    if isinstance(node, sympy.hyper):
+        poles = [sympy.sin(sympy.pi * b) for b in node.bq if b.free_symbols and not b.is_positive]
+        return (*poles, *[node.argument - 1] * (len(node.ap) > len(node.bq)))
+    if isinstance(node, sympy.LambertW) and len(node.args) == 1:
+        return (node.args[0] + sympy.exp(-1),)
+    if isinstance(node, sympy.zeta) and len(node.args) == 1:
+        return (node.args[0] - 1,)
+    if hasattr(node, "singular_arguments"):
+        return node.singular_arguments()
+    if type(node) in _REWRITES:
+        return tuple(g for part in _parts(normal_form(node)) for g in singular_arguments(part))
+    if isinstance(node, sympy.Function) and not isinstance(node, _WITHOUT_SINGULAR_POINTS):
+        operation(node, mpmath.mp)  # It refuses a function that cannot even be evaluated.
+        raise ConvergenceError(
+            f"The poles and kinks of {type(node).__name__} are not known to theorykit. "
+            "Write it with the functions of the catalogue."
+        )
     return ()
+
+
+def _parts(expr: sympy.Basic) -> list[sympy.Basic]:
+    return [part for part in sympy.preorder_traversal(expr) if part.free_symbols]
 
 
 @functools.lru_cache(maxsize=1024)

@@ -12,6 +12,7 @@ from sympy import Expr
 
 from theorykit.errors import ConvergenceError, DivergenceError, InputError
 from theorykit.formulas.mpmath_form import COMPARISONS, Context, Number
+from theorykit.formulas.special import bvn_cdf
 from theorykit.numerics.precision import context
 from theorykit.numerics.quadrature.forms import (
     SWITCHES,
@@ -31,6 +32,7 @@ from theorykit.numerics.quadrature.zeros import (
 )
 
 _NOISE_BITS = 48
+_CONTINUOUS = (sympy.Abs, sympy.Max, sympy.Min, sympy.asin, sympy.acos, sympy.acosh, bvn_cdf)
 
 
 class Piece(NamedTuple):
@@ -131,6 +133,33 @@ def critical_arguments(node: sympy.Basic) -> list[Expr]:
     if isinstance(node, sympy.Max | sympy.Min) or type(node) in COMPARISONS:
         return [normal_form(a - b) for a, b in itertools.combinations(node.args, 2)]
     return list(singular_arguments(node) or node.args[:1])
+
+
+def all_critical_arguments(expr: Expr) -> list[Expr]:
+    """The expressions at whose zeros some part of `expr` switches or is singular."""
+    return _critical_arguments_of(sympy.preorder_traversal(normal_form(expr)))
+
+
+def jump_arguments(expr: Expr) -> list[Expr]:
+    """The critical arguments at whose zeros `expr` may fail to be continuous."""
+    parts = sympy.preorder_traversal(normal_form(expr))
+    return _critical_arguments_of(
+        part
+        for part in parts
+        if not (isinstance(part, _CONTINUOUS) or (part.is_Pow and part.exp.is_positive))
+    )
+
+
+def _critical_arguments_of(parts: Iterable[sympy.Basic]) -> list[Expr]:
+    found: list[Expr] = []
+    for part in dict.fromkeys(parts):
+        if not part.free_symbols:
+            continue
+        if isinstance(part, sympy.floor | sympy.ceiling):
+            found.append(sympy.sin(sympy.pi * part.args[0]))
+        elif isinstance(part, (*SWITCHES, sympy.DiracDelta)) or singular_arguments(part):
+            found += critical_arguments(part)
+    return list(dict.fromkeys(found))
 
 
 def on_branch(formula: Expr, node: sympy.Basic, inside: Ranges) -> Expr:

@@ -8,12 +8,15 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import sympy
-from mpmath.libmp import NoConvergence, fnan, fzero, libmpi, mpf_lt
+from mpmath.libmp import NoConvergence, fnan, fzero, mpf_lt
 
 from theorykit.errors import InputError
 from theorykit.formulas.mpmath_form import COMPARISONS, Context, Number, operation
+from theorykit.formulas.scaled_erf import erfcx, scaled_erf_window
+from theorykit.formulas.special import bvn_cdf, owens_t
 from theorykit.numerics.evaluate import approximate
 from theorykit.numerics.precision import Ball, context
+from theorykit.numerics.quadrature import intervals
 from theorykit.numerics.quadrature.forms import (
     GAMMAS,
     WAVES,
@@ -21,6 +24,7 @@ from theorykit.numerics.quadrature.forms import (
     Y,
     derivative,
     is_smooth,
+    normal_form,
     shown,
     varies,
 )
@@ -31,7 +35,7 @@ _INF = math.inf
 _MONOTONE: dict[type, tuple[float, float]] = {
     **dict.fromkeys(
         (sympy.exp, sympy.sinh, sympy.cosh, sympy.tanh, sympy.atan, sympy.asinh, sympy.erf,
-         sympy.erfc, sympy.erfi), (-_INF, _INF)),
+         sympy.erfc, sympy.erfi, erfcx), (-_INF, _INF)),
     **dict.fromkeys((sympy.asin, sympy.acos, sympy.atanh, sympy.erfinv), (-1, 1)),
     sympy.log: (0, _INF),
     sympy.acosh: (1, _INF),
@@ -40,14 +44,16 @@ _STEPS = (sympy.sign, sympy.Heaviside, sympy.floor, sympy.ceiling)
 # mpmath cannot take these functions of numbers with more bits before the point.
 _LARGEST_ARGUMENT_BITS = {
     sympy.exp: 20_000, sympy.sinh: 20_000, sympy.cosh: 20_000, sympy.tanh: 40, sympy.erf: 40,
-    sympy.erfc: 500, sympy.erfi: 500,
+    sympy.erfc: 10_000, erfcx: 10_000, sympy.erfi: 500,
 }  # fmt: skip
-_EXPONENTIALS = (sympy.exp, sympy.sinh, sympy.cosh)
+_EXPONENTIALS = (sympy.exp, sympy.sinh, sympy.cosh, sympy.erfc, erfcx)
 _HUGE_BITS, _HUGE_ARGUMENT_PRECISION = 64, 512
 _SATURATED = 256
 _TAYLOR_DEPTH = 3
 _NEAR_ONE_BITS = 8
-_SAMPLED_BITS = 64
+# A range this many bits narrower than its size is the rounding error of one point.
+_POINT_BITS = 64
+_SLOPE_DEPTH, _LARGEST_SERIES_ARGUMENT, _LARGEST_WINDOW_BITS = 4, 10**6, 5_000
 
 
 class NotRealError(InputError):
@@ -127,6 +133,7 @@ class Ranges:
         self.ctx, self.stretch, self.depth = ctx, stretch, depth
         self.known: dict[sympy.Basic, Range] = {X: stretch}
         self.everything = Range(ctx.ninf, ctx.inf)
+        self.slopes_left = _SLOPE_DEPTH
 
     @classmethod
     def at(cls, x: Number, ctx: Context) -> Ranges:
@@ -162,9 +169,9 @@ class Ranges:
         if isinstance(expr, sympy.Piecewise):
             return self._cases(expr)
         if expr.is_Add:
-            return self._tightened(expr, self._fold(libmpi.mpi_add, expr.args))
+            return self._tightened(expr, self._fold(intervals.add, expr.args))
         if expr.is_Mul:
-            return self._fold(libmpi.mpi_mul, expr.args)
+            return self._fold(intervals.multiply, expr.args)
         if expr.is_Pow:
             return self._power(expr)
         if isinstance(expr, sympy.Max | sympy.Min):
@@ -174,7 +181,7 @@ class Ranges:
             return self._monotone(expr)
         if isinstance(expr, (sympy.Abs, *WAVES, *_STEPS)):
             return self._simple(expr, self(expr.args[0]))
-        return self._sampled(expr)
+        return self._special(expr)
 
     def _apply(self, function: Callable[..., Any], *ranges: Range) -> Range:
         ctx = self.ctx
@@ -186,7 +193,7 @@ class Ranges:
 
     def _widened(self, one: Number, other: Number) -> Range:
         ends = Range(other, one) if mpf_lt(other._mpf_, one._mpf_) else Range(one, other)
-        return self._apply(libmpi.mpi_mul, ends, _nearly_one(self.ctx))
+        return self._apply(intervals.multiply, ends, _nearly_one(self.ctx))
 
     def _tightened(self, expr: sympy.Add, plain: Range) -> Range:
         """The terms of a sum move together, which the mean value theorem takes into account."""
@@ -211,15 +218,15 @@ class Ranges:
     def _power(self, expr: sympy.Pow) -> Range:
         base = self(expr.base)
         if expr.exp.is_Integer:
-            power = self._apply(lambda x, bits: libmpi.mpi_pow_int(x, abs(expr.exp.p), bits), base)
+            power = self._apply(lambda x, bits: intervals.power(x, abs(expr.exp.p), bits), base)
             if expr.exp.p > 0:
                 return power
-            return self._apply(libmpi.mpi_div, Range(self.ctx.one, self.ctx.one), power)
+            return self._apply(intervals.reciprocal, power)
         if base.high < 0 and expr.exp.is_integer:
             size = self((-expr.base) ** expr.exp).largest
             return Range(-size, size)
         logarithm = self._widened(*map(self.ctx.ln, self._inside(expr, base, (0, _INF))))
-        exponent = self._apply(libmpi.mpi_mul, logarithm, self(expr.exp))
+        exponent = self._apply(intervals.multiply, logarithm, self(expr.exp))
         return self._image(sympy.exp, exponent)
 
     def _image(self, kind: type, x: Range) -> Range:
@@ -234,11 +241,11 @@ class Ranges:
             )
         is_huge = kind in _EXPONENTIALS and min(map(log_size, x)) > _HUGE_BITS
         if not is_huge or ctx.prec <= _HUGE_ARGUMENT_PRECISION:
-            return self._widened(*map(getattr(ctx, kind.__name__), x))
+            return self._widened(*map(_function(kind, ctx), x))
         # With more bits mpmath raises e to the power by squaring, which takes seconds.
         coarse = context(_HUGE_ARGUMENT_PRECISION)
-        ends = sorted(map(getattr(coarse, kind.__name__), x))
-        return self._apply(libmpi.mpi_mul, Range(*ends), _nearly_one(coarse))
+        ends = sorted(map(_function(kind, coarse), x))
+        return self._apply(intervals.multiply, Range(*ends), _nearly_one(coarse))
 
     def _monotone(self, expr: sympy.Expr) -> Range:
         ctx, (argument,) = self.ctx, expr.args
@@ -263,9 +270,18 @@ class Ranges:
         if isinstance(expr, WAVES):
             if not x.width < 7 or ctx.mag(x.largest) > ctx.prec:
                 return Range(-ctx.one, ctx.one)
-            return self._apply(libmpi.mpi_sin if expr.func is sympy.sin else libmpi.mpi_cos, x)
+            return self._wave(x, is_sine=expr.func is sympy.sin)
         function, (_, *options) = operation(expr, ctx)
         return Range(*(function(end, *(self(option).low for option in options)) for end in x))
+
+    def _wave(self, x: Range, *, is_sine: bool) -> Range:
+        ctx, fine = self.ctx, context(2 * self.ctx.prec + 16)
+        low, high = self._widened(*map(ctx.sin if is_sine else ctx.cos, x))
+        # The extremes lie where this count of half turns is whole: the maxima where it is even.
+        first, last = (fine.convert(end) / fine.pi - 0.5 * is_sine for end in x)
+        for turn in range(int(fine.ceil(first)), int(fine.floor(last)) + 1):
+            low, high = (-ctx.one, high) if turn % 2 else (low, ctx.one)
+        return Range(max(low, -ctx.one), min(high, ctx.one))
 
     def _cases(self, expr: sympy.Piecewise) -> Range:
         possible: list[Range] = []
@@ -282,31 +298,142 @@ class Ranges:
                 return Range(min(x.low for x in possible), max(x.high for x in possible))
         return self.everything
 
-    def _sampled(self, expr: sympy.Expr) -> Range:
-        """For a function of unknown shape: what a few values span, and as much again."""
-        ranges = [self(argument) for argument in operation(expr, self.ctx)[1]]
-        is_point = all(x.width <= x.largest * 2**-_SAMPLED_BITS for x in ranges)
-        ctx = self.ctx if is_point else context(_SAMPLED_BITS)
-        function, _ = operation(expr, ctx)
-        if not all(ctx.isfinite(x.width) for x in ranges):
-            return self.everything
+    def _special(self, expr: sympy.Expr) -> Range:
+        """For the other functions. Where no rule bounds one, its range is the whole line."""
+        arguments = operation(expr, self.ctx)[1]
+        ranges = [self(argument) for argument in arguments]
+        if not all(self.ctx.isfinite(x.width) for x in ranges):
+            return self._size_bound(expr, ranges)
         last = ranges[-1]
-        if isinstance(expr, GAMMAS) and ctx.ceil(last.low) <= min(last.high, 0):
+        if isinstance(expr, scaled_erf_window):
+            if ranges[0].largest * last.largest > 2**_LARGEST_WINDOW_BITS:
+                return Range(self.ctx.zero, self.ctx.inf) if last.sign > 0 else self.everything
+            sizes = ranges[0].smallest, ranges[0].largest
+            corners = {(c, w) for c in sizes for w in last}
+            values = [self._value(expr, list(corner), is_precise=True) for corner in corners]
+            return self._widened(min(values), max(values))
+        if isinstance(expr, GAMMAS) and self.ctx.ceil(last.low) <= min(last.high, 0):
             return self.everything
+        is_point = all(x.width <= x.largest * 2**-_POINT_BITS for x in ranges)
+        moves_in_last = not any(map(varies, arguments[:-1]))
         try:
-            values = [
-                self.ctx.convert(function(*(ctx.mpf(x.low + x.width * share) for x in ranges)))
-                for share in ((0, 1) if is_point else (0, 0.25, 0.5, 0.75, 1))
-            ]
-        except (ArithmeticError, ValueError, NoConvergence):
+            if is_point or (moves_in_last and _is_monotone(expr, ranges, self.ctx)):
+                ends = (self._value(expr, [x[side] for x in ranges], is_point) for side in (0, 1))
+                return self._widened(*ends) if is_point else self._rough(*ends)
+            return self._by_slopes(expr, arguments, ranges)
+        except (ArithmeticError, ValueError, NoConvergence) as error:
+            if isinstance(error, NotRealError):
+                raise
             return self.everything
-        if all(value.imag for value in values):
+
+    def _value(self, expr: sympy.Expr, point: list[Number], is_precise: bool = False) -> Number:
+        ctx = self.ctx if is_precise else context(_POINT_BITS)
+        value = operation(expr, ctx)[0](*map(ctx.convert, point))
+        if value.imag:
             raise NotRealError(expr)
-        low, high = min(value.real for value in values), max(value.real for value in values)
-        return self._widened(
-            max(2 * low - high, low / 2) if low > 0 else 2 * low - high,
-            min(2 * high - low, high / 2) if high < 0 else 2 * high - low,
-        )
+        return self.ctx.convert(value.real)
+
+    def _rough(self, one: Number, other: Number) -> Range:
+        """A range round two values that were computed with few bits."""
+        ends = Range(*sorted((one, other)))
+        return self._apply(intervals.multiply, ends, _nearly_one(context(_POINT_BITS - 16)))
+
+    def _by_slopes(
+        self, expr: sympy.Expr, arguments: list[sympy.Expr], ranges: list[Range]
+    ) -> Range:
+        """By the mean value theorem, from ranges of the partial derivatives."""
+        bound = self._size_bound(expr, ranges)
+        moving = [index for index, argument in enumerate(arguments) if varies(argument)]
+        if self.slopes_left == 0 or (found := _partials(expr)) is None:
+            return bound
+        names, partials = found
+        inner = Ranges(self.stretch, self.ctx, depth=0)
+        inner.slopes_left = self.slopes_left - 1
+        inner.known.update(zip(names, (ranges[index] for index in moving), strict=True))
+        slopes = dict(zip(moving, map(inner, partials), strict=True))
+        ends = []
+        for side in (-1, 1):  # Where a slope keeps its sign, the extremes lie at the ends.
+            signs = (side * slopes[k].sign if k in slopes else 0 for k in range(len(ranges)))
+            point = [
+                x[s > 0] if s else (x.low + x.high) / 2 for x, s in zip(ranges, signs, strict=True)
+            ]
+            ends.append(self._value(expr, point))
+        slack = sum(s.largest * ranges[k].width / 2 for k, s in slopes.items() if not s.sign)
+        low, high = self._rough(*ends)
+        if not self.ctx.isfinite(slack):
+            return bound
+        return Range(max(low - slack, bound.low), min(high + slack, bound.high))
+
+    def _size_bound(self, expr: sympy.Expr, ranges: list[Range]) -> Range:
+        """What is known of a function's values without looking at its shape."""
+        ctx = self.ctx
+        if isinstance(expr, bvn_cdf):
+            return Range(ctx.zero, ctx.one)
+        if isinstance(expr, owens_t) or (
+            isinstance(expr, sympy.besselj) and expr.order.is_nonnegative
+        ):
+            return Range(-ctx.one, ctx.one)
+        if isinstance(expr, sympy.gamma) and 0 < ranges[0].low <= ranges[0].high < 2**_POINT_BITS:
+            # It is convex, and above 0.885.
+            return self._rough(ctx.mpf(0.88), max(self._value(expr, [x]) for x in ranges[0]))
+        if isinstance(expr, sympy.hyper) and all(b.is_positive for b in expr.bq):
+            # No term of its series is larger than that of this one.
+            reach = ranges[-1].largest
+            if reach < (_LARGEST_SERIES_ARGUMENT if len(expr.ap) <= len(expr.bq) else 1):
+                sizes = [x.largest for x in ranges]
+                size = self._value(expr, sizes) if not any(map(varies, expr.bq)) else ctx.inf
+                return self._rough(-size, size)
+        return self.everything
+
+
+@functools.lru_cache(maxsize=1024)
+def _function(kind: type, ctx: Context) -> Callable[[Number], Number]:
+    return operation(kind(X), ctx)[0]
+
+
+@functools.lru_cache(maxsize=256)
+def _partials(expr: sympy.Expr) -> tuple[list[sympy.Expr], list[sympy.Expr]] | None:
+    """Stand-ins for the varying arguments of a function, and its derivatives in them."""
+    arguments = [expr.argument] if isinstance(expr, sympy.hyper) else expr.args
+    moving = [argument for argument in arguments if varies(argument)]
+    if isinstance(expr, sympy.hyper) and any(map(varies, (*expr.ap, *expr.bq))):
+        return None
+    names = [_Argument(index, X, Y) for index in range(len(moving))]
+    dummies = [sympy.Dummy(real=True) for _ in moving]
+    fresh = iter(dummies)
+    general = expr.func(*(next(fresh) if varies(x) else x for x in expr.args))
+    partials = [normal_form(general.diff(dummy)) for dummy in dummies]
+    if sympy.Tuple(*partials).has(sympy.Derivative, sympy.meijerg):
+        return None
+    return names, [p.xreplace(dict(zip(dummies, names, strict=True))) for p in partials]
+
+
+# An argument whose range is given. It holds X and Y so that it counts as varying.
+_Argument = sympy.Function("argument", real=True)
+
+
+def _is_monotone(expr: sympy.Expr, ranges: list[Range], ctx: Context) -> bool:
+    """Whether a function is monotone in its last argument. No pole of gamma is in its range."""
+    x = ranges[-1]
+    if isinstance(expr, sympy.gamma | sympy.loggamma):
+        # The slope of log|gamma| rises between two poles.
+        return bool(ctx.digamma(x.low) * ctx.digamma(x.high) > 0)
+    if isinstance(expr, sympy.polygamma | sympy.digamma):
+        return x.low > 0 or len(expr.args) == 1 or bool(expr.args[0].is_even)
+    if isinstance(expr, sympy.besselk | sympy.expint | sympy.uppergamma | sympy.lowergamma):
+        return x.low >= 0
+    if isinstance(expr, sympy.besseli):
+        return bool(expr.order.is_nonnegative and (x.low >= 0 or x.high <= 0))
+    if isinstance(expr, sympy.LambertW):
+        return len(expr.args) == 1
+    if isinstance(expr, sympy.zeta):
+        return x.low > 1
+    if isinstance(expr, sympy.hyper) and all(p.is_positive for p in (*expr.ap, *expr.bq)):
+        # Every term rises for x > 0. With a ≤ b, Euler's integral shows the same for x < 0.
+        has_integral = len(expr.bq) == 1 and any((expr.bq[0] - a).is_nonnegative for a in expr.ap)
+        converges = len(expr.ap) <= len(expr.bq) or x.high < 1
+        return converges and (x.low >= 0 or (has_integral and len(expr.ap) <= 2))
+    return False
 
 
 def middle(stretch: Range, ctx: Context) -> Number:

@@ -6,6 +6,7 @@ import sympy
 from sympy import Expr
 
 from theorykit.formulas.mpmath_form import Number
+from theorykit.formulas.scaled_erf import erfcx
 from theorykit.numerics.quadrature import forms
 from theorykit.numerics.quadrature.forms import WAVES, varies
 from theorykit.numerics.quadrature.ranges import Range, Ranges
@@ -18,7 +19,7 @@ HIGH_POWER = 16
 _ALLOWED_MOVES: dict[type, tuple[float, float]] = {
     sympy.exp: (48, 4),
     **dict.fromkeys((sympy.sinh, sympy.cosh), (16, 4)),
-    **dict.fromkeys((sympy.tanh, sympy.erf, sympy.erfc, sympy.atan, sympy.asinh), (4, 4)),
+    **dict.fromkeys((sympy.tanh, sympy.erf, sympy.erfc, erfcx, sympy.atan, sympy.asinh), (4, 4)),
     **dict.fromkeys(WAVES, (32, 0)),
 }
 _ALLOWED_MOVE_OF_OTHERS = (2, 0.25)
@@ -93,7 +94,7 @@ def _stays_clear_of_zero(expr: Expr, ranges: Ranges) -> bool:
     values = ranges(expr)
     if values.sign and values.largest <= LARGEST_RATIO * values.smallest:
         return True
-    if isinstance(expr, sympy.exp | sympy.erfc):
+    if isinstance(expr, sympy.exp | sympy.erfc | erfcx):
         return True
     if isinstance(expr, sympy.cosh):
         return _moves_little(ranges(expr.args[0]), _ALLOWED_MOVES[sympy.tanh])

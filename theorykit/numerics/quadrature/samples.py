@@ -13,6 +13,7 @@ import sympy
 
 from theorykit.errors import ConvergenceError
 from theorykit.formulas.mpmath_form import Context, Number, operation
+from theorykit.formulas.scaled_erf import erfcx
 from theorykit.numerics.precision import context
 from theorykit.numerics.quadrature import forms
 from theorykit.numerics.quadrature.forms import X, Y
@@ -30,6 +31,7 @@ _VECTOR_FUNCTION_BITS = 3_000
 _SLOPES: dict[type, Callable[[Any, Any], Any]] = {
     **dict.fromkeys((sympy.sin, sympy.cos, sympy.atan, sympy.asinh, sympy.erf), lambda x, y: 0.2),
     sympy.erfc: lambda x, y: y + np.maximum(x, 0) + 2,
+    erfcx: lambda x, y: y + np.maximum(x, 0) + 2,
     sympy.exp: lambda x, y: y,
 }
 
@@ -56,7 +58,7 @@ def _cost(formula: sympy.Expr, least_variables: int) -> float:
     def of_head(part: sympy.Basic) -> float:
         if not part.is_Function:
             return len(part.args) / 2 if not part.is_Pow or part.exp.is_Integer else 12
-        if isinstance(part, sympy.erf | sympy.erfc):
+        if isinstance(part, sympy.erf | sympy.erfc | erfcx):
             return 60
         is_elementary = type(part).__module__.startswith("sympy.functions.elementary")
         return (15 if isinstance(part, forms.WAVES) else 6) if is_elementary else 600

@@ -201,7 +201,7 @@ class Vector:
         point = self.bits + _GUARD_BITS
         exponents = np.where(usable, self.exponents, _ZERO_EXPONENT)
         x = Vector(self.mantissas, exponents, self.errors, self.bits).fixed(-point - 48)
-        log_2 = int(libmp.ln2_fixed(point + 48))
+        log_2 = _log_2(point + 48)
         powers, x = (x // log_2).astype(np.int64), x % log_2 >> 48
         head = (x >> point - _REDUCED_BITS).astype(np.int64)
         x &= (1 << point - _REDUCED_BITS) - 1
@@ -224,10 +224,20 @@ class Vector:
         for odd in range(point // _REDUCED_BITS | 1, 0, -2):
             series = (series * square >> point) + (2 << point) // odd
         powers = np.where(usable, self.exponents + self.bits, 0)
-        whole = powers.astype(object) * int(libmp.ln2_fixed(point + 48)) >> 48
+        whole = powers.astype(object) * _log_2(point + 48) >> 48
         total = (series * ratio >> point) - (head.astype(object) << point - _REDUCED_BITS) + whole
         errors = np.where(usable, np.logaddexp2(self.errors - powers + 1.1, -self.bits), math.inf)
         return Vector.rounded(total, -point, errors, self.bits)
+
+
+def _fixed(raw: tuple[int, int, int, int], point: int) -> int:
+    """A raw mpmath number in fixed point, with `point` bits after the point."""
+    return int(libmp.to_int(libmp.mpf_shift(raw, point)))
+
+
+@functools.lru_cache(maxsize=64)
+def _log_2(point: int) -> int:
+    return _fixed(libmp.mpf_log(libmp.from_int(2), point + 8), point)
 
 
 def _times_exp(x: Any, head: Any, point: int) -> Any:
@@ -242,7 +252,7 @@ def _exponential_tables(point: int) -> list[Any]:
     fine, tables = point + 2 * _TABLE_BITS, []
     for place in range(_TABLES):
         step = libmp.from_man_exp(1, place * _TABLE_BITS - _REDUCED_BITS)
-        factor = int(libmp.to_fixed(libmp.mpf_exp(step, fine + 4), fine))
+        factor = _fixed(libmp.mpf_exp(step, fine + 4), fine)
         factors = itertools.repeat(factor, (1 << _TABLE_BITS) - 1)
         powers = itertools.accumulate(factors, lambda a, b: a * b >> fine, initial=1 << fine)
         tables.append(np.array(list(powers), dtype=object) >> fine - point)

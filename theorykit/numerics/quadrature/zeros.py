@@ -12,6 +12,7 @@ from sympy import Expr
 
 from theorykit.errors import ConvergenceError
 from theorykit.formulas.mpmath_form import Context, Number
+from theorykit.formulas.scaled_erf import erfcx, scaled_erf_window
 from theorykit.numerics.nodes import Node
 from theorykit.numerics.precision import Ball, context
 from theorykit.numerics.quadrature.forms import (
@@ -32,7 +33,7 @@ VANISH_WITH_ARGUMENT = (
     sympy.sinh, sympy.tanh, sympy.atan, sympy.asinh, sympy.asin, sympy.atanh, sympy.erf,
     sympy.erfi, sympy.erfinv,
 )  # fmt: skip
-NEVER_VANISH = (sympy.exp, sympy.cosh, sympy.erfc, sympy.gamma)
+NEVER_VANISH = (sympy.exp, sympy.cosh, sympy.erfc, erfcx, sympy.gamma)
 # Not X, which is replaced in formulas that may hold a Root.
 _BOUND = sympy.Dummy("t", real=True)
 
@@ -101,6 +102,8 @@ def zeros(expr: Expr, stretch: Range, ctx: Context) -> list[Expr]:
         return [point for factor in expr.args for point in zeros(factor, stretch, ctx)]
     if expr.is_Pow or isinstance(expr, VANISH_WITH_ARGUMENT):
         return zeros(expr.args[0], stretch, ctx)
+    if isinstance(expr, scaled_erf_window):
+        return zeros(expr.args[1], stretch, ctx)
     if isinstance(expr, sympy.log):
         return zeros(expr.args[0] - 1, stretch, ctx)
     if Ranges(stretch, ctx, depth=0)(expr).sign:

@@ -21,6 +21,7 @@ from theorykit.models.one_step.evaluation.theory import Theory
 from theorykit.numerics.evaluate import sign_of
 from theorykit.numerics.nodes import Node
 from theorykit.numerics.precision import Ball
+from theorykit.quantity import expansion
 
 
 class NamedNode(Node):
@@ -58,6 +59,11 @@ class NamedNode(Node):
     def doit(self, **hints: object) -> sympy.Expr:
         """Closing its inputs would change no value."""
         return self
+
+    def smooth_beside(self, name: str, point: sympy.Expr, side: int) -> sympy.Expr:
+        """The theory is analytic inside its domain, so only its inputs can have a kink."""
+        inputs = (expansion.smooth_beside(x, name, point, side) for x in self.args[1:])
+        return self.func(self.args[0], *inputs)
 
     def _partial(self, name: str) -> sympy.Expr:
         """The derivative in one input."""

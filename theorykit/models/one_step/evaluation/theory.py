@@ -10,6 +10,7 @@ from typing import ClassVar, NamedTuple
 
 import sympy
 
+from theorykit.display.console import printable
 from theorykit.errors import InputError
 from theorykit.models.one_step.evaluation.leading import Leading, Value, order, plain
 
@@ -85,6 +86,7 @@ class Regime:
     def limits(self) -> tuple[str, ...]:
         return self.infinite + (("ridge",) if "ridge" in self.zeros else ())
 
+    @printable
     def __str__(self) -> str:
         return " and ".join(f"{n} = {'oo' if n in self.infinite else 0}" for n in self.limits)
 

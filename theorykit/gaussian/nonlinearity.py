@@ -6,16 +6,20 @@ import functools
 
 import sympy
 
+from theorykit.formulas.numpy_form import NumpyForm
 from theorykit.formulas.symbols import Z
 from theorykit.gaussian import integration
 from theorykit.gaussian.activation import Activation
 from theorykit.montecarlo.simulators.population_integrals import Nonlinearity
+from theorykit.numerics.evaluate import missing_values
 
 
 @functools.lru_cache(maxsize=64)
 def nonlinearity(activation: Activation) -> Nonlinearity:
     """The same object for equal activations, so that its tables are built once."""
-    function = activation.to_numpy()
+    if activation.parameters:
+        raise missing_values(activation.parameters)
+    function, slope = (NumpyForm(f.expr, ("z",)) for f in (activation, activation.derivative()))
     integration.require_finite(activation.expr**2, (Z,), sympy.ImmutableMatrix([1]))
     kinks = tuple(map(float, integration.breakpoints(activation.expr, Z)))
-    return Nonlinearity(function, activation.derivative().to_numpy(), kinks)
+    return Nonlinearity(function, slope, kinks)
