@@ -47,6 +47,11 @@ class PuiseuxCoefficient(Node):
         value, error = _coefficients(formula, end, bits)[power]
         return Ball(ctx.convert(value), ctx.convert(error))
 
+    @classmethod
+    def class_key(cls) -> tuple[int, int, str]:
+        """It is printed first in a product, as a number is."""
+        return sympy.Number.class_key()
+
     def doit(self, **hints: Any) -> sympy.Expr:
         return self
 
