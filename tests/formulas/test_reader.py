@@ -116,7 +116,7 @@ def test_ordinary_names(name):
         ("f(2) = 3", "cannot be the variable"),
         ("z/0", "division by 0"),
         ("(z + 1", "never closed"),
-        ("__import__('os')", "no meaning"),
+        ("__import__('os')", "should stand before '_'"),
     ],
 )
 def test_refusals_suggest_the_fix(typed, advice):

@@ -7,7 +7,8 @@ import importlib
 import os
 import re
 import sys
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn
 
 from theorykit import __version__
@@ -60,13 +61,35 @@ def _parse(words: list[str]) -> argparse.Namespace:
     return parser.parse_args(words)
 
 
+def _run(arguments: argparse.Namespace) -> int:
+    """Run a command, and say on stderr what each typed formula was understood to mean."""
+    from theorykit.formulas.reader import recording
+
+    with recording() as readings, warnings.catch_warnings():
+        warnings.showwarning = lambda note, *_: print(
+            f"theorykit: warning: {note}", file=sys.stderr
+        )
+        code = int(arguments.run(arguments))
+    for text, value in readings.items():
+        # Defaults and the formulas of the built-in checks are not the user's.
+        is_typed = any(
+            text == x or (isinstance(x, list) and text in x) for x in vars(arguments).values()
+        )
+        if is_typed and not value.is_Atom and not text.isidentifier():
+            parts = (
+                [f"{x.lhs} = {x.rhs}" for x in value] if isinstance(value, Iterable) else [value]
+            )
+            print(*(f"read as: {part}" for part in parts), sep="\n", file=sys.stderr)
+    return code
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command line. Exit 0 on success, 1 if a check disagrees, 2 on a refusal."""
     for stream in (sys.stdout, sys.stderr):
         spell_out_on(stream)
     try:
         arguments = _parse(list(sys.argv[1:] if argv is None else argv))
-        return int(arguments.run(arguments))
+        return _run(arguments)
     except TheoryError as error:
         print(f"theorykit: {error}", file=sys.stderr)
         return _REFUSED

@@ -7,7 +7,11 @@ from dataclasses import dataclass
 import sympy
 
 from theorykit.display.console import printable
+from theorykit.display.latex import latex
 from theorykit.display.text import text_in_math
+from theorykit.formulas.symbols import Z
+
+READ_AS = "as read"
 
 
 @dataclass(frozen=True)
@@ -26,10 +30,15 @@ class Step:
     def latex(self) -> str:
         """One row of an `aligned` environment."""
         reason = text_in_math(self.reason)
-        sides = [sympy.latex(side) for side in (self.left, self.right) if side is not None]
+        sides = [latex(side) for side in (self.left, self.right) if side is not None]
         if len(sides) == 2:
             return f"{sides[0]} &= {sides[1]} && {reason}"
         return f"& {sides[0]} && {reason}" if sides else f"& {reason}"
+
+
+def function_as_read(name: str, expr: sympy.Expr) -> Step:
+    """The line that shows what a typed function of z was understood to be."""
+    return Step(READ_AS, sympy.Function(name)(Z), expr)
 
 
 class Steps(tuple[Step, ...]):

@@ -8,10 +8,12 @@ from collections.abc import Callable
 
 import sympy
 from sympy import Expr, Rational, S
+from sympy.core.symbol import Str
 
 from theorykit import limits
 from theorykit.errors import InputError
 from theorykit.formulas import guards
+from theorykit.formulas.scaled_erf import erfcx
 from theorykit.formulas.special import bvn_cdf, normal_cdf, normal_pdf, owens_t
 
 Builder = Callable[..., Expr]
@@ -79,6 +81,52 @@ def _gelu_tanh(x: Expr) -> Expr:
     return x * (1 + sympy.tanh(inner)) / 2
 
 
+def _gelu(x: Expr, approximate: sympy.Basic = S.false) -> Expr:
+    """PyTorch names the approximation, and JAX switches it on."""
+    if approximate not in (S.true, S.false, Str("tanh"), Str("none")):
+        raise InputError("approximate must be True, False, 'tanh' or 'none'.")
+    return _gelu_tanh(x) if approximate in (S.true, Str("tanh")) else x * normal_cdf(x)
+
+
+def _soft_threshold(x: Expr, threshold: Expr = S.One) -> Expr:
+    if threshold.is_negative:
+        raise InputError("the threshold must not be negative.")
+    return sympy.Max(x - threshold, 0) - sympy.Max(-x - threshold, 0)
+
+
+def _huber(x: Expr, delta: Expr = S.One) -> Expr:
+    if delta.is_negative:
+        raise InputError("delta must not be negative.")
+    above, below = (side * delta * x - delta**2 / 2 for side in (1, -1))
+    return sympy.Piecewise((above, x > delta), (below, x < -delta), (x**2 / 2, True))
+
+
+def _log_abs_gamma(x: Expr) -> Expr:
+    """The libraries' lgamma, which is real for negative x too, by Euler's reflection formula."""
+    if x.is_positive:
+        return sympy.loggamma(x)
+    reflected = sympy.log(sympy.pi / abs(sympy.sin(sympy.pi * x))) - sympy.loggamma(1 - x)
+    return sympy.Piecewise((sympy.loggamma(x), x > 0), (reflected, True))
+
+
+def _where(condition: sympy.Basic, yes: Expr, no: Expr) -> Expr:
+    if isinstance(condition, Expr):
+        raise InputError("its first argument must be a condition, such as z > 0.")
+    return sympy.Piecewise((yes, condition), (no, True))
+
+
+def modulo(x: Expr, period: Expr) -> Expr:
+    """The remainder with the sign of the period, as in Python, NumPy and Mathematica."""
+    guards.check_arguments("floor", [x / period])
+    return x - period * sympy.floor(x / period)
+
+
+def _round(x: Expr) -> Expr:
+    """The nearest whole number. A half goes to the even one, as in Python and Mathematica."""
+    guards.check_arguments("floor", [2 * x])
+    return sympy.ceiling(x / 2 - Rational(1, 4)) + sympy.floor(x / 2 + Rational(1, 4))
+
+
 def _hyper(upper: sympy.Tuple, lower: sympy.Tuple, x: Expr) -> Expr:
     return sympy.hyper(tuple(upper), tuple(lower), x)
 
@@ -105,7 +153,7 @@ FUNCTIONS: dict[str, Builder] = {
     "sigmoid": _sigmoid,
     "logsigmoid": lambda x: -_softplus(-x),
     "softplus": _softplus,
-    "gelu": lambda x: x * normal_cdf(x),
+    "gelu": _gelu,
     "gelutanh": _gelu_tanh,
     "silu": lambda x, beta=S.One: x * _sigmoid(beta * x),
     "elu": _elu,
@@ -133,9 +181,17 @@ FUNCTIONS: dict[str, Builder] = {
     "uppergamma": lambda a, x: sympy.uppergamma(a, x),
     "lowergamma": lambda a, x: sympy.lowergamma(a, x),
     "hyper": _hyper,
-    "where": lambda condition, yes, no: sympy.Piecewise((yes, condition), (no, True)),
+    "where": _where,
     "piecewise": lambda piece, *more: sympy.Piecewise(*(tuple(p) for p in (piece, *more))),
-    "indicator": lambda condition: sympy.Piecewise((1, condition), (0, True)),
+    "indicator": lambda condition: _where(condition, S.One, S.Zero),
+    "softthreshold": _soft_threshold,
+    "huber": _huber,
+    "logcosh": lambda x: sympy.log(sympy.cosh(x)),
+    "erfcx": _unary(erfcx),
+    "lambertw": _unary(sympy.LambertW),
+    "lgamma": _log_abs_gamma,
+    "mod": modulo,
+    "round": _round,
     "normcdf": normal_cdf,
     "normpdf": normal_pdf,
     "owenst": lambda h, a: owens_t(h, a),
@@ -149,7 +205,7 @@ _OTHER_SPELLINGS = {
     "maximum": "max", "minimum": "min", "clamp": "clip", "ceil": "ceiling", "arcsin": "asin",
     "arccos": "acos", "arctan": "atan", "arctan2": "atan2", "arcsinh": "asinh",
     "arsinh": "asinh", "arccosh": "acosh", "arcosh": "acosh", "arctanh": "atanh",
-    "artanh": "atanh", "lgamma": "loggamma", "gammaln": "loggamma", "ndtr": "normcdf",
+    "artanh": "atanh", "gammaln": "lgamma", "ndtr": "normcdf",
 }  # fmt: skip
 FUNCTIONS.update({other: FUNCTIONS[name] for other, name in _OTHER_SPELLINGS.items()})
 
@@ -164,6 +220,8 @@ HERMITE_NAME = re.compile(r"(He|h|H)_?(\d{1,9})")
 
 def find_function(name: str) -> Builder | None:
     """The function of this name, or None."""
+    if name == "Theta":
+        return FUNCTIONS["step"]
     if name in ("Phi", "phi"):
         return normal_cdf if name == "Phi" else normal_pdf
     if name in ("Eq", "Ne"):

@@ -319,6 +319,8 @@ def _head(expr: sympy.Basic) -> tuple[Callable[..., Any], Sequence[sympy.Basic]]
         return COMPARISONS[type(expr)], [expr.lhs - expr.rhs]
     if name in _NUMPY:
         return _NUMPY[name], expr.args
+    if isinstance(expr, sympy.LambertW) and len(expr.args) == 1:
+        return (lambda x: np.where(x >= -1 / np.e, _special().lambertw(x).real, np.nan)), expr.args
     if name in _SCIPY:
         return getattr(_special(), name), expr.args
     ctx = _private_context()

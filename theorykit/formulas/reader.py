@@ -2,50 +2,118 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import inspect
+import itertools
 import re
-from collections.abc import Collection, Mapping
+import traceback
+import warnings
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextvars import ContextVar
 from typing import Any
 
 import sympy
 
 from theorykit import limits
 from theorykit.errors import InputError
-from theorykit.formulas.catalogue import Builder, find_function
+from theorykit.formulas.catalogue import find_function
 from theorykit.formulas.floats import rational_from
-from theorykit.formulas.parser import Parser
+from theorykit.formulas.reading.averages import Average
+from theorykit.formulas.reading.equations import sides_of_equations
+from theorykit.formulas.reading.parser import Parser
+from theorykit.formulas.reading.tokens import tokenize
 from theorykit.formulas.symbols import Z, names_in, substitute, symbol
-from theorykit.formulas.tokens import tokenize
 
 # "f(x) =" or "lambda x:" before a formula.
-_HEAD = re.compile(r"[\s$]*(?:\\?[^\W\d]\w*\((\w+)\)\s*:?=(?!=)|lambda\s+(\w+)\s*:)")
+_HEAD = re.compile(
+    r"[\s$]*(?:\\?[^\W\d]\w*(?:\^\*|\^\{\*\}|\^\\star)?\((\w+)\)\s*&?:?=(?!=)|lambda\s+(\w+)\s*:)"
+)
 # As a whole function, LeakyReLU(0.2) gives an option and not a point.
 _WITH_OPTIONS = re.compile(
     r"(\s*(?:leaky[-_ ]?relu|elu|softplus|hard[-_ ]?tanh|silu|swish)\()([-0-9][-0-9./, e]*\)\s*)",
     re.IGNORECASE,
 )
+_readings: ContextVar[dict[str, sympy.Basic] | None] = ContextVar("readings", default=None)
 
 
-def read_text(
-    text: str, *, functions: Mapping[str, Builder] | None = None, names: Collection[str] = ()
-) -> sympy.Expr:
-    """Read a typed or LaTeX formula, which may also use these `functions` and variable `names`."""
+@contextlib.contextmanager
+def recording() -> Iterator[dict[str, sympy.Basic]]:
+    """A dict that gathers each text that is read meanwhile, with what it was read as."""
+    found: dict[str, sympy.Basic] = {}
+    token = _readings.set(found)
+    try:
+        yield found
+    finally:
+        _readings.reset(token)
+
+
+def _noted(text: str, value: sympy.Basic, doubts: Sequence[str]) -> None:
+    if (readings := _readings.get()) is not None:
+        readings[text] = value
+    for doubt in doubts:
+        warnings.warn(doubt, UserWarning, stacklevel=_depth_of_the_caller())
+
+
+def _depth_of_the_caller() -> int:
+    """How many frames up the user's own code is, so that a warning names its line."""
+    frames = traceback.walk_stack(inspect.currentframe())
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in frames)
+    return sum(1 for _ in itertools.takewhile(lambda name: name.startswith("theorykit."), modules))
+
+
+def _require_short(text: str) -> None:
     if len(text) > limits.FORMULA_LENGTH:
         raise InputError(f"The formula is past the limit of {limits.FORMULA_LENGTH:,} characters.")
+
+
+@functools.lru_cache(maxsize=512)
+def _parsed(text: str) -> tuple[sympy.Expr, tuple[str, ...]]:
+    _require_short(text)
     head = _HEAD.match(text)
     tokens = tokenize(text, head.end() if head else 0)
     if tokens[0].kind == "end":
         raise InputError("The formula is empty. Give a name such as 'relu', or a formula in z.")
-    return Parser(text, tokens, functions or {}, names).formula()
+    parser = Parser(text, tokens)
+    return parser.formula(), tuple(parser.doubts)
 
 
-_read_plain_text = functools.lru_cache(maxsize=512)(read_text)
+def read_text(text: str) -> sympy.Expr:
+    """Read a typed or LaTeX formula. Its averages stay as `Average`s."""
+    value, doubts = _parsed(text)
+    _noted(text, value, doubts)
+    return value
 
 
-def read_formula(source: object) -> sympy.Expr:
-    """An exact expression with real symbols, from text, a number, SymPy or a theorykit object."""
+def read_equations(
+    text: str,
+    unknowns: Collection[str],
+    variable: str,
+    names: Collection[str],
+    make_average: Callable[..., sympy.Expr],
+) -> list[tuple[sympy.Expr, sympy.Expr]]:
+    """The two sides of each equation in `text`. A formula alone is taken to equal 0."""
+    _require_short(text)
+    equations, doubts = [], []
+    for sides in sides_of_equations(text, unknowns, variable):
+        parsers = [Parser(text, side, {*unknowns, *names}, make_average) for side in sides]
+        left, right, *_ = (*(parser.formula() for parser in parsers), sympy.S.Zero)
+        equations.append((left, right))
+        doubts += [doubt for parser in parsers for doubt in parser.doubts]
+    _noted(text, sympy.Tuple(*(sympy.Eq(*sides, evaluate=False) for sides in equations)), doubts)
+    return equations
+
+
+def read_formula(source: object, *, averages: bool = False) -> sympy.Expr:
+    """An exact expression with real symbols, from text, a number, SymPy or a theorykit object.
+
+    Only a caller that asks for `averages` gets them, since it must then compute them.
+    """
     if isinstance(source, str):
-        return _read_plain_text(source)
+        expr = read_text(source)
+        if not averages and expr.has(Average):
+            raise InputError("An average cannot be typed here. Give tk.expect(…) in its place.")
+        return expr
     if not isinstance(source, sympy.Basic) and (number := rational_from(source)) is not None:
         return number
     if not isinstance(source, type) and hasattr(source, "_sympy_"):
@@ -62,7 +130,9 @@ def read_formula(source: object) -> sympy.Expr:
     return source.xreplace(exact_parts | real_symbols)
 
 
-def read_function(source: Any, *, variable: str | None = None) -> sympy.Expr:
+def read_function(
+    source: Any, *, variable: str | None = None, averages: bool = False
+) -> sympy.Expr:
     """A function of one variable, as an expression in z. Other names stay as parameters."""
     if isinstance(source, str):
         if source.strip() in ("Phi", "phi") and (function := find_function(source.strip())):
@@ -75,7 +145,7 @@ def read_function(source: Any, *, variable: str | None = None) -> sympy.Expr:
         source, variable = source.expr, source.variables[0].name
     elif isinstance(source, sympy.FunctionClass) and 1 in source.nargs:
         source = source(Z)
-    expr = read_formula(source)
+    expr = read_formula(source, averages=averages)
     name = variable or only_variable(expr)
     if variable and (names := names_in(expr)) and variable not in names:
         raise InputError(f"The formula has {', '.join(names)}, but not its variable {variable}.")
@@ -85,7 +155,7 @@ def read_function(source: Any, *, variable: str | None = None) -> sympy.Expr:
 
 
 def _head_variable(word: str) -> str:
-    named = read_text(word)
+    named = _parsed(word)[0]
     if not named.is_Symbol:
         raise InputError(f"{word} cannot be the variable of a function. Call it x or z.")
     return named.name

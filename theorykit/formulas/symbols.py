@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping
 
 import sympy
@@ -14,6 +15,9 @@ GREEK = {
     "Γ": "Gamma", "Δ": "Delta", "Θ": "Theta", "Λ": "Lambda", "Ξ": "Xi", "Σ": "Sigma",
     "Φ": "Phi", "Ψ": "Psi", "Ω": "Omega",
 }  # fmt: skip
+_DECORATED = re.compile(
+    r"(?:\\(hat|bar|tilde)\b\s*)?\{?(\\?[^\W\d_]+)\}?((?:_\w+|_\{\w+\})?)(\^\*|\^\{\*\}|\^\\star)?"
+)
 
 
 def symbol(name: str, *, positive: bool = False) -> sympy.Symbol:
@@ -26,7 +30,13 @@ Z = symbol("z")
 
 def spelled(name: object) -> str:
     """The name of a symbol, with Greek letters spelled out as the reader spells them."""
-    return "".join(GREEK.get(letter, letter) for letter in str(name).strip().lstrip("\\"))
+    text = str(name).strip()
+    if match := _DECORATED.fullmatch(text):
+        accent, letter, rest, star = match.groups("")
+        text = (
+            letter + f"_{accent}" * bool(accent) + re.sub("[{}]", "", rest) + "_star" * bool(star)
+        )
+    return "".join(GREEK.get(letter, letter) for letter in text.lstrip("\\"))
 
 
 def names_in(expr: sympy.Basic) -> tuple[str, ...]:

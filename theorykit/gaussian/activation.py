@@ -12,18 +12,23 @@ import sympy
 
 from theorykit.display import plotting
 from theorykit.display.console import printable
+from theorykit.display.latex import latex, latex_inside
+from theorykit.display.steps import function_as_read
 from theorykit.errors import InputError
 from theorykit.formulas.calculus import pointwise_derivative
 from theorykit.formulas.numbers import exact, real_array, substitution
 from theorykit.formulas.numpy_form import NumpyForm
 from theorykit.formulas.reader import read_function
+from theorykit.formulas.reading.averages import Average
 from theorykit.formulas.symbols import Z, names_in, spelled, substitute
+from theorykit.gaussian.averages import Law
 from theorykit.gaussian.expectation import GaussianMean, is_plain_callable
 from theorykit.numerics.checked_form import CheckedForm
 from theorykit.numerics.evaluate import missing_values, sign_of
-from theorykit.quantity.core import Quantity
+from theorykit.quantity.core import Quantity, with_reading
 from theorykit.quantity.definition import Label, put_values
 from theorykit.quantity.derived import Combination, slot
+from theorykit.quantity.slopes import close_nodes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -58,7 +63,10 @@ def activation(function: object, *, variable: object = None) -> Activation:
             "A Python function cannot give exact moments. Give its name or formula as text, "
             "such as 'tanh' or 'max(0, z)'."
         )
-    expr = read_function(function, variable=None if variable is None else spelled(variable))
+    name = None if variable is None else spelled(variable)
+    expr = read_function(function, variable=name, averages=True)
+    if expr.has(Average):
+        expr = close_nodes(Law().with_nodes(expr))
     if expr.has(sympy.I):
         raise InputError(f"An activation must be real, but {expr} is not.")
     return Activation(expr, " ".join(function.split()) if isinstance(function, str) else str(expr))
@@ -94,19 +102,23 @@ class Activation:
     @property
     def mu0(self) -> Quantity:
         """The mean, μ0 = E σ(z)."""
-        return Quantity(self._moments[0])
+        return self._shown_with(Quantity(self._moments[0]))
 
     @property
     def mu1(self) -> Quantity:
         """The linear coefficient, μ1 = E[z σ(z)]."""
-        return Quantity(self._moments[1])
+        return self._shown_with(Quantity(self._moments[1]))
 
     @functools.cached_property
     def mu2(self) -> Quantity:
         """The norm of the whole nonlinear part, μ2 = √(Var σ(z) − μ1²); not a coefficient."""
         mu0, mu1, second_moment = map(slot, range(3))
         formula = sympy.sqrt(second_moment - mu0**2 - mu1**2)
-        return Quantity(Combination(formula, self._moments, Label("mu2", r"\mu_2")))
+        mu2 = Combination(formula, self._moments, Label("mu2", r"\mu_2"))
+        return self._shown_with(Quantity(mu2))
+
+    def _shown_with(self, moment: Quantity) -> Quantity:
+        return with_reading(moment, function_as_read("sigma", self.expr))
 
     @functools.cached_property
     def _moments(self) -> tuple[GaussianMean, GaussianMean, GaussianMean]:
@@ -164,7 +176,7 @@ class Activation:
         z = plotting.points(limits, 801)
         label = plotting.plain(self.name)
         if re.search(r"[\\^*/]", self.name):
-            label = plotting.math(sympy.latex(self.expr), otherwise=self.name)
+            label = plotting.math(latex(self.expr), otherwise=self.name)
         ax.plot(z, self(z), color=plotting.next_color(ax), label=label)
         ax.set(xlabel="$z$", ylabel=r"$\sigma(z)$")
         ax.legend(frameon=False)
@@ -174,11 +186,11 @@ class Activation:
         return self.expr
 
     def _latex(self, printer: Any) -> str:
-        return printer._print(self.expr)
+        return latex_inside(self.expr, printer)
 
     @printable
     def __repr__(self) -> str:
         return f"Activation({self.expr})"
 
     def _repr_latex_(self) -> str:
-        return rf"$\displaystyle \sigma(z) = {sympy.latex(self.expr)}$"
+        return rf"$\displaystyle \sigma(z) = {latex(self.expr)}$"

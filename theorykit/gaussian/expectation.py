@@ -10,16 +10,19 @@ from typing import Any, TypeGuard
 
 import sympy
 
-from theorykit.display.steps import Step
+from theorykit.display.steps import READ_AS, Step
 from theorykit.errors import InputError
 from theorykit.formulas.reader import read_formula, read_function
-from theorykit.formulas.symbols import Z, assume_positive, names_in, substitute
+from theorykit.formulas.reading.averages import Average, outermost_averages
+from theorykit.formulas.symbols import Z, assume_positive, names_in, substitute, symbol
 from theorykit.gaussian import integration, law, rules
+from theorykit.gaussian.averages import Law
 from theorykit.gaussian.node import Expectation
 from theorykit.montecarlo.simulator import Simulation
 from theorykit.quantity import slopes
-from theorykit.quantity.core import Quantity
+from theorykit.quantity.core import Quantity, with_reading
 from theorykit.quantity.definition import Definition, Label, Values, put_values
+from theorykit.quantity.derived import Combination, slot
 
 _STANDARD = sympy.ImmutableMatrix([[1]])
 
@@ -41,7 +44,9 @@ def expect(
     Parameters
     ----------
     formula : str, SymPy expression, Activation or callable
-        Names that are not random are real parameters. A plain Python function of one variable
+        Names that are not random are real parameters. The text may hold its own averages, such as
+        ``E[z^2]``; only what it leaves random is then averaged over.
+        A plain Python function of one variable
         gives up to 12 digits, or up to 100 if it is written with mpmath.
     variable : str or list of str, optional
         The random names. The default is z; u and v if `rho` is given; else the only name.
@@ -78,11 +83,47 @@ def expect(
         raise InputError(
             "breakpoints is for Python functions. A formula's are found: leave it out."
         )
+    if isinstance(formula, str) and (expr := read_formula(formula, averages=True)).has(Average):
+        return _with_typed_averages(expr, variable, rho, covariance, positive)
     expr = read_function(formula) if variable is None and rho is None else read_formula(formula)
     variables = law.random_variables(expr, variable, is_pair=rho is not None)
     matrix = law.covariance_from(len(variables), rho, covariance)
     expr = substitute(expr, {v.name: v for v in variables})
-    return Quantity(GaussianMean(expr, variables, matrix).assuming_positive(positive))
+    quantity = Quantity(GaussianMean(expr, variables, matrix).assuming_positive(positive))
+    if not isinstance(formula, str):
+        return quantity
+    return with_reading(quantity, Step(READ_AS, None, Expectation(expr, variables, matrix)))
+
+
+def _with_typed_averages(
+    expr: sympy.Expr, variable: object, rho: object, covariance: object, positive: object
+) -> Quantity:
+    """The text has taken some means itself. What it leaves random is averaged over as well."""
+    given = Law()
+    if (variable, rho, covariance) != (None, None, None):
+        inside = sympy.Tuple(expr, *(average.integrand for average in expr.atoms(Average)))
+        variables = law.random_variables(inside, variable, is_pair=rho is not None)
+        given = Law(variables, law.covariance_from(len(variables), rho, covariance))
+    variables, written = given.variables or (Z,), given.with_nodes(expr)
+    if written.free_symbols.isdisjoint(variables):
+        quantity = typed_formula(expr, given)
+    else:
+        matrix = _STANDARD if given.covariance is None else given.covariance
+        quantity = Quantity(GaussianMean(slopes.close_nodes(written), variables, matrix))
+        written = Expectation(written, variables, matrix)
+    names = law.names_from(positive, "positive")
+    quantity = quantity.subs({name: symbol(name, positive=True) for name in names})
+    return with_reading(quantity, Step(READ_AS, None, written))
+
+
+def typed_formula(expr: sympy.Expr, given: Law | None = None) -> Quantity:
+    """A formula with typed averages, each of which keeps its simulation."""
+    averages = list(sympy.ordered(outermost_averages(expr)))
+    laws = [(given or Law()).of(average) for average in averages]
+    parts = [GaussianMean(slopes.close_nodes(f), tuple(x), matrix) for f, x, matrix in laws]
+    formula = expr.xreplace({average: slot(index) for index, average in enumerate(averages)})
+    quantity = Quantity(parts[0] if formula == slot(0) else Combination(formula, tuple(parts)))
+    return with_reading(quantity, Step(READ_AS, None, (given or Law()).with_nodes(expr)))
 
 
 def is_plain_callable(source: object) -> TypeGuard[Callable[..., Any]]:

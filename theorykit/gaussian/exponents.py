@@ -11,6 +11,7 @@ from typing import Any
 import sympy
 
 from theorykit.display.console import printable
+from theorykit.display.latex import latex
 from theorykit.errors import InputError
 from theorykit.gaussian.activation import Activation
 from theorykit.gaussian.hermite.expansion import expansion_of
@@ -174,7 +175,7 @@ class Exponent:
     def _repr_latex_(self) -> str:
         parts = [rf"\text{{{self._kind} exponent}} = {int(self)}"]
         for where, value in self._jumps.items():
-            shown = r"\text{possibly higher}" if value is None else sympy.latex(sympy.S(value))
+            shown = r"\text{possibly higher}" if value is None else latex(sympy.S(value))
             parts.append(rf"{shown} \text{{ if }} {condition_latex(where)}")
         cases = r";\quad ".join(parts)
         return rf"$\displaystyle {cases} \quad \text{{({self._evidence()})}}$"

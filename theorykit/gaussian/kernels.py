@@ -8,12 +8,13 @@ from typing import Any
 
 import sympy
 
+from theorykit.display.steps import function_as_read
 from theorykit.errors import InputError
 from theorykit.formulas.symbols import Z, symbol
 from theorykit.gaussian.activation import activation
 from theorykit.gaussian.expectation import GaussianMean
 from theorykit.gaussian.weak_derivative import weak_derivative
-from theorykit.quantity.core import Quantity
+from theorykit.quantity.core import Quantity, with_reading
 from theorykit.quantity.definition import Label
 
 U, V, RHO = symbol("u"), symbol("v"), symbol("rho")
@@ -58,7 +59,8 @@ def dual_kernel(
         sympy.ImmutableMatrix([[1, RHO], [RHO, 1]]),
         Label("K'", r"K'(\rho)") if derivative else Label("K", r"K(\rho)"),
     )
-    return Quantity(kernel.assuming_positive(positive))
+    as_read = map(function_as_read, "f" if other is None else "fg", (x.expr for x in pair))
+    return with_reading(Quantity(kernel.assuming_positive(positive)), *as_read)
 
 
 @dataclass(frozen=True)

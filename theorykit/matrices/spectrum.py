@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import sympy
 
 from theorykit import limits
 from theorykit.display import plotting
 from theorykit.display.console import printable
+from theorykit.display.latex import latex
 from theorykit.display.text import text_in_math
 from theorykit.errors import InputError
 
@@ -130,7 +130,7 @@ class Spectrum:
         return self._described(lambda value: str(getattr(value, "expr", value)), str)
 
     def _repr_latex_(self) -> str:
-        shown = self._described(sympy.latex, text_in_math)
+        shown = self._described(latex, text_in_math)
         return rf"$\displaystyle {shown}$"
 
 

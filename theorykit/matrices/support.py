@@ -113,6 +113,9 @@ def spectrum_of(transform: Transform, eigenvalues: Callable[..., Any] | None = N
     with np.errstate(all="ignore"):
         scale = _scale(transform)
         points, powers, masses = _approach(transform, *_rough_places(transform, scale))
+        # Where floats fail now and then beside an edge, several rough places lead to that one.
+        is_new = np.diff(points, prepend=-np.inf) > _NEAREST * abs(points)
+        points, powers, masses = points[is_new], powers[is_new], masses[is_new]
         ends = np.concatenate([points[:1] - scale, points, points[-1:] + scale])
         between = ends[:-1] + np.diff(ends) / math.e  # In the middle a symmetric transform is 0.
         values, errors = transform(between)

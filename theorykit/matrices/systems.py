@@ -12,7 +12,8 @@ import sympy
 
 from theorykit import limits
 from theorykit.display.console import printable
-from theorykit.display.steps import Step, Steps
+from theorykit.display.latex import latex
+from theorykit.display.steps import READ_AS, Step, Steps
 from theorykit.errors import InputError
 from theorykit.formulas.numbers import exact, named_values
 from theorykit.formulas.symbols import names_in, spelled, substitute, symbol
@@ -21,14 +22,15 @@ from theorykit.matrices.equations import averages
 from theorykit.matrices.equations.asymptotics import decaying_branch
 from theorykit.matrices.equations.branches import Branch, FromInfinity, FromStart
 from theorykit.matrices.equations.problem import Problem
-from theorykit.matrices.equations.reading import read_equation
+from theorykit.matrices.equations.reading import equations_from
 from theorykit.matrices.equations.root import SWEEP_DIGITS, Root, Solved
 from theorykit.matrices.spectrum import Spectrum
 from theorykit.matrices.support import Transform, spectrum_of
 from theorykit.montecarlo.simulator import Unreachable
 from theorykit.numerics.means import DiscreteMean
 from theorykit.numerics.nodes import Node
-from theorykit.quantity.core import Quantity
+from theorykit.quantity import showing
+from theorykit.quantity.core import Quantity, definition_of, with_reading
 from theorykit.quantity.definition import Label, Values
 from theorykit.tables.sweep import grid, sweep_table
 
@@ -54,8 +56,9 @@ def self_consistent(
     Parameters
     ----------
     equations : str, sympy.Eq or a list of them
-        ``E[f, g]`` is the mean of f over a standard normal g, and ``E[f, t=[1, 2]]`` that over
-        listed values, which are equally likely unless ``shares=[…]`` follows.
+        A LaTeX ``align`` block holds one a line. ``E[f, g]`` or ``E_g[f]`` is the mean of f over a
+        standard normal g, and ``E[f, t=[1, 2]]`` that over listed values, which are equally likely
+        unless ``shares=[…]`` follows.
     unknowns : list of str, optional
         One name for each equation. The default is the left sides, if each is a name.
     variable : str, optional
@@ -82,7 +85,8 @@ def self_consistent(
     }
     names = () if unknowns is None else tuple(names_from(unknowns, "unknowns"))
     z = "z" if variable is None else spelled(variable)
-    read = sympy.Tuple(*(read_equation(source, names, z, laws) for source in sources))
+    read = sympy.Tuple(*(pair for x in sources for pair in equations_from(x, names, z, laws)))
+    limits.whole_number(len(read), "The number of equations", most=limits.UNKNOWNS)
     read = substitute(read, {name: symbol(name) for name in names_in(read)})
     if unknowns is None and all(left.is_Symbol for left, _ in read):
         names = tuple(left.name for left, _ in read)
@@ -153,9 +157,9 @@ class System:
         steps = (*self._steps(), Step(branch))
         means = self._equations.atoms(DiscreteMean)
         requirements = tuple(r for mean in means for r in averages.share_requirements(mean.pairs))
-        quantities = {}
+        quantities, as_read = {}, [Step(READ_AS, *sides) for sides in self._equations]
         for index, name in enumerate(self.unknowns):
-            label = Label(name, sympy.latex(symbol(name)), branch)
+            label = Label(name, latex(symbol(name)), branch)
             solved = Solved(
                 Root.of(problem, index, problem.parameters),
                 _NO_OBJECT,
@@ -164,7 +168,7 @@ class System:
                 (),
                 requirements,
             )
-            quantities[name] = Quantity(solved.with_values(given))
+            quantities[name] = with_reading(Quantity(solved.with_values(given)), *as_read)
         root = quantities[self.unknowns[0]].expr
         if not root.free_symbols:
             problem.require_branch(root.values)
@@ -196,7 +200,7 @@ class System:
             for row in np.flatnonzero(np.isnan(column))[:1]:
                 point = {key: values[row].item() for key, values in points.items()}
                 solution[name].subs(point).evalf(SWEEP_DIGITS)  # It raises, and says why.
-        symbols = {name: sympy.latex(symbol(name)) for name in (*points, *results)}
+        symbols = {name: latex(symbol(name)) for name in (*points, *results)}
         return sweep_table(points, results, symbols=symbols, right_digits=SWEEP_DIGITS)
 
     def spectrum(
@@ -318,7 +322,7 @@ class System:
         return "\n".join(f"{left} = {right}" for left, right in self._equations)
 
     def _repr_latex_(self) -> str:
-        return _aligned(f"{sympy.latex(a)} &= {sympy.latex(b)}" for a, b in self._equations)
+        return _aligned(f"{latex(a)} &= {latex(b)}" for a, b in self._equations)
 
 
 def _closed(expr: sympy.Expr) -> sympy.Expr:
@@ -363,5 +367,7 @@ class Solution(Mapping[str, Quantity]):
         return "\n".join(map(repr, self.values()))
 
     def _repr_latex_(self) -> str:
-        shown = (quantity._repr_latex_() for quantity in self.values())
-        return _aligned("& " + latex[1:-1].removeprefix(r"\displaystyle ") for latex in shown)
+        rows = ["& " + showing.as_math(definition_of(quantity)) for quantity in self.values()]
+        return _aligned(
+            iter([*rows, *(step.latex() for step in next(iter(self.values())).as_read)])
+        )

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 
 import sympy
 
+from theorykit.display.latex import latex as to_math
+
 if TYPE_CHECKING:
     from theorykit.matrices.terms import Term
 
@@ -110,7 +112,7 @@ class _Latex(_Text):
     brackets = r"\left({}\right)"
 
     def number(self, value: sympy.Expr) -> str:
-        return sympy.latex(value)
+        return to_math(value)
 
     def is_compound(self, base: Term) -> bool:
         return bool(base.operands)

@@ -36,8 +36,8 @@ def _cgroup_limits() -> Iterator[int]:
             _, controllers, group = line.split(":", 2)
             if not controllers or "memory" in controllers.split(","):
                 groups.add(group)
-    for group in (PurePosixPath(name).relative_to("/") for name in groups):
-        for folder in (group, *group.parents):
+    for own in (PurePosixPath(name).relative_to("/") for name in groups):
+        for folder in (own, *own.parents):
             for path in (
                 folder / "memory.max",
                 PurePosixPath("memory", folder) / "memory.limit_in_bytes",

@@ -12,6 +12,7 @@ from theorykit.errors import (
     UnresolvedZeroError,
 )
 from theorykit.formulas.calculus import choose_branches
+from theorykit.formulas.scaled_erf import erfcx
 from theorykit.formulas.symbols import names_in, substitute
 from theorykit.formulas.tails import limit_at_zero, series_at_zero
 from theorykit.numerics.budget import DEFAULT_CALLS, within_budget
@@ -201,6 +202,7 @@ class _Expander(NamedTuple):
     def _general(self, local: sympy.Expr) -> sympy.Expr:
         """On the branch that holds for a small offset, which SymPy itself may mistake."""
         local = local.replace(sympy.sinc, lambda x: sympy.sin(x) / x)  # SymPy fails on its own.
+        local = local.replace(erfcx, self._without_erfcx)
         local = local.replace(
             lambda f: isinstance(f, sympy.floor | sympy.ceiling), self._on_its_step
         )
@@ -208,6 +210,14 @@ class _Expander(NamedTuple):
         if isinstance(branches, sympy.Piecewise):
             return sympy.Piecewise(*((self._expand(x), holds) for x, holds in branches.args))
         return self._expand(branches)
+
+    def _without_erfcx(self, x: sympy.Expr) -> sympy.Expr:
+        """In functions that SymPy knows; towards +oo, as enough terms of its asymptotic series."""
+        if sympy.limit(x, self.offset, 0) is not sympy.oo:
+            return sympy.exp(x**2) * sympy.erfc(x)
+        count = (self.terms or 1) + 2 * _SPARE_TERMS
+        terms = (sympy.rf(sympy.S.Half, k) * (-1) ** k / x ** (2 * k + 1) for k in range(count))
+        return sympy.Add(*terms) / sympy.sqrt(sympy.pi) + _REMAINDER / x ** (2 * count + 1)
 
     def _on_its_step(self, staircase: sympy.Expr) -> sympy.Expr:
         """A floor or ceiling is constant for a small offset, if its argument has a limit."""

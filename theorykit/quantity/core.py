@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import inspect
 import operator
 from collections.abc import Callable, Sequence
@@ -12,10 +13,12 @@ import sympy
 
 from theorykit import limits
 from theorykit.display.console import printable
-from theorykit.display.steps import Steps
+from theorykit.display.latex import latex_inside
+from theorykit.display.steps import READ_AS, Step, Steps
 from theorykit.errors import DivergenceError, InputError
 from theorykit.formulas.numbers import exact, substitution
 from theorykit.formulas.reader import read_formula
+from theorykit.formulas.reading.averages import Average
 from theorykit.formulas.symbols import spelled
 from theorykit.montecarlo.simulator import Simulation, Simulator, Unreachable, checked_sizes
 from theorykit.numerics.evaluate import evalf, has_nodes, missing_values, sign_of
@@ -43,7 +46,8 @@ def _arithmetic(combine: Callable[[Any, Any], Any], *, reflected: bool = False) 
         else:
             operand = exact(other, "The other operand", allow_complex=True)
         operands = (operand, derived.slot(0)) if reflected else (derived.slot(0), operand)
-        return Quantity(derived.Combination(combine(*operands), tuple(parts)))
+        result = Quantity(derived.Combination(combine(*operands), tuple(parts)))
+        return with_reading(result, *self._as_read, *getattr(other, "_as_read", ()))
 
     return method
 
@@ -81,8 +85,9 @@ class Quantity:
     'agrees'
     """
 
-    __slots__ = ("_definition",)
+    __slots__ = ("_as_read", "_definition")
     _definition: Definition
+    _as_read: tuple[Step, ...]
     # Above that of SymPy's expressions, so that pi * q keeps its simulation as q * pi does.
     _op_priority = sympy.Expr._op_priority + 0.001
 
@@ -94,8 +99,14 @@ class Quantity:
         sizes: Sequence[int] | None = None,
         order: float = 1,
     ) -> None:
-        if isinstance(formula, Quantity) and trial is None:
-            formula = formula._definition
+        as_read: tuple[Step, ...] = ()
+        if isinstance(formula, str):
+            expr = read_formula(formula, averages=True)
+            as_read = (Step(READ_AS, None, expr),)
+            formula = _with_averages(expr) if expr.has(Average) else expr
+        if isinstance(formula, Quantity):
+            as_read = formula._as_read
+            formula = formula._definition if trial is None else formula
         if not isinstance(formula, Definition):
             if trial is not None and not callable(trial):
                 raise InputError("trial must be a function, called as trial(rng).")
@@ -103,12 +114,13 @@ class Quantity:
             simulate = functools.partial(_own_simulation, trial, own_sizes, order)
             formula = Formula(read_formula(formula), simulate)
         object.__setattr__(self, "_definition", formula)
+        object.__setattr__(self, "_as_read", as_read)
 
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError("A Quantity cannot be changed. subs() gives a new one.")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Quantity, (self._definition,)
+        return with_reading, (self._definition, *self._as_read)
 
     @property
     def expr(self) -> sympy.Expr:
@@ -131,6 +143,11 @@ class Quantity:
         return Steps(self._definition.steps())
 
     @property
+    def as_read(self) -> Steps:
+        """What the text behind it was understood to mean. Jupyter shows this with the value."""
+        return Steps(self._as_read)
+
+    @property
     def rests_on(self) -> str:
         """The theorem, derivation or approximation behind a model's result."""
         return self._definition.label().rests_on
@@ -150,7 +167,7 @@ class Quantity:
             self._parameter(name): exact(value, name, allow_complex=self._definition.takes_complex)
             for name, value in named.items()
         }
-        return Quantity(self._definition.with_values(given)) if given else self
+        return self._derived(self._definition.with_values(given)) if given else self
 
     def evalf(self, digits: int | None = None) -> sympy.Float:
         """The value to `digits` significant digits, every one of them right.
@@ -205,7 +222,7 @@ class Quantity:
         definition, name, fixed = self._varying(parameter)
         for _ in range(limits.whole_number(order, "order", most=_HIGHEST_ORDER)):
             definition = derived.Derivative(definition, name)
-        return Quantity(derived.given(definition, fixed))
+        return self._derived(derived.given(definition, fixed))
 
     def series(self, parameter: object, x0: object = 0, n: int = 6) -> Quantity:
         """The expansion in a parameter about `x0`, without the powers from `n` on.
@@ -219,7 +236,7 @@ class Quantity:
         """
         terms = limits.whole_number(n, "n", least=1, most=_HIGHEST_ORDER)
         definition, name, _ = self._varying(parameter)
-        return Quantity(derived.series_of(definition, name, exact(x0, "x0"), terms))
+        return self._derived(derived.series_of(definition, name, exact(x0, "x0"), terms))
 
     def limit(self, parameter: object, point: object, *, dir: str | None = None) -> Quantity:
         """The limit as a parameter tends to `point`, which may be "oo".
@@ -235,7 +252,7 @@ class Quantity:
         (definition, name, _), at = self._varying(parameter), exact(point, "point")
         if dir not in (None, "+", "-", "+-"):
             raise InputError(f"dir must be '+' or '-', not {dir!r}.")
-        return Quantity(derived.limit_of(definition, name, at, dir or "+-"))
+        return self._derived(derived.limit_of(definition, name, at, dir or "+-"))
 
     def to_numpy(self) -> ArrayFunction:
         """A fast float64 function of `parameters`, given in that order or by keyword.
@@ -265,6 +282,9 @@ class Quantity:
                 "Give the others values with subs()."
             )
         return showing.draw(self._definition, ax, limits)
+
+    def _derived(self, definition: Definition) -> Quantity:
+        return with_reading(definition, *self._as_read)
 
     def _parameter(self, key: object) -> str:
         name, known = spelled(key), self.parameters
@@ -331,7 +351,7 @@ class Quantity:
         return self.expr
 
     def _latex(self, printer: Any) -> str:
-        return printer._print(self.expr)
+        return latex_inside(self.expr, printer)
 
     def __format__(self, spec: str) -> str:
         return showing.formatted(self._definition, spec) if spec else repr(self)
@@ -341,7 +361,19 @@ class Quantity:
         return showing.as_text(self._definition)
 
     def _repr_latex_(self) -> str:
-        return showing.as_latex(self._definition)
+        return showing.as_latex(self._definition, self._as_read)
+
+
+def with_reading(source: Quantity | Definition, *as_read: Step) -> Quantity:
+    """The Quantity, with the lines that show what its text was understood to mean."""
+    quantity = Quantity(source)
+    object.__setattr__(quantity, "_as_read", tuple(dict.fromkeys(as_read)))
+    return quantity
+
+
+def _with_averages(expr: sympy.Expr) -> Quantity:
+    """Gaussian means are built on this module, so they are loaded only when a text holds one."""
+    return importlib.import_module("theorykit.gaussian.expectation").typed_formula(expr)
 
 
 def definition_of(quantity: Quantity) -> Definition:

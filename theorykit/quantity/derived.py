@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import sympy
 
+from theorykit.display.latex import latex
 from theorykit.display.steps import Step
 from theorykit.errors import TheoryError
 from theorykit.formulas import guards
@@ -160,7 +161,7 @@ class Derivative(Definition):
         base = self.base.label()
         if not base.name:
             return Label(rests_on=base.rests_on)
-        symbol = rf"\partial_{{{sympy.latex(sympy.Symbol(self.name))}}} {base.symbol}"
+        symbol = rf"\partial_{{{latex(sympy.Symbol(self.name))}}} {base.symbol}"
         return Label(f"d({base.name})/d{self.name}", symbol if base.symbol else "", base.rests_on)
 
     def steps(self) -> tuple[Step, ...]:

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 import sympy
 
 from theorykit import limits
 from theorykit.display import plotting
+from theorykit.display.latex import latex
 from theorykit.display.numbers import decimal_of
-from theorykit.display.steps import Steps
+from theorykit.display.steps import Step, Steps
 from theorykit.display.text import text_in_math
 from theorykit.errors import InputError, TheoryError
 from theorykit.numerics.nodes import Node
@@ -33,17 +34,28 @@ def as_text(definition: Definition) -> str:
     return "\n".join([shown, *(f"  where {equation}" for equation in equations)])
 
 
-def as_latex(definition: Definition) -> str:
-    """The display for a notebook."""
+def as_latex(definition: Definition, as_read: Sequence[Step] = ()) -> str:
+    """The display for a notebook, with what was read unless that is in it already."""
+    shown = as_math(definition)
+    rows = [s for s in as_read if s.left is not None or latex(s.right) not in shown]
+    if rows:
+        shown = (
+            rf"\begin{{array}}{{l}} \displaystyle {shown} \\ {Steps(rows).latex()} \end{{array}}"
+        )
+    return rf"$\displaystyle {shown}$"
+
+
+def as_math(definition: Definition) -> str:
+    """The name, formula and digits, for math mode."""
 
     def remark(note: str) -> str:
         return r"\quad " + text_in_math(f"({note})")
 
-    shown = _shown(definition, definition.label().symbol, sympy.latex, r" \approx ", remark)
+    shown = _shown(definition, definition.label().symbol, latex, r" \approx ", remark)
     if definition.parameters() and (equations := definition.where()):
         rows = rf"\displaystyle {shown} \\ \text{{where}} \\ {Steps(equations).latex()}"
         shown = rf"\begin{{array}}{{l}} {rows} \end{{array}}"
-    return rf"$\displaystyle {shown}$"
+    return shown
 
 
 def _shown(
@@ -99,9 +111,7 @@ def draw(definition: Definition, ax: Axes | None, span: tuple[float, float] | No
     y = with_special_cases(definition, definition.array_function(), x)
     ax, label = plotting.axes(ax), definition.label()
     ax.plot(x, y, color=plotting.next_color(ax), label=plotting.plain(label.name) or None)
-    ax.set_xlabel(plotting.math(sympy.latex(sympy.Symbol(name))))
+    ax.set_xlabel(plotting.math(latex(sympy.Symbol(name))))
     if label.symbol or sympy.count_ops(definition.expr) < 10:
-        ax.set_ylabel(
-            plotting.math(label.symbol or sympy.latex(definition.expr), otherwise=label.name)
-        )
+        ax.set_ylabel(plotting.math(label.symbol or latex(definition.expr), otherwise=label.name))
     return ax

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import sympy
 
 from theorykit import limits
 from theorykit.display.console import printable
 from theorykit.display.numbers import counted
+from theorykit.display.steps import Step, Steps
 from theorykit.display.text import text_in_math
 from theorykit.errors import ConvergenceError, DivergenceError, InputError, UnresolvedZeroError
 from theorykit.formulas.calculus import switching_gaps
@@ -53,6 +55,7 @@ class Verification:
     proved: bool = False
     counterexample: Point | None = None
     hint: str = ""
+    _as_read: tuple[Step, ...] = field(default=(), compare=False)
 
     def __bool__(self) -> bool:
         return self.status == "agrees"
@@ -63,6 +66,7 @@ class Verification:
 
     def _repr_latex_(self) -> str:
         lines = r" \\ ".join(map(text_in_math, repr(self).splitlines()))
+        lines += rf" \\ {Steps(self._as_read).latex()}" if self._as_read else ""
         return rf"$\displaystyle \begin{{array}}{{l}} {lines} \end{{array}}$"
 
 
@@ -113,6 +117,11 @@ def verify(
     Hint: the formula is off by a constant factor; multiply it by sqrt(2)/2.
     """
     sides = [side if isinstance(side, Quantity) else Quantity(side) for side in (quantity, formula)]
+    as_read = tuple(dict.fromkeys(step for side in sides for step in side.as_read))
+    return dataclasses.replace(_compared(sides, over, points, digits), _as_read=as_read)
+
+
+def _compared(sides: list[Quantity], over: object, points: int, digits: int) -> Verification:
     count = limits.whole_number(points, "points", least=1, most=limits.VERIFIED_POINTS)
     most = min(definition_of(side).most_digits() for side in sides)
     digits = min(limits.checked_digits(digits), most)

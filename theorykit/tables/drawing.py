@@ -11,6 +11,7 @@ import numpy as np
 import sympy
 
 from theorykit.display import plotting
+from theorykit.display.latex import latex
 from theorykit.display.text import Latex
 from theorykit.errors import InputError
 from theorykit.tables.cells import Cell
@@ -43,7 +44,7 @@ class Data:
     def label(self, name: str) -> str:
         heading = self.headings[name]
         if isinstance(heading, sympy.Expr):
-            return plotting.math(sympy.latex(heading))
+            return plotting.math(latex(heading))
         return str(heading) if isinstance(heading, Latex) else plotting.plain(str(heading))
 
     def levels(self, name: str) -> Any:

@@ -11,6 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 import sympy
 
 from theorykit.display import text
+from theorykit.display.latex import latex
 from theorykit.display.numbers import Numeral
 from theorykit.tables.cells import Cell, Simulated
 
@@ -36,7 +37,7 @@ def plain(columns: Columns, caption: str | None) -> str:
 def _marked_up(escape: Callable[[str], str]) -> Callable[[Cell], str]:
     def write(cell: Cell) -> str:
         if isinstance(cell, sympy.Expr):
-            return escape(text.Latex(f"${sympy.latex(cell)}$"))
+            return escape(text.Latex(f"${latex(cell)}$"))
         return escape(cell) if isinstance(cell, str) else str(cell)
 
     return write

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 import sympy
 
+from theorykit.display.latex import latex as to_math
 from theorykit.display.numbers import Numeral
 from theorykit.display.text import for_latex
 from theorykit.errors import InputError
@@ -33,7 +34,7 @@ def mathematics(expr: sympy.Expr) -> str:
         for s in expr.atoms(sympy.Symbol)
         if not re.fullmatch(r"[A-Za-z][A-Za-z0-9]*(_[A-Za-z0-9]+)*", s.name)
     }
-    latex = sympy.latex(expr, symbol_names=names)
+    latex = to_math(expr, symbol_names=names)
     for command, plain in (
         (r"\operatorname", r"\mathrm"),
         (r"\mathbb", r"\mathrm"),

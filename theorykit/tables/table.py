@@ -17,7 +17,7 @@ from theorykit.display.console import printable
 from theorykit.display.text import Latex
 from theorykit.errors import InputError, TheoryError
 from theorykit.files import write_atomically
-from theorykit.formulas.names import is_variable_name
+from theorykit.formulas.reading.names import is_variable_name
 from theorykit.quantity.core import Quantity, definition_of
 from theorykit.tables import formats, latex
 from theorykit.tables.cells import Cell, cell

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 
 import sympy
 
+from theorykit.display.latex import latex
 from theorykit.errors import DivergenceError, TheoryError
 from theorykit.formulas.symbols import Z
 from theorykit.gaussian.hermite.general_term import linear_root, poles
@@ -80,7 +81,7 @@ def condition_text(condition: sympy.Basic) -> str:
 
 def condition_latex(condition: sympy.Basic) -> str:
     """A condition as it would be printed."""
-    written = sympy.latex(condition, symbol_names={_WHOLE: r"\ell"})
+    written = latex(condition, symbol_names={_WHOLE: r"\ell"})
     return written + r",\ \ell \in \mathbb{Z}" * condition.has(_WHOLE)
 
 

@@ -11,6 +11,7 @@ import sympy
 
 from theorykit import limits
 from theorykit.display.console import printable
+from theorykit.display.steps import function_as_read
 from theorykit.errors import DivergenceError, InputError
 from theorykit.formulas.catalogue import orthonormal_hermite
 from theorykit.formulas.symbols import Z
@@ -23,7 +24,7 @@ from theorykit.gaussian.hermite.expansion import Expansion, expansion_of
 from theorykit.gaussian.hermite.polynomials import K
 from theorykit.gaussian.weak_derivative import weak_derivative
 from theorykit.numerics.evaluate import is_proved_zero
-from theorykit.quantity.core import Quantity
+from theorykit.quantity.core import Quantity, with_reading
 from theorykit.quantity.definition import Definition, Label
 from theorykit.quantity.derived import Combination, slot
 
@@ -112,7 +113,8 @@ class HermiteSeries:
             return [self[j] for j in range(_degree(k.start or 0), _degree(k.stop), step)]
         degree = _degree(k)
         function = self._expansion.expr if self._keeps(degree) else sympy.S.Zero
-        return Quantity(Coefficient(function, degree, self._convention))
+        coefficient = Quantity(Coefficient(function, degree, self._convention))
+        return with_reading(coefficient, function_as_read("f", self._function.expr))
 
     def coefficients(self, n: int, *, digits: int = 15) -> list[sympy.Float]:
         """The coefficients of degrees 0 to n − 1, each to `digits` significant digits.
@@ -335,7 +337,9 @@ class HermiteSeries:
         return self._leading_terms().text()
 
     def _repr_latex_(self) -> str:
-        return rf"$\displaystyle {self._operators}f = {self._leading_terms().latex()}$"
+        series = f"{self._operators}f &= {self._leading_terms().latex()}"
+        as_read = function_as_read("f", self._function.expr).latex()
+        return rf"$\displaystyle \begin{{aligned}} {series} \\ {as_read} \end{{aligned}}$"
 
 
 def _degree(k: object) -> int:

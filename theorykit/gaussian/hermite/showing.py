@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import sympy
 
 from theorykit.display import plotting
+from theorykit.display.latex import latex
 from theorykit.errors import ConvergenceError
 from theorykit.gaussian.hermite.coefficient import Coefficient
 from theorykit.gaussian.hermite.conventions import Convention
@@ -46,7 +47,7 @@ class Terms:
     def latex(self) -> str:
         name, brackets = self.convention.polynomial_latex, r"\left({}\right)"
         terms = [
-            _product(value, f"{name}_{{{k}}}" if k else "", sympy.latex, brackets, r"\,")
+            _product(value, f"{name}_{{{k}}}" if k else "", latex, brackets, r"\,")
             for k, value in self._shown()
         ]
         return _sum(terms, "" if self._is_whole() else r"\cdots")

@@ -173,6 +173,8 @@ def _function(name: str, x: Shape) -> Shape | None:
         return _ANY_CONSTANT
     if name == "log":
         return Shape(x.above.log(), x.inverse.log()) if x.inverse and x.is_positive else None
+    if name == "LambertW":
+        return Shape(x.above.log(), _ABSENT) if x.below == _ABSENT else None
     fast, slow = x.size.exp(), x.size.log()
     return {
         "exp": Shape(x.above.exp(), _ABSENT, x.below.exp()),

@@ -15,7 +15,7 @@ from theorykit.gaussian.tau.problem import KAPPA, Problem
 from theorykit.montecarlo.simulator import Simulation
 from theorykit.montecarlo.simulators.smoothing import SmoothedFit
 from theorykit.numerics.precision import to_digits
-from theorykit.quantity.core import Quantity
+from theorykit.quantity.core import Quantity, with_reading
 from theorykit.quantity.definition import Definition, Label, Values
 
 RESTS_ON = "Ba et al. (2022), (D.16), with both functions centred"
@@ -46,7 +46,8 @@ def tau(
     >>> tk.tau("tanh", "tanh").subs(kappa=1).evalf(5)
     0.024651
     """
-    return Quantity(Curve(Problem.of(student, teacher, standardize, weight_decay)))
+    problem = Problem.of(student, teacher, standardize, weight_decay)
+    return with_reading(Quantity(Curve(problem)), *problem.as_read())
 
 
 def experiment(problem: Problem) -> SmoothedFit:

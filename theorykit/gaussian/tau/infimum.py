@@ -117,7 +117,8 @@ class TauStar:
 
     def _repr_latex_(self) -> str:
         rows = (q._repr_latex_().strip("$") for q in (self.tau, self.kappa))
-        return r"$\displaystyle \begin{aligned} & " + r" \\ & ".join(rows) + r"\end{aligned}$"
+        lines = [*(f"& {row}" for row in rows), *(step.latex() for step in self._problem.as_read())]
+        return r"$\displaystyle \begin{aligned} " + r" \\ ".join(lines) + r"\end{aligned}$"
 
 
 @functools.lru_cache(maxsize=64)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 import sympy
 
+from theorykit.display.steps import Step, function_as_read
 from theorykit.errors import InputError
 from theorykit.formulas.mpmath_form import Context
 from theorykit.formulas.numbers import exact
@@ -55,6 +56,9 @@ class Problem:
         kept = self.kept
         if not kept.free_symbols and (kept.is_infinite or sign_of(kept * (1 - kept)) < 0):
             raise InputError(f"weight_decay must lie between 0 and 1, but is {1 - kept}.")
+
+    def as_read(self) -> list[Step]:
+        return list(map(function_as_read, ("sigma", "sigma_star"), self.typed))
 
     def parameters(self) -> tuple[str, ...]:
         names = names_in(sympy.Tuple(self.student, self.teacher, self.kept))

@@ -4,55 +4,39 @@ from __future__ import annotations
 
 import functools
 import itertools
-import re
 from collections.abc import Collection, Mapping
 
 import sympy
 
 from theorykit.errors import InputError
-from theorykit.formulas.reader import read_formula, read_text
+from theorykit.formulas.reader import read_equations, read_formula
 from theorykit.gaussian.node import Expectation
 from theorykit.matrices.equations.averages import distribution, mean_over, weighted
 
-_EQUALS = re.compile(r"(?<![<>=!])==?(?!=)")
 
-
-def read_equation(
+def equations_from(
     source: object,
     unknowns: Collection[str],
     variable: str,
     distributions: Mapping[str, sympy.Tuple],
-) -> tuple[sympy.Expr, sympy.Expr]:
-    """The two sides. A formula alone is taken to equal 0."""
+) -> list[tuple[sympy.Expr, sympy.Expr]]:
+    """The two sides of each equation. A formula alone is taken to equal 0."""
     if isinstance(source, sympy.Equality):
-        sides = [read_formula(side) for side in source.args]
+        equations = [(read_formula(source.lhs), read_formula(source.rhs))]
     elif isinstance(source, str):
-        for name in unknowns:  # Papers write m(z).
-            source = re.sub(
-                rf"(?<!\w){re.escape(name)}\({re.escape(variable)}\)", f"{name} ", source
-            )
-        functions = {"E": functools.partial(_average, distributions)}
-        names = {*unknowns, *distributions}
-        sides = [read_text(side, functions=functions, names=names) for side in _sides(source)]
+        average = functools.partial(_average, distributions)
+        equations = read_equations(source, unknowns, variable, distributions, average)
     elif isinstance(source, bool | sympy.logic.boolalg.BooleanAtom):
         raise InputError(f"An equation is {source}. Write it as text, or as sympy.Eq(left, right).")
     else:
-        sides = [read_formula(source)]
+        equations = [(read_formula(source), sympy.S.Zero)]
+    sides = itertools.chain(*equations)
     if any(side.has(sympy.I, sympy.oo, -sympy.oo, sympy.zoo, sympy.nan) for side in sides):
         raise InputError(
             f"The numbers in the equation {source} must be finite and real. "
             "For a complex one use a name, and give its value to solve()."
         )
-    return sides[0], sides[1] if len(sides) == 2 else sympy.S.Zero
-
-
-def _sides(text: str) -> list[str]:
-    depth = list(itertools.accumulate((c in "([{") - (c in ")]}") for c in text))
-    signs = [sign for sign in _EQUALS.finditer(text) if depth[sign.start()] <= 0]
-    sides = [text[: signs[0].start()], text[signs[0].end() :]] if signs else [text]
-    if len(signs) > 1 or not all(side.strip() for side in sides):
-        raise InputError(f"'{text[:80]}' is not one equation. Write left = right.")
-    return sides
+    return equations
 
 
 def _average(
@@ -61,13 +45,18 @@ def _average(
     /,
     *variables: sympy.Expr,
     shares: sympy.Basic | None = None,
+    is_standard: bool = False,
     **listed: sympy.Basic,
 ) -> sympy.Expr:
     if not (variables or listed) or not all(variable.is_Symbol for variable in variables):
-        raise InputError("name what is averaged: E[f, g] for a normal g, or E[f, t=[1, 2]].")
+        raise InputError(
+            "name what is averaged: E[f, g] or E_g[f] for a normal g, or E[f, t=[1, 2]]."
+        )
     if shares is not None and [len(_items(shares))] != [len(_items(v)) for v in listed.values()]:
         raise InputError("shares needs one list of values, of the same length.")
     laws = {v.name: distributions[v.name] for v in variables if v.name in distributions}
+    if laws and is_standard:
+        raise InputError(f"{min(laws)} has a distribution, so it cannot be a normal variable.")
     for name, values in listed.items():
         pairs = None if shares is None else zip(_items(values), _items(shares), strict=True)
         laws[name] = distribution(_items(values), name) if pairs is None else weighted(pairs, name)

@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
-import sympy
-
 from theorykit import limits
 from theorykit.display.console import printable
+from theorykit.display.latex import latex as to_math
 from theorykit.display.steps import Step
 from theorykit.errors import InputError
 from theorykit.formulas.numbers import exact, named_values
@@ -139,11 +138,11 @@ class Model:
 
     def _repr_latex_(self) -> str:
         functions = ",\\ ".join(
-            f"{_FUNCTION_SYMBOLS[role]}(z) = {sympy.latex(f.expr)}"
+            f"{_FUNCTION_SYMBOLS[role]}(z) = {to_math(f.expr)}"
             for role, f in self._setting.functions.items()
         )
         values = ",\\ ".join(
-            SYMBOLS[key] + (f" = {sympy.latex(x)}" if str(x) != key else r"\text{ free}")
+            SYMBOLS[key] + (f" = {to_math(x)}" if str(x) != key else r"\text{ free}")
             for key, x in self._setting.values.items()
         )
         lines = [rf"\textbf{{{type(self).__name__}:}}\ {functions}", values]

@@ -11,6 +11,7 @@ import numpy as np
 import sympy
 
 from theorykit import limits
+from theorykit.display.latex import latex
 from theorykit.errors import DivergenceError, InputError
 from theorykit.formulas.numbers import exact
 from theorykit.models.one_step.evaluation.arrays import Array, evaluate_arrays
@@ -82,7 +83,7 @@ def sweep(
         for name in names:
             each = _each(setting, name, points)
             results[name + SIMULATED] = [dots.estimate(r, rng.spawn(1)[0]) for r in each]
-    symbols = {name: sympy.latex(sympy.Symbol(name)) for name in points} | SYMBOLS
+    symbols = {name: latex(sympy.Symbol(name)) for name in points} | SYMBOLS
     symbols |= {name: setting.labels[name].symbol for name in names}
     return sweep_table(points, results, symbols=symbols, right_digits=RIGHT_DIGITS)
 

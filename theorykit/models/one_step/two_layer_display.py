@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-import sympy
-
+from theorykit.display.latex import latex
 from theorykit.display.numbers import float_numeral
 from theorykit.models.one_step.setting import SYMBOLS
 from theorykit.montecarlo.simulators.network_training import DATA_USES
@@ -34,7 +33,7 @@ def as_text(net: TwoLayer) -> str:
 
 
 def as_latex(net: TwoLayer) -> str:
-    student, teacher = sympy.latex(net.student.expr), sympy.latex(net.teacher.expr)
+    student, teacher = latex(net.student.expr), latex(net.teacher.expr)
     lines = [
         rf"\sigma(z) = {student}, \quad \sigma^*(z) = {teacher} \quad \text{{(both centred)}}",
         r", \quad ".join(

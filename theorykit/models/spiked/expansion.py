@@ -8,6 +8,7 @@ import sympy
 
 from theorykit import limits
 from theorykit.display.console import printable
+from theorykit.display.latex import latex as to_math
 from theorykit.models.spiked.exact import exact_result
 from theorykit.models.spiked.kernels import Kernel, T
 from theorykit.models.spiked.setting import D, Setting
@@ -91,7 +92,7 @@ class KernelExpansion:
         return f"K ≈ P(XXᵀ/d) + ({self.diagonal.expr}) I,  P(t) = {self.polynomial.expr}"
 
     def _repr_latex_(self) -> str:
-        diagonal, polynomial = sympy.latex(self.diagonal), sympy.latex(self.polynomial)
+        diagonal, polynomial = to_math(self.diagonal), to_math(self.polynomial)
         return (
             rf"$\displaystyle K \approx P(XX^\top/d) + \left({diagonal}\right) I,"
             rf"\quad P(t) = {polynomial}$"

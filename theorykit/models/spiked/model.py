@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import sympy
 
 from theorykit.display.console import printable
+from theorykit.display.latex import latex
 from theorykit.gaussian.activation import Activation
 from theorykit.models.spiked.kernel_results import KernelResults
 from theorykit.models.spiked.link import Link
@@ -90,7 +91,7 @@ class Spiked(Thresholds, KernelResults, NetworkResults):
         )
 
     def _repr_latex_(self) -> str:
-        theta, n, f = map(sympy.latex, (self._setting.theta(D), self.psi * D, self.link))
+        theta, n, f = map(latex, (self._setting.theta(D), self.psi * D, self.link))
         rows = (
             rf"x &\sim \mathcal{{N}}(0, I + \theta \mu \mu^\top), "
             rf"\quad \theta = {theta}, \quad n = {n}",

@@ -14,6 +14,7 @@ import numpy as np
 import sympy
 
 from theorykit.display.console import printable
+from theorykit.display.latex import latex
 from theorykit.display.steps import Step
 from theorykit.formulas.catalogue import normal_cdf
 from theorykit.formulas.numbers import nonnegative
@@ -250,7 +251,7 @@ class Neuron:
 
     def _repr_latex_(self) -> str:
         names = "d", r"\langle w_0, \mu \rangle", r"|w_0^\perp|", "b", r"2 \eta a"
-        pairs = zip(names, map(sympy.latex, self._inputs().values()), strict=True)
+        pairs = zip(names, map(latex, self._inputs().values()), strict=True)
         shown = r",\ ".join(f"{name} = {value}" for name, value in pairs)
         return rf"$\displaystyle \text{{a neuron after the step: }} {shown}$"
 

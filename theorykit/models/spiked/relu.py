@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import sympy
 
 from theorykit.display.console import printable
+from theorykit.display.latex import latex as to_math
 from theorykit.errors import InputError
 from theorykit.formulas.calculus import pointwise_derivative
 from theorykit.formulas.catalogue import normal_cdf, normal_pdf
@@ -131,7 +132,7 @@ class ReluRepresentation:
         return f"{f} = E[v relu(s z + b)] on |z| ≤ {c},  v = {v}"
 
     def _repr_latex_(self) -> str:
-        f, c, v = map(sympy.latex, (self._function, self._radius, self.weight))
+        f, c, v = map(to_math, (self._function, self._radius, self.weight))
         return (
             rf"$\displaystyle {f} = \mathbb{{E}}\left[v\,\mathrm{{relu}}(sz + b)\right]"
             rf"\ \text{{on}}\ |z| \le {c},\quad v = {v}$"

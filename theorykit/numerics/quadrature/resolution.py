@@ -19,7 +19,9 @@ HIGH_POWER = 16
 _ALLOWED_MOVES: dict[type, tuple[float, float]] = {
     sympy.exp: (48, 4),
     **dict.fromkeys((sympy.sinh, sympy.cosh), (16, 4)),
-    **dict.fromkeys((sympy.tanh, sympy.erf, sympy.erfc, erfcx, sympy.atan, sympy.asinh), (4, 4)),
+    **dict.fromkeys(
+        (sympy.tanh, sympy.erf, sympy.erfc, erfcx, sympy.atan, sympy.asinh, sympy.LambertW), (4, 4)
+    ),
     **dict.fromkeys(WAVES, (32, 0)),
 }
 _ALLOWED_MOVE_OF_OTHERS = (2, 0.25)

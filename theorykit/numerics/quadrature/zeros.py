@@ -31,7 +31,7 @@ _MOST_STRETCHES = 3_000
 _HIGHEST_MULTIPLICITY = 6
 VANISH_WITH_ARGUMENT = (
     sympy.sinh, sympy.tanh, sympy.atan, sympy.asinh, sympy.asin, sympy.atanh, sympy.erf,
-    sympy.erfi, sympy.erfinv,
+    sympy.erfi, sympy.erfinv, sympy.LambertW,
 )  # fmt: skip
 NEVER_VANISH = (sympy.exp, sympy.cosh, sympy.erfc, erfcx, sympy.gamma)
 # Not X, which is replaced in formulas that may hold a Root.

@@ -15,6 +15,7 @@ from typing import Any
 import sympy
 from mpmath import libmp
 
+from theorykit.display.latex import latex
 from theorykit.errors import DivergenceError, InputError
 from theorykit.formulas.mpmath_form import Context, Number
 from theorykit.models.one_step.evaluation.node import NamedNode, latex_name
@@ -101,7 +102,7 @@ class PartialNode(NamedNode):
 
     def _latex(self, printer: Any, exp: str | None = None) -> str:
         partials = "".join(
-            rf"\partial_{{{sympy.latex(x, fold_short_frac=True)}}}" + f"^{{{order}}}" * (order > 1)
+            rf"\partial_{{{latex(x, fold_short_frac=True)}}}" + f"^{{{order}}}" * (order > 1)
             for x, order in self._variables()
         )
         shown = (

@@ -1,0 +1,1 @@
+"""The grammar of typed formulas: tokens, names, calls, averages and equations."""
