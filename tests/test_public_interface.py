@@ -56,6 +56,8 @@ def members(cls):
     is_sympy = any(base.__module__.startswith("sympy") for base in cls.__mro__)
     for name, value in sorted(found.items()):
         if not is_sympy and not name.startswith("_"):
+            if getattr(value, "takes_options", False):  # A result with arguments is a method.
+                value = getattr(cls, name)
             getter = getattr(value, "fget", None) or getattr(value, "func", None)
             yield name, getter or (value if inspect.isfunction(value) else None), getter is None
 

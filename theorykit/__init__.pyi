@@ -24,7 +24,7 @@ from theorykit.matrices.traces import limit_spectrum as limit_spectrum
 from theorykit.matrices.traces import limit_trace as limit_trace
 from theorykit.models.one_step.baselines import LinearRidge as LinearRidge
 from theorykit.models.one_step.baselines import TangentKernel as TangentKernel
-from theorykit.models.one_step.model import OneStep as OneStep
+from theorykit.models.one_step.paper import OneStep as OneStep
 from theorykit.models.one_step.two_layer import TwoLayer as TwoLayer
 from theorykit.models.spiked.model import Spiked as Spiked
 from theorykit.montecarlo.checking import check as check
@@ -36,3 +36,6 @@ from theorykit.tables.table import Table as Table
 from theorykit.tables.table import table as table
 
 __version__: str
+from theorykit.modeling.model import Model as Model
+from theorykit.modeling.parameter import Parameter as Parameter
+from theorykit.modeling.results import result as result

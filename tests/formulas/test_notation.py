@@ -1,5 +1,6 @@
 """Formulas as papers and research code write them are read rightly or refused, never misread."""
 
+import math
 import pickle
 import random
 import warnings
@@ -437,3 +438,60 @@ def test_sympys_forms_read_back_to_the_same_function_or_are_refused():
 @pytest.mark.slow
 def test_thousands_of_round_trips():
     assert round_trips(range(1_000, 4_000)).count("read") > 3_000
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        (r"\int_0^1 \sqrt{1 - x^2}\, dx", np.pi / 4),
+        (r"\int_1^0 \sqrt{x}\, dx", -2 / 3),
+        (r"\int_0^\infty Dz \sqrt{z}", math.gamma(3 / 4) / (2**0.75 * np.pi**0.5)),
+        (r"\cosh^{-4}(1)", math.cosh(1) ** -4),
+        ("E[np.clip(z, 0, None)]", (2 * np.pi) ** -0.5),
+        ("E[jnp.clip(z, a_max=0)]", -((2 * np.pi) ** -0.5)),
+        ("tf.keras.activations.gelu(1)", (1 + math.erf(0.5**0.5)) / 2),
+    ],
+)
+def test_limits_powers_and_open_bounds(text, value):
+    assert float(tk.Quantity(text)) == pytest.approx(value, rel=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("text", "plain"),
+    [
+        (r"\cosh^m(z)", "cosh(z)^m"),
+        (r"q^{*2} z", "q_star^2*z"),
+        (r"Tanh[\[Beta] z]", "tanh(beta*z)"),
+        (r"\tanh(a Z)", "tanh(a*z)"),
+    ],
+)
+def test_further_spellings(text, plain):
+    assert tk.activation(text) == tk.activation(plain)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        r"\Delta E(1 - q)",
+        "np.exp(1j*z)",
+        r"\mathbb{E}_{x \sim N(0, I)}[x^2]",
+        r"\vartheta - \theta",
+        r"\ell - l",
+        "tanh(None)",
+    ],
+)
+def test_what_would_be_misread_is_refused(text):
+    with pytest.raises(tk.InputError):
+        tk.Quantity(text)
+
+
+@pytest.mark.parametrize("text", [r"\eta(z + m)", r"\hat f(z + 1)", "a(-z)", "e^{ikz}"])
+def test_a_likely_function_or_phase_is_not_read_in_silence(text):
+    with pytest.warns(UserWarning, match="was read as"):
+        tk.activation(text)
+
+
+@pytest.mark.parametrize("text", [r"m^{t+1} = \tanh(2 m^t)", r"m(-\lambda) = 1/(\lambda + m)"])
+def test_an_index_or_a_point_of_an_unknown_is_no_power_or_factor(text):
+    with pytest.raises(tk.InputError, match=r"time index|not a known function"):
+        tk.self_consistent(text, "m")

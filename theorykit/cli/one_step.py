@@ -3,51 +3,37 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from theorykit.cli import output
 from theorykit.errors import InputError
-from theorykit.models.one_step.base import Model
-from theorykit.models.one_step.baseline_settings import LinearSetting, TangentSetting
+from theorykit.modeling.model import Model
 from theorykit.models.one_step.baselines import LinearRidge, TangentKernel
-from theorykit.models.one_step.model import OneStep
-from theorykit.models.one_step.step_setting import StepSetting
-from theorykit.models.one_step.sweeping import RIGHT_DIGITS
+from theorykit.models.one_step.paper import OneStep
+from theorykit.tables.sweep import RIGHT_DIGITS
 
 if TYPE_CHECKING:
     from theorykit.matrices.spectrum import Spectrum
 
 Runner = Callable[[argparse.Namespace], int]
 
-_HELP = {
-    "student": "the student's activation: a name or a formula in z",
-    "teacher": "the teacher's activation",
-    "psi1": "samples per dimension, n/d",
-    "psi2": "neurons per dimension, N/d",
-    "eta": "the step size",
-    "ridge": "the ridge penalty lambda; 0 is the limit from above",
-    "noise_std": "the standard deviation of the label noise",
-}
-
 
 def one_step(parser: argparse.ArgumentParser) -> Runner:
-    return _command(parser, OneStep, StepSetting.labels, list(_HELP))
+    return _command(parser, OneStep)
 
 
 def linear_ridge(parser: argparse.ArgumentParser) -> Runner:
-    keys = ["teacher", "psi1", "ridge", "noise_std"]
-    return _command(parser, LinearRidge, LinearSetting.labels, keys)
+    return _command(parser, LinearRidge)
 
 
 def tangent_kernel(parser: argparse.ArgumentParser) -> Runner:
-    keys = ["student", "teacher", "psi1", "ridge", "noise_std"]
-    return _command(parser, TangentKernel, TangentSetting.labels, keys)
+    return _command(parser, TangentKernel)
 
 
 def conjugate_kernel(parser: argparse.ArgumentParser) -> Runner:
     keys = ["student", "psi1", "psi2"]
-    _add_setting_options(parser, keys)
+    _add_setting_options(parser, OneStep, keys)
     parser.add_argument("--plot", metavar="PATH", help="draw the density over a histogram")
     output.add_output_options(parser, jobs=-1)
 
@@ -75,18 +61,18 @@ def _save_plot(spectrum: Spectrum, arguments: argparse.Namespace) -> None:
         raise InputError(f"Cannot write {arguments.plot}: {error}.") from None
 
 
-def _add_setting_options(parser: argparse.ArgumentParser, keys: list[str]) -> None:
+def _add_setting_options(
+    parser: argparse.ArgumentParser, model: type[Model], keys: list[str]
+) -> None:
     for key in keys:
-        parser.add_argument("--" + key.replace("_", "-"), required=True, help=_HELP[key])
+        meaning = model._parameters[key].meaning
+        parser.add_argument("--" + key.replace("_", "-"), required=True, help=meaning)
 
 
-def _command(
-    parser: argparse.ArgumentParser,
-    model: type[Model],
-    results: Mapping[str, object],
-    keys: list[str],
-) -> Runner:
-    _add_setting_options(parser, keys)
+def _command(parser: argparse.ArgumentParser, model: type[Model]) -> Runner:
+    """The flags and the results are those that the model declares."""
+    keys, results = list(model._parameters), model._results
+    _add_setting_options(parser, model, keys)
     parser.add_argument(
         "--show",
         nargs="+",

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import dataclasses
 import json
 import sys
 import warnings
@@ -46,7 +45,7 @@ def two_layer(parser: argparse.ArgumentParser) -> Callable[[argparse.Namespace],
 
 
 def _run(arguments: argparse.Namespace) -> int:
-    net = TwoLayer(**{f.name: getattr(arguments, f.name) for f in dataclasses.fields(TwoLayer)})
+    net = TwoLayer(**{name: getattr(arguments, name) for name in TwoLayer._parameters})
     # One seed for every measure, so that all are taken on the same networks.
     seed = root_seed(None) if arguments.seed is None else arguments.seed
     options = {"trials": arguments.trials, "rng": seed, "n_jobs": arguments.jobs}

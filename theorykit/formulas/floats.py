@@ -48,6 +48,11 @@ def rational_from(value: Any) -> sympy.Expr | None:
     return None
 
 
+def exact_value(number: Any) -> sympy.Rational:
+    """The fraction that an mpmath number is, bit for bit."""
+    return sympy.Rational(*map(int, libmp.to_rational(number._mpf_)))
+
+
 def _from_float(value: Any) -> sympy.Expr:
     if not math.isfinite(value):
         return sympy.Float(float(value))

@@ -68,19 +68,19 @@ def _require_short(text: str) -> None:
 
 
 @functools.lru_cache(maxsize=512)
-def _parsed(text: str) -> tuple[sympy.Expr, tuple[str, ...]]:
+def _parsed(text: str, names: tuple[str, ...] = ()) -> tuple[sympy.Expr, tuple[str, ...]]:
     _require_short(text)
     head = _HEAD.match(text)
     tokens = tokenize(text, head.end() if head else 0)
     if tokens[0].kind == "end":
         raise InputError("The formula is empty. Give a name such as 'relu', or a formula in z.")
-    parser = Parser(text, tokens)
+    parser = Parser(text, tokens, names)
     return parser.formula(), tuple(parser.doubts)
 
 
-def read_text(text: str) -> sympy.Expr:
-    """Read a typed or LaTeX formula. Its averages stay as `Average`s."""
-    value, doubts = _parsed(text)
+def read_text(text: str, names: Collection[str] = ()) -> sympy.Expr:
+    """Read a typed or LaTeX formula, in which `names` are variables. Averages stay `Average`s."""
+    value, doubts = _parsed(text, tuple(names))
     _noted(text, value, doubts)
     return value
 
@@ -162,10 +162,12 @@ def _head_variable(word: str) -> str:
 
 
 def only_variable(expr: sympy.Expr) -> str:
-    """The name that is random unless the user says otherwise: z, or else the only name."""
+    """The name that is random unless the user says otherwise: z, Z, or the only name."""
     names = names_in(expr)
     if "z" in names or not names:
         return "z"
+    if "Z" in names:
+        return "Z"
     if len(names) > 1:
         raise InputError(
             f"The formula has the names {', '.join(names)} and no z, so its variable is unclear. "

@@ -15,6 +15,7 @@ import numpy as np
 import sympy
 
 from theorykit.errors import InputError, TheoryError, UnresolvedZeroError
+from theorykit.formulas.floats import exact_value
 from theorykit.formulas.mpmath_form import Context
 from theorykit.formulas.numpy_form import NumpyForm
 from theorykit.numerics.evaluate import approximate, evalf
@@ -124,15 +125,10 @@ class Precise:
     def _node_at(self, node: Node, point: Mapping[sympy.Symbol, Any]) -> sympy.Expr:
         if any(point[symbol].imag for symbol in node.free_symbols):
             raise InputError(f"{node} has no closed form, and cannot be taken at complex values.")
-        values = {s: self.exact.get(s, _rational(point[s].real)) for s in node.free_symbols}
+        values = {s: self.exact.get(s, exact_value(point[s].real)) for s in node.free_symbols}
         at_point = node.xreplace(values)
         # Only a closed form can show that a node is exactly 0.
         return at_point.doit() if 0 in values.values() else at_point
 
 
 Arithmetic = Floats | Precise
-
-
-def _rational(number: Any) -> sympy.Rational:
-    sign, mantissa, exponent, _ = number._mpf_
-    return (-1) ** sign * sympy.Integer(int(mantissa)) * sympy.Integer(2) ** exponent

@@ -6,26 +6,30 @@ import functools
 import importlib
 import inspect
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import sympy
 
 from theorykit import limits
 from theorykit.display.console import printable
-from theorykit.display.latex import latex_inside
+from theorykit.display.latex import latex, latex_inside
 from theorykit.display.steps import READ_AS, Step, Steps
 from theorykit.errors import DivergenceError, InputError
-from theorykit.formulas.numbers import exact, substitution
+from theorykit.formulas.numbers import exact, named_values, substitution
 from theorykit.formulas.reader import read_formula
 from theorykit.formulas.reading.averages import Average
 from theorykit.formulas.symbols import spelled
-from theorykit.montecarlo.simulator import Simulation, Simulator, Unreachable, checked_sizes
-from theorykit.numerics.evaluate import evalf, has_nodes, missing_values, sign_of
+from theorykit.montecarlo.simulator import Simulation, Simulator, checked_sizes
+from theorykit.numerics.evaluate import evalf, missing_values, sign_of
 from theorykit.numerics.precision import FLOAT_DIGITS
-from theorykit.quantity import derived, showing
+from theorykit.quantity import composition, derived, showing
 from theorykit.quantity.arrays import ArrayFunction
 from theorykit.quantity.definition import Definition, Formula, Values
+from theorykit.quantity.minimum import Minimiser
+from theorykit.tables.sweep import RIGHT_DIGITS, grid, sweep_table
+from theorykit.tables.table import Table
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -54,7 +58,7 @@ def _arithmetic(combine: Callable[[Any, Any], Any], *, reflected: bool = False) 
 
 def _comparison(compare: Callable[[int, int], bool]) -> Any:
     def method(self: Quantity, other: Any) -> bool:
-        return compare(0 if self == other else sign_of((self - other).expr), 0)
+        return compare(0 if self == other else sign_of((self - other)._definition.expr), 0)
 
     return method
 
@@ -103,7 +107,7 @@ class Quantity:
         if isinstance(formula, str):
             expr = read_formula(formula, averages=True)
             as_read = (Step(READ_AS, None, expr),)
-            formula = _with_averages(expr) if expr.has(Average) else expr
+            formula = with_averages(expr)
         if isinstance(formula, Quantity):
             as_read = formula._as_read
             formula = formula._definition if trial is None else formula
@@ -111,7 +115,7 @@ class Quantity:
             if trial is not None and not callable(trial):
                 raise InputError("trial must be a function, called as trial(rng).")
             own_sizes = None if sizes is None else checked_sizes(sizes)
-            simulate = functools.partial(_own_simulation, trial, own_sizes, order)
+            simulate = functools.partial(own_simulation, trial, own_sizes, order)
             formula = Formula(read_formula(formula), simulate)
         object.__setattr__(self, "_definition", formula)
         object.__setattr__(self, "_as_read", as_read)
@@ -125,12 +129,12 @@ class Quantity:
     @property
     def expr(self) -> sympy.Expr:
         """The SymPy expression, in real symbols. Parts without a closed form stay as nodes."""
-        return self._definition.expr
+        return composition.written_out(self._definition.expr)
 
     @property
     def is_closed_form(self) -> bool:
         """Whether `expr` is free of unevaluated integrals and roots."""
-        return not has_nodes(self.expr)
+        return composition.is_closed(self._definition.expr)
 
     @property
     def parameters(self) -> tuple[str, ...]:
@@ -164,7 +168,7 @@ class Quantity:
         """
         named = substitution(values, keywords)
         given = {
-            self._parameter(name): exact(value, name, allow_complex=self._definition.takes_complex)
+            self._parameter(name): value_for(name, value, self._definition.takes_complex)
             for name, value in named.items()
         }
         return self._derived(self._definition.with_values(given)) if given else self
@@ -254,6 +258,60 @@ class Quantity:
             raise InputError(f"dir must be '+' or '-', not {dir!r}.")
         return self._derived(derived.limit_of(definition, name, at, dir or "+-"))
 
+    def argmin(self, parameter: object, *, within: tuple[object, object] | None = None) -> Quantity:
+        """The value of a parameter at which it is least, as a Quantity in the other parameters.
+
+        `within` is the range searched, whose ends may be infinite. The default is all the values
+        that the parameter can have. If the quantity keeps falling towards an end, that end is the
+        answer. Of equal minima the largest is given.
+
+        The valleys are found by a survey of the slope at 8 or more points a decade, so one that is
+        much narrower than its distance from an end and from 0 can be missed.
+
+        Examples
+        --------
+        >>> tk.Quantity("l + s^2/l").argmin("l", within=(0, "oo")).subs(s=3).expr
+        3
+        """
+        definition, name, _ = self._varying(parameter)
+        if within is None:
+            is_positive = any(
+                s.name == name and s.is_positive for s in definition.expr.free_symbols
+            )
+            within = definition.domain(name) or (0 if is_positive else "-oo", "oo")
+        if not isinstance(within, tuple | list) or len(within) != 2:
+            raise InputError(f"within must be a pair (low, high), not {within!r}.")
+        low, high = (exact(end, "An end of within") for end in within)
+        return self._derived(Minimiser(definition, name, low, high))
+
+    def sweep(self, values: Mapping[Any, object] | None = None, /, **keywords: object) -> Table:
+        """Its values in float64, to 10 digits, over a grid whose last name runs fastest.
+
+        A point without a value is NaN. The column has the quantity's name, or else is "value".
+
+        Examples
+        --------
+        >>> tk.Quantity("a*b").sweep(a=[1, 2], b=[3, 4])["value"]
+        array([3., 4., 6., 8.])
+        """
+        axes, definition = named_values(values, keywords), self._definition
+        if not axes:
+            raise InputError("Give values to sweep over, as keywords such as a=[1, 2].")
+        for name in axes:
+            definition = Quantity(definition)._varying(name)[0]
+        free = Quantity(definition)
+        if missing := [name for name in free.parameters if name not in axes]:
+            raise missing_values(tuple(missing))
+        points = grid(axes, allow_complex=definition.takes_complex)
+        column = free.to_numpy()(*(points[name] for name in free.parameters))
+        label = definition.label()
+        heading = label.name if label.name.isidentifier() and label.name not in axes else "value"
+        symbols = {name: latex(sympy.Symbol(name)) for name in axes}
+        symbols |= {heading: label.symbol} if label.symbol else {}
+        results = {heading: np.broadcast_to(column, len(next(iter(points.values())))).copy()}
+        digits = min(RIGHT_DIGITS, definition.most_digits())
+        return sweep_table(points, results, symbols=symbols, right_digits=digits)
+
     def to_numpy(self) -> ArrayFunction:
         """A fast float64 function of `parameters`, given in that order or by keyword.
 
@@ -310,8 +368,8 @@ class Quantity:
         return complex(self._definition.evalf_up_to(FLOAT_DIGITS))
 
     def __int__(self) -> int:
-        sign = sign_of(self.expr)
-        return sign * _floor(sign * self.expr)
+        sign = sign_of(self._definition.expr)
+        return sign * _floor(sign * self._definition.expr)
 
     def __round__(self, places: int | None = None) -> float:
         return round(float(self), places)
@@ -321,13 +379,15 @@ class Quantity:
 
     def __eq__(self, other: object) -> bool:
         """Whether the formulas are the same as written. `tk.verify` compares their values."""
+        if isinstance(other, Quantity) and self._definition.expr == other._definition.expr:
+            return True
         try:
             return not isinstance(other, str) and self.expr == read_formula(other)
         except InputError:
             return NotImplemented
 
     def __hash__(self) -> int:
-        return hash(self.expr)
+        return hash(composition.written_if_short(self._definition.expr))
 
     __add__, __radd__ = _arithmetic(operator.add), _arithmetic(operator.add, reflected=True)
     __sub__, __rsub__ = _arithmetic(operator.sub), _arithmetic(operator.sub, reflected=True)
@@ -351,7 +411,7 @@ class Quantity:
         return self.expr
 
     def _latex(self, printer: Any) -> str:
-        return latex_inside(self.expr, printer)
+        return latex_inside(composition.written_if_short(self._definition.expr), printer)
 
     def __format__(self, spec: str) -> str:
         return showing.formatted(self._definition, spec) if spec else repr(self)
@@ -371,9 +431,19 @@ def with_reading(source: Quantity | Definition, *as_read: Step) -> Quantity:
     return quantity
 
 
-def _with_averages(expr: sympy.Expr) -> Quantity:
+def with_averages(expr: sympy.Expr) -> Quantity | sympy.Expr:
     """Gaussian means are built on this module, so they are loaded only when a text holds one."""
+    if not expr.has(Average):
+        return expr
     return importlib.import_module("theorykit.gaussian.expectation").typed_formula(expr)
+
+
+def value_for(name: str, value: object, allow_complex: bool = False) -> sympy.Expr:
+    """The exact value of a parameter. A long Quantity goes in as a named part."""
+    if isinstance(value, Quantity):
+        expr = value._definition.expr
+        value = expr if expr.has(sympy.I) or expr.is_infinite else composition.as_part(expr)
+    return exact(value, name, allow_complex=allow_complex)
 
 
 def definition_of(quantity: Quantity) -> Definition:
@@ -391,17 +461,20 @@ def _floor(expr: sympy.Expr) -> int:
     return nearest - (sign_of(expr - nearest) < 0)
 
 
-def _plain(value: sympy.Expr) -> float:
+def as_trial_number(value: sympy.Expr) -> float:
     """A whole number stays one, since a trial may use it as a count."""
     return int(value) if value.is_Integer and abs(value) < 2**53 else float(value)
 
 
-def _own_simulation(
+def own_simulation(
     trial: Callable[..., Any] | None, sizes: tuple[int, ...] | None, order: float, values: Values
 ) -> Simulation:
+    """The user's `trial`, with the parameters that it names."""
     if trial is None:
-        return Unreachable("this formula was given without a trial; pass trial= to tk.Quantity")
+        return derived.WITHOUT_TRIAL
     accepted = inspect.signature(trial).parameters
     takes_any = any(p.kind is p.VAR_KEYWORD for p in accepted.values())
-    keywords = {name: _plain(v) for name, v in values.items() if takes_any or name in accepted}
+    keywords = {
+        name: as_trial_number(v) for name, v in values.items() if takes_any or name in accepted
+    }
     return Simulator(functools.partial(trial, **keywords), "your trial", sizes, order)

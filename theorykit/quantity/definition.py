@@ -97,6 +97,10 @@ class Definition(ABC):
         """A float64 function of `parameters`, in that order."""
         return CheckedForm(self.expr, self.parameters())
 
+    def domain(self, name: str) -> tuple[sympy.Expr, sympy.Expr] | None:
+        """The ends of a parameter's values, if its model has declared them."""
+        return None
+
     def typical_range(self) -> tuple[float, float] | None:
         """Where to draw it against its only parameter, if there is a natural range."""
         return None

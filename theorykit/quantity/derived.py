@@ -6,25 +6,33 @@ import contextlib
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
+import numpy as np
 import sympy
 
 from theorykit.display.latex import latex
 from theorykit.display.steps import Step
-from theorykit.errors import TheoryError
+from theorykit.errors import ConvergenceError, TheoryError
 from theorykit.formulas import guards
+from theorykit.formulas.calculus import switching_gaps
 from theorykit.formulas.floats import rational_from
+from theorykit.formulas.numbers import exact
 from theorykit.formulas.numpy_form import NumpyForm
 from theorykit.formulas.symbols import names_in, substitute
 from theorykit.montecarlo.simulator import Combined, Simulation, Slope, Unreachable
+from theorykit.numerics.checked_form import CheckedForm, redo
 from theorykit.numerics.evaluate import evalf, has_nodes
+from theorykit.numerics.precision import FLOAT_DIGITS
 from theorykit.quantity import expansion, slopes
 from theorykit.quantity.approach import Expansion
+from theorykit.quantity.composition import written_if_short
 from theorykit.quantity.definition import Definition, Formula, Label, Values, compose, put_values
 from theorykit.quantity.derivative_at import by_differences, derivative_at
 
 # A limit that has no value at its point, as a ridgeless one, is simulated this far from it.
 _NEAR_THE_POINT, _CLOSE_ENOUGH = sympy.Rational(1, 10**5), 1e-3
+WITHOUT_TRIAL = Unreachable("this formula was given without a trial; pass trial= to tk.Quantity")
 
 
 def slot(index: int) -> sympy.Symbol:
@@ -87,8 +95,17 @@ class Combination(Definition):
         return all(part.takes_complex for part in self.parts if part.parameters())
 
     def simulation(self) -> Simulation:
-        parts = tuple(part.simulation() for part in self.parts)
-        return Combined(NumpyForm(self.formula, self._slots()), parts)
+        """A plain formula, as "l" is in Quantity("l") * trace, enters as the number that it is."""
+        simulations = dict(zip(self._slots(), (p.simulation() for p in self.parts), strict=True))
+        numbers = {
+            place: part.expr
+            for place, part in zip(simulations, self.parts, strict=True)
+            if simulations[place] == WITHOUT_TRIAL
+        }
+        if not (simulated := [place for place in simulations if place not in numbers]):
+            return WITHOUT_TRIAL
+        function = NumpyForm(substitute(self.formula, numbers), simulated)
+        return Combined(function, tuple(simulations[place] for place in simulated))
 
     def label(self) -> Label:
         sources = dict.fromkeys(part.label().rests_on for part in self.parts)
@@ -132,7 +149,14 @@ class Derivative(Definition):
             return numerical
         if isinstance(base, Derivative) and self.name in base.parameters():
             base.with_values({self.name: point}).derive()  # The lower derivative must exist.
-        return derivative_at(base.expr, base.slope(self.name), self.name, point)
+        expr, slope = base.expr, base.slope(self.name)
+        try:
+            return derivative_at(expr, slope, self.name, point)
+        except ConvergenceError:
+            if (written := written_if_short(expr)) == expr:
+                raise
+            # One step of a composition may be singular where the whole is not.
+            return derivative_at(written, slopes.derivative(written, self.name), self.name, point)
 
     def parameters(self) -> tuple[str, ...]:
         symbols = sympy.Tuple(*map(sympy.Symbol, self.base.parameters()))
@@ -149,6 +173,28 @@ class Derivative(Definition):
     @property
     def takes_complex(self) -> bool:
         return self.base.takes_complex
+
+    def array_function(self) -> Callable[..., Any]:
+        """The formula holds away from kinks, so a point on one is taken by itself."""
+        names, smooth = self.parameters(), super().array_function()
+        base = put_values(self._base_in_one_name()[0].expr, dict(self.values))
+        gaps = {*switching_gaps(base), *switching_gaps(self.expr)}
+        forms = [CheckedForm(gap, names) for gap in gaps if set(names_in(gap)) <= set(names)]
+
+        def precise(*point: float) -> complex:
+            try:
+                values = {name: exact(x, name) for name, x in zip(names, point, strict=True)}
+                return complex(self.with_values(values).evalf(FLOAT_DIGITS))
+            except TheoryError:
+                return np.nan
+
+        def function(*arrays: Any) -> Any:
+            values = np.array(smooth(*arrays))
+            for form in forms:
+                redo(values, np.broadcast_to(form(*arrays) == 0, values.shape), arrays, precise)
+            return values[()]
+
+        return function
 
     def simulation(self) -> Simulation:
         if self.name in self.idle_names():
@@ -213,7 +259,9 @@ def _with_defined_cases(
 def series_of(base: Definition, name: str, point: sympy.Expr, terms: int) -> Definition:
     """The truncated series of `base`."""
     again = functools.partial(series_of, name=name, point=point, terms=terms)
-    found = _with_defined_cases(expansion.series(base.expr, name, point, terms), base, again)
+    found = _with_defined_cases(
+        expansion.series(written_if_short(base.expr), name, point, terms), base, again
+    )
     words = f"series in {name} about {point}, below order {terms}"
     if found.is_generic:
         words += f"; for values of the other parameters at which it is smooth at {point}"
@@ -228,7 +276,7 @@ def limit_of(base: Definition, name: str, point: sympy.Expr, direction: str) -> 
     if name in base.parameters() and (known := base.limit(name, point, direction)) is not None:
         return known
     again = functools.partial(limit_of, name=name, point=point, direction=direction)
-    found = expansion.conditional_limit(base.expr, name, point, direction)
+    found = expansion.conditional_limit(written_if_short(base.expr), name, point, direction)
     found = _with_defined_cases(found, base, again)
     steps = (*base.steps(), Step(f"limit as {name} tends to {point}", None, found.expr))
     simulate = functools.partial(_limit_simulation, base, name, point, direction, found.expr)

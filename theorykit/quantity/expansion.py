@@ -2,21 +2,27 @@
 
 from __future__ import annotations
 
+import contextlib
+import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import sympy
 
 from theorykit.errors import (
     ConvergenceError,
     DivergenceError,
+    TheoryError,
 )
 from theorykit.formulas.calculus import choose_branches, pointwise_derivative
 from theorykit.formulas.mpmath_form import Context
+from theorykit.formulas.numbers import exact
 from theorykit.formulas.symbols import names_in, substitute
+from theorykit.numerics.checked_form import CheckedForm, redo
 from theorykit.numerics.evaluate import approximate, evalf, has_nodes, is_proved_zero, sign_of
 from theorykit.numerics.nodes import NeedsValuesError, Node, with_nodes_hidden
-from theorykit.numerics.precision import Ball, context
+from theorykit.numerics.precision import FLOAT_DIGITS, Ball, context
 from theorykit.numerics.quadrature.pieces import all_critical_arguments
 from theorykit.quantity import puiseux
 from theorykit.quantity.approach import Approach, Expansion, NoValueError
@@ -29,6 +35,7 @@ from theorykit.quantity.special_values import NOT_FINITE
 
 # Two one-sided limits without closed forms count as one if they share this many digits.
 _COMPARED_DIGITS = 25
+_FLOAT_STEPS, _SETTLED, _PLAIN_BITS = (1e-4, 1e-6), 1e-11, 12
 
 
 def are_equal(first: sympy.Expr, second: sympy.Expr) -> bool:
@@ -170,6 +177,13 @@ def one_sided_limit(expr: sympy.Expr, name: str, point: sympy.Expr, side: int) -
     return Expansion(coefficient if power == 0 else sympy.S.Zero)
 
 
+def _extrapolated(form: Callable[..., Any], columns: list[Any], step: float) -> Any:
+    """At offset 0, from the polynomial through six offsets; NaN unless five give the same."""
+    samples = form(*(column[:, None] for column in columns), step * np.arange(1, 7))
+    fine = samples @ [(-1) ** k * math.comb(6, k + 1) for k in range(6)]
+    return np.where(abs(np.diff(samples, 5)[:, 0]) < _SETTLED * abs(fine), fine, np.nan)
+
+
 class Limit(Node):
     """A limit that is taken once the other parameters have values, since it depends on them."""
 
@@ -196,6 +210,37 @@ class Limit(Node):
         if (value := self.doit()).is_infinite:
             raise DivergenceError(f"{self} is infinite.")
         return approximate(value, ctx)
+
+    def array_form(self, names: tuple[str, ...]) -> Callable[..., Any]:
+        """By extrapolation in floats. A point where that does not settle is done precisely."""
+        formula, bound, point, sides = self.args
+        offset = sympy.Symbol("#offset", positive=True)
+        form = CheckedForm(
+            Approach(formula, bound.name, point, sides[0], offset).moved(formula),
+            (*names, offset.name),
+        )
+
+        def precise(*values: float) -> float:
+            at = {name: exact(x, name) for name, x in zip(names, values, strict=True)}
+            with contextlib.suppress(TheoryError):
+                return float(evalf(substitute(self, at).doit(), FLOAT_DIGITS))
+            return math.nan
+
+        def at(*arrays: Any) -> Any:
+            columns = np.broadcast_arrays(*arrays)
+            values = np.full(columns[0].shape, np.nan)
+            # A very small or large number could hide a change at a smaller offset than these.
+            is_plain = puiseux.constant_bits(formula) < _PLAIN_BITS and len(sides) == 1
+            sizes = np.where(np.array(columns) == 0, 1, np.abs(columns))
+            is_open = is_plain & (abs(np.log2(sizes)) < _PLAIN_BITS).all(axis=0)
+            for step in _FLOAT_STEPS:
+                if (left := is_open & np.isnan(values)).any():
+                    with contextlib.suppress(TheoryError):
+                        values[left] = _extrapolated(form, [x[left] for x in columns], step)
+            redo(values, np.isnan(values), columns, precise)
+            return values
+
+        return at
 
     def smooth_beside(self, name: str, point: sympy.Expr, side: int) -> sympy.Expr:
         """It is smooth where each root keeps its power law. A ridgeless one changes at n = d."""

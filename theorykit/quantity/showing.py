@@ -16,6 +16,7 @@ from theorykit.display.steps import Step, Steps
 from theorykit.display.text import text_in_math
 from theorykit.errors import InputError, TheoryError
 from theorykit.numerics.nodes import Node
+from theorykit.quantity import composition
 from theorykit.quantity.arrays import with_special_cases
 from theorykit.quantity.definition import Definition
 
@@ -30,7 +31,7 @@ _LONGEST_SHOWN, _MOST_NODES = 60, 2
 def as_text(definition: Definition) -> str:
     """The display for a terminal."""
     shown = _shown(definition, definition.label().name, str, " ≈ ", lambda note: f"  ({note})")
-    equations = definition.where() if definition.parameters() else ()
+    equations = _where(definition)
     return "\n".join([shown, *(f"  where {equation}" for equation in equations)])
 
 
@@ -52,10 +53,21 @@ def as_math(definition: Definition) -> str:
         return r"\quad " + text_in_math(f"({note})")
 
     shown = _shown(definition, definition.label().symbol, latex, r" \approx ", remark)
-    if definition.parameters() and (equations := definition.where()):
+    if equations := _where(definition):
         rows = rf"\displaystyle {shown} \\ \text{{where}} \\ {Steps(equations).latex()}"
         shown = rf"\begin{{array}}{{l}} {rows} \end{{array}}"
     return shown
+
+
+def _where(definition: Definition) -> tuple[Step, ...]:
+    """The equations and the named parts behind a formula that still has parameters."""
+    if not definition.parameters():
+        return ()
+    try:
+        parts = composition.definitions(definition.expr)
+    except TheoryError:
+        parts = []
+    return (*definition.where(), *(Step("a part", *sides) for sides in parts))
 
 
 def _shown(
@@ -82,6 +94,8 @@ def _shown(
 
 
 def _is_long(expr: sympy.Expr, *, most_nodes: int) -> bool:
+    if expr.has(composition.Part):
+        return True
     if nodes := len(expr.atoms(Node)):
         return nodes > most_nodes
     bits = sum(x.p.bit_length() + x.q.bit_length() for x in expr.atoms(sympy.Rational))

@@ -15,9 +15,10 @@ from theorykit.display import numbers as decimals
 from theorykit.display.console import printable
 from theorykit.display.numbers import Numeral
 from theorykit.errors import InputError
+from theorykit.formulas.reader import read_formula
 from theorykit.montecarlo.estimate import Estimate
 from theorykit.montecarlo.verdict import Verdict
-from theorykit.quantity.core import Quantity, definition_of
+from theorykit.numerics.evaluate import evalf, has_nodes
 
 
 @dataclass(frozen=True)
@@ -79,9 +80,13 @@ def cell(value: Any, digits: int, *, exact: bool = False) -> Cell:
     if isinstance(value, sympy.Expr) and value.has(sympy.Float):
         # Arithmetic on rounded numbers cannot be given more digits than went in.
         held = min(libmp.prec_to_dps(number._prec) for number in value.atoms(sympy.Float))
-        return _computed(Quantity(value), min(digits, held), exact=False)
-    if isinstance(value, Quantity | sympy.Expr | numbers.Rational):
-        return _computed(value if isinstance(value, Quantity) else Quantity(value), digits, exact)
+        return _computed(read_formula(value), min(digits, held), exact=False)
+    if isinstance(value, sympy.Expr | numbers.Rational):
+        return _computed(read_formula(value), digits, exact)
+    if (definition := definition_in(value)) is not None:
+        if (value.parameters and definition.expr.free_symbols) or (exact and value.is_closed_form):
+            return value.expr
+        return _numerals(definition.evalf_up_to(digits))
     if hasattr(value, "_sympy_"):
         return value._sympy_()
     if (estimate := simulated(value)) is not None:
@@ -101,12 +106,18 @@ def _as_float(value: Any) -> sympy.Expr:
     return sympy.Float._new(value._mpf_, max(53, value._mpf_[3]))
 
 
-def _computed(quantity: Quantity, digits: int, exact: bool) -> Cell:
-    if quantity.parameters and quantity.expr.free_symbols:
-        return quantity.expr
-    if exact and quantity.is_closed_form:
-        return quantity.expr
-    real, imaginary = definition_of(quantity).evalf_up_to(digits).as_real_imag()
+def definition_in(value: object) -> Any:
+    """What stands behind a Quantity, or None. A Quantity makes tables, so it is not imported."""
+    return getattr(value, "_definition", None)
+
+
+def _computed(expr: sympy.Expr, digits: int, exact: bool) -> Cell:
+    is_shown = expr.free_symbols or (exact and not has_nodes(expr))
+    return expr if is_shown else _numerals(evalf(expr, digits))
+
+
+def _numerals(value: sympy.Expr) -> Cell:
+    real, imaginary = value.as_real_imag()
     parts = [decimals.numeral(decimals.decimal_of(part)) for part in (real, imaginary)]
     return parts[0] if imaginary.is_zero else _complex(*parts)
 

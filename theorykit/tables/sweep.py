@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 # The column of Estimates that goes with a column of theory is named by this suffix.
 SIMULATED = "_simulated"
+RIGHT_DIGITS = 10
 
 
 def grid(axes: Mapping[str, Any], *, allow_complex: bool = False) -> dict[str, Any]:

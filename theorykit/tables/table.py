@@ -18,9 +18,8 @@ from theorykit.display.text import Latex
 from theorykit.errors import InputError, TheoryError
 from theorykit.files import write_atomically
 from theorykit.formulas.reading.names import is_variable_name
-from theorykit.quantity.core import Quantity, definition_of
 from theorykit.tables import formats, latex
-from theorykit.tables.cells import Cell, cell
+from theorykit.tables.cells import Cell, cell, definition_in
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -295,7 +294,7 @@ class Table:
             heading = self._headers[name]
             return heading if isinstance(heading, str | sympy.Expr) else str(heading)
         first = next(iter(self._columns[name]), None)
-        label = definition_of(first).label() if isinstance(first, Quantity) else None
+        label = definition.label() if (definition := definition_in(first)) else None
         if label and label.name == name and label.symbol and not is_variable_name(name):
             return Latex(f"${label.symbol}$")
         # A word after an underscore is more likely a name, as in n_trials, than a subscript.

@@ -17,6 +17,7 @@ from theorykit import limits
 from theorykit.display.numbers import decimal_context, decimal_of, numeral, rounded
 from theorykit.errors import InputError
 from theorykit.formulas.numbers import exact
+from theorykit.modeling.model import Model
 from theorykit.quantity.core import Quantity, definition_of
 from theorykit.tables.table import Table, right_digits
 
@@ -29,6 +30,8 @@ _LONG_DECIMAL = re.compile(r"[-+]?[0-9]+\.?[0-9]*[eE][-+]?[0-9]{3,15}")
 
 def _parts(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
     """The values and tables inside dicts, lists and arrays, named like `taus.3` or `c[0]`."""
+    if isinstance(value, Model):
+        value = dict(value._numbers())
     if isinstance(value, Mapping):
         for key, item in value.items():
             yield from _parts(item, f"{name}.{key}" if name else str(key))

@@ -127,6 +127,10 @@ class AverageReader(CallReader):
             if is_round and goes_on and len(items) == 1 and not (options or is_probability):
                 inner = self.text[start : self.last.end]
                 raise self.ambiguous(f"E[{inner}…]", f"E[{inner}]…", token)
+            names = {part.text for part in self.tokens if start < part.position < self.last.end}
+            is_plain = token.typed == "E" and is_round and len(items) == 1
+            if is_plain and not names & {"z", "Z", "x", "X"}:
+                raise self.ambiguous("E[…] for an average", "E*(…) for Euler's number", token)
         if not items:
             raise self.error("the average holds no formula.", token)
         formula = self.number(self.condition(items[0]) if is_probability else items[0])
@@ -163,6 +167,8 @@ class AverageReader(CallReader):
                 items = self.bracket()[0] if is_normal and self.take() else []
                 if len(items) != 2 or self.number(items[1]).is_negative:
                     raise self.error("the law must be normal, as in z ~ N(mean, variance).")
+                if re.fullmatch("I(_.*)?", str(items[1])):
+                    raise self.error("this is the law of a vector. For a number write N(0, 1).")
                 mean, spread = self.number(items[0]), sympy.sqrt(items[1])
                 laws |= {x: mean + spread * x for x in variables if x not in laws}
         self.require("}", "a subscript of E lists names, as in E_{z} or E_{z ~ N(0, 1)}.")
@@ -196,7 +202,7 @@ class AverageReader(CallReader):
         written: set[str] = set()
         while self.at(*(set(ends) - written)):
             written.add(script := self.take().text)
-            ends[script] = self._limit_of_integration()
+            ends[script] = self.script(self.latex_argument)
         if len(written) == 1:
             raise self.error("an integral needs both its limits, or neither.", token)
         self.differentials.append([])
@@ -219,19 +225,15 @@ class AverageReader(CallReader):
             if sympy.Tuple(*ends.values()).has(variable):
                 raise self.error(f"{variable} cannot stand in a limit of its own integral.", token)
             above_lower, above_upper = (sympy.Heaviside(variable - end) for end in ends.values())
+            if written:  # Outside its limits the integrand need not even be real.
+                first, last = sympy.Min(*ends.values()), sympy.Max(*ends.values())
+                is_total = formula.is_extended_real or sympy.Tuple(first, last).free_symbols
+                inside = (first < variable) & (variable < last)
+                formula = formula if is_total else sympy.Piecewise((formula, inside), (0, True))
             formula *= above_lower - above_upper
             self.loosely_bound[variable] = token
         variables = [variable for _, _, variable in found]
         return self.build(token, self.make_average, formula, *variables, is_standard=True)
-
-    def _limit_of_integration(self) -> sympy.Expr:
-        if self.next.kind == "name":  # It is no call, whatever follows it.
-            cut = self.tokens[self.index + 1 :]
-            self.tokens[self.index + 1 :] = [Token("end", "", self.next.end)]
-            value = self.latex_argument()
-            self.tokens[-1:] = cut
-            return value
-        return self.latex_argument()
 
     def require_bound(self, formula: sympy.Expr) -> None:
         """Refuse a formula in which an average seems to end before its variable does."""

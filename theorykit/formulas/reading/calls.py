@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
 import sympy
@@ -27,6 +27,8 @@ _SOMETIMES_FUNCTIONS = {
     "Q": "the normal tail write Phi(-…)",
     "W": "Lambert's function write LambertW(…)",
 }
+# These are functions too often to pass in silence, if their bracket holds the variable.
+_FUNCTIONS_OF_THE_VARIABLE = re.compile("(?:[fghFH]|sigma)(?:[0-9_].*)?|eta|psi|rho|[lLVG]")
 # Papers call the variable of a function by these letters, and its coefficients by others.
 _VARIABLES = {"x", "z"}
 _LOGARITHMS = {"log", "ln", "log2", "log_2", "log10", "log_10"}
@@ -61,10 +63,14 @@ class CallReader(Cursor):
             return self.apply(token, libraries.MATHEMATICA[name], *self.bracket())
         if self.is_mathematica and name in ("I", "e", "pi"):
             raise self.error(f"Mathematica gives '{name}' another meaning. Rename it.", token)
+        if name == "None":
+            return libraries.NONE
         if name in CONSTANTS:
             return CONSTANTS[name]
         if function := self._function(token, 0):
             return self._call(token, function)
+        if name == "i" and any(part.text in ("e", "exp") for part in self.tokens):
+            self.doubt("i was read as a real parameter. For a phase write cos and sin.", token)
         if is_variable_name(name):
             return self._variable(token)
         if self.is_latex and may_be_a_product(token.typed, before_bracket=self.at("(")):
@@ -107,8 +113,15 @@ class CallReader(Cursor):
         if not group or (group[0].text == "{" and group[1:2] and group[1].text != "("):
             return symbol(name)
         is_direct, holds_sum = group[0] is self.next, at_top_level(group, "+", "-")
-        is_usual = name in _USUALLY_FUNCTIONS
-        is_doubtful = name not in self.names and (is_usual or name in _SOMETIMES_FUNCTIONS)
+        is_negated = group[1].text == "-" and not at_top_level([group[0], *group[2:]], "+", "-")
+        is_usual = name in _USUALLY_FUNCTIONS or (is_negated and name in self.names)
+        holds_variable = any(part.text in _VARIABLES for part in group)
+        is_doubtful = name not in self.names and bool(
+            is_usual
+            or is_negated
+            or name in _SOMETIMES_FUNCTIONS
+            or (holds_variable and _FUNCTIONS_OF_THE_VARIABLE.fullmatch(name))
+        )
         if is_direct and group[0].text != "[":
             is_call = is_usual or not holds_sum
         elif is_direct and self.next.position == token.end and not self.is_latex:
@@ -116,8 +129,9 @@ class CallReader(Cursor):
         else:
             is_call = is_doubtful and not holds_sum
         if is_call:
+            tail = " For the normal tail write Phi(-…)." * (name in ("H", "Q"))
             raise self.error(
-                f"'{name}' is not a known function. For a product write {name}*(…).", token
+                f"'{name}' is not a known function. For a product write {name}*(…).{tail}", token
             )
         if is_doubtful and not (name == "sigma" and not is_direct):
             other = _SOMETIMES_FUNCTIONS.get(name, "a function write its formula")
@@ -150,8 +164,8 @@ class CallReader(Cursor):
             if self._is_label():
                 raise self.error("a derivative cannot be typed. Write it out.")
             with self.nested():
-                exponent = sign * self.number(self.atom())
-            if exponent.is_negative and self.starts_factor():
+                exponent = sign * self.number(self.script(self.atom))
+            if exponent == -1 and self.starts_factor():
                 raise self.error("f^-1 is ambiguous. Name the inverse, or write 1/f(z).", token)
         if self.at(*CLOSING):
             value = self.apply(token, function, *self._arguments(token))
@@ -162,6 +176,16 @@ class CallReader(Cursor):
         else:
             value = self.apply(token, function, [Z], {})
         return value if exponent is None else self.build(token, guards.power, value, exponent)
+
+    def script(self, read: Callable[[], Any]) -> Any:
+        """Read a sub- or superscript. A name there is no call, whatever follows it."""
+        if self.next.kind != "name":
+            return read()
+        cut = self.tokens[self.index + 1 :]
+        self.tokens[self.index + 1 :] = [Token("end", "", self.next.end)]
+        value = read()
+        self.tokens[-1:] = cut
+        return value
 
     def _is_label(self) -> bool:
         """Whether an exponent like {(2)} comes next, which numbers a derivative or a layer."""
@@ -286,6 +310,8 @@ class CallReader(Cursor):
 
     def _as_argument(self, token: Token, name: str, value: sympy.Basic) -> sympy.Basic:
         """A condition counts as 1 or 0, except where a function asks for one or for a switch."""
+        if value == libraries.NONE and name.endswith(("min", "max")):
+            return value
         if name in ("condition", "inplace", "approximate", "other"):
             return value
         is_switch = any(part.text in ("True", "False") for part in self.tokens[: self.index])

@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterator
 
 from theorykit.errors import InputError
-from theorykit.formulas.reading.tokens import Token, tokenize
+from theorykit.formulas.reading.tokens import Token, error_at, tokenize
 
+# As in m^{t+1} = f(m^t), where the exponent is no power.
+_TIME_INDEX = re.compile(
+    r"(?:\^\{\(?(t|\\ell|l|k)|_\{(\\?\w+))\s*\+\s*1\)?\}\s*&?=(?=.*[_^][{(]*(?:\1|\2)(?![a-z]))",
+    re.DOTALL,
+)
 _OPENING = ("(", "[", "{", "cases", "⟨")
 _CLOSING = (")", "]", "}", "endcases", "⟩")
 
@@ -15,6 +21,9 @@ def sides_of_equations(
     text: str, unknowns: Collection[str], variable: str
 ) -> list[list[list[Token]]]:
     """For each equation the tokens of its two sides, or of one if it has no equals sign."""
+    if index := _TIME_INDEX.search(text):
+        problem = "this looks like a time index. For the fixed point leave it out on both sides."
+        raise error_at(text, index.start(), problem)
     tokens = tokenize(text)[:-1]
     while tokens and tokens[-1].text in (",", "."):
         tokens.pop()

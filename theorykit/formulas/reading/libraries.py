@@ -18,6 +18,7 @@ from theorykit.formulas.catalogue import CONSTANTS, FUNCTIONS, Builder, find_fun
 from theorykit.formulas.special import normal_cdf, normal_pdf
 
 Text = Str
+NONE = Text("None")
 _F = FUNCTIONS
 
 
@@ -48,13 +49,20 @@ def _gelu(x: Expr, approximate: sympy.Basic) -> Expr:
     return _F["gelu"](x, approximate)
 
 
-def _clamp(x: Expr, min: Expr = -sympy.oo, max: Expr = sympy.oo) -> Expr:
+def _clamp(x: Expr, min: Any = NONE, max: Any = NONE) -> Expr:
     """If the bounds cross, every library gives the upper one."""
+    min, max = -sympy.oo if min == NONE else min, sympy.oo if max == NONE else max
     return (
         _F["clip"](x, min, max)
         if (max - min).is_extended_nonnegative
         else sympy.Min(max, sympy.Max(min, x))
     )
+
+
+def _numpy_clip(
+    x: Expr, a_min: Any = NONE, a_max: Any = NONE, min: Any = NONE, max: Any = NONE
+) -> Expr:
+    return _clamp(x, min if a_min == NONE else a_min, max if a_max == NONE else a_max)
 
 
 def _of_two_tensors(function: Builder) -> Builder:
@@ -152,7 +160,7 @@ _SYMBOLIC = {
     "cbrt": lambda x: x ** Rational(1, 3),
 }
 _LIBRARIES: dict[str, dict[str, Any]] = {
-    r"(np|numpy|jnp|jax\.numpy)": _ARRAYS,
+    r"(np|numpy|jnp|jax\.numpy)": {**_ARRAYS, "clip": _numpy_clip},
     r"((scipy|sp|jax\.scipy|torch)\.)?special": _SPECIAL,
     r"(((scipy|sp|jax\.scipy)\.)?stats\.)?norm": {
         "pdf": _located(normal_pdf, is_density=True),
@@ -181,6 +189,10 @@ _LIBRARIES: dict[str, dict[str, Any]] = {
         "clamp": lambda min, x, max: _clamp(x, min, max),
     },
     r"(tf|tensorflow)\.nn": _TENSORFLOW_NN,
+    r"((tf|tensorflow)\.)?keras\.activations": {
+        "gelu": _TENSORFLOW_NN["gelu"],
+        "elu": _F["elu"],
+    },
     r"(tf|tensorflow)(\.math)?": {
         **_one_argument("round", "identity"),
         "clipbyvalue": lambda x, clip_value_min, clip_value_max: sympy.Max(

@@ -41,7 +41,7 @@ def unknown_word(word: str, typed: str = "") -> str:
     if meant := _likely_meant(word):
         return f"{problem} Did you mean '{meant}'?"
     if typed.startswith(("\\", "{")):
-        return f"the LaTeX {typed} cannot be read. The manual lists what can."
+        return f"the LaTeX {typed} cannot be read. Write it with the functions of the catalogue."
     if len(word) == 2 and word.isalpha() and word.lower() not in _WORDS:
         return f"{problem} For a product write {word[0]}*{word[1]}."
     return f"{problem} A name is one letter or a Greek name, such as a, mu1 or sigma_e."

@@ -172,6 +172,11 @@ def _match_at(plain: str, position: int) -> re.Match[str] | None:
     return match
 
 
+def _mathematica_letter(match: re.Match[str]) -> str:
+    name = match[1].lower()
+    return name.rjust(len(match[0])) if name in GREEK.values() else match[0]
+
+
 def _unreadable(text: str, position: int) -> InputError:
     character = text[position]
     hint = _HINTS.get(character, "Remove it.")
@@ -185,6 +190,11 @@ def tokenize(text: str, start: int = 0) -> list[Token]:
     tokens: list[Token] = []
     position = start
     plain = _STYLED.sub(lambda letter: unicodedata.normalize("NFKC", letter[0]), text)
+    # These keep the length, so that an error still marks the right place.
+    plain = re.sub(r"\\\[([A-Z][a-z]+)\]", _mathematica_letter, plain)
+    plain = re.sub(r"\^\{\*([0-9])\}", r"^*^\1 ", plain)
+    if imaginary := re.search(r"(?<![\w.])1(?:\.0?)?j\b", plain):
+        raise error_at(text, imaginary.start(), "a formula is real. For a phase write cos and sin.")
     if "\n" in text and is_latex(text):
         plain = re.sub(r"(?<!\\)%.*", lambda comment: " " * len(comment[0]), plain)
     while position < len(text):
@@ -217,4 +227,15 @@ def tokenize(text: str, start: int = 0) -> list[Token]:
         elif kind != "skip":
             tokens.append(Token("operator", kind, position, typed))
         position = match.end()
+    _require_distinct(text, tokens)
     return [*tokens, Token("end", "", len(text))]
+
+
+def _require_distinct(text: str, tokens: list[Token]) -> None:
+    """Refuse a text that uses two shapes of a letter, such as θ and ϑ, since both are one name."""
+    first: dict[str, bool] = {}
+    for token in (token for token in tokens if token.kind == "name"):
+        is_variant = bool(re.search(r"\\var|\\ell|ℓ", token.typed))
+        if first.setdefault(token.text, is_variant) != is_variant:
+            problem = f"two shapes of the letter {token.text} would be one name. Rename one."
+            raise error_at(text, token.position, problem)

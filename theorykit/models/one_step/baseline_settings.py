@@ -21,7 +21,6 @@ from theorykit.models.one_step.evaluation.theory import Pair, Theory
 from theorykit.models.one_step.resolvent import quadratic_root
 from theorykit.models.one_step.setting import Setting, moments
 from theorykit.montecarlo.simulator import Simulation
-from theorykit.quantity.definition import Label
 
 
 @dataclass
@@ -98,20 +97,8 @@ class Tangent(_KernelFit):
         return excess if side > 0 else self.zero
 
 
-def _labels(subscript: str, rests_on: str) -> dict[str, Label]:
-    symbols = {
-        "risk": rf"R_{{\mathrm{{{subscript}}}}}",
-        "bias": rf"B_{{\mathrm{{{subscript}}}}}",
-        "variance": rf"V_{{\mathrm{{{subscript}}}}}",
-        "lower_bound": r"\mu_2^{*2}",
-        "optimal_ridge": r"\lambda^*",
-    }
-    return {name: Label(name, symbol, rests_on) for name, symbol in symbols.items()}
-
-
 class LinearSetting(Setting):
     theory = Linear
-    labels: ClassVar[Mapping[str, Label]] = _labels("Lin", "(A.2) and (A.3) of Ba et al. 2022")
 
     def student_moments(self) -> dict[str, sympy.Expr]:
         return {"mu1": sympy.S.One}
@@ -124,7 +111,6 @@ class LinearSetting(Setting):
 
 class TangentSetting(Setting):
     theory = Tangent
-    labels: ClassVar[Mapping[str, Label]] = _labels("NTK", "Appendix A.3 of Ba et al. 2022")
 
     def student_moments(self) -> dict[str, sympy.Expr]:
         student = self.functions["student"]

@@ -9,7 +9,7 @@ import numpy as np
 from theorykit.gaussian.activation import activation
 from theorykit.gaussian.tau.infimum import tau_star
 from theorykit.models.erratum import Evidence
-from theorykit.models.one_step.model import OneStep
+from theorykit.models.one_step.paper import OneStep
 from theorykit.models.weighing import weighed
 from theorykit.montecarlo.simulators.population_integrals import Array
 

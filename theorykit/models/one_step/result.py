@@ -8,7 +8,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import sympy
 
 from theorykit.display.steps import Step
@@ -19,7 +18,8 @@ from theorykit.formulas.symbols import names_in, substitute
 from theorykit.models.one_step.evaluation.arrays import evaluate_arrays
 from theorykit.models.one_step.evaluation.node import settled
 from theorykit.models.one_step.evaluation.point import Point
-from theorykit.models.one_step.paper import MOMENTS, Notation
+from theorykit.models.one_step.notation import MOMENTS, Notation
+from theorykit.models.one_step.parameters import NUMBERS
 from theorykit.models.one_step.setting import Setting, parameter
 from theorykit.montecarlo.simulator import Simulation
 from theorykit.numerics.evaluate import missing_values
@@ -29,11 +29,15 @@ from theorykit.quantity.definition import Definition, Label, Values
 
 
 @dataclass(frozen=True)
-class Result(Definition):
-    """The result `name` of `setting`. Its digits come from the formulas, without `expr`."""
+class FastResult(Definition):
+    """A result of `setting`. Its digits come from the formulas, without `expr`."""
 
     setting: Setting
-    name: str
+    known_as: Label
+
+    @property
+    def name(self) -> str:
+        return self.known_as.name
 
     @property
     def is_formula(self) -> bool:
@@ -59,7 +63,7 @@ class Result(Definition):
         value = self.setting.values.get(name)
         if value is None or value.free_symbols or name in self.setting.names:
             return None
-        return Result(self.setting.replaced({name: name}), self.name), {name: value}
+        return FastResult(self.setting.replaced({name: name}), self.known_as), {name: value}
 
     def _needed(self) -> frozenset[str]:
         return _inputs_of(type(self.setting), self.name, tuple(self.setting.point.inputs))
@@ -71,13 +75,13 @@ class Result(Definition):
         return self.setting.substituted(ones) if ones else self.setting
 
     def with_values(self, values: Values) -> Definition:
-        return Result(self.setting.substituted(values), self.name)
+        return FastResult(self.setting.substituted(values), self.known_as)
 
     def simulation(self) -> Simulation:
         return self.own_setting.simulation(self.name)
 
     def label(self) -> Label:
-        return self.setting.labels[self.name]
+        return self.known_as
 
     def where(self) -> tuple[Step, ...]:
         return self.setting.equations(self.name)
@@ -124,7 +128,7 @@ class Result(Definition):
         moving = {key: x for key, x in point.inputs.items() if x.free_symbols}
         columns = {key: NumpyForm(x, names)(*arrays) for key, x in moving.items()}
         for key in set(columns) & set(self.setting.values):
-            require_domain(columns[key], key)
+            NUMBERS[key]._require(columns[key])
         return evaluate_arrays(point, [self.name], columns)[0][()]
 
     def is_stationary(self, name: str, point: sympy.Expr) -> bool:
@@ -150,7 +154,7 @@ class Result(Definition):
         after = Point(setting.theory, values, tuple(values)).regime.limits
         new = tuple(key for key in after if key not in before)
         last = setting.last + new if len(new) <= 1 else ()
-        result = Result(dataclasses.replace(setting, values=values, last=last), self.name)
+        result = FastResult(dataclasses.replace(setting, values=values, last=last), self.known_as)
         return None if before and not new and result._may_jump() else result
 
     def _may_jump(self) -> bool:
@@ -175,13 +179,6 @@ class Result(Definition):
         zeros = [f"{key} = 0" for key in regime.zeros if "mu1" in key]
         at = " and ".join(filter(None, [str(regime), *zeros]))
         return DivergenceError(f"{self.name} is infinite, since {at}. Choose other values.")
-
-
-def require_domain(array: Any, name: str) -> None:
-    """Refuse an array that holds a value which the parameter `name` cannot take."""
-    if np.size(array):
-        parameter(float(np.min(array)), name)
-        parameter(float(np.max(array)), name)
 
 
 def _limit(value: sympy.Expr, name: str, point: sympy.Expr, direction: str) -> sympy.Expr:

@@ -12,24 +12,16 @@ from typing import Any, ClassVar
 import sympy
 
 from theorykit.display.steps import Step
-from theorykit.errors import InputError
-from theorykit.formulas.numbers import exact, nonnegative
-from theorykit.formulas.symbols import Z, names_in, substitute, symbol
-from theorykit.gaussian.activation import Activation, activation
+from theorykit.formulas.symbols import Z, names_in, substitute
+from theorykit.gaussian.activation import Activation
+from theorykit.gaussian.nonlinearity import nonlinearity
 from theorykit.models.one_step.evaluation.node import settled
 from theorykit.models.one_step.evaluation.point import Point
 from theorykit.models.one_step.evaluation.theory import Theory
+from theorykit.models.one_step.parameters import NUMBERS
 from theorykit.montecarlo.simulator import Simulation
 from theorykit.quantity.core import definition_of
-from theorykit.quantity.definition import Label, Values
-
-SYMBOLS = {
-    "psi1": r"\psi_1",
-    "psi2": r"\psi_2",
-    "eta": r"\eta",
-    "ridge": r"\lambda",
-    "noise_std": r"\sigma_\varepsilon",
-}
+from theorykit.quantity.definition import Values
 
 
 @dataclass(frozen=True)
@@ -41,14 +33,6 @@ class Setting(ABC):
     last: tuple[str, ...] = ()
 
     theory: ClassVar[type[Theory]]
-    labels: ClassVar[Mapping[str, Label]]
-
-    @classmethod
-    def read(cls, **given: object) -> Setting:
-        """From what a user typed."""
-        functions = {k: read_activation(v, k) for k, v in given.items() if k not in SYMBOLS}
-        values = {k: parameter(v, k) for k, v in given.items() if k in SYMBOLS}
-        return cls(functions, values)
 
     def __post_init__(self) -> None:
         Point(self.theory, self.values, self.last).regime  # noqa: B018  It refuses clashing limits.
@@ -97,8 +81,6 @@ class Setting(ABC):
 
     def as_floats(self) -> dict[str, Any]:
         """The activations and parameters as a simulator takes them."""
-        from theorykit.gaussian.nonlinearity import nonlinearity
-
         functions = {role: nonlinearity(function) for role, function in self.functions.items()}
         return {**functions, **{key: float(x) for key, x in self.values.items()}}
 
@@ -122,28 +104,7 @@ class Setting(ABC):
 
 def parameter(value: object, name: str) -> sympy.Expr:
     """The exact value of a model's parameter. Its own name, as text, leaves it symbolic."""
-    if isinstance(value, str) and value.strip() == name:
-        return symbol(name, positive=True)
-    if isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) > 0:
-        raise InputError(f"{name} must be one number. For several, use sweep({name}=…).")
-    number = exact(value, name)
-    if number.is_Rational and number.p > 0:
-        return number  # SymPy would take longer to deduce its sign than the model takes to solve.
-    domain = {"allow_zero": not name.startswith("psi"), "allow_infinite": name != "noise_std"}
-    return nonnegative(settled(nonnegative(number, name, **domain)), name, **domain)
-
-
-def read_activation(source: object, role: str) -> Activation:
-    """The student or the teacher, with errors that say which."""
-    if source is None:
-        raise InputError(f"{role} is missing. Give an activation, such as 'tanh'.")
-    try:
-        return _named(source) if isinstance(source, str) else activation(source)
-    except InputError as error:
-        raise InputError(f"{role}: {error}") from None
-
-
-_named = functools.lru_cache(maxsize=256)(activation)
+    return NUMBERS[name]._read(value)
 
 
 @functools.lru_cache(maxsize=256)

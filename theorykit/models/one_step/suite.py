@@ -4,10 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from theorykit.models.one_step.baseline_settings import LinearSetting
 from theorykit.models.one_step.baselines import LinearRidge, TangentKernel
-from theorykit.models.one_step.model import OneStep
-from theorykit.models.one_step.step_setting import TAUS, StepSetting
+from theorykit.models.one_step.paper import OneStep
 from theorykit.models.one_step.two_layer import TwoLayer
 from theorykit.quantity.core import Quantity
 
@@ -15,8 +13,8 @@ from theorykit.quantity.core import Quantity
 def cases() -> Iterator[tuple[str, Quantity]]:
     shared = {"teacher": "tanh", "psi1": 2, "ridge": "3/10", "noise_std": "1/2"}
     step = OneStep(student="tanh", psi2=1, eta=4, **shared)
-    for name in StepSetting.labels:
-        if name not in TAUS.values():
+    for name in step._results:
+        if not name.startswith("tau"):
             yield name, getattr(step, name)
     for index, tau in step.taus.items():
         yield f"taus[{index}]", tau
@@ -27,7 +25,7 @@ def cases() -> Iterator[tuple[str, Quantity]]:
     yield "spectrum.atoms[0]", spectrum.atoms[0]
 
     for baseline in (LinearRidge(**shared), TangentKernel(student="tanh", **shared)):
-        for name in LinearSetting.labels:
+        for name in baseline._results:
             yield f"{type(baseline).__name__}.{name}", getattr(baseline, name)
 
     network = TwoLayer(

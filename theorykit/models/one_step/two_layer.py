@@ -2,30 +2,33 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import sympy
 
-from theorykit.display.console import printable
+from theorykit.display.text import text_in_math
 from theorykit.errors import InputError
 from theorykit.formulas.symbols import symbol
 from theorykit.gaussian.nonlinearity import nonlinearity
-from theorykit.models.one_step import two_layer_display as display
+from theorykit.modeling.model import Model
+from theorykit.modeling.parameter import CustomParameter
+from theorykit.modeling.results import result
 from theorykit.models.one_step import two_layer_inputs as inputs
 from theorykit.models.one_step.prediction import predicted_risk
 from theorykit.models.one_step.prediction_validity import warn_if_unreliable
 from theorykit.montecarlo.estimate import Estimate, estimate_of
-from theorykit.montecarlo.running import run_trials
+from theorykit.montecarlo.running import root_seed, run_trials
 from theorykit.montecarlo.simulator import Unreachable
 from theorykit.montecarlo.simulators import network_training as training
 from theorykit.montecarlo.simulators.network import Network, trial_bytes
-from theorykit.montecarlo.simulators.network_training import Descent, Trained
+from theorykit.montecarlo.simulators.network_training import DATA_USES, Descent, Trained
 from theorykit.quantity.core import Quantity
 from theorykit.quantity.definition import Formula, Label
+from theorykit.tables.sweep import RIGHT_DIGITS, grid, sweep_table
 from theorykit.tables.table import Table, table
 
 if TYPE_CHECKING:
@@ -52,8 +55,7 @@ MEASURES: dict[str, _Measure] = {
 }
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
-class TwoLayer:
+class TwoLayer(Model):
     """A network f(x) = aᵀσ(Wᵀx)/√N: gradient steps on W, then ridge regression for a.
 
     The data are x ~ N(0, I_d) and y = σ*(<β*, x>) + noise. W starts with entries N(0, 1/d) and a
@@ -90,22 +92,17 @@ class TwoLayer:
     True
     """
 
-    # None stands for a missing value, so that the refusal can name it.
-    student: Any = None
-    teacher: Any = None
-    d: Any = None
-    n: Any = None
-    width: Any = None
-    eta: Any = None
-    ridge: Any = None
-    noise_std: Any = 0
-    steps: Any = 1
-    weight_decay: Any = 0
-    data: str = "split"
-
-    def __post_init__(self) -> None:
-        for name, read in inputs.READERS.items():
-            object.__setattr__(self, name, read(getattr(self, name), name))
+    student = CustomParameter(r"\sigma", "the student's activation", inputs.function)
+    teacher = CustomParameter(r"\sigma^*", "the teacher's activation", inputs.function)
+    d = CustomParameter("d", "the input dimension", inputs.size)
+    n = CustomParameter("n", "the number of samples", inputs.size)
+    width = CustomParameter("N", "the number of neurons", inputs.size)
+    eta = CustomParameter(r"\eta", "the step size", inputs.number)
+    ridge = CustomParameter(r"\lambda", "the ridge penalty", inputs.number)
+    noise_std = CustomParameter(r"\sigma_\varepsilon", "the label noise", inputs.number, 0)
+    steps = CustomParameter("t", "the number of gradient steps", inputs.steps, 1)
+    weight_decay = CustomParameter("w", "the weight decay", inputs.share, 0)
+    data = CustomParameter(r"\text{data}", "how the samples are used", inputs.data_use, "split")
 
     def simulate(
         self,
@@ -237,7 +234,7 @@ class TwoLayer:
         measure = functools.partial(Trained.oracle_risk, alpha=alpha, half_width=half_width)
         return self._final([measure], trials, rng, n_jobs, progress)[0]
 
-    @property
+    @result(r"\bar R_1")
     def risk_bound(self) -> Quantity:
         """Theorem 7's bound 10 τ* + C (√(τ* d/n) + d/n), in its unknown constant C.
 
@@ -298,12 +295,63 @@ class TwoLayer:
         )
         return [found] if isinstance(found, Estimate) else found
 
-    @printable
-    def __repr__(self) -> str:
-        return display.as_text(self)
+    def sweep(
+        self,
+        *results: str,
+        simulate: int = 0,
+        size: int | None = None,
+        rng: Any = None,
+        n_jobs: int | None = None,
+        **values: Any,
+    ) -> Table:
+        """The simulated risk over a grid of parameters, or else the `results` that are named.
 
-    def _repr_latex_(self) -> str:
-        return display.as_latex(self)
+        `simulate` is the number of networks at each point, 20 by default. The other arguments are
+        those of `tk.Model.sweep`.
+
+        Examples
+        --------
+        >>> net = tk.TwoLayer(student="erf", teacher="erf", d=8, n=32, width=16, eta=1, ridge=0.1)
+        >>> net.sweep(eta=[0, 2], simulate=4, rng=0).columns
+        ('eta', 'risk_simulated')
+        """
+        if results or not values:
+            return super().sweep(
+                *results, simulate=simulate, size=size, rng=rng, n_jobs=n_jobs, **values
+            )
+        if size is not None:
+            raise InputError("A TwoLayer has its own size. Change it with subs(d=…).")
+        points, root = grid(values), np.random.default_rng(root_seed(rng))
+        rows = zip(*(column.tolist() for column in points.values()), strict=True)
+        networks = [self.subs(dict(zip(points, row, strict=True))) for row in rows]
+        risks = [
+            net.simulate(trials=simulate or 20, rng=root.spawn(1)[0], n_jobs=n_jobs)
+            for net in networks
+        ]
+        symbols = {key: self._parameters[key].symbol for key in points} | {"risk_simulated": "R"}
+        columns = {"risk_simulated": risks}
+        return sweep_table(points, columns, symbols=symbols, right_digits=RIGHT_DIGITS)
+
+    def _quantity(self, name: str) -> Quantity:
+        return self._results[name].method(self)
+
+    def _assumptions(self) -> Sequence[tuple[str, str]]:
+        data = f"student and teacher are centred; {DATA_USES[self.data]}"
+        step = r"W \leftarrow (1 - w) W + \eta \sqrt{N} G"
+        return [
+            (data, text_in_math(data)),
+            ("step: W <- (1 - weight_decay) W + eta sqrt(width) G", step),
+            (
+                "fit: (Phi'Phi + ridge n/width I)^-1 Phi'y, with Phi = student(XW)/sqrt(width)",
+                r"\hat a = (\Phi^\top \Phi + \tfrac{\lambda n}{N} I)^{-1} \Phi^\top y, \quad "
+                r"\Phi = \sigma(X W)/\sqrt{N}",
+            ),
+        ]
+
+
+# Programs copy a TwoLayer with dataclasses.replace, which reads these.
+_FIELDS = dataclasses.make_dataclass("TwoLayer", TwoLayer._parameters, frozen=True, kw_only=True)
+TwoLayer.__dataclass_fields__ = _FIELDS.__dataclass_fields__  # type: ignore[attr-defined]
 
 
 def _estimates(results: list[Any]) -> Estimate | list[Estimate]:

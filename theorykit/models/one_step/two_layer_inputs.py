@@ -5,14 +5,13 @@ from __future__ import annotations
 import functools
 import math
 import warnings
-from collections.abc import Callable, Collection, Iterable
-from typing import Any
+from collections.abc import Collection, Iterable
 
 from theorykit import limits
 from theorykit.errors import DivergenceError, InputError
 from theorykit.formulas.numbers import exact
 from theorykit.gaussian.activation import Activation
-from theorykit.models.one_step.setting import read_activation
+from theorykit.modeling.parameter import read_activation
 from theorykit.montecarlo.simulators.network import Network
 from theorykit.montecarlo.simulators.network_training import DATA_USES, Descent
 from theorykit.montecarlo.simulators.population_integrals import Nonlinearity
@@ -25,41 +24,36 @@ def one_of(value: object, name: str, choices: Collection[str]) -> str:
     return value
 
 
-def _function(value: object, name: str) -> Activation:
-    function = read_activation(value, name)
-    if function.parameters:
-        raise InputError(f"{name} needs a number in place of {', '.join(function.parameters)}.")
-    if function.expr.is_number:
+def function(value: object, name: str) -> Activation:
+    read = read_activation(value, name)
+    if read.parameters:
+        raise InputError(f"{name} needs a number in place of {', '.join(read.parameters)}.")
+    if read.expr.is_number:
         raise InputError(f"{name} is constant, so it is 0 once centred. Give a function of z.")
-    return function
+    return read
 
 
-def _size(value: object, name: str) -> int:
+def size(value: object, name: str) -> int:
     if value is None:
         raise InputError(f"{name} is missing. Give it a whole number.")
     return limits.whole_number(value, name, least=1, most=limits.NETWORK_SIZE)
 
 
-def _number(
+def number(
     value: object, name: str, least: float = 0, most: float = limits.NETWORK_NUMBER
 ) -> float:
-    number = exact(value, name)
-    if number.free_symbols:
-        raise InputError(f"{name} must be a number in a finite network, not {number}.")
-    rounded = float(number if number.is_infinite else Quantity(number))
+    given = exact(value, name)
+    if given.free_symbols:
+        raise InputError(f"{name} must be a number in a finite network, not {given}.")
+    rounded = float(given if given.is_infinite else Quantity(given))
     if not least <= rounded <= most:
         raise InputError(f"{name} must be from {least:g} to {most:g}, but is {rounded:g}.")
     return rounded
 
 
-READERS: dict[str, Callable[[Any, str], object]] = {
-    **dict.fromkeys(("student", "teacher"), _function),
-    **dict.fromkeys(("d", "n", "width"), _size),
-    **dict.fromkeys(("eta", "ridge", "noise_std"), _number),
-    "steps": functools.partial(limits.whole_number, most=limits.GRADIENT_STEPS),
-    "weight_decay": functools.partial(_number, most=1),
-    "data": functools.partial(one_of, choices=DATA_USES),
-}
+steps = functools.partial(limits.whole_number, most=limits.GRADIENT_STEPS)
+share = functools.partial(number, most=1)
+data_use = functools.partial(one_of, choices=DATA_USES)
 
 
 def stops(at: Iterable[int] | None, steps: int) -> list[int]:
@@ -75,8 +69,8 @@ def stops(at: Iterable[int] | None, steps: int) -> list[int]:
 def oracle_window(descent: Descent, kappa: object, exponent: object) -> tuple[float, float]:
     """α and N^-r of (D.4), if the network is likely to have neurons there."""
     network = descent.network
-    target = _number(kappa, "kappa", -limits.NETWORK_NUMBER)
-    half_width = network.width ** -_number(exponent, "exponent", most=1)
+    target = number(kappa, "kappa", -limits.NETWORK_NUMBER)
+    half_width = network.width ** -number(exponent, "exponent", most=1)
     gain = network.student.mean_derivative * network.teacher.slope / math.sqrt(network.width)
     if target and not gain:
         raise InputError(

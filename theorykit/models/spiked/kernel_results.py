@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 
+from theorykit.modeling.results import result
 from theorykit.models.spiked.exact import exact_result
 from theorykit.models.spiked.expansion import KernelExpansion
 from theorykit.models.spiked.kernel_limit import KernelRisk, OverfittingFactor
@@ -22,7 +23,7 @@ KERNEL, RIDGE = "exp(t - 1)", 0.01
 class KernelResults:
     _setting: Setting
 
-    @property
+    @result(r"\|P_{>\ell} f\|^2")
     def unlearned_energy(self) -> Quantity:
         """Σ α_j² over j > ⌊1/(1 − β)⌋: the limit printed in Theorem 3, and the risk at ψ = ∞."""
         link = self._setting.link
@@ -33,6 +34,7 @@ class KernelResults:
         label = Label("unlearned_energy", r"\|P_{>\ell} f\|^2", "Theorem 3 of Ba et al. (2023)")
         return exact_result(energy, label, reason)
 
+    @result(r"\mathcal{R}_{\mathrm{KRR}}")
     def kernel_risk(self, kernel: object = KERNEL, *, ridge: object = RIDGE) -> Quantity:
         """The risk of ridge regression with the kernel g(⟨x, x′⟩/d), in the limit d → ∞.
 
@@ -56,6 +58,7 @@ class KernelResults:
         """
         return Quantity(KernelRisk(self._setting, Kernel.read(kernel), ridge))
 
+    @result("E")
     def overfitting_factor(self, kernel: object = KERNEL, *, ridge: object = RIDGE) -> Quantity:
         """E ≥ 1, by which the d − 1 linear features off the spike amplify what is not learned.
 

@@ -2,22 +2,36 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import functools
+from collections.abc import Sequence
+from typing import Any
 
-import sympy
-
-from theorykit.display.console import printable
 from theorykit.display.latex import latex
 from theorykit.gaussian.activation import Activation
+from theorykit.modeling.model import Model
+from theorykit.modeling.parameter import CustomParameter, Parameter
 from theorykit.models.spiked.kernel_results import KernelResults
 from theorykit.models.spiked.link import Link
 from theorykit.models.spiked.network_results import NetworkResults
-from theorykit.models.spiked.setting import D, Setting
+from theorykit.models.spiked.setting import D, Setting, read_beta
 from theorykit.models.spiked.thresholds import Thresholds
+from theorykit.quantity.core import Quantity
+
+_link = functools.lru_cache(maxsize=64)(Link.read)
 
 
-@dataclass(frozen=True, init=False, repr=False)
-class Spiked(Thresholds, KernelResults, NetworkResults):
+def _read_link(value: object, name: str) -> Activation:
+    return Link.read(value).given
+
+
+class _LinkParameter(CustomParameter):
+    """The model keeps the link as it was typed, for the simulators, and shows it centred."""
+
+    def __get__(self, model: Any, owner: type | None = None) -> Any:
+        return self if model is None else model._setting.link.function
+
+
+class Spiked(Thresholds, KernelResults, NetworkResults, Model):
     """When kernels and two-layer networks learn a single-index target from spiked inputs.
 
     The inputs are x ~ N(0, I + θ μμᵀ) in d dimensions, with θ = c d^β. The n = ψd labels are
@@ -52,52 +66,45 @@ class Spiked(Thresholds, KernelResults, NetworkResults):
     1.167883588
     """
 
-    _setting: Setting
+    link = _LinkParameter("f", "the link function, which is centred", _read_link)
+    beta = CustomParameter(r"\beta", "the exponent of the spike", read_beta, "beta")
+    psi = Parameter(
+        r"\psi", "samples per dimension, n/d", domain=(0, "oo"), closed="right", default="psi"
+    )
+    spike_scale = Parameter("c", "the factor of the spike", domain=(0, "oo"), default=1)
+
+    _main_results = ("kernel_risk",)
 
     def __init__(
         self, link: object, *, beta: object = "beta", psi: object = "psi", spike_scale: object = 1
     ) -> None:
-        object.__setattr__(self, "_setting", Setting(Link.read(link), beta, psi, spike_scale))
+        super().__init__(link=link, beta=beta, psi=psi, spike_scale=spike_scale)
 
-    @property
-    def link(self) -> Activation:
-        """f, centred."""
-        return self._setting.link.function
+    @functools.cached_property
+    def _setting(self) -> Setting:  # type: ignore[override]
+        return Setting(_link(self._values["link"]), self.beta, self.psi, self.spike_scale)
 
-    @property
-    def beta(self) -> sympy.Expr:
-        """β, as the exact value that is used."""
-        return self._setting.beta
+    def _quantity(self, name: str) -> Quantity:
+        """Each of its results comes with its own label and simulation."""
+        return self._results[name].method(self)
 
-    @property
-    def psi(self) -> sympy.Expr:
-        """ψ = n/d, as the exact value that is used."""
-        return self._setting.psi
-
-    @property
-    def spike_scale(self) -> sympy.Expr:
-        """c in θ = c d^β, as the exact value that is used."""
-        return self._setting.spike_scale
-
-    @printable
-    def __repr__(self) -> str:
-        link = self._setting.link.given.name
-        scale = "" if self.spike_scale == 1 else f", spike_scale={self.spike_scale}"
-        return (
-            f"Spiked(link={link!r}, beta={self.beta}, psi={self.psi}{scale})\n"
-            f"  x ~ N(0, I + θ μμᵀ), θ = {self._setting.theta(D)}, n = {self.psi * D}\n"
-            "  y = f(⟨x, μ⟩/√(1 + θ)), with the link f centred\n"
-            "  kernel ridge solves (K + λI) c = y; the network's second layer (HᵀH + nλI) a = Hᵀy"
-        )
-
-    def _repr_latex_(self) -> str:
-        theta, n, f = map(latex, (self._setting.theta(D), self.psi * D, self.link))
-        rows = (
-            rf"x &\sim \mathcal{{N}}(0, I + \theta \mu \mu^\top), "
-            rf"\quad \theta = {theta}, \quad n = {n}",
-            r"y &= f\left(\langle x, \mu \rangle / \sqrt{1 + \theta}\right), "
-            rf"\quad f(z) = {f} \quad \text{{(centred)}}",
-            r"c &= (K + \lambda I)^{-1} y \ \text{for kernels}, "
-            r"\quad a = (H^\top H + n \lambda I)^{-1} H^\top y \ \text{for the network}",
-        )
-        return r"$\displaystyle \begin{aligned}" + r" \\ ".join(rows) + r"\end{aligned}$"
+    def _assumptions(self) -> Sequence[tuple[str, str]]:
+        theta, n = self._setting.theta(D), self.psi * D
+        return [
+            (
+                f"x ~ N(0, I + θ μμᵀ), θ = {theta}, n = {n}",
+                rf"x \sim \mathcal{{N}}(0, I + \theta \mu \mu^\top), "
+                rf"\quad \theta = {latex(theta)}, \quad n = {latex(n)}",
+            ),
+            (
+                "y = f(⟨x, μ⟩/√(1 + θ)), with the link f centred",
+                r"y = f\left(\langle x, \mu \rangle / \sqrt{1 + \theta}\right) "
+                r"\quad \text{(centred)}",
+            ),
+            (
+                "kernel ridge solves (K + λI) c = y; "
+                "the network's second layer (HᵀH + nλI) a = Hᵀy",
+                r"c = (K + \lambda I)^{-1} y \ \text{for kernels}, "
+                r"\quad a = (H^\top H + n \lambda I)^{-1} H^\top y \ \text{for the network}",
+            ),
+        ]

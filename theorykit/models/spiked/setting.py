@@ -84,6 +84,17 @@ def to_float(value: sympy.Expr) -> float:
     return float(evalf(value, FLOAT_DIGITS))
 
 
+def read_beta(value: object, name: str) -> sympy.Expr:
+    """A name for β must not count as positive, or the case β = 0 would drop out."""
+    beta = nonnegative(value, name)
+    if beta.is_number and sign_of(1 - beta) <= 0:
+        raise InputError(
+            f"beta must be below 1, but is {beta}. From 1 on, the spike holds a fixed "
+            "share of |x|², which the theory does not cover."
+        )
+    return symbol(beta.name) if beta.is_Symbol else beta
+
+
 @dataclass(frozen=True)
 class Setting(Parametrized):
     """The numbers may be names, until something needs their values."""
@@ -94,18 +105,11 @@ class Setting(Parametrized):
     spike_scale: sympy.Expr
 
     def __post_init__(self) -> None:
-        beta = nonnegative(self.beta, "beta")
         self._store(
-            # A name for β must not count as positive, or the case β = 0 would drop out.
-            beta=symbol(beta.name) if beta.is_Symbol else beta,
+            beta=read_beta(self.beta, "beta"),
             psi=nonnegative(self.psi, "psi", allow_zero=False, allow_infinite=True),
             spike_scale=nonnegative(self.spike_scale, "spike_scale", allow_zero=False),
         )
-        if self.beta.is_number and sign_of(1 - self.beta) <= 0:
-            raise InputError(
-                f"beta must be below 1, but is {self.beta}. From 1 on, the spike holds a fixed "
-                "share of |x|², which the theory does not cover."
-            )
 
     @property
     def known_beta(self) -> sympy.Expr:

@@ -8,6 +8,7 @@ import sympy
 
 from theorykit.display import plotting
 from theorykit.errors import InputError
+from theorykit.modeling.results import result
 from theorykit.models.spiked.exact import exact_result
 from theorykit.models.spiked.setting import D, Setting, to_float
 from theorykit.numerics.evaluate import sign_of
@@ -27,24 +28,24 @@ def _exact(expr: sympy.Expr, name: str, latex: str, rests_on: str = "") -> Quant
 class Thresholds:
     _setting: Setting
 
-    @property
+    @result("p")
     def degree(self) -> Quantity:
         """p, the link's degree. It is oo unless the link is a polynomial."""
         return _exact(self._setting.link.degree, "degree", "p")
 
-    @property
+    @result("k")
     def information_exponent(self) -> Quantity:
         """k, the lowest degree from 1 up in the link's Hermite expansion."""
         return _exact(self._setting.link.exponent, "information_exponent", "k")
 
-    @property
+    @result(r"d_{\mathrm{eff}}")
     def effective_dimension(self) -> Quantity:
         """d_eff = d/θ = d^(1 − β)/c, in the name d."""
         return _exact(
             self._setting.effective_dimension(D), "effective_dimension", r"d_{\mathrm{eff}}"
         )
 
-    @property
+    @result(r"\beta_{\mathrm{KRR}}")
     def kernel_threshold(self) -> Quantity:
         """1 − 1/p. Above this β, the risk of kernel ridge regression tends to 0 (Corollary 4).
 
@@ -56,7 +57,7 @@ class Thresholds:
             rests_on = "the link is no polynomial, so at every beta < 1 some degrees stay unlearned"
         return _exact(1 - 1 / p, "kernel_threshold", r"\beta_{\mathrm{KRR}}", rests_on)
 
-    @property
+    @result(r"\beta_{\mathrm{NN}}")
     def network_threshold(self) -> Quantity:
         """1 − 1/k. Above this β, the risk of Algorithm 1 tends to 0 (Theorem 5).
 
@@ -65,7 +66,7 @@ class Thresholds:
         threshold = 1 - 1 / self._setting.link.exponent
         return _exact(threshold, "network_threshold", r"\beta_{\mathrm{NN}}", self._theorem_5)
 
-    @property
+    @result(r"n_{\mathrm{KRR}}")
     def kernel_sample_size(self) -> Quantity:
         """d_eff^p, the order of the samples that a kernel needs, in the name d."""
         link = self._setting.link
@@ -78,7 +79,7 @@ class Thresholds:
         rests_on = "the order that Theorem 3 of Ba et al. (2023) suggests"
         return _exact(size, "kernel_sample_size", r"n_{\mathrm{KRR}}", rests_on)
 
-    @property
+    @result(r"n_{\mathrm{NN}}")
     def network_sample_size(self) -> Quantity:
         """d_eff^k, the order of the samples that suffice for the network, in the name d."""
         size = self._setting.effective_dimension(D) ** self._setting.link.exponent

@@ -1,0 +1,128 @@
+import pickle
+
+import mpmath
+import numpy as np
+import pytest
+import sympy
+
+import theorykit as tk
+from tests.support import assert_close
+
+
+@pytest.mark.parametrize(
+    ("formula", "within", "best"),
+    [
+        ("l + 2/l", (0, "oo"), "sqrt(2)"),
+        ("(l^2 - 1)^2", None, "1"),
+        ("abs(l - 1/3) + l/2", (-1, 1), "1/3"),
+        ("exp(-l)", (0, "oo"), "oo"),
+        ("l*exp(-l)", (0, "oo"), "0"),
+        ("(l - 10^(-12))^2", (0, "oo"), "10^(-12)"),
+        ("-l*(l - 1)^2*(l - 2)^2", (0, 3), "3"),
+    ],
+)
+def test_exact_minimisers(formula, within, best):
+    assert tk.Quantity(formula).argmin("l", within=within) == tk.Quantity(best)
+
+
+def test_the_deepest_of_several_valleys_and_its_derivative():
+    best = tk.Quantity("cos(3*l) + (l - a)^2/10").argmin("l")
+    with mpmath.workdps(40):
+        root = mpmath.findroot(lambda x: -3 * mpmath.sin(3 * x) + (x - 5) / 5, 5.2)
+        digits, rate = str(root), str(1 / (1 - 45 * mpmath.cos(3 * root)))
+    assert_close(pickle.loads(pickle.dumps(best)).subs(a=5).evalf(30), digits, 30)
+    assert_close(best.diff("a").subs(a=5).evalf(20), rate, 20)
+    with pytest.raises(tk.TheoryError):  # Two valleys tie at a = 0, so the minimiser jumps.
+        best.diff("a").subs(a=0).evalf()
+
+
+@pytest.mark.parametrize(
+    ("formula", "within"),
+    [
+        ("1/(l - 1/3)", (0, 1)),
+        ("sqrt(l)", None),
+        ("l", (2, 1)),
+        ("sign(l)", None),
+        ("l - floor(3*l)", (0, 0.9)),
+    ],
+)
+def test_what_has_no_minimiser_is_refused(formula, within):
+    with pytest.raises(tk.TheoryError):
+        tk.Quantity(formula).argmin("l", within=within).evalf()
+
+
+def test_the_optimal_ridge_of_a_model_is_one_call():
+    model = tk.LinearRidge(teacher="relu", psi1=2, ridge=1, noise_std=1)
+    assert_close(model.risk.argmin("ridge").evalf(25), model.optimal_ridge.evalf(30), 25)
+
+
+def test_a_minimiser_is_checked_by_the_simulated_slope():
+    best = tk.expect("(relu(z) - l)^2").argmin("l")
+    assert best.check(rng=0, tolerance=0.05).status == "agrees"
+    assert best.check(rng=0, claim=0.5, tolerance=0.05).status == "disagrees"
+
+
+def test_a_sweep_of_any_quantity():
+    table = tk.expect("exp(a*z + b)").sweep(a=[0, 1], b=np.array([0, 2]))
+    np.testing.assert_allclose(table["value"], np.exp([0, 2, 0.5, 2.5]))
+    model = tk.LinearRidge(teacher="z", psi1=2, ridge=0, noise_std=1)
+    assert model.risk.sweep(psi1=[2, 5])["risk"] == pytest.approx([1, 0.25])
+    with pytest.raises(tk.InputError, match="No value is given for b"):
+        tk.Quantity("a*b").sweep(a=[1])
+
+
+def test_a_plain_factor_keeps_the_simulation():
+    X = tk.gaussian_matrix(2, 1)
+    product = (tk.Quantity("l") * tk.limit_trace((X.T @ X + "l").inv())).subs(l=2)
+    assert [product.check(rng=0, claim=c).status for c in (None, 1)] == ["agrees", "disagrees"]
+
+
+def relu_layers(depth, start):
+    kernel, rho = 2 * tk.dual_kernel("relu"), tk.Quantity(start)
+    for _ in range(depth):
+        rho = kernel.subs(rho=rho)
+    return rho
+
+
+def by_hand(depth, rho):
+    for _ in range(depth):
+        rho = (mpmath.sqrt(1 - rho**2) + rho * mpmath.acos(-rho)) / mpmath.pi
+    return rho
+
+
+def test_fifty_layers_stay_fifty_steps():
+    with mpmath.workdps(50):
+        third = mpmath.mpf(1) / 3
+        value, slope = str(by_hand(50, third)), str(mpmath.diff(lambda x: by_hand(50, x), third))
+    assert_close(relu_layers(50, "1/3").evalf(30), value, 30)
+    general = pickle.loads(pickle.dumps(relu_layers(50, "r")))
+    assert general.is_closed_form and general.parameters == ("r",) and len(repr(general)) < 20_000
+    assert_close(general.subs(r="1/3").evalf(30), value, 30)
+    assert_close(general.diff("r").subs(r="1/3").evalf(20), slope, 20)
+    assert general.to_numpy()([1 / 3, 1]) == pytest.approx([float(value), 1], rel=1e-10)
+    assert general.subs(r=1).expr == 1
+    with pytest.raises(tk.InputError, match="Written out"):
+        general.expr  # noqa: B018
+
+
+def test_a_composition_is_written_out_on_request():
+    expr = relu_layers(4, "r").expr
+    assert all(type(part).__module__.startswith("sympy") for part in sympy.preorder_traversal(expr))
+    assert float(expr.subs(*expr.free_symbols, 0.25)) == pytest.approx(float(by_hand(4, 0.25)))
+
+
+def test_a_composition_of_integrals():
+    q = variance = tk.expect("tanh(sqrt(q)*z)^2") * 2
+    x, weights = np.polynomial.hermite_e.hermegauss(250)
+    expected = 1.0
+    for _ in range(11):
+        q = variance.subs(q=q)
+    for _ in range(12):
+        expected = 2 * np.tanh(expected**0.5 * x) ** 2 @ weights / weights.sum()
+    assert float(q.subs(q=1)) == pytest.approx(expected, rel=1e-11)
+
+
+def test_a_derivative_on_a_grid_has_no_value_at_a_kink():
+    grid = np.array([-1.0, 0.0, 2.0])
+    np.testing.assert_array_equal(tk.Quantity("abs(a)").diff("a").to_numpy()(grid), [-1, np.nan, 1])
+    np.testing.assert_array_equal(tk.Quantity("a*abs(a)").diff("a").to_numpy()(grid), [2, 0, 4])

@@ -1,0 +1,151 @@
+"""A model's results over a grid of parameters, with simulated values beside them on request."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import sympy
+
+from theorykit import limits
+from theorykit.display.latex import latex
+from theorykit.errors import DivergenceError, InputError, TheoryError
+from theorykit.formulas.numbers import exact
+from theorykit.montecarlo.estimate import Estimate, estimate_of
+from theorykit.montecarlo.running import root_seed, run_trials
+from theorykit.montecarlo.simulator import Combined, Simulation, Simulator
+from theorykit.numerics.evaluate import missing_values
+from theorykit.quantity.core import Quantity, definition_of
+from theorykit.tables.sweep import RIGHT_DIGITS, SIMULATED, grid, sweep_table
+from theorykit.tables.table import Table
+
+Points = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class SimulationOptions:
+    """How to simulate each point of a sweep."""
+
+    trials: int
+    size: int | None
+    rng: Any
+    n_jobs: int | None
+
+    def estimate(self, simulation: Simulation, rng: np.random.Generator) -> Estimate | None:
+        """None where no simulation reaches."""
+        if (found := self._trial(simulation)) is None:
+            return None
+        trial, memory = found
+        options = {"rng": rng, "n_jobs": self.n_jobs, "memory": memory, "summarize": estimate_of}
+        return run_trials(trial, self.trials, **options)  # type: ignore[arg-type]
+
+    def _trial(self, simulation: Simulation) -> tuple[Any, float] | None:
+        """A function of a generator that gives one number, and the bytes that it needs."""
+        if isinstance(simulation, Simulator):
+            sizes = [self.size or simulation.sizes[-1]] if simulation.sizes else []
+            memory = simulation.memory(*sizes or [0]) if simulation.memory else 0
+            return functools.partial(_one_draw, simulation.trial, sizes), memory
+        if not isinstance(simulation, Combined):
+            return None
+        parts = [found for part in simulation.parts if (found := self._trial(part))]
+        if len(parts) < len(simulation.parts):
+            return None
+        trials, memories = zip(*parts, strict=True)
+        return functools.partial(_combined_draw, simulation.function, trials), max(memories)
+
+
+def _one_draw(trial: Any, sizes: list[int], rng: np.random.Generator) -> float:
+    return float(np.mean(trial(rng, *sizes)))
+
+
+def _combined_draw(function: Any, trials: Sequence[Any], rng: np.random.Generator) -> float:
+    return float(function(*(trial(rng) for trial in trials)))
+
+
+def sweep(
+    model: Any, names: Sequence[str], axes: Points, options: SimulationOptions | None
+) -> Table:
+    """The table of the results `names` over every combination of the values in `axes`."""
+    _require_known(model, names, axes)
+    points = grid(axes)
+    for key in set(points) & set(model._parameters) - set(model._names):
+        model._parameters[key]._require(points[key])
+    if options:
+        require_few(len(next(iter(points.values()))))
+    results = model._columns(names, points)
+    if options:
+        rng = np.random.default_rng(root_seed(options.rng))
+        for name in names:
+            simulations = (definition_of(q).simulation() for q in at_each(model, name, points))
+            results[name + SIMULATED] = [options.estimate(s, rng.spawn(1)[0]) for s in simulations]
+    symbols = {name: latex(sympy.Symbol(name)) for name in points}
+    symbols |= {name: parameter.symbol for name, parameter in model._parameters.items()}
+    symbols |= {name: symbol for name in names if (symbol := model._results[name].label.symbol)}
+    return sweep_table(points, results, symbols=symbols, right_digits=RIGHT_DIGITS)
+
+
+def _require_known(model: Any, names: Sequence[str], axes: Points) -> None:
+    numbers = (k for k, x in model._values.items() if isinstance(x, sympy.Expr | int | float))
+    known = dict.fromkeys([*numbers, *model._names])
+    if not set(axes) <= set(known):  # A result may have names of its own, such as d.
+        known |= dict.fromkeys(key for name in names for key in model._result(name).parameters)
+    if not axes:
+        raise InputError(f"Give values to sweep over, as a keyword: one of {', '.join(known)}.")
+    if unknown := [key for key in axes if key not in known]:
+        raise InputError(f"{unknown[0]} cannot be swept. Choose from {', '.join(known)}.")
+    if repeated := set(axes) & set(names):
+        raise InputError(f"{min(repeated)} names both a parameter and a result. Rename the first.")
+
+
+def require_few(points: int) -> None:
+    if points > limits.SLOW_SWEEP_POINTS:
+        raise InputError(
+            f"This sweep takes {points:,} points one by one, past the limit of "
+            f"{limits.SLOW_SWEEP_POINTS:,}. Use fewer."
+        )
+
+
+def at(model: Any, point: Mapping[str, float]) -> Any:
+    """The model at one point. A key that is a symbolic name and a parameter means the name."""
+    return model.subs({k: x for k, x in point.items() if k in (*model._names, *model._parameters)})
+
+
+def at_each(model: Any, name: str, points: Points) -> Iterator[Quantity]:
+    """The result at each point in turn."""
+    for row in zip(*(column.tolist() for column in points.values()), strict=True):
+        point = dict(zip(points, row, strict=True))
+        quantity = at(model, point)._result(name)
+        yield quantity.subs({k: exact(x, k) for k, x in point.items() if k in quantity.parameters})
+
+
+def column(model: Any, name: str, points: Points) -> Any:
+    """All at once from the result's formula in the swept names, and else point by point."""
+    values = np.full(len(next(iter(points.values()))), np.nan)
+    free = {key: key for key in points if key in model._parameters and key not in model._names}
+    try:
+        general = model._with(free)._result(name)
+        missing = tuple(key for key in general.parameters if key not in points)
+        if not missing:
+            values[:] = general.to_numpy()(*(points[key] for key in general.parameters))
+    except (TheoryError, TypeError):  # The method needs numbers.
+        missing = ()
+    if missing:
+        raise missing_values(missing)
+    left = ~np.isfinite(values)
+    values[left] = one_by_one(model, name, {key: x[left] for key, x in points.items()})
+    return values
+
+
+def one_by_one(model: Any, name: str, points: Points) -> Any:
+    """The result from its digits at each point, with inf where it diverges."""
+    require_few(len(next(iter(points.values()))))
+    values = []
+    for quantity in at_each(model, name, points):
+        try:
+            values.append(float(quantity))
+        except DivergenceError:
+            values.append(np.inf)
+    return np.array(values)
