@@ -11,9 +11,9 @@ import numpy as np
 import theorykit as tk
 from benchmarks.harness import Result, cpu_seconds
 from theorykit.gaussian.nonlinearity import nonlinearity
+from theorykit.models.one_step.simulate.network_limits import OneStepExperiment
 from theorykit.montecarlo.simulator import Simulator
-from theorykit.montecarlo.simulators.network import ridge_fit
-from theorykit.montecarlo.simulators.network_limits import OneStepExperiment
+from theorykit.simulators.regression import ridge_fit
 
 TEST_POINTS = 4_000
 TRIALS = {32: 400, 64: 250, 128: 120}

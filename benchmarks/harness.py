@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import functools
-import gc
 import math
 import os
 import resource
@@ -16,6 +14,8 @@ from dataclasses import dataclass
 
 import mpmath
 import sympy
+
+from theorykit.caching import clear_caches
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,4 @@ def forget() -> None:
     sympy.core.cache.clear_cache()
     for rule in (mpmath.mp._tanh_sinh, mpmath.mp._gauss_legendre):
         rule.clear()
-    for item in gc.get_objects():
-        is_cache = isinstance(item, functools._lru_cache_wrapper)
-        if is_cache and item.__module__.startswith("theorykit"):
-            item.cache_clear()
+    clear_caches()

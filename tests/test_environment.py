@@ -12,7 +12,7 @@ import pytest
 import sympy
 
 import theorykit as tk
-from theorykit.montecarlo import memory
+from theorykit.montecarlo import running
 from theorykit.numerics.budget import within_budget
 
 
@@ -65,15 +65,15 @@ def test_the_memory_limit_of_a_job_inside_a_larger_group(tmp_path, monkeypatch):
     (tmp_path / "slurm/job/memory.max").write_text("123456789\n")
     (tmp_path / "slurm/job/step/memory.max").write_text("max\n")
     (tmp_path / "own").write_text("0::/slurm/job/step\n")
-    monkeypatch.setattr(memory, "_CGROUPS", tmp_path)
-    monkeypatch.setattr(memory, "_OWN_CGROUPS", tmp_path / "own")
-    assert memory.total_memory() == 123456789
+    monkeypatch.setattr(running, "_CGROUPS", tmp_path)
+    monkeypatch.setattr(running, "_OWN_CGROUPS", tmp_path / "own")
+    assert running.total_memory() == 123456789
 
 
 def test_the_limit_on_the_address_space(monkeypatch):
     resource = pytest.importorskip("resource")
     monkeypatch.setattr(resource, "getrlimit", lambda kind: (10**6, -1))
-    assert memory.total_memory() == 10**6
+    assert running.total_memory() == 10**6
 
 
 def test_a_budget_leaves_a_debugger_and_the_precision_as_they_were():

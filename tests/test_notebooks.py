@@ -10,6 +10,8 @@ nbformat = pytest.importorskip("nbformat")
 
 ROOT = Path(__file__).parent.parent
 EXAMPLES = [path for path in sorted(ROOT.glob("examples/*.py")) if "__main__" in path.read_text()]
+NOTEBOOKS = [path for path in sorted(ROOT.glob("examples/*.py")) if "# %%" in path.read_text()]
+NOTEBOOKS += sorted(ROOT.glob("derivations/*.py"))
 pytestmark = pytest.mark.slow
 
 
@@ -19,7 +21,7 @@ def execute(notebook, folder):
     return [output for cell in notebook.cells for output in cell.get("outputs", [])]
 
 
-@pytest.mark.parametrize("path", sorted(ROOT.glob("derivations/*.py")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 def test_derivation(path, tmp_path):
     outputs = execute(jupytext.read(path), tmp_path)
     assert any("text/latex" in output.get("data", {}) for output in outputs)

@@ -1,5 +1,6 @@
 # The public names. Type checkers read this file, and so does __init__.py.
 from theorykit.display.text import Latex as Latex
+from theorykit.equations.systems import self_consistent as self_consistent
 from theorykit.errors import ConvergenceError as ConvergenceError
 from theorykit.errors import DivergenceError as DivergenceError
 from theorykit.errors import InputError as InputError
@@ -19,14 +20,13 @@ from theorykit.matrices.expressions import diagonal_matrix as diagonal_matrix
 from theorykit.matrices.expressions import gaussian_matrix as gaussian_matrix
 from theorykit.matrices.laws import marchenko_pastur as marchenko_pastur
 from theorykit.matrices.laws import semicircle as semicircle
-from theorykit.matrices.systems import self_consistent as self_consistent
 from theorykit.matrices.traces import limit_spectrum as limit_spectrum
 from theorykit.matrices.traces import limit_trace as limit_trace
 from theorykit.models.one_step.baselines import LinearRidge as LinearRidge
 from theorykit.models.one_step.baselines import TangentKernel as TangentKernel
 from theorykit.models.one_step.paper import OneStep as OneStep
 from theorykit.models.one_step.two_layer import TwoLayer as TwoLayer
-from theorykit.models.spiked.model import Spiked as Spiked
+from theorykit.models.spiked.paper import Spiked as Spiked
 from theorykit.montecarlo.checking import check as check
 from theorykit.montecarlo.estimate import Estimate as Estimate
 from theorykit.montecarlo.verdict import Verdict as Verdict

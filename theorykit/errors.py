@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 
 class TheoryError(Exception):
     """Base class of every error that theorykit raises on purpose.
@@ -45,6 +47,20 @@ class ConvergenceError(TheoryError):
     True
     """
 
+    # From `Quantity.enclosure`: the best bounds that were proved, if any were.
+    bounds: Any = None
+
 
 class UnresolvedZeroError(ConvergenceError):
     """The value is below every precision tried, and was not proved to be 0."""
+
+
+class UnprovableError(InputError):
+    """No proof is known. It is raised with the bare reason."""
+
+    def __str__(self) -> str:
+        return f"No bounds can be proved: {self.args[0]}. evalf() gives estimated digits."
+
+
+class MissingExtraError(TheoryError, ImportError):
+    """An optional library is not installed."""

@@ -35,6 +35,8 @@ VERIFIED_POINTS = 10_000
 NETWORK_SIZE = 10**9
 NETWORK_NUMBER = 1e30
 GRADIENT_STEPS = 100_000
+# In evaluations of an integrand.
+PROOF_WORK = 1_500_000
 
 
 def whole_number(value: object, name: str, *, least: int = 0, most: int | None = None) -> int:

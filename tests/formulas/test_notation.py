@@ -494,4 +494,4 @@ def test_a_likely_function_or_phase_is_not_read_in_silence(text):
 @pytest.mark.parametrize("text", [r"m^{t+1} = \tanh(2 m^t)", r"m(-\lambda) = 1/(\lambda + m)"])
 def test_an_index_or_a_point_of_an_unknown_is_no_power_or_factor(text):
     with pytest.raises(tk.InputError, match=r"time index|not a known function"):
-        tk.self_consistent(text, "m")
+        tk.self_consistent(text, unknowns="m")

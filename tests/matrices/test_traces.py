@@ -8,7 +8,7 @@ import sympy
 import theorykit as tk
 from tests.support import assert_close, reference
 from theorykit import limits
-from theorykit.matrices.equations.averages import written_out
+from theorykit.equations.averages import written_out
 
 TALL, SQUARE = tk.gaussian_matrix(rows=2, cols=1), tk.gaussian_matrix(rows=1, cols=1)
 ANY = tk.gaussian_matrix(rows="psi", cols=1)

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable, Mapping
 
 import theorykit as tk
+from theorykit.modeling.results import Result
 from theorykit.quantity.core import definition_of
 
 
@@ -91,6 +92,8 @@ class Usage:
     def _record(self, frame, event, result):
         if event == "return" and frame.f_back.f_globals.get("__name__", "").endswith(".suite"):
             self.calls.add((frame.f_code, type(frame.f_locals.get("self"))))
+            if isinstance(declared := frame.f_locals.get("self"), Result):
+                self.calls.add((declared.method.__code__, type(frame.f_locals["model"])))
             self.objects.update({id(x): x for x in (result, frame.f_locals.get("self"))})
 
     def covers(self, member):

@@ -8,8 +8,7 @@ import pytest
 import theorykit as tk
 from tests.models.introspection import Usage, sources
 from theorykit.models import suite
-from theorykit.montecarlo.planning import plan_of
-from theorykit.montecarlo.simulator import Unreachable
+from theorykit.montecarlo.simulator import Unreachable, plan_of
 from theorykit.quantity.core import definition_of
 
 

@@ -15,7 +15,7 @@ import threadpoolctl
 
 import theorykit as tk
 from theorykit import limits
-from theorykit.montecarlo import memory
+from theorykit.montecarlo import running
 from theorykit.montecarlo.checking import check_simulation
 from theorykit.montecarlo.estimate import estimate_of
 from theorykit.montecarlo.running import Workers, progress_bar, run_trials
@@ -165,7 +165,7 @@ def test_the_memory_of_a_user_s_trial_is_projected_from_small_sizes():
 
 def test_workers_that_would_not_fit_are_not_started():
     workers = Workers(4)
-    workers.make_room(memory.total_memory() / 5, "one trial")
+    workers.make_room(running.total_memory() / 5, "one trial")
     assert workers._count == 2
 
 

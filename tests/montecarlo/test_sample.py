@@ -5,8 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import theorykit as tk
-from theorykit.montecarlo.estimate import estimate_of
-from theorykit.montecarlo.sample import Sample
+from theorykit.montecarlo.estimate import Sample, estimate_of
 
 
 @given(st.integers(1, 499), st.sampled_from([1e-200, 1, 1e200]), st.sampled_from([0, 1e6]))

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 import sympy
 
+from theorykit.equations.continuation import Line, follow
+from theorykit.equations.newton import Equations, search, settle
+from theorykit.equations.tape import Tape
 from theorykit.numerics.arithmetic import Floats, Precise
-from theorykit.numerics.continuation import Line, follow
 from theorykit.numerics.means import DiscreteMean
-from theorykit.numerics.newton import Equations, search, settle
 from theorykit.numerics.precision import context
-from theorykit.numerics.tape import Tape
 
 x, y, t = sympy.symbols("x y t", real=True)
 both = pytest.mark.parametrize("arithmetic", [Floats(), Precise(context(160))], ids=["64", "160"])

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import theorykit as tk
-from theorykit.quantity.ranges import Ranges
+from theorykit.quantity.trial_points import ParameterRanges
 
 POSITIVE = {"a": (0, 5)}
 
@@ -96,7 +96,7 @@ ENDS = st.sampled_from(["-oo", -1e9, -1, 0, 1e-12, 1, "1 + 10^-20", "pi", 1e30, 
 @given(st.lists(ENDS, min_size=2, max_size=2, unique=True))
 def test_points_are_exact_distinct_and_inside(ends):
     low, high = sorted(tk.Quantity(end).expr for end in ends)
-    values = [point["a"] for point in Ranges.of({"a": (low, high)}, ["a"]).points(24)]
+    values = [point["a"] for point in ParameterRanges.of({"a": (low, high)}, ["a"]).points(24)]
     assert all(low < value < high and not value.has(sympy.Float) for value in values)
     assert len(set(values)) >= 22
 

@@ -55,7 +55,7 @@ def hermite(parser: argparse.ArgumentParser) -> Callable[[argparse.Namespace], i
         most = limits.HERMITE_COEFFICIENTS
         count = limits.whole_number(arguments.terms, "--terms", least=1, most=most)
         named = {definition_of(c).label().name: c for c in h[:count]}
-        if arguments.check or arguments.exact or h.parameters:
+        if arguments.check or arguments.prove or arguments.exact or h.parameters:
             return output.report(named, arguments, formulas=arguments.exact)
         values = h.coefficients(count, digits=arguments.digits)
         if arguments.format == "json":

@@ -14,7 +14,7 @@ from theorykit.models.one_step.paper import OneStep
 from theorykit.tables.sweep import RIGHT_DIGITS
 
 if TYPE_CHECKING:
-    from theorykit.matrices.spectrum import Spectrum
+    from theorykit.equations.spectrum import Spectrum
 
 Runner = Callable[[argparse.Namespace], int]
 
@@ -113,6 +113,8 @@ def _run(kind: type[Model], keys: list[str], arguments: argparse.Namespace) -> i
         return output.report({name: model._result(name) for name in arguments.show}, arguments)
     if arguments.check:
         raise InputError("A sweep has no verdicts. Drop --check, or use --simulate TRIALS.")
+    if arguments.prove:
+        raise InputError("A sweep has no proved bounds. Drop --prove, or give one setting.")
     if (arguments.digits or 0) > RIGHT_DIGITS:
         raise InputError(f"A sweep has {RIGHT_DIGITS} digits. For more, give one setting.")
     options = {"simulate": arguments.simulate, "rng": arguments.seed, "n_jobs": arguments.jobs}

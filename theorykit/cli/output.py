@@ -15,6 +15,7 @@ from theorykit.display.numbers import Numeral
 from theorykit.display.text import Latex, for_latex
 from theorykit.errors import InputError
 from theorykit.montecarlo.verdict import Verdict, tolerance_text
+from theorykit.proofs.enclosure import printed_bounds
 from theorykit.quantity.core import Quantity, definition_of
 from theorykit.tables.cells import Simulated, cell
 from theorykit.tables.table import Table, as_plain_text, table
@@ -48,6 +49,7 @@ def add_output_options(
     """--digits and --format; with `check`, also the options of a simulation."""
     parser.add_argument("--digits", type=int, default=15, help="significant digits (default: 15)")
     add_format_option(parser)
+    parser.add_argument("--prove", action="store_true", help="add proved lower and upper bounds")
     parser.set_defaults(check=False)
     if check:
         parser.add_argument("--check", action="store_true", help="compare with a simulation")
@@ -98,6 +100,9 @@ def report(
     digits = limits.checked_digits(arguments.digits)
     records = {name: _value(quantity, digits, formulas) for name, quantity in quantities.items()}
     records |= {name: {"value": text} for name, text in (notes or {}).items()}
+    for name, quantity in quantities.items() if arguments.prove else ():
+        lower, upper = printed_bounds(quantity.enclosure(digits))
+        records[name] |= {"lower": lower, "upper": upper}
     verdicts = _verdicts(quantities, arguments) if arguments.check else {}
     for name, verdict in verdicts.items():
         records[name] |= verdict_cells(verdict, as_floats=arguments.format == "json")

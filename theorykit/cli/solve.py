@@ -9,9 +9,9 @@ from collections.abc import Callable
 import sympy
 
 from theorykit.cli import output
+from theorykit.equations.systems import self_consistent
 from theorykit.errors import InputError
 from theorykit.formulas.numbers import exact
-from theorykit.matrices.systems import self_consistent
 
 
 def solve(parser: argparse.ArgumentParser) -> Callable[[argparse.Namespace], int]:

@@ -9,7 +9,7 @@ from theorykit.cli import output
 from theorykit.errors import InputError
 from theorykit.models.spiked.kernel_results import KERNEL, RIDGE
 from theorykit.models.spiked.kernels import Kernel
-from theorykit.models.spiked.model import Spiked
+from theorykit.models.spiked.paper import Spiked
 from theorykit.models.spiked.rbf import METHODS
 from theorykit.quantity.core import Quantity
 

@@ -10,10 +10,10 @@ from collections.abc import Callable
 from typing import Any
 
 from theorykit.cli import output
+from theorykit.models.one_step.simulate.network_training import DATA_USES
 from theorykit.models.one_step.two_layer import MEASURES, TwoLayer
 from theorykit.montecarlo.estimate import Estimate
 from theorykit.montecarlo.running import root_seed
-from theorykit.montecarlo.simulators.network_training import DATA_USES
 from theorykit.tables.table import table
 
 

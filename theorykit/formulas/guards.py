@@ -11,6 +11,7 @@ from sympy import Function
 
 from theorykit import limits
 from theorykit.errors import DivergenceError, InputError, TheoryError
+from theorykit.formulas.functions import RECORDS
 from theorykit.formulas.symbols import substitute
 
 _LARGEST_GROWTH_ARGUMENT = 10**9
@@ -18,12 +19,12 @@ _LARGEST_EXACT_RESULT = 1_000_000
 _SMALL_EXPONENT = 100
 _LARGEST_EXPANDED_POWER = 300
 _LARGEST_TREE = 20_000
-_GROWING = {"exp", "expm1", "sinh", "cosh", "sech", "csch", "erfi"}
-_PERIODIC = {"floor", "ceil", "ceiling", "sin", "cos", "tan", "cot", "sec", "csc", "sinc"}
-_FACTORIAL_LIKE = {
-    "gamma", "loggamma", "lgamma", "gammaln", "digamma", "factorial", "factorial2",
-    "uppergamma", "lowergamma", "hyper",
-}  # fmt: skip
+_GUARDS = {name: record.guard for name, record in RECORDS.items()}
+_GUARDS |= {"expm1": "growing", "ceil": "periodic", "lgamma": "factorial", "gammaln": "factorial"}
+_GROWING, _PERIODIC, _FACTORIAL_LIKE = (
+    {name for name in _GUARDS if _GUARDS[name] == guard}
+    for guard in ("growing", "periodic", "factorial")
+)
 _LARGEST_FACTORIAL = 1_000
 
 

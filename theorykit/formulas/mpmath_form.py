@@ -10,6 +10,7 @@ from typing import Any
 import sympy
 
 from theorykit.errors import InputError
+from theorykit.formulas.functions import record_of
 from theorykit.formulas.normal_tails import with_tails
 
 # mpmath is untyped; these names say which of its objects is meant.
@@ -17,17 +18,6 @@ Context = Any
 Number = Any
 _Form = Callable[[Sequence[Number]], Any]
 
-_SAME_NAME = {
-    "exp", "log", "sin", "cos", "tan", "cot", "sec", "csc", "asin", "acos", "atan", "acot",
-    "atan2", "sinh", "cosh", "tanh", "coth", "sech", "csch", "asinh", "acosh", "atanh", "acoth",
-    "erf", "erfc", "erfi", "erfinv", "gamma", "loggamma", "digamma", "factorial", "floor", "sign",
-    "sinc", "re", "im", "arg", "binomial", "besseli", "besselj", "besselk", "expint", "zeta",
-}  # fmt: skip
-_OTHER_NAME = {
-    "Abs": "fabs", "ceiling": "ceil", "factorial2": "fac2", "uppergamma": "gammainc",
-    "polygamma": "psi", "conjugate": "conj", "Ei": "ei", "LambertW": "lambertw",
-    "RisingFactorial": "rf",
-}  # fmt: skip
 CONSTANTS = {
     sympy.pi: "pi", sympy.E: "e", sympy.EulerGamma: "euler", sympy.GoldenRatio: "phi",
     sympy.Catalan: "catalan", sympy.I: "j", sympy.oo: "inf", -sympy.oo: "ninf",
@@ -40,7 +30,6 @@ COMPARISONS: dict[type, Callable[[Any], bool]] = {
     sympy.Eq: lambda gap: gap == 0,
     sympy.Ne: lambda gap: gap != 0,
 }
-_HUGE_ERFC_BITS = 400
 
 
 def operation(expr: sympy.Expr, ctx: Context) -> tuple[Callable[..., Number], list[sympy.Expr]]:
@@ -59,32 +48,12 @@ def operation(expr: sympy.Expr, ctx: Context) -> tuple[Callable[..., Number], li
     if isinstance(expr, sympy.hyper):
         p = len(expr.ap)
         return (lambda *a: ctx.hyper(a[:p], a[p:-1], a[-1])), [*expr.ap, *expr.bq, expr.argument]
-    if isinstance(expr, sympy.Heaviside):
-        return (lambda x, at_zero: ctx.mpf(int(x > 0)) if x else at_zero), arguments
-    if isinstance(expr, sympy.Max | sympy.Min):
-        return (max if name == "Max" else min), arguments
-    if isinstance(expr, sympy.erfc):
-        return functools.partial(erfc, ctx), arguments
-    if isinstance(expr, sympy.lowergamma):
-        return (lambda a, x: ctx.gammainc(a, 0, x)), arguments
-    is_undefined = isinstance(expr, sympy.core.function.AppliedUndef)
-    if not is_undefined and (name in _SAME_NAME or name in _OTHER_NAME):
-        return getattr(ctx, _OTHER_NAME.get(name, name)), arguments
+    if values := record_of(expr).values:
+        function = (
+            getattr(ctx, values) if isinstance(values, str) else functools.partial(values, ctx)
+        )
+        return function, arguments
     raise InputError(f"{name} cannot be evaluated. Write it with the functions of the catalogue.")
-
-
-def erfc(ctx: Context, x: Number) -> Number:
-    """mpmath's erfc, also for the huge arguments at which that overflows."""
-    if x.imag or not ctx.isfinite(x) or ctx.mag(x) < _HUGE_ERFC_BITS:
-        return ctx.erfc(x)
-    if x < 0:
-        return ctx.mpf(2)
-    square = ctx.fmul(x, x, exact=True)
-    term = total = ctx.one
-    for n in range(1, ctx.prec // (2 * ctx.mag(x) - 16) + 2):
-        term *= (1 - 2 * n) / (2 * square)
-        total += term
-    return total * ctx.exp(ctx.fneg(square, exact=True)) / (x * ctx.sqrt(ctx.pi))
 
 
 def to_mpmath(

@@ -6,14 +6,15 @@ erfc(−x/√2)/2 straight back into a difference, so each evaluator rewrites a 
 
 from __future__ import annotations
 
-import functools
 from collections import defaultdict
 
 import sympy
 from sympy import Expr, S
 
+from theorykit.caching import cached
 
-@functools.lru_cache(maxsize=4096)
+
+@cached(4096)
 def with_tails(expr: sympy.Add) -> Expr:
     """The sum with c (1 ± erf x) written as c erfc(∓x), wherever its terms allow that."""
     if not any(isinstance(f, sympy.erf | sympy.erfc) for t in expr.args for f in (t, *t.args)):

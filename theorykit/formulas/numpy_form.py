@@ -13,31 +13,25 @@ import numpy as np
 import sympy
 from mpmath.libmp import NoConvergence
 
+from theorykit.formulas.functions import JUMPS, record_of
 from theorykit.formulas.mpmath_form import COMPARISONS, operation, to_mpmath
 from theorykit.formulas.normal_tails import divides_by_a_tail, tail_of, with_tails
 
 _Form = Callable[[Sequence[Any]], Any]
 
-_NUMPY: dict[str, Callable[..., Any]] = {
-    "exp": np.exp, "log": np.log, "sin": np.sin, "cos": np.cos, "tan": np.tan, "asin": np.arcsin,
-    "acos": np.arccos, "atan": np.arctan, "atan2": np.arctan2, "sinh": np.sinh, "cosh": np.cosh,
-    "tanh": np.tanh, "asinh": np.arcsinh, "acosh": np.arccosh, "atanh": np.arctanh, "Abs": np.abs,
-    "sign": np.sign, "floor": np.floor, "ceiling": np.ceil, "Heaviside": np.heaviside,
-    "Not": np.logical_not, "ITE": np.where, "re": np.real, "im": np.imag,
-    "sech": lambda x: 1 / np.cosh(x),
-}  # fmt: skip
-_SCIPY = {"erf", "erfc", "erfi", "erfinv", "gamma", "digamma"}
-_FOLDS: dict[str, Callable[..., Any]] = {
-    "Max": np.maximum, "Min": np.minimum,
-    "And": np.logical_and, "Or": np.logical_or,
-}  # fmt: skip
+_LOGIC: dict[type, Callable[..., Any]] = {
+    sympy.And: lambda *parts: functools.reduce(np.logical_and, parts),
+    sympy.Or: lambda *parts: functools.reduce(np.logical_or, parts),
+    sympy.Not: np.logical_not,
+    sympy.ITE: np.where,
+}
 _REPAIR_BITS = 200
 _ROUNDING, _SMALLEST = 2.0**-53, 5e-324
 # In units of the rounding error: what a library function loses, and what a node's own form does.
 _FUNCTION_ERROR, _NODE_ERROR = 4, 400
 # An argument is moved by this many times its error, so that the change shows above rounding.
 _PROBE = 16
-_SWITCHES = (sympy.sign, sympy.Heaviside, sympy.floor, sympy.ceiling, sympy.atan2, *COMPARISONS)
+_SWITCHES = (*JUMPS, sympy.atan2, *COMPARISONS)
 
 
 class NumpyForm:
@@ -302,13 +296,12 @@ def _select(*values_and_conditions: Any) -> Any:
 
 
 def _head(expr: sympy.Basic) -> tuple[Callable[..., Any], Sequence[sympy.Basic]]:
-    name = type(expr).__name__
     if hasattr(expr, "compute_array"):
         return expr.compute_array, expr.args
     if expr.is_Add or expr.is_Mul:
         return _sum if expr.is_Add else _product, expr.args
-    if name in _FOLDS:
-        return (lambda *parts: functools.reduce(_FOLDS[name], parts)), expr.args
+    if type(expr) in _LOGIC:
+        return _LOGIC[type(expr)], expr.args
     if expr.is_Pow:
         if expr.exp.is_Integer:
             return functools.partial(_integer_power, degree=int(expr.exp)), [expr.base]
@@ -317,12 +310,8 @@ def _head(expr: sympy.Basic) -> tuple[Callable[..., Any], Sequence[sympy.Basic]]
         return _select, [part for piece in expr.args for part in piece.args]
     if type(expr) in COMPARISONS:
         return COMPARISONS[type(expr)], [expr.lhs - expr.rhs]
-    if name in _NUMPY:
-        return _NUMPY[name], expr.args
-    if isinstance(expr, sympy.LambertW) and len(expr.args) == 1:
-        return (lambda x: np.where(x >= -1 / np.e, _special().lambertw(x).real, np.nan)), expr.args
-    if name in _SCIPY:
-        return getattr(_special(), name), expr.args
+    if array := record_of(expr).array:
+        return getattr(_special(), array) if isinstance(array, str) else array, expr.args
     ctx = _private_context()
     function, arguments = operation(expr, ctx)
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import inspect
 import itertools
 import re
@@ -16,6 +15,7 @@ from typing import Any
 import sympy
 
 from theorykit import limits
+from theorykit.caching import cached
 from theorykit.errors import InputError
 from theorykit.formulas.catalogue import find_function
 from theorykit.formulas.floats import rational_from
@@ -67,7 +67,7 @@ def _require_short(text: str) -> None:
         raise InputError(f"The formula is past the limit of {limits.FORMULA_LENGTH:,} characters.")
 
 
-@functools.lru_cache(maxsize=512)
+@cached(512)
 def _parsed(text: str, names: tuple[str, ...] = ()) -> tuple[sympy.Expr, tuple[str, ...]]:
     _require_short(text)
     head = _HEAD.match(text)

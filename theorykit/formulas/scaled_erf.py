@@ -8,7 +8,8 @@ import numpy as np
 import sympy
 from sympy import Expr, S
 
-from theorykit.formulas.mpmath_form import Context, Number, erfc
+from theorykit.formulas.functions import erfc
+from theorykit.formulas.mpmath_form import Context, Number
 from theorykit.formulas.special import RealFunction
 
 _GUARD_BITS = 16

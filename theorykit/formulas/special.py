@@ -6,7 +6,6 @@ for independent standard normal x and y. Sums of wedges keep their digits far in
 
 from __future__ import annotations
 
-import functools
 import itertools
 from typing import Any
 
@@ -16,6 +15,7 @@ import sympy
 from sympy import Expr, S
 from sympy.core.function import ArgumentIndexError
 
+from theorykit.caching import cached
 from theorykit.errors import InputError
 from theorykit.formulas.mpmath_form import Context, Number
 
@@ -295,7 +295,7 @@ def _quadrant_parts(ctx: Context, h: Number, k: Number, rho: Number) -> list[Num
     return parts
 
 
-@functools.cache
+@cached(64)
 def _laguerre_rule() -> tuple[Any, Any]:
     from scipy.special import roots_laguerre
 

@@ -9,11 +9,11 @@ import sympy
 from sympy import Expr, S
 
 from theorykit.formulas.complex_erf import erf_im, erf_re
+from theorykit.formulas.functions import record_of, sympy_functions
 from theorykit.formulas.special import RealFunction, bvn_cdf, owens_t
 
 _REWRITTEN_LENGTH = 200
-# The arguments in which each function is within exp(−x²/2) of its value at ±∞.
-_TAILS = {sympy.erf: (0,), sympy.erfc: (0,), owens_t: (0,), bvn_cdf: (0, 1)}
+_TAILS = (*sympy_functions(lambda record: record.gaussian_tails), owens_t, bvn_cdf)
 # Functions that grow or fall like a power at most, apart from the tails above.
 _SLOW = (
     sympy.log, sympy.sin, sympy.cos, sympy.asin, sympy.acos, sympy.atan, sympy.asinh, sympy.Abs,
@@ -33,7 +33,7 @@ def without_flat_terms(expr: Expr, offset: sympy.Symbol) -> Expr:
             order, sign = _escape(part.exp, offset)
             return S.Zero if sign < 0 and order > growth else part
         has_fixed_wave = isinstance(part, erf_re | erf_im) and not part.args[1].has(offset)
-        for index in (0,) if has_fixed_wave else _TAILS.get(type(part), ()):
+        for index in (0,) if has_fixed_wave else record_of(part).gaussian_tails:
             order, sign = _escape(part.args[index], offset)
             if sign and 2 * order > growth:
                 return settled(

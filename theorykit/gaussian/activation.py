@@ -21,7 +21,7 @@ from theorykit.formulas.numpy_form import NumpyForm
 from theorykit.formulas.reader import read_function
 from theorykit.formulas.reading.averages import Average
 from theorykit.formulas.symbols import Z, names_in, spelled, substitute
-from theorykit.gaussian.averages import Law
+from theorykit.gaussian.averages import JointNormal
 from theorykit.gaussian.expectation import GaussianMean, is_plain_callable
 from theorykit.numerics.checked_form import CheckedForm
 from theorykit.numerics.evaluate import missing_values, sign_of
@@ -66,7 +66,7 @@ def activation(function: object, *, variable: object = None) -> Activation:
     name = None if variable is None else spelled(variable)
     expr = read_function(function, variable=name, averages=True)
     if expr.has(Average):
-        expr = close_nodes(Law().with_nodes(expr))
+        expr = close_nodes(JointNormal().with_nodes(expr))
     if expr.has(sympy.I):
         raise InputError(f"An activation must be real, but {expr} is not.")
     return Activation(expr, " ".join(function.split()) if isinstance(function, str) else str(expr))

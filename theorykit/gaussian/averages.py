@@ -14,7 +14,7 @@ from theorykit.formulas.symbols import symbol
 from theorykit.gaussian.node import Expectation
 
 
-class Law(NamedTuple):
+class JointNormal(NamedTuple):
     """The random variables that a caller has named, with their covariance."""
 
     variables: tuple[sympy.Symbol, ...] = ()

@@ -18,13 +18,13 @@ from theorykit import limits
 from theorykit.errors import ConvergenceError, InputError, UnresolvedZeroError
 from theorykit.formulas.mpmath_form import Context, Number
 from theorykit.formulas.numbers import exact
-from theorykit.gaussian.integration import calling
-from theorykit.gaussian.integration.opaque import REACHES, NoValueError, opaque_mean
-from theorykit.montecarlo.sample import Floats
+from theorykit.gaussian.integration import user_function
+from theorykit.gaussian.integration.black_box import REACHES, UndefinedPointError, opaque_mean
+from theorykit.montecarlo.estimate import Floats
 from theorykit.montecarlo.simulator import Simulation, Simulator, Unreachable
 from theorykit.numerics.evaluate import approximate
 from theorykit.numerics.nodes import Node
-from theorykit.numerics.precision import FLOAT_DIGITS, Ball, bits_for, context
+from theorykit.numerics.precision import FLOAT_DIGITS, Approximation, bits_for, context
 from theorykit.quantity.definition import Definition, Label, Values
 
 _DOUBLE_DIGITS, _MPMATH_DIGITS = 12, 100
@@ -71,17 +71,17 @@ class CallableMean(Definition):
     def label(self) -> Label:
         return Label(rests_on="adaptive quadrature of a Python function")
 
-    def ball(self, ctx: Context) -> Ball:
+    def approx(self, ctx: Context) -> Approximation:
         """The best that can be had with about the precision of `ctx`."""
         value, error = map(ctx.mpf, self._in_floats)
         if ctx.prec > _FLOAT_WORKING_BITS and not isinstance(raw := self._in_mpmath(ctx.prec), str):
-            precise = Ball(*map(ctx.make_mpf, raw))
-            return precise if precise.error < error else Ball(value, error)
-        return Ball(value, error)
+            precise = Approximation(*map(ctx.make_mpf, raw))
+            return precise if precise.error < error else Approximation(value, error)
+        return Approximation(value, error)
 
     @functools.cached_property
     def _in_floats(self) -> tuple[float, float]:
-        values = functools.partial(calling.finite_values, self.function)
+        values = functools.partial(user_function.finite_values, self.function)
         value, error = opaque_mean(values, [float(x) for x in self.breakpoints], mpmath.fp)
         return float(value), float(error) + 1e-300
 
@@ -91,13 +91,13 @@ class CallableMean(Definition):
         if bits not in self._precise:
             ctx = context(bits + _GUARD_BITS)
             cuts = [approximate(point, ctx).value for point in self.breakpoints]
-            values = functools.partial(calling.precise_values, self.function, ctx)
+            values = functools.partial(user_function.precise_values, self.function, ctx)
             try:
                 value, spread = opaque_mean(values, cuts, ctx)
                 self._precise[bits] = value._mpf_, spread._mpf_
-            except calling.FloatOnlyError as error:
+            except user_function.FloatOnlyError as error:
                 self._precise[bits] = str(error)
-            except (NoValueError, ConvergenceError):
+            except (UndefinedPointError, ConvergenceError):
                 self._precise[bits] = "it could not be followed in higher precision"
         return self._precise[bits]
 
@@ -113,7 +113,7 @@ class CallableMean(Definition):
         if self._why_only_floats():
             return in_floats
         # A singular point can cost so many digits that not even a float's worth is left.
-        had = _digits_in(*self.ball(context(_FLOAT_WORKING_BITS + _GUARD_BITS)))
+        had = _digits_in(*self.approx(context(_FLOAT_WORKING_BITS + _GUARD_BITS)))
         return had if 0 < had < FLOAT_DIGITS else _MPMATH_DIGITS
 
     def evalf(self, digits: int) -> sympy.Expr:
@@ -127,8 +127,11 @@ class CallableMean(Definition):
             )
         return super().evalf(digits)
 
+    def why_unprovable(self) -> str:
+        return "a Python function cannot be looked into, so type its formula"
+
     def simulation(self) -> Simulation:
-        from theorykit.montecarlo.simulators.gaussian import GaussianTrial, mixture_for
+        from theorykit.simulators.gaussian import GaussianTrial, mixture_for
 
         integrand = functools.partial(_at_samples, self.function)
         edges = sorted(map(float, self.breakpoints))
@@ -159,9 +162,9 @@ def _digits_in(value: Number, error: Number) -> int:
 
 
 def _too_few_digits(
-    digits: int, had: int, reason: str, ball: tuple[float, float]
+    digits: int, had: int, reason: str, approx: tuple[float, float]
 ) -> ConvergenceError:
-    value, error = ball
+    value, error = approx
     if abs(value) < _MARGIN * error:
         return UnresolvedZeroError(
             f"The mean cannot be told from 0: its size is below about {abs(value) + error:.0e}, "
@@ -177,7 +180,7 @@ def _at_samples(function: Callable[..., Any], points: Floats) -> tuple[Floats, F
     (x,) = points
     values = np.zeros_like(x)
     is_near = np.abs(x) < REACHES[0]
-    values[is_near] = calling.float_values(function, x[is_near])
+    values[is_near] = user_function.float_values(function, x[is_near])
     # Where float64 overflows, the density is too small for a simulation to notice.
     values[~np.isfinite(values) & (np.abs(x) > REACHES[-1])] = 0
     return values, np.zeros_like(x)
@@ -201,9 +204,9 @@ class CallableIntegral(Node):
     def _hashable_content(self) -> tuple[Any, ...]:
         return id(self.mean.function), *self.mean.breakpoints
 
-    def approximate(self, ctx: Context) -> Ball:
-        value, error = self.mean.ball(ctx)
-        return Ball(
+    def approximate(self, ctx: Context) -> Approximation:
+        value, error = self.mean.approx(ctx)
+        return Approximation(
             value, ctx.ldexp(error, -_WAIVED_BITS) if abs(value) > _MARGIN * error else error
         )
 

@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeGuard
 
 import sympy
 
+from theorykit.caching import cached
 from theorykit.display.steps import READ_AS, Step
 from theorykit.errors import InputError
 from theorykit.formulas.reader import read_formula, read_function
 from theorykit.formulas.reading.averages import Average, outermost_averages
 from theorykit.formulas.symbols import Z, assume_positive, names_in, substitute, symbol
 from theorykit.gaussian import integration, law, rules
-from theorykit.gaussian.averages import Law
+from theorykit.gaussian.averages import JointNormal
 from theorykit.gaussian.node import Expectation
 from theorykit.montecarlo.simulator import Simulation
 from theorykit.quantity import slopes
@@ -99,11 +99,11 @@ def _with_typed_averages(
     expr: sympy.Expr, variable: object, rho: object, covariance: object, positive: object
 ) -> Quantity:
     """The text has taken some means itself. What it leaves random is averaged over as well."""
-    given = Law()
+    given = JointNormal()
     if (variable, rho, covariance) != (None, None, None):
         inside = sympy.Tuple(expr, *(average.integrand for average in expr.atoms(Average)))
         variables = law.random_variables(inside, variable, is_pair=rho is not None)
-        given = Law(variables, law.covariance_from(len(variables), rho, covariance))
+        given = JointNormal(variables, law.covariance_from(len(variables), rho, covariance))
     variables, written = given.variables or (Z,), given.with_nodes(expr)
     if written.free_symbols.isdisjoint(variables):
         quantity = typed_formula(expr, given)
@@ -116,14 +116,14 @@ def _with_typed_averages(
     return with_reading(quantity, Step(READ_AS, None, written))
 
 
-def typed_formula(expr: sympy.Expr, given: Law | None = None) -> Quantity:
+def typed_formula(expr: sympy.Expr, given: JointNormal | None = None) -> Quantity:
     """A formula with typed averages, each of which keeps its simulation."""
     averages = list(sympy.ordered(outermost_averages(expr)))
-    laws = [(given or Law()).of(average) for average in averages]
+    laws = [(given or JointNormal()).of(average) for average in averages]
     parts = [GaussianMean(slopes.close_nodes(f), tuple(x), matrix) for f, x, matrix in laws]
     formula = expr.xreplace({average: slot(index) for index, average in enumerate(averages)})
     quantity = Quantity(parts[0] if formula == slot(0) else Combination(formula, tuple(parts)))
-    return with_reading(quantity, Step(READ_AS, None, (given or Law()).with_nodes(expr)))
+    return with_reading(quantity, Step(READ_AS, None, (given or JointNormal()).with_nodes(expr)))
 
 
 def is_plain_callable(source: object) -> TypeGuard[Callable[..., Any]]:
@@ -145,7 +145,7 @@ def mean(
     return _mean(expr, tuple(variables), covariance)
 
 
-@functools.lru_cache(maxsize=2048)
+@cached(2048)
 def _mean(
     expr: sympy.Expr, variables: tuple[sympy.Symbol, ...], covariance: sympy.ImmutableMatrix
 ) -> sympy.Expr:

@@ -16,7 +16,11 @@ from theorykit.errors import InputError
 from theorykit.gaussian.activation import Activation
 from theorykit.gaussian.hermite.expansion import expansion_of
 from theorykit.gaussian.hermite.jumps import Jumps, condition_latex, condition_text, jumps_of
-from theorykit.gaussian.hermite.leading import Leading, generative_leading, information_leading
+from theorykit.gaussian.hermite.leading import (
+    LeadingDegree,
+    generative_leading,
+    information_leading,
+)
 from theorykit.gaussian.hermite.series import read_link
 
 
@@ -93,13 +97,13 @@ class Exponent:
 
     _link: Activation
     _kind: str
-    _search: Callable[[sympy.Expr], Leading | None]
+    _search: Callable[[sympy.Expr], LeadingDegree | None]
 
     def __post_init__(self) -> None:
         self._leading  # noqa: B018  A link without an exponent is refused at once.
 
     @functools.cached_property
-    def _leading(self) -> Leading:
+    def _leading(self) -> LeadingDegree:
         leading = self._search(self._link.expr)
         if leading is None:
             raise InputError(

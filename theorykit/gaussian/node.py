@@ -8,12 +8,14 @@ from typing import Any
 
 import sympy
 
+from theorykit.errors import UnprovableError
 from theorykit.formulas.mpmath_form import Context
 from theorykit.gaussian import integration
-from theorykit.gaussian.smoothness import Approach
+from theorykit.gaussian.smoothness import OneSidedMean
 from theorykit.gaussian.weak_derivative import weak_derivative
 from theorykit.numerics.nodes import Node
-from theorykit.numerics.precision import Ball
+from theorykit.numerics.precision import Approximation
+from theorykit.proofs.forms import NormalMean
 
 
 class Expectation(Node):
@@ -56,12 +58,14 @@ class Expectation(Node):
     def free_symbols(self) -> set[sympy.Symbol]:
         return self.integrand.free_symbols - set(self.variables) | self.covariance.free_symbols
 
-    def approximate(self, ctx: Context) -> Ball:
+    def approximate(self, ctx: Context) -> Approximation:
         integration.require_finite(self.integrand, self.variables, self.covariance)
         return integration.integrate(self.integrand, self.variables, self.covariance, ctx)
 
     def array_form(self, names: tuple[str, ...]) -> Callable[..., Any]:
-        return integration.array_form(self.integrand, self.variables, self.covariance, names)
+        return integration.array_form(
+            self.integrand, self.variables, self.covariance, names, super().array_form(names)
+        )
 
     def doit(self, **hints: Any) -> sympy.Expr:
         from theorykit.gaussian.expectation import mean
@@ -69,9 +73,20 @@ class Expectation(Node):
         integrand, variables = self._with_plain_names()
         return mean(integrand.doit(), variables, self.covariance)
 
+    def proof_form(self) -> sympy.Expr:
+        """What the rules can close is closed, and the rest must be in one variable."""
+        if len(self.variables) > 1 or self.integrand.has(sympy.DiracDelta):
+            if (closed := self.doit()).has(self):
+                raise UnprovableError(
+                    f"{self} is a mean in several variables without a closed form"
+                )
+            return closed
+        (x,) = self.variables
+        return NormalMean(self.integrand.xreplace({x: sympy.sqrt(self.covariance[0]) * x}), x)
+
     def smooth_beside(self, name: str, point: sympy.Expr, side: int) -> sympy.Expr:
         parameter = next(free for free in self.free_symbols if free.name == name)
-        approach = Approach(self.variables, self.covariance, parameter, point, side)
+        approach = OneSidedMean(self.variables, self.covariance, parameter, point, side)
         integrand = approach.smooth_integrand(self.integrand)
         if integrand == self.integrand:
             return self

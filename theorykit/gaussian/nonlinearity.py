@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import functools
-
 import sympy
 
+from theorykit.caching import cached
 from theorykit.formulas.numpy_form import NumpyForm
 from theorykit.formulas.symbols import Z
 from theorykit.gaussian import integration
 from theorykit.gaussian.activation import Activation
-from theorykit.montecarlo.simulators.population_integrals import Nonlinearity
 from theorykit.numerics.evaluate import missing_values
+from theorykit.simulators.nonlinearity import Nonlinearity
 
 
-@functools.lru_cache(maxsize=64)
+@cached(64)
 def nonlinearity(activation: Activation) -> Nonlinearity:
     """The same object for equal activations, so that its tables are built once."""
     if activation.parameters:

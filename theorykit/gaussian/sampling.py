@@ -10,15 +10,16 @@ from typing import Any
 import numpy as np
 import sympy
 
+from theorykit.caching import cached
 from theorykit.errors import TheoryError
 from theorykit.formulas.mpmath_form import to_mpmath
 from theorykit.formulas.numpy_form import NumpyForm
 from theorykit.gaussian import integration
-from theorykit.montecarlo.sample import Floats
+from theorykit.montecarlo.estimate import Floats
 from theorykit.montecarlo.simulator import Combined, Simulation, Simulator, Unreachable
-from theorykit.montecarlo.simulators.gaussian import POINTS, GaussianTrial, mixture_for
 from theorykit.numerics.evaluate import has_nodes
 from theorykit.numerics.precision import context
+from theorykit.simulators.gaussian import POINTS, GaussianTrial, mixture_for
 
 _Scaled = Callable[[Sequence[Floats]], tuple[Any, Any]]
 
@@ -31,7 +32,7 @@ _SMALLEST, _LARGEST = 1e-280, 1e280
 _SPOT_CHECKS, _SPOT_BITS, _SPOT_ERROR = 12, 400, 1e-6
 
 
-@functools.lru_cache(maxsize=256)
+@cached(256)
 def simulation_of(
     expr: sympy.Expr,
     variables: tuple[sympy.Symbol, ...],

@@ -14,17 +14,17 @@ import sympy
 
 from theorykit.errors import ConvergenceError
 from theorykit.formulas.calculus import choose_branches, pointwise_derivative, switching_gaps
-from theorykit.gaussian import integration
-from theorykit.gaussian.integration.growth import is_tame
-from theorykit.gaussian.weak_derivative import may_be_zero
-from theorykit.numerics.evaluate import evalf
-from theorykit.numerics.nodes import NeedsValuesError, outermost_nodes, with_nodes_hidden
-from theorykit.numerics.quadrature.forms import (
+from theorykit.formulas.structure import (
     degree,
     is_natural_power,
     normal_form,
     singular_arguments,
 )
+from theorykit.gaussian import integration
+from theorykit.gaussian.integration.growth import is_tame
+from theorykit.gaussian.weak_derivative import may_be_zero
+from theorykit.numerics.evaluate import evalf
+from theorykit.numerics.nodes import NeedsValuesError, outermost_nodes, with_nodes_hidden
 from theorykit.quantity.slopes import is_clearly_nonzero
 
 _NEARBY = sympy.Rational(1, 2**40)
@@ -33,7 +33,7 @@ _MOMENT = 8
 
 
 @dataclass(frozen=True)
-class Approach:
+class OneSidedMean:
     """`parameter` tends to `point`, from above if `side` is 1, in a mean over `variables`."""
 
     variables: tuple[sympy.Symbol, ...]

@@ -18,13 +18,13 @@ from theorykit.formulas.calculus import (
     pointwise_derivative,
     switching_gaps,
 )
+from theorykit.formulas.functions import record_of
 from theorykit.formulas.mpmath_form import Context
 from theorykit.formulas.scaled_erf import scaled_erf_window
-from theorykit.gaussian.integration.growth import shape_of
+from theorykit.formulas.structure import normal_form, singular_arguments
+from theorykit.gaussian.integration.growth import envelope_of
 from theorykit.numerics.nodes import Node
-from theorykit.numerics.precision import Ball
-from theorykit.numerics.quadrature.forms import normal_form, singular_arguments
-from theorykit.numerics.quadrature.zeros import NEVER_VANISH
+from theorykit.numerics.precision import Approximation
 from theorykit.quantity import expansion
 from theorykit.quantity.special_values import zeros_of
 
@@ -36,7 +36,7 @@ class UnknownJump(Node):
 
     is_real = True
 
-    def approximate(self, ctx: Context) -> Ball:
+    def approximate(self, ctx: Context) -> Approximation:
         raise ConvergenceError(
             "The integrand may jump where one of its denominators is 0, and the size of that jump "
             "was not found, so it cannot be differentiated. Write the jump with step() or sign()."
@@ -79,9 +79,9 @@ def may_be_zero(expr: Expr) -> bool:
     expr = normal_form(expr)
     if expr.is_Mul or isinstance(expr, scaled_erf_window):
         return any(map(may_be_zero, expr.args if expr.is_Mul else expr.args[1:]))
-    if isinstance(expr, NEVER_VANISH):
+    if record_of(expr).zeros == "nowhere":
         return False
-    shape = shape_of(expr, tuple(s for s in expr.free_symbols if not s.is_positive))
+    shape = envelope_of(expr, tuple(s for s in expr.free_symbols if not s.is_positive))
     return not expr.is_nonzero and (shape is None or shape.inverse is None)
 
 
@@ -113,7 +113,7 @@ def _denominators(expr: sympy.Basic) -> set[Expr]:
 
 def _factors(expr: Expr) -> list[Expr]:
     """The expressions, as simple as can be found, whose zeros make up those of `expr`."""
-    if isinstance(expr, sympy.Abs | sympy.tanh | sympy.sinh | sympy.atan | sympy.erf):
+    if record_of(expr).zeros == "at 0":
         return _factors(expr.args[0])
     if isinstance(expr, scaled_erf_window):
         return _factors(expr.args[1])

@@ -11,11 +11,11 @@ from typing import NoReturn
 import sympy
 
 from theorykit.display.console import printable
+from theorykit.equations.averages import distribution
 from theorykit.errors import InputError
 from theorykit.formulas.numbers import exact
 from theorykit.formulas.symbols import names_in, spelled, substitute, symbol
 from theorykit.matrices import terms, writing
-from theorykit.matrices.equations.averages import distribution
 from theorykit.matrices.terms import Tag, Term
 
 _serials = itertools.count()

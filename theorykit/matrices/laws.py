@@ -14,16 +14,17 @@ import sympy
 from sympy import Piecewise, binomial, pi, sqrt
 
 from theorykit import limits
+from theorykit.caching import cached
+from theorykit.equations.root import column_of
+from theorykit.equations.spectrum import Spectrum
 from theorykit.errors import InputError
 from theorykit.formulas.numbers import exact, nonnegative
 from theorykit.formulas.symbols import names_in
-from theorykit.matrices.equations.root import column_of
-from theorykit.matrices.spectrum import Spectrum
 from theorykit.montecarlo.simulator import Simulation, Unreachable
-from theorykit.montecarlo.simulators import matrices as sampled
 from theorykit.numerics.evaluate import sign_of
 from theorykit.quantity.core import Quantity
 from theorykit.quantity.definition import Definition, Label, Values, put_values
+from theorykit.simulators import matrices as sampled
 
 # An extreme eigenvalue approaches an edge at the Tracy–Widom rate.
 _EDGE_ORDER = 2 / 3
@@ -218,7 +219,7 @@ class _Family(ABC):
         return self.ensemble().eigenvalues(rng, size)
 
 
-@functools.lru_cache(maxsize=64)
+@cached(64)
 def _density_function(family: _Family) -> Callable[[Any], Any]:
     a, b, x = family.lower_edge(), family.upper_edge(), sympy.Symbol("x", real=True)
     return Quantity(family._bulk(x, sqrt((b - x) * (x - a)))).to_numpy()

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from theorykit.equations.systems import self_consistent
 from theorykit.matrices.expressions import diagonal_matrix, gaussian_matrix
 from theorykit.matrices.laws import marchenko_pastur, semicircle
-from theorykit.matrices.systems import self_consistent
 from theorykit.matrices.traces import limit_trace
 from theorykit.quantity.core import Quantity
 

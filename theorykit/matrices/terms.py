@@ -10,11 +10,11 @@ from typing import NamedTuple
 import sympy
 
 from theorykit import limits
+from theorykit.equations import averages
+from theorykit.equations.averages import Requirement
 from theorykit.errors import InputError, UnresolvedZeroError
 from theorykit.formulas import guards
 from theorykit.formulas.symbols import substitute
-from theorykit.matrices.equations import averages
-from theorykit.matrices.equations.averages import Requirement
 from theorykit.matrices.writing import described, text
 from theorykit.numerics.evaluate import evalf, sign_of
 

@@ -12,25 +12,25 @@ from typing import Any
 import sympy
 
 from theorykit.display.steps import Step
+from theorykit.equations.root import Root, checked_at_arrays
+from theorykit.equations.spectrum import Spectrum
+from theorykit.equations.support import Transform, spectrum_of
 from theorykit.errors import InputError
 from theorykit.formulas.numbers import exact, named_values
 from theorykit.formulas.symbols import names_in, substitute, symbol
 from theorykit.matrices import terms, writing
-from theorykit.matrices.equations.ridges import Resolvent
-from theorykit.matrices.equations.root import Root, checked_at_arrays
 from theorykit.matrices.expressions import Matrix, term_of
 from theorykit.matrices.pencils.closed_forms import closed_form
 from theorykit.matrices.pencils.derivation import Derivation, derived
 from theorykit.matrices.pencils.modular import is_symmetric
-from theorykit.matrices.spectrum import Spectrum
-from theorykit.matrices.support import Transform, spectrum_of
+from theorykit.matrices.ridges import Resolvent
 from theorykit.matrices.terms import Term
 from theorykit.montecarlo.simulator import Simulation
-from theorykit.montecarlo.simulators import matrices as sampled
 from theorykit.numerics.evaluate import evalf
 from theorykit.numerics.precision import FLOAT_DIGITS
 from theorykit.quantity.core import Quantity
 from theorykit.quantity.definition import Definition, Label, Values, compose
+from theorykit.simulators import matrices as sampled
 
 _METHOD = "linear pencil"
 _LONGEST_NAME = 100

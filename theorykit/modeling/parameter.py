@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import sympy
 
+from theorykit.caching import cached
+from theorykit.equations.averages import distribution
 from theorykit.errors import InputError
 from theorykit.formulas.symbols import names_in, substitute, symbol
 from theorykit.gaussian.activation import Activation, activation
-from theorykit.matrices.equations.averages import distribution
 from theorykit.numerics.evaluate import sign_of
 from theorykit.quantity.core import value_for
 
@@ -161,7 +161,7 @@ def read_activation(source: object, role: str) -> Activation:
 
 
 # An activation keeps its moments, so models that name the same one share them.
-_named = functools.lru_cache(maxsize=256)(activation)
+_named = cached(256)(activation)
 
 
 def _kind_of(value: object) -> str | None:

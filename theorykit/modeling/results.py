@@ -190,6 +190,9 @@ class ModelResult(Definition):
     def evalf(self, digits: int) -> sympy.Expr:
         return self.returned.evalf(digits)
 
+    def why_unprovable(self) -> str:
+        return super().why_unprovable() or self.returned.why_unprovable()
+
     def most_digits(self) -> int:
         return self.returned.most_digits()
 

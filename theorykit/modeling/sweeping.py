@@ -19,7 +19,8 @@ from theorykit.montecarlo.running import root_seed, run_trials
 from theorykit.montecarlo.simulator import Combined, Simulation, Simulator
 from theorykit.numerics.evaluate import missing_values
 from theorykit.quantity.core import Quantity, definition_of
-from theorykit.tables.sweep import RIGHT_DIGITS, SIMULATED, grid, sweep_table
+from theorykit.tables.cells import SIMULATED
+from theorykit.tables.sweep import RIGHT_DIGITS, grid, sweep_table
 from theorykit.tables.table import Table
 
 Points = Mapping[str, Any]

@@ -1,1 +1,1 @@
-"""Estimates, verdicts and simulators. Nothing here can see a theoretical formula."""
+"""The validator: it runs trials, extrapolates in d, and judges a claim."""

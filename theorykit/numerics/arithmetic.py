@@ -6,7 +6,6 @@ Values are NumPy arrays with one entry for each problem of a batch: float64 or c
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -14,13 +13,14 @@ from typing import Any
 import numpy as np
 import sympy
 
+from theorykit.caching import cached
 from theorykit.errors import InputError, TheoryError, UnresolvedZeroError
 from theorykit.formulas.floats import exact_value
 from theorykit.formulas.mpmath_form import Context
 from theorykit.formulas.numpy_form import NumpyForm
 from theorykit.numerics.evaluate import approximate, evalf
 from theorykit.numerics.nodes import Node, outermost_nodes
-from theorykit.numerics.precision import FLOAT_DIGITS, Ball, context
+from theorykit.numerics.precision import FLOAT_DIGITS, Approximation, context
 
 Array = Any
 Inputs = Mapping[sympy.Symbol, Array]
@@ -57,7 +57,7 @@ class Floats:
         return values, _FUNCTION_ERROR * self.eps * abs(values)
 
 
-@functools.lru_cache(maxsize=4096)
+@cached(4096)
 def _float_form(
     expr: sympy.Expr, symbols: tuple[sympy.Symbol, ...]
 ) -> Callable[..., tuple[Array, Array]]:
@@ -103,24 +103,26 @@ class Precise:
             value, error = approximate(expr, self.ctx)
             return np.full(1, value, dtype=object), np.full(1, error, dtype=object)
 
-        def at(*point: Any) -> Ball:
-            return self._ball(expr, dict(zip(inputs, map(self.ctx.convert, point), strict=True)))
+        def at(*point: Any) -> Approximation:
+            return self._approx(expr, dict(zip(inputs, map(self.ctx.convert, point), strict=True)))
 
         return np.frompyfunc(at, len(inputs), 2)(*inputs.values())
 
-    def _ball(self, expr: sympy.Expr, point: Mapping[sympy.Symbol, Any]) -> Ball:
+    def _approx(self, expr: sympy.Expr, point: Mapping[sympy.Symbol, Any]) -> Approximation:
         ctx = self.ctx
-        undefined = Ball(ctx.nan, ctx.nan)
+        undefined = Approximation(ctx.nan, ctx.nan)
         if not all(map(ctx.isfinite, point.values())):
             return undefined
-        known = {s: Ball(x if x.imag else x.real, abs(x) * self.eps) for s, x in point.items()}
+        known = {
+            s: Approximation(x if x.imag else x.real, abs(x) * self.eps) for s, x in point.items()
+        }
         closed = {node: self._node_at(node, point) for node in outermost_nodes(expr)}
         if any(node.has(sympy.nan, sympy.zoo) for node in closed.values()):
             return undefined
         known |= {node: approximate(value, ctx) for node, value in closed.items()}
-        ball = approximate(expr, ctx, known)
-        is_real = not ball.value.imag or any(hasattr(x, "_mpc_") for x in point.values())
-        return ball if is_real and ctx.isfinite(ball.error) else undefined
+        approx = approximate(expr, ctx, known)
+        is_real = not approx.value.imag or any(hasattr(x, "_mpc_") for x in point.values())
+        return approx if is_real and ctx.isfinite(approx.error) else undefined
 
     def _node_at(self, node: Node, point: Mapping[sympy.Symbol, Any]) -> sympy.Expr:
         if any(point[symbol].imag for symbol in node.free_symbols):

@@ -17,7 +17,7 @@ from theorykit.formulas.mpmath_form import COMPARISONS, CONSTANTS, Context, Numb
 from theorykit.formulas.normal_tails import with_tails
 from theorykit.formulas.symbols import names_in
 from theorykit.numerics.budget import outside_budget, within_budget
-from theorykit.numerics.precision import Ball, bits_for, context, to_digits
+from theorykit.numerics.precision import Approximation, bits_for, context, to_digits
 
 _CHEAP_EXTRA_BITS = 1_000
 _CLOSED_FORM_EXTRA_BITS = 24_000
@@ -109,12 +109,12 @@ def sign_of(expr: sympy.Expr) -> int:
 
 
 def approximate(
-    expr: sympy.Expr, ctx: Context, known: Mapping[sympy.Expr, Ball] | None = None
-) -> Ball:
+    expr: sympy.Expr, ctx: Context, known: Mapping[sympy.Expr, Approximation] | None = None
+) -> Approximation:
     """`expr` at the precision of `ctx`; `known` gives its symbols, or any other parts."""
     evaluation = _Evaluation(ctx)
     evaluation.known.update(known or {})
-    return evaluation.ball(expr)
+    return evaluation.approx(expr)
 
 
 class _UndecidedError(Exception):
@@ -124,28 +124,28 @@ class _UndecidedError(Exception):
 class _Evaluation:
     def __init__(self, ctx: Context) -> None:
         self.ctx = ctx
-        self.known: dict[sympy.Expr, Ball] = {}
-        self.unknown = Ball(ctx.one, ctx.inf)
+        self.known: dict[sympy.Expr, Approximation] = {}
+        self.unknown = Approximation(ctx.one, ctx.inf)
 
-    def ball(self, expr: sympy.Expr) -> Ball:
+    def approx(self, expr: sympy.Expr) -> Approximation:
         if expr not in self.known:
             self.known[expr] = self._compute(expr)
         return self.known[expr]
 
-    def _rounded(self, value: Number, error: Number = 0, roundings: int = 1) -> Ball:
-        return Ball(value, error + abs(value) * self.ctx.eps * roundings)
+    def _rounded(self, value: Number, error: Number = 0, roundings: int = 1) -> Approximation:
+        return Approximation(value, error + abs(value) * self.ctx.eps * roundings)
 
-    def _compute(self, expr: sympy.Expr) -> Ball:
+    def _compute(self, expr: sympy.Expr) -> Approximation:
         ctx = self.ctx
         if expr.is_Rational:
             value = ctx.mpf(expr.p) / expr.q
             is_exact = expr.q & (expr.q - 1) == 0 and expr.p.bit_length() <= ctx.prec
-            return Ball(value, ctx.zero) if is_exact else self._rounded(value)
+            return Approximation(value, ctx.zero) if is_exact else self._rounded(value)
         if expr.is_Float:
             return self._rounded(+ctx.make_mpf(expr._mpf_))
         if expr in CONSTANTS:
             value = +getattr(ctx, CONSTANTS[expr])
-            return Ball(value, ctx.zero) if expr.is_infinite else self._rounded(value)
+            return Approximation(value, ctx.zero) if expr.is_infinite else self._rounded(value)
         if hasattr(expr, "approximate"):
             with outside_budget():
                 value, error = expr.approximate(ctx)
@@ -155,34 +155,36 @@ class _Evaluation:
         if expr in (sympy.nan, sympy.zoo):
             return self.unknown
         if expr.is_Add and (stable := with_tails(expr)) != expr:
-            return self.ball(stable)
+            return self.approx(stable)
         if expr.is_Add or expr.is_Mul:
-            balls = [self.ball(argument) for argument in expr.args]
-            if any(ctx.isinf(ball.error) for ball in balls):
+            approximations = [self.approx(argument) for argument in expr.args]
+            if any(ctx.isinf(approx.error) for approx in approximations):
                 return self.unknown
-            return self._sum(balls) if expr.is_Add else self._product(balls)
+            return self._sum(approximations) if expr.is_Add else self._product(approximations)
         function, arguments = operation(expr, ctx)
         try:
-            return self._apply(function, [self.ball(argument) for argument in arguments])
+            return self._apply(function, [self.approx(argument) for argument in arguments])
         except (ArithmeticError, ValueError, TypeError, NoConvergence) as error:
             if isinstance(error, InputError):
                 raise
             return self.unknown
 
-    def _sum(self, terms: list[Ball]) -> Ball:
+    def _sum(self, terms: list[Approximation]) -> Approximation:
         # The rounding counts against the largest term: fsum drops those far below it.
         largest = max(abs(term.value) for term in terms)
         error = sum(term.error for term in terms) + largest * self.ctx.eps * len(terms)
-        return Ball(self.ctx.fsum(term.value for term in terms), error)
+        return Approximation(self.ctx.fsum(term.value for term in terms), error)
 
-    def _product(self, factors: list[Ball]) -> Ball:
+    def _product(self, factors: list[Approximation]) -> Approximation:
         value, error = factors[0]
         for factor in factors[1:]:
             error = error * (abs(factor.value) + factor.error) + abs(value) * factor.error
             value *= factor.value
         return self._rounded(value, error, len(factors))
 
-    def _apply(self, function: Callable[..., Number], arguments: list[Ball]) -> Ball:
+    def _apply(
+        self, function: Callable[..., Number], arguments: list[Approximation]
+    ) -> Approximation:
         """The error is how far the function moves when each argument moves by its own."""
         ctx = self.ctx
         point = [argument.value for argument in arguments]
@@ -200,18 +202,18 @@ class _Evaluation:
             return self.unknown
         return self._rounded(value, error, 4)
 
-    def _piece(self, expr: sympy.Piecewise) -> Ball:
+    def _piece(self, expr: sympy.Piecewise) -> Approximation:
         try:
             chosen = next((piece for piece, test in expr.args if self._holds(test)), None)
         except _UndecidedError:
             return self.unknown
         if chosen is None:
             raise InputError("No case of the formula applies to these values.")
-        return self.ball(chosen)
+        return self.approx(chosen)
 
     def _holds(self, condition: sympy.Basic) -> bool:
         if type(condition) in COMPARISONS:
-            gap = self.ball(condition.lhs - condition.rhs)
+            gap = self.approx(condition.lhs - condition.rhs)
             if gap.error and abs(gap.value) <= 2 * gap.error:
                 raise _UndecidedError
             return COMPARISONS[type(condition)](gap.value)

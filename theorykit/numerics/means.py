@@ -37,6 +37,9 @@ class DiscreteMean(sympy.Expr):
     def shares(self) -> list[sympy.Expr]:
         return [share for _, share in self.pairs]
 
+    def proof_form(self) -> sympy.Expr:
+        return sympy.Add(*map(sympy.Mul, self.shares(), self.at_each_point(self.integrand)))
+
     def _sympystr(self, printer: Any) -> str:
         return f"E[{', '.join(map(printer._print, (self.integrand, *self.variables)))}]"
 

@@ -14,7 +14,7 @@ from theorykit.formulas.numbers import exact
 from theorykit.formulas.symbols import substitute
 from theorykit.numerics.budget import outside_budget
 from theorykit.numerics.evaluate import evalf
-from theorykit.numerics.precision import FLOAT_DIGITS, Ball
+from theorykit.numerics.precision import FLOAT_DIGITS, Approximation
 
 
 class NeedsValuesError(ConvergenceError):
@@ -33,7 +33,7 @@ class Node(sympy.Expr):
     # Whether, where it is not smooth, it may be expected to have a series in fractional powers.
     has_puiseux_series = False
 
-    def approximate(self, ctx: Context) -> Ball:
+    def approximate(self, ctx: Context) -> Approximation:
         """The value, at about the precision of `ctx`. No free symbol is left."""
         raise NotImplementedError
 

@@ -24,14 +24,14 @@ _KEPT_CONTEXTS = 64
 _local = threading.local()
 
 
-class Ball(NamedTuple):
+class Approximation(NamedTuple):
     """A number of an mpmath context, with an estimate (not a bound) of its absolute error."""
 
     value: Number
     error: Number
 
 
-Approximation = Callable[[Context], Ball]
+Approximator = Callable[[Context], Approximation]
 
 
 def bits_for(digits: int) -> int:
@@ -56,7 +56,7 @@ def context(bits: int) -> Context:
     return contexts[bits]
 
 
-def to_digits(approximate: Approximation, digits: int, *, extra_bits: int) -> sympy.Expr:
+def to_digits(approximate: Approximator, digits: int, *, extra_bits: int) -> sympy.Expr:
     """Raise the precision, by up to `extra_bits`, until `digits` digits are right.
 
     Returns a Float, or Float + I*Float. A value whose error is 0 is taken as exact.
@@ -75,20 +75,20 @@ def to_digits(approximate: Approximation, digits: int, *, extra_bits: int) -> sy
             real, *imaginary = (_rounded(part or ctx.zero, digits) for part in parts)
             return real + sympy.I * imaginary[0] if any(imaginary) else real
         if bits >= first + extra_bits:
-            raise _failure(ctx, Ball(value, error), digits, right)
+            raise _failure(ctx, Approximation(value, error), digits, right)
         raised = bits + int(needed - right) + 2 * _SPARE_BITS if right > 4 else 2 * bits
         bits = min(max(raised, bits + bits // 4), first + extra_bits)
 
 
-def by_agreement(compute: Callable[[Context], Number]) -> Approximation:
+def by_agreement(compute: Callable[[Context], Number]) -> Approximator:
     """Estimate the error of `compute` by running it again with more bits.
 
     Only for computations in which nothing cancels completely, since two runs agree on a 0.
     """
 
-    def approximate(ctx: Context) -> Ball:
+    def approximate(ctx: Context) -> Approximation:
         coarse, fine = compute(ctx), ctx.convert(compute(context(ctx.prec + 2 * _BIT_STEP)))
-        return Ball(+fine, abs(fine - coarse) + abs(fine) * ctx.eps if fine else ctx.inf)
+        return Approximation(+fine, abs(fine - coarse) + abs(fine) * ctx.eps if fine else ctx.inf)
 
     return approximate
 
@@ -109,8 +109,10 @@ def _rounded(value: Number, digits: int) -> sympy.Float:
     return sympy.Float._new(raw, libmp.dps_to_prec(digits), zero=False)
 
 
-def _failure(ctx: Context, ball: Ball, digits: int, right_bits: float) -> ConvergenceError:
-    size = abs(ball.value) + ball.error
+def _failure(
+    ctx: Context, approx: Approximation, digits: int, right_bits: float
+) -> ConvergenceError:
+    size = abs(approx.value) + approx.error
     if right_bits <= 4 and size < ctx.ldexp(1, -ctx.prec // 4):
         return UnresolvedZeroError(
             f"The value cannot be told from 0: its size is below about {_rounded(2 * size, 2)}, "

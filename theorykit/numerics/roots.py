@@ -9,7 +9,7 @@ import numpy as np
 
 from theorykit.errors import ConvergenceError
 from theorykit.formulas.mpmath_form import Context, Number
-from theorykit.numerics.precision import Ball
+from theorykit.numerics.precision import Approximation
 
 _ULPS = 4
 _STEPS_PER_HALVING = 5
@@ -26,7 +26,7 @@ def find_root(
     ctx: Context,
     *,
     scale: Number = None,
-) -> Ball:
+) -> Approximation:
     """The point between `low` and `high` where `function` changes sign.
 
     The method is regula falsi with the scaling of Anderson and Björck (1973), and bisection when
@@ -44,7 +44,7 @@ def find_root(
     for step in range(1, 2 * _STEPS_PER_HALVING * ctx.prec):
         span, least = old - new, (abs(new) + scale) * (_ULPS * ctx.eps)
         if at_new == 0 or abs(span) <= 2 * least:
-            return Ball(new, abs(span) if at_new else least)
+            return Approximation(new, abs(span) if at_new else least)
         move = span * (at_new / (at_new - at_old))
         if step % _STEPS_PER_HALVING == 0:
             if step > ctx.prec or (2 * abs(span) > earlier_width and abs(move) > least):

@@ -12,6 +12,7 @@ from theorykit.errors import (
     UnresolvedZeroError,
 )
 from theorykit.formulas.calculus import choose_branches
+from theorykit.formulas.power_series import power_series
 from theorykit.formulas.scaled_erf import erfcx
 from theorykit.formulas.symbols import names_in, substitute
 from theorykit.formulas.tails import limit_at_zero, series_at_zero
@@ -20,7 +21,6 @@ from theorykit.numerics.evaluate import evalf
 from theorykit.numerics.nodes import NeedsValuesError, Node, with_nodes_hidden
 from theorykit.numerics.quadrature.pieces import jump_arguments
 from theorykit.quantity import puiseux, special_values
-from theorykit.quantity.power_series import power_series
 from theorykit.quantity.slopes import (
     close_nodes,
     derivative,
@@ -36,7 +36,7 @@ _REMAINDER = sympy.Symbol("remainder", real=True)
 _ALMOST_ONE = sympy.Rational(9, 10)
 
 
-class Expansion(NamedTuple):
+class LocalSeries(NamedTuple):
     """A series or a limit, with what it assumes of the other parameters.
 
     It must be derived again where one of `nonzero` is 0. If `is_generic`, that holds for any
@@ -89,7 +89,7 @@ class Approach(NamedTuple):
             raise NoValueError(str(error)) from None
         return formula
 
-    def by_taylor(self, terms: int | None, *, is_generic: bool = False) -> Expansion:
+    def by_taylor(self, terms: int | None, *, is_generic: bool = False) -> LocalSeries:
         """The series, or the limit if `terms` is None, from each node's Taylor polynomial."""
         refuse_an_order(self.expr, self.name)
         length = (terms or 1) + _SPARE_TERMS
@@ -121,7 +121,7 @@ class Approach(NamedTuple):
                 f"The formula is too singular in {self.name} to be expanded here."
             )
         conditions = tuple(factor for factor in nonzero if factor.free_symbols)
-        return Expansion(found.expr.xreplace(nodes), conditions, found.undefined, is_generic)
+        return LocalSeries(found.expr.xreplace(nodes), conditions, found.undefined, is_generic)
 
     def _polynomial(self, node: Node, length: int, is_generic: bool) -> sympy.Expr:
         name, point, offset = self.name, self.point, self.side * self.offset
@@ -156,7 +156,7 @@ class _Expander(NamedTuple):
     terms: int | None
     nodes: dict[sympy.Expr, sympy.Expr]
 
-    def with_special_cases(self, local: sympy.Expr) -> Expansion:
+    def with_special_cases(self, local: sympy.Expr) -> LocalSeries:
         """The general result, and another case wherever it would give a wrong value."""
         nonzero = special_values.leading_coefficients(local, self.offset)
         # SymPy cannot take the limit of exp(−b²/t) unless it is told that b is not 0.
@@ -192,7 +192,9 @@ class _Expander(NamedTuple):
                     special = sympy.nan
                 if special != claimed and sympy.expand(special - claimed) != 0:
                     cases.append((special, sympy.Eq(name, value)))
-        return Expansion(sympy.Piecewise(*cases, (general, True)), tuple(nonzero), tuple(undefined))
+        return LocalSeries(
+            sympy.Piecewise(*cases, (general, True)), tuple(nonzero), tuple(undefined)
+        )
 
     def _is_continuous(self, local: sympy.Expr) -> bool:
         """Whether the limit is a plain substitution, for all values at which that has a value."""

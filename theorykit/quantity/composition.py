@@ -6,7 +6,6 @@ terms. As a list of named steps, each in terms of the earlier ones, they have L 
 
 from __future__ import annotations
 
-import functools
 import hashlib
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -14,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import sympy
 
+from theorykit.caching import cached
 from theorykit.errors import InputError
 from theorykit.formulas.calculus import pointwise_derivative
 from theorykit.formulas.floats import exact_value
@@ -22,7 +22,7 @@ from theorykit.formulas.symbols import names_in, substitute
 from theorykit.numerics.checked_form import CheckedForm
 from theorykit.numerics.evaluate import approximate, has_nodes
 from theorykit.numerics.nodes import Node, outermost_nodes
-from theorykit.numerics.precision import Ball
+from theorykit.numerics.precision import Approximation
 from theorykit.numerics.quadrature.pieces import all_critical_arguments
 from theorykit.quantity.slopes import close_nodes, length, moving_nodes, stay_clear_of_zero
 
@@ -64,13 +64,13 @@ class Part(Node):
         """With the values in place of the parameters."""
         return _with_values(self)
 
-    def approximate(self, ctx: Context) -> Ball:
-        known: dict[sympy.Expr, Ball] = {}
+    def approximate(self, ctx: Context) -> Approximation:
+        known: dict[sympy.Expr, Approximation] = {}
         for step in self.steps():
             cache = _values_of(step.name)
             if ctx.prec not in cache:
                 cache[ctx.prec] = _value(step.formula, known, ctx)
-            known[step.name] = Ball(*map(ctx.convert, cache[ctx.prec]))
+            known[step.name] = Approximation(*map(ctx.convert, cache[ctx.prec]))
         return known[step.name]
 
     def array_form(self, names: tuple[str, ...]) -> Callable[..., Any]:
@@ -95,6 +95,9 @@ class Part(Node):
             if length(known[step.name]) > _COPIED // 2:
                 return self
         return known[step.name]
+
+    def proof_form(self) -> sympy.Expr:
+        return written_out(self)
 
     def smooth_beside(self, name: str, point: sympy.Expr, side: int) -> sympy.Expr:
         """It is smooth if each step is, at the values that the earlier ones have there."""
@@ -225,12 +228,12 @@ def _part(steps: list[_Step]) -> Part:
     return Part(_Steps(tuple(reversed(kept)), parameters), *parameters)
 
 
-@functools.lru_cache(maxsize=4096)
+@cached(4096)
 def _names(step: _Step) -> frozenset[sympy.Symbol]:
     return frozenset(step.formula.free_symbols)
 
 
-@functools.lru_cache(maxsize=256)
+@cached(256)
 def _with_values(part: Part) -> tuple[_Step, ...]:
     held, *values = part.args
     if tuple(values) == held.parameters:
@@ -245,22 +248,24 @@ def _with_values(part: Part) -> tuple[_Step, ...]:
     return tuple(steps)
 
 
-@functools.lru_cache(maxsize=4096)
-def _values_of(name: sympy.Symbol) -> dict[int, Ball]:
+@cached(4096)
+def _values_of(name: sympy.Symbol) -> dict[int, Approximation]:
     """The values of a step so far, by precision."""
     return {}
 
 
-def _value(formula: sympy.Expr, known: dict[sympy.Expr, Ball], ctx: Context) -> Ball:
+def _value(
+    formula: sympy.Expr, known: dict[sympy.Expr, Approximation], ctx: Context
+) -> Approximation:
     """A node needs exact numbers. So it is taken at each value, and at that moved by its error."""
     used = {name: known[name] for name in formula.free_symbols}
-    if not all(ctx.isfinite(ball.error) for ball in used.values()):
-        return Ball(ctx.one, ctx.inf)
+    if not all(ctx.isfinite(approx.error) for approx in used.values()):
+        return Approximation(ctx.one, ctx.inf)
     for node in outermost_nodes(formula):
         point = {name: exact_value(known[name].value) for name in node.free_symbols}
         value, error = approximate(node.xreplace(point), ctx)
         for name in point:
             moved = exact_value(known[name].value - ctx.sign(known[name].value) * known[name].error)
             error += 2 * abs(approximate(node.xreplace(point | {name: moved}), ctx).value - value)
-        used[node] = Ball(value, error)
+        used[node] = Approximation(value, error)
     return approximate(formula, ctx, used)

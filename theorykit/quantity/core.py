@@ -16,7 +16,7 @@ from theorykit import limits
 from theorykit.display.console import printable
 from theorykit.display.latex import latex, latex_inside
 from theorykit.display.steps import READ_AS, Step, Steps
-from theorykit.errors import DivergenceError, InputError
+from theorykit.errors import DivergenceError, InputError, UnprovableError
 from theorykit.formulas.numbers import exact, named_values, substitution
 from theorykit.formulas.reader import read_formula
 from theorykit.formulas.reading.averages import Average
@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from theorykit.montecarlo.verdict import Verdict
+    from theorykit.proofs.enclosure import Enclosure
 
 _HIGHEST_ORDER = 100
 
@@ -196,6 +197,47 @@ class Quantity:
         else:
             value = self._definition.evalf(limits.checked_digits(digits))
         return value or sympy.S.Zero  # SymPy's Float(0) is not equal to 0.
+
+    def enclosure(
+        self, digits: int | None = None, *, over: Mapping[Any, tuple[object, object]] | None = None
+    ) -> Enclosure:
+        """Exact rational bounds, `lower` and `upper`, that are proved to hold the value.
+
+        They agree to `digits` digits, 15 by default. `over` gives a range (low, high) for each
+        parameter. The bounds then hold on the whole range, and each is within `digits` digits,
+        6 by default, of the true extreme. The result's `steps` say what was proved and how.
+        This needs the extra `proofs`.
+
+        Raises
+        ------
+        InputError
+            If no proof is known, with the reason.
+        ConvergenceError
+            If the work runs out. Its attribute `bounds` holds the best bounds so far.
+
+        Examples
+        --------
+        >>> tk.expect("tanh(z)^2").enclosure(digits=8)
+        [0.3942944903, 0.3942944904]
+        >>> tk.expect("tanh(a*z)^2").enclosure(over={"a": (1, 2)}).lower > 0.39
+        True
+        """
+        from theorykit.proofs.proving import enclose  # It loads the optional python-flint.
+
+        if over is not None and not isinstance(over, Mapping):
+            raise InputError('over must give each parameter a range, as in {"a": (1, 2)}.')
+        definition, ranges = self._definition, {}
+        for parameter, ends in (over or {}).items():
+            definition, name, _ = Quantity(definition)._varying(parameter)
+            ranges[name] = _finite_range(name, ends)
+        if missing := [name for name in definition.parameters() if name not in ranges]:
+            raise missing_values(tuple(missing))
+        for name, ends in ranges.items():
+            _require_in_domain(definition, name, *ends)
+        if reason := definition.why_unprovable():
+            raise UnprovableError(reason)
+        wanted = (6 if ranges else showing.SHOWN_DIGITS) if digits is None else digits
+        return enclose(definition.expr, limits.checked_digits(wanted), ranges)
 
     def check(self, *, claim: object = None, **options: Any) -> Verdict:
         """Compare the value, or someone else's `claim`, with a simulation of the defining object.
@@ -429,6 +471,24 @@ def with_reading(source: Quantity | Definition, *as_read: Step) -> Quantity:
     quantity = Quantity(source)
     object.__setattr__(quantity, "_as_read", tuple(dict.fromkeys(as_read)))
     return quantity
+
+
+def _finite_range(name: str, ends: object) -> tuple[sympy.Expr, sympy.Expr]:
+    if not isinstance(ends, tuple | list) or len(ends) != 2:
+        raise InputError(f"The range of {name} must be a pair (low, high), not {ends!r}.")
+    low, high = (exact(end, f"An end of the range of {name}") for end in ends)
+    if not all(end.is_number and end.is_finite is not False for end in (low, high)):
+        raise InputError(f"The range of {name} must lie between two finite numbers.")
+    return low, high
+
+
+def _require_in_domain(
+    definition: Definition, name: str, low: sympy.Expr, high: sympy.Expr
+) -> None:
+    is_positive = any(x.name == name and x.is_positive for x in definition.expr.free_symbols)
+    first, last = definition.domain(name) or (0 if is_positive else -sympy.oo, sympy.oo)
+    if (low - first).is_extended_negative or (last - high).is_extended_negative:
+        raise InputError(f"{name} must stay between {first} and {last}. Narrow its range.")
 
 
 def with_averages(expr: sympy.Expr) -> Quantity | sympy.Expr:

@@ -81,6 +81,16 @@ class Definition(ABC):
     def evalf(self, digits: int) -> sympy.Expr:
         return evalf(self.expr, digits)
 
+    def why_unprovable(self) -> str:
+        """Why bounds on `expr` would prove nothing about the quantity; empty if they would."""
+        if "approximation" in (rests_on := self.label().rests_on):
+            return f"it rests on {rests_on}"
+        fields = (getattr(self, field.name) for field in dataclasses.fields(self))  # type: ignore[arg-type]
+        parts = (x for value in fields for x in (value if isinstance(value, tuple) else [value]))
+        return next(
+            filter(None, (x.why_unprovable() for x in parts if isinstance(x, Definition))), ""
+        )
+
     def most_digits(self) -> int:
         """How many digits the method can give at best; displays and tables ask for no more."""
         return limits.DIGITS

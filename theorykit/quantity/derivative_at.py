@@ -19,7 +19,7 @@ from theorykit.formulas.mpmath_form import Context
 from theorykit.formulas.symbols import names_in, substitute
 from theorykit.numerics.evaluate import approximate, evalf, has_nodes
 from theorykit.numerics.nodes import Node
-from theorykit.numerics.precision import Ball, context
+from theorykit.numerics.precision import Approximation, context
 from theorykit.numerics.quadrature.pieces import all_critical_arguments, jump_arguments
 from theorykit.quantity import puiseux
 from theorykit.quantity.expansion import are_equal, limit, on_each_side, one_sided_limit, sides_of
@@ -114,24 +114,24 @@ class FiniteDifference(Node):
     It stands in where the derivative would be too long to write out.
     """
 
-    def approximate(self, ctx: Context) -> Ball:
+    def approximate(self, ctx: Context) -> Approximation:
         function, point, order = self.args
         bits = ctx.prec + 16 + 2 * puiseux.constant_bits(function.expr + point)
         fine, step = context((int(order) + 1) * (bits + 8)), sympy.Rational(1, 2**bits)
         forward, backward = (self._quotient(side * step, fine) for side in (1, -1))
         error = abs(forward.value - backward.value) + forward.error + backward.error
-        return Ball(ctx.convert(forward.value), 2 * ctx.convert(error))
+        return Approximation(ctx.convert(forward.value), 2 * ctx.convert(error))
 
-    def _quotient(self, step: sympy.Rational, ctx: Context) -> Ball:
+    def _quotient(self, step: sympy.Rational, ctx: Context) -> Approximation:
         function, point, order = self.args
         value = error = ctx.zero
         for k in range(order + 1):
             known = {function.variables[0]: approximate(point + k * step, ctx)}
-            ball, weight = approximate(function.expr, ctx, known), math.comb(order, k)
-            value += (-1) ** int(order - k) * weight * ball.value
-            error += weight * ball.error
+            approx, weight = approximate(function.expr, ctx, known), math.comb(order, k)
+            value += (-1) ** int(order - k) * weight * approx.value
+            error += weight * approx.error
         volume = approximate(step, ctx).value ** int(order)
-        return Ball(value / volume, error / abs(volume))
+        return Approximation(value / volume, error / abs(volume))
 
     def _sympystr(self, printer: Any) -> str:
         function, point, order = self.args

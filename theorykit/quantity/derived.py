@@ -25,7 +25,7 @@ from theorykit.numerics.checked_form import CheckedForm, redo
 from theorykit.numerics.evaluate import evalf, has_nodes
 from theorykit.numerics.precision import FLOAT_DIGITS
 from theorykit.quantity import expansion, slopes
-from theorykit.quantity.approach import Expansion
+from theorykit.quantity.approach import LocalSeries
 from theorykit.quantity.composition import written_if_short
 from theorykit.quantity.definition import Definition, Formula, Label, Values, compose, put_values
 from theorykit.quantity.derivative_at import by_differences, derivative_at
@@ -224,8 +224,14 @@ class _Expanded(Formula):
 
     base: Definition | None = None
     name: str = ""
-    found: Expansion | None = None
+    found: LocalSeries | None = None
     expand: Callable[[Definition], Definition] | None = None
+
+    def why_unprovable(self) -> str:
+        assert self.base is not None
+        if has_nodes(self.base.expr):
+            return "the limits and series of roots and integrals may be found by extrapolation"
+        return super().why_unprovable()
 
     def idle_names(self) -> tuple[str, ...]:
         assert self.base is not None
@@ -244,8 +250,8 @@ class _Expanded(Formula):
 
 
 def _with_defined_cases(
-    found: Expansion, base: Definition, expand: Callable[[Definition], Definition]
-) -> Expansion:
+    found: LocalSeries, base: Definition, expand: Callable[[Definition], Definition]
+) -> LocalSeries:
     """Where its general formula is 0/0, `base` may still have a value, and another expansion."""
     cases = []
     for name, value in found.undefined:

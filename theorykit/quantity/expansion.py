@@ -22,10 +22,10 @@ from theorykit.formulas.symbols import names_in, substitute
 from theorykit.numerics.checked_form import CheckedForm, redo
 from theorykit.numerics.evaluate import approximate, evalf, has_nodes, is_proved_zero, sign_of
 from theorykit.numerics.nodes import NeedsValuesError, Node, with_nodes_hidden
-from theorykit.numerics.precision import FLOAT_DIGITS, Ball, context
+from theorykit.numerics.precision import FLOAT_DIGITS, Approximation, context
 from theorykit.numerics.quadrature.pieces import all_critical_arguments
 from theorykit.quantity import puiseux
-from theorykit.quantity.approach import Approach, Expansion, NoValueError
+from theorykit.quantity.approach import Approach, LocalSeries, NoValueError
 from theorykit.quantity.slopes import (
     is_clearly_nonzero,
     moving_nodes,
@@ -86,7 +86,7 @@ def smooth_beside(expr: sympy.Expr, name: str, point: sympy.Expr, side: int) -> 
     return branch
 
 
-def series(expr: sympy.Expr, name: str, point: sympy.Expr, terms: int) -> Expansion:
+def series(expr: sympy.Expr, name: str, point: sympy.Expr, terms: int) -> LocalSeries:
     """The expansion about `point`, without the powers from `terms` on.
 
     It is from above, unless the formula is real only below, as a kernel is at ρ = 1.
@@ -104,10 +104,10 @@ def series(expr: sympy.Expr, name: str, point: sympy.Expr, terms: int) -> Expans
 
 def _one_sided_series(
     expr: sympy.Expr, name: str, point: sympy.Expr, terms: int, side: int
-) -> Expansion:
+) -> LocalSeries:
     variable = next((s for s in expr.free_symbols if s.name == name), None)
     if variable is None:
-        return Expansion(expr)
+        return LocalSeries(expr)
     approach = Approach(expr, name, point, side, sympy.Dummy(positive=True))
     try:
         found = approach.by_taylor(terms)
@@ -116,7 +116,7 @@ def _one_sided_series(
     except ConvergenceError:
         if not approach.has_puiseux_series:
             raise
-        found = Expansion(
+        found = LocalSeries(
             puiseux.puiseux_series(approach.formula(), approach.offset, sympy.Integer(terms))
         )
     distance = sympy.sign(point) / variable if point.is_infinite else side * (variable - point)
@@ -128,21 +128,23 @@ def limit(expr: sympy.Expr, name: str, point: sympy.Expr, direction: str) -> sym
     return conditional_limit(expr, name, point, direction).expr
 
 
-def conditional_limit(expr: sympy.Expr, name: str, point: sympy.Expr, direction: str) -> Expansion:
+def conditional_limit(
+    expr: sympy.Expr, name: str, point: sympy.Expr, direction: str
+) -> LocalSeries:
     """As `limit`, with what it assumes of the other parameters."""
     sides = sides_of(expr, name, point, direction)
     try:
         found = on_each_side(lambda side: one_sided_limit(expr, name, point, side), sides)
     except NeedsValuesError:
-        return Expansion(Limit.of(expr, name, point, sides), is_generic=True)
+        return LocalSeries(Limit.of(expr, name, point, sides), is_generic=True)
     above, below = found[0].expr, found[-1].expr
     if above.has(sympy.AccumBounds, sympy.nan, sympy.zoo) and not above.is_Piecewise:
         raise DivergenceError(f"There is no limit as {name} tends to {point}.")
     nonzero = tuple(dict.fromkeys(found[0].nonzero + found[-1].nonzero))
     if are_equal(above, below):
-        return Expansion(above, nonzero, found[0].undefined)
+        return LocalSeries(above, nonzero, found[0].undefined)
     if nonzero and (common := _where_sides_agree(above, below)) is not None:
-        return Expansion(common, nonzero)
+        return LocalSeries(common, nonzero)
     raise DivergenceError(
         f"As {name} tends to {point} the limit is {above} from above and {below} from "
         "below. Choose a side with dir='+' or dir='-'."
@@ -162,7 +164,7 @@ def _where_sides_agree(above: sympy.Expr, below: sympy.Expr) -> sympy.Expr | Non
     return sympy.Piecewise(*dict.fromkeys(special), cases[0][-1])
 
 
-def one_sided_limit(expr: sympy.Expr, name: str, point: sympy.Expr, side: int) -> Expansion:
+def one_sided_limit(expr: sympy.Expr, name: str, point: sympy.Expr, side: int) -> LocalSeries:
     approach = Approach(expr, name, point, side, sympy.Dummy(positive=True))
     try:
         return approach.by_taylor(None)
@@ -173,8 +175,8 @@ def one_sided_limit(expr: sympy.Expr, name: str, point: sympy.Expr, side: int) -
             raise NeedsValuesError(str(error)) from None
     coefficient, power = puiseux.leading_term(approach.formula(), approach.offset)
     if power < 0:
-        return Expansion(sign_of(coefficient) * sympy.oo)
-    return Expansion(coefficient if power == 0 else sympy.S.Zero)
+        return LocalSeries(sign_of(coefficient) * sympy.oo)
+    return LocalSeries(coefficient if power == 0 else sympy.S.Zero)
 
 
 def _extrapolated(form: Callable[..., Any], columns: list[Any], step: float) -> Any:
@@ -206,7 +208,7 @@ class Limit(Node):
         formula, bound, point, sides = self.args
         return limit(formula, bound.name, point, "".join("+" if s > 0 else "-" for s in sides))
 
-    def approximate(self, ctx: Context) -> Ball:
+    def approximate(self, ctx: Context) -> Approximation:
         if (value := self.doit()).is_infinite:
             raise DivergenceError(f"{self} is infinite.")
         return approximate(value, ctx)

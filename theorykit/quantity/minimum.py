@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import sympy
 
+from theorykit.caching import cached
 from theorykit.display.latex import latex
 from theorykit.display.steps import Step
 from theorykit.errors import ConvergenceError, DivergenceError, InputError, TheoryError
@@ -22,7 +23,7 @@ from theorykit.numerics.budget import within_budget
 from theorykit.numerics.checked_form import CheckedForm
 from theorykit.numerics.evaluate import approximate, evalf, has_nodes, is_proved_zero
 from theorykit.numerics.nodes import NeedsValuesError, Node
-from theorykit.numerics.precision import Ball, context
+from theorykit.numerics.precision import Approximation, context
 from theorykit.numerics.roots import find_root
 from theorykit.quantity import expansion, slopes
 from theorykit.quantity.definition import Definition, Label, Values
@@ -59,6 +60,9 @@ class Minimiser(Definition):
             raise InputError(f"{self.name} is minimised over, so no value can hold it.")
         ends = (substitute(end, values) for end in (self.low, self.high))
         return Minimiser(given(self.base, values), self.name, *ends)
+
+    def why_unprovable(self) -> str:
+        return "the least valley is chosen by a numerical survey"
 
     def label(self) -> Label:
         base = self.base.label()
@@ -119,7 +123,7 @@ class ArgMin(_InOneName):
     def doit(self, **hints: Any) -> sympy.Expr:
         return self if self.free_symbols else _closed_form(_candidates(self)[0].point)
 
-    def approximate(self, ctx: Context) -> Ball:
+    def approximate(self, ctx: Context) -> Approximation:
         return approximate(self.doit(), ctx)
 
     def smooth_beside(self, name: str, point: sympy.Expr, side: int) -> sympy.Expr:
@@ -148,19 +152,19 @@ class ArgMin(_InOneName):
 class _Valley(_InOneName):
     """The point between two ends at which the slope of the formula turns from falling to rising."""
 
-    def approximate(self, ctx: Context) -> Ball:
-        return Ball(*map(ctx.make_mpf, _floor_of(self, ctx.prec)))
+    def approximate(self, ctx: Context) -> Approximation:
+        return Approximation(*map(ctx.make_mpf, _floor_of(self, ctx.prec)))
 
     def doit(self, **hints: Any) -> sympy.Expr:
         return self
 
 
-@functools.lru_cache(maxsize=256)
+@cached(256)
 def _floor_of(valley: _Valley, bits: int) -> tuple[Any, Any]:
     formula, bound, low, high = valley.args
     ctx, slope = context(bits), slopes.derivative(formula, bound.name)
 
-    def slope_at(x: Number) -> Ball:
+    def slope_at(x: Number) -> Approximation:
         return approximate(slope.xreplace({bound: exact_value(x)}), context(ctx.prec + 32))
 
     ends = [approximate(end, ctx).value for end in (low, high)]
@@ -177,10 +181,10 @@ def _floor_of(valley: _Valley, bits: int) -> tuple[Any, Any]:
 
 class _Candidate(NamedTuple):
     point: sympy.Expr
-    value: Ball
+    value: Approximation
 
 
-@functools.lru_cache(maxsize=64)
+@cached(64)
 def _candidates(problem: ArgMin) -> list[_Candidate]:
     """The local minima and the ends towards which the formula falls, the lowest first."""
     formula, bound, low, high = problem.args
@@ -207,7 +211,7 @@ def _candidates(problem: ArgMin) -> list[_Candidate]:
         if is_falling:
             if len(turns) == 0 and rates[0] * rates[-1] > 0:  # The only candidate needs no value.
                 edge = values[known[-1 if side == "-" else 0]]
-                found.append(_Candidate(end, Ball(edge, abs(edge) * _SURVEY_ERROR)))
+                found.append(_Candidate(end, Approximation(edge, abs(edge) * _SURVEY_ERROR)))
             else:
                 found.append(
                     _Candidate(end, _value(expansion.limit(formula, bound.name, end, side)))
@@ -227,11 +231,11 @@ def _are_tied(first: _Candidate, second: _Candidate) -> bool:
     return one.value == other.value or abs(one.value - other.value) <= 4 * (one.error + other.error)
 
 
-def _value(constant: sympy.Expr) -> Ball:
-    ball = approximate(constant, context(_COMPARED_BITS))
-    if not ball.error < np.inf:
+def _value(constant: sympy.Expr) -> Approximation:
+    approx = approximate(constant, context(_COMPARED_BITS))
+    if not approx.error < np.inf:
         raise DivergenceError("The quantity has a pole or a jump in the range. Narrow within=.")
-    return ball
+    return approx
 
 
 def _survey_points(problem: ArgMin) -> Any:
@@ -252,7 +256,7 @@ def _survey_points(problem: ArgMin) -> Any:
     return x[(first < x) & (x < last)]
 
 
-@functools.lru_cache(maxsize=64)
+@cached(64)
 def _closed_form(valley: sympy.Expr) -> sympy.Expr:
     """The floor of a valley in closed form, if that can be found and proved."""
     if not isinstance(valley, _Valley):

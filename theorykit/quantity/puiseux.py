@@ -8,18 +8,18 @@ the coefficients. A formula that is no such series, as with a logarithm, fails t
 
 from __future__ import annotations
 
-import functools
 import math
 from typing import Any
 
 import sympy
 
+from theorykit.caching import cached
 from theorykit.errors import ConvergenceError
 from theorykit.formulas.mpmath_form import Context, Number
+from theorykit.formulas.structure import detail_bits
 from theorykit.numerics.evaluate import approximate, evalf
 from theorykit.numerics.nodes import Node
-from theorykit.numerics.precision import Ball, context
-from theorykit.numerics.quadrature.forms import detail_bits
+from theorykit.numerics.precision import Approximation, context
 
 _T = sympy.Dummy("t", dummy_index=0, positive=True)
 # The series is sought in t^(1/q) for these q.
@@ -29,7 +29,7 @@ _LEAST_BITS_A_SAMPLE = 3
 # A formula that falls with a larger power than this is below every power, as exp(-1/t) is.
 _FLAT = 10_000
 
-_Coefficients = dict[sympy.Rational, Ball]
+_Coefficients = dict[sympy.Rational, Approximation]
 
 
 class PuiseuxCoefficient(Node):
@@ -41,11 +41,11 @@ class PuiseuxCoefficient(Node):
     def free_symbols(self) -> set[sympy.Symbol]:
         return set()
 
-    def approximate(self, ctx: Context) -> Ball:
+    def approximate(self, ctx: Context) -> Approximation:
         formula, power, end = self.args
         bits = max(ctx.prec, _confirming_bits(formula))
         value, error = _coefficients(formula, end, bits)[power]
-        return Ball(ctx.convert(value), ctx.convert(error))
+        return Approximation(ctx.convert(value), ctx.convert(error))
 
     @classmethod
     def class_key(cls) -> tuple[int, int, str]:
@@ -114,12 +114,12 @@ def _depth(formula: sympy.Expr) -> int:
     return 32 + 2 * constant_bits(formula)
 
 
-@functools.lru_cache(maxsize=1024)
+@cached(1024)
 def _sample(formula: sympy.Expr, t: sympy.Rational, digits: int) -> sympy.Expr:
     return evalf(formula.xreplace({_T: t}), digits)
 
 
-@functools.lru_cache(maxsize=128)
+@cached(128)
 def _leading_power(formula: sympy.Expr) -> sympy.Expr:
     t, ctx = sympy.Rational(1, 2 ** _depth(formula)), context(64)
     near, far = (abs(approximate(_sample(formula, k * t, 15), ctx).value) for k in (1, 2))
@@ -135,7 +135,7 @@ def _leading_power(formula: sympy.Expr) -> sympy.Expr:
     raise _no_series()
 
 
-@functools.lru_cache(maxsize=128)
+@cached(128)
 def _coefficients(formula: sympy.Expr, end: sympy.Rational, bits: int) -> _Coefficients:
     first = _leading_power(formula)
     if first is sympy.oo:
@@ -145,13 +145,13 @@ def _coefficients(formula: sympy.Expr, end: sympy.Rational, bits: int) -> _Coeff
         count = max(int(sympy.ceiling((end - first) * q)), 1)
         if fitted := _extrapolated(formula, first, q, count, bits):
             powers = (first + sympy.Rational(k, q) for k in range(count))
-            return {p: ball for p, ball in zip(powers, fitted, strict=True) if p < end}
+            return {p: approx for p, approx in zip(powers, fitted, strict=True) if p < end}
     raise _no_series()
 
 
 def _extrapolated(
     formula: sympy.Expr, first: sympy.Rational, q: int, count: int, bits: int
-) -> list[Ball] | None:
+) -> list[Approximation] | None:
     """The first `count` coefficients of formula/t^first in s = t^(1/q), if they settle.
 
     Each sample raises the degree of the interpolating polynomial by one. What that changes in a
@@ -182,7 +182,9 @@ def _extrapolated(
         miss = max(abs(change) / size for change, size in zip(changes, sizes, strict=True))
         history.append(-ctx.mag(miss) if miss else math.inf)
         if history[-1] > bits:
-            return [Ball(c, ctx.ldexp(x, -bits)) for c, x in zip(fitted, sizes, strict=True)]
+            return [
+                Approximation(c, ctx.ldexp(x, -bits)) for c, x in zip(fitted, sizes, strict=True)
+            ]
         if len(history) > 2 and history[-1] - history[-3] < 2 * _LEAST_BITS_A_SAMPLE:
             return None
     return None

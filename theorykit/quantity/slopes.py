@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
 
 import sympy
 
+from theorykit.caching import cached
 from theorykit.errors import (
     ConvergenceError,
     TheoryError,
@@ -27,7 +27,7 @@ def close_nodes(expr: sympy.Expr) -> sympy.Expr:
     return expr.xreplace({node: node.doit() for node in expr.atoms(Node)})
 
 
-@functools.lru_cache(maxsize=64)
+@cached(64)
 def derivative(expr: sympy.Expr, name: str) -> sympy.Expr:
     """The derivative in the parameter of this name, away from kinks and jumps."""
     refuse_an_order(expr, name)
@@ -51,7 +51,7 @@ def derivative(expr: sympy.Expr, name: str) -> sympy.Expr:
     return close_nodes(slope.xreplace({undefined: sympy.nan}))
 
 
-@functools.lru_cache(maxsize=4096)
+@cached(4096)
 def length(expr: sympy.Basic) -> int:
     """The number of parts of a formula, written out."""
     return 1 + sum(map(length, expr.args))
@@ -90,8 +90,8 @@ def is_clearly_nonzero(expr: sympy.Expr, values: dict[str, sympy.Expr] | None = 
             return False
         if value.free_symbols or value.is_Rational:
             return True
-        balls = (approximate(value, context(bits)) for bits in (64, 192))
-        return any(abs(ball.value) > 4 * ball.error for ball in balls)
+        approximations = (approximate(value, context(bits)) for bits in (64, 192))
+        return any(abs(approx.value) > 4 * approx.error for approx in approximations)
     except (TheoryError, TypeError, ValueError):
         return False
 

@@ -11,8 +11,8 @@ from collections.abc import Iterator
 
 import sympy
 
+from theorykit.formulas.power_series import power_series
 from theorykit.numerics.quadrature.pieces import all_critical_arguments
-from theorykit.quantity.power_series import power_series
 
 NOT_FINITE = (sympy.nan, sympy.zoo, sympy.oo, -sympy.oo, sympy.AccumBounds)
 _MOST_TERMS = 4

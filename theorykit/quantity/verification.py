@@ -20,7 +20,7 @@ from theorykit.montecarlo.verdict import Status
 from theorykit.numerics.evaluate import is_proved_zero
 from theorykit.quantity.core import Quantity, definition_of
 from theorykit.quantity.derived import given
-from theorykit.quantity.ranges import Point, Ranges
+from theorykit.quantity.trial_points import ParameterRanges, Point
 
 _GUARD_DIGITS = 3
 # A difference is described from this many points after the first counterexample.
@@ -125,7 +125,7 @@ def _compared(sides: list[Quantity], over: object, points: int, digits: int) -> 
     count = limits.whole_number(points, "points", least=1, most=limits.VERIFIED_POINTS)
     most = min(definition_of(side).most_digits() for side in sides)
     digits = min(limits.checked_digits(digits), most)
-    ranges = Ranges.of(over, sorted({name for side in sides for name in side.parameters}))
+    ranges = ParameterRanges.of(over, sorted({name for side in sides for name in side.parameters}))
     if ranges.missing:
         if _is_proved(sides, ranges):
             return Verification("agrees", "proved equal.", 0, digits, proved=True)
@@ -163,7 +163,7 @@ def _gaps(side: Quantity) -> list[sympy.Expr]:
         return []
 
 
-def _is_proved(sides: list[Quantity], ranges: Ranges) -> bool:
+def _is_proved(sides: list[Quantity], ranges: ParameterRanges) -> bool:
     try:
         if any(has_huge_power(side.expr) for side in sides):
             return sides[0].expr == sides[1].expr

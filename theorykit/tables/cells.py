@@ -20,6 +20,9 @@ from theorykit.montecarlo.estimate import Estimate
 from theorykit.montecarlo.verdict import Verdict
 from theorykit.numerics.evaluate import evalf, has_nodes
 
+# The column of Estimates that goes with a column of theory is named by this suffix.
+SIMULATED = "_simulated"
+
 
 @dataclass(frozen=True)
 class Simulated:

@@ -14,9 +14,8 @@ from theorykit.display import plotting
 from theorykit.display.latex import latex
 from theorykit.display.text import Latex
 from theorykit.errors import InputError
-from theorykit.tables.cells import Cell
+from theorykit.tables.cells import SIMULATED, Cell
 from theorykit.tables.floats import as_floats, standard_errors
-from theorykit.tables.sweep import SIMULATED
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterable, Mapping, Sized
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -15,12 +15,9 @@ from theorykit.errors import InputError
 from theorykit.formulas.numbers import exact
 from theorykit.numerics.evaluate import evalf
 from theorykit.numerics.precision import FLOAT_DIGITS
+from theorykit.tables.cells import SIMULATED
+from theorykit.tables.table import Table
 
-if TYPE_CHECKING:
-    from theorykit.tables.table import Table
-
-# The column of Estimates that goes with a column of theory is named by this suffix.
-SIMULATED = "_simulated"
 RIGHT_DIGITS = 10
 
 
@@ -85,8 +82,6 @@ def sweep_table(
     A result is a float array of which `right_digits` digits are right, or a list of Estimates or
     Quantities. `symbols` gives the LaTeX of names.
     """
-    from theorykit.tables.table import Table
-
     columns = {**points, **results}
     headers = {name: Latex(f"${symbols[name]}$") for name in columns if name in symbols}
     for name, header in list(headers.items()):

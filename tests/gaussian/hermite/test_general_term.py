@@ -9,16 +9,16 @@ import sympy
 import theorykit as tk
 from theorykit.gaussian.hermite import K
 from theorykit.gaussian.hermite.polynomials import He
-from theorykit.gaussian.hermite.transform import transform
+from theorykit.gaussian.integration.hermite_transform import transform
 
 DEGREES = (0, 1, 2, 3, 4, 7, 40, 41)
 
 
 def assert_matches_quadrature(coefficient, function):
-    balls = transform(tk.activation(function).expr, range(max(DEGREES) + 1), 100)
+    approximations = transform(tk.activation(function).expr, range(max(DEGREES) + 1), 100)
     for k in DEGREES:
         value = sympy.N(coefficient(k), 35)
-        assert abs(value - sympy.Float(str(balls[k].value), 35)) < 1e-26, k
+        assert abs(value - sympy.Float(str(approximations[k].value), 35)) < 1e-26, k
 
 
 def with_values(expr, values):

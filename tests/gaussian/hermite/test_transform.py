@@ -8,17 +8,18 @@ import sympy
 
 import theorykit as tk
 from tests.support import assert_close
-from theorykit.gaussian.hermite import coefficient_array, transform
+from theorykit.gaussian.hermite import coefficient_array
+from theorykit.gaussian.integration import hermite_transform
 from theorykit.numerics.precision import context
 
 
 def assert_within_errors(function, degrees, bits):
     """The general term is exact, and shares no code with the pass."""
     exact = tk.hermite(function).coefficients(degrees.stop, digits=bits // 3 + 30)
-    balls = transform.transform(tk.activation(function).expr, degrees, bits)
+    approximations = hermite_transform.transform(tk.activation(function).expr, degrees, bits)
     ctx = context(bits + 100)
     scale = max(abs(ctx.mpf(str(value))) for value in exact)
-    for k, (value, error) in zip(degrees, balls, strict=True):
+    for k, (value, error) in zip(degrees, approximations, strict=True):
         assert abs(ctx.mpf(str(exact[k])) - value) <= error < ctx.ldexp(scale, 20 - bits), k
 
 
@@ -107,10 +108,10 @@ def test_a_part_between_or_beyond_the_probes_is_not_missed(part):
 
 
 def test_too_many_digits_are_refused_before_the_work_is_done():
-    budget = transform.Budget()
+    budget = hermite_transform.Budget()
     allowed = budget.sampling.left
     with pytest.raises(tk.ConvergenceError, match="fewer digits"):
-        transform.transform(tk.activation("tanh").expr, range(1, 4, 2), 6_700, budget)
+        hermite_transform.transform(tk.activation("tanh").expr, range(1, 4, 2), 6_700, budget)
     assert budget.sampling.left > 0.95 * allowed
 
 
@@ -121,7 +122,7 @@ def test_a_grid_that_is_chosen_with_few_bits_gives_many():
 
 
 def test_the_budget_ends_a_long_pass(monkeypatch):
-    monkeypatch.setattr(transform, "_MOST_RECURRENCE", 1_000)
+    monkeypatch.setattr(hermite_transform, "_MOST_RECURRENCE", 1_000)
     with pytest.raises(tk.ConvergenceError, match="fewer coefficients or fewer digits"):
         tk.hermite("tanh").coefficients(200)
 

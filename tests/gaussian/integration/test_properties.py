@@ -59,9 +59,9 @@ def test_python_flint_agrees(f, g):
     before, flint.ctx.prec = flint.ctx.prec, 170
     try:
         # The factors grow like powers, so less than 1e-70 lies outside.
-        ball = flint.acb.integral(weighted, -20, 20).real / (2 * flint.arb.pi()).sqrt()
-        assert ball.rel_accuracy_bits() > 110
-        expected = ball.mid().str(40, radius=False)
+        approx = flint.acb.integral(weighted, -20, 20).real / (2 * flint.arb.pi()).sqrt()
+        assert approx.rel_accuracy_bits() > 110
+        expected = approx.mid().str(40, radius=False)
     finally:
         flint.ctx.prec = before
     assert_close(by_quadrature(positive(f, g), 30), expected, 30)

@@ -14,6 +14,7 @@ MODELS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "values"), MODELS)
 def test_every_result(kind, values):
     as_written = type("AsWritten", (kind,), {"_quantity": tk.Model._quantity})(**SHARED, **values)

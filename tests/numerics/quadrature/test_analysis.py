@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 from sympy import Rational, cos, erf, exp, log, sin, tanh
 
 import theorykit as tk
+from theorykit.formulas.structure import X, Y, normal_form, parity
 from theorykit.numerics.precision import context
 from theorykit.numerics.quadrature.cells import cells
-from theorykit.numerics.quadrature.forms import X, Y, normal_form, parity
 from theorykit.numerics.quadrature.pieces import pieces
 from theorykit.numerics.quadrature.ranges import Range, Ranges
 from theorykit.numerics.quadrature.survey import survey

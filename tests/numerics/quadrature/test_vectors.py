@@ -7,8 +7,8 @@ import sympy
 from hypothesis import given
 from hypothesis import strategies as st
 
+from theorykit.formulas.structure import X
 from theorykit.numerics.precision import context
-from theorykit.numerics.quadrature.forms import X
 from theorykit.numerics.quadrature.rules import legendre_rule, tanh_sinh_rule
 from theorykit.numerics.quadrature.samples import Work, refined_sample
 from theorykit.numerics.quadrature.vectors import Vector

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import sympy
 
+from theorykit.caching import cached
 from theorykit.display.steps import Step
 from theorykit.errors import ConvergenceError, DivergenceError, UnresolvedZeroError
 from theorykit.formulas.catalogue import monic_hermite
@@ -44,7 +45,7 @@ from theorykit.numerics.evaluate import (
     is_proved_zero,
     missing_values,
 )
-from theorykit.numerics.precision import FLOAT_DIGITS, Ball, context
+from theorykit.numerics.precision import FLOAT_DIGITS, Approximation, context
 
 # Past this degree f He_k is too long to hand to the rules for a single mean.
 _HIGHEST_SINGLE = 32
@@ -52,7 +53,7 @@ _FLOAT_BITS = 48
 _STANDARD = sympy.ImmutableMatrix([[1]])
 
 
-@functools.lru_cache(maxsize=256)
+@cached(256)
 def expansion_of(expr: sympy.Expr) -> Expansion:
     """The expansion of a function of z, which keeps what it has worked out."""
     return Expansion(expr)
@@ -247,12 +248,12 @@ class Expansion:
         # The last are the smallest as a rule, so the precision that they need serves the others.
         return [rounded(k) for k in reversed(degrees)][::-1]
 
-    def balls(self, count: int, ctx: Context) -> list[Ball]:
+    def approximations(self, count: int, ctx: Context) -> list[Approximation]:
         shared = self._shared_pass(range(count))
         return [
             approximate(_unevaluated(self.moment(k), math.factorial(k)), ctx)
             if self._is_by_rule(k)
-            else shared.ball(k, ctx)
+            else shared.approx(k, ctx)
             for k in reversed(range(count))
         ][::-1]
 
@@ -287,13 +288,16 @@ def _over_root(moment: sympy.Expr, square: int, digits: int) -> sympy.Float:
     return sympy.S.Zero if value.is_zero else value
 
 
-def coefficient_balls(expr: sympy.Expr, count: int, ctx: Context) -> list[Ball]:
+def coefficient_approximations(expr: sympy.Expr, count: int, ctx: Context) -> list[Approximation]:
     """c_0 … c_{count−1} of a function of z, to about the precision of `ctx` in absolute terms."""
-    return [Ball(*map(ctx.convert, ball)) for ball in expansion_of(expr).balls(count, ctx)]
+    return [
+        Approximation(*map(ctx.convert, approx))
+        for approx in expansion_of(expr).approximations(count, ctx)
+    ]
 
 
 def coefficient_array(expr: sympy.Expr, count: int) -> Any:
     """c_0 … c_{count−1} of a function of z as float64, accurate in absolute terms."""
     return np.array(
-        [float(value) for value, _ in coefficient_balls(expr, count, context(_FLOAT_BITS))]
+        [float(value) for value, _ in coefficient_approximations(expr, count, context(_FLOAT_BITS))]
     )

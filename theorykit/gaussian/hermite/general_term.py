@@ -16,8 +16,8 @@ from sympy.simplify.fu import TR8
 from theorykit.formulas.catalogue import normal_pdf
 from theorykit.formulas.symbols import Z
 from theorykit.gaussian.hermite.polynomials import He, K, is_polynomial, line, split_polynomial
+from theorykit.gaussian.rules.derivation_state import DerivationState, NoRuleError, OverBudgetError
 from theorykit.gaussian.rules.regions import Slab, Splitter
-from theorykit.gaussian.rules.work import NoRuleError, OverBudgetError, Work
 from theorykit.numerics.budget import within_budget
 
 # A power that is kept from merging with the factors beside it.
@@ -48,7 +48,7 @@ class Tail:
 
 def tail_of(expr: sympy.Expr) -> Tail | None:
     """The general moment of `expr`, a function of z, or None if the rules give none."""
-    work, starts = Work(), []
+    work, starts = DerivationState(), []
 
     def formula() -> sympy.Expr:
         tail = _piecewise(expr, work)
@@ -150,7 +150,7 @@ def _total(tails: Iterable[Tail]) -> Tail:
     return Tail(sympy.Add(*(tail.formula for tail in tails)), start)
 
 
-def _piecewise(expr: sympy.Expr, work: Work) -> Tail:
+def _piecewise(expr: sympy.Expr, work: DerivationState) -> Tail:
     """A smooth function plus a piecewise polynomial, or powers of z on the two half-lines."""
     pieces = Splitter(line(), work).pieces(expr)
     if len(pieces) == 1:
@@ -186,7 +186,7 @@ def _beyond(point: sympy.Expr, polynomial: sympy.Expr) -> Tail:
     return _total(tails)
 
 
-def _half_line(slab: Slab, expr: sympy.Expr, work: Work) -> Tail:
+def _half_line(slab: Slab, expr: sympy.Expr, work: DerivationState) -> Tail:
     """Σ a |z|^p on one side of 0. Each integral is a Mellin transform."""
     if (slab.low, slab.high) not in ((0, sympy.oo), (-sympy.oo, 0)):
         raise NoRuleError

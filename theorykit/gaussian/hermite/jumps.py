@@ -10,27 +10,25 @@ import sympy
 
 from theorykit.display.latex import latex
 from theorykit.errors import DivergenceError, TheoryError
+from theorykit.formulas.functions import record_of
+from theorykit.formulas.structure import normal_form
 from theorykit.formulas.symbols import Z
 from theorykit.gaussian.hermite.general_term import linear_root, poles
-from theorykit.gaussian.hermite.leading import Leading
+from theorykit.gaussian.hermite.leading import LeadingDegree
 from theorykit.gaussian.weak_derivative import weak_derivative
 from theorykit.numerics.budget import within_budget
 from theorykit.numerics.evaluate import has_nodes
-from theorykit.numerics.quadrature.forms import normal_form
 
 Jumps = dict[sympy.Basic, int | float | None]
-Search = Callable[[sympy.Expr], Leading | None]
+Search = Callable[[sympy.Expr], LeadingDegree | None]
 
 # It runs over the integers, in the solutions of a periodic condition.
 _WHOLE = sympy.Symbol("ℓ", integer=True)
 # By how much an inequality holds.
 _EXCESS = sympy.Symbol("#excess", positive=True)
-_ZERO_AT_ZERO_ONLY = (
-    sympy.Abs, sympy.sign, sympy.erf, sympy.erfi, sympy.tanh, sympy.sinh, sympy.atan, sympy.asinh,
-)  # fmt: skip
 
 
-def jumps_of(link: sympy.Expr, generic: Leading, search: Search) -> Jumps:
+def jumps_of(link: sympy.Expr, generic: LeadingDegree, search: Search) -> Jumps:
     """Solve witness = 0, and search again at each solution. Narrower conditions come later."""
     jumps: Jumps = {}
     for condition in dict.fromkeys(_conditions(_plainest_witness(generic))):
@@ -39,7 +37,9 @@ def jumps_of(link: sympy.Expr, generic: Leading, search: Search) -> Jumps:
     return dict(sorted(jumps.items(), key=lambda jump: len(sympy.And.make_args(jump[0]))))
 
 
-def _under(condition: sympy.Basic, link: sympy.Expr, generic: Leading, search: Search) -> Jumps:
+def _under(
+    condition: sympy.Basic, link: sympy.Expr, generic: LeadingDegree, search: Search
+) -> Jumps:
     """The jumps where one condition holds."""
     values = _parametrized(condition)
     if values is None:
@@ -85,7 +85,7 @@ def condition_latex(condition: sympy.Basic) -> str:
     return written + r",\ \ell \in \mathbb{Z}" * condition.has(_WHOLE)
 
 
-def _plainest_witness(leading: Leading) -> sympy.Expr:
+def _plainest_witness(leading: LeadingDegree) -> sympy.Expr:
     """By Stein's lemma the moment is the mean of a derivative, which may never change sign."""
     if has_nodes(leading.witness) and leading.witness.free_symbols:
         derivative = leading.function
@@ -112,7 +112,7 @@ def _conditions(witness: sympy.Expr) -> Iterator[sympy.Basic]:
     numerator = sympy.together(witness).as_numer_denom()[0]
     for factor in sympy.Mul.make_args(within_budget(lambda: sympy.factor(numerator)) or numerator):
         base = factor.base if factor.is_Pow else factor
-        if isinstance(base, _ZERO_AT_ZERO_ONLY):
+        if record_of(base).zeros == "at 0":
             yield from _conditions(base.args[0])
         elif base.free_symbols and not _is_never_zero(base):
             yield from _solved(base)

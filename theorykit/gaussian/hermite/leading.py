@@ -15,8 +15,8 @@ from theorykit.formulas.symbols import Z
 from theorykit.gaussian.hermite.expansion import Expansion, expansion_of
 from theorykit.gaussian.hermite.parity import polynomial_part
 from theorykit.gaussian.hermite.polynomials import line
+from theorykit.gaussian.rules.derivation_state import DerivationState, NoRuleError, OverBudgetError
 from theorykit.gaussian.rules.regions import Splitter, indicator
-from theorykit.gaussian.rules.work import NoRuleError, OverBudgetError, Work
 from theorykit.numerics.budget import within_budget
 from theorykit.numerics.evaluate import approximate, evalf, has_nodes
 from theorykit.numerics.precision import context
@@ -30,7 +30,7 @@ _PROBES = [sympy.Rational(n, 97) for n in (71, 131, -59, 43, -173, 293, -89, 911
 
 
 @dataclass(frozen=True)
-class Leading:
+class LeadingDegree:
     """An exponent, which holds wherever the moment of `function` at `degree` is not 0.
 
     `unproved` has the lower degrees whose coefficients could not be told from 0.
@@ -45,7 +45,7 @@ class Leading:
         return expansion_of(self.function).moment(self.degree)
 
 
-def information_leading(link: sympy.Expr) -> Leading | None:
+def information_leading(link: sympy.Expr) -> LeadingDegree | None:
     """The information exponent for generic parameters, or None for a constant."""
     expansion = expansion_of(link)
     expansion.require_square_integrable()
@@ -53,7 +53,7 @@ def information_leading(link: sympy.Expr) -> Leading | None:
     for k in range(1, expansion.stop or _HIGHEST_SEARCHED):
         is_zero = _is_zero(expansion, k)
         if is_zero is False:
-            return Leading(k, link, tuple(unproved))
+            return LeadingDegree(k, link, tuple(unproved))
         unproved += [k] if is_zero is None else []
         if len(unproved) > _MOST_UNPROVED:
             break
@@ -95,7 +95,7 @@ def _admissible(value: sympy.Rational, name: sympy.Symbol) -> sympy.Expr:
     return sympy.ceiling(value) if name.is_integer else value
 
 
-def generative_leading(link: sympy.Expr) -> Leading | None:
+def generative_leading(link: sympy.Expr) -> LeadingDegree | None:
     """The generative exponent for generic parameters, or None for a constant."""
     if expansion_of(link).stop:
         return _of_polynomial(link)
@@ -108,7 +108,7 @@ def generative_leading(link: sympy.Expr) -> Leading | None:
     return _reached(link, _HIGHEST_GENERATIVE + 1)
 
 
-def _of_polynomial(link: sympy.Expr) -> Leading | None:
+def _of_polynomial(link: sympy.Expr) -> LeadingDegree | None:
     """Take the transformation 1{|p| > y} for a large y.
 
     That set is two tails, z < a and z > b, which a sign tells apart if the degree is odd. Else
@@ -121,7 +121,7 @@ def _of_polynomial(link: sympy.Expr) -> Leading | None:
         verdicts = {k: _is_zero(expansion, k) for k in degrees}
         if present := [k for k in degrees if verdicts[k] is False]:
             # Its jumps are among the zeros of any one coefficient of this parity.
-            return Leading(exponent, expansion.moment(present[-1]) * Z**exponent)
+            return LeadingDegree(exponent, expansion.moment(present[-1]) * Z**exponent)
         if None in verdicts.values():
             raise _undecided(link, exponent)
     return None
@@ -132,7 +132,7 @@ def _level_sets(link: sympy.Expr) -> list[sympy.Expr] | None:
     if link.free_symbols != {Z}:
         return None
     try:
-        pieces = Splitter(line(), Work()).pieces(link)
+        pieces = Splitter(line(), DerivationState()).pieces(link)
     except (NoRuleError, OverBudgetError):
         return None
     if any(formula.has(Z) for _, formula in pieces):
@@ -171,7 +171,7 @@ def _is_out_of_reach(link: sympy.Expr, k: int) -> bool:
     return simpler is not None and not simpler.has(z)
 
 
-def _reached(link: sympy.Expr, k: int) -> Leading:
+def _reached(link: sympy.Expr, k: int) -> LeadingDegree:
     """Degree k, if one of a few transformations has a coefficient there."""
     bounded = sympy.atan(link + 1)
     for transformed in (link, link**2, link**3, bounded):
@@ -179,7 +179,7 @@ def _reached(link: sympy.Expr, k: int) -> Leading:
         with contextlib.suppress(TheoryError):
             expansion.require_square_integrable()
             if _shows_itself(expansion, k):
-                return Leading(k, transformed)
+                return LeadingDegree(k, transformed)
     raise _undecided(link, k)
 
 
@@ -188,8 +188,8 @@ def _shows_itself(expansion: Expansion, k: int) -> bool:
     moment = expansion.moment(k)
     if moment.free_symbols or not has_nodes(moment):
         return _is_zero(expansion, k) is False
-    balls = (approximate(moment, context(bits)) for bits in _SCREENING_BITS)
-    return any(abs(value) > 16 * error for value, error in balls)
+    approximations = (approximate(moment, context(bits)) for bits in _SCREENING_BITS)
+    return any(abs(value) > 16 * error for value, error in approximations)
 
 
 def _undecided(link: sympy.Expr, k: int) -> ConvergenceError:

@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import sympy
 
+from theorykit.caching import cached
 from theorykit.errors import UnresolvedZeroError
+from theorykit.formulas.catalogue import monic_hermite
 from theorykit.formulas.mpmath_form import Context
 from theorykit.formulas.symbols import Z
-from theorykit.gaussian.hermite.transform import Budget, transform
+from theorykit.gaussian.hermite.parity import plain_parity
+from theorykit.gaussian.integration.hermite_transform import Budget, transform
 from theorykit.numerics.evaluate import approximate
 from theorykit.numerics.nodes import Node
-from theorykit.numerics.precision import Ball, bits_for, context, to_digits
+from theorykit.numerics.precision import Approximation, bits_for, context, to_digits
+from theorykit.proofs.forms import NormalMean
 
 _EXTRA_BITS = 1_500
 _HIGHEST_DIFFERENCE, _DIFFERENCE_BITS = 32, (128, 2_400)
@@ -34,33 +37,35 @@ class SharedPass:
     ) -> None:
         self._rest, self._moments, self._degrees = rest, moments, degrees
         self._bits, self._budget = 0, Budget()
-        self._balls: dict[int, Ball] = {}
+        self._approximations: dict[int, Approximation] = {}
 
-    def ball(self, k: int, ctx: Context) -> Ball:
+    def approx(self, k: int, ctx: Context) -> Approximation:
         if ctx.prec > self._bits:
             step = 2 if len({degree % 2 for degree in self._degrees}) == 1 else 1
             degrees = range(self._degrees[0], k + 1, step)
             # The coefficients of a function that is analytic in a strip fall like exp(−c√k).
             self._bits = ctx.prec + 2 * math.isqrt(k)
-            balls = transform(self._rest, degrees, self._bits, self._budget)
-            self._balls = dict(zip(degrees, balls, strict=True))
-        value, error = self._balls[k]
+            approximations = transform(
+                self._rest, degrees, self._bits, self._budget, parity=plain_parity(self._rest)
+            )
+            self._approximations = dict(zip(degrees, approximations, strict=True))
+        value, error = self._approximations[k]
         if k in self._moments:
             exact, spread = approximate(self._moments[k], value.context)
             root = value.context.sqrt(math.factorial(k))
             value, error = value + exact / root, error + (spread + abs(exact) * ctx.eps) / root
-        return Ball(value, error)
+        return Approximation(value, error)
 
     def looks_like_zero(self, k: int, digits: int) -> bool:
-        value, error = self.ball(k, context(max(bits_for(digits) + 36, self._bits - 16)))
+        value, error = self.approx(k, context(max(bits_for(digits) + 36, self._bits - 16)))
         return bool(abs(value) <= 16 * error)
 
     def rounded(self, k: int, squared_norm: int, digits: int) -> sympy.Float:
         """c_k/√squared_norm to `digits` significant digits."""
 
-        def scaled(ctx: Context) -> Ball:
-            (value, error), norm = self.ball(k, ctx), ctx.sqrt(squared_norm)
-            return Ball(value / norm, (error + 4 * abs(value) * ctx.eps) / norm)
+        def scaled(ctx: Context) -> Approximation:
+            (value, error), norm = self.approx(k, ctx), ctx.sqrt(squared_norm)
+            return Approximation(value / norm, (error + 4 * abs(value) * ctx.eps) / norm)
 
         try:
             # Those of an entire function can fall like 1/√k!.
@@ -79,8 +84,8 @@ def has_no_central_difference(function: sympy.Expr, k: int) -> bool:
     weights = [(-1) ** j * math.comb(order, j) for j in range(order + 1)] if k else [1, 1]
     points = [(2 * j + 1 - len(weights)) * _HALF_STEP for j in range(len(weights))]
     for ctx in map(context, _DIFFERENCE_BITS):
-        balls = [approximate(function, ctx, {Z: approximate(x, ctx)}) for x in points]
-        values, errors = zip(*balls, strict=True)
+        approximations = [approximate(function, ctx, {Z: approximate(x, ctx)}) for x in points]
+        values, errors = zip(*approximations, strict=True)
         if not abs(ctx.fdot(weights, values)) <= 16 * ctx.fdot(map(abs, weights), errors) < ctx.inf:
             return False
     return True
@@ -102,13 +107,18 @@ class Moment(Node):
     def free_symbols(self) -> set[sympy.Symbol]:
         return set()
 
-    def approximate(self, ctx: Context) -> Ball:
+    def approximate(self, ctx: Context) -> Approximation:
         k = int(self.args[1])
         # Up to the next power of 2, since a sum asks for the neighbours too.
         degrees = range(k % 2, 1 << k.bit_length(), 2)
-        value, error = _cached_transform(self._function, degrees, ctx.prec)[k // 2]
+        value, error = _cached_transform(
+            self._function, degrees, ctx.prec, parity=plain_parity(self._function)
+        )[k // 2]
         root = ctx.sqrt(math.factorial(k))
-        return Ball(root * value, root * (error + 4 * abs(value) * ctx.eps))
+        return Approximation(root * value, root * (error + 4 * abs(value) * ctx.eps))
+
+    def proof_form(self) -> sympy.Expr:
+        return NormalMean(self.args[0] * monic_hermite(int(self.args[1]), _BOUND), _BOUND)
 
     def doit(self, **hints: Any) -> sympy.Expr:
         return self
@@ -123,4 +133,4 @@ class Moment(Node):
         return rf"\mathbb{{E}}\left[{inside}\right]" + (f"^{{{exp}}}" if exp else "")
 
 
-_cached_transform = functools.lru_cache(maxsize=32)(transform)
+_cached_transform = cached(32)(transform)

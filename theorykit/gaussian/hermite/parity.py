@@ -10,9 +10,9 @@ from theorykit.errors import TheoryError
 from theorykit.formulas.symbols import Z
 from theorykit.gaussian import integration
 from theorykit.gaussian.hermite.polynomials import is_polynomial, line
+from theorykit.gaussian.rules.derivation_state import DerivationState, NoRuleError, OverBudgetError
 from theorykit.gaussian.rules.mirror import elementary_mirror_sum
 from theorykit.gaussian.rules.regions import KINKS, Slab, Splitter
-from theorykit.gaussian.rules.work import NoRuleError, OverBudgetError, Work
 from theorykit.numerics.evaluate import approximate, is_proved_zero
 from theorykit.numerics.precision import context
 
@@ -55,7 +55,7 @@ def _with_plain_signs(expr: sympy.Expr) -> sympy.Expr:
 
 def _by_mirroring(expr: sympy.Expr, parity: int) -> sympy.Expr:
     """(f(z) ± f(−z))/2, if that is one elementary formula on the whole line."""
-    space, work = line(), Work()
+    space, work = line(), DerivationState()
 
     def part() -> sympy.Expr:
         splitter = Splitter(space, work)

@@ -45,6 +45,9 @@ class He(sympy.Function):
     def singular_arguments(self) -> tuple[sympy.Expr, ...]:
         return ()
 
+    def proof_form(self) -> sympy.Expr:
+        return monic_hermite(*self.args)
+
     @staticmethod
     def compute(ctx: Context, n: Number, x: Number) -> Number:
         with ctx.extraprec(ctx.prec):

@@ -11,15 +11,16 @@ import numpy as np
 import sympy
 from sympy import Expr, S
 
+from theorykit.formulas import structure
+from theorykit.formulas.functions import SWITCHES, record_of
 from theorykit.formulas.numpy_form import NumpyForm
 from theorykit.formulas.scaled_erf import erfcx
+from theorykit.formulas.structure import X, Y
 from theorykit.gaussian.integration.reduction import Reduced
-from theorykit.numerics.quadrature import forms
 from theorykit.numerics.quadrature.batch import Array, Batch
 from theorykit.numerics.quadrature.curves import single_direction
-from theorykit.numerics.quadrature.forms import X, Y
 from theorykit.numerics.quadrature.pieces import critical_arguments
-from theorykit.numerics.quadrature.resolution import HIGH_POWER, LARGEST_RATIO, allowed_move
+from theorykit.numerics.quadrature.resolution import HIGH_POWER, LARGEST_RATIO
 
 # No formula can spell these names, so no parameter has them.
 _OUTER, _INNER = sympy.Symbol("#x", real=True), sympy.Symbol("#y", real=True)
@@ -41,7 +42,7 @@ class _Limit(NamedTuple):
 def batch_for(function: Reduced, names: tuple[str, ...]) -> Batch | None:
     """None if the formula has parts whose narrow places cannot be found in float64."""
     expr, rho = function
-    if any(map(_is_unsupported, forms.varying_parts(expr))):
+    if any(map(_is_unsupported, structure.varying_parts(expr))):
         return None
     lines, limits, has_curved_kinks = _features(expr)
     if rho is None:
@@ -73,17 +74,19 @@ def _features(expr: Expr) -> tuple[list[Expr], list[_Limit], bool]:
     """The linear forms at whose zeros it switches, the limits, and whether it has other kinks."""
     lines: list[Expr] = []
     limits, has_curved_kinks = [], False
-    for part in forms.varying_parts(expr):
-        if isinstance(part, forms.SWITCHES):
-            for argument in filter(forms.varies, critical_arguments(part)):
+    for part in structure.varying_parts(expr):
+        if isinstance(part, SWITCHES):
+            for argument in filter(structure.varies, critical_arguments(part)):
                 if (branches := _linear_branches(argument)) is None:
                     limits.append(_clear_of_zero(argument))
                     has_curved_kinks = True
                 lines += branches or []
-        elif singular := forms.singular_arguments(part):
+        elif singular := structure.singular_arguments(part):
             limits += [_clear_of_zero(g) for g in singular if not _follows_its_functions(g)]
         elif isinstance(part, Expr) and part.is_Function and not part.is_Piecewise:
-            limits += [_Limit(x, *allowed_move(part)) for x in filter(forms.varies, part.args)]
+            limits += [
+                _Limit(x, *record_of(part).panel_move) for x in filter(structure.varies, part.args)
+            ]
     return lines, list(dict.fromkeys(limits)), has_curved_kinks
 
 
@@ -101,7 +104,7 @@ def _follows_its_functions(expr: Expr) -> bool:
 
 def _linear_branches(expr: Expr) -> list[Expr] | None:
     """Linear forms, one of which `expr` equals at each point."""
-    if forms.linear_form(expr, (X, Y)):
+    if structure.linear_form(expr, (X, Y)):
         return [expr]
     if isinstance(expr, sympy.sign | sympy.Heaviside):
         return [S.Zero, S.One, S.NegativeOne]
@@ -114,7 +117,7 @@ def _linear_branches(expr: Expr) -> list[Expr] | None:
         return None
     if expr.is_Add or expr.is_Mul:
         joined = [expr.func(*choice) for choice in itertools.product(*found)]
-        return joined if all(forms.linear_form(x, (X, Y)) for x in joined) else None
+        return joined if all(structure.linear_form(x, (X, Y)) for x in joined) else None
     signs = (1, -1) if isinstance(expr, sympy.Abs) else (1,)
     return [sign * branch for branches in found for branch in branches for sign in signs]
 
@@ -125,7 +128,7 @@ def _zeros(lines: list[Expr], variable: sympy.Symbol) -> list[Expr]:
     return list(dict.fromkeys(found))
 
 
-def _compiled(expr: Expr, variables: forms.Variables, names: tuple[str, ...]) -> NumpyForm:
+def _compiled(expr: Expr, variables: structure.Variables, names: tuple[str, ...]) -> NumpyForm:
     return NumpyForm(expr.xreplace({X: _OUTER, Y: _INNER}), [*(v.name for v in variables), *names])
 
 
@@ -133,7 +136,7 @@ def _batch(
     integrand: Callable[..., tuple[Array, ...]],
     cuts: list[Expr],
     limits: list[_Limit],
-    variables: forms.Variables,
+    variables: structure.Variables,
     names: tuple[str, ...],
 ) -> Batch:
     """The mean over the first of `variables`."""

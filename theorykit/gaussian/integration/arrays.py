@@ -2,35 +2,38 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import sympy
 from sympy import Expr, ImmutableMatrix
 
+from theorykit.caching import cached
 from theorykit.errors import ConvergenceError, DivergenceError, InputError, UnresolvedZeroError
+from theorykit.formulas.structure import Variables
 from theorykit.formulas.symbols import substitute
 from theorykit.gaussian.integration.growth import is_tame
 from theorykit.gaussian.integration.reduction import reduced
 from theorykit.numerics.checked_form import redo
-from theorykit.numerics.nodes import Node
-from theorykit.numerics.quadrature.forms import Variables
 
 # The estimate is that of the coarser of two rules, so the true error is far smaller.
 _ACCEPTED_ERROR = 2e-11
 
 
 def array_form(
-    expr: Expr, variables: Sequence[sympy.Symbol], covariance: ImmutableMatrix, names: Sequence[str]
+    expr: Expr,
+    variables: Sequence[sympy.Symbol],
+    covariance: ImmutableMatrix,
+    names: Sequence[str],
+    pointwise: Callable[..., Any],
 ) -> Callable[..., Any]:
     """E[expr] on arrays of the named parameters, to at least 10 digits; NaN where there is no mean.
 
-    A point at which float64 quadrature does not vouch for them is redone in high precision.
+    A point at which float64 quadrature does not vouch for them is redone by `pointwise`.
     """
-    return _ArrayForm(expr, tuple(variables), covariance, tuple(names))
+    return _ArrayForm(expr, tuple(variables), covariance, tuple(names), pointwise)
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,7 @@ class _ArrayForm:
     variables: Variables
     covariance: ImmutableMatrix
     names: tuple[str, ...]
+    pointwise: Callable[..., Any] = field(compare=False)
 
     def __call__(self, *arguments: Any) -> Any:
         # A parameter of the surrounding formula alone must not multiply the integrals.
@@ -72,18 +76,15 @@ class _ArrayForm:
         return np.isin(codes, tame)
 
     def _precise(self, *point: float) -> float:
-        from theorykit.gaussian.node import Expectation  # Which rests on this package.
-
-        node = Expectation(self.expr, self.variables, self.covariance)
         try:
-            return float(Node.array_form(node, self.names)(*point))
+            return float(self.pointwise(*point))
         except UnresolvedZeroError:
             return 0.0
         except (DivergenceError, InputError):
             return np.nan
 
 
-@functools.lru_cache(maxsize=128)
+@cached(128)
 def _batch(form: _ArrayForm) -> Callable[..., Any] | None:
     from theorykit.gaussian.integration.array_plan import batch_for  # Not needed for digits.
 

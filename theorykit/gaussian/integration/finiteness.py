@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import itertools
 from collections.abc import Iterator, Sequence
 
 import sympy
 from sympy import Expr, ImmutableMatrix
 
+from theorykit.caching import cached
 from theorykit.errors import ConvergenceError, DivergenceError, InputError, TheoryError
-from theorykit.gaussian.integration.ends import converges_at
+from theorykit.formulas import structure
+from theorykit.gaussian.integration.endpoint_convergence import converges_at
 from theorykit.gaussian.integration.growth import is_tame
 from theorykit.gaussian.integration.reduction import Variables, reduced
 from theorykit.gaussian.integration.single import weighted, without_spikes
-from theorykit.numerics.quadrature import forms
 from theorykit.numerics.quadrature.pieces import Piece, is_singular_at, pieces
 
 
@@ -33,7 +33,7 @@ def require_finite(
         kind, reason = fault
         if kind is InputError and reason.endswith("."):  # A whole message, with its own advice.
             raise InputError(reason)
-        raise kind(_MESSAGES[kind].format(formula=forms.shown(expr), reason=reason))
+        raise kind(_MESSAGES[kind].format(formula=structure.shown(expr), reason=reason))
 
 
 def has_finite_mean(
@@ -55,7 +55,7 @@ _MESSAGES: dict[type[TheoryError], str] = {
 }
 
 
-@functools.lru_cache(maxsize=1024)
+@cached(1024)
 def _fault(
     expr: Expr, variables: Variables, covariance: ImmutableMatrix
 ) -> tuple[type[TheoryError], str] | None:
@@ -111,18 +111,18 @@ def _singular_ends(expr: Expr) -> Iterator[tuple[Expr, Expr, int]]:
     for formula, low, high in _all_pieces(expr):
         for point, side in ((low, 1), (high, -1)):
             if is_singular_at(formula, point):
-                found.append((forms.merge_exponentials(formula), point, side))
+                found.append((structure.merge_exponentials(formula), point, side))
     return iter(sorted(dict.fromkeys(found), key=lambda end: abs(end[1].evalf(5))))
 
 
 def _all_pieces(expr: Expr) -> Iterator[Piece]:
-    far = sympy.Integer(2) ** forms.far_bits(expr)
-    if not forms.is_periodic(expr):
+    far = sympy.Integer(2) ** structure.far_bits(expr)
+    if not structure.is_periodic(expr):
         yield from pieces(expr, -far, far)
         return
     # Periodic singularities never end: those of each part nearest to 0 stand for the rest.
-    for part in forms.varying_parts(expr):
-        for argument in forms.singular_arguments(part):
+    for part in structure.varying_parts(expr):
+        for argument in structure.singular_arguments(part):
             for point in _nearest_zeros(argument, far):
                 yield from pieces(expr, point - _NEAR, point + _NEAR)
     with contextlib.suppress(ConvergenceError):
@@ -134,7 +134,7 @@ _ENOUGH_ZEROS = 12
 
 
 def _nearest_zeros(argument: Expr, far: Expr) -> list[Expr]:
-    reach = sympy.Integer(2) if forms.is_periodic(argument) else far
+    reach = sympy.Integer(2) if structure.is_periodic(argument) else far
     while True:
         found = [piece.high for piece in pieces(1 / argument, -reach, reach)[:-1]]
         if reach >= far or len(found) >= _ENOUGH_ZEROS:

@@ -9,7 +9,9 @@ from typing import NamedTuple
 
 import sympy
 
-from theorykit.numerics.quadrature.forms import Variables, X, Y, normal_form
+from theorykit.caching import cached
+from theorykit.formulas.functions import RECORDS, UNKNOWN
+from theorykit.formulas.structure import Variables, X, Y, normal_form
 
 
 class Growth(NamedTuple):
@@ -39,7 +41,7 @@ _ABSENT, _BOUNDED, _UNBOUNDED = Growth(-1), Growth(0), Growth(math.inf)
 _LOG_DEGREE = 1e-3
 
 
-class Shape(NamedTuple):
+class Envelope(NamedTuple):
     """The growth of the positive part of a real function, of its negative part, and of 1/|f|.
 
     The last is None if the function may vanish.
@@ -62,46 +64,43 @@ class Shape(NamedTuple):
         return self.below == _ABSENT and self.inverse is not None
 
 
-_ANY_CONSTANT = Shape(_BOUNDED, _BOUNDED)
-_POSITIVE_CONSTANT = Shape(_BOUNDED, _ABSENT, _BOUNDED)
-_BOUNDED_FUNCTIONS = {
-    "sin", "cos", "sinc", "tanh", "atan", "acot", "atan2", "erf", "sign", "owens_t", "bvn_cdf",
-}  # fmt: skip
+_ANY_CONSTANT = Envelope(_BOUNDED, _BOUNDED)
+_POSITIVE_CONSTANT = Envelope(_BOUNDED, _ABSENT, _BOUNDED)
 
 
 def is_tame(expr: sympy.Expr, variables: Variables) -> bool:
     """Whether `expr` is surely real, without poles, and of slower growth than any exp(ε·x²)."""
-    shape = shape_of(expr, variables) or shape_of(normal_form(expr), variables)
-    return shape is not None and shape.size.order < 2
+    envelope = envelope_of(expr, variables) or envelope_of(normal_form(expr), variables)
+    return envelope is not None and envelope.size.order < 2
 
 
 def may_vanish(expr: sympy.Expr) -> bool:
     """Whether the form of an expression in X and Y leaves open that it has a zero."""
-    shape = shape_of(expr, (X, Y))
-    return shape is None or shape.inverse is None
+    envelope = envelope_of(expr, (X, Y))
+    return envelope is None or envelope.inverse is None
 
 
-@functools.lru_cache(maxsize=8192)
-def shape_of(expr: sympy.Basic, variables: Variables) -> Shape | None:
+@cached(8192)
+def envelope_of(expr: sympy.Basic, variables: Variables) -> Envelope | None:
     """None if `expr` may be singular or not real somewhere."""
     if expr in variables:
-        return Shape(Growth(0, 1), Growth(0, 1))
+        return Envelope(Growth(0, 1), Growth(0, 1))
     if expr.is_Rational:
         sides = (_BOUNDED if side else _ABSENT for side in (expr.p > 0, expr.p < 0))
-        return Shape(*sides, _BOUNDED if expr.p else None)  # type: ignore[call-arg]
+        return Envelope(*sides, _BOUNDED if expr.p else None)  # type: ignore[call-arg]
     if expr.is_NumberSymbol or expr.is_Symbol:
         return _POSITIVE_CONSTANT if expr.is_positive else _ANY_CONSTANT
     if hasattr(expr, "approximate"):
         return _ANY_CONSTANT if expr.free_symbols.isdisjoint(variables) else None
-    shapes = [shape_of(argument, variables) for argument in expr.args]
-    known = [shape for shape in shapes if shape is not None]
-    shape = _composed(expr, known) if len(known) == len(shapes) else None
-    if shape is None and expr.args and expr.free_symbols.isdisjoint(variables):
+    envelopes = [envelope_of(argument, variables) for argument in expr.args]
+    known = [envelope for envelope in envelopes if envelope is not None]
+    envelope = _composed(expr, known) if len(known) == len(envelopes) else None
+    if envelope is None and expr.args and expr.free_symbols.isdisjoint(variables):
         return None if expr.has(sympy.I, sympy.oo, -sympy.oo, sympy.zoo) else _ANY_CONSTANT
-    return shape
+    return envelope
 
 
-def _composed(expr: sympy.Basic, parts: list[Shape]) -> Shape | None:
+def _composed(expr: sympy.Basic, parts: list[Envelope]) -> Envelope | None:
     if expr.is_Add:
         return _sum(parts)
     if expr.is_Mul:
@@ -121,7 +120,7 @@ def _composed(expr: sympy.Basic, parts: list[Shape]) -> Shape | None:
         return _either(parts) if expr.args[-1].cond == sympy.true else None
     if isinstance(expr, sympy.Max):
         positive = _least(part.inverse for part in parts if part.is_positive)
-        return Shape(_either(parts).above, min(part.below for part in parts), positive)
+        return Envelope(_either(parts).above, min(part.below for part in parts), positive)
     if isinstance(expr, sympy.Min):
         return _either(parts)._replace(above=min(part.above for part in parts))
     return _function(type(expr).__name__, parts[0]) if parts else None
@@ -131,27 +130,27 @@ def _least(growths: Iterable[Growth | None]) -> Growth | None:
     return min((growth for growth in growths if growth is not None), default=None)
 
 
-def _either(parts: list[Shape]) -> Shape:
+def _either(parts: list[Envelope]) -> Envelope:
     inverses = [part.inverse for part in parts if part.inverse is not None]
     inverse = max(inverses) if len(inverses) == len(parts) else None
-    return Shape(max(part.above for part in parts), max(part.below for part in parts), inverse)
+    return Envelope(max(part.above for part in parts), max(part.below for part in parts), inverse)
 
 
-def _sum(terms: list[Shape]) -> Shape:
+def _sum(terms: list[Envelope]) -> Envelope:
     above, below, _ = _either(terms)
     has_one_sign = _ABSENT in (above, below)
-    return Shape(above, below, _least(term.inverse for term in terms) if has_one_sign else None)
+    return Envelope(above, below, _least(term.inverse for term in terms) if has_one_sign else None)
 
 
-def _product(a: Shape, b: Shape) -> Shape:
-    return Shape(
+def _product(a: Envelope, b: Envelope) -> Envelope:
+    return Envelope(
         max(a.above.times(b.above), a.below.times(b.below)),
         max(a.above.times(b.below), a.below.times(b.above)),
         a.inverse and b.inverse and a.inverse.times(b.inverse),
     )
 
 
-def _power(base: Shape, power: Shape, exponent: sympy.Expr) -> Shape | None:
+def _power(base: Envelope, power: Envelope, exponent: sympy.Expr) -> Envelope | None:
     if not exponent.is_Rational:
         logarithm = _function("log", base)
         return logarithm and _function("exp", _product(logarithm, power))
@@ -164,28 +163,27 @@ def _power(base: Shape, power: Shape, exponent: sympy.Expr) -> Shape | None:
             return None
         size, inverse = inverse, size
     if exponent.p % 2 == 0 or base.below == _ABSENT:
-        return Shape(size, _ABSENT, inverse)
-    return Shape(size, size, inverse)
+        return Envelope(size, _ABSENT, inverse)
+    return Envelope(size, size, inverse)
 
 
-def _function(name: str, x: Shape) -> Shape | None:
-    if name in _BOUNDED_FUNCTIONS or name == "DiracDelta":
-        return _ANY_CONSTANT
+def _function(name: str, x: Envelope) -> Envelope | None:
+    """From the function's record, unless the sign of `x` tells more."""
     if name == "log":
-        return Shape(x.above.log(), x.inverse.log()) if x.inverse and x.is_positive else None
+        return Envelope(x.above.log(), x.inverse.log()) if x.inverse and x.is_positive else None
     if name == "LambertW":
-        return Shape(x.above.log(), _ABSENT) if x.below == _ABSENT else None
-    fast, slow = x.size.exp(), x.size.log()
-    return {
-        "exp": Shape(x.above.exp(), _ABSENT, x.below.exp()),
-        "cosh": Shape(fast, _ABSENT, _BOUNDED),
-        "sech": Shape(_BOUNDED, _ABSENT, fast),
-        "sinh": Shape(fast, fast),
-        "asinh": Shape(slow, slow),
-        "erfc": Shape(_BOUNDED, _ABSENT, x.size.power(2).exp()),
-        "erfcx": Shape(max(x.below, _BOUNDED).power(2).exp(), _ABSENT, x.size),
-        "Abs": Shape(x.size, _ABSENT, x.inverse),
-        "Heaviside": Shape(_BOUNDED, _ABSENT),
-        "floor": Shape(x.size, x.size),
-        "ceiling": Shape(x.size, x.size),
-    }.get(name)
+        return Envelope(x.above.log(), _ABSENT) if x.below == _ABSENT else None
+    if name == "exp":
+        return Envelope(x.above.exp(), _ABSENT, x.below.exp())
+    if name == "erfcx":
+        return Envelope(max(x.below, _BOUNDED).power(2).exp(), _ABSENT, x.size)
+    if name == "Abs":
+        return Envelope(x.size, _ABSENT, x.inverse)
+    if (record := RECORDS.get(name, UNKNOWN)).growth is None:
+        return None
+    rates = {
+        "bounded": _BOUNDED, "log": x.size.log(), "linear": x.size, "exp": x.size.exp(),
+        "gaussian": x.size.power(2).exp(),
+    }  # fmt: skip
+    size, inverse = rates[record.growth], rates.get(record.reciprocal_growth or "")
+    return Envelope(size, _ABSENT if record.is_nonnegative else size, inverse)

@@ -6,19 +6,20 @@ of what is left of f and g, and Parseval's identity gives those.
 
 from __future__ import annotations
 
-import functools
 import math
 
 import sympy
 from sympy import Expr
 
+from theorykit.caching import cached
 from theorykit.errors import ConvergenceError
 from theorykit.formulas.mpmath_form import Context, Number
+from theorykit.formulas.structure import X, Y, is_smooth
 from theorykit.formulas.symbols import Z
 from theorykit.gaussian.integration.growth import is_tame
+from theorykit.gaussian.integration.hermite_transform import transform
 from theorykit.gaussian.integration.single import looks_like_zero, single_mean
-from theorykit.numerics.precision import Ball, context
-from theorykit.numerics.quadrature.forms import X, Y, is_smooth
+from theorykit.numerics.precision import Approximation, context
 from theorykit.numerics.quadrature.ranges import constant
 
 _COUNTS = (32, 64, 96, 128, 192, 256, 384, 512, 768, 1024, 1536, 2048)
@@ -29,7 +30,7 @@ _GUARD_BITS = 12
 _BITS_FOR_A_ZERO = 416
 
 
-def mehler_mean(expr: Expr, rho: Expr, bits: int) -> Ball | None:
+def mehler_mean(expr: Expr, rho: Expr, bits: int) -> Approximation | None:
     """E[expr], if it is a short sum of products f(X) g(Y) whose series converge soon enough."""
     products = _products(expr)
     if products is None or not all(is_tame(f, (X,)) for pair in products for f in pair):
@@ -42,14 +43,14 @@ def mehler_mean(expr: Expr, rho: Expr, bits: int) -> Ball | None:
     value, error = ctx.zero, ctx.zero
     for f, g in products:
         try:
-            ball = _series(f, g, rho, bits + _GUARD_BITS, ctx)
+            approx = _series(f, g, rho, bits + _GUARD_BITS, ctx)
         except ConvergenceError:
             return None
-        if ball is None:
+        if approx is None:
             return None
-        value, error = value + ball.value, error + ball.error
+        value, error = value + approx.value, error + approx.error
     # Functions with kinks may meet only where the density is tiny, which cubature can resolve.
-    total = Ball(value, error)
+    total = Approximation(value, error)
     return total if is_smooth(expr) or not looks_like_zero(total) else None
 
 
@@ -81,7 +82,7 @@ def _products(expr: Expr) -> list[tuple[Expr, Expr]] | None:
     return found
 
 
-def _series(f: Expr, g: Expr, rho: Expr, bits: int, ctx: Context) -> Ball | None:
+def _series(f: Expr, g: Expr, rho: Expr, bits: int, ctx: Context) -> Approximation | None:
     ratio, ratio_error = constant(rho, ctx)
     rate = float(-ctx.log(abs(ratio), 2)) if ratio else math.inf
     norms = [_squared_norm(function, bits, ctx) for function in (f, g)]
@@ -98,7 +99,7 @@ def _series(f: Expr, g: Expr, rho: Expr, bits: int, ctx: Context) -> Ball | None
                 abs(p) * (x.error * (abs(y.value) + y.error) + y.error * abs(x.value))
                 for p, x, y in zip(powers, a, b, strict=True)
             )
-            return Ball(value, error + tail + count * scale * (ratio_error + ctx.eps))
+            return Approximation(value, error + tail + count * scale * (ratio_error + ctx.eps))
         # What is left of a function that is analytic in a strip falls like exp(−c√k).
         gained = max(float(ctx.log(scale / left, 2)), 0)
         hopeful = (n for n in _COUNTS if n * rate + gained * math.sqrt(n / count) >= bits - 8)
@@ -110,22 +111,22 @@ def _count_for(needed: float) -> int:
     return next(count for count in _COUNTS if count >= needed)
 
 
-def _left_over(function: Expr, coefficients: list[Ball], bits: int, ctx: Context) -> Number:
+def _left_over(
+    function: Expr, coefficients: list[Approximation], bits: int, ctx: Context
+) -> Number:
     """The squared norm of the function without these first terms, estimated from above."""
     taken = ctx.fsum(max(abs(c.value) - c.error, 0) ** 2 for c in coefficients)
     whole = _squared_norm(function, bits, ctx)
     return max(whole - taken, 0) + whole * ctx.eps
 
 
-@functools.lru_cache(maxsize=64)
+@cached(64)
 def _squared_norm(function: Expr, bits: int, ctx: Context) -> Number:
     """Estimated from above."""
     return ctx.fsum(single_mean(function**2, bits))
 
 
-@functools.lru_cache(maxsize=32)
-def _coefficients(function: Expr, count: int, bits: int, ctx: Context) -> list[Ball]:
-    from theorykit.gaussian.hermite.transform import transform  # Which rests on this package.
-
-    balls = transform(function.xreplace({X: Z}), range(count), bits + _GUARD_BITS)
-    return [Ball(*map(ctx.convert, ball)) for ball in balls]
+@cached(32)
+def _coefficients(function: Expr, count: int, bits: int, ctx: Context) -> list[Approximation]:
+    approximations = transform(function.xreplace({X: Z}), range(count), bits + _GUARD_BITS)
+    return [Approximation(*map(ctx.convert, approx)) for approx in approximations]

@@ -3,26 +3,26 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import itertools
 import math
 
 import sympy
 from sympy import Expr, S
 
+from theorykit.caching import cached
 from theorykit.errors import ConvergenceError
+from theorykit.formulas import structure
 from theorykit.formulas.calculus import distributional_derivative
 from theorykit.formulas.mpmath_form import Context
+from theorykit.formulas.structure import X, Y
 from theorykit.gaussian.integration.growth import may_vanish
 from theorykit.gaussian.integration.mehler import mehler_mean
-from theorykit.gaussian.integration.outskirts import mass_between
 from theorykit.gaussian.integration.reduction import density
 from theorykit.gaussian.integration.single import looks_like_zero, single_mean
-from theorykit.numerics.precision import Ball, context
-from theorykit.numerics.quadrature import forms
+from theorykit.gaussian.integration.tail_mass import mass_between
+from theorykit.numerics.precision import Approximation, context
 from theorykit.numerics.quadrature.boxes import lay_out
 from theorykit.numerics.quadrature.cells import Cell, cells
-from theorykit.numerics.quadrature.forms import X, Y
 from theorykit.numerics.quadrature.line import working_context
 from theorykit.numerics.quadrature.patches import patches
 from theorykit.numerics.quadrature.plane import integrate_boxes
@@ -36,19 +36,21 @@ _BITS_FOR_A_ZERO = 208
 _MOST_BITS = 560
 
 
-def pair_mean(expr: Expr, rho: Expr, bits: int) -> Ball:
+def pair_mean(expr: Expr, rho: Expr, bits: int) -> Approximation:
     """E[expr] for an expression in normal form in X and Y, which have correlation `rho`."""
     expr, lines = without_line_spikes(expr, rho)
-    balls = [single_mean(line, bits) for line in lines]
-    if expr != 0 and forms.parity(expr) >= 0:
-        balls.append(mehler_mean(expr, rho, bits) or _cubature_unless_zero(expr, rho, bits))
+    approximations = [single_mean(line, bits) for line in lines]
+    if expr != 0 and structure.parity(expr) >= 0:
+        approximations.append(
+            mehler_mean(expr, rho, bits) or _cubature_unless_zero(expr, rho, bits)
+        )
     ctx = context(bits + 16)
-    rounding = ctx.fsum(abs(ball.value) for ball in balls) * ctx.eps
-    values, errors = ([ctx.convert(ball[k]) for ball in balls] for k in (0, 1))
-    return Ball(ctx.fsum(values), ctx.fsum(errors) + rounding)
+    rounding = ctx.fsum(abs(approx.value) for approx in approximations) * ctx.eps
+    values, errors = ([ctx.convert(approx[k]) for approx in approximations] for k in (0, 1))
+    return Approximation(ctx.fsum(values), ctx.fsum(errors) + rounding)
 
 
-def _cubature_unless_zero(expr: Expr, rho: Expr, bits: int) -> Ball:
+def _cubature_unless_zero(expr: Expr, rho: Expr, bits: int) -> Approximation:
     if bits > _BITS_FOR_A_ZERO:
         rough = _rough_cubature(expr, rho, context(_BITS_FOR_A_ZERO))
         if looks_like_zero(rough):
@@ -61,30 +63,30 @@ def _cubature_unless_zero(expr: Expr, rho: Expr, bits: int) -> Ball:
     return _cubature(expr, rho, bits)
 
 
-@functools.lru_cache(maxsize=64)
-def _rough_cubature(expr: Expr, rho: Expr, ctx: Context) -> Ball:
-    return Ball(*map(ctx.convert, _cubature(expr, rho, ctx.prec)))
+@cached(64)
+def _rough_cubature(expr: Expr, rho: Expr, ctx: Context) -> Approximation:
+    return Approximation(*map(ctx.convert, _cubature(expr, rho, ctx.prec)))
 
 
-def _cubature(expr: Expr, rho: Expr, bits: int) -> Ball:
+def _cubature(expr: Expr, rho: Expr, bits: int) -> Approximation:
     """Over a square that is widened until what lies outside it does not matter."""
     reach = 2 ** math.ceil(math.log2(1.4 * bits + 48) / 2)
     while True:
         whole, parts = independent_cells(expr, rho, reach)
         ctx = working_context(whole, bits + 2 * reach.bit_length())
-        if forms.parity(whole) < 0:
-            return Ball(ctx.zero, ctx.zero)
+        if structure.parity(whole) < 0:
+            return Approximation(ctx.zero, ctx.zero)
         squares = (patch for cell in parts for patch in patches(cell, PAIR_WEIGHT, may_vanish))
         layout = lay_out(squares, ctx, bits + 6)
-        weighted = forms.merge_exponentials(whole * PAIR_WEIGHT)
-        far = reach << 8 + forms.detail_bits(expr)
+        weighted = structure.merge_exponentials(whole * PAIR_WEIGHT)
+        far = reach << 8 + structure.detail_bits(expr)
         outside = mass_between(weighted, reach, far, layout.scale - bits)
         if outside <= layout.scale - bits or reach >= _LARGEST_REACH:
             value, error = integrate_boxes(layout, ctx, bits)
             error += power_of_two(outside, ctx) + 4 * abs(value) * ctx.eps
             # Only half of an even integrand has cells.
-            factor = (2 if forms.parity(whole) else 1) / (2 * ctx.pi)
-            return Ball(value * factor, error * factor)
+            factor = (2 if structure.parity(whole) else 1) / (2 * ctx.pi)
+            return Approximation(value * factor, error * factor)
         reach *= 2 if layout.boxes else 8
 
 
@@ -95,7 +97,7 @@ def independent_forms(expr: Expr, rho: Expr) -> list[Expr]:
     if around(rho, context(64)).smallest > 0.7:
         ways.reverse()
     return [
-        forms.normal_form(expr.xreplace(dict(zip(names, images, strict=True))))
+        structure.normal_form(expr.xreplace(dict(zip(names, images, strict=True))))
         for images, names in itertools.product(ways, ((X, Y), (Y, X)))
     ]
 
@@ -112,17 +114,17 @@ def independent_cells(expr: Expr, rho: Expr, reach: int) -> tuple[Expr, tuple[Ce
 def without_line_spikes(expr: Expr, rho: Expr) -> tuple[Expr, list[Expr]]:
     """`expr` without its Dirac deltas, and functions of X whose means are what those add."""
     lines: list[Expr] = []
-    while deltas := [p for p in forms.varying_parts(expr) if isinstance(p, sympy.DiracDelta)]:
+    while deltas := [p for p in structure.varying_parts(expr) if isinstance(p, sympy.DiracDelta)]:
         mark = sympy.Dummy(real=True)
         weight = expr.xreplace({deltas[0]: mark}).diff(mark)
         lines.append(_along_spike(weight, deltas[0], rho))
-        expr = forms.normal_form(expr.xreplace({deltas[0]: S.Zero}))
+        expr = structure.normal_form(expr.xreplace({deltas[0]: S.Zero}))
     return expr, lines
 
 
 def _along_spike(weight: Expr, delta: sympy.DiracDelta, rho: Expr) -> Expr:
     argument, order = delta.args[0], sum(delta.args[1:])
-    form = forms.linear_form(argument, (X, Y))
+    form = structure.linear_form(argument, (X, Y))
     if form is None or not weight.free_symbols <= {X, Y}:
         raise _unclear_spike()
     # Across the line runs Y, along which the argument rises at `rate`; X runs along it.
@@ -133,15 +135,15 @@ def _along_spike(weight: Expr, delta: sympy.DiracDelta, rho: Expr) -> Expr:
         Y: ((b + rho * a) * Y + a * spread * X) / rate,
     }
     turned = {
-        part: sympy.expand(part.xreplace(images)) for part in forms.linear_parts(weight, (X, Y))
+        part: sympy.expand(part.xreplace(images)) for part in structure.linear_parts(weight, (X, Y))
     }
     mass = weight.xreplace(turned) * density(Y) / rate
     for _ in range(order):
         mass = -distributional_derivative(mass, Y) / rate
     line = mass.xreplace({Y: -argument.xreplace({X: 0, Y: 0}) / rate})
-    if any(not forms.varies(other) for other in line.atoms(sympy.DiracDelta)):
+    if any(not structure.varies(other) for other in line.atoms(sympy.DiracDelta)):
         raise _unclear_spike()
-    return forms.normal_form(line)
+    return structure.normal_form(line)
 
 
 def _unclear_spike() -> ConvergenceError:

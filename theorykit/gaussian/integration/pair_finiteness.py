@@ -12,18 +12,18 @@ import sympy
 from sympy import Expr, Rational, S
 
 from theorykit.errors import ConvergenceError, DivergenceError, UnresolvedZeroError
-from theorykit.gaussian.integration.ends import converges_at, plainly_diverges_at
-from theorykit.gaussian.integration.growth import is_tame, may_vanish, shape_of
-from theorykit.gaussian.integration.outskirts import has_plain_zeros, mass_between
+from theorykit.formulas import structure
+from theorykit.formulas.structure import X, Y
+from theorykit.gaussian.integration.endpoint_convergence import converges_at, plainly_diverges_at
+from theorykit.gaussian.integration.growth import envelope_of, is_tame, may_vanish
 from theorykit.gaussian.integration.pair import (
     PAIR_WEIGHT,
     independent_cells,
     independent_forms,
     without_line_spikes,
 )
+from theorykit.gaussian.integration.tail_mass import has_plain_zeros, mass_between
 from theorykit.numerics.evaluate import sign_of
-from theorykit.numerics.quadrature import forms
-from theorykit.numerics.quadrature.forms import X, Y
 from theorykit.numerics.quadrature.patches import patches
 
 # Numbers that no formula is likely to single out.
@@ -42,7 +42,7 @@ def examine_pair(expr: Expr, rho: Expr) -> list[Expr]:
     is_bounded_far_out = _decays(expr, rho)
     if not is_bounded_far_out:
         _refuse_growth(expr, rho)
-    if shape_of(expr, (X, Y)) is None:
+    if envelope_of(expr, (X, Y)) is None:
         _examine_poles(expr, rho)
     if not is_bounded_far_out:
         raise ConvergenceError("Its growth far from 0 is unclear. Simplify it.")
@@ -55,7 +55,9 @@ def _log_density(rho: Expr) -> Expr:
 
 def _quadratic_parts(expr: Expr, rho: Expr) -> Iterator[tuple[Expr, Expr, Expr] | None]:
     """For each term that is exp(aX² + 2bXY + cY²) times a tame factor, (a, b, c); else None."""
-    for term in sympy.Add.make_args(forms.merge_exponentials(expr * sympy.exp(_log_density(rho)))):
+    for term in sympy.Add.make_args(
+        structure.merge_exponentials(expr * sympy.exp(_log_density(rho)))
+    ):
         factors = sympy.Mul.make_args(term)
         exponent = sympy.expand(sympy.Add(*(f.args[0] for f in factors if f.func is sympy.exp)))
         a, b, c = (
@@ -75,13 +77,13 @@ def _decays(expr: Expr, rho: Expr) -> bool:
             for part in _quadratic_parts(expr, rho)
         ):
             return True
-    weighted = forms.merge_exponentials(independent_forms(expr, rho)[0] * PAIR_WEIGHT)
-    far = 2 ** min(forms.far_bits(expr), 200)
+    weighted = structure.merge_exponentials(independent_forms(expr, rho)[0] * PAIR_WEIGHT)
+    far = 2 ** min(structure.far_bits(expr), 200)
     return mass_between(weighted, far, 2 * far, _NEGLIGIBLE_BITS) <= _NEGLIGIBLE_BITS
 
 
 def _refuse_growth(expr: Expr, rho: Expr) -> None:
-    weighted = forms.merge_exponentials(expr * sympy.exp(_log_density(rho)))
+    weighted = structure.merge_exponentials(expr * sympy.exp(_log_density(rho)))
     # Where a quadratic form is not negative definite, one of these directions shows it.
     flattest = [(-c, b) for _, b, c in filter(None, _quadratic_parts(expr, rho)) if c != 0]
     for across, up in (*_DIRECTIONS, *flattest):
@@ -106,10 +108,10 @@ def _collected(exponent: Expr) -> Expr:
 
 def _is_mild(expr: Expr) -> bool:
     """Whether no singularity of `expr` is worse than a power of a logarithm."""
-    if shape_of(expr, (X, Y)) is not None:
+    if envelope_of(expr, (X, Y)) is not None:
         return True
     if isinstance(expr, sympy.log):
-        return shape_of(expr.args[0], (X, Y)) is not None and has_plain_zeros(expr.args[0])
+        return envelope_of(expr.args[0], (X, Y)) is not None and has_plain_zeros(expr.args[0])
     if expr.is_Pow:
         return bool(expr.exp.is_Rational and expr.exp > 0) and _is_mild(expr.base)
     return isinstance(expr, sympy.Add | sympy.Mul | sympy.Abs) and all(map(_is_mild, expr.args))
@@ -117,7 +119,7 @@ def _is_mild(expr: Expr) -> bool:
 
 def _examine_poles(expr: Expr, rho: Expr) -> None:
     """On a patch every singularity lies along an edge, so a typical line across it decides."""
-    reach = _NEAR_REACH if forms.is_periodic(expr) else 256 << forms.detail_bits(expr)
+    reach = _NEAR_REACH if structure.is_periodic(expr) else 256 << structure.detail_bits(expr)
     _, cells = independent_cells(expr, rho, reach)  # Which refuses what is not real.
     undecided = False
     for cell in () if _is_mild(expr) else cells:

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import functools
 from typing import NamedTuple
 
 import sympy
 from sympy import Expr, ImmutableMatrix, S
 
+from theorykit.caching import cached
 from theorykit.errors import ConvergenceError, InputError, UnresolvedZeroError
+from theorykit.formulas.structure import Variables, X, Y, linear_parts, normal_form
 from theorykit.numerics.evaluate import sign_of
-from theorykit.numerics.quadrature.forms import Variables, X, Y, linear_parts, normal_form
 
 
 class Reduced(NamedTuple):
@@ -35,7 +35,7 @@ def is_zero(constant: Expr) -> bool:
         return True
 
 
-@functools.lru_cache(maxsize=1024)
+@cached(1024)
 def reduced(expr: Expr, variables: Variables, covariance: ImmutableMatrix) -> Reduced:
     """The same random quantity in as few variables as its linear parts allow."""
     if covariance.rows == 1 and covariance[0] == 1:

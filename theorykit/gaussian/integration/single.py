@@ -10,11 +10,12 @@ import sympy
 from sympy import Expr
 
 from theorykit.errors import ConvergenceError, DivergenceError, InputError
+from theorykit.formulas import structure
+from theorykit.formulas.functions import WAVES
+from theorykit.formulas.structure import X
 from theorykit.gaussian.integration.reduction import density
 from theorykit.numerics.evaluate import approximate
-from theorykit.numerics.precision import Ball, context
-from theorykit.numerics.quadrature import forms
-from theorykit.numerics.quadrature.forms import X
+from theorykit.numerics.precision import Approximation, context
 from theorykit.numerics.quadrature.line import integrate_line
 from theorykit.numerics.quadrature.pieces import Piece, is_singular_at, pieces
 from theorykit.numerics.quadrature.samples import Work
@@ -30,13 +31,15 @@ _WORK_FOR_A_ZERO = 3_000_000
 
 def weighted(expr: Expr) -> Expr:
     """`expr` times the density of X, but for its constant factor."""
-    if not forms.varies(expr):
+    if not structure.varies(expr):
         return expr * _WEIGHT
     # SymPy's product would ask many slow questions of the exponent, to no end.
-    return forms.merge_exponentials(sympy.Mul(*sympy.Mul.make_args(expr), _WEIGHT, evaluate=False))
+    return structure.merge_exponentials(
+        sympy.Mul(*sympy.Mul.make_args(expr), _WEIGHT, evaluate=False)
+    )
 
 
-def single_mean(expr: Expr, bits: int) -> Ball:
+def single_mean(expr: Expr, bits: int) -> Approximation:
     """E[expr] for an expression in X, in normal form."""
     expr, spikes = without_spikes(expr)
     value, error = _unnormalised_mean(expr, bits)
@@ -44,34 +47,34 @@ def single_mean(expr: Expr, bits: int) -> Ball:
     value, error = (x / ctx.sqrt(2 * ctx.pi) for x in (ctx.convert(value), ctx.convert(error)))
     added = approximate(spikes, ctx)
     rounding = (abs(value) + abs(added.value)) * 4 * ctx.eps
-    return Ball(value + added.value, error + added.error + rounding)
+    return Approximation(value + added.value, error + added.error + rounding)
 
 
-def _unnormalised_mean(expr: Expr, bits: int) -> Ball:
+def _unnormalised_mean(expr: Expr, bits: int) -> Approximation:
     integrand = weighted(expr)
-    if bits <= _CHEAP_BITS or not looks_like_zero(ball := _unnormalised_mean(expr, bits // 2)):
+    if bits <= _CHEAP_BITS or not looks_like_zero(approx := _unnormalised_mean(expr, bits // 2)):
         return integrate_line(integrand, bits)
     # Most likely the value is 0, and each further bit is spent in vain: so only a little is spent.
-    has_waves = any(isinstance(part, forms.WAVES) for part in forms.varying_parts(expr))
+    has_waves = any(isinstance(part, WAVES) for part in structure.varying_parts(expr))
     with contextlib.suppress(ConvergenceError):
-        ball = integrate_line(integrand, bits, Work(_WORK_FOR_A_ZERO))
+        approx = integrate_line(integrand, bits, Work(_WORK_FOR_A_ZERO))
         if (
             has_waves
-            and looks_like_zero(ball)
+            and looks_like_zero(approx)
             and _BITS_FOR_WAVES / 2 < bits + 256 < _BITS_FOR_WAVES
         ):
-            ball = integrate_line(integrand, _BITS_FOR_WAVES, Work(4 * _WORK_FOR_A_ZERO))
-    return ball
+            approx = integrate_line(integrand, _BITS_FOR_WAVES, Work(4 * _WORK_FOR_A_ZERO))
+    return approx
 
 
-def looks_like_zero(ball: Ball) -> bool:
+def looks_like_zero(approx: Approximation) -> bool:
     """Whether the value hardly stands out from its error."""
-    return bool(abs(ball.value) < ball.error * 2**16)
+    return bool(abs(approx.value) < approx.error * 2**16)
 
 
 def _whole_line(expr: Expr) -> tuple[Piece, ...]:
     """The pieces out to where `expr` behaves as at infinity, or to ±40 if they never end."""
-    far = sympy.Integer(2) ** forms.far_bits(expr)
+    far = sympy.Integer(2) ** structure.far_bits(expr)
     with contextlib.suppress(ConvergenceError):
         return pieces(expr, -far, far)
     return pieces(expr, -_REACH, _REACH)
@@ -83,7 +86,7 @@ def breakpoints(expr: Expr, variable: sympy.Symbol) -> tuple[Expr, ...]:
     Each is an exact constant for `numerics.evaluate.approximate` or `float`. Of infinitely many,
     as in floor(z), those between −40 and 40 are given.
     """
-    expr = forms.normal_form(expr.xreplace({variable: X}))
+    expr = structure.normal_form(expr.xreplace({variable: X}))
     marked = expr.replace(sympy.DiracDelta, lambda x, *_: sympy.Abs(x))
     return tuple(
         left.high
@@ -94,7 +97,7 @@ def breakpoints(expr: Expr, variable: sympy.Symbol) -> tuple[Expr, ...]:
 
 def without_spikes(expr: Expr) -> tuple[Expr, Expr]:
     """`expr` without its Dirac deltas, and what they add to its mean."""
-    deltas = [part for part in forms.varying_parts(expr) if isinstance(part, sympy.DiracDelta)]
+    deltas = [part for part in structure.varying_parts(expr) if isinstance(part, sympy.DiracDelta)]
     marks = {delta: sympy.Dummy(real=True) for delta in deltas}
     total = sympy.S.Zero
     for delta, mark in marks.items():
@@ -102,13 +105,13 @@ def without_spikes(expr: Expr) -> tuple[Expr, Expr]:
         if weight.has(*marks.values()):
             raise DivergenceError("it multiplies Dirac deltas, or applies a function to one")
         total += sympy.Add(*_spike_masses(weight * density(X), *delta.args))
-    return forms.normal_form(expr.xreplace(dict.fromkeys(deltas, sympy.S.Zero))), total
+    return structure.normal_form(expr.xreplace(dict.fromkeys(deltas, sympy.S.Zero))), total
 
 
 def _spike_masses(weight: Expr, argument: Expr, order: int = 0) -> Iterator[Expr]:
     """∫ weight·δ⁽ᵒʳᵈᵉʳ⁾(argument) at each zero; where the weight jumps, the mean of both sides."""
     far = _whole_line(sympy.Abs(argument))
-    if forms.is_periodic(argument) and far[-1].high == _REACH:
+    if structure.is_periodic(argument) and far[-1].high == _REACH:
         far = pieces(sympy.Abs(argument), -3 * _REACH, 3 * _REACH)
     for left, right in itertools.pairwise(far):
         point = left.high
@@ -119,13 +122,13 @@ def _spike_masses(weight: Expr, argument: Expr, order: int = 0) -> Iterator[Expr
             (left.formula, pieces(weight, left.low, point)[-1], -1),
             (right.formula, pieces(weight, point, right.high)[0], 1),
         ):
-            steepness = sign * forms.derivative(size)
+            steepness = sign * structure.derivative(size)
             if is_singular_at(1 / steepness, point):
                 raise DivergenceError("it holds a Dirac delta at a multiple zero")
             mass = side.formula / steepness
             for _ in range(order):
-                mass = -forms.derivative(mass) / forms.derivative(argument)
+                mass = -structure.derivative(mass) / structure.derivative(argument)
             sides.append(mass.xreplace({X: point}))
-        if order and not forms.is_smooth(weight) and (sides[0] - sides[1]).expand() != 0:
+        if order and not structure.is_smooth(weight) and (sides[0] - sides[1]).expand() != 0:
             raise InputError("it multiplies the derivative of a Dirac delta by a kink or a jump")
         yield sum(sides) / 2

@@ -7,13 +7,13 @@ from collections.abc import Sequence
 import sympy
 from sympy import Expr, S
 
+from theorykit.gaussian.rules.derivation_state import DerivationState, NoRuleError
 from theorykit.gaussian.rules.space import Linear, Space
-from theorykit.gaussian.rules.work import NoRuleError, Work
 
 _ENTRY_COST = 300
 
 
-def _tidy(matrix: sympy.MatrixBase, work: Work) -> sympy.MatrixBase:
+def _tidy(matrix: sympy.MatrixBase, work: DerivationState) -> sympy.MatrixBase:
     if all(entry.is_Rational for entry in matrix):
         work.spend(len(matrix))
         return matrix
@@ -21,7 +21,7 @@ def _tidy(matrix: sympy.MatrixBase, work: Work) -> sympy.MatrixBase:
     return matrix.applyfunc(sympy.cancel)
 
 
-def substituted(expr: Expr, space: Space, images: Sequence[Expr], work: Work) -> Expr:
+def substituted(expr: Expr, space: Space, images: Sequence[Expr], work: DerivationState) -> Expr:
     """`expr` with `images` for the variables, and each linear form collected anew."""
 
     def image(form: Linear) -> Expr:
@@ -40,7 +40,7 @@ def _cancelled(expr: Expr) -> Expr:
     return expr if expr.is_Atom else sympy.cancel(expr)
 
 
-def given(space: Space, known: Sequence[int], work: Work) -> tuple[list[Expr], Space]:
+def given(space: Space, known: Sequence[int], work: DerivationState) -> tuple[list[Expr], Space]:
     """Each variable as its regression on the `known` ones plus a residual, and the residuals' law.
 
     A residual takes the name of its variable.
@@ -61,7 +61,7 @@ def given(space: Space, known: Sequence[int], work: Work) -> tuple[list[Expr], S
     return images, Space.of([space.variables[index] for index in others], residual)
 
 
-def without_dependence(expr: Expr, space: Space, work: Work) -> tuple[Expr, Space]:
+def without_dependence(expr: Expr, space: Space, work: DerivationState) -> tuple[Expr, Space]:
     """Write a variable that the others fix, such as v at ρ = 1, in terms of them."""
     rows = [list(row) for row in space.covariance]
     for index, variable in enumerate(space.variables):
@@ -80,7 +80,7 @@ def without_dependence(expr: Expr, space: Space, work: Work) -> tuple[Expr, Spac
 
 
 def along(
-    expr: Expr, space: Space, form: Linear, free: Sequence[int], work: Work
+    expr: Expr, space: Space, form: Linear, free: Sequence[int], work: DerivationState
 ) -> tuple[Expr, Space, int]:
     """Make slopes · x a variable in place of one of the `free` ones, whose index is returned."""
     candidates = [index for index in free if form.slopes[index] != 0]
@@ -95,7 +95,7 @@ def along(
 
 
 def in_fewer_variables(
-    expr: Expr, space: Space, parts: Sequence[Expr], work: Work
+    expr: Expr, space: Space, parts: Sequence[Expr], work: DerivationState
 ) -> tuple[Expr, Space]:
     """New variables, of which `parts` of `expr` use fewer, as f(x + y) uses one."""
     count, free = len(space.indices_in(sympy.Tuple(*parts))), list(range(len(space)))

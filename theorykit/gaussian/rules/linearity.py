@@ -9,16 +9,16 @@ from collections.abc import Sequence
 import sympy
 from sympy import Expr, S
 
+from theorykit.formulas.structure import is_natural_power
 from theorykit.gaussian.node import Expectation
-from theorykit.gaussian.rules.problem import Problem
+from theorykit.gaussian.rules.derivation_state import NoRuleError
+from theorykit.gaussian.rules.problem import MeanProblem
 from theorykit.gaussian.rules.space import Space
-from theorykit.gaussian.rules.work import NoRuleError
-from theorykit.numerics.quadrature.forms import is_natural_power
 
 _MOST_PRODUCTS = 200
 
 
-def by_summands(problem: Problem) -> Expr:
+def by_summands(problem: MeanProblem) -> Expr:
     """Take out summands that have a closed form or other variables. The rest stay together."""
     expr, space = problem.expr, problem.space
     if not expr.is_Add:
@@ -39,7 +39,7 @@ def by_summands(problem: Problem) -> Expr:
     return problem.equals("linearity", sympy.Add(*closed, *map(problem.mean, parts)))
 
 
-def by_multiplying_out(problem: Problem) -> Expr:
+def by_multiplying_out(problem: MeanProblem) -> Expr:
     """Worth it only if each product then needs fewer variables than the whole."""
     space = problem.space
     if len(space) == 1 or (len(space) == 2 and space.covariance[0][1] != 0):

@@ -18,9 +18,9 @@ import sympy
 from sympy import Expr, S
 from sympy.polys.fields import FracField
 
+from theorykit.gaussian.rules.derivation_state import DerivationState, NoRuleError
 from theorykit.gaussian.rules.space import Space
 from theorykit.gaussian.rules.terms import hard_parts
-from theorykit.gaussian.rules.work import NoRuleError, Work
 
 # An exponent, as the rational multiple of each monomial in it.
 Rates = dict[Expr, Fraction]
@@ -38,7 +38,7 @@ _OF_EXPONENTIAL = {
 }
 
 
-def elementary_mirror_sum(here: Expr, there: Expr, space: Space, work: Work) -> Expr:
+def elementary_mirror_sum(here: Expr, there: Expr, space: Space, work: DerivationState) -> Expr:
     """here(x) + there(−x), or NoRuleError if a hard part is left in it."""
     algebra = _Algebra([here, there], space, work)
     try:
@@ -63,7 +63,7 @@ class _Algebra:
     Keys are ("exp", monomial), ("log", balanced sum) and ("same", function of known parity).
     """
 
-    def __init__(self, exprs: list[Expr], space: Space, work: Work) -> None:
+    def __init__(self, exprs: list[Expr], space: Space, work: DerivationState) -> None:
         self.space, self.work = space, work
         self._rates: dict[Expr, list[Fraction]] = defaultdict(list)
         keys = list(dict.fromkeys(key for expr in exprs for key in self._keys(expr)))

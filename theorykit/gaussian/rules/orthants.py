@@ -12,10 +12,10 @@ from sympy import Expr, S
 
 from theorykit.formulas.complex_erf import erf_im, erf_re
 from theorykit.formulas.special import bvn_cdf, owens_t
+from theorykit.gaussian.rules.derivation_state import NoRuleError
+from theorykit.gaussian.rules.radicals import over_root
 from theorykit.gaussian.rules.scalars import Scalar, Scalars
 from theorykit.gaussian.rules.space import connected
-from theorykit.gaussian.rules.work import NoRuleError
-from theorykit.gaussian.rules.writing import over_root
 
 # Rational multiples of products of special functions.
 Combination = dict[tuple[Expr, ...], Expr]

@@ -8,14 +8,14 @@ import sympy
 from sympy import Expr, S
 
 from theorykit.formulas.catalogue import monic_hermite
+from theorykit.gaussian.rules.derivation_state import Conditions, DerivationState, NoRuleError
 from theorykit.gaussian.rules.powers import Power, as_powers
-from theorykit.gaussian.rules.problem import Problem
+from theorykit.gaussian.rules.problem import MeanProblem
+from theorykit.gaussian.rules.radicals import written
 from theorykit.gaussian.rules.scalars import Scalar, Scalars
 from theorykit.gaussian.rules.space import Space
 from theorykit.gaussian.rules.terms import Expander, hard_parts
 from theorykit.gaussian.rules.termwise import is_power_or_log
-from theorykit.gaussian.rules.work import Conditions, NoRuleError, Work
-from theorykit.gaussian.rules.writing import written
 from theorykit.limits import HERMITE_DEGREE
 
 # Up to this degree Stein's lemma is as fast as Mehler's formula, and its answers are collected.
@@ -23,7 +23,7 @@ _LOW_DEGREE = 20
 _PAIR_COST = 2_000
 
 
-def _factors(problem: Problem) -> list[tuple[Expr, Space]]:
+def _factors(problem: MeanProblem) -> list[tuple[Expr, Space]]:
     """f(u) and g(v), each with the law of its variable."""
     space = problem.space
     if len(space) != 2:
@@ -42,7 +42,7 @@ def _factors(problem: Problem) -> list[tuple[Expr, Space]]:
     ]
 
 
-def by_mehler(problem: Problem) -> Expr:
+def by_mehler(problem: MeanProblem) -> Expr:
     """E[f(u) He_k(v)] = ρᵏ E[f(u) He_k(u)], which takes ρ out of the integral."""
     space = problem.space
     (polynomial, own), (other, line) = sorted(_factors(problem), key=lambda f: space.degree(f[0]))
@@ -59,7 +59,7 @@ def by_mehler(problem: Problem) -> Expr:
     return sympy.Add(*(c * problem.mean(f, line) for c, f in parts))
 
 
-def _hermite_coefficients(polynomial: Expr, space: Space, work: Work) -> dict[int, Expr]:
+def _hermite_coefficients(polynomial: Expr, space: Space, work: DerivationState) -> dict[int, Expr]:
     """The c_k of Σ c_k He_k that are not 0."""
     scalars = Scalars([polynomial], space, work)
     left: dict[int, Scalar] = {n: c for (n,), c in scalars.polynomial(polynomial).items()}
@@ -73,7 +73,7 @@ def _hermite_coefficients(polynomial: Expr, space: Space, work: Work) -> dict[in
     return found
 
 
-def by_joint_powers(problem: Problem) -> Expr:
+def by_joint_powers(problem: MeanProblem) -> Expr:
     """E |u|ᵖ |v|^q and its like, by summing Mehler's formula to a ₂F₁."""
     factors, space, work = _factors(problem), problem.space, problem.work
     hard = hard_parts(problem.expr, space)
@@ -96,7 +96,7 @@ def by_joint_powers(problem: Problem) -> Expr:
     return problem.equals("joint moments of powers", work.by_cases(derive))
 
 
-def _joint_mean(f: Power, g: Power, rho: Expr, work: Work) -> Expr:
+def _joint_mean(f: Power, g: Power, rho: Expr, work: DerivationState) -> Expr:
     work.spend(_PAIR_COST)
     if f.centre != 0 or g.centre != 0:
         raise NoRuleError

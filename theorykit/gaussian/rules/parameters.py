@@ -13,14 +13,14 @@ import sympy
 from sympy import Expr, S
 
 from theorykit.formulas.calculus import switching_gaps
+from theorykit.formulas.structure import linear_parts
 from theorykit.formulas.symbols import names_in, substitute, symbol
-from theorykit.gaussian.integration.growth import is_tame, shape_of
+from theorykit.gaussian.integration.growth import envelope_of, is_tame
 from theorykit.gaussian.node import Expectation
 from theorykit.gaussian.rules.degenerate import argument_of
 from theorykit.gaussian.rules.regions import JUMPS
 from theorykit.gaussian.rules.space import Space
 from theorykit.gaussian.rules.strategy import closed_form
-from theorykit.numerics.quadrature.forms import linear_parts
 
 _OTHER_JUMPS = (sympy.DiracDelta, sympy.floor, sympy.ceiling, sympy.atan2, sympy.acot)
 _MOST_SLOPES = 4
@@ -71,7 +71,7 @@ def is_continuous_at(
     if not all(entry.is_polynomial(parameter) for entry in covariance):
         return False
     # As a further variable, the parameter is seen to bring no pole.
-    if shape_of(expr, (*variables, parameter)) is None or not is_tame(expr, tuple(variables)):
+    if envelope_of(expr, (*variables, parameter)) is None or not is_tame(expr, tuple(variables)):
         return False
     space = Space.of(variables, substitute(covariance, {name: point}))
     moving = {name, *(v.name for v in variables)}
@@ -104,7 +104,7 @@ def limit_at_infinity(
         return None
     for term in sympy.Add.make_args(expr):
         fixed, moving = term.as_independent(parameter, as_Add=False)
-        shape = shape_of(moving, (*variables, parameter))
+        shape = envelope_of(moving, (*variables, parameter))
         if shape is None or not shape.is_bounded or not is_tame(fixed, tuple(variables)):
             return None
     slopes = {part: slope for part, (slope,) in linear_parts(expr, (parameter,)).items()}

@@ -12,17 +12,17 @@ from theorykit.formulas.calculus import distributional_derivative
 from theorykit.gaussian.node import Expectation
 from theorykit.gaussian.rules.coordinates import along, given, substituted
 from theorykit.gaussian.rules.degenerate import argument_of
-from theorykit.gaussian.rules.problem import Problem
+from theorykit.gaussian.rules.derivation_state import DerivationState, NoRuleError
+from theorykit.gaussian.rules.problem import MeanProblem
 from theorykit.gaussian.rules.regions import JUMPS, Splitter
 from theorykit.gaussian.rules.space import Space
-from theorykit.gaussian.rules.work import NoRuleError, Work
 
 _DERIVATIVE_COST = 100
 _MERGED_LENGTH = 200
 _MOST_JUMPS = 6
 
 
-def by_point_masses(problem: Problem) -> Expr:
+def by_point_masses(problem: MeanProblem) -> Expr:
     """E[f δ(g) + h], one delta at a time."""
     expr, space, work = problem.expr, problem.space, problem.work
     deltas = [delta for delta in expr.atoms(DiracDelta) if space.degree(delta)]
@@ -67,7 +67,7 @@ def _density(x: Expr, variance: Expr) -> Expr:
     return sympy.exp(-(x**2) / (2 * variance)) / sympy.sqrt(2 * sympy.pi * variance)
 
 
-def _on_a_plane(factor: Expr, argument: Expr, order: int, problem: Problem) -> Expr:
+def _on_a_plane(factor: Expr, argument: Expr, order: int, problem: MeanProblem) -> Expr:
     """E[f δ⁽ᵏ⁾(y + b)] is (−1)ᵏ times derivative k of p(y) E[f | y], at y = −b."""
     space, work = problem.space, problem.work
     form = space.linear(argument)
@@ -81,7 +81,7 @@ def _on_a_plane(factor: Expr, argument: Expr, order: int, problem: Problem) -> E
     return _at(_by_parts(weighted, y, S.One, order, work), y, -form.offset)
 
 
-def _by_parts(weighted: Expr, y: Expr, slope: Expr, order: int, work: Work) -> Expr:
+def _by_parts(weighted: Expr, y: Expr, slope: Expr, order: int, work: DerivationState) -> Expr:
     for _ in range(order):
         work.spend(_DERIVATIVE_COST * sympy.count_ops(weighted))
         weighted = -distributional_derivative(weighted / slope, y)
@@ -110,7 +110,9 @@ def _on_side(jump: sympy.Basic, side: int) -> sympy.Basic:
     return jump.func(side, 0) if jump.is_Relational else jump.func(side)
 
 
-def _at_roots(factor: Expr, argument: Expr, order: int, space: Space, work: Work) -> Expr:
+def _at_roots(
+    factor: Expr, argument: Expr, order: int, space: Space, work: DerivationState
+) -> Expr:
     """δ(g(z)) = Σ δ(z − r)/|g'(r)| over the roots r, which must be simple."""
     (z,), ((variance,),) = space.variables, space.covariance
     if not argument.is_polynomial(z) or sympy.discriminant(argument, z) == 0:

@@ -10,17 +10,17 @@ import sympy
 from sympy import Expr
 
 from theorykit.formulas.symbols import symbol
-from theorykit.gaussian.rules.problem import Problem
+from theorykit.gaussian.rules.derivation_state import DerivationState, NoRuleError, OverBudgetError
+from theorykit.gaussian.rules.problem import MeanProblem
+from theorykit.gaussian.rules.radicals import collected, written
 from theorykit.gaussian.rules.scalars import Scalars
 from theorykit.gaussian.rules.space import Space
 from theorykit.gaussian.rules.symmetry import require_finite
-from theorykit.gaussian.rules.work import NoRuleError, OverBudgetError, Work
-from theorykit.gaussian.rules.writing import collected, written
 
 _RADIUS = sympy.Dummy("r", positive=True)
 
 
-def by_radius(problem: Problem) -> Expr:
+def by_radius(problem: MeanProblem) -> Expr:
     """E[p(x) g(|x|)] = E[p] E[|z|ᵐ g(|z|)]/E|z|ᵐ, if p has one degree, which is m + 1 − n."""
     space = problem.space
     monomials, radial = _apart(problem.expr, space, problem.work)
@@ -45,7 +45,7 @@ def equally_finite(
     space = Space.of(variables, covariance)
     with contextlib.suppress(NoRuleError, OverBudgetError):
         if len(space) > 2 and len(indices := space.indices_in(expr)) > 2:
-            monomials, radial = _apart(expr, space.part(indices), Work())
+            monomials, radial = _apart(expr, space.part(indices), DerivationState())
             if not any(coefficient.free_symbols for coefficient in monomials.values()):
                 size = sympy.Add(*(_RADIUS**degree for degree in set(map(sum, monomials))))
                 integrand, line = _on_a_line(size * radial, space.part(indices))
@@ -54,7 +54,9 @@ def equally_finite(
     return expr, variables, covariance
 
 
-def _apart(expr: Expr, space: Space, work: Work) -> tuple[dict[tuple[int, ...], Expr], Expr]:
+def _apart(
+    expr: Expr, space: Space, work: DerivationState
+) -> tuple[dict[tuple[int, ...], Expr], Expr]:
     """The coefficients of p, and g of the radius."""
     if len(space) == 1 or space.matrix != space.covariance[0][0] * sympy.eye(len(space)):
         raise NoRuleError

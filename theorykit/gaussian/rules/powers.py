@@ -8,11 +8,11 @@ from typing import NamedTuple
 import sympy
 from sympy import Expr, S, gamma, oo, pi, sqrt
 
+from theorykit.formulas.structure import is_natural_power
+from theorykit.gaussian.rules.derivation_state import Conditions, DerivationState, NoRuleError
 from theorykit.gaussian.rules.regions import Slab
 from theorykit.gaussian.rules.space import Linear, Space
 from theorykit.gaussian.rules.terms import Terms
-from theorykit.gaussian.rules.work import Conditions, NoRuleError, Work
-from theorykit.numerics.quadrature.forms import is_natural_power
 
 _MOMENT_COST = 3_000
 _Q = sympy.Dummy("q", real=True)
@@ -56,7 +56,7 @@ class Power(NamedTuple):
         return value * series * (2 * centre / spread) ** signs
 
 
-def power_mean(terms: Terms, space: Space, work: Work) -> Expr:
+def power_mean(terms: Terms, space: Space, work: DerivationState) -> Expr:
     """The mean of terms polynomial × exp(quadratic) × |w|^q log^k |w|, each on a side of w = 0."""
     conditions = Conditions(work)
     powers = as_powers(terms, space, work, conditions)
@@ -65,7 +65,9 @@ def power_mean(terms: Terms, space: Space, work: Work) -> Expr:
     return conditions.guarded(value, is_positive=lambda: is_plain)
 
 
-def as_powers(terms: Terms, space: Space, work: Work, conditions: Conditions) -> dict[Power, Expr]:
+def as_powers(
+    terms: Terms, space: Space, work: DerivationState, conditions: Conditions
+) -> dict[Power, Expr]:
     """The coefficient of each Power in the terms, once their exponentials have moved the law."""
     powers: dict[Power, Expr] = defaultdict(int)
     (z,) = space.variables
@@ -104,7 +106,7 @@ def _tilted_law(
     return weight, mean, form.lead**2 / precision
 
 
-def _sides(region: frozenset[Slab], form: Linear, work: Work) -> tuple[int, ...]:
+def _sides(region: frozenset[Slab], form: Linear, work: DerivationState) -> tuple[int, ...]:
     """The signs that w takes on a region, which may end only at w = 0."""
     if not region:
         return (1, -1)
@@ -116,7 +118,7 @@ def _sides(region: frozenset[Slab], form: Linear, work: Work) -> tuple[int, ...]
 
 
 def _monomials(
-    polynomial: Expr, rest: Expr, at_size: dict[Expr, Expr], work: Work
+    polynomial: Expr, rest: Expr, at_size: dict[Expr, Expr], work: DerivationState
 ) -> list[tuple[Expr, Expr, int]]:
     """polynomial × rest as a list of (c, q, k), for c |w|^q log^k |w|, lowest q first."""
     power, plain = S.Zero, polynomial.xreplace(at_size)

@@ -10,18 +10,18 @@ from sympy import Expr
 from theorykit.display.steps import Step
 from theorykit.gaussian.integration.growth import is_tame
 from theorykit.gaussian.node import Expectation
+from theorykit.gaussian.rules.derivation_state import DerivationState, NoRuleError
 from theorykit.gaussian.rules.space import Space
-from theorykit.gaussian.rules.work import NoRuleError, Work
 
 
 @dataclass(frozen=True)
-class Problem:
+class MeanProblem:
     """E[expr] over `space`. A rule returns its value, or raises NoRuleError."""
 
     expr: Expr
     space: Space
-    work: Work
-    solve: Callable[[Expr, Space, Work], Expr]
+    work: DerivationState
+    solve: Callable[[Expr, Space, DerivationState], Expr]
 
     def mean(self, expr: Expr, space: Space | None = None) -> Expr:
         """Another expectation, by all the rules. It may hold nodes."""
@@ -46,9 +46,9 @@ class Problem:
         self.note(reason, lambda: value)
         return value
 
-    def becomes(self, reason: str, expr: Expr, space: Space | None = None) -> Problem:
+    def becomes(self, reason: str, expr: Expr, space: Space | None = None) -> MeanProblem:
         """Record that another expectation has the same value, and return that one."""
-        other = Problem(expr, self.space if space is None else space, self.work, self.solve)
+        other = MeanProblem(expr, self.space if space is None else space, self.work, self.solve)
         self.note(reason, lambda: other.space.node(expr))
         return other
 

@@ -7,16 +7,16 @@ from collections import defaultdict
 import sympy
 from sympy import Expr, pi, sqrt
 
+from theorykit.gaussian.rules.derivation_state import Conditions, DerivationState, NoRuleError
 from theorykit.gaussian.rules.powers import centred_precision
 from theorykit.gaussian.rules.space import Space
 from theorykit.gaussian.rules.terms import Terms
-from theorykit.gaussian.rules.work import Conditions, NoRuleError, Work
 
 _FRACTION_COST = 1_000
 _SQUARE = sympy.Dummy("y")
 
 
-def rational_mean(terms: Terms, space: Space, work: Work) -> Expr:
+def rational_mean(terms: Terms, space: Space, work: DerivationState) -> Expr:
     """The mean of terms polynomial × exp(a z²) / ∏ (z² + c)^k."""
     (z,) = space.variables
     parts: dict[Expr, Expr] = defaultdict(int)

@@ -7,18 +7,18 @@ from sympy import Expr
 
 from theorykit.formulas.special import RealFunction
 from theorykit.gaussian.rules import coordinates
-from theorykit.gaussian.rules.problem import Problem
+from theorykit.gaussian.rules.derivation_state import NoRuleError
+from theorykit.gaussian.rules.problem import MeanProblem
 from theorykit.gaussian.rules.space import Space, connected
 from theorykit.gaussian.rules.terms import hard_parts
-from theorykit.gaussian.rules.work import NoRuleError
 
 
-def by_dependence(problem: Problem) -> Expr:
+def by_dependence(problem: MeanProblem) -> Expr:
     expr, space = coordinates.without_dependence(problem.expr, problem.space, problem.work)
     return problem.becomes("a singular covariance fixes one variable", expr, space).solved()
 
 
-def by_independence(problem: Problem) -> Expr:
+def by_independence(problem: MeanProblem) -> Expr:
     space, factors = problem.space, sympy.Mul.make_args(problem.expr)
     if len(space) == 1:
         raise NoRuleError
@@ -34,14 +34,14 @@ def by_independence(problem: Problem) -> Expr:
     return sympy.Mul(*map(problem.mean, groups))
 
 
-def by_one_combination(problem: Problem) -> Expr:
+def by_one_combination(problem: MeanProblem) -> Expr:
     """f(x₁ + … + xₙ), before anything multiplies it out."""
     if len(problem.space) < 3 or len({f.slopes for f in problem.space.forms(problem.expr)}) > 1:
         raise NoRuleError
     return by_linear_combinations(problem)
 
 
-def by_linear_combinations(problem: Problem) -> Expr:
+def by_linear_combinations(problem: MeanProblem) -> Expr:
     """Make variables of the combinations that the integrand uses, or that its hard parts do."""
     expr, space, work = problem.expr, problem.space, problem.work
     if len(space) == 1 or expr.has(sympy.DiracDelta):
@@ -54,7 +54,7 @@ def by_linear_combinations(problem: Problem) -> Expr:
     raise NoRuleError
 
 
-def by_conditioning(problem: Problem) -> Expr:
+def by_conditioning(problem: MeanProblem) -> Expr:
     """Integrate out, in closed form, variables that no hard part uses."""
     expr, space, work = problem.expr, problem.space, problem.work
     if len(space) == 1 or expr.has(sympy.DiracDelta):

@@ -9,23 +9,14 @@ from typing import Any, NamedTuple
 import sympy
 from sympy import Expr, S, oo
 
+from theorykit.formulas.functions import record_of
+from theorykit.gaussian.rules.derivation_state import DerivationState, NoRuleError
 from theorykit.gaussian.rules.space import Linear, Space
-from theorykit.gaussian.rules.work import NoRuleError, Work
 
 KINKS = (sympy.Abs, sympy.sign, sympy.Heaviside, sympy.Max, sympy.Min, sympy.Piecewise)
 JUMPS = (sympy.sign, sympy.Heaviside, sympy.core.relational.Relational)
 _PIECE_COST = 30
 _FACTORED_DEGREE = 40
-# Increasing functions: the inverse, and the ends of the range.
-_INCREASING: dict[type, tuple[Callable[[Expr], Expr], Expr, Expr]] = {
-    sympy.exp: (sympy.log, S.Zero, oo),
-    sympy.log: (sympy.exp, -oo, oo),
-    sympy.sinh: (sympy.asinh, -oo, oo),
-    sympy.asinh: (sympy.sinh, -oo, oo),
-    sympy.tanh: (lambda y: sympy.log((1 + y) / (1 - y)) / 2, S.NegativeOne, S.One),
-    sympy.erf: (sympy.erfinv, S.NegativeOne, S.One),
-    sympy.atan: (sympy.tan, -sympy.pi / 2, sympy.pi / 2),
-}
 
 
 class Slab(NamedTuple):
@@ -63,7 +54,7 @@ def indicator(region: Region, space: Space) -> Expr:
 class Splitter:
     """Splits expressions in the variables of `space`. Boundaries have no mass, and are ignored."""
 
-    def __init__(self, space: Space, work: Work) -> None:
+    def __init__(self, space: Space, work: DerivationState) -> None:
         self.space, self.work = space, work
 
     def pieces(self, expr: sympy.Basic) -> Pieces:
@@ -226,9 +217,9 @@ class Splitter:
             if self.work.sign(level) <= 0:
                 return S.One
             return function.exp * (function.base - level ** (1 / function.exp))
-        if type(function) not in _INCREASING:
+        if (known := record_of(function).inverse) is None:
             raise NoRuleError
-        inverse, low, high = _INCREASING[type(function)]
+        inverse, low, high = known
         if not self._is_below(low, level):
             return S.One
         return function.args[0] - inverse(level) if self._is_below(level, high) else S.NegativeOne

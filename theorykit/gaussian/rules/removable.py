@@ -5,18 +5,18 @@ from __future__ import annotations
 import sympy
 from sympy import Expr, I, S, pi, sqrt
 
+from theorykit.gaussian.rules.derivation_state import NoRuleError
 from theorykit.gaussian.rules.powers import centred_precision
-from theorykit.gaussian.rules.problem import Problem
+from theorykit.gaussian.rules.problem import MeanProblem
 from theorykit.gaussian.rules.regions import KINKS
 from theorykit.gaussian.rules.space import Space
 from theorykit.gaussian.rules.stein import elementary_mean
 from theorykit.gaussian.rules.terms import Expander, Shape, hard_parts
-from theorykit.gaussian.rules.work import NoRuleError
 
 _DERIVATIVE_COST = 300
 
 
-def by_removable_pole(problem: Problem) -> Expr:
+def by_removable_pole(problem: MeanProblem) -> Expr:
     """Stein's lemma lowers the pole to 1/z. Its terms then have principal values that add up."""
     space, work = problem.space, problem.work
     if len(space) > 1:

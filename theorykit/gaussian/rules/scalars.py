@@ -17,9 +17,9 @@ from sympy import QQ, ZZ, Expr, I, S
 from sympy.polys.fields import FracField
 from sympy.polys.rings import PolyRing
 
+from theorykit.formulas.structure import is_natural_power
+from theorykit.gaussian.rules.derivation_state import DerivationState, NoRuleError
 from theorykit.gaussian.rules.space import Space
-from theorykit.gaussian.rules.work import NoRuleError, Work
-from theorykit.numerics.quadrature.forms import is_natural_power
 
 # Elements of SymPy's domains and rings, which are untyped.
 Scalar = Any
@@ -33,7 +33,7 @@ _GCD_COST = 4
 class Scalars:
     """The field that holds the constants of `exprs`, which are polynomials on `space`."""
 
-    def __init__(self, exprs: Iterable[Expr], space: Space, work: Work) -> None:
+    def __init__(self, exprs: Iterable[Expr], space: Space, work: DerivationState) -> None:
         self.space, self.work = space, work
         found: dict[Expr, None] = {}
         for expr in exprs:

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import sympy
 from sympy import Expr, S
 
+from theorykit.formulas.structure import degree, parity
 from theorykit.gaussian.node import Expectation
-from theorykit.numerics.quadrature.forms import degree, parity
 
 
 class Linear(NamedTuple):

@@ -18,14 +18,14 @@ from sympy import Expr, I, S, oo
 from sympy.polys.matrices import DomainMatrix
 
 from theorykit.display.steps import Step
+from theorykit.gaussian.rules.derivation_state import Conditions, DerivationState, NoRuleError
 from theorykit.gaussian.rules.orthants import Orthants
+from theorykit.gaussian.rules.radicals import written
 from theorykit.gaussian.rules.regions import Slab
 from theorykit.gaussian.rules.scalars import Polynomial, Scalar, Scalars
 from theorykit.gaussian.rules.space import Linear, Space
-from theorykit.gaussian.rules.tally import Tally, Weight
+from theorykit.gaussian.rules.sum_builder import SumBuilder, Weight
 from theorykit.gaussian.rules.terms import Gate, Shape, Terms
-from theorykit.gaussian.rules.work import Conditions, NoRuleError, Work
-from theorykit.gaussian.rules.writing import written
 
 _SHOWN_TERMS = 9
 _DEGREE_SQUARED_A_UNIT = 1_000
@@ -40,7 +40,7 @@ class _Gate(NamedTuple):
     noise: Scalar
 
 
-class Law(NamedTuple):
+class SteinLaw(NamedTuple):
     """A normal law, which may be singular or have a complex mean."""
 
     mean: Vector
@@ -48,7 +48,7 @@ class Law(NamedTuple):
 
 
 def stein_decomposition(
-    scalars: Scalars, p: Polynomial, law: Law
+    scalars: Scalars, p: Polynomial, law: SteinLaw
 ) -> tuple[Scalar, list[Polynomial]]:
     """E[p], and polynomials r with E[p g] = E[p] E[g] + Σ Cov(x_i, x_j) E[r_i ∂_j g] for all g."""
     by_degree: dict[int, dict[tuple[int, ...], Scalar]] = defaultdict(dict)
@@ -86,11 +86,11 @@ def _lowered(powers: tuple[int, ...], index: int) -> tuple[int, ...]:
     return (*powers[:index], powers[index] - 1, *powers[index + 1 :])
 
 
-def elementary_mean(terms: Terms, space: Space, work: Work) -> Expr:
+def elementary_mean(terms: Terms, space: Space, work: DerivationState) -> Expr:
     """The mean of terms without a `rest`. Where a term may diverge, the answer says so."""
     scalars = Scalars(_constants(terms, space), space, work)
     orthants = Orthants(scalars)
-    total, conditions = Tally(scalars, orthants), Conditions(work)
+    total, conditions = SumBuilder(scalars, orthants), Conditions(work)
     with work.assuming():
         for shape, polynomial in terms.items():
             term = _Term(orthants, conditions, shape, polynomial)
@@ -140,11 +140,11 @@ class _Term:
     ) -> None:
         self.scalars = scalars = orthants.scalars
         self.orthants, self.conditions = orthants, conditions
-        self.tally = Tally(scalars, orthants)
+        self.tally = SumBuilder(scalars, orthants)
         self.rules: dict[str, None] = {}
         covariance = [[scalars.of(entry) for entry in row] for row in scalars.space.covariance]
         law, weight = (
-            Law([scalars.zero] * len(covariance), covariance),
+            SteinLaw([scalars.zero] * len(covariance), covariance),
             Weight(scalars.zero, scalars.one),
         )
         if shape.exponent != 0:
@@ -165,7 +165,7 @@ class _Term:
         products = [self.scalars.times(x, y) for x, y in pairs if x and y]
         return functools.reduce(self.scalars.plus, products) if products else self.scalars.zero
 
-    def _tilted(self, law: Law, exponent: Polynomial) -> tuple[Law, Weight]:
+    def _tilted(self, law: SteinLaw, exponent: Polynomial) -> tuple[SteinLaw, Weight]:
         """E[exp(exponent) g] = weight × the mean of g under the new law."""
         self.rules["completing the square"] = None
         scalars, variables = self.scalars, self.scalars.ring.gens
@@ -176,7 +176,7 @@ class _Term:
             covariance, determinant = self._narrowed(covariance, curvature)
         mean = [self._dot(row, slopes) for row in covariance]
         peak = exponent.const() + self._dot(mean, slopes) / 2
-        return Law(mean, covariance), Weight(peak, determinant)
+        return SteinLaw(mean, covariance), Weight(peak, determinant)
 
     def _narrowed(
         self, covariance: Sequence[Vector], curvature: Sequence[Vector]
@@ -204,7 +204,7 @@ class _Term:
             scalars.assume_positive(determinant)
         return (matrix.inv() * sigma).to_list(), determinant
 
-    def _add(self, p: Polynomial, gates: Counter[_Gate], law: Law, weight: Weight) -> None:
+    def _add(self, p: Polynomial, gates: Counter[_Gate], law: SteinLaw, weight: Weight) -> None:
         """Add weight × E[p × gates] to the tally."""
         scalars = self.scalars
         scalars.work.spend(_LAW_COST * (1 + len(gates)))
@@ -270,10 +270,10 @@ class _Term:
         self.tally.add(coefficient, weight, probability)
 
 
-def _given(law: Law, pull: Vector, mean: Scalar, variance: Scalar) -> Law:
+def _given(law: SteinLaw, pull: Vector, mean: Scalar, variance: Scalar) -> SteinLaw:
     """The law given y = 0, for y of this mean and variance, with Cov(x, y) = pull."""
     gains = [c / variance for c in pull]
-    return Law(
+    return SteinLaw(
         [m - gain * mean for m, gain in zip(law.mean, gains, strict=True)],
         [
             [entry - gain * c for entry, c in zip(row, pull, strict=True)]

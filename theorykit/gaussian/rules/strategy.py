@@ -22,10 +22,10 @@ from theorykit.gaussian.rules import (
     termwise,
 )
 from theorykit.gaussian.rules.degenerate import degenerate_points
-from theorykit.gaussian.rules.problem import Problem
+from theorykit.gaussian.rules.derivation_state import DerivationState, OverBudgetError
+from theorykit.gaussian.rules.problem import MeanProblem
+from theorykit.gaussian.rules.radicals import collected, with_common_factors
 from theorykit.gaussian.rules.space import Space
-from theorykit.gaussian.rules.work import OverBudgetError, Work
-from theorykit.gaussian.rules.writing import collected, with_common_factors
 
 _CALL_COST = 500
 _RULES = (
@@ -61,7 +61,7 @@ def closed_form(
     What no rule closes is left in Expectation nodes. The caller has checked that the mean is
     finite, as far as that can be done while there are parameters.
     """
-    space, work = Space.of(variables, covariance), Work()
+    space, work = Space.of(variables, covariance), DerivationState()
     constants = space.constants_in(expr)
     try:
         with work.assuming(*_never_negative(constants, space)):
@@ -96,7 +96,7 @@ def _never_negative(constants: list[Expr], space: Space) -> Iterator[Expr]:
                 yield from (row[i] - entry, row[i] + entry)
 
 
-def _at_all_parameters(expr: Expr, space: Space, work: Work) -> Expr:
+def _at_all_parameters(expr: Expr, space: Space, work: DerivationState) -> Expr:
     """The mean, with a case of its own wherever the general formula would give a wrong number."""
     value, cases = _mean(expr, space, work), []
     for point in degenerate_points(expr, space):
@@ -110,7 +110,7 @@ def _at_all_parameters(expr: Expr, space: Space, work: Work) -> Expr:
     return sympy.Piecewise(*cases, (value, True)) if cases else value
 
 
-def _mean(expr: Expr, space: Space, work: Work) -> Expr:
+def _mean(expr: Expr, space: Space, work: DerivationState) -> Expr:
     """E[expr], by the first rule that applies."""
     if not space.degree(expr):
         return expr
@@ -123,7 +123,7 @@ def _mean(expr: Expr, space: Space, work: Work) -> Expr:
         space = space.part(space.indices_in(expr))
     for rule in _RULES:
         with work.attempt():
-            return rule(Problem(expr, space, work, _mean))
+            return rule(MeanProblem(expr, space, work, _mean))
     return _standard_node(expr, space) if len(space) == 1 else space.node(expr)
 
 

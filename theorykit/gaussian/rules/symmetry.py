@@ -9,22 +9,22 @@ from __future__ import annotations
 import sympy
 from sympy import Expr, S
 
+from theorykit.gaussian.rules.derivation_state import NoRuleError
 from theorykit.gaussian.rules.mirror import elementary_mirror_sum
-from theorykit.gaussian.rules.problem import Problem
+from theorykit.gaussian.rules.problem import MeanProblem
 from theorykit.gaussian.rules.regions import Slab, Splitter, indicator
 from theorykit.gaussian.rules.terms import hard_parts
 from theorykit.gaussian.rules.termwise import by_terms
-from theorykit.gaussian.rules.work import NoRuleError
 
 
-def by_parity(problem: Problem) -> Expr:
+def by_parity(problem: MeanProblem) -> Expr:
     if problem.space.parity(problem.expr) != -1:
         raise NoRuleError
     require_finite(problem)
     return problem.equals("an odd function", S.Zero)
 
 
-def by_even_part(problem: Problem) -> Expr:
+def by_even_part(problem: MeanProblem) -> Expr:
     expr, space, work = problem.expr, problem.space, problem.work
     # An even sum may still cancel, as tanh² + sech² does.
     if (space.parity(expr) == 1 and not expr.is_Add) or not hard_parts(expr, space):
@@ -47,7 +47,7 @@ def by_even_part(problem: Problem) -> Expr:
     return by_terms(reduced) if space.degree(even) else even
 
 
-def by_recentring(problem: Problem) -> Expr:
+def by_recentring(problem: MeanProblem) -> Expr:
     """Mirror in the point where the hard parts' arguments vanish: Nishimori's identities."""
     expr, space = problem.expr, problem.space
     forms = [form for part in hard_parts(expr, space) for form in space.forms(part)]
@@ -63,7 +63,7 @@ def by_recentring(problem: Problem) -> Expr:
     return by_even_part(problem.becomes("moving the origin tilts the density", moved * tilt))
 
 
-def require_finite(problem: Problem) -> None:
+def require_finite(problem: MeanProblem) -> None:
     """Symmetry would also give a value to an integral that diverges at some parameters."""
     expr, space = problem.expr, problem.space
     symbols = sympy.Tuple(expr, *(x for row in space.covariance for x in row)).free_symbols

@@ -12,10 +12,10 @@ import sympy
 from sympy import Expr, I, S
 
 from theorykit.formulas.special import normal_cdf
+from theorykit.formulas.structure import is_natural_power
+from theorykit.gaussian.rules.derivation_state import DerivationState, NoRuleError
 from theorykit.gaussian.rules.regions import EVERYWHERE, KINKS, Region, Splitter, indicator
 from theorykit.gaussian.rules.space import Linear, Space
-from theorykit.gaussian.rules.work import NoRuleError, Work
-from theorykit.numerics.quadrature.forms import is_natural_power
 
 _TERM_COST = 40
 # f(x) = p exp(rate x) + q exp(−rate x), as (rate, p, q).
@@ -67,7 +67,7 @@ def hard_parts(expr: sympy.Basic, space: Space, *, skip: tuple[type, ...] = ()) 
 class Expander:
     """Multiplies an expression out into Terms. Polynomials stay as they were written."""
 
-    def __init__(self, space: Space, work: Work) -> None:
+    def __init__(self, space: Space, work: DerivationState) -> None:
         self.space, self.work = space, work
         self.splitter = Splitter(space, work)
 

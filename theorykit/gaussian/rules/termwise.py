@@ -8,20 +8,20 @@ import sympy
 from sympy import Expr, S
 
 from theorykit.display.steps import Step
+from theorykit.gaussian.rules.derivation_state import DerivationState, NoRuleError
 from theorykit.gaussian.rules.powers import power_mean
-from theorykit.gaussian.rules.problem import Problem
+from theorykit.gaussian.rules.problem import MeanProblem
 from theorykit.gaussian.rules.rational import rational_mean
 from theorykit.gaussian.rules.regions import JUMPS
 from theorykit.gaussian.rules.scalars import Scalars
 from theorykit.gaussian.rules.space import Space
-from theorykit.gaussian.rules.stein import Law, elementary_mean, stein_decomposition
+from theorykit.gaussian.rules.stein import SteinLaw, elementary_mean, stein_decomposition
 from theorykit.gaussian.rules.terms import Expander, Terms, hard_parts
-from theorykit.gaussian.rules.work import NoRuleError, Work
 
 _SINGULAR_RULES = {"moments of powers": power_mean, "partial fractions": rational_mean}
 
 
-def by_terms(problem: Problem) -> Expr:
+def by_terms(problem: MeanProblem) -> Expr:
     """Each term is shown to be finite by the rule that takes it, so none is split off wrongly."""
     expr, space, work = problem.expr, problem.space, problem.work
     # Of what stands in a jump only the sign counts, which may be simple: tanh z > 1/2.
@@ -52,7 +52,7 @@ def _as_nodes(terms: Terms, space: Space) -> Expr:
     return sympy.Add(*(space.node(p * shape.written(space)) for shape, p in terms.items()))
 
 
-def _singular_mean(terms: Terms, space: Space, work: Work) -> Expr:
+def _singular_mean(terms: Terms, space: Space, work: DerivationState) -> Expr:
     for reason, rule in _SINGULAR_RULES.items() if len(space) == 1 else ():
         with work.attempt():
             value = rule(terms, space, work)
@@ -61,7 +61,7 @@ def _singular_mean(terms: Terms, space: Space, work: Work) -> Expr:
     raise NoRuleError
 
 
-def by_derivative(problem: Problem) -> Expr:
+def by_derivative(problem: MeanProblem) -> Expr:
     """Stein's lemma for polynomial × g, where g' is rational and g is not: E[z atan z]."""
     expr, space = problem.expr, problem.space
     g, *others = [f for f in sympy.Mul.make_args(expr) if space.degree(f) == math.inf] or [expr]
@@ -71,7 +71,7 @@ def by_derivative(problem: Problem) -> Expr:
         raise NoRuleError
     (z,), ((variance,),), polynomial = space.variables, space.covariance, expr / g
     scalars = Scalars([polynomial, variance], space, problem.work)
-    law = Law([scalars.zero], [[scalars.of(variance)]])
+    law = SteinLaw([scalars.zero], [[scalars.of(variance)]])
     constant, (remainder,) = stein_decomposition(scalars, scalars.polynomial(polynomial), law)
     if constant and space.parity(g) != -1:
         raise NoRuleError

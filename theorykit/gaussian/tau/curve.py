@@ -11,12 +11,12 @@ from theorykit.formulas.symbols import Z, names_in, substitute
 from theorykit.gaussian.activation import Activation
 from theorykit.gaussian.nonlinearity import nonlinearity
 from theorykit.gaussian.tau import far
-from theorykit.gaussian.tau.problem import KAPPA, Problem
+from theorykit.gaussian.tau.problem import KAPPA, TauProblem
 from theorykit.montecarlo.simulator import Simulation
-from theorykit.montecarlo.simulators.smoothing import SmoothedFit
 from theorykit.numerics.precision import to_digits
 from theorykit.quantity.core import Quantity, with_reading
 from theorykit.quantity.definition import Definition, Label, Values
+from theorykit.simulators.smoothing import SmoothedFit
 
 RESTS_ON = "Ba et al. (2022), (D.16), with both functions centred"
 _EXTRA_BITS = 400
@@ -46,11 +46,11 @@ def tau(
     >>> tk.tau("tanh", "tanh").subs(kappa=1).evalf(5)
     0.024651
     """
-    problem = Problem.of(student, teacher, standardize, weight_decay)
-    return with_reading(Quantity(Curve(problem)), *problem.as_read())
+    problem = TauProblem.of(student, teacher, standardize, weight_decay)
+    return with_reading(Quantity(TauCurve(problem)), *problem.as_read())
 
 
-def experiment(problem: Problem) -> SmoothedFit:
+def experiment(problem: TauProblem) -> SmoothedFit:
     """The sampling experiment that defines τ."""
     # A name that centring has cancelled was only a constant added to the function.
     pair = (substitute(f, {n: sympy.S.One for n in names_in(f) if n != "z"}) for f in problem.typed)
@@ -59,10 +59,10 @@ def experiment(problem: Problem) -> SmoothedFit:
 
 
 @dataclass(frozen=True)
-class Curve(Definition):
+class TauCurve(Definition):
     """τ at `kappa`, which may be a symbol, a number or ±oo."""
 
-    problem: Problem
+    problem: TauProblem
     kappa: sympy.Expr = KAPPA
 
     def derive(self) -> sympy.Expr:
@@ -74,7 +74,7 @@ class Curve(Definition):
         return tuple(sorted({*self.problem.parameters(), *names_in(self.kappa)}))
 
     def with_values(self, values: Values) -> Definition:
-        return Curve(self.problem.with_values(values), substitute(self.kappa, values))
+        return TauCurve(self.problem.with_values(values), substitute(self.kappa, values))
 
     def simulation(self) -> Simulation:
         return experiment(self.problem).error_at(float(self.kappa))

@@ -7,11 +7,11 @@ import sympy
 from theorykit.errors import ConvergenceError, DivergenceError
 from theorykit.formulas.symbols import Z
 from theorykit.gaussian.expectation import mean
-from theorykit.gaussian.tau.problem import Problem
+from theorykit.gaussian.tau.problem import TauProblem
 from theorykit.quantity import expansion
 
 
-def limit(problem: Problem, side: int) -> sympy.Expr:
+def limit(problem: TauProblem, side: int) -> sympy.Expr:
     """τ(side·∞), which is oo for an unbounded student."""
     above, below = (_end(problem.student, sign * side) for sign in (1, -1))
     if any(end is not None and end.is_infinite for end in (above, below)):

@@ -9,25 +9,26 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import sympy
 
+from theorykit.caching import cached
 from theorykit.display.console import printable
 from theorykit.display.steps import Step
 from theorykit.errors import ConvergenceError, InputError, UnresolvedZeroError
+from theorykit.formulas.structure import detail_bits
 from theorykit.formulas.symbols import Z
 from theorykit.gaussian.tau import scan
-from theorykit.gaussian.tau.curve import RESTS_ON, Curve, experiment
+from theorykit.gaussian.tau.curve import RESTS_ON, TauCurve, experiment
 from theorykit.gaussian.tau.minimiser import (
     ROUGH_BITS,
-    Minimiser,
+    BestKappa,
     Minimum,
     perfect_fit,
     slope_sign,
     stationary_in_closed_form,
 )
-from theorykit.gaussian.tau.problem import Problem
+from theorykit.gaussian.tau.problem import TauProblem
 from theorykit.montecarlo.simulator import Simulation
 from theorykit.numerics.evaluate import approximate, is_proved_zero, sign_of
 from theorykit.numerics.precision import context
-from theorykit.numerics.quadrature.forms import detail_bits
 from theorykit.quantity.core import Quantity
 from theorykit.quantity.definition import Formula, Label
 
@@ -66,16 +67,16 @@ def tau_star(
     >>> tk.tau_star("tanh", "sign").kappa.expr
     oo
     """
-    problem = Problem.of(student, teacher, standardize, weight_decay)
+    problem = TauProblem.of(student, teacher, standardize, weight_decay)
     if names := problem.parameters():
         raise InputError(f"tau_star needs a number for {', '.join(names)}, to compare the minima.")
     best = _best(problem)
     trial, steps = experiment(problem), (Step(best.reason, sympy.Symbol("kappa"), best.kappa),)
     at_best = functools.partial(_error_at, problem, best.kappa)
     return TauStar(
-        Quantity(Formula(best.tau, at_best, Label("tau_star", r"\tau^*", RESTS_ON), steps)),
+        Quantity(_AtTheBest(best.tau, at_best, Label("tau_star", r"\tau^*", RESTS_ON), steps)),
         Quantity(
-            Formula(
+            _AtTheBest(
                 best.kappa,
                 trial.best_kappa(is_finite=not best.kappa.is_infinite),
                 Label("kappa_star", r"\kappa^*", RESTS_ON),
@@ -86,8 +87,13 @@ def tau_star(
     )
 
 
-def _error_at(problem: Problem, kappa: sympy.Expr, values: object) -> Simulation:
-    return Curve(problem, kappa).simulation()
+class _AtTheBest(Formula):
+    def why_unprovable(self) -> str:
+        return "the best kappa is chosen by a numerical survey"
+
+
+def _error_at(problem: TauProblem, kappa: sympy.Expr, values: object) -> Simulation:
+    return TauCurve(problem, kappa).simulation()
 
 
 @dataclass(frozen=True, repr=False)
@@ -96,7 +102,7 @@ class TauStar:
 
     tau: Quantity
     kappa: Quantity
-    _problem: Problem
+    _problem: TauProblem
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw τ(κ) with its infimum marked, and return the Axes."""
@@ -104,7 +110,7 @@ class TauStar:
         is_finite = not self.kappa.expr.is_infinite
         reach = max(2.5 * abs(kappa), 1) if is_finite else 10
         limits = (-reach / 4, reach) if kappa > 0 else (-reach, reach / 4 if kappa else reach)
-        ax = Quantity(Curve(self._problem)).plot(ax, limits=limits)
+        ax = Quantity(TauCurve(self._problem)).plot(ax, limits=limits)
         color = ax.lines[-1].get_color()
         ax.axhline(tau, color=color, linestyle=":", linewidth=1)
         if is_finite:
@@ -121,8 +127,8 @@ class TauStar:
         return r"$\displaystyle \begin{aligned} " + r" \\ ".join(lines) + r"\end{aligned}$"
 
 
-@functools.lru_cache(maxsize=64)
-def _best(problem: Problem) -> _Candidate:
+@cached(64)
+def _best(problem: TauProblem) -> _Candidate:
     if not problem.student.has(Z):
         return _at(problem, sympy.S.Zero, "the student is constant, so every kappa is as good")
     if (kappa := perfect_fit(problem)) is not None:
@@ -135,8 +141,8 @@ def _best(problem: Problem) -> _Candidate:
     return functools.reduce(_lower, candidates)
 
 
-def _at(problem: Problem, kappa: sympy.Expr, reason: str) -> _Candidate:
-    return _Candidate(kappa, Curve(problem, kappa).expr, reason)
+def _at(problem: TauProblem, kappa: sympy.Expr, reason: str) -> _Candidate:
+    return _Candidate(kappa, TauCurve(problem, kappa).expr, reason)
 
 
 def _lower(first: _Candidate, second: _Candidate) -> _Candidate:
@@ -149,7 +155,7 @@ def _lower(first: _Candidate, second: _Candidate) -> _Candidate:
     return second if gap < 0 else first
 
 
-def _is_symmetric(problem: Problem) -> bool:
+def _is_symmetric(problem: TauProblem) -> bool:
     """Whether τ(−κ) = τ(κ), as it is when either function is even."""
     return any(
         is_proved_zero(f - f.xreplace({Z: -Z}))
@@ -158,7 +164,7 @@ def _is_symmetric(problem: Problem) -> bool:
     )
 
 
-def _in_valleys(problem: Problem, survey: scan.Survey) -> Iterator[_Candidate]:
+def _in_valleys(problem: TauProblem, survey: scan.Scan) -> Iterator[_Candidate]:
     lowest = survey.tau.min() * (1 + scan.MARGIN)
     valleys = [valley for valley in survey.valleys() if survey.lowest_in(valley) <= lowest]
     if _is_symmetric(problem):
@@ -175,7 +181,7 @@ def _in_valleys(problem: Problem, survey: scan.Survey) -> Iterator[_Candidate]:
                 yield _at(problem, sympy.S.Zero, "the slope of tau is 0 at kappa = 0")
                 continue
             low, high = dip
-        found = Minimiser.between(problem, low, high)
+        found = BestKappa.between(problem, low, high)
         if (kappa := stationary_in_closed_form(problem, found)) is not None:
             yield _at(problem, kappa, "the slope of tau is 0 here")
         else:
@@ -183,12 +189,12 @@ def _in_valleys(problem: Problem, survey: scan.Survey) -> Iterator[_Candidate]:
             yield _Candidate(found, Minimum.between(problem, low, high), reason)
 
 
-def _is_level_at_zero(problem: Problem) -> bool:
+def _is_level_at_zero(problem: TauProblem) -> bool:
     return slope_sign(problem, sympy.S.Zero, context(8 * ROUGH_BITS)) == 0
 
 
 def _dip_beside_zero(
-    problem: Problem, low: sympy.Rational, high: sympy.Rational
+    problem: TauProblem, low: sympy.Rational, high: sympy.Rational
 ) -> tuple[sympy.Rational, sympy.Rational] | None:
     """The bracket of a minimum too shallow for the survey, if τ falls on leaving κ = 0."""
     near = sympy.Rational(1, 2 ** (16 + detail_bits(sympy.Tuple(problem.student, problem.teacher))))
@@ -201,7 +207,7 @@ def _dip_beside_zero(
 
 
 def _bracket(
-    problem: Problem, survey: scan.Survey, left: int, right: int
+    problem: TauProblem, survey: scan.Scan, left: int, right: int
 ) -> tuple[sympy.Rational, sympy.Rational]:
     """Widen the survey's bracket until the true slope confirms each end."""
 
@@ -218,7 +224,7 @@ def _bracket(
     return end(left, -1), end(right, 1)
 
 
-def _at_infinity(problem: Problem, survey: scan.Survey) -> Iterator[_Candidate]:
+def _at_infinity(problem: TauProblem, survey: scan.Scan) -> Iterator[_Candidate]:
     for side, last in ((1, survey.tau[-1]), (-1, survey.tau[0])):
         if last <= survey.tau.min() * (1 + scan.MARGIN):
             candidate = _at(problem, side * sympy.oo, "tau falls towards its limit")

@@ -2,31 +2,27 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Iterator
 from typing import Any
 
 import sympy
-from mpmath import libmp
 
+from theorykit.caching import cached
 from theorykit.errors import ConvergenceError
 from theorykit.formulas.calculus import pointwise_derivative
+from theorykit.formulas.floats import exact_value
 from theorykit.formulas.mpmath_form import Context, Number
 from theorykit.formulas.symbols import Z
-from theorykit.gaussian.tau.problem import KAPPA, Problem
+from theorykit.gaussian.tau.problem import KAPPA, TauProblem
 from theorykit.numerics.budget import within_budget
 from theorykit.numerics.evaluate import approximate, has_nodes, is_proved_zero
 from theorykit.numerics.nodes import Node
-from theorykit.numerics.precision import Ball, context
+from theorykit.numerics.precision import Approximation, context
 from theorykit.numerics.roots import find_root
 from theorykit.quantity.definition import put_values
 
 ROUGH_BITS = 64
 _MATCHED_DERIVATIVES = 6
-
-
-def _rational(x: Number) -> sympy.Rational:
-    return sympy.Rational(*libmp.to_rational(x._mpf_))
 
 
 class _AtValley(Node):
@@ -36,19 +32,19 @@ class _AtValley(Node):
     text, latex = "", ""
 
     @property
-    def problem(self) -> Problem:
+    def problem(self) -> TauProblem:
         return _problem(*(f(Z) if isinstance(f, sympy.Lambda) else f for f in self.args[:3]))
 
     @classmethod
-    def between(cls, problem: Problem, low: sympy.Rational, high: sympy.Rational) -> Any:
+    def between(cls, problem: TauProblem, low: sympy.Rational, high: sympy.Rational) -> Any:
         bound = sympy.Dummy("z", dummy_index=0, real=True)
         pair = (
             sympy.Lambda(bound, f.xreplace({Z: bound})) for f in (problem.student, problem.teacher)
         )
         return cls(*pair, problem.kept, low, high)
 
-    def kappa(self, ctx: Context) -> Ball:
-        return Ball(*map(ctx.make_mpf, _root(self.problem, *self.args[3:], ctx.prec)))
+    def kappa(self, ctx: Context) -> Approximation:
+        return Approximation(*map(ctx.make_mpf, _root(self.problem, *self.args[3:], ctx.prec)))
 
     def doit(self, **hints: Any) -> sympy.Expr:
         return self
@@ -60,15 +56,15 @@ class _AtValley(Node):
         return rf"\left({self.latex}\right)^{{{exp}}}" if exp else self.latex
 
 
-_problem = functools.lru_cache(maxsize=32)(Problem)
+_problem = cached(32)(TauProblem)
 
 
-class Minimiser(_AtValley):
+class BestKappa(_AtValley):
     """Where the minimum lies."""
 
     text, latex = "argmin(tau)", r"\operatorname{argmin}_{\kappa} \tau"
 
-    def approximate(self, ctx: Context) -> Ball:
+    def approximate(self, ctx: Context) -> Approximation:
         return self.kappa(ctx)
 
 
@@ -77,22 +73,22 @@ class Minimum(_AtValley):
 
     text, latex = "min(tau)", r"\min_{\kappa} \tau"
 
-    def approximate(self, ctx: Context) -> Ball:
+    def approximate(self, ctx: Context) -> Approximation:
         kappa = self.kappa(ctx)
-        value, error = self.problem.value(_rational(kappa.value), ctx)
-        slope = self.problem.slope(_rational(kappa.value + kappa.error), ctx)
-        return Ball(value, error + 4 * kappa.error * (abs(slope.value) + slope.error))
+        value, error = self.problem.value(exact_value(kappa.value), ctx)
+        slope = self.problem.slope(exact_value(kappa.value + kappa.error), ctx)
+        return Approximation(value, error + 4 * kappa.error * (abs(slope.value) + slope.error))
 
 
-def slope_sign(problem: Problem, kappa: sympy.Rational, ctx: Context) -> int:
+def slope_sign(problem: TauProblem, kappa: sympy.Rational, ctx: Context) -> int:
     """The sign of dτ/dκ, or 0 if its error hides it."""
     value, error = problem.slope(kappa, ctx)
     return int(value > 2 * error) - int(value < -2 * error)
 
 
-@functools.lru_cache(maxsize=256)
+@cached(256)
 def _root(
-    problem: Problem, low: sympy.Rational, high: sympy.Rational, bits: int
+    problem: TauProblem, low: sympy.Rational, high: sympy.Rational, bits: int
 ) -> tuple[Any, Any]:
     """The zero of dτ/dκ and its error, as raw mpmath numbers. A cheap run narrows the bracket."""
     ctx = context(bits)
@@ -104,14 +100,14 @@ def _root(
 
     def slope(kappa: Number) -> Number:
         nonlocal noise
-        value, noise = problem.slope(_rational(kappa), ctx)
+        value, noise = problem.slope(exact_value(kappa), ctx)
         return value if abs(value) > noise else ctx.zero
 
     curvature = (slope(ends[1]) - slope(ends[0])) / (ends[1] - ends[0])
     root, radius = find_root(slope, ends[0], ends[1], ctx)
     radius += 8 * noise / curvature
     while radius < high - low:
-        sides = (slope_sign(problem, _rational(root + side * radius), ctx) for side in (-1, 1))
+        sides = (slope_sign(problem, exact_value(root + side * radius), ctx) for side in (-1, 1))
         if tuple(sides) == (-1, 1):
             return root._mpf_, radius._mpf_
         radius *= 2 ** (bits // 8)
@@ -120,7 +116,7 @@ def _root(
     )
 
 
-def perfect_fit(problem: Problem) -> sympy.Expr | None:
+def perfect_fit(problem: TauProblem) -> sympy.Expr | None:
     """A κ with G(κz) = σ*(z) identically, so that τ = 0; the positive one if both signs do."""
     if not problem.is_smoothed_in_closed_form:
         return None
@@ -136,7 +132,7 @@ def _is_tiny(constant: sympy.Expr) -> bool:
     return bool(abs(value) <= 4 * error)
 
 
-def _matching_scales(problem: Problem) -> Iterator[sympy.Expr]:
+def _matching_scales(problem: TauProblem) -> Iterator[sympy.Expr]:
     """The κ that make the first non-zero derivatives at 0 agree: κ^k G^(k)(0) = σ*^(k)(0)."""
     smoothed, teacher = problem.smoothed, problem.teacher
     for order in range(1, _MATCHED_DERIVATIVES + 1):
@@ -149,13 +145,13 @@ def _matching_scales(problem: Problem) -> Iterator[sympy.Expr]:
     yield from (sympy.S.One, sympy.S.NegativeOne)
 
 
-def stationary_in_closed_form(problem: Problem, found: Minimiser) -> sympy.Expr | None:
+def stationary_in_closed_form(problem: TauProblem, found: BestKappa) -> sympy.Expr | None:
     """The minimiser, if it or its square is a simple fraction at which dτ/dκ is proved to be 0."""
     if has_nodes(problem.formula(KAPPA)):
         return None
     value, error = found.approximate(context(2 * ROUGH_BITS))
-    square = (_rational(value) ** 2).limit_denominator(10**6)
-    kappa = sympy.sign(_rational(value)) * sympy.sqrt(square)
+    square = (exact_value(value) ** 2).limit_denominator(10**6)
+    kappa = sympy.sign(exact_value(value)) * sympy.sqrt(square)
     if abs(approximate(kappa, context(2 * ROUGH_BITS)).value - value) > 4 * error:
         return _root_of_polynomial(problem.slope_formula, value, error)
     return kappa if is_proved_zero(put_values(problem.slope_formula, {"kappa": kappa})) else None

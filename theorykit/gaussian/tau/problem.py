@@ -17,7 +17,7 @@ from theorykit.gaussian.expectation import mean
 from theorykit.gaussian.tau.quadrature import value_and_slope
 from theorykit.numerics.evaluate import approximate, sign_of
 from theorykit.numerics.nodes import Node
-from theorykit.numerics.precision import Ball
+from theorykit.numerics.precision import Approximation
 from theorykit.quantity.definition import Values, put_values
 from theorykit.quantity.slopes import derivative
 
@@ -28,7 +28,7 @@ _STEEPEST = 150
 
 
 @dataclass(frozen=True)
-class Problem:
+class TauProblem:
     """A centred student and teacher, in z, and the share s = 1 − w of the old weights.
 
     `typed` holds the two as they were given, for a simulator that centres them by itself.
@@ -43,7 +43,7 @@ class Problem:
     @classmethod
     def of(
         cls, student: object, teacher: object, standardize: bool, weight_decay: object
-    ) -> Problem:
+    ) -> TauProblem:
         pair = activation(student), activation(teacher)
         first, second = (f.standardized() if standardize else f.centered() for f in pair)
         kept = 1 - exact(weight_decay, "weight_decay")
@@ -64,10 +64,10 @@ class Problem:
         names = names_in(sympy.Tuple(self.student, self.teacher, self.kept))
         return tuple(name for name in names if name != "z")
 
-    def with_values(self, values: Values) -> Problem:
+    def with_values(self, values: Values) -> TauProblem:
         parts = (self.student, self.teacher, self.kept, *self.typed)
         student, teacher, kept, *typed = (put_values(x, values) for x in parts)
-        return Problem(student, teacher, kept, tuple(typed), self.is_standardized)
+        return TauProblem(student, teacher, kept, tuple(typed), self.is_standardized)
 
     @functools.cached_property
     def smoothed(self) -> sympy.Expr:
@@ -113,13 +113,13 @@ class Problem:
             return False
         return sign_of(abs(kappa) - _STEEPEST * self.kept) < 0
 
-    def value(self, kappa: sympy.Expr, ctx: Context) -> Ball:
+    def value(self, kappa: sympy.Expr, ctx: Context) -> Approximation:
         """τ at a number."""
         if self.is_by_quadrature(kappa):
             return value_and_slope(self.student, self.teacher, self.kept, kappa, ctx)[0]
         return approximate(self.formula(kappa), ctx)
 
-    def slope(self, kappa: sympy.Expr, ctx: Context) -> Ball:
+    def slope(self, kappa: sympy.Expr, ctx: Context) -> Approximation:
         """dτ/dκ at a number."""
         if self.is_by_quadrature(kappa):
             return value_and_slope(self.student, self.teacher, self.kept, kappa, ctx)[1]

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import sympy
 
+from theorykit.caching import cached
 from theorykit.errors import ConvergenceError
 from theorykit.formulas.mpmath_form import Context, Number, to_mpmath
 from theorykit.formulas.symbols import Z
@@ -20,7 +21,7 @@ from theorykit.gaussian import integration
 from theorykit.gaussian.expectation import mean
 from theorykit.gaussian.tau.smoothing import RADIUS, cell
 from theorykit.numerics.evaluate import approximate
-from theorykit.numerics.precision import Ball
+from theorykit.numerics.precision import Approximation
 from theorykit.numerics.quadrature.rules import legendre_rule
 
 _WIDEST_PANEL = 3
@@ -29,10 +30,10 @@ _MOST_PANELS = 4_000
 _TAU, _SLOPE, _ENERGY, _DRIFT = range(4)
 
 
-@functools.lru_cache(maxsize=64)
+@cached(64)
 def value_and_slope(
     student: sympy.Expr, teacher: sympy.Expr, kept: sympy.Expr, kappa: sympy.Expr, ctx: Context
-) -> tuple[Ball, Ball]:
+) -> tuple[Approximation, Approximation]:
     """τ and dτ/dκ, for `kept` = s > 0."""
     energy = approximate(mean(teacher**2), ctx)
     integral = _Integral(student, teacher, kept, kappa, ctx)
@@ -40,7 +41,7 @@ def value_and_slope(
     # A feature of the teacher that the panels have missed shows in its mean square.
     missed = abs(sums[_ENERGY] - energy.value) + energy.error
     error += 4 * missed + 2 * sums[_DRIFT]
-    return Ball(sums[_TAU], error), Ball(sums[_SLOPE], error)
+    return Approximation(sums[_TAU], error), Approximation(sums[_SLOPE], error)
 
 
 class _Integral:
@@ -115,6 +116,6 @@ class _Integral:
         return np.array(sums) * (radius / ctx.sqrt(2 * ctx.pi))
 
 
-@functools.lru_cache(maxsize=256)
+@cached(256)
 def _rule(count: int, ctx: Context) -> list[tuple[Number, Number]]:
     return list(zip(*(part.numbers(ctx) for part in legendre_rule(count, ctx.prec)), strict=True))

@@ -16,7 +16,7 @@ import numpy as np
 from theorykit.errors import ConvergenceError
 from theorykit.formulas.numpy_form import NumpyForm
 from theorykit.gaussian.expectation import mean
-from theorykit.gaussian.tau.problem import Problem
+from theorykit.gaussian.tau.problem import TauProblem
 from theorykit.numerics.evaluate import evalf
 
 _STEP = 0.004
@@ -34,7 +34,7 @@ _NEAR, _GAUSSIAN_REACH, _CELLS_PER_UNIT, _FAR_NODES = 30, 9, 4096, 24
 
 
 @dataclass(frozen=True)
-class Survey:
+class Scan:
     """τ at rising values of κ, of both signs."""
 
     kappa: Any
@@ -57,7 +57,7 @@ class Survey:
         return float(floor - (left + right - 2 * floor) / 4) * (1 - MARGIN)
 
 
-def survey(problem: Problem) -> Survey:
+def survey(problem: TauProblem) -> Scan:
     """τ for |κ| from 1e-4 or less to 1e7, in steps of about 1%."""
     kappas = _least_kappa(problem), _KAPPA_RANGE[1]
     x_count, kappa_count = (int(np.log(b / a) / _STEP) for a, b in (_X_RANGE, kappas))
@@ -75,10 +75,10 @@ def survey(problem: Problem) -> Survey:
     with np.errstate(all="ignore"):
         tau = np.nan_to_num(taus(fits[::-1])[::-1] + taus(fits), nan=np.inf, posinf=np.inf)
     sizes = kappas[0] * ladder[shifts]
-    return Survey(np.concatenate([-sizes[::-1], sizes]), tau)
+    return Scan(np.concatenate([-sizes[::-1], sizes]), tau)
 
 
-def _least_kappa(problem: Problem) -> float:
+def _least_kappa(problem: TauProblem) -> float:
     """A κ below which the student hardly moves beside the teacher, so that τ has no valley."""
     x, weights = np.polynomial.hermite_e.hermegauss(_FAR_NODES)
     weights = weights / weights.sum()
@@ -97,7 +97,7 @@ def _least_kappa(problem: Problem) -> float:
     return float(kappas[np.argmax(is_still)] if is_still.any() else _KAPPA_RANGE[0])
 
 
-def _smoothed(problem: Problem, points: Any) -> Any:
+def _smoothed(problem: TauProblem, points: Any) -> Any:
     """G at the points, to the few digits that a survey needs."""
     if problem.is_smoothed_in_closed_form:
         return NumpyForm(problem.smoothed, ["z"])(points)

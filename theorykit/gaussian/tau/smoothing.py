@@ -6,16 +6,16 @@ coefficients of σ(c + sz).
 
 from __future__ import annotations
 
-import functools
 import itertools
 import math
 from dataclasses import dataclass
 
 import sympy
 
+from theorykit.caching import cached
 from theorykit.formulas.mpmath_form import Context, Number
 from theorykit.formulas.symbols import Z
-from theorykit.gaussian.hermite.transform import transform
+from theorykit.gaussian.integration.hermite_transform import transform
 
 # Cell number i is centred on c = 2·RADIUS·s·i, and serves |d| ≤ RADIUS.
 RADIUS = 4
@@ -24,7 +24,7 @@ _GUARD_BITS = 32
 
 
 @dataclass(frozen=True)
-class Cell:
+class SmoothingCell:
     """G as a polynomial in d/RADIUS; the `coefficients`, highest first, are multiples of 2^unit."""
 
     coefficients: tuple[int, ...]
@@ -40,25 +40,27 @@ class Cell:
         return ctx.mpf((value, self.unit)), ctx.mpf((slope // RADIUS, self.unit))
 
 
-@functools.lru_cache(maxsize=4096)
-def cell(student: sympy.Expr, spread: sympy.Expr, index: int, ctx: Context) -> Cell:
+@cached(4096)
+def cell(student: sympy.Expr, spread: sympy.Expr, index: int, ctx: Context) -> SmoothingCell:
     """Cell number `index` of the student smoothed with s = `spread`."""
     bits = ctx.prec + _GUARD_BITS
     factors = _factors(bits)
     local = student.xreplace({Z: spread * (2 * RADIUS * index + Z)})
-    balls = transform(local, range(len(factors)), bits)
-    size, inexact = (max(abs(ball[part]) for ball in balls) for part in (0, 1))
+    approximations = transform(local, range(len(factors)), bits)
+    size, inexact = (max(abs(approx[part]) for approx in approximations) for part in (0, 1))
     unit = int(ctx.mag(size + inexact)) - bits if size else 0
     scaled = (
-        int(ctx.ldexp(ball.value, -unit)) * factor >> bits
-        for ball, factor in zip(balls, factors, strict=True)
+        int(ctx.ldexp(approx.value, -unit)) * factor >> bits
+        for approx, factor in zip(approximations, factors, strict=True)
     )
     coefficients = tuple(itertools.dropwhile(lambda c: abs(c) < 2, reversed(list(scaled))))
     growth = sum(factor * max(1, k) for k, factor in enumerate(factors)) >> bits
-    return Cell(coefficients, unit, ctx.convert(inexact + size * ctx.ldexp(4, -bits)) * growth)
+    return SmoothingCell(
+        coefficients, unit, ctx.convert(inexact + size * ctx.ldexp(4, -bits)) * growth
+    )
 
 
-@functools.lru_cache(maxsize=16)
+@cached(16)
 def _factors(bits: int) -> list[int]:
     """RADIUS^k/√k! as multiples of 2^-bits, until they vanish."""
     squares = ((RADIUS**k << bits) ** 2 // math.factorial(k) for k in itertools.count())

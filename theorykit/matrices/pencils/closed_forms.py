@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import sympy
 
-from theorykit.matrices.equations.averages import outermost_means, written_out
-from theorykit.matrices.equations.root import Root
+from theorykit.equations.averages import outermost_means, written_out
+from theorykit.equations.root import Root
 from theorykit.matrices.pencils.derivation import Derivation
 from theorykit.matrices.pencils.shortening import PAGE, Formulas, Measure, put
 from theorykit.numerics.budget import within_budget

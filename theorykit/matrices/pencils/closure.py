@@ -7,14 +7,14 @@ from collections.abc import Callable, Iterable, Mapping
 import sympy
 
 from theorykit import limits
-from theorykit.matrices.equations.ridges import no_inverse
+from theorykit.equations.tape import Sealed
 from theorykit.matrices.pencils.blocks import SparseInverse, too_entangled
 from theorykit.matrices.pencils.linearisation import Position
 from theorykit.matrices.pencils.pruning import Pattern
 from theorykit.matrices.pencils.shortening import PAGE, Formulas, Measure
+from theorykit.matrices.ridges import no_inverse
 from theorykit.matrices.terms import Term
 from theorykit.numerics.means import DiscreteMean
-from theorykit.numerics.tape import Sealed
 
 # For each size, the variables of its diagonal matrices and their joint spectrum.
 Spectra = Mapping[sympy.Expr, tuple[sympy.Tuple, sympy.Tuple]]

@@ -10,11 +10,12 @@ from typing import cast
 
 import sympy
 
+from theorykit.caching import cached
 from theorykit.display.steps import Step
+from theorykit.equations.problem import Problem
+from theorykit.equations.tape import Sealed
 from theorykit.formulas.symbols import names_in, symbol
 from theorykit.matrices import writing
-from theorykit.matrices.equations.problem import Problem
-from theorykit.matrices.equations.ridges import FromRidges, Stage
 from theorykit.matrices.pencils.closure import Closure, Spectra, unknown
 from theorykit.matrices.pencils.linearisation import Inverse, Pencil
 from theorykit.matrices.pencils.pruning import Pattern
@@ -26,9 +27,9 @@ from theorykit.matrices.pencils.shortening import (
     rescaled,
     shortened,
 )
+from theorykit.matrices.ridges import FromRidges, Stage
 from theorykit.matrices.terms import Term, joint_spectrum
 from theorykit.numerics.evaluate import has_nodes
-from theorykit.numerics.tape import Sealed
 
 _SHOWN_POINTS = 4
 
@@ -61,7 +62,7 @@ class Derivation:
         return (*(Step(reason, *equation) for reason, equation in pairs), *self.notes)
 
 
-@functools.lru_cache(maxsize=64)
+@cached(64)
 def derived(term: Term) -> Derivation:
     """Linearise, prune and close."""
     taken, names = set(names_in(term.numbers())), writing.names_of(term)

@@ -13,6 +13,7 @@ import random
 import numpy as np
 import sympy
 
+from theorykit.caching import cached
 from theorykit.matrices.terms import Term
 from theorykit.numerics.arithmetic import Array
 
@@ -22,7 +23,7 @@ PRIME = 10**30 + 57
 _SIDE = 4
 
 
-class Point:
+class ModularPoint:
     """A random value for every name, drawn when it is first needed and the same in each run."""
 
     def __init__(self) -> None:
@@ -52,14 +53,14 @@ def reciprocal(number: int) -> int:
     return pow(number, -1, PRIME)
 
 
-@functools.lru_cache(maxsize=256)
+@cached(256)
 def is_symmetric(term: Term) -> bool:
     """Whether a square `term` is its own transpose, whatever the matrices and names in it.
 
     Square matrices stand for all shapes, which they hold as blocks. That needs a ridge in each
     inverse, or a projection X (XᵀX)⁻¹ Xᵀ would pass for the identity.
     """
-    point, identity = Point(), np.eye(_SIDE, dtype=int).astype(object)
+    point, identity = ModularPoint(), np.eye(_SIDE, dtype=int).astype(object)
     ridge = identity * point.draw()
 
     def product(left: Array, right: Array) -> Array:

@@ -40,7 +40,7 @@ class Pattern:
         self.pencil, self.couplings = pencil, _couplings(pencil)
         probes = [inverse.probe for inverse in pencil.inverses]
         traces = dict.fromkeys([*probes, *(c.trace for c in self.couplings), pencil.target])
-        point = modular.Point()
+        point = modular.ModularPoint()
         ridges = {inverse.term: point.draw() for inverse in pencil.inverses}
         self.kinds: dict[Position, int] = {}
         while True:

@@ -6,9 +6,9 @@ from collections.abc import Collection
 
 import sympy
 
-from theorykit.matrices.equations.averages import outermost_means
+from theorykit.equations.averages import outermost_means
+from theorykit.equations.tape import Sealed
 from theorykit.numerics.means import DiscreteMean
-from theorykit.numerics.tape import Sealed
 
 Formulas = dict[sympy.Symbol, sympy.Expr]
 

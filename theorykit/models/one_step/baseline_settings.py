@@ -15,7 +15,7 @@ from typing import ClassVar
 import sympy
 
 from theorykit.errors import InputError
-from theorykit.models.one_step.evaluation.leading import Leading, Value
+from theorykit.models.one_step.evaluation.leading import LeadingTerm, Value
 from theorykit.models.one_step.evaluation.node import settled
 from theorykit.models.one_step.evaluation.theory import Pair, Theory
 from theorykit.models.one_step.resolvent import quadratic_root
@@ -68,7 +68,7 @@ class _KernelFit(Theory):
         return self.mu1**2 * (self.noise_std**2 + self.teacher_mu2_squared) / self.teacher_mu1**2
 
 
-class Linear(_KernelFit):
+class LinearFormulas(_KernelFit):
     @cached_property
     def penalty(self) -> Value:
         return self.ridge * self.psi1
@@ -91,20 +91,20 @@ class Tangent(_KernelFit):
 
     @cached_property
     def optimal_ridge(self) -> Value:
-        if isinstance(self.mu1, Leading):
+        if isinstance(self.mu1, LeadingTerm):
             return 1 / self.zero  # Nothing can be learned, so the best fit is none.
         side, excess = self.compare("best_penalty", "b1_squared")
         return excess if side > 0 else self.zero
 
 
 class LinearSetting(Setting):
-    theory = Linear
+    theory = LinearFormulas
 
     def student_moments(self) -> dict[str, sympy.Expr]:
         return {"mu1": sympy.S.One}
 
     def experiment(self, name: str) -> Simulation:
-        from theorykit.montecarlo.simulators.baselines import LinearFit
+        from theorykit.models.one_step.simulate.baselines import LinearFit
 
         return LinearFit(**self.as_floats()).simulator(name)
 
@@ -122,6 +122,6 @@ class TangentSetting(Setting):
         return {"mu1": mu1, "b1_squared": b1_squared}
 
     def experiment(self, name: str) -> Simulation:
-        from theorykit.montecarlo.simulators.baselines import TangentFit
+        from theorykit.models.one_step.simulate.baselines import TangentFit
 
         return TangentFit(**self.as_floats()).simulator(name)

@@ -7,8 +7,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from theorykit.equations.systems import self_consistent
 from theorykit.gaussian.activation import Activation
-from theorykit.matrices.systems import self_consistent
 from theorykit.modeling.results import result
 from theorykit.models.one_step import fast, notation, parameters
 from theorykit.models.one_step.baseline_settings import LinearSetting, TangentSetting

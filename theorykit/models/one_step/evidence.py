@@ -9,9 +9,9 @@ import numpy as np
 from theorykit.gaussian.activation import activation
 from theorykit.gaussian.tau.infimum import tau_star
 from theorykit.models.erratum import Evidence
+from theorykit.models.evidence import weighed
 from theorykit.models.one_step.paper import OneStep
-from theorykit.models.weighing import weighed
-from theorykit.montecarlo.simulators.population_integrals import Array
+from theorykit.simulators.nonlinearity import Array
 
 _MODEL = {"student": "tanh", "teacher": "tanh", "psi1": 2, "psi2": 1, "eta": 4, "ridge": 0.1}
 _CASE = "tanh/tanh, psi1 = 2, psi2 = 1, eta = 4, ridge 0.1, noise 1"

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import functools
 from typing import Any
 
 import sympy
 
+from theorykit.caching import cached
 from theorykit.display.steps import Step
 
 DATA = (
@@ -49,7 +49,7 @@ MOMENTS = {
 }
 
 
-@functools.cache
+@cached(64)
 def resolvent_equations() -> tuple[Step, ...]:
     """(C.16)."""
     m1, m2, mu1, mu2, psi1, psi2, ridge, z = sympy.symbols("m1 m2 mu1 mu2 psi1 psi2 lambda z")
@@ -63,7 +63,7 @@ def resolvent_equations() -> tuple[Step, ...]:
     )
 
 
-@functools.cache
+@cached(64)
 def trace_definitions() -> dict[str, Step]:
     """The named parts of `Resolvent`, in terms of m1, m2 and their derivatives in z."""
     m1, m2, mu1, psi1, psi2, z = sympy.symbols("m1 m2 mu1 psi1 psi2 z")

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 
 import sympy
 
+from theorykit.caching import cached
 from theorykit.errors import InputError
 from theorykit.formulas.mpmath_form import Context, Number
-from theorykit.models.one_step.curve import Curve
 from theorykit.models.one_step.evaluation.leading import plain
 from theorykit.models.one_step.evaluation.node import NamedNode
 from theorykit.models.one_step.evaluation.point import Point
+from theorykit.models.one_step.ridge_curve import RidgeCurve
 from theorykit.models.one_step.small_step import SmallStep
-from theorykit.numerics.precision import Ball, context
+from theorykit.numerics.precision import Approximation, context
 
 _MORE_BITS = 32
 
@@ -44,11 +44,11 @@ class OptimalRidge(NamedNode):
     def _with_ridge(self, ridge: sympy.Expr) -> Point:
         return dataclasses.replace(self.point, inputs={**self.point.inputs, "ridge": ridge})
 
-    def approximate(self, ctx: Context) -> Ball:
+    def approximate(self, ctx: Context) -> Approximation:
         coarse, fine = _least(self, ctx), _least(self, context(ctx.prec + _MORE_BITS))
         if coarse is None or fine is None:
-            return Ball(ctx.one, ctx.inf)
-        return Ball(ctx.convert(fine), abs(ctx.convert(fine) - coarse) + ctx.eps * fine)
+            return Approximation(ctx.one, ctx.inf)
+        return Approximation(ctx.convert(fine), abs(ctx.convert(fine) - coarse) + ctx.eps * fine)
 
     def _partial(self, name: str) -> sympy.Expr:
         """The slope of the risk stays 0 at an inner minimum. A minimum at 0 stays there."""
@@ -60,10 +60,10 @@ class OptimalRidge(NamedNode):
         return sympy.Piecewise((inner, sympy.Gt(self, 0, evaluate=False)), (0, True))
 
 
-@functools.lru_cache(maxsize=64)
+@cached(64)
 def _least(node: OptimalRidge, ctx: Context) -> Number | None:
     """None if the two best candidates are too close to call."""
-    curve = Curve(node.point, ctx)
+    curve = RidgeCurve(node.point, ctx)
     formulas, fine = curve.formulas, curve.ctx
     risk = plain(formulas.risk_after)
     candidates = [

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import sympy
 
 from theorykit.display.steps import Step
-from theorykit.matrices.systems import self_consistent
+from theorykit.equations.systems import self_consistent
 from theorykit.modeling.results import Result, result
 from theorykit.models.one_step import fast, notation, parameters
 from theorykit.models.one_step.spectrum import kernel_spectrum
@@ -22,7 +22,7 @@ from theorykit.models.one_step.step_setting import StepSetting
 from theorykit.quantity.core import Quantity
 
 if TYPE_CHECKING:
-    from theorykit.matrices.spectrum import Spectrum
+    from theorykit.equations.spectrum import Spectrum
 
 _PAPER = "Ba et al. 2022"
 _TRACES = f"Proposition 20 of {_PAPER}"

@@ -12,12 +12,14 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
+import mpmath
 import numpy as np
 
 from theorykit.errors import ConvergenceError
+from theorykit.models.effective_ridge import effective_ridge
 from theorykit.models.one_step.prediction_features import LINEAR_TERMS, ConditionalFeatures, Split
-from theorykit.montecarlo.simulators.network import Network
-from theorykit.montecarlo.simulators.population_integrals import Array
+from theorykit.models.one_step.simulate.network import Network
+from theorykit.simulators.nonlinearity import Array
 
 # Relative. Both are far below the error of the approximation itself.
 _QUADRATURE_TOLERANCE = 1e-3
@@ -104,13 +106,14 @@ def _errors(network: Network, features: ConditionalFeatures, weights: Array) -> 
 
 def _constant_solution(spectrum: Array, n: int, z: float) -> tuple[float, float]:
     """log(1 + D) if D were constant, and the factor 1/(1 − df₂/n) of that solution."""
-    from scipy.optimize import brentq
 
-    def fitted(log_gain: float) -> Array:
-        return spectrum / (spectrum + z * math.exp(log_gain))
+    def fitted(kappa: float) -> Array:
+        return spectrum / (spectrum + kappa)
 
-    log_gain = brentq(lambda x: fitted(x).sum() / n + math.expm1(-x), 0, 200, xtol=1e-10)
-    return log_gain, 1 / (1 - np.sum(fitted(log_gain) ** 2) / n)
+    kappa = effective_ridge(
+        lambda k: float(fitted(k).sum()), float(spectrum.sum()), n * z, n, mpmath.fp
+    )
+    return math.log(kappa / z), 1 / (1 - np.sum(fitted(kappa) ** 2) / n)
 
 
 def _inverse(matrix: Array, shift: float) -> Array:

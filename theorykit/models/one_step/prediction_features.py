@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from theorykit.montecarlo.simulators.network import Network
-from theorykit.montecarlo.simulators.population import DEGREES, Neurons
-from theorykit.montecarlo.simulators.population_integrals import (
+from theorykit.models.one_step.simulate.network import Network
+from theorykit.models.one_step.simulate.population import DEGREES, Neurons
+from theorykit.simulators.nonlinearity import (
     Array,
     Nonlinearity,
     hermite_spectrum,

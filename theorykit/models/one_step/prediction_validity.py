@@ -6,8 +6,8 @@ import math
 import warnings
 from collections.abc import Iterator
 
-from theorykit.montecarlo.simulators.network import threshold_gap
-from theorykit.montecarlo.simulators.network_training import Descent
+from theorykit.models.one_step.simulate.network import threshold_gap
+from theorykit.models.one_step.simulate.network_training import Descent
 
 _LEAST_DIMENSION, _LEAST_SIDE = 32, 64
 _LEAST_GAP = 80

@@ -13,7 +13,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from operator import truediv
@@ -22,16 +22,18 @@ from typing import Any, NamedTuple
 import sympy
 from sympy.core.symbol import Str
 
-from theorykit.errors import ConvergenceError
+from theorykit.errors import ConvergenceError, UnprovableError
 from theorykit.formulas.symbols import names_in, substitute
-from theorykit.models.one_step.balance import Balance
 from theorykit.models.one_step.evaluation.leading import Value, order, plain, root
 from theorykit.models.one_step.evaluation.node import FormulaNode
 from theorykit.models.one_step.evaluation.partial import INVERSE, PartialNode
 from theorykit.models.one_step.evaluation.theory import Difference, Theory
+from theorykit.models.one_step.scalar_equation import Balance
+from theorykit.numerics.evaluate import evalf
+from theorykit.proofs.forms import System, SystemRoot, slope
 
 
-class Solution(NamedTuple):
+class StieltjesPair(NamedTuple):
     x: Value
     a: Value
     b: Value
@@ -41,7 +43,7 @@ def trace(formula: Callable[[Any], Value]) -> Any:
     """A cached formula, which symbolic work keeps as one named node while it has no closed form."""
 
     @functools.wraps(formula)
-    def value(self: Resolvent) -> Value:
+    def value(self: FeatureResolvent) -> Value:
         if self.is_symbolic and not self.is_limit:
             return Trace.of(formula.__name__, self)
         return formula(self)
@@ -50,7 +52,7 @@ def trace(formula: Callable[[Any], Value]) -> Any:
 
 
 @dataclass
-class Resolvent(Theory):
+class FeatureResolvent(Theory):
     """Limits of traces of the resolvent of the conjugate kernel, at z = λ ψ1/ψ2."""
 
     mu1: Value
@@ -64,11 +66,15 @@ class Resolvent(Theory):
         return any(order(value) for value in (self.psi1, self.psi2, self.ridge))
 
     @cached_property
-    def solution(self) -> Solution:
+    def solution(self) -> StieltjesPair:
         side, gap = self.compare("psi1", "psi2")
         narrow, wide = ("psi2", "psi1") if side > 0 else ("psi1", "psi2")
         x, small = self._limit(narrow, wide, gap) if self.is_limit else self._root(narrow, gap)
-        return Solution(x, small + gap, small) if side > 0 else Solution(x, small, small + gap)
+        return (
+            StieltjesPair(x, small + gap, small)
+            if side > 0
+            else StieltjesPair(x, small, small + gap)
+        )
 
     def _root(self, narrow: str, gap: Value) -> tuple[Value, Value]:
         """x and min(a, b)."""
@@ -183,7 +189,7 @@ def quadratic_root(formulas: Any, t: Value, ratio: str) -> tuple[Value, Value]:
 
 
 class TracePartial(PartialNode):
-    theory = Resolvent
+    theory = FeatureResolvent
 
     def __new__(cls, name: str | Str, *inputs: sympy.Expr) -> sympy.Expr:
         node = super().__new__(cls, name, *inputs)
@@ -195,14 +201,20 @@ class TracePartial(PartialNode):
             return sympy.nan
         return node
 
+    def proof_form(self) -> sympy.Expr:
+        return _proof_form(self.formula, list(self.orders.elements()), self.inputs)
+
 
 class Trace(FormulaNode):
-    """A formula of `Resolvent`, by name."""
+    """A formula of `FeatureResolvent`, by name."""
 
-    theory = Resolvent
+    theory = FeatureResolvent
 
     def _partial(self, name: str) -> sympy.Expr:
         return TracePartial.of(self.name, [name], self.inputs)
+
+    def proof_form(self) -> sympy.Expr:
+        return _proof_form(self.name, [], self.inputs)
 
     def smooth_beside(self, name: str, point: sympy.Expr, side: int) -> sympy.Expr:
         if substitute(self._partial("ridge"), {name: point}) is sympy.nan:
@@ -227,3 +239,23 @@ class Trace(FormulaNode):
             TracePartial.of(self.name, [INVERSE + key] * n, inputs) * offset**n / math.factorial(n)
             for n in range(1, terms)
         )
+
+
+def _proof_form(name: str, orders: list[str], inputs: Mapping[str, sympy.Expr]) -> sympy.Expr:
+    """A trace, or its derivative, in the positive solution of the equations for x, a and b."""
+    if sympy.oo in inputs.values() or inputs["ridge"] == 0:
+        raise UnprovableError("it is a derivative at a limit, which is found by differences")
+    names = {key: sympy.Dummy(key, dummy_index=0, real=True) for key in inputs}
+    x, a, b = unknowns = tuple(sympy.Symbol(key, real=True) for key in "xab")
+    # With a `one` that is not SymPy's, the formulas are written out and not kept as nodes.
+    t = FeatureResolvent(1, {}, **names)
+    t.solution = StieltjesPair(x, a, b)
+    residuals = (a * b - t.ridge * t.psi1 * x, t.psi1 - t.F - a, t.psi2 - t.F - b)
+    system = System(residuals, unknowns, tuple(names.values()), _guess, positive=3)
+    roots = {u: SystemRoot.of(system, k, system.parameters) for k, u in enumerate(unknowns)}
+    formula = functools.reduce(slope, map(names.get, orders), getattr(t, name).xreplace(roots))
+    return formula.xreplace({names[key]: value for key, value in inputs.items()})
+
+
+def _guess(values: Sequence[sympy.Expr], bits: int) -> list[sympy.Expr]:
+    return [sympy.Rational(evalf(Trace(key, *values), bits // 3 + 1)) for key in "xab"]

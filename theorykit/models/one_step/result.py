@@ -10,6 +10,7 @@ from typing import Any
 
 import sympy
 
+from theorykit.caching import cached
 from theorykit.display.steps import Step
 from theorykit.errors import DivergenceError
 from theorykit.formulas.mpmath_form import Context
@@ -23,7 +24,7 @@ from theorykit.models.one_step.parameters import NUMBERS
 from theorykit.models.one_step.setting import Setting, parameter
 from theorykit.montecarlo.simulator import Simulation
 from theorykit.numerics.evaluate import missing_values
-from theorykit.numerics.precision import Ball, to_digits
+from theorykit.numerics.precision import Approximation, to_digits
 from theorykit.quantity import expansion
 from theorykit.quantity.definition import Definition, Label, Values
 
@@ -83,6 +84,9 @@ class FastResult(Definition):
     def label(self) -> Label:
         return self.known_as
 
+    def why_unprovable(self) -> str:
+        return "" if self.is_formula else "the best ridge is chosen by a numerical search"
+
     def where(self) -> tuple[Step, ...]:
         return self.setting.equations(self.name)
 
@@ -107,16 +111,16 @@ class FastResult(Definition):
         if names := self.parameters():
             raise missing_values(names)
         return (
-            to_digits(self._ball, digits, extra_bits=0)
+            to_digits(self._approx, digits, extra_bits=0)
             if self.is_formula
             else super().evalf(digits)
         )
 
-    def _ball(self, ctx: Context) -> Ball:
-        ball = self.own_setting.point.approximate(self.name, ctx)
-        if ctx.isinf(ball.value):
+    def _approx(self, ctx: Context) -> Approximation:
+        approx = self.own_setting.point.approximate(self.name, ctx)
+        if ctx.isinf(approx.value):
             raise self._divergence()
-        return ball
+        return approx
 
     def array_function(self) -> Callable[..., Any]:
         return (
@@ -187,7 +191,7 @@ def _limit(value: sympy.Expr, name: str, point: sympy.Expr, direction: str) -> s
     return expansion.limit(value, name, point, direction)
 
 
-@functools.cache
+@cached(1024)
 def _inputs_of(kind: type[Setting], name: str, keys: tuple[str, ...]) -> frozenset[str]:
     """The inputs that a result depends on."""
     general = Point(kind.theory, {key: sympy.Symbol(key, positive=True) for key in keys})

@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 
 import sympy
 
+from theorykit.caching import cached
 from theorykit.display.steps import Step
 from theorykit.formulas.symbols import Z, names_in, substitute
 from theorykit.gaussian.activation import Activation
@@ -107,7 +108,7 @@ def parameter(value: object, name: str) -> sympy.Expr:
     return NUMBERS[name]._read(value)
 
 
-@functools.lru_cache(maxsize=256)
+@cached(256)
 def moments(function: Activation) -> tuple[sympy.Expr, sympy.Expr]:
     """μ1 and μ2². A linear term is taken out first, so that it can cancel μ1 exactly."""
     terms = sympy.Add.make_args(function.expr)

@@ -13,13 +13,13 @@ from typing import ClassVar
 
 from theorykit.models.one_step.evaluation.leading import Value, root
 from theorykit.models.one_step.evaluation.theory import Pair
-from theorykit.models.one_step.resolvent import Resolvent
+from theorykit.models.one_step.resolvent import FeatureResolvent
 
 _ORDER_MATTERS = "the result depends on which limit is taken first"
 
 
 @dataclass
-class SmallStep(Resolvent):
+class SmallStep(FeatureResolvent):
     """W1 ≈ W0 + u aᵀ, and what follows for the ridge fit."""
 
     teacher_mu1: Value

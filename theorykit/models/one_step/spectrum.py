@@ -7,7 +7,6 @@ x, and the density is |Im F(x)|/(π ψ1 t).
 
 from __future__ import annotations
 
-import functools
 import inspect
 import math
 from dataclasses import dataclass
@@ -16,20 +15,21 @@ from typing import Any
 import numpy as np
 import sympy
 
+from theorykit.caching import cached
+from theorykit.equations.spectrum import Spectrum
 from theorykit.errors import InputError
 from theorykit.formulas.mpmath_form import Context, Number
 from theorykit.formulas.symbols import names_in
 from theorykit.gaussian.nonlinearity import nonlinearity
-from theorykit.matrices.spectrum import Spectrum
-from theorykit.models.one_step.curve import Curve, Rational
 from theorykit.models.one_step.evaluation.node import NamedNode
 from theorykit.models.one_step.evaluation.point import Point, as_number
-from theorykit.models.one_step.resolvent import Resolvent
+from theorykit.models.one_step.resolvent import FeatureResolvent
+from theorykit.models.one_step.ridge_curve import Rational, RidgeCurve
 from theorykit.models.one_step.setting import Setting
+from theorykit.models.one_step.simulate.conjugate_kernel import ConjugateKernel
 from theorykit.montecarlo.simulator import Unreachable
-from theorykit.montecarlo.simulators.conjugate_kernel import ConjugateKernel
 from theorykit.numerics.evaluate import missing_values, sign_of
-from theorykit.numerics.precision import Ball, by_agreement, context
+from theorykit.numerics.precision import Approximation, by_agreement, context
 from theorykit.quantity.core import Quantity
 from theorykit.quantity.definition import Formula, Label
 
@@ -73,21 +73,21 @@ def kernel_spectrum(setting: Setting) -> Spectrum:
 class Edge(NamedNode):
     """The positive edges, rising, are named edge1, edge2, …"""
 
-    theory = Resolvent
+    theory = FeatureResolvent
     omitted = ("ridge",)
 
-    def approximate(self, ctx: Context) -> Ball:
+    def approximate(self, ctx: Context) -> Approximation:
         index, first = int(self.name.removeprefix("edge")) - 1, Edge("edge1", *self.args[1:])
         return by_agreement(lambda own: own.convert(_edges(first, own)[index]))(ctx)
 
 
-def _eigenvalue(curve: Curve) -> Rational:
+def _eigenvalue(curve: RidgeCurve) -> Rational:
     return -curve.ridge * curve.formulas.psi1 / curve.formulas.psi2
 
 
-@functools.lru_cache(maxsize=64)
+@cached(64)
 def _edges(node: Edge, ctx: Context) -> list[Number]:
-    curve = Curve(node.point, ctx)
+    curve = RidgeCurve(node.point, ctx)
     eigenvalue = _eigenvalue(curve)
     turns = (curve.value(eigenvalue, x) for x in curve.stationary_points(eigenvalue))
     return sorted(t for t in turns if t > 0)
@@ -100,7 +100,7 @@ class _Density:
     def __call__(self, eigenvalues: Any) -> Any:
         # Towards a hard edge two roots merge, and each halving of the distance costs a bit.
         lost_bits = max(0, -math.floor(math.log2(eigenvalues.min())))
-        curve = Curve(self.point, context(_BITS + lost_bits))
+        curve = RidgeCurve(self.point, context(_BITS + lost_bits))
         ctx, t = curve.ctx, _eigenvalue(curve)
         top, bottom = curve.coefficients(t.numer), curve.coefficients(t.denom)
         length = max(len(top), len(bottom))

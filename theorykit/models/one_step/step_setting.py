@@ -38,7 +38,7 @@ class StepSetting(Setting):
         return (*notation.resolvent_equations(), *parts) if nodes else ()
 
     def experiment(self, name: str) -> Simulation:
-        from theorykit.montecarlo.simulators.network_traces import TraceExperiment
+        from theorykit.models.one_step.simulate.network_traces import TraceExperiment
 
         if name == "critical_eta":
             return Unreachable("a threshold is sharp only in the limit; check spike and overlap")

@@ -20,12 +20,12 @@ from theorykit.modeling.results import result
 from theorykit.models.one_step import two_layer_inputs as inputs
 from theorykit.models.one_step.prediction import predicted_risk
 from theorykit.models.one_step.prediction_validity import warn_if_unreliable
+from theorykit.models.one_step.simulate import network_training as training
+from theorykit.models.one_step.simulate.network import Network, trial_bytes
+from theorykit.models.one_step.simulate.network_training import DATA_USES, Descent, Trained
 from theorykit.montecarlo.estimate import Estimate, estimate_of
 from theorykit.montecarlo.running import root_seed, run_trials
 from theorykit.montecarlo.simulator import Unreachable
-from theorykit.montecarlo.simulators import network_training as training
-from theorykit.montecarlo.simulators.network import Network, trial_bytes
-from theorykit.montecarlo.simulators.network_training import DATA_USES, Descent, Trained
 from theorykit.quantity.core import Quantity
 from theorykit.quantity.definition import Formula, Label
 from theorykit.tables.sweep import RIGHT_DIGITS, grid, sweep_table

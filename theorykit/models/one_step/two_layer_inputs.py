@@ -12,10 +12,10 @@ from theorykit.errors import DivergenceError, InputError
 from theorykit.formulas.numbers import exact
 from theorykit.gaussian.activation import Activation
 from theorykit.modeling.parameter import read_activation
-from theorykit.montecarlo.simulators.network import Network
-from theorykit.montecarlo.simulators.network_training import DATA_USES, Descent
-from theorykit.montecarlo.simulators.population_integrals import Nonlinearity
+from theorykit.models.one_step.simulate.network import Network
+from theorykit.models.one_step.simulate.network_training import DATA_USES, Descent
 from theorykit.quantity.core import Quantity
+from theorykit.simulators.nonlinearity import Nonlinearity
 
 
 def one_of(value: object, name: str, choices: Collection[str]) -> str:

@@ -11,13 +11,13 @@ import sympy
 from theorykit.formulas.numpy_form import NumpyForm
 from theorykit.gaussian.activation import activation
 from theorykit.models.erratum import Evidence
+from theorykit.models.evidence import weighed
 from theorykit.models.spiked.gradient import gradient_factors
 from theorykit.models.spiked.link import Link
-from theorykit.models.spiked.model import Spiked
+from theorykit.models.spiked.paper import Spiked
 from theorykit.models.spiked.relu import relu_weight
-from theorykit.models.weighing import weighed
-from theorykit.montecarlo.simulators.spiked import Array, SpikedData
-from theorykit.montecarlo.simulators.spiked_network import Network, descent_direction
+from theorykit.models.spiked.simulate.data import Array, SpikedData
+from theorykit.models.spiked.simulate.network import ReluNetwork, descent_direction
 
 _QUADRATURE = "numerical integration of the definition"
 
@@ -117,11 +117,11 @@ def kernel_eigenvalue_error() -> Evidence:
 
 def gradient_factor_two(d: int = 4, width: int = 3, shift: float = 1e-6) -> Evidence:
     rng, data = np.random.default_rng(0), _data(d, 0.5)
-    network, x = Network.initial(rng, d, width), data.inputs(rng, 50)
+    network, x = ReluNetwork.initial(rng, d, width), data.inputs(rng, 50)
     y = data.labels(x)
 
     def loss(move: float) -> float:
-        moved = Network(network.weights + move, network.biases, network.readout)
+        moved = ReluNetwork(network.weights + move, network.biases, network.readout)
         return float(np.mean((y - moved(x)) ** 2))
 
     direction = descent_direction(x, network(x) - y, network.weights, network.biases)
@@ -196,7 +196,7 @@ def initial_output(trials: int = 60) -> Evidence:
 
     def norm(d: int) -> float:
         data = _data(d, 0.5)
-        network, x = Network.initial(rng, d, d), data.inputs(rng, d)
+        network, x = ReluNetwork.initial(rng, d, d), data.inputs(rng, d)
         gradients = descent_direction(x, network(x), network.weights, network.biases)
         return float(np.mean(np.linalg.norm(gradients, axis=0)) / data.spike_std)
 

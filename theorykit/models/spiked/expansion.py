@@ -11,7 +11,7 @@ from theorykit.display.console import printable
 from theorykit.display.latex import latex as to_math
 from theorykit.models.spiked.exact import exact_result
 from theorykit.models.spiked.kernels import Kernel, T
-from theorykit.models.spiked.setting import D, Setting
+from theorykit.models.spiked.setting import D, SpikedSetting
 from theorykit.quantity.core import Quantity
 from theorykit.quantity.definition import Label
 
@@ -39,7 +39,7 @@ class KernelExpansion:
     ((sqrt(d) + 1)**2/d**3, d - 1)
     """
 
-    _setting: Setting
+    _setting: SpikedSetting
     _kernel: Kernel
 
     @property

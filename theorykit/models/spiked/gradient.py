@@ -14,6 +14,7 @@ from dataclasses import dataclass
 import sympy
 
 from theorykit import limits
+from theorykit.caching import cached
 from theorykit.display.steps import Step
 from theorykit.errors import InputError
 from theorykit.formulas.numbers import exact, nonnegative
@@ -26,9 +27,9 @@ from theorykit.gaussian.nonlinearity import nonlinearity
 from theorykit.gaussian.weak_derivative import weak_derivative
 from theorykit.models.spiked.link import Link
 from theorykit.models.spiked.parametrized import Parametrized
-from theorykit.models.spiked.setting import Setting, to_float
+from theorykit.models.spiked.setting import SpikedSetting, to_float
+from theorykit.models.spiked.simulate.network import gradient_trial
 from theorykit.montecarlo.simulator import Simulation, Simulator
-from theorykit.montecarlo.simulators.spiked_network import gradient_trial
 from theorykit.quantity.definition import Definition, Label, put_values
 
 # Primed, so that they differ from any name in a user's activation.
@@ -65,7 +66,7 @@ def _along_spike(
     return mean(substitute(Z * link.function.expr * slope, {M.name: m, B.name: b})), sympy.S.Zero
 
 
-@functools.lru_cache(maxsize=128)
+@cached(128)
 def _by_hermite_series(link: Link, sigma: sympy.Expr) -> tuple[sympy.Expr, sympy.Expr]:
     series = hermite(sigma.xreplace({Z: S * Z + B}))
 
@@ -118,7 +119,7 @@ class Gradient(Parametrized):
     @classmethod
     def of(
         cls,
-        setting: Setting,
+        setting: SpikedSetting,
         activation: Activation,
         w: object,
         mu: object,

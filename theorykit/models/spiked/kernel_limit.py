@@ -15,13 +15,14 @@ from theorykit.errors import DivergenceError, InputError
 from theorykit.formulas.numbers import nonnegative
 from theorykit.formulas.symbols import Z, names_in, symbol
 from theorykit.gaussian.hermite import hermite
+from theorykit.models.effective_ridge import isotropic_effective_ridge
 from theorykit.models.spiked.kernel_check import limit_simulation
 from theorykit.models.spiked.kernels import Kernel
 from theorykit.models.spiked.link import Link
 from theorykit.models.spiked.parametrized import Parametrized
-from theorykit.models.spiked.setting import Setting, to_float
+from theorykit.models.spiked.setting import SpikedSetting, to_float
+from theorykit.models.spiked.simulate.kernel import inner_product_trial, kernel_memory
 from theorykit.montecarlo.simulator import Simulation
-from theorykit.montecarlo.simulators.spiked_kernel import inner_product_trial, kernel_memory
 from theorykit.quantity.definition import Definition, Label
 
 _RESTS_ON = "Theorem 3 of Ba et al. (2023), with a correction that is derived but not proved"
@@ -33,7 +34,7 @@ class KernelRisk(Parametrized, Definition):
     linear features of the bulk overfit by the factor E.
     """
 
-    setting: Setting
+    setting: SpikedSetting
     kernel: Kernel
     ridge: sympy.Expr
 
@@ -50,8 +51,7 @@ class KernelRisk(Parametrized, Definition):
         psi, g1, ridge = self.setting.psi, self.kernel.derivative(1), self.effective_ridge
         if g1 == 0 or psi.is_infinite:
             return ridge
-        half_sum = (ridge + g1 - psi * g1) / 2
-        return half_sum + sympy.sqrt(half_sum**2 + ridge * psi * g1)
+        return isotropic_effective_ridge(g1, ridge, psi)
 
     @property
     def factor(self) -> sympy.Expr:
@@ -175,7 +175,7 @@ class OverfittingFactor(KernelRisk):
     """E alone. It is the risk on a target of unit energy of which nothing is learned."""
 
     @classmethod
-    def of(cls, setting: Setting, kernel: Kernel, ridge: object) -> OverfittingFactor:
+    def of(cls, setting: SpikedSetting, kernel: Kernel, ridge: object) -> OverfittingFactor:
         unlearned = dataclasses.replace(setting, link=Link.read("h2"), beta=0, spike_scale=1)
         return cls(unlearned, kernel, ridge)
 

@@ -10,7 +10,7 @@ from theorykit.models.spiked.expansion import KernelExpansion
 from theorykit.models.spiked.kernel_limit import KernelRisk, OverfittingFactor
 from theorykit.models.spiked.kernels import Kernel
 from theorykit.models.spiked.rbf import RbfRisk
-from theorykit.models.spiked.setting import Setting, simulated_dimension
+from theorykit.models.spiked.setting import SpikedSetting, simulated_dimension
 from theorykit.montecarlo.estimate import Estimate, estimate_of
 from theorykit.montecarlo.running import run_trials
 from theorykit.quantity.core import Quantity
@@ -21,7 +21,7 @@ KERNEL, RIDGE = "exp(t - 1)", 0.01
 
 
 class KernelResults:
-    _setting: Setting
+    _setting: SpikedSetting
 
     @result(r"\|P_{>\ell} f\|^2")
     def unlearned_energy(self) -> Quantity:

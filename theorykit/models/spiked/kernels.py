@@ -9,6 +9,7 @@ from typing import Any
 
 import sympy
 
+from theorykit.caching import cached
 from theorykit.errors import ConvergenceError, InputError, TheoryError
 from theorykit.formulas.numpy_form import NumpyForm
 from theorykit.formulas.reader import read_formula
@@ -139,13 +140,13 @@ def _holds_t(source: object) -> bool:
         return False
 
 
-@functools.lru_cache(maxsize=256)
+@cached(256)
 def _is_quotient_at_zero(expr: sympy.Expr) -> bool:
     """Whether `expr` divides by 0 at 0, as (exp(z) − 1)/z does."""
     return bool(put_values(expr.as_numer_denom()[1], {"z": sympy.S.Zero}) == 0)
 
 
-@functools.lru_cache(maxsize=4096)
+@cached(4096)
 def _taylor(expr: sympy.Expr, power: int) -> sympy.Expr:
     """The coefficient of z^power; not finite if `expr` has no power series."""
     if not _is_quotient_at_zero(expr):
@@ -160,7 +161,7 @@ def _taylor(expr: sympy.Expr, power: int) -> sympy.Expr:
     )
 
 
-@functools.lru_cache(maxsize=4096)
+@cached(4096)
 def _derivative(expr: sympy.Expr, order: int) -> sympy.Expr:
     if order == 0:
         return expr

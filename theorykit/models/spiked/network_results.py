@@ -16,10 +16,10 @@ from theorykit.models.spiked import relu
 from theorykit.models.spiked.gradient import Gradient, GradientComponent, finite
 from theorykit.models.spiked.link import concrete_function, function_in
 from theorykit.models.spiked.neuron import Neuron, NeuronStep, alignment_sampler
-from theorykit.models.spiked.setting import Setting, simulated_dimension, to_float
+from theorykit.models.spiked.setting import SpikedSetting, simulated_dimension, to_float
+from theorykit.models.spiked.simulate.network import MEASURES, network_memory, network_trial
 from theorykit.montecarlo.estimate import Estimate, estimate_of
 from theorykit.montecarlo.running import run_trials
-from theorykit.montecarlo.simulators.spiked_network import MEASURES, network_memory, network_trial
 from theorykit.quantity.core import Quantity
 
 # n λ by default. Theorem 5's window for λ regularises far too much at sizes that can be simulated.
@@ -33,7 +33,7 @@ def _moderate(value: object, name: str) -> float:
 
 
 class NetworkResults:
-    _setting: Setting
+    _setting: SpikedSetting
 
     def population_gradient(
         self,

@@ -25,14 +25,14 @@ from theorykit.gaussian.expectation import mean
 from theorykit.gaussian.node import Expectation
 from theorykit.models.spiked.gradient import finite, gradient_factors
 from theorykit.models.spiked.parametrized import Parametrized
-from theorykit.models.spiked.setting import Setting, dimension, to_float
-from theorykit.montecarlo.simulator import Simulation, Simulator, Unreachable
-from theorykit.montecarlo.simulators.spiked import Array, SpikedData, spike_grid
-from theorykit.montecarlo.simulators.spiked_network import (
+from theorykit.models.spiked.setting import SpikedSetting, dimension, to_float
+from theorykit.models.spiked.simulate.data import Array, SpikedData, spike_grid
+from theorykit.models.spiked.simulate.network import (
     network_memory,
     neuron_trial,
     overlap_trial,
 )
+from theorykit.montecarlo.simulator import Simulation, Simulator, Unreachable
 from theorykit.quantity.core import Quantity
 from theorykit.quantity.definition import Definition, Label, put_values
 
@@ -62,7 +62,7 @@ MEASURES = {
 class NeuronStep(Parametrized):
     """The formulas, for w₀ with ⟨w₀, μ⟩ = `start` and the norm `bulk_norm` off the spike."""
 
-    setting: Setting
+    setting: SpikedSetting
     d: sympy.Expr
     start: sympy.Expr
     bulk_norm: sympy.Expr
@@ -256,7 +256,7 @@ class Neuron:
         return rf"$\displaystyle \text{{a neuron after the step: }} {shown}$"
 
 
-def alignment_sampler(setting: Setting, d: int) -> functools.partial[float]:
+def alignment_sampler(setting: SpikedSetting, d: int) -> functools.partial[float]:
     """A trial that averages the formula for ρ² over the initialisation (4.1), with η = √N."""
     alignment = NeuronStep(setting, d, "p", "r", "b", "t").random_alignment
     # An average over many neurons needs only a few digits of each, so these means go on a grid.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 import numpy as np
 import sympy
 
+from theorykit.caching import cached
 from theorykit.display.steps import Step
 from theorykit.errors import InputError
 from theorykit.formulas.mpmath_form import Context
@@ -19,11 +19,11 @@ from theorykit.models.spiked.link import Link
 from theorykit.models.spiked.parametrized import Parametrized
 from theorykit.models.spiked.rbf_conditional import conditional_risk
 from theorykit.models.spiked.rbf_spectral import RbfProblem, spectral_risk
-from theorykit.models.spiked.setting import Setting, dimension, to_float
+from theorykit.models.spiked.setting import SpikedSetting, dimension, to_float
+from theorykit.models.spiked.simulate.kernel import kernel_memory, rbf_trial
 from theorykit.montecarlo.simulator import Simulation, Simulator
-from theorykit.montecarlo.simulators.spiked_kernel import kernel_memory, rbf_trial
 from theorykit.numerics.nodes import Node
-from theorykit.numerics.precision import Ball, context
+from theorykit.numerics.precision import Approximation, context
 from theorykit.quantity.definition import Definition, Label
 
 _CONDITIONAL_DIGITS = 6
@@ -72,12 +72,12 @@ class SpectralRisk(_RiskNode):
     assumption = "with Gaussian eigenfunctions, up to about 24% low where the risk is small"
     tolerance = 0.35
 
-    def approximate(self, ctx: Context) -> Ball:
+    def approximate(self, ctx: Context) -> Approximation:
         # The truncations follow the precision, so a second run shows their error with the rounding.
         link = self.link
         coarse = spectral_risk(link, self.problem(ctx))
         fine = spectral_risk(link, self.problem(context(ctx.prec + _EXTRA_BITS)))
-        return Ball(ctx.convert(fine.value), abs(coarse.value - fine.value) + coarse.error)
+        return Approximation(ctx.convert(fine.value), abs(coarse.value - fine.value) + coarse.error)
 
 
 class ConditionalRisk(_RiskNode):
@@ -85,11 +85,11 @@ class ConditionalRisk(_RiskNode):
     assumption = "with eigenfunctions that are Gaussian given the spike coordinate"
     tolerance = 0.05
 
-    def approximate(self, ctx: Context) -> Ball:
-        return Ball(*map(ctx.mpf, _in_float64(self)))
+    def approximate(self, ctx: Context) -> Approximation:
+        return Approximation(*map(ctx.mpf, _in_float64(self)))
 
 
-@functools.lru_cache(maxsize=1024)
+@cached(1024)
 def _in_float64(node: ConditionalRisk) -> tuple[float, float]:
     return conditional_risk(node.link, node.problem(context(_FLOAT_BITS)))
 
@@ -101,7 +101,7 @@ METHODS = {node.method: node for node in (SpectralRisk, ConditionalRisk)}
 class RbfRisk(Parametrized, Definition):
     """One of the two approximations, with the real regression as its simulation."""
 
-    setting: Setting
+    setting: SpikedSetting
     d: sympy.Expr
     ridge: sympy.Expr
     gamma: sympy.Expr

@@ -26,7 +26,7 @@ from theorykit.gaussian.integration import breakpoints
 from theorykit.models.spiked.link import Link
 from theorykit.models.spiked.rbf_spectral import RbfProblem
 from theorykit.models.spiked.setting import to_float
-from theorykit.montecarlo.simulators.spiked import Array, reach_of
+from theorykit.models.spiked.simulate.data import Array, reach_of
 
 _NODES_PER_PANEL = (8, 12, 16, 24, 32)
 _MOST_NODES = 2_000

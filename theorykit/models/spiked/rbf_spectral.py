@@ -18,12 +18,12 @@ import sympy
 from theorykit import limits
 from theorykit.errors import ConvergenceError
 from theorykit.formulas.mpmath_form import Context, Number
-from theorykit.gaussian.hermite import coefficient_balls
+from theorykit.gaussian.hermite import coefficient_approximations
+from theorykit.models.effective_ridge import effective_ridge
 from theorykit.models.spiked.link import Link
 from theorykit.models.spiked.mehler import BulkLevel, Mehler
 from theorykit.numerics.evaluate import approximate
-from theorykit.numerics.precision import Ball
-from theorykit.numerics.roots import find_root
+from theorykit.numerics.precision import Approximation
 
 # The truncation made for a guess of κ holds for a κ down to this share of it.
 _GUESS_MARGIN = 2**-6
@@ -87,13 +87,10 @@ class RbfProblem:
         # The eigenvalues left out act as a ridge. Rounding must not make their sum negative.
         ridge = self.ridge + max(1 - ctx.fsum(trace for trace, _ in terms), ctx.eps)
 
-        def log_samples_over_n(log_kappa: Number) -> Number:
-            kappa = ctx.exp(log_kappa)
-            freedom = ctx.fsum(trace / (value + kappa) for trace, value in terms)
-            return ctx.log((ridge / kappa + freedom) / self.n)
+        def freedom(kappa: Number) -> Number:
+            return ctx.fsum(trace / (value + kappa) for trace, value in terms)
 
-        low, high = (ctx.log(bound / self.n) for bound in (ridge / 2, 2 * (self.ridge + 1)))
-        return ctx.exp(find_root(log_samples_over_n, low, high, ctx, scale=1).value)
+        return effective_ridge(freedom, ctx.one, ridge, self.n, ctx)
 
 
 @dataclass(frozen=True)
@@ -114,7 +111,7 @@ def overfitting(problem: RbfProblem, spectrum: LeadingBlocks, kappa: Number) -> 
     return 1 / (1 - problem.ctx.fsum(squares) / problem.n)
 
 
-def spectral_risk(link: Link, problem: RbfProblem) -> Ball:
+def spectral_risk(link: Link, problem: RbfProblem) -> Approximation:
     """R, with the part of its error that comes from the link's coefficients."""
     ctx = problem.ctx
     spectrum, kappa = problem.solve()
@@ -123,14 +120,14 @@ def spectral_risk(link: Link, problem: RbfProblem) -> Ball:
         learned_shares[m] += level.energy * (1 - (kappa / (eigenvalue + kappa)) ** 2)
 
     rows = _overlaps_that_matter(link, problem.spike, learned_shares)
-    alphas = coefficient_balls(link.given.expr, len(rows), ctx)[1:]
+    alphas = coefficient_approximations(link.given.expr, len(rows), ctx)[1:]
     values = [alpha.value for alpha in alphas]
     amplitudes = [ctx.fdot(values, column) for column in zip(*rows[1:], strict=True)]
     learned = ctx.fdot(learned_shares, (u**2 for u in amplitudes))
 
     energy, factor = approximate(link.energy, ctx), overfitting(problem, spectrum, kappa)
     error = energy.error + 2 * ctx.sqrt(abs(energy.value)) * sum(alpha.error for alpha in alphas)
-    return Ball(factor * (energy.value - learned), abs(factor) * error)
+    return Approximation(factor * (energy.value - learned), abs(factor) * error)
 
 
 def _overlaps_that_matter(link: Link, spike: Mehler, shares: list[Number]) -> list[list[Number]]:

@@ -21,11 +21,11 @@ from theorykit.gaussian.hermite.polynomials import He
 from theorykit.gaussian.integration import breakpoints
 from theorykit.models.spiked.exact import exact_result
 from theorykit.models.spiked.setting import to_float
+from theorykit.models.spiked.simulate.network import random_relu_trial
 from theorykit.montecarlo.simulator import Simulation, Simulator, Unreachable
-from theorykit.montecarlo.simulators.spiked_network import random_relu_trial
 from theorykit.numerics.evaluate import sign_of
 from theorykit.numerics.nodes import Node
-from theorykit.numerics.precision import Ball
+from theorykit.numerics.precision import Approximation
 from theorykit.numerics.roots import find_root
 from theorykit.quantity.core import Quantity
 from theorykit.quantity.definition import Formula, Label, Values
@@ -43,7 +43,7 @@ class HermiteZero(Node):
 
     is_real = True
 
-    def approximate(self, ctx: Context) -> Ball:
+    def approximate(self, ctx: Context) -> Approximation:
         from scipy.special import roots_hermitenorm
 
         degree, index = map(int, self.args)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +11,7 @@ import numpy as np
 import sympy
 
 from theorykit import limits
+from theorykit.caching import cached
 from theorykit.errors import InputError
 from theorykit.formulas.mpmath_form import Context, Number
 from theorykit.formulas.numbers import nonnegative
@@ -19,16 +19,16 @@ from theorykit.formulas.symbols import names_in, symbol
 from theorykit.gaussian.nonlinearity import nonlinearity
 from theorykit.models.spiked.link import Link
 from theorykit.models.spiked.parametrized import Parametrized
-from theorykit.montecarlo.simulators.network_limits import count
-from theorykit.montecarlo.simulators.spiked import SpikedData
+from theorykit.models.spiked.simulate.data import SpikedData
 from theorykit.numerics.evaluate import evalf, sign_of
 from theorykit.numerics.precision import FLOAT_DIGITS
+from theorykit.simulators.regression import count
 
 D = symbol("d", positive=True)
 _LARGEST_EXACT_ROOT = 1_000
 
 
-class Power(sympy.Function):
+class PowerOfD(sympy.Function):
     """base**exponent, held back where SymPy would search for exact roots for ever."""
 
     is_positive = True
@@ -40,6 +40,10 @@ class Power(sympy.Function):
 
     def singular_arguments(self) -> tuple[sympy.Expr, ...]:
         return self.args[:1]
+
+    def proof_form(self) -> sympy.Expr:
+        base, exponent = self.args
+        return sympy.exp(exponent * sympy.log(base), evaluate=False)
 
     @staticmethod
     def compute(ctx: Context, base: Number, exponent: Number) -> Number:
@@ -78,7 +82,7 @@ def simulated_dimension(d: object, model: Parametrized) -> int:
     return int(size)
 
 
-@functools.lru_cache(maxsize=1024)
+@cached(1024)
 def to_float(value: sympy.Expr) -> float:
     """A constant as a float; InputError if a name in it still has no value."""
     return float(evalf(value, FLOAT_DIGITS))
@@ -96,7 +100,7 @@ def read_beta(value: object, name: str) -> sympy.Expr:
 
 
 @dataclass(frozen=True)
-class Setting(Parametrized):
+class SpikedSetting(Parametrized):
     """The numbers may be names, until something needs their values."""
 
     link: Link
@@ -138,7 +142,7 @@ class Setting(Parametrized):
         return self.highest_degree if self.is_on_boundary else None
 
     def for_each_beta(
-        self, formula: Callable[[Setting], sympy.Expr], last: sympy.Expr
+        self, formula: Callable[[SpikedSetting], sympy.Expr], last: sympy.Expr
     ) -> sympy.Expr:
         """`formula(self)`, or for a named β its cases, which no degree past `last` may affect."""
         if self.beta.is_number:
@@ -162,10 +166,10 @@ class Setting(Parametrized):
         return (0, 0.99) if self.beta.is_Symbol else None
 
     def theta(self, d: sympy.Expr) -> sympy.Expr:
-        return self.spike_scale * Power(d, self.beta)
+        return self.spike_scale * PowerOfD(d, self.beta)
 
     def effective_dimension(self, d: sympy.Expr) -> sympy.Expr:
-        return Power(d, 1 - self.beta) / self.spike_scale
+        return PowerOfD(d, 1 - self.beta) / self.spike_scale
 
     def samples(self, d: int, rng: np.random.Generator | None = None) -> int:
         """n = ψ d, rounded to the nearest, or with `rng` at random so that its mean is exact."""

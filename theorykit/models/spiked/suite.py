@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from theorykit.models.spiked.model import Spiked
 from theorykit.models.spiked.neuron import MEASURES
+from theorykit.models.spiked.paper import Spiked
 from theorykit.quantity.core import Quantity
 
 _EXACT = (

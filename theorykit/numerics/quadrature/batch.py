@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+
+from theorykit.caching import cached
 
 Array = Any
 
@@ -122,7 +123,7 @@ def _density(x: Array) -> Array:
     return np.exp(-0.5 * x * x) / np.sqrt(2 * np.pi)
 
 
-@functools.cache
+@cached(64)
 def _rules() -> tuple[Array, Array, Array]:
     """The nodes of two Gauss-Legendre rules, and the weights of each on all those nodes."""
     (few, coarse), (many, fine) = map(np.polynomial.legendre.leggauss, (_COARSE, _FINE))

@@ -12,11 +12,12 @@ import sympy
 from sympy import Expr
 
 from theorykit.errors import ConvergenceError
+from theorykit.formulas.functions import record_of
 from theorykit.formulas.mpmath_form import Context, Number
-from theorykit.numerics.quadrature.forms import singular_arguments, varying_parts
+from theorykit.formulas.structure import singular_arguments, varying_parts
 from theorykit.numerics.quadrature.patches import Patch
 from theorykit.numerics.quadrature.ranges import Range, Ranges
-from theorykit.numerics.quadrature.resolution import LARGEST_RATIO, allowed_move, is_resolved
+from theorykit.numerics.quadrature.resolution import LARGEST_RATIO, is_resolved
 from theorykit.numerics.quadrature.vectors import log_size, log_sum
 
 _MOST_BOXES = 6_000
@@ -145,6 +146,6 @@ def _spread(box: Box, across: Range, up: Range, ctx: Context) -> Number:
             x = ranges(argument)
             shares.append(x.width / (LARGEST_RATIO * x.smallest) if x.sign else ctx.inf)
         if part.is_Function and not singular_arguments(part):
-            (move, share), x = allowed_move(part), ranges(part.args[0])
+            (move, share), x = record_of(part).panel_move, ranges(part.args[0])
             shares.append(x.width / (move + share * x.smallest))
     return max(shares)

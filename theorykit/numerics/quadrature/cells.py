@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
@@ -10,11 +9,13 @@ from typing import NamedTuple
 import sympy
 from sympy import Expr
 
+from theorykit.caching import cached
 from theorykit.errors import ConvergenceError
+from theorykit.formulas import structure
+from theorykit.formulas.functions import SWITCHES, WAVES
 from theorykit.formulas.mpmath_form import Context, Number
-from theorykit.numerics.quadrature import forms
+from theorykit.formulas.structure import X, Y
 from theorykit.numerics.quadrature.curves import Locus, joined, locus
-from theorykit.numerics.quadrature.forms import X, Y
 from theorykit.numerics.quadrature.pieces import (
     Piece,
     analysis_context,
@@ -52,7 +53,7 @@ class Cell(NamedTuple):
         return Ranges.over(at.stretch, Range(y, y), ctx)
 
 
-@functools.lru_cache(maxsize=256)
+@cached(256)
 def cells(expr: Expr, reach: int, may_vanish: Callable[[Expr], bool]) -> tuple[Cell, ...]:
     """The cells of the square with corners ±`reach` on which `expr`, in normal form, is not 0.
 
@@ -63,13 +64,16 @@ def cells(expr: Expr, reach: int, may_vanish: Callable[[Expr], bool]) -> tuple[C
     finished: list[Cell] = []
     pending: list[tuple[Cell, frozenset[sympy.Basic]]]
     pending = [
-        (Cell(expr, sympy.S.Zero if forms.parity(expr) else -edge, edge, -edge, edge), frozenset())
+        (
+            Cell(expr, sympy.S.Zero if structure.parity(expr) else -edge, edge, -edge, edge),
+            frozenset(),
+        )
     ]
     while pending:
         cell, passed = pending.pop()
         if (node := innermost_obstacle(cell.formula, passed)) is not None:
             arguments = filter(may_vanish, _arguments(node, square, ctx))
-            is_singular = not isinstance(node, forms.SWITCHES)
+            is_singular = not isinstance(node, SWITCHES)
             found = joined(locus(g, square, ctx, with_points=is_singular) for g in arguments)
             for part in _cut(cell, found, ctx):
                 formula = on_branch(part.formula, node, part.inside(ctx))
@@ -101,9 +105,9 @@ def _arguments(node: sympy.Basic, square: Range, ctx: Context) -> list[Expr]:
 def _steep_lines(formula: Expr, ctx: Context) -> Locus:
     """A narrow ridge costs few panels if it runs along an edge, and very many otherwise."""
     curves = []
-    for part in forms.varying_parts(formula):
-        has_centre = part.is_Function and not isinstance(part, forms.WAVES) and part is not formula
-        form = forms.linear_form(part.args[0], (X, Y)) if has_centre else None
+    for part in structure.varying_parts(formula):
+        has_centre = part.is_Function and not isinstance(part, WAVES) and part is not formula
+        form = structure.linear_form(part.args[0], (X, Y)) if has_centre else None
         if form and all(form) and around(form[1], ctx).smallest > _STEEP:
             curves.append(sympy.expand(-part.args[0].xreplace({Y: 0}) / form[1]))
     return Locus(curves=tuple(dict.fromkeys(curves)))
@@ -150,12 +154,12 @@ def _touch(pair: tuple[Expr, Expr], part: Piece) -> bool:
 
 
 def _gap(one: Expr, other: Expr) -> Expr:
-    return forms.normal_form(sympy.expand_mul(one - other, deep=False))
+    return structure.normal_form(sympy.expand_mul(one - other, deep=False))
 
 
 def _between_zeros(strip: Piece, functions: Iterable[Expr], ctx: Context) -> list[Piece]:
     strips = [strip]
-    for function in filter(forms.varies, functions):
+    for function in filter(structure.varies, functions):
         earlier, strips = strips, []
         for part in earlier:
             is_real = _height(function, _inside(part, ctx)) is not None

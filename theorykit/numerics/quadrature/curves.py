@@ -2,27 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import sympy
 from sympy import Expr
 
 from theorykit.errors import ConvergenceError
+from theorykit.formulas.functions import record_of
 from theorykit.formulas.mpmath_form import Context
-from theorykit.numerics.quadrature.forms import X, Y, linear_parts, normal_form
+from theorykit.formulas.structure import X, Y, linear_parts, normal_form
 from theorykit.numerics.quadrature.ranges import Range, Ranges
-from theorykit.numerics.quadrature.zeros import NEVER_VANISH, VANISH_WITH_ARGUMENT, zeros
+from theorykit.numerics.quadrature.zeros import zeros
 
-# For each function, its inverse and the finite ends of its range.
-_INVERSES: dict[type, tuple[Callable[[Expr], Expr], tuple[int, ...]]] = {
-    sympy.exp: (sympy.log, (0,)),
-    sympy.log: (sympy.exp, ()),
-    sympy.sinh: (sympy.asinh, ()),
-    sympy.asinh: (sympy.sinh, ()),
-    sympy.tanh: (lambda level: sympy.log((1 + level) / (1 - level)) / 2, (-1, 1)),
-}
-_ONE_TO_ONE = (*_INVERSES, *VANISH_WITH_ARGUMENT, sympy.erfc)
+# The inverses of other functions have poles or are slow, which costs more than solving gains.
+_SOLVED = (sympy.exp, sympy.log, sympy.sinh, sympy.asinh, sympy.tanh)
 
 
 class UnsolvedCurveError(ConvergenceError):
@@ -53,11 +47,11 @@ def locus(expr: Expr, reach: Range, ctx: Context, *, with_points: bool) -> Locus
 
     if Y not in expr.free_symbols:
         return Locus(guards=(expr,))
-    if isinstance(expr, NEVER_VANISH):
+    if record_of(expr).zeros == "nowhere":
         return Locus()
     if expr.is_Mul:
         return joined(map(of, expr.args))
-    if expr.is_Pow or isinstance(expr, VANISH_WITH_ARGUMENT):
+    if expr.is_Pow or record_of(expr).zeros == "at 0":
         return of(expr.args[0])
     if (lines := _parallel_lines(expr, reach, ctx)) is not None:
         return lines
@@ -68,8 +62,8 @@ def locus(expr: Expr, reach: Range, ctx: Context, *, with_points: bool) -> Locus
     free, rest = expr.as_independent(Y, as_Add=True)
     factor, function = rest.as_independent(Y, as_Add=False)
     level = -free / factor
-    if type(function) in _INVERSES:
-        inverse, ends = _INVERSES[type(function)]
+    if (known := record_of(function).inverse) and type(function) in _SOLVED:
+        inverse, ends = known.function, [end for end in known[1:] if end.is_finite]
         guards = Locus((factor, *(level - end for end in ends)))
         return joined([guards, of(function.args[0] - inverse(level))])
     if function.is_Pow and function.exp.is_Rational:
@@ -128,6 +122,6 @@ def _inner_gap(left: Expr, right: Expr) -> Expr | None:
         return None
     is_odd_power = left.is_Pow and left.exp == right.exp and left.exp.is_odd
     is_scaled = left.is_Mul and not (left / ours[0]).free_symbols
-    if isinstance(left, _ONE_TO_ONE) or left.is_Add or is_odd_power or is_scaled:
+    if record_of(left).monotone_on or left.is_Add or is_odd_power or is_scaled:
         return _inner_gap(ours[0], theirs[0]) or ours[0] - theirs[0]
     return None

@@ -17,9 +17,9 @@ import numpy as np
 import sympy
 
 from theorykit.errors import ConvergenceError
+from theorykit.formulas import structure
 from theorykit.formulas.mpmath_form import Context, Number
-from theorykit.numerics.precision import Ball, context
-from theorykit.numerics.quadrature import forms
+from theorykit.numerics.precision import Approximation, context
 from theorykit.numerics.quadrature.ranges import constant
 from theorykit.numerics.quadrature.rules import legendre_rule, tanh_sinh_rule
 from theorykit.numerics.quadrature.samples import Work, power_of_two, refined_sample
@@ -45,20 +45,20 @@ class Sum(NamedTuple):
 
 def working_context(expr: sympy.Expr, bits: int) -> Context:
     """The precision at which the nodes can resolve what the constants of `expr` describe."""
-    return context(bits + _GUARD_BITS + 2 * max(forms.detail_bits(expr) - 4, 0))
+    return context(bits + _GUARD_BITS + 2 * max(structure.detail_bits(expr) - 4, 0))
 
 
-def integrate_line(expr: sympy.Expr, bits: int, work: Work | None = None) -> Ball:
+def integrate_line(expr: sympy.Expr, bits: int, work: Work | None = None) -> Approximation:
     """The integral of `expr`, in normal form, to about 2^-bits of the finite one of |expr|."""
     ctx = working_context(expr, bits)
-    if (parity := forms.parity(expr)) < 0:
-        return Ball(ctx.zero, ctx.zero)
+    if (parity := structure.parity(expr)) < 0:
+        return Approximation(ctx.zero, ctx.zero)
     plan = survey(expr, ctx, bits + 4, from_zero=parity > 0)
     rules = Rules(ctx, plan.scale, bits, work or Work())
-    total = rules.trapezoid(plan, is_even=parity > 0 and forms.is_smooth(expr))
+    total = rules.trapezoid(plan, is_even=parity > 0 and structure.is_smooth(expr))
     value, error, _ = total or rules.heaviest_first(plan.panels, rules.panel)
     error = power_of_two(log_sum([error, plan.omitted]), ctx)
-    return Ball(ctx.ldexp(value, parity), ctx.ldexp(error, parity))
+    return Approximation(ctx.ldexp(value, parity), ctx.ldexp(error, parity))
 
 
 def is_one_bump(plan: Survey) -> bool:
@@ -180,8 +180,8 @@ class Rules:
             if max(end.size, end.error) < self.tolerance - 12:
                 return self._uniform(terms, (-first, last), 1 / 6, 40 * ctx.prec)
         raise ConvergenceError(
-            f"{forms.shown(panel.formula)} is so nearly divergent that its integral converges too "
-            "slowly to give digits."
+            f"{structure.shown(panel.formula)} is so nearly divergent that its integral converges "
+            "too slowly to give digits."
         )
 
     def trapezoid(self, plan: Survey, *, is_even: bool) -> Sum | None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -10,11 +9,12 @@ from typing import NamedTuple
 import sympy
 from sympy import Expr, S
 
+from theorykit.caching import cached
 from theorykit.errors import ConvergenceError
+from theorykit.formulas import structure
+from theorykit.formulas.structure import X, Y
 from theorykit.numerics.precision import context
-from theorykit.numerics.quadrature import forms
 from theorykit.numerics.quadrature.cells import Cell
-from theorykit.numerics.quadrature.forms import X, Y
 from theorykit.numerics.quadrature.ranges import Range, Ranges
 from theorykit.numerics.quadrature.vectors import log_size
 
@@ -34,7 +34,7 @@ class Patch(NamedTuple):
 
 def patches(cell: Cell, weight: Expr, may_vanish: Callable[[Expr], bool]) -> Iterator[Patch]:
     """Patches whose integrals add up to that of the cell's formula times `weight`."""
-    formula = forms.merge_exponentials(cell.formula * weight)
+    formula = structure.merge_exponentials(cell.formula * weight)
     parts = sympy.Tuple(cell.formula, cell.bottom, cell.top)
     if not any(map(may_vanish, _singular_arguments(parts))):
         yield Patch(_on_square(formula, cell, S.One, False, False))
@@ -55,7 +55,7 @@ def _on_square(formula: Expr, cell: Cell, share: Expr, is_right: bool, is_upper:
 
 def _untangled(formula: Expr, depth: int = 0) -> Iterator[Patch]:
     """Duffy's map opens a singular corner into an edge, on each side of the diagonal."""
-    orders = {g: _orders(g, forms.detail_bits(formula)) for g in _singular_arguments(formula)}
+    orders = {g: _orders(g, structure.detail_bits(formula)) for g in _singular_arguments(formula)}
     if not any(corner for _, _, corner in orders.values()):
         left, lower = (frozenset(g for g, order in orders.items() if order[k]) for k in (0, 1))
         yield Patch(formula, (left, lower))
@@ -70,11 +70,13 @@ def _untangled(formula: Expr, depth: int = 0) -> Iterator[Patch]:
 
 
 def _singular_arguments(expr: sympy.Basic) -> list[Expr]:
-    found = (g for part in forms.varying_parts(expr) for g in forms.singular_arguments(part))
-    return list(dict.fromkeys(filter(forms.varies, found)))
+    found = (
+        g for part in structure.varying_parts(expr) for g in structure.singular_arguments(part)
+    )
+    return list(dict.fromkeys(filter(structure.varies, found)))
 
 
-@functools.lru_cache(maxsize=1024)
+@cached(1024)
 def _orders(argument: Expr, detail: int) -> tuple[bool, bool, bool]:
     """Whether it nears 0 or oo at X = 0, at Y = 0, and at the corner by more than these explain."""
     depth = 64 + 2 * detail
@@ -96,7 +98,7 @@ def _orders(argument: Expr, detail: int) -> tuple[bool, bool, bool]:
 
 def _substituted(expr: Expr, images: dict[Expr, Expr]) -> Expr:
     """What vanishes on an edge is rewritten so that it does so without cancellation."""
-    tidied = {part: _tidy(part.xreplace(images)) for part in forms.linear_parts(expr, (X, Y))}
+    tidied = {part: _tidy(part.xreplace(images)) for part in structure.linear_parts(expr, (X, Y))}
     for argument in filter(_is_short, _singular_arguments(expr)):
         expanded = _tidy(argument.xreplace(images))
         # Any other keeps its form, on which interval arithmetic is far sharper.
@@ -107,7 +109,9 @@ def _substituted(expr: Expr, images: dict[Expr, Expr]) -> Expr:
 
 def _is_short(expr: Expr) -> bool:
     return bool(expr.is_polynomial(X, Y)) and all(
-        power.exp <= _HIGHEST_EXPANDED_DEGREE for power in forms.varying_parts(expr) if power.is_Pow
+        power.exp <= _HIGHEST_EXPANDED_DEGREE
+        for power in structure.varying_parts(expr)
+        if power.is_Pow
     )
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -10,12 +9,12 @@ from typing import NamedTuple
 import sympy
 from sympy import Expr
 
+from theorykit.caching import cached
 from theorykit.errors import ConvergenceError, DivergenceError, InputError
+from theorykit.formulas.functions import SWITCHES
 from theorykit.formulas.mpmath_form import COMPARISONS, Context, Number
 from theorykit.formulas.special import bvn_cdf
-from theorykit.numerics.precision import context
-from theorykit.numerics.quadrature.forms import (
-    SWITCHES,
+from theorykit.formulas.structure import (
     detail_bits,
     normal_form,
     shown,
@@ -23,6 +22,7 @@ from theorykit.numerics.quadrature.forms import (
     varies,
     varying_parts,
 )
+from theorykit.numerics.precision import context
 from theorykit.numerics.quadrature.ranges import Range, Ranges, around, constant, middle
 from theorykit.numerics.quadrature.zeros import (
     MOST_ZEROS,
@@ -48,7 +48,7 @@ def analysis_context(expr: sympy.Basic) -> Context:
     return context(256 + 4 * detail_bits(expr))
 
 
-@functools.lru_cache(maxsize=1024)
+@cached(1024)
 def pieces(expr: Expr, low: Expr, high: Expr) -> tuple[Piece, ...]:
     """The pieces of an expression in normal form, from the finite `low` to `high`."""
     ctx = analysis_context(expr)
@@ -175,7 +175,7 @@ def on_branch(formula: Expr, node: sympy.Basic, inside: Ranges) -> Expr:
     return _replaced(formula, node, branch)
 
 
-@functools.lru_cache(maxsize=4096)
+@cached(4096)
 def _replaced(formula: Expr, node: sympy.Basic, branch: sympy.Basic) -> Expr:
     return normal_form(formula.xreplace({node: branch}))
 

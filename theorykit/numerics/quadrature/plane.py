@@ -12,7 +12,7 @@ import numpy as np
 
 from theorykit.errors import ConvergenceError
 from theorykit.formulas.mpmath_form import Context
-from theorykit.numerics.precision import Ball
+from theorykit.numerics.precision import Approximation
 from theorykit.numerics.quadrature.boxes import Box, Layout
 from theorykit.numerics.quadrature.line import Rules, Sum
 from theorykit.numerics.quadrature.rules import legendre_rule, tanh_sinh_rule
@@ -29,11 +29,11 @@ _PILOT_MARGIN_BITS = 3
 _DEEPEST_T = 12
 
 
-def integrate_boxes(layout: Layout, ctx: Context, bits: int) -> Ball:
+def integrate_boxes(layout: Layout, ctx: Context, bits: int) -> Approximation:
     """The integral, to about 2^-bits of that of the absolute value."""
     rules = _ProductRules(ctx, layout.scale, bits, Work(_MOST_WORK))
     total = rules.heaviest_first(layout.boxes, rules.box)
-    return Ball(total.value, power_of_two(log_sum([total.error, layout.omitted]), ctx))
+    return Approximation(total.value, power_of_two(log_sum([total.error, layout.omitted]), ctx))
 
 
 def _even(count: float) -> int:

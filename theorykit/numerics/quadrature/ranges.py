@@ -10,42 +10,19 @@ from typing import Any, NamedTuple
 import sympy
 from mpmath.libmp import NoConvergence, fnan, fzero, mpf_lt
 
+from theorykit.caching import cached
 from theorykit.errors import InputError
+from theorykit.formulas.functions import GAMMAS, JUMPS, RECORDS, WAVES, record_of
 from theorykit.formulas.mpmath_form import COMPARISONS, Context, Number, operation
 from theorykit.formulas.scaled_erf import erfcx, scaled_erf_window
 from theorykit.formulas.special import bvn_cdf, owens_t
+from theorykit.formulas.structure import X, Y, derivative, is_smooth, normal_form, shown, varies
 from theorykit.numerics.evaluate import approximate
-from theorykit.numerics.precision import Ball, context
+from theorykit.numerics.precision import Approximation, context
 from theorykit.numerics.quadrature import intervals
-from theorykit.numerics.quadrature.forms import (
-    GAMMAS,
-    WAVES,
-    X,
-    Y,
-    derivative,
-    is_smooth,
-    normal_form,
-    shown,
-    varies,
-)
 from theorykit.numerics.quadrature.vectors import log_size
 
 _INF = math.inf
-# Functions that are monotone on their domain, which is given.
-_MONOTONE: dict[type, tuple[float, float]] = {
-    **dict.fromkeys(
-        (sympy.exp, sympy.sinh, sympy.cosh, sympy.tanh, sympy.atan, sympy.asinh, sympy.erf,
-         sympy.erfc, sympy.erfi, erfcx), (-_INF, _INF)),
-    **dict.fromkeys((sympy.asin, sympy.acos, sympy.atanh, sympy.erfinv), (-1, 1)),
-    sympy.log: (0, _INF),
-    sympy.acosh: (1, _INF),
-}  # fmt: skip
-_STEPS = (sympy.sign, sympy.Heaviside, sympy.floor, sympy.ceiling)
-# mpmath cannot take these functions of numbers with more bits before the point.
-_LARGEST_ARGUMENT_BITS = {
-    sympy.exp: 20_000, sympy.sinh: 20_000, sympy.cosh: 20_000, sympy.tanh: 40, sympy.erf: 40,
-    sympy.erfc: 10_000, erfcx: 10_000, sympy.erfi: 500,
-}  # fmt: skip
 _EXPONENTIALS = (sympy.exp, sympy.sinh, sympy.cosh, sympy.erfc, erfcx)
 _HUGE_BITS, _HUGE_ARGUMENT_PRECISION = 64, 512
 _SATURATED = 256
@@ -99,13 +76,13 @@ class Range(NamedTuple):
         return self.high - self.low if self.high._mpf_ != self.low._mpf_ else self.low.context.zero
 
 
-def constant(expr: sympy.Expr, ctx: Context) -> Ball:
+def constant(expr: sympy.Expr, ctx: Context) -> Approximation:
     """The value of a real constant inside an integrand."""
     value, error = _constant(expr, ctx.prec)
-    return Ball(ctx.make_mpf(value), ctx.make_mpf(error))
+    return Approximation(ctx.make_mpf(value), ctx.make_mpf(error))
 
 
-@functools.lru_cache(maxsize=8192)
+@cached(8192)
 def _constant(expr: sympy.Expr, bits: int) -> tuple[Any, Any]:
     ctx = context(bits)
     value, error = approximate(expr, ctx)
@@ -114,14 +91,14 @@ def _constant(expr: sympy.Expr, bits: int) -> tuple[Any, Any]:
     return value.real._mpf_, ctx.mpf(error)._mpf_
 
 
-@functools.lru_cache(maxsize=8192)
+@cached(8192)
 def around(point: sympy.Expr, ctx: Context) -> Range:
     """A range that holds the constant `point`."""
     value, error = constant(point, ctx)
     return Range(ctx.fsub(value, error, rounding="f"), ctx.fadd(value, error, rounding="c"))
 
 
-@functools.lru_cache(maxsize=64)
+@cached(64)
 def _nearly_one(ctx: Context) -> Range:
     return Range(1 - 4 * ctx.eps, 1 + 4 * ctx.eps)
 
@@ -177,9 +154,9 @@ class Ranges:
         if isinstance(expr, sympy.Max | sympy.Min):
             choose = max if isinstance(expr, sympy.Max) else min
             return Range(*map(choose, zip(*map(self, expr.args), strict=True)))
-        if type(expr) in _MONOTONE:
-            return self._monotone(expr)
-        if isinstance(expr, (sympy.Abs, *WAVES, *_STEPS)):
+        if domain := (-_INF, _INF) if isinstance(expr, sympy.cosh) else record_of(expr).monotone_on:
+            return self._monotone(expr, domain)
+        if type(expr) in (sympy.Abs, *WAVES, *JUMPS):
             return self._simple(expr, self(expr.args[0]))
         return self._special(expr)
 
@@ -231,7 +208,7 @@ class Ranges:
 
     def _image(self, kind: type, x: Range) -> Range:
         """The range of a function of this `kind`, which is monotone on `x`."""
-        ctx, bits = self.ctx, _LARGEST_ARGUMENT_BITS.get(kind, _INF)
+        ctx, bits = self.ctx, RECORDS[kind.__name__].argument_bits
         size = max(map(log_size, x))
         if size > bits:
             limit = ctx.ldexp(1, bits)
@@ -247,7 +224,8 @@ class Ranges:
         ends = sorted(map(_function(kind, coarse), x))
         return self._apply(intervals.multiply, Range(*ends), _nearly_one(coarse))
 
-    def _monotone(self, expr: sympy.Expr) -> Range:
+    def _monotone(self, expr: sympy.Expr, domain: tuple[float, float]) -> Range:
+        """For a monotone function, and for cosh, which is monotone in the size of its argument."""
         ctx, (argument,) = self.ctx, expr.args
         if isinstance(expr, sympy.log) and argument.is_Add and sympy.S.One in argument.args:
             small = self(argument - 1)
@@ -256,8 +234,8 @@ class Ranges:
         x = self(argument)
         if isinstance(expr, sympy.cosh):
             x = Range(x.smallest, x.largest)
-        if _MONOTONE[type(expr)][0] > -_INF:
-            x = self._inside(expr, x, _MONOTONE[type(expr)])
+        if domain[0] > -_INF:
+            x = self._inside(expr, x, domain)
         if isinstance(expr, sympy.erfinv) and 1 - x.smallest < _SATURATED * ctx.eps:
             # mpmath would search for minutes, for a value that the precision does not give.
             return Range(ctx.one, ctx.inf) if x.sign > 0 else Range(ctx.ninf, -ctx.one)
@@ -386,12 +364,12 @@ class Ranges:
         return self.everything
 
 
-@functools.lru_cache(maxsize=1024)
+@cached(1024)
 def _function(kind: type, ctx: Context) -> Callable[[Number], Number]:
     return operation(kind(X), ctx)[0]
 
 
-@functools.lru_cache(maxsize=256)
+@cached(256)
 def _partials(expr: sympy.Expr) -> tuple[list[sympy.Expr], list[sympy.Expr]] | None:
     """Stand-ins for the varying arguments of a function, and its derivatives in them."""
     arguments = [expr.argument] if isinstance(expr, sympy.hyper) else expr.args

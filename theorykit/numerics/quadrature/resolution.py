@@ -5,31 +5,17 @@ from __future__ import annotations
 import sympy
 from sympy import Expr
 
+from theorykit.formulas import structure
+from theorykit.formulas.functions import GAMMAS, RECORDS, record_of
 from theorykit.formulas.mpmath_form import Number
 from theorykit.formulas.scaled_erf import erfcx
-from theorykit.numerics.quadrature import forms
-from theorykit.numerics.quadrature.forms import WAVES, varies
+from theorykit.formulas.structure import varies
 from theorykit.numerics.quadrature.ranges import Range, Ranges
 
 # Between the largest and the smallest size of an expression that must stay clear of 0.
 LARGEST_RATIO = 8
 # Above this degree, a power is a bump as narrow as an exponential's.
 HIGH_POWER = 16
-# How far an argument may move on one panel: this much, and this multiple of its least size.
-_ALLOWED_MOVES: dict[type, tuple[float, float]] = {
-    sympy.exp: (48, 4),
-    **dict.fromkeys((sympy.sinh, sympy.cosh), (16, 4)),
-    **dict.fromkeys(
-        (sympy.tanh, sympy.erf, sympy.erfc, erfcx, sympy.atan, sympy.asinh, sympy.LambertW), (4, 4)
-    ),
-    **dict.fromkeys(WAVES, (32, 0)),
-}
-_ALLOWED_MOVE_OF_OTHERS = (2, 0.25)
-
-
-def allowed_move(function: Expr) -> tuple[float, float]:
-    """The argument of `function` may move by the first, plus the second times its least size."""
-    return _ALLOWED_MOVES.get(type(function), _ALLOWED_MOVE_OF_OTHERS)
 
 
 def is_resolved(expr: Expr, ranges: Ranges, vanishing: frozenset[Expr] = frozenset()) -> bool:
@@ -62,11 +48,11 @@ def _arguments(expr: Expr) -> tuple[Expr, ...]:
 def _head_is_resolved(expr: Expr, ranges: Ranges, vanishing: frozenset[Expr]) -> bool:
     if expr.is_Mul:
         return True
-    if isinstance(expr, forms.GAMMAS):
+    if isinstance(expr, GAMMAS):
         x = ranges(expr.args[-1])
         if x.low > 0:
             return x.width <= x.low
-    arguments = set(forms.singular_arguments(expr)) - vanishing
+    arguments = set(structure.singular_arguments(expr)) - vanishing
     if not all(_stays_clear_of_zero(argument, ranges) for argument in arguments):
         return False
     if expr.is_Pow:
@@ -78,12 +64,12 @@ def _head_is_resolved(expr: Expr, ranges: Ranges, vanishing: frozenset[Expr]) ->
         if not base.sign:
             return ranges(expr).largest < ranges.ctx.eps or base.width * exponent.largest <= 16
         logs = sorted(ranges.ctx.ln(abs(end)) for end in ranges(expr))
-        return _moves_little(Range(*logs), _ALLOWED_MOVES[sympy.exp])
+        return _moves_little(Range(*logs), RECORDS["exp"].panel_move)
     if isinstance(expr, sympy.log):
         return True
     if isinstance(expr, sympy.atan) and ranges(expr.args[0]).smallest >= 1:
         return True  # It is analytic at infinity.
-    allowed = allowed_move(expr)
+    allowed = record_of(expr).panel_move
     return all(_moves_little(ranges(argument), allowed) for argument in _arguments(expr))
 
 
@@ -99,7 +85,7 @@ def _stays_clear_of_zero(expr: Expr, ranges: Ranges) -> bool:
     if isinstance(expr, sympy.exp | sympy.erfc | erfcx):
         return True
     if isinstance(expr, sympy.cosh):
-        return _moves_little(ranges(expr.args[0]), _ALLOWED_MOVES[sympy.tanh])
+        return _moves_little(ranges(expr.args[0]), RECORDS["tanh"].panel_move)
     if expr.is_Mul or expr.is_Pow:
         factors = expr.args if expr.is_Mul else [expr.base]
         return all(_stays_clear_of_zero(factor, ranges) for factor in factors)

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import functools
 from typing import Any
 
 import numpy as np
 
+from theorykit.caching import cached
 from theorykit.numerics.quadrature.vectors import Vector
 
 _GUARD_BITS = 32
 
 
-@functools.lru_cache(maxsize=256)
+@cached(256)
 def legendre_rule(count: int, bits: int) -> tuple[Vector, Vector]:
     """The nodes in (-1, 1), rising, and the weights of the rule with an even `count` of nodes."""
     point = -(-(bits + _GUARD_BITS) // 64) * 64
@@ -23,7 +23,7 @@ def legendre_rule(count: int, bits: int) -> tuple[Vector, Vector]:
     )
 
 
-@functools.lru_cache(maxsize=256)
+@cached(256)
 def _legendre(count: int, bits: int) -> tuple[Any, Any]:
     """The positive nodes and their weights as multiples of 2^-bits, by Newton's method."""
     if bits <= 64:

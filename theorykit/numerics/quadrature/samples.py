@@ -11,12 +11,14 @@ from typing import Any
 import numpy as np
 import sympy
 
+from theorykit.caching import cached
 from theorykit.errors import ConvergenceError
+from theorykit.formulas import structure
+from theorykit.formulas.functions import RECORDS, WAVES, record_of
 from theorykit.formulas.mpmath_form import Context, Number, operation
 from theorykit.formulas.scaled_erf import erfcx
+from theorykit.formulas.structure import X, Y
 from theorykit.numerics.precision import context
-from theorykit.numerics.quadrature import forms
-from theorykit.numerics.quadrature.forms import X, Y
 from theorykit.numerics.quadrature.ranges import Range, Ranges, constant
 from theorykit.numerics.quadrature.vectors import LINEAR_BITS, Vector, log_size
 
@@ -27,13 +29,6 @@ _SPARE_BITS = 20
 _RECURRENCE_BITS = 48
 # Above this, mpmath's own algorithms beat the tables of `Vector`.
 _VECTOR_FUNCTION_BITS = 3_000
-# log2 of a bound on |f'|, from those of |x| and |f(x)|.
-_SLOPES: dict[type, Callable[[Any, Any], Any]] = {
-    **dict.fromkeys((sympy.sin, sympy.cos, sympy.atan, sympy.asinh, sympy.erf), lambda x, y: 0.2),
-    sympy.erfc: lambda x, y: y + np.maximum(x, 0) + 2,
-    erfcx: lambda x, y: y + np.maximum(x, 0) + 2,
-    sympy.exp: lambda x, y: y,
-}
 
 
 class Work:
@@ -48,12 +43,12 @@ class Work:
         self.left -= cost * (0.7 + (bits / 450) ** 2)
         if self.left < 0:
             raise ConvergenceError(
-                f"Integrating {forms.shown(formula)} with {bits * 3 // 10} working digits takes "
-                "more work than is allowed. Ask for fewer digits, or estimate it by simulation."
+                f"Integrating {structure.shown(formula)} with {bits * 3 // 10} working digits "
+                "takes more work than is allowed. Ask for fewer digits, or simulate it."
             )
 
 
-@functools.lru_cache(maxsize=1024)
+@cached(1024)
 def _cost(formula: sympy.Expr, least_variables: int) -> float:
     def of_head(part: sympy.Basic) -> float:
         if not part.is_Function:
@@ -61,9 +56,9 @@ def _cost(formula: sympy.Expr, least_variables: int) -> float:
         if isinstance(part, sympy.erf | sympy.erfc | erfcx):
             return 60
         is_elementary = type(part).__module__.startswith("sympy.functions.elementary")
-        return (15 if isinstance(part, forms.WAVES) else 6) if is_elementary else 600
+        return (15 if isinstance(part, WAVES) else 6) if is_elementary else 600
 
-    parts = forms.varying_parts(formula)
+    parts = structure.varying_parts(formula)
     return 1 + sum(of_head(part) for part in parts if len(part.free_symbols) >= least_variables)
 
 
@@ -147,7 +142,7 @@ class _Sampler:
     def values(self, expr: sympy.Expr) -> Vector:
         with np.errstate(invalid="ignore"):
             values = self(expr)
-        if not forms.varies(expr):
+        if not structure.varies(expr):
             return values[np.zeros(self.count, dtype=int)]
         lost = np.flatnonzero(values.errors == math.inf)
         if len(lost):
@@ -155,10 +150,10 @@ class _Sampler:
         return values
 
     def _compute(self, expr: sympy.Expr) -> Vector:
-        if not forms.varies(expr):
+        if not structure.varies(expr):
             return constant_vector(expr, self.bits)
         if expr.is_Add or expr.is_Mul:
-            parts = map(self, sorted(expr.args, key=forms.varies))
+            parts = map(self, sorted(expr.args, key=structure.varies))
             return functools.reduce(operator.add if expr.is_Add else operator.mul, parts)
         if expr.is_Pow and expr.exp.is_Integer:
             return self(expr.base) ** expr.exp.p
@@ -175,7 +170,7 @@ class _Sampler:
         function, arguments = operation(expr, self.ctx)
         if isinstance(expr, sympy.log):
             return self._log(self(arguments[0]))
-        if type(expr) in _SLOPES:
+        if record_of(expr).slope_bits:
             return self._one_by_one(type(expr), function, self(arguments[0]))
         return self.by_ranges(expr, arguments, np.arange(self.count))
 
@@ -195,7 +190,9 @@ class _Sampler:
 
     def _one_by_one(self, kind: type, function: Callable[..., Number], x: Vector) -> Vector:
         usable = (x.errors < -LINEAR_BITS) & (x.sizes < min(self.bits, 400))
-        return self._mapped(function, x, usable, lambda sizes: _SLOPES[kind](x.sizes, sizes))
+        slope_bits = RECORDS[kind.__name__].slope_bits
+        assert slope_bits is not None
+        return self._mapped(function, x, usable, lambda sizes: slope_bits(x.sizes, sizes))
 
     def _mapped(
         self, function: Callable[..., Number], x: Vector, usable: Any, slope: Callable[..., Any]
@@ -209,7 +206,7 @@ class _Sampler:
     def by_ranges(self, expr: sympy.Expr, inner: list[sympy.Expr], indices: Any) -> Vector:
         """By interval arithmetic from the values of `inner`: slow, but it always applies."""
         ctx = self.ctx
-        varying = [part for part in inner if forms.varies(part)]
+        varying = [part for part in inner if structure.varies(part)]
         values, errors = [], []
         for row in zip(*(_as_ranges(self(part)[indices], ctx) for part in varying), strict=True):
             ranges = Ranges(row[0], ctx, depth=0)
@@ -225,7 +222,7 @@ class _EvenSampler(_Sampler):
     """At evenly spaced points, the exponential of a quadratic takes only two products a point."""
 
     def _exponential(self, exponent: sympy.Expr, doublings: int = 0) -> Vector:
-        if forms.degree(exponent) > 2:
+        if structure.degree(exponent) > 2:
             return super()._exponential(exponent, doublings)
         # The recurrence multiplies the errors of its start by the square of its length.
         growth = 2 * math.log2(self.count) + 2
@@ -255,13 +252,13 @@ class _GridSampler(_Sampler):
         if isinstance(expr, sympy.exp) and _is_separable(expr):
             parts = _by_variable(expr.args[0])
             return functools.reduce(operator.mul, (self(sympy.exp(part)) for part in parts))
-        if forms.varies(expr) and (expr.is_Add or expr.is_Mul):
+        if structure.varies(expr) and (expr.is_Add or expr.is_Mul):
             join = operator.add if expr.is_Add else operator.mul
             return functools.reduce(join, map(self, _by_variable(expr)))
         return super()._compute(expr)
 
 
-@functools.lru_cache(maxsize=4096)
+@cached(4096)
 def _by_variable(expr: sympy.Expr) -> tuple[sympy.Expr, ...]:
     """The operands of a sum or product, with those free of Y joined, and those in Y alone."""
     groups = (

@@ -16,13 +16,14 @@ import sympy
 from sympy import Expr
 
 from theorykit.errors import ConvergenceError
+from theorykit.formulas import structure
+from theorykit.formulas.floats import exact_value
+from theorykit.formulas.functions import WAVES, record_of
 from theorykit.formulas.mpmath_form import Context, Number
-from theorykit.numerics.quadrature import forms
 from theorykit.numerics.quadrature.pieces import is_singular_at, pieces, stretch_of
 from theorykit.numerics.quadrature.ranges import NotRealError, Range, Ranges, middle
-from theorykit.numerics.quadrature.resolution import allowed_move, is_resolved
+from theorykit.numerics.quadrature.resolution import is_resolved
 from theorykit.numerics.quadrature.vectors import log_size, log_sum
-from theorykit.numerics.quadrature.zeros import rational
 
 _CORE = 32
 _FIRST_LOOK, _MOST_PANELS = 128, 8_192
@@ -98,8 +99,8 @@ def survey(expr: Expr, ctx: Context, bits: int, *, from_zero: bool = False) -> S
 def too_fine(expr: Expr) -> ConvergenceError:
     """The error for an integrand that no affordable set of panels resolves."""
     return ConvergenceError(
-        f"The integrand {forms.shown(expr)} oscillates too fast or has too many fine features to "
-        "be resolved, so no digit can be vouched for. Estimate the value by simulation."
+        f"The integrand {structure.shown(expr)} oscillates too fast or has too many fine features "
+        "to be resolved, so no digit can be vouched for. Estimate the value by simulation."
     )
 
 
@@ -118,7 +119,7 @@ def _is_hopeless(panel: Panel, ctx: Context, negligible: float) -> bool:
 
 
 def _first_panels(expr: Expr, ctx: Context, from_zero: bool) -> list[Panel]:
-    far, core = ctx.ldexp(1, forms.far_bits(expr)), ctx.mpf(_CORE)
+    far, core = ctx.ldexp(1, structure.far_bits(expr)), ctx.mpf(_CORE)
     ends = [*([ctx.zero] if from_zero else [ctx.ninf, -far, -core]), core, far, ctx.inf]
     return [Panel(expr, Range(*pair), is_analytic=False) for pair in itertools.pairwise(ends)]
 
@@ -127,7 +128,7 @@ def _weighed(panel: Panel, ctx: Context) -> Panel:
     stretch = panel.stretch
     if ctx.isinf(stretch.width):
         x = stretch.high if ctx.isinf(stretch.low) else stretch.low
-        points = [x, x * 1.3, x * 1.7] if forms.is_periodic(panel.formula) else [x]
+        points = [x, x * 1.3, x * 1.7] if structure.is_periodic(panel.formula) else [x]
         return replace(panel, mass=_mass_near(points, abs(x), panel.formula, ctx))
     ranges = Ranges(stretch, ctx)
     try:
@@ -146,7 +147,7 @@ def _is_one_of_many_singular(panel: Panel) -> bool:
     """Periodic singularities never end, so far out they are judged by the values between them."""
     stretch = panel.stretch
     is_far = stretch.smallest >= max(_CORE, stretch.width)
-    return is_far and not panel.is_analytic and forms.is_periodic(panel.formula)
+    return is_far and not panel.is_analytic and structure.is_periodic(panel.formula)
 
 
 def _mass_near(points: list[Number], width: Number, formula: Expr, ctx: Context) -> float:
@@ -184,9 +185,9 @@ def _is_overrated(panel: Panel, ctx: Context) -> bool:
 
 def _opened(panel: Panel, ctx: Context) -> list[Panel]:
     parts = []
-    for piece in pieces(panel.formula, *map(rational, panel.stretch)):
+    for piece in pieces(panel.formula, *map(exact_value, panel.stretch)):
         low, high = (end if is_singular_at(piece.formula, end) else None for end in piece[1:])
-        formula = forms.merge_exponentials(piece.formula)
+        formula = structure.merge_exponentials(piece.formula)
         parts.append(_weighed(Panel(formula, stretch_of(piece, ctx), (low, high)), ctx))
     return parts
 
@@ -194,12 +195,14 @@ def _opened(panel: Panel, ctx: Context) -> list[Panel]:
 def _tail(panel: Panel, ctx: Context) -> Panel:
     """The panel that reaches infinity, for an integrand that decays only like a power."""
     is_left = ctx.isinf(panel.stretch.low)
-    start = rational(panel.stretch.high if is_left else panel.stretch.low)
+    start = exact_value(panel.stretch.high if is_left else panel.stretch.low)
     beyond = pieces(panel.formula, *sorted([start, start * abs(start)]))
     if len(beyond) > 1:
         raise too_fine(panel.formula)
     poles = (-sympy.oo, None) if is_left else (None, sympy.oo)
-    return Panel(forms.merge_exponentials(beyond[0].formula), panel.stretch, poles, mass=panel.mass)
+    return Panel(
+        structure.merge_exponentials(beyond[0].formula), panel.stretch, poles, mass=panel.mass
+    )
 
 
 def _is_ready(panel: Panel, ctx: Context) -> bool:
@@ -210,7 +213,7 @@ def _is_ready(panel: Panel, ctx: Context) -> bool:
     pole, reach = (low, high - low) if panel.poles[0] is not None else (high, low - high)
     if abs(reach) > 2:
         return False
-    finest = ctx.ldexp(1, -12 - 2 * forms.detail_bits(panel.formula))
+    finest = ctx.ldexp(1, -12 - 2 * structure.detail_bits(panel.formula))
     while abs(reach) > finest:
         shell = Range(*sorted([pole + reach / 2, pole + reach]))
         if not is_resolved(panel.formula, Ranges(shell, ctx)):
@@ -218,5 +221,5 @@ def _is_ready(panel: Panel, ctx: Context) -> bool:
         reach /= 2
     # No constant sets a scale below this one, but a wave such as cos(1/x) goes on for ever.
     nearest = Ranges(Range(*sorted([pole + reach / 2, pole + reach])), ctx)
-    waves = (part for part in forms.varying_parts(panel.formula) if isinstance(part, forms.WAVES))
-    return all(nearest(wave.args[0]).width <= allowed_move(wave)[0] for wave in waves)
+    waves = (part for part in structure.varying_parts(panel.formula) if isinstance(part, WAVES))
+    return all(nearest(wave.args[0]).width <= record_of(wave).panel_move[0] for wave in waves)

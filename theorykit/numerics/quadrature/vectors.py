@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 from mpmath import libmp
 
+from theorykit.caching import cached
 from theorykit.formulas.mpmath_form import Context, Number
 
 # Floats must hold the exponents with a few bits to spare.
@@ -235,7 +236,7 @@ def _fixed(raw: tuple[int, int, int, int], point: int) -> int:
     return int(libmp.to_int(libmp.mpf_shift(raw, point)))
 
 
-@functools.lru_cache(maxsize=64)
+@cached(64)
 def _log_2(point: int) -> int:
     return _fixed(libmp.mpf_log(libmp.from_int(2), point + 8), point)
 
@@ -247,7 +248,7 @@ def _times_exp(x: Any, head: Any, point: int) -> Any:
     return x
 
 
-@functools.lru_cache(maxsize=64)
+@cached(64)
 def _exponential_tables(point: int) -> list[Any]:
     fine, tables = point + 2 * _TABLE_BITS, []
     for place in range(_TABLES):
@@ -259,7 +260,7 @@ def _exponential_tables(point: int) -> list[Any]:
     return tables
 
 
-@functools.lru_cache(maxsize=64)
+@cached(64)
 def _exponential_series(point: int) -> list[int]:
     coefficients = [1 << point]
     while coefficients[-1] >> _REDUCED_BITS * (len(coefficients) - 1):

@@ -2,54 +2,42 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
 from typing import Any
 
 import sympy
-from mpmath import libmp
 from sympy import Expr
 
+from theorykit.caching import cached
 from theorykit.errors import ConvergenceError
-from theorykit.formulas.mpmath_form import Context, Number
-from theorykit.formulas.scaled_erf import erfcx, scaled_erf_window
+from theorykit.formulas.floats import exact_value
+from theorykit.formulas.functions import WAVES, record_of
+from theorykit.formulas.mpmath_form import Context
+from theorykit.formulas.scaled_erf import scaled_erf_window
+from theorykit.formulas.structure import X, derivative, is_natural_power, line_of, shown, varies
 from theorykit.numerics.nodes import Node
-from theorykit.numerics.precision import Ball, context
-from theorykit.numerics.quadrature.forms import (
-    WAVES,
-    X,
-    derivative,
-    is_natural_power,
-    line_of,
-    shown,
-    varies,
-)
+from theorykit.numerics.precision import Approximation, context
 from theorykit.numerics.quadrature.ranges import Range, Ranges, around, constant, middle
 
 MOST_ZEROS = 4_000
 _MOST_STRETCHES = 3_000
 _HIGHEST_MULTIPLICITY = 6
-VANISH_WITH_ARGUMENT = (
-    sympy.sinh, sympy.tanh, sympy.atan, sympy.asinh, sympy.asin, sympy.atanh, sympy.erf,
-    sympy.erfi, sympy.erfinv, sympy.LambertW,
-)  # fmt: skip
-NEVER_VANISH = (sympy.exp, sympy.cosh, sympy.erfc, erfcx, sympy.gamma)
-# Not X, which is replaced in formulas that may hold a Root.
+# Not X, which is replaced in formulas that may hold an IsolatedZero.
 _BOUND = sympy.Dummy("t", real=True)
 
 
-class Root(Node):
-    """Root(Lambda(x, f), low, high): the one point between two rationals where f changes sign."""
+class IsolatedZero(Node):
+    """The one point where f changes sign. The arguments are Lambda(x, f) and two rational ends."""
 
     is_real = True
     is_number = True
 
-    def approximate(self, ctx: Context) -> Ball:
+    def approximate(self, ctx: Context) -> Approximation:
         function, low, high = self.args
         fine = context(ctx.prec + 32)
         stretch = Range(around(low, fine).low, around(high, fine).high)
         low, high = _narrowed(function.expr.xreplace({function.variables[0]: X}), stretch, fine)
-        return Ball(ctx.mpf(low), ctx.mpf(high - low))
+        return Approximation(ctx.mpf(low), ctx.mpf(high - low))
 
     def _eval_derivative(self, symbol: sympy.Symbol) -> Expr:
         return sympy.S.Zero
@@ -84,23 +72,18 @@ def _narrowed(expr: Expr, stretch: Range, ctx: Context) -> Range:
     return stretch
 
 
-def rational(x: Number) -> sympy.Rational:
-    """The exact value of an mpmath number."""
-    return sympy.Rational(*map(int, libmp.to_rational(x._mpf_)))
-
-
 def zeros(expr: Expr, stretch: Range, ctx: Context) -> list[Expr]:
     """Points, in no order, among which are all zeros of `expr` strictly inside `stretch`.
 
     `expr` must be analytic there. A value that cannot be told from 0 in `ctx` counts as a zero.
     """
-    if not varies(expr) or isinstance(expr, NEVER_VANISH):
+    if not varies(expr) or record_of(expr).zeros == "nowhere":
         return []
     if line := line_of(expr):
         return [-line[1] / line[0]] if line[0] else []
     if expr.is_Mul:
         return [point for factor in expr.args for point in zeros(factor, stretch, ctx)]
-    if expr.is_Pow or isinstance(expr, VANISH_WITH_ARGUMENT):
+    if expr.is_Pow or record_of(expr).zeros == "at 0":
         return zeros(expr.args[0], stretch, ctx)
     if isinstance(expr, scaled_erf_window):
         return zeros(expr.args[1], stretch, ctx)
@@ -132,7 +115,7 @@ def too_many_breakpoints(expr: sympy.Basic) -> ConvergenceError:
     )
 
 
-@functools.lru_cache(maxsize=1024)
+@cached(1024)
 def _polynomial_zeros(expr: Expr) -> tuple[Expr, ...] | None:
     if expr.free_symbols != {X} or not all(
         part.is_Add or part.is_Mul or part.is_Rational or part == X or is_natural_power(part)
@@ -145,7 +128,7 @@ def _polynomial_zeros(expr: Expr) -> tuple[Expr, ...] | None:
             points.append(-factor.nth(0) / factor.nth(1))
         else:
             function = _as_function(factor.as_expr())
-            points += [Root(function, *ends) for ends, _ in factor.intervals()]
+            points += [IsolatedZero(function, *ends) for ends, _ in factor.intervals()]
     return tuple(points)
 
 
@@ -158,16 +141,18 @@ def _isolated_zeros(expr: Expr, stretch: Range, ctx: Context) -> list[Expr]:
     points = [knot for knot, sign in zip(knots[1:-1], signs[1:-1], strict=True) if not sign]
     for (left, before), (right, after) in itertools.pairwise(zip(knots, signs, strict=True)):
         if before * after < 0:
-            low, high = (rational(constant(knot, ctx).value) for knot in (left, right))
-            # A Root at 0 would never have a significant digit.
+            low, high = (exact_value(constant(knot, ctx).value) for knot in (left, right))
+            # An IsolatedZero at 0 would never have a significant digit.
             is_origin = low < 0 < high and not Ranges.at(ctx.zero, ctx)(expr).sign
-            points.append(sympy.S.Zero if is_origin else Root(_as_function(expr), low, high))
+            points.append(
+                sympy.S.Zero if is_origin else IsolatedZero(_as_function(expr), low, high)
+            )
     return points
 
 
 def _knots(expr: Expr, stretch: Range, ctx: Context) -> list[Expr]:
     """Points in rising order, between which `expr` is monotone or keeps its sign."""
-    knots, pending = [rational(stretch.low)], [stretch]
+    knots, pending = [exact_value(stretch.low)], [stretch]
     for _ in range(_MOST_STRETCHES):
         part = pending.pop()
         order = _order_without_zero(expr, part, ctx)
@@ -180,7 +165,7 @@ def _knots(expr: Expr, stretch: Range, ctx: Context) -> list[Expr]:
         if order > 1:
             turns = {constant(p, ctx).value: p for p in zeros(derivative(expr), part, ctx)}
             knots += [turns[x] for x in sorted(turns) if part.low < x < part.high]
-        knots.append(rational(part.high))
+        knots.append(exact_value(part.high))
         if not pending:
             return knots
     raise ConvergenceError(

@@ -11,7 +11,7 @@ import numpy as np
 import sympy
 
 from theorykit.formulas.floats import rational_from
-from theorykit.models.one_step.evaluation.leading import Leading
+from theorykit.models.one_step.evaluation.leading import LeadingTerm
 from theorykit.models.one_step.evaluation.point import Point, as_number
 from theorykit.models.one_step.evaluation.theory import Difference, Pair, Regime, Undecided
 from theorykit.numerics.precision import context
@@ -75,7 +75,7 @@ class _Batch:
             self._fill_out_of_range(regime, rows, known)
         else:
             for values, result in zip(self.values, results, strict=True):
-                diverges = isinstance(result, Leading)
+                diverges = isinstance(result, LeadingTerm)
                 values[rows] = np.copysign(np.inf, result.coefficient) if diverges else result
 
     def _fill_out_of_range(

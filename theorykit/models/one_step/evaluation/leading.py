@@ -14,7 +14,7 @@ Value = Any
 
 
 @dataclass(frozen=True)
-class Leading:
+class LeadingTerm:
     """coefficient·ε^order. A positive order tends to 0, a negative one to infinity."""
 
     coefficient: Value
@@ -22,50 +22,50 @@ class Leading:
 
     __array_ufunc__ = None
 
-    def _lifted(self, other: Value) -> Leading:
-        if isinstance(other, Leading):
+    def _lifted(self, other: Value) -> LeadingTerm:
+        if isinstance(other, LeadingTerm):
             return other
         # A bare int would turn into a float at the first division.
-        return Leading(other * self.coefficient**0 if isinstance(other, int) else other, 0)
+        return LeadingTerm(other * self.coefficient**0 if isinstance(other, int) else other, 0)
 
-    def __add__(self, other: Value) -> Leading:
+    def __add__(self, other: Value) -> LeadingTerm:
         term = self._lifted(other)
         if self.order == term.order:
-            return Leading(self.coefficient + term.coefficient, self.order)
+            return LeadingTerm(self.coefficient + term.coefficient, self.order)
         return self if self.order < term.order else term
 
-    def __mul__(self, other: Value) -> Leading:
+    def __mul__(self, other: Value) -> LeadingTerm:
         factor = self._lifted(other)
-        return Leading(self.coefficient * factor.coefficient, self.order + factor.order)
+        return LeadingTerm(self.coefficient * factor.coefficient, self.order + factor.order)
 
     __radd__, __rmul__ = __add__, __mul__
 
-    def __truediv__(self, other: Value) -> Leading:
+    def __truediv__(self, other: Value) -> LeadingTerm:
         return self * self._lifted(other) ** -1
 
-    def __rtruediv__(self, other: Value) -> Leading:
+    def __rtruediv__(self, other: Value) -> LeadingTerm:
         return self**-1 * other
 
-    def __pow__(self, degree: int) -> Leading:
-        return Leading(self.coefficient**degree, self.order * degree)
+    def __pow__(self, degree: int) -> LeadingTerm:
+        return LeadingTerm(self.coefficient**degree, self.order * degree)
 
 
 def order(value: Value) -> Fraction | int:
     """The power of ε in `value`."""
-    return value.order if isinstance(value, Leading) else 0
+    return value.order if isinstance(value, LeadingTerm) else 0
 
 
 def plain(value: Value) -> Value:
     """The limit of a `value` that does not diverge."""
-    if not isinstance(value, Leading):
+    if not isinstance(value, LeadingTerm):
         return value
     return 0 * value.coefficient**0 if value.order > 0 else value.coefficient
 
 
 def root(value: Value, degree: int = 2) -> Value:
     """The positive root of a positive `value`."""
-    if isinstance(value, Leading):
-        return Leading(root(value.coefficient, degree), Fraction(value.order, degree))
+    if isinstance(value, LeadingTerm):
+        return LeadingTerm(root(value.coefficient, degree), Fraction(value.order, degree))
     if isinstance(value, sympy.Basic):
         return sympy.root(value, degree)
     if isinstance(value, Decimal):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 import re
 from collections.abc import Callable
 from typing import Any, ClassVar
@@ -11,6 +10,7 @@ from typing import Any, ClassVar
 import sympy
 from sympy.core.symbol import Str
 
+from theorykit.caching import cached
 from theorykit.formulas.mpmath_form import Context
 from theorykit.formulas.numbers import nonnegative
 from theorykit.formulas.numpy_form import NumpyForm
@@ -20,7 +20,7 @@ from theorykit.models.one_step.evaluation.point import Point
 from theorykit.models.one_step.evaluation.theory import Theory
 from theorykit.numerics.evaluate import sign_of
 from theorykit.numerics.nodes import Node
-from theorykit.numerics.precision import Ball
+from theorykit.numerics.precision import Approximation
 from theorykit.quantity import expansion
 
 
@@ -99,7 +99,7 @@ class FormulaNode(NamedNode):
     def of(cls, name: str, formulas: Theory) -> sympy.Expr:
         return cls(name, *(plain(getattr(formulas, key)) for key in cls.input_names()))
 
-    def approximate(self, ctx: Context) -> Ball:
+    def approximate(self, ctx: Context) -> Approximation:
         return self.point.approximate(self.name, ctx)
 
     def array_form(self, names: tuple[str, ...]) -> Callable[..., Any]:
@@ -121,4 +121,4 @@ def settled(value: sympy.Expr) -> sympy.Expr:
     return value if is_plain or _sign(value) else sympy.S.Zero
 
 
-_sign = functools.lru_cache(maxsize=1024)(sign_of)
+_sign = cached(1024)(sign_of)

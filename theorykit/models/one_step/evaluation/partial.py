@@ -13,14 +13,14 @@ from collections.abc import Mapping
 from typing import Any
 
 import sympy
-from mpmath import libmp
 
 from theorykit.display.latex import latex
 from theorykit.errors import DivergenceError, InputError
+from theorykit.formulas.floats import exact_value
 from theorykit.formulas.mpmath_form import Context, Number
 from theorykit.models.one_step.evaluation.node import NamedNode, latex_name
 from theorykit.models.one_step.evaluation.point import Point, as_number
-from theorykit.numerics.precision import Ball, context
+from theorykit.numerics.precision import Approximation, context
 
 INVERSE = "1/"
 _SPARE_BITS = 16
@@ -53,7 +53,7 @@ class PartialNode(NamedNode):
         is_odd = self.inputs["mu1"] == 0 and self.orders["mu1"] % 2  # Only μ1² enters a formula.
         return sympy.S.Zero if is_odd else self
 
-    def approximate(self, ctx: Context) -> Ball:
+    def approximate(self, ctx: Context) -> Approximation:
         """From each side of the point, so that a kink narrower than the step cannot hide."""
         inputs = {key: _rounded(x, ctx) for key, x in self.point.inputs.items()}
         if infinite := [key for key in self.orders if inputs.get(key) is sympy.oo]:
@@ -62,9 +62,11 @@ class PartialNode(NamedNode):
         step = sympy.Rational(1, 2**ctx.prec)
         forward, backward = (self._difference(inputs, side * step, fine) for side in (1, -1))
         error = abs(forward.value - backward.value) + forward.error + backward.error
-        return Ball(+ctx.convert(forward.value), 2 * ctx.convert(error))
+        return Approximation(+ctx.convert(forward.value), 2 * ctx.convert(error))
 
-    def _difference(self, inputs: Mapping[str, sympy.Expr], step: sympy.Expr, ctx: Context) -> Ball:
+    def _difference(
+        self, inputs: Mapping[str, sympy.Expr], step: sympy.Expr, ctx: Context
+    ) -> Approximation:
         """The quotient of differences. At the end of a range, a step back is two forward."""
         orders = self.orders
         starts = {key: inputs.get(key, sympy.S.Zero) for key in orders}
@@ -79,7 +81,7 @@ class PartialNode(NamedNode):
             terms.append(weight * self._value(moved, ctx))
         volume = as_number(sympy.Mul(*(steps[key] ** order for key, order in orders.items())), ctx)
         rounding = 4 * ctx.eps * ctx.fsum(terms, absolute=True)
-        return Ball(ctx.fsum(terms) / volume, rounding / abs(volume))
+        return Approximation(ctx.fsum(terms) / volume, rounding / abs(volume))
 
     def _value(self, inputs: Mapping[str, sympy.Expr], ctx: Context) -> Number:
         point = Point(self.theory, inputs)
@@ -116,4 +118,4 @@ def _rounded(constant: sympy.Expr, ctx: Context) -> sympy.Expr:
     if constant.is_Rational or constant is sympy.oo:
         return constant
     number = as_number(constant, context(ctx.prec + _SPARE_BITS))
-    return sympy.Rational(*map(int, libmp.to_rational(number._mpf_)))
+    return exact_value(number)

@@ -11,12 +11,13 @@ from decimal import Decimal
 import sympy
 from mpmath import libmp
 
+from theorykit.caching import cached
 from theorykit.errors import InputError
 from theorykit.formulas.mpmath_form import Context, Number
-from theorykit.models.one_step.evaluation.leading import Leading, Value
+from theorykit.models.one_step.evaluation.leading import LeadingTerm, Value
 from theorykit.models.one_step.evaluation.theory import Difference, Pair, Regime, Theory, Undecided
 from theorykit.numerics.evaluate import evalf, sign_of
-from theorykit.numerics.precision import Ball
+from theorykit.numerics.precision import Approximation
 
 # Nothing cancels and the root is well conditioned, so rounding costs far fewer digits than these.
 _GUARD_DIGITS = 6
@@ -54,7 +55,7 @@ class Point:
             # The border is left without a value, since a derivative there would be one-sided.
             cases = (above, open_.left > open_.right), (below, open_.left < open_.right)
             return above if above == below else sympy.Piecewise(*cases)
-        return sympy.oo if isinstance(value, Leading) else value
+        return sympy.oo if isinstance(value, LeadingTerm) else value
 
     def difference(self, pair: Pair) -> Difference:
         """The exact difference of two attributes of the theory."""
@@ -70,7 +71,7 @@ class Point:
         """Whether a difference that was needed so far is exactly 0."""
         return any(sign == 0 for sign, _ in self._known.values())
 
-    def approximate(self, name: str, ctx: Context) -> Ball:
+    def approximate(self, name: str, ctx: Context) -> Approximation:
         """The value at the precision of `ctx`, which is infinite if the formula diverges."""
         # The formulas need only + × ÷ √, which Decimals do many times faster than mpmath.
         arithmetic = _arithmetic(ctx.dps + _GUARD_DIGITS)
@@ -79,10 +80,10 @@ class Point:
                 value = self._in_decimals(name)
         except (decimal.Overflow, decimal.Underflow):
             raise InputError(f"{name} is beyond 10^±{arithmetic.Emax:.0e} here.") from None
-        if isinstance(value, Leading):
-            return Ball(ctx.inf if value.coefficient > 0 else -ctx.inf, ctx.zero)
+        if isinstance(value, LeadingTerm):
+            return Approximation(ctx.inf if value.coefficient > 0 else -ctx.inf, ctx.zero)
         number = ctx.mpf(str(value))
-        return Ball(number, 2 * ctx.eps * abs(number))
+        return Approximation(number, 2 * ctx.eps * abs(number))
 
     def _in_decimals(self, name: str) -> Value:
         inputs = {key: _as_decimal(x) for key, x in self.inputs.items()}
@@ -122,6 +123,6 @@ def _digits(constant: sympy.Expr, digits: int) -> str:
     return _evaluated(constant, -(-digits // _DIGIT_STEP) * _DIGIT_STEP)
 
 
-@functools.lru_cache(maxsize=1024)
+@cached(1024)
 def _evaluated(constant: sympy.Expr, digits: int) -> str:
     return libmp.to_str(evalf(constant, digits)._mpf_, digits)

@@ -12,7 +12,7 @@ import sympy
 
 from theorykit.display.console import printable
 from theorykit.errors import InputError
-from theorykit.models.one_step.evaluation.leading import Leading, Value, order, plain
+from theorykit.models.one_step.evaluation.leading import LeadingTerm, Value, order, plain
 
 # A limit that is taken earlier moves as this many times a higher power of ε.
 _EARLIER = 64
@@ -47,8 +47,8 @@ class Theory:
     clashes: ClassVar[Mapping[Pair, str]] = {}
 
     @property
-    def zero(self) -> Leading:
-        return Leading(self.one, _EXACT_ZERO)
+    def zero(self) -> LeadingTerm:
+        return LeadingTerm(self.one, _EXACT_ZERO)
 
     @property
     def is_symbolic(self) -> bool:
@@ -97,7 +97,7 @@ class Regime:
         one: Value,
         differences: Mapping[Pair, Difference],
     ) -> list[Value]:
-        """The named formulas. One that diverges comes back as a Leading term."""
+        """The named formulas. One that diverges comes back as a LeadingTerm."""
         paths = list(self.approaches(inputs, one, differences))
         values = []
         for name in names:
@@ -111,10 +111,10 @@ class Regime:
         self, inputs: Mapping[str, Value], one: Value, differences: Mapping[Pair, Difference]
     ) -> Iterator[Theory]:
         """The formulas along each order in which the limits may be taken."""
-        exact_zeros = {name: Leading(one, _EXACT_ZERO) for name in self.zeros}
+        exact_zeros = {name: LeadingTerm(one, _EXACT_ZERO) for name in self.zeros}
         for first in itertools.permutations(n for n in self.limits if n not in self.last):
             moving = {
-                name: Leading(one, (-1 if name in self.infinite else 1) * _EARLIER**rank)
+                name: LeadingTerm(one, (-1 if name in self.infinite else 1) * _EARLIER**rank)
                 for rank, name in enumerate(reversed(first + self.last))
             }
             yield self.theory(one, differences, **{**inputs, **exact_zeros, **moving})

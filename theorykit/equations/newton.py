@@ -1,0 +1,363 @@
+"""Newton's method on a batch of problems at once, in floats or at any precision.
+
+A `point` is an array with a row for each input of the equations, unknown or not, and a column for
+each problem.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import sympy
+
+from theorykit.equations.tape import Tape
+from theorykit.numerics.arithmetic import Arithmetic, Array
+
+# A change within this many rounding errors is no change.
+NOISE = 4
+_SETTLING_STEPS = 16
+_PROBE = 1024
+_SEARCH_STEPS, _PLAIN_ITERATIONS, _HALVINGS = 150, 25, 30
+_ROUNDS, _CONTRACTION = (25, 75, 300, 1_200, 4_800), 0.75
+_SMALL, _CLOSE = 0.1, 1e-9
+_VANISHING = 1e-6
+_FEW_UNKNOWNS, _LEAST_SCALE = 3, 1e-150
+# Up to this condition number, each correction by a float inverse gains at least so many bits.
+_FLOAT_CONDITION, _BITS_A_CORRECTION = 1e6, 30
+
+_ByOrder = dict[tuple[int, ...], list[int]]
+
+
+@dataclass(frozen=True, eq=False)
+class Equations:
+    """Residuals on a tape, with their derivatives in the inputs of the rows `unknown`.
+
+    `slopes` maps the row of a parameter to the derivatives of the residuals in it.
+    """
+
+    tape: Tape
+    residuals: tuple[int, ...]
+    unknown: list[int]
+    jacobian: tuple[tuple[int, ...], ...]
+    slopes: dict[int, list[int]]
+
+    @staticmethod
+    def of(
+        residuals: Sequence[sympy.Expr],
+        symbols: Sequence[sympy.Symbol],
+        *,
+        moving: Sequence[int] = (),
+        orders: Sequence[int] = (),
+    ) -> Equations:
+        """The equations residuals = 0, for as many of the first `symbols`.
+
+        `orders` lists rows of parameters, with repeats. The derivatives of the unknowns in them,
+        and all lower ones, are then unknown too. They take further rows, the highest the last.
+        """
+        tape, count = Tape(symbols), len(residuals)
+        equations: _ByOrder = {(): [tape.record(residual) for residual in residuals]}
+        unknowns: _ByOrder = {(): tape.inputs[:count]}
+        for size in range(1, len(orders) + 1):
+            for order in dict.fromkeys(itertools.combinations(sorted(orders), size)):
+                unknowns[order] = [tape.new_input() for _ in range(count)]
+        for order in list(unknowns)[1:]:
+            rates = {tape.inputs[order[-1]]: tape.one}
+            for lower, registers in unknowns.items():
+                higher = unknowns.get(tuple(sorted((*lower, order[-1]))), [])
+                rates.update(zip(registers, higher, strict=False))
+            equations[order] = tape.derivatives(equations[order[:-1]], rates)
+        every = tuple(itertools.chain(*equations.values()))
+        rows = [*range(count), *range(len(symbols), len(tape.inputs))]
+        rate = {
+            row: tape.derivatives(every, {tape.inputs[row]: tape.one}) for row in [*rows, *moving]
+        }
+        jacobian = tuple(zip(*(rate[row] for row in rows), strict=True))
+        return Equations(tape, every, rows, jacobian, {row: rate[row] for row in moving})
+
+    def residual(self, point: Array, arithmetic: Arithmetic) -> Array:
+        return self.tape.run((), self.residuals, point, arithmetic)[0]
+
+    def part(self, residuals: Sequence[int], unknowns: Sequence[int]) -> Equations:
+        """Some of the equations, for some of the unknowns. Both are given by position."""
+        return Equations(
+            self.tape,
+            tuple(self.residuals[i] for i in residuals),
+            [self.unknown[j] for j in unknowns],
+            tuple(tuple(self.jacobian[i][j] for j in unknowns) for i in residuals),
+            {},
+        )
+
+    def without_exact_zeros(self, point: Array, arithmetic: Arithmetic) -> Equations:
+        """The rest of one problem's equations, if its unknowns that are 0 solve theirs exactly."""
+        columns = [column for column, row in enumerate(self.unknown) if point[row, 0] != 0]
+        if len(columns) == len(self.unknown):
+            return self
+        values, errors = self.tape.run(self.residuals, (), point, arithmetic)
+        kept = np.flatnonzero((abs(values) + errors)[:, 0] != 0).tolist()
+        return self.part(kept, columns) if len(kept) == len(columns) else self
+
+
+class Linearised:
+    """The equations near `point`: Newton's `step`, to be subtracted, and its rounding `noise`."""
+
+    def __init__(
+        self, equations: Equations, point: Array, arithmetic: Arithmetic, moving: int | None = None
+    ) -> None:
+        self.arithmetic, self.x = arithmetic, point[equations.unknown]
+        entries = list(itertools.chain(*equations.jacobian))
+        slopes = [] if moving is None else equations.slopes[moving]
+        count, tape = len(equations.unknown), equations.tape
+        values, self.rounding = tape.run(equations.residuals, entries + slopes, point, arithmetic)
+        self.residual, jacobian, rates = np.split(values, [count, count + len(entries)])
+        self.jacobian = jacobian.reshape(count, count, point.shape[1])
+        rough = _inverted_in_floats(self.jacobian, abs(self.x), arithmetic)
+        self.inverse, self.orientation = rough or _inverted(self.jacobian, abs(self.x), arithmetic)
+        corrections = _corrections(arithmetic) if rough else 0
+        self.step = self._solved(self.residual, corrections)
+        self.noise = _times(abs(self.inverse), self.rounding) + abs(self.x) * arithmetic.eps
+        self.tangent = -self._solved(rates, corrections) if slopes else rates
+
+    def _solved(self, right_side: Array, corrections: int) -> Array:
+        solution = _times(self.inverse, right_side)
+        for _ in range(corrections):
+            solution += _times(self.inverse, right_side - _times(self.jacobian, solution))
+        return solution
+
+    def improved(self) -> Array:
+        """The unknowns after the step, which is taken in their logarithms where it is small.
+
+        Near a hard edge the solutions lie in a thin valley such as x y = 1, straight only in these.
+        """
+        is_small = abs(self.step) < abs(self.x) * _SMALL
+        share = np.where(is_small, self.step, 0) / np.where(is_small, self.x, 1)
+        return np.where(is_small, self.x * self.arithmetic.exp(-share), self.x - self.step)
+
+    def relative(self, change: Array, scale: Array) -> Array:
+        """How far `change` exceeds the noise, as a share of `scale`: a float for each problem."""
+        excess = (abs(change) - self.noise * NOISE) / (scale + self.noise + self.arithmetic.tiny)
+        return excess.astype(float).max(axis=0, initial=0)
+
+    def is_settled(self) -> Array:
+        """Whether both the step and the residual are down to rounding."""
+        allowed = (self.rounding + _times(abs(self.jacobian), self.noise)) * NOISE
+        small_step = self.relative(self.step, abs(self.x)) == 0
+        return small_step & (abs(self.residual) <= allowed).all(axis=0)
+
+
+class Roots(NamedTuple):
+    """Solutions, with an estimate of each entry's error, and whether each one was `found`."""
+
+    point: Array
+    error: Array
+    found: Array
+
+
+def settle(equations: Equations, point: Array, arithmetic: Arithmetic) -> Roots:
+    """Polish approximate solutions to the working precision. Only a simple root is `found`."""
+    point, rows = point.copy(), equations.unknown
+    for _ in range(_SETTLING_STEPS):
+        local = Linearised(equations, point, arithmetic)
+        point[rows] = local.improved()
+        if (settled := local.is_settled() | ~is_finite(local.step)).all():
+            break
+    # Rounding can make a double root of a pair that is not even real. From a little way off,
+    # Newton's step leads all the way back to a simple root, and half the way to a double one.
+    probe = point.copy()
+    probe[rows] += local.noise * _PROBE
+    miss = probe[rows] - _times(local.inverse, equations.residual(probe, arithmetic)) - point[rows]
+    is_simple = (abs(miss) <= local.noise * (_PROBE // 16) + arithmetic.tiny).all(axis=0)
+    error = abs(np.zeros_like(point))
+    error[rows] = (abs(local.step) + local.noise) * NOISE
+    return Roots(point, error, settled & is_simple & is_finite(local.step))
+
+
+def search(
+    equations: Equations,
+    point: Array,
+    arithmetic: Arithmetic,
+    *,
+    flow: bool,
+    contract: bool = False,
+) -> Roots:
+    """Look for a solution from a rough start, by Newton's method with shortened steps.
+
+    With `flow`, the residuals are x − f(x), and the steps keep to the direction of x ← f(x).
+    With `contract`, the search ends unless each step is clearly shorter than the one before.
+    """
+    point, rows = point.copy(), equations.unknown
+    found, active = np.zeros(point.shape[1], dtype=bool), np.arange(point.shape[1])
+    last = np.full(point.shape[1], np.inf)
+    for count in range(_SEARCH_STEPS):
+        here = point[:, active]
+        local = Linearised(equations, here, arithmetic)
+        move = _along_flow(local, count) if flow else local.step
+        vanishing = (abs(local.x - local.step) < abs(local.x) * _VANISHING) & (
+            abs(local.x - move) < abs(local.x)
+        )
+        moved = _shortened(equations, here, local, move, must_improve=not flow)
+        if vanishing.any():  # Steps towards a root at 0 are never small beside the unknown.
+            snapped = here.copy()
+            snapped[rows] = np.where(vanishing, local.x * 0, moved[rows])
+            stays = ((equations.residual(snapped, arithmetic) == 0) | ~vanishing).all(axis=0)
+            moved[:, stays] = snapped[:, stays]
+        exact = (local.residual == 0).all(axis=0)
+        found[active] = exact | (local.relative(local.step, abs(local.x)) < _CLOSE)
+        going = ~found[active] & is_finite(moved) & (moved != here).any(axis=0)
+        if contract:
+            length = abs(local.step).max(axis=0).astype(float)
+            going &= length < _CONTRACTION * last[active]
+            last[active] = length
+        point[:, active[going]] = moved[:, going]
+        if not len(active := active[going]):
+            break
+    return Roots(point, None, found)
+
+
+def iterate(equations: Equations, point: Array, arithmetic: Arithmetic) -> Roots:
+    """The limit of x ← f(x), for residuals x − f(x).
+
+    The iteration may crawl for thousands of steps past a place where two solutions have just
+    vanished. So it runs in ever longer rounds, until Newton's method can safely finish it. If it
+    cycles or has not settled by then, the steps are damped instead.
+    """
+    rows, count = equations.unknown, point.shape[1]
+    reached, ended, found = point.copy(), point.copy(), np.zeros(count, dtype=bool)
+    active = np.arange(count)
+    for length in _ROUNDS if arithmetic.ctx is None else _ROUNDS[:2]:
+        here = reached[:, active]
+        moves = [here[rows] * 0]
+        for _ in range(length):
+            moves = [moves[-1], equations.residual(here, arithmetic)]
+            here[rows] -= moves[-1]
+        is_going = is_finite(here)
+        reached[:, active[is_going]] = here[:, is_going]
+        net, gross = abs(moves[0] + moves[1]), abs(moves[0]) + abs(moves[1])
+        is_cycling = (net <= gross * _SMALL).all(axis=0)
+        active, here, is_cycling = active[is_going], here[:, is_going], is_cycling[is_going]
+        if not len(active):
+            break
+        ended[:, active], _, arrived = search(
+            equations, here, arithmetic, flow=False, contract=True
+        )
+        # On the side that it came from, since sqrt(q) has no derivative at q = 0 itself.
+        beside = ended[:, active] + (here - ended[:, active]) * _VANISHING
+        found[active] = arrived & _attracts(equations, beside, arithmetic)
+        if not len(active := active[~found[active] & ~is_cycling]):
+            break
+    for start in (reached, point):
+        if (rest := ~found).any():
+            ended[:, rest], _, found[rest] = search(
+                equations, start[:, rest], arithmetic, flow=True
+            )
+    return Roots(ended, None, found)
+
+
+def _attracts(equations: Equations, point: Array, arithmetic: Arithmetic) -> Array:
+    """Whether no direction leads away from each solution under x ← f(x)."""
+    jacobian = np.moveaxis(Linearised(equations, point, arithmetic).jacobian.astype(complex), 2, 0)
+    rates = np.linalg.eigvals(np.eye(jacobian.shape[1]) - np.nan_to_num(jacobian))
+    return (abs(rates).max(axis=1) <= 1) & np.isfinite(jacobian).all(axis=(1, 2))
+
+
+def _along_flow(local: Linearised, count: int) -> Array:
+    """Plain iteration at first, then Newton's steps, turned round where they oppose it."""
+    if count < _PLAIN_ITERATIONS:
+        return local.residual
+    scale = abs(local.x) + local.arithmetic.tiny
+    step, residual = ((part / scale).astype(complex) for part in (local.step, local.residual))
+    agreement = (step * residual.conj()).real.sum(axis=0)
+    turned = np.where(agreement < 0, local.step * -0.25, local.step)
+    return np.where(is_finite(turned), turned, local.residual)
+
+
+def _shortened(
+    equations: Equations, point: Array, local: Linearised, move: Array, *, must_improve: bool
+) -> Array:
+    """`point` after as much of `move` as keeps the equations defined, and if asked better."""
+    moved, share = point.copy(), np.ones(point.shape[1])
+    scale = abs(local.x) + abs(local.step)
+    before = local.relative(local.step, scale)
+    for _ in range(_HALVINGS):
+        moved[equations.unknown] = local.x - move * share
+        residual = equations.residual(moved, local.arithmetic)
+        good = is_finite(residual)
+        if must_improve:
+            good &= local.relative(_times(local.inverse, residual), scale) <= before
+        if (good | ~is_finite(move)).all():
+            break
+        share[~good] /= 2
+    return moved
+
+
+def is_finite(array: Array) -> Array:
+    """For each problem, whether all its entries are numbers."""
+    return (abs(array) < np.inf).all(axis=0)
+
+
+def _times(matrix: Array, vector: Array) -> Array:
+    return (matrix * vector).sum(axis=1)
+
+
+def _corrections(arithmetic: Arithmetic) -> int:
+    return int(-arithmetic.log_eps / math.log(2) / _BITS_A_CORRECTION)
+
+
+def _inverted_in_floats(
+    matrix: Array, sizes: Array, arithmetic: Arithmetic
+) -> tuple[Array, Array] | None:
+    """Like `_inverted`, roughly, for one large and well-conditioned matrix of precise numbers.
+
+    Correcting a solution takes n² precise products each time, where elimination takes n³.
+    """
+    is_dear = len(matrix) > 4 * (_corrections(arithmetic) + 1)
+    if arithmetic.ctx is None or matrix.shape[2] != 1 or not is_dear or not sizes.all():
+        return None
+    scales = _times(abs(matrix), sizes) + arithmetic.tiny
+    scaled = (matrix * sizes / scales[:, None])[:, :, 0].astype(complex)
+    scaled = scaled if scaled.imag.any() else scaled.real
+    if not (np.isfinite(scaled).all() and np.linalg.cond(scaled) < _FLOAT_CONDITION):
+        return None
+    sign = 1.0 if np.iscomplexobj(scaled) else np.linalg.slogdet(scaled)[0]
+    inverse = np.linalg.inv(scaled).astype(object)[:, :, None]
+    return inverse * sizes[:, None] / scales, np.full(1, sign)
+
+
+def _inverted(matrix: Array, sizes: Array, arithmetic: Arithmetic) -> tuple[Array, Array]:
+    """The inverses, and the signs of the determinants if they are real.
+
+    The unknowns differ by many orders of magnitude, so pivots are compared at their `sizes`.
+    """
+    scales = _times(abs(matrix), sizes + arithmetic.tiny) + arithmetic.tiny
+    if matrix.dtype != object and len(matrix) > _FEW_UNKNOWNS:
+        scales = np.maximum(scales, abs(matrix).max(axis=1) * _LEAST_SCALE)
+        stack = np.moveaxis(matrix / scales[:, None], 2, 0)
+        with contextlib.suppress(np.linalg.LinAlgError):  # One singular matrix stops LAPACK.
+            signs = np.ones(len(stack)) if np.iscomplexobj(stack) else np.linalg.slogdet(stack)[0]
+            return np.moveaxis(np.linalg.inv(stack), 0, 2) / scales, signs
+    return _gauss_jordan(matrix, scales, arithmetic)
+
+
+def _gauss_jordan(matrix: Array, scales: Array, arithmetic: Arithmetic) -> tuple[Array, Array]:
+    count, problems = len(matrix), np.arange(matrix.shape[2])
+    identity = np.broadcast_to(np.eye(count, dtype=int)[:, :, None], matrix.shape)
+    work = np.concatenate([matrix, identity], axis=1)
+    orientation = np.ones(len(problems))
+    for column in range(count):
+        best = column + np.argmax(abs(work[column:, column]) / scales[column:], axis=0)
+        pivot_row = work[best, :, problems].T
+        work[best, :, problems], scales[best, problems] = work[column].T, scales[column]
+        pivot = pivot_row[column]
+        is_negative = abs(pivot + abs(pivot)) < abs(pivot)
+        orientation[is_negative != (best != column)] *= -1
+        work[column] = pivot_row * arithmetic.reciprocal(pivot)
+        # Zeros are skipped, since at high precision they cost as much as other numbers.
+        rows, columns = ((part != 0).any(axis=1) for part in (work[:, column], work[column]))
+        rows[column] = False
+        work[np.ix_(rows, columns)] -= work[rows, column][:, None] * work[column, columns]
+    return work[:, count:], orientation

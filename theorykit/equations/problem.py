@@ -1,0 +1,213 @@
+"""Equations with a branch, solved in floats for many values or to any precision for one."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import sympy
+
+from theorykit.caching import cached
+from theorykit.equations.branches import Branch, Located, Task, named
+from theorykit.equations.newton import Equations, Linearised, Roots, settle
+from theorykit.errors import ConvergenceError, InputError, TheoryError
+from theorykit.formulas.structure import detail_bits
+from theorykit.numerics.arithmetic import Arithmetic, Array, Floats, Precise
+from theorykit.numerics.evaluate import approximate, evalf, has_nodes
+from theorykit.numerics.precision import FLOAT_DIGITS, Approximation, context
+from theorykit.numerics.quadrature.pieces import all_critical_arguments
+
+# The precisions at which a branch is followed: floats, then more where rounding got in the way.
+_FLOATS = 53
+_BITS, _BITS_WITH_INTEGRALS = (_FLOATS, 192, 768), (_FLOATS, 128)
+_BATCH_ENTRIES = 200_000
+# Two solutions are the same if they differ by at most this many times their errors.
+_SMOOTHNESS_BITS, _SAME_SOLUTION = 96, 1000
+
+Orders = tuple[int, ...]
+Values = tuple[sympy.Expr, ...]
+
+
+@dataclass(frozen=True)
+class Problem:
+    """residuals = 0 on one branch. `orders` below lists the parameters to differentiate in."""
+
+    residuals: tuple[sympy.Expr, ...]
+    unknowns: tuple[sympy.Symbol, ...]
+    parameters: tuple[sympy.Symbol, ...]
+    branch: Branch
+
+    @cached_property
+    def symbols(self) -> tuple[sympy.Symbol, ...]:
+        """What each row of a point stands for. The branch's own symbols end at 0."""
+        return tuple(dict.fromkeys((*self.unknowns, *self.parameters, *self.branch.moving())))
+
+    def row(self, index: int, orders: Orders) -> int:
+        """The row of a point that holds this derivative of unknown number `index`."""
+        return index - len(self.unknowns) if orders else index
+
+    def precisely(self, values: Values, orders: Orders, index: int, bits: int) -> Approximation:
+        """One unknown, with an estimate of its error."""
+        roots, row = self.solution(values, orders, bits), self.row(index, orders)
+        return Approximation(roots.point[row, 0], roots.error[row, 0])
+
+    def solution(self, values: Values, orders: Orders, bits: int) -> Roots:
+        """All unknowns, and their derivatives up to `orders`."""
+        return _solved(self, values, orders, bits)
+
+    def require_branch(self, values: Values) -> None:
+        """Raise now the error, if any, that asking for digits would."""
+        _solved(self, values, (), 2 * _FLOATS)
+
+    def constants(self) -> list[sympy.Expr]:
+        """The parts of the equations that hold all their numbers."""
+        tape = _equations(self, ()).tape
+        return [*tape.numbers(), *tape.functions()]
+
+    def is_smooth_between(self, values: Values, nearby: Values) -> bool:
+        """Whether the solution at `values` is simple, at no kink, and goes on to that `nearby`."""
+        try:
+            here = self.solution(values, (), _SMOOTHNESS_BITS)
+            arithmetic = _precise_point(self, values, _SMOOTHNESS_BITS)[0]
+            with np.errstate(all="ignore"):
+                if not settle(_equations(self, ()), here.point, arithmetic).found[0]:
+                    return False
+                if self._is_at_a_kink(here.point, arithmetic):
+                    return False
+                if not self.branch.may_jump:
+                    return True
+                chosen = self.solution(nearby, (), _SMOOTHNESS_BITS)
+                continued = _polished(self, nearby, here.point, (), _SMOOTHNESS_BITS)
+        except TheoryError:
+            return False
+        allowed = (chosen.error + continued.error) * _SAME_SOLUTION
+        return bool(continued.found[0] and (abs(chosen.point - continued.point) <= allowed).all())
+
+    def _is_at_a_kink(self, point: Array, arithmetic: Precise) -> bool:
+        """Whether a part of the equations switches or is singular at this solution."""
+        rows = dict(zip(self.symbols, point, strict=True))
+        for function in _equations(self, ()).tape.functions():
+            for argument in all_critical_arguments(function):
+                # A kink in an average matters only if it lies at every value of the variable.
+                bound = sympy.ordered(argument.free_symbols - rows.keys())
+                argument = argument.xreplace(
+                    {x: sympy.sqrt(k + 2) / 3 for k, x in enumerate(bound)}
+                )
+                inputs = {symbol: rows[symbol] for symbol in argument.free_symbols}
+                size = abs(arithmetic.function(argument, inputs)[0][0])
+                if inputs and not size > arithmetic.eps**0.5:
+                    return True
+        return False
+
+    def in_floats(self, columns: Sequence[Array], count: int, orders: Orders = ()) -> Roots:
+        """The solutions for `count` values of each parameter; some may not be `found`."""
+        is_real = not any(map(np.iscomplexobj, columns))
+        point = np.zeros((len(self.symbols), count), float if is_real else complex)
+        for row, column in enumerate(columns, start=len(self.unknowns)):
+            point[row] = column
+        batches = -(-count * len(_equations(self, orders).unknown) ** 2 // _BATCH_ENTRIES)
+        parts = []
+        for batch in np.array_split(point, max(1, batches, count // 20_000), axis=1):
+            with np.errstate(all="ignore"):
+                located = self.locate(batch, Floats(), is_real)
+                roots = settle(*self.extended(located.point, orders, Floats()), Floats())
+            parts.append(roots._replace(found=roots.found & located.found & ~located.blurred))
+        return Roots(*(np.concatenate(part, axis=-1) for part in zip(*parts, strict=True)))
+
+    def locate(self, point: Array, arithmetic: Arithmetic, is_real: bool) -> Located:
+        task = Task(_equations(self, ()), self.symbols, point, arithmetic, is_real)
+        return self.branch.locate(task)
+
+    def extended(
+        self, point: Array, orders: Orders, arithmetic: Arithmetic
+    ) -> tuple[Equations, Array]:
+        """The equations that hold the derivatives too, and a start for them."""
+        equations = _equations(self, orders)
+        count, total = len(self.unknowns), len(equations.unknown)
+        point = np.concatenate([point, np.repeat(point[:1] * 0, total - count, axis=0)])
+        for start in range(count, total, count):  # Each order is linear, given the lower ones.
+            order = equations.part(*[range(start, start + count)] * 2)
+            point[order.unknown] -= Linearised(order, point, arithmetic).step
+        return equations, point
+
+
+@cached(64)
+def _equations(problem: Problem, orders: Orders) -> Equations:
+    moving = [] if orders else [problem.symbols.index(s) for s in problem.branch.moving()]
+    rows = [len(problem.unknowns) + parameter for parameter in orders]
+    return Equations.of(problem.residuals, problem.symbols, moving=moving, orders=rows)
+
+
+@cached(256)
+def _solved(problem: Problem, values: Values, orders: Orders, bits: int) -> Roots:
+    for parameter, value in zip(problem.parameters, values, strict=True):
+        if value.has(sympy.oo, -sympy.oo, sympy.zoo, sympy.nan):
+            raise InputError(
+                f"{parameter} must be finite, not {value}. Take a large value instead."
+            )
+    functions = _equations(problem, ()).tape.functions()
+    levels = _BITS_WITH_INTEGRALS if any(map(has_nodes, functions)) else _BITS
+    with np.errstate(all="ignore"):
+        for level in levels:
+            located = _located(problem, values, level)
+            if located.blurred[0] and level != levels[-1]:
+                continue
+            if not located.found[0]:
+                raise located.failure()
+            if _is_rounded_onto_a_fold(problem, values, located.point, level):
+                continue
+            roots = _polished(problem, values, located.point, orders, max(bits, level))
+            if roots.found[0]:
+                return roots
+    raise ConvergenceError(
+        f"The equations are singular at {named(problem.symbols, located.point[:, 0])}: this is a "
+        "fold or a branch point, where no digits can be vouched for. Move a parameter off it."
+    )
+
+
+def _is_rounded_onto_a_fold(problem: Problem, values: Values, point: Array, bits: int) -> bool:
+    """Whether the root is multiple at this precision, which is too low to hold the constants.
+
+    For beta = 1 + 1e-30, floats solve m = tanh(m), and would choose the wrong root m = 0.
+    """
+    if max(map(detail_bits, [*values, *problem.constants()])) < bits - 16:
+        return False
+    arithmetic = Floats() if bits == _FLOATS else _precise_point(problem, values, bits)[0]
+    return not settle(_equations(problem, ()), point, arithmetic).found[0]
+
+
+@cached(256)
+def _located(problem: Problem, values: Values, bits: int) -> Located:
+    arithmetic, point = _precise_point(problem, values, max(bits, 2 * _FLOATS))
+    is_real = not any(x.imag for x in point[:, 0])
+    if bits == _FLOATS:
+        return problem.locate(point.astype(float if is_real else complex), Floats(), is_real)
+    return problem.locate(point if is_real else arithmetic.to_complex(point), arithmetic, is_real)
+
+
+def _precise_point(problem: Problem, values: Values, bits: int) -> tuple[Precise, Array]:
+    ctx = context(bits)
+    point = np.full((len(problem.symbols), 1), ctx.zero, dtype=object)
+    for row, value in enumerate(values, start=len(problem.unknowns)):
+        approx = approximate(value, context(bits + _FLOATS))
+        if not approx.error <= abs(approx.value) * ctx.eps:  # It cancels, and needs more precision.
+            approx = approximate(evalf(value, ctx.dps + FLOAT_DIGITS), ctx)
+        point[row] = +ctx.convert(approx.value)
+    return Precise(ctx, dict(zip(problem.parameters, values, strict=True))), point
+
+
+def _polished(problem: Problem, values: Values, rough: Array, orders: Orders, bits: int) -> Roots:
+    arithmetic, point = _precise_point(problem, values, bits)
+    count = len(problem.unknowns)
+    point[:count, 0] = [arithmetic.ctx.convert(x) for x in rough[:count, 0].tolist()]
+    equations, point = problem.extended(point, orders, arithmetic)
+    roots = settle(equations.without_exact_zeros(point, arithmetic), point, arithmetic)
+    # An unknown that cannot be told from 0 has digits only if it is exactly that.
+    snapped = np.where(abs(roots.point) <= roots.error, arithmetic.ctx.zero, roots.point)
+    if (snapped != roots.point).any():
+        rest = equations.without_exact_zeros(snapped, arithmetic)
+        if rest is not equations:
+            return settle(rest, snapped, arithmetic)
+    return roots

@@ -1,0 +1,257 @@
+"""One unknown of a system of equations, as a part of a SymPy expression and as a Definition."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import sympy
+
+from theorykit.caching import cached
+from theorykit.equations.averages import Requirement
+from theorykit.equations.branches import FromInfinity
+from theorykit.equations.laurent import W
+from theorykit.equations.problem import Orders, Problem
+from theorykit.errors import ConvergenceError, InputError, TheoryError, UnprovableError
+from theorykit.formulas.floats import exact_value
+from theorykit.formulas.mpmath_form import Context
+from theorykit.formulas.numbers import exact
+from theorykit.formulas.symbols import names_in, substitute
+from theorykit.numerics.arithmetic import Array
+from theorykit.numerics.checked_form import CheckedForm
+from theorykit.numerics.evaluate import evalf
+from theorykit.numerics.nodes import NeedsValuesError, Node
+from theorykit.numerics.precision import FLOAT_DIGITS, Approximation
+from theorykit.proofs.forms import System, SystemRoot, provable
+from theorykit.quantity import expansion, slopes
+from theorykit.quantity.definition import Definition, Formula, Values
+from theorykit.quantity.puiseux import constant_bits
+
+SWEEP_DIGITS = 10
+# Branches are chosen in floats, which must be able to tell a point from one 2^-this away.
+_DEEPEST_PROBE = 40
+
+
+class _Held(sympy.Atom):
+    """A Problem inside an expression, where substitution cannot reach its symbols."""
+
+    __slots__ = ("problem",)
+
+    def __new__(cls, problem: Problem) -> _Held:
+        held = super().__new__(cls)
+        held.problem = problem
+        return held
+
+    def __getnewargs__(self) -> tuple[Problem]:
+        return (self.problem,)
+
+    def _hashable_content(self) -> tuple[Any, ...]:
+        return _content(self.problem)
+
+    def _sympystr(self, printer: Any) -> str:
+        return "equations"
+
+
+@cached(256)
+def _content(problem: Problem) -> tuple[sympy.Basic, ...]:
+    parts = problem.residuals, problem.unknowns, problem.parameters
+    return (*(sympy.Tuple(*part) for part in parts), problem.branch.fingerprint())
+
+
+class Root(Node):
+    """Unknown number `index` of a Problem at these `values`, differentiated in `orders`."""
+
+    has_puiseux_series = True
+
+    @staticmethod
+    def of(problem: Problem, index: int, values: Sequence[sympy.Expr]) -> Root:
+        return Root(_Held(problem), sympy.Integer(index), sympy.Tuple(), *values)
+
+    @property
+    def problem(self) -> Problem:
+        return self.args[0].problem
+
+    @property
+    def index(self) -> int:
+        return int(self.args[1])
+
+    @property
+    def orders(self) -> Orders:
+        return tuple(map(int, self.args[2]))
+
+    @property
+    def values(self) -> tuple[sympy.Expr, ...]:
+        return self.args[3:]
+
+    def approximate(self, ctx: Context) -> Approximation:
+        value, error = self.problem.precisely(self.values, self.orders, self.index, ctx.prec)
+        return Approximation(value if value.imag else value.real, error)
+
+    def array_form(self, names: tuple[str, ...]) -> Callable[..., Any]:
+        return functools.partial(_at_arrays, self, names)
+
+    def proof_form(self) -> sympy.Expr:
+        problem = self.problem
+        if sympy.Tuple(*self.values).has(sympy.I):
+            raise UnprovableError("the equations are solved at a complex point")
+        at_the_end = dict.fromkeys(
+            set(problem.symbols) - {*problem.unknowns, *problem.parameters}, 0
+        )
+        residuals = tuple(provable(f.xreplace(at_the_end)) for f in problem.residuals)
+        guess, branch = functools.partial(_guess, problem), problem.branch.fingerprint()
+        system = System(residuals, problem.unknowns, problem.parameters, guess, branch)
+        root = SystemRoot.of(system, self.index, self.values)
+        return functools.reduce(SystemRoot.in_parameter, self.orders, root)
+
+    def defining_formulas(self) -> tuple[sympy.Expr, ...]:
+        return (*self.problem.constants(), *getattr(self.problem.branch, "start", ()))
+
+    def smooth_beside(self, name: str, point: sympy.Expr, side: int) -> sympy.Expr:
+        if names_in(sympy.Tuple(self, point)) != (name,):
+            raise NeedsValuesError(f"Whether {self} is smooth depends on its other parameters.")
+        values = [expansion.smooth_beside(x, name, point, side) for x in self.values]
+        depth = min(20 + 2 * constant_bits(self + point), _DEEPEST_PROBE)
+        there, nearby = (
+            tuple(slopes.close_nodes(substitute(x, {name: at})) for x in values)
+            for at in (point, point + sympy.Rational(side, 2**depth))
+        )
+        if not self.problem.is_smooth_between(there, nearby):
+            raise ConvergenceError(f"{self} is singular at {name} = {point}.")
+        return Root(*self.args[:3], *values)
+
+    def near_infinity(
+        self, name: str, point: sympy.Expr, offset: sympy.Expr, terms: int
+    ) -> sympy.Expr | None:
+        """The series in offset = 1/|name| below the power `terms`, on a branch from there."""
+        branch, parameters = self.problem.branch, self.problem.parameters
+        if not isinstance(branch, FromInfinity):
+            return None
+        asymptote, values = branch.asymptote, dict(zip(parameters, self.values, strict=True))
+        moving = {
+            p for p, value in values.items() if any(s.name == name for s in value.free_symbols)
+        }
+        if moving != {asymptote.z} or not values[asymptote.z].is_Symbol:
+            return None
+        series = asymptote.series(terms - asymptote.decays[self.index])[self.index]
+        series = series.xreplace({W: 1 / asymptote.z}).diff(
+            *(parameters[k] for k in self.orders), (W, 0)
+        )
+        return series.xreplace(values | {asymptote.z: sympy.sign(point) / offset})
+
+    def _eval_derivative(self, symbol: sympy.Symbol) -> sympy.Expr:
+        """The chain rule. The Problem finds the derivatives by implicit differentiation."""
+        held, index, orders, *values = self.args
+        return sympy.Add(
+            *(
+                Root(held, index, sympy.Tuple(*sorted((*orders, k))), *values) * value.diff(symbol)
+                for k, value in enumerate(values)
+                if symbol in value.free_symbols
+            )
+        )
+
+    def _arguments(self, write: Callable[[sympy.Basic], str]) -> str:
+        pairs = zip(self.problem.parameters, self.values, strict=True)
+        return ", ".join(write(p) if p == x else f"{write(p)}={write(x)}" for p, x in pairs)
+
+    def _sympystr(self, printer: Any) -> str:
+        name = self.problem.unknowns[self.index].name
+        for k in self.orders:
+            name = f"d({name})/d{self.problem.parameters[k]}"
+        return f"{f'({name})' if self.orders else name}({self._arguments(printer._print)})"
+
+    def _latex(self, printer: Any, exp: str | None = None) -> str:
+        parameters, name = self.problem.parameters, self.problem.unknowns[self.index]
+        partials = "".join(rf"\partial_{{{printer._print(parameters[k])}}} " for k in self.orders)
+        call = rf"{partials}{printer._print(name)}\left({self._arguments(printer._print)}\right)"
+        return rf"\left({call}\right)^{{{exp}}}" if exp else call
+
+
+def _guess(problem: Problem, values: Sequence[sympy.Expr], bits: int) -> list[sympy.Expr]:
+    roots, count = problem.solution(tuple(values), (), bits), len(problem.unknowns)
+    point, error = roots.point[:count, 0], roots.error[:count, 0]
+    if any(abs(x.imag) > 4 * size for x, size in zip(point, error, strict=True)):
+        raise UnprovableError("the solution is complex")
+    return [exact_value(x.real) for x in point]
+
+
+def _at_arrays(root: Root, names: tuple[str, ...], *arguments: Any) -> Any:
+    arrays = np.broadcast_arrays(*(np.asarray(argument) + 0.0 for argument in arguments))
+    shape = arrays[0].shape if arrays else ()
+    columns = [
+        np.broadcast_to(column_of(value, names, arrays), shape).ravel() for value in root.values
+    ]
+    return values_in_floats(root, columns, int(np.prod(shape))).reshape(shape)[()]
+
+
+def column_of(value: sympy.Expr, names: tuple[str, ...], arrays: Sequence[Array]) -> Array:
+    """`value` in floats, for arrays of the parameters; a name alone may be complex."""
+    if value.is_Symbol:  # A NumpyForm would drop the imaginary part.
+        return arrays[names.index(value.name)]
+    if value.free_symbols:
+        return CheckedForm(value, names)(*arrays)
+    number = complex(evalf(value, FLOAT_DIGITS))
+    return number if number.imag else number.real
+
+
+def values_in_floats(root: Root, columns: Sequence[Array], count: int) -> Array:
+    """`root` for columns of parameter values. Points that floats cannot do are done precisely.
+
+    A point without a solution is NaN, unless no point has one.
+    """
+    problem = root.problem
+    point, error, found = problem.in_floats(columns, count, root.orders)
+    row = problem.row(root.index, root.orders)
+    values = point[row].copy()
+    if np.iscomplexobj(values):
+        # A path through the complex plane leaves a trace of an imaginary part in a real solution.
+        is_real = ~point[len(problem.unknowns) : len(problem.symbols)].imag.any(axis=0)
+        values.imag[is_real & (abs(values.imag) <= error[row])] = 0
+    failures = []
+    for at in np.flatnonzero(~(found & (error[row] <= abs(values) * 10.0**-SWEEP_DIGITS))):
+        pairs = zip(problem.parameters, columns, strict=True)
+        try:
+            exactly = [exact(column[at].item(), p.name, allow_complex=True) for p, column in pairs]
+            number = complex(evalf(Root(*root.args[:3], *exactly), FLOAT_DIGITS))
+        except TheoryError as failure:
+            failures.append(failure)
+            number = complex(np.nan)
+        values[at] = number if np.iscomplexobj(values) else np.nan if number.imag else number.real
+    if failures and len(failures) == count:
+        raise failures[0]
+    return values
+
+
+@dataclass(frozen=True)
+class Solved(Formula):
+    """A formula that may be a Root, and whose parameters must meet `requirements`."""
+
+    requirements: tuple[Requirement, ...] = ()
+
+    @property
+    def takes_complex(self) -> bool:
+        return True
+
+    def with_values(self, values: Values) -> Definition:
+        updated = super().with_values(values)
+        for requirement in self.requirements:
+            requirement.check(substitute(substitute(requirement.expr, dict(self.values)), values))
+        return updated
+
+    def array_function(self) -> Callable[..., Any]:
+        rules = [r._replace(expr=substitute(r.expr, dict(self.values))) for r in self.requirements]
+        return functools.partial(checked_at_arrays, self.expr, self.parameters(), rules)
+
+
+def checked_at_arrays(
+    expr: sympy.Expr, names: tuple[str, ...], requirements: Sequence[Requirement], *arrays: Any
+) -> Any:
+    """`expr` in float64, for arrays of its parameters that meet the `requirements`."""
+    for requirement in requirements:
+        value = column_of(requirement.expr, names, arrays)
+        if np.any(np.less_equal(value, 0) if requirement.strict else np.less(value, 0)):
+            raise InputError(f"{requirement.rule}, but is {np.min(value):g}.")
+    form = expr.array_form(names) if isinstance(expr, Root) else CheckedForm(expr, names)
+    return form(*arrays)

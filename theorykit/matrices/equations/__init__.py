@@ -1,1 +1,0 @@
-"""Self-consistent equations: reading them, choosing a branch, and their roots as nodes."""

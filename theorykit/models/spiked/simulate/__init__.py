@@ -1,0 +1,1 @@
+"""The data and learners of Ba et al. (2023). Nothing here can see a theoretical formula."""

@@ -1,1 +1,0 @@
-"""Simulators of the real objects: samples, matrices and trained networks."""

@@ -1,0 +1,1 @@
+"""Proved bounds, by ball arithmetic. A floating-point number may guide a proof, never enter it."""
