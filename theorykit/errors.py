@@ -59,7 +59,7 @@ class UnprovableError(InputError):
     """No proof is known. It is raised with the bare reason."""
 
     def __str__(self) -> str:
-        return f"No bounds can be proved: {self.args[0]}. evalf() gives estimated digits."
+        return f"No bounds can be proved: {self.args[0]}."
 
 
 class MissingExtraError(TheoryError, ImportError):

@@ -44,7 +44,7 @@ def root_of(equation, start):
 
 
 def test_the_stored_gaussian_means():
-    cases = [c for c in reference("gaussian") if c["rho"] is None and c.get("value")]
+    cases = [c for c in reference("gaussian") if c["rho"] is None and str(c["value"])[-1].isdigit()]
     assert len(cases) > 30
     for case in cases:
         assert_encloses(
@@ -320,3 +320,27 @@ def test_one_module_imports_flint_and_its_absence_is_explained():
     )
     run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert "theorykit[proofs]" in run.stderr.splitlines()[-1]
+
+
+@pytest.mark.parametrize("half_width", ["1/100", "1/20"])
+def test_a_root_that_jumps_between_branches_is_refused(half_width, monkeypatch):
+    monkeypatch.setattr(limits, "PROOF_WORK", 100_000)
+    with pytest.raises(tk.TheoryError, match="another branch"):
+        root_of("m = tanh(2*m + h)", 0).enclosure(over={"h": (f"-{half_width}", half_width)})
+
+
+@pytest.mark.parametrize(("formula", "order"), [("sign(a) - a", 1), ("floor(a)", 1), ("abs(a)", 2)])
+def test_no_derivative_is_proved_across_a_jump(formula, order):
+    derivative = 2 * tk.Quantity(formula).diff("a", order)
+    with pytest.raises(tk.ConvergenceError, match="jumps"):
+        derivative.enclosure(2, over={"a": (-0.5, 0.75)})
+    bounds = derivative.enclosure(2, over={"a": (0.25, 0.75)})
+    assert bounds.lower == bounds.upper == (-2 if "sign" in formula else 0)
+
+
+def test_an_extreme_at_the_end_of_the_domain_and_a_narrow_bump():
+    bounds = tk.Quantity("sqrt(1 - a^2)").enclosure(3, over={"a": (-1, 1)})
+    assert -1e-9 < bounds.lower <= 0 and 1 <= bounds.upper < 1.001
+    with mp.workdps(30):  # The bump has the area π/10^6, and its width changes the 13th digit.
+        value = mp.pi * mp.npdf(1 / mp.mpf(3)) / 10**6
+        assert_encloses(tk.expect("sech(10^6*(z - 1/3))").enclosure(8), value, 8, 11)

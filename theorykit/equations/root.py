@@ -102,7 +102,14 @@ class Root(Node):
         )
         residuals = tuple(provable(f.xreplace(at_the_end)) for f in problem.residuals)
         guess, branch = functools.partial(_guess, problem), problem.branch.fingerprint()
-        system = System(residuals, problem.unknowns, problem.parameters, guess, branch)
+        system = System(
+            residuals,
+            problem.unknowns,
+            problem.parameters,
+            guess,
+            branch,
+            may_jump=problem.branch.may_jump,
+        )
         root = SystemRoot.of(system, self.index, self.values)
         return functools.reduce(SystemRoot.in_parameter, self.orders, root)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import types
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -190,8 +190,8 @@ class ModelResult(Definition):
     def evalf(self, digits: int) -> sympy.Expr:
         return self.returned.evalf(digits)
 
-    def why_unprovable(self) -> str:
-        return super().why_unprovable() or self.returned.why_unprovable()
+    def sources(self) -> Iterator[Definition]:
+        yield self.returned
 
     def most_digits(self) -> int:
         return self.returned.most_digits()

@@ -21,6 +21,18 @@ _SURELY_WITHIN = 1 / 20
 _local = threading.local()
 
 
+class Budget:
+    """The work that a task may still do. It is counted in the task's units, never in seconds."""
+
+    def __init__(self, units: float) -> None:
+        self.left = units
+
+    def allows(self, units: float) -> bool:
+        """Spend these units, and say whether there were enough."""
+        self.left -= units
+        return self.left >= 0
+
+
 class _Spent(BaseException):
     """Not an Exception, so that no handler inside SymPy swallows it."""
 

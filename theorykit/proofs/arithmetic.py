@@ -102,6 +102,9 @@ class Arithmetic:
     def _head(self, expr: sympy.Basic) -> tuple[Callable[..., Any], Sequence[sympy.Basic]]:
         record, name = record_of(expr), type(expr).__name__
         if expr.is_Pow:
+            if isinstance(expr.base, sympy.cosh) and expr.exp.is_Integer and expr.exp < 0:
+                # On a wide ball cosh holds 0, while Arb bounds sech well.
+                return lambda x: balls.power(x.sech(), -expr.exp.p), expr.base.args
             if expr.exp.is_Integer:
                 return _whole_power(int(expr.exp)), [expr.base]
             return functools.partial(self._power, expr), expr.args

@@ -5,6 +5,7 @@ Any other node must turn itself into these through a method `proof_form`, or is 
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -100,6 +101,8 @@ class System:
     positive: int = 0
     # How many of the last unknowns are derivatives, of which `guess` knows nothing.
     derived: int = 0
+    # Whether `guess` may go over to another solution as the parameters move.
+    may_jump: bool = False
 
 
 @cached(256)
@@ -112,10 +115,12 @@ def _with_derivatives(system: System, index: int) -> System:
         slope(f, parameter) + sympy.Add(*(slope(f, x) * rate for x, rate in pairs))
         for f in system.residuals
     )
-    return System(
-        system.residuals + residuals, system.unknowns + rates, system.parameters, system.guess,
-        system.branch, system.positive, system.derived + len(rates),
-    )  # fmt: skip
+    return dataclasses.replace(
+        system,
+        residuals=system.residuals + residuals,
+        unknowns=system.unknowns + rates,
+        derived=system.derived + len(rates),
+    )
 
 
 class _Held(sympy.Atom):

@@ -135,11 +135,17 @@ class _Problem:
         on_line = Arithmetic(self.known, self.x)
         real, analytic = on_line(expr), Arithmetic(self.known, self.x, is_complex=True)(expr)
 
+        interrupts: list[BaseException] = []
+
         def integrand(x: Ball, must_be_analytic: bool) -> Ball:
-            self.evaluations += 1
-            if on_line.not_real:  # This ends the integration quickly.
+            try:
+                self.evaluations += 1
+                if on_line.not_real or interrupts:  # This ends the integration quickly.
+                    return acb(0)
+                return analytic(x) if must_be_analytic else acb(real(x.real))
+            except BaseException as error:  # Arb cannot pass one on, not even Ctrl-C.
+                interrupts.append(error)
                 return acb(0)
-            return analytic(x) if must_be_analytic else acb(real(x.real))
 
         value = acb.integral(
             integrand,
@@ -150,6 +156,8 @@ class _Problem:
             eval_limit=max(self.most - self.evaluations, 1),
             depth_limit=4 * self.bits + 64,
         )
+        if interrupts:
+            raise interrupts[0]
         if on_line.not_real:
             raise UnprovableError(f"{shown(on_line.not_real[0])} is not real on part of the line")
         return value.real

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
+from typing import Any
 
 import sympy
 from sympy import Expr
@@ -12,6 +14,7 @@ from sympy import Expr
 from theorykit import limits
 from theorykit.errors import TheoryError, UnprovableError
 from theorykit.formulas.structure import normal_form, shown
+from theorykit.numerics.budget import Budget
 from theorykit.numerics.nodes import Node
 from theorykit.proofs import balls
 from theorykit.proofs.arithmetic import Arithmetic
@@ -37,15 +40,17 @@ class Prover:
     """
 
     def __init__(self) -> None:
-        self.work_left = limits.PROOF_WORK
+        self.budget = Budget(limits.PROOF_WORK)
         self.methods: dict[Node, tuple[int, str]] = {}
         self.boxes: dict[System, list[Ball]] = {}
         self.obstacle: UnprovableError | None = None
+        # Whether the balls of the parameters stand for ranges, and not for rounded points.
+        self.is_on_a_range = False
         self._found: dict[object, Ball] = {}
 
     def value(self, expr: Expr, known: Known, bits: int, *, surely_real: bool = False) -> Ball:
         """A ball that holds `expr` for all values in `known`. Its radius aims at 2^-bits."""
-        self.work_left -= _COST_OF_A_FORMULA
+        self.budget.left -= _COST_OF_A_FORMULA
         plain, nodes = without_nodes(expr)
         with balls.precision(max(bits + GUARD_BITS, 53)):
             values = {name: self._node(node, known, bits) for name, node in nodes.items()}
@@ -59,9 +64,9 @@ class Prover:
         is_mean = isinstance(node, NormalMean)
         inputs = [known[name] for name in sympy.ordered(node.free_symbols)]
         exactly = tuple((x.mid().man_exp(), x.rad().man_exp()) for x in inputs if x.is_finite())
-        if len(exactly) < len(inputs) or self.work_left <= 0:
+        if len(exactly) < len(inputs) or self.budget.left <= 0:
             return NAN
-        key = node if is_mean else (node.args[0], node.args[2:]), exactly, bits
+        key = node if is_mean else (node.args[0], node.args[2:]), exactly, bits, self.is_on_a_range
         if key not in self._found:
             self._found[key] = (self._mean if is_mean else self._roots)(node, known, bits)
         return self._found[key] if is_mean else self._found[key][node.args[1]]
@@ -79,17 +84,17 @@ class Prover:
             return NAN
         # The result cannot be much narrower than the parameters are.
         width = max((float(value.rad() / (1 + abs(value.mid()))) for value in used), default=0)
-        most = self.work_left
+        most = self.budget.left
         if width > 0:
             bits = max(min(bits, 8 - math.floor(math.log2(width))), _LEAST_BITS)
             most = min(most, _EVALUATIONS_ON_A_WIDE_BOX) if width > _WIDE else most
         try:
-            found = normal_mean(plain, x, known, bits, most)
+            found = normal_mean(plain, x, known, bits, int(most))
         except NoTailBoundError as error:
             self.obstacle = error
-            self.work_left -= _COST_OF_A_GUESS
+            self.budget.left -= _COST_OF_A_GUESS
             return NAN
-        self.work_left -= found.evaluations
+        self.budget.left -= found.evaluations
         self.methods[node] = max(self.methods.get(node, (0, "")), (bits, found.method))
         return found.value
 
@@ -109,13 +114,34 @@ class Prover:
                 "may be double, or lie at a jump or at the end of a function's domain"
             )
             return failure
+        pairs = zip(values, node.args[2:], strict=True)
+        spans = [(x.lower(), x.upper()) if given.free_symbols else (x.mid(),) for x, given in pairs]
+        if system.may_jump and self.is_on_a_range and not self._joins(system, spans, box, bits):
+            self.obstacle = UnprovableError(
+                "the solution that is found from the start jumps to another branch in this range"
+            )
+            return failure
         self.boxes[system] = box
         return box
+
+    def _joins(self, system: System, spans: list[Any], box: list[Ball], bits: int) -> bool:
+        """Whether the solution meant at each corner is in the box, so that neighbours join up."""
+        slack = balls.power_of_two(-bits // 2)
+        for corner in itertools.product(*spans):
+            self.budget.left -= _COST_OF_A_GUESS / 4
+            try:
+                guess = system.guess([sympy.Rational(balls.midpoint(x)) for x in corner], bits)
+            except TheoryError:
+                return False
+            found = (balls.ball(Fraction(x.p, x.q)) * arb(1, slack) for x in guess)
+            if not all(map(arb.overlaps, found, box)):
+                return False
+        return True
 
     def _centre(self, system: System, parameters: Known, bits: int) -> list[Ball] | None:
         """A point near the root, for the middle of the parameters. Nothing rests on its quality."""
         middle = {name: value.mid() for name, value in parameters.items()}
-        self.work_left -= _COST_OF_A_GUESS
+        self.budget.left -= _COST_OF_A_GUESS
         try:
             guess = system.guess([sympy.Rational(balls.midpoint(x)) for x in middle.values()], bits)
         except UnprovableError:

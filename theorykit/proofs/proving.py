@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
 from typing import Any
 
@@ -12,12 +12,13 @@ from sympy import Expr
 
 from theorykit import limits
 from theorykit.display.steps import Step, Steps
-from theorykit.errors import ConvergenceError, InputError
+from theorykit.errors import ConvergenceError, InputError, UnprovableError
 from theorykit.formulas.structure import shown
+from theorykit.formulas.symbols import substitute
 from theorykit.numerics.precision import bits_for
 from theorykit.proofs import balls
 from theorykit.proofs.enclosure import Enclosure, printed_bounds, rounded
-from theorykit.proofs.forms import NormalMean, SystemRoot, provable
+from theorykit.proofs.forms import NormalMean, SystemRoot, provable, slope
 from theorykit.proofs.prover import GUARD_BITS, Prover
 from theorykit.proofs.ranges import RangeSearch
 
@@ -26,31 +27,65 @@ _EXTRA_DIGITS = 2
 _SPARE_BITS, _MOST_EXTRA_BITS, _TRIES_WITHOUT_A_BOUND = 10, 3_000, 3
 
 
-def enclose(expr: Expr, digits: int, over: Mapping[str, tuple[Expr, Expr]]) -> Enclosure:
-    """Bounds on `expr`, for all values in `over`, which has a range for each of its names."""
+def enclose(
+    expr: Expr,
+    digits: int,
+    over: Mapping[str, tuple[Expr, Expr]],
+    derivatives: Sequence[tuple[Expr, str, Mapping[str, Expr]]] = (),
+) -> Enclosure:
+    """Bounds on `expr`, for all values in `over`, which has a range for each of its names.
+
+    `derivatives` lists what was differentiated to get it: a formula, a name, and the values put in
+    afterwards. Such a formula must not jump in the range, since `expr` would not show that.
+    """
     formula, prover = provable(expr), Prover()
-    if formula.free_symbols:
-        ranges = {x: _range(x.name, *over[x.name]) for x in sympy.ordered(formula.free_symbols)}
-        search = RangeSearch(prover, formula, ranges, digits)
+    guards = [
+        substitute(slope(provable(base), x), values)
+        for base, name, values in (derivatives if over else ())
+        for x in base.free_symbols
+        if x.name == name
+    ]
+    where = ""
+    if names := sympy.Tuple(formula, *guards).free_symbols:
+        if missing := sorted({x.name for x in names} - set(over)):
+            raise InputError(
+                f"Give {missing[0]} a range or a value, to see if there is a derivative."
+            )
+        ranges = {x: _range(x.name, *over[x.name]) for x in sympy.ordered(names)}
+        search = RangeSearch(prover, formula, ranges, digits, guards)
         low, is_low_tight = search.least(1, limits.PROOF_WORK // 2)
-        negated, is_high_tight = search.least(-1, 0)
+        negated, is_high_tight = search.least(-1, 0) if low > -math.inf else (low, False)
         high, is_tight = -negated, is_low_tight and is_high_tight
+        places = (
+            f"{x} = {float(a + b) / 2:.6g}"
+            for x, (a, b) in zip(ranges, search.hardest, strict=True)
+        )
+        where = f" near {', '.join(places)}"
         method = f"subdivision into {search.boxes} boxes, with the mean value theorem on each"
     else:
         low, high, is_tight, bits = _at_a_point(prover, formula, digits)
         method = f"ball arithmetic with {bits + GUARD_BITS} bits"
     if low == -math.inf or high == math.inf:
-        if prover.obstacle and prover.work_left > 0:
+        is_spent = prover.budget.left <= (limits.PROOF_WORK // 2 if over else 0)
+        if prover.obstacle and not is_spent:
             raise prover.obstacle
+        if not is_spent:
+            raise ConvergenceError(
+                f"No finite bounds were proved{where}. The formula may have a pole there, divide 0 "
+                "by 0, or be the derivative of something that jumps."
+            )
+        last = f" The last obstacle was that {prover.obstacle.args[0]}." if prover.obstacle else ""
         raise ConvergenceError(
-            "No finite bounds were proved within the limit of work. The formula may have a pole, "
-            "or divide 0 by 0" + (". Narrow the range." if over else ".")
+            f"The limit of work was reached before any finite bounds were proved{where}.{last}"
+            + " Narrow the range." * bool(over)
         )
+    if low > high:
+        raise UnprovableError("the solution that is found is not the same on the whole range")
     bounds = _bounds(low, high, digits + _EXTRA_DIGITS, expr, over, prover, method)
     if is_tight:
         return bounds
     error = ConvergenceError(
-        f"{digits} digits could not be proved within the limit of work. The best bounds, which "
+        f"{digits} digits could not be proved{where}. The best bounds, which "
         f"this error holds as `bounds`, are {bounds}."
     )
     error.bounds = bounds
@@ -82,7 +117,7 @@ def _at_a_point(prover: Prover, formula: Expr, digits: int) -> tuple[Any, Any, b
             low, high = max(low, balls.ends(value)[0]), min(high, balls.ends(value)[1])
         right = value.rel_accuracy_bits() if value.is_finite() else -1
         failures += not value.is_finite() and bool(prover.obstacle)
-        is_spent = prover.work_left <= 0 or bits > 2 * needed + _MOST_EXTRA_BITS
+        is_spent = prover.budget.left <= 0 or bits > 2 * needed + _MOST_EXTRA_BITS
         if right >= needed or is_spent or failures == _TRIES_WITHOUT_A_BOUND:
             return low, high, right >= needed, bits
         bits += needed - right + _SPARE_BITS if right > 0 else bits
@@ -125,7 +160,7 @@ def _methods(formula: Expr, prover: Prover, digits: int | None) -> Iterator[Step
         )
         meant = "the positive one" if system.positive else "the one that was found numerically"
         if digits is None:
-            where = "in a box, for each part of the range"
+            where = "that is continuous on the range"
         else:
             with balls.precision(bits_for(digits) + GUARD_BITS):
                 ends = [map(sympy.Rational, balls.ends(x)) for x in box]

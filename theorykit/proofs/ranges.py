@@ -7,7 +7,7 @@ import functools
 import heapq
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from typing import Any, NamedTuple
 
@@ -17,13 +17,17 @@ from theorykit.errors import UnprovableError
 from theorykit.numerics.precision import bits_for
 from theorykit.proofs import balls
 from theorykit.proofs.balls import NAN, Ball
-from theorykit.proofs.forms import slope
+from theorykit.proofs.forms import SystemRoot, slope
 from theorykit.proofs.prover import Prover
 
 Box = tuple[tuple[Fraction, Fraction], ...]
 # An extreme near 0 is pursued down to this share of the largest value.
 _NEGLIGIBLE = Fraction(1, 10**9)
-_SPARE_BITS, _DEEPEST = 48, 2**100
+_SPARE_BITS = 48
+# A box is halved this often at most; less often while it has no finite bounds.
+_DEEPEST, _DEEPEST_WITHOUT_BOUNDS = 100, 24
+# A root that fails on so small a share of the range is likely near a fold, where solving is slow.
+_NARROW, _COST_NEAR_A_FOLD = 1 / 50, 100_000
 
 
 class _Examined(NamedTuple):
@@ -36,7 +40,10 @@ class _Examined(NamedTuple):
 
 
 class RangeSearch:
-    """Narrows the least and the greatest value of `expr` on a box. Its bounds hold at any time."""
+    """Narrows the least and the greatest value of `expr` on a box. Its bounds hold at any time.
+
+    There are none on a box where one of the `guards` has no finite bounds.
+    """
 
     def __init__(
         self,
@@ -44,12 +51,15 @@ class RangeSearch:
         expr: sympy.Expr,
         ranges: Mapping[sympy.Symbol, tuple[Fraction, Fraction]],
         digits: int,
+        guards: Sequence[sympy.Expr],
     ) -> None:
         self.prover, self.expr, self.names = prover, expr, list(ranges)
         self.whole: Box = tuple(ranges.values())
         self.share, self.bits = Fraction(1, 2 * 10**digits), bits_for(digits) + _SPARE_BITS
         self.examine = functools.cache(self._examine)
-        self.scale = Fraction(0)
+        self.guards, self.scale = guards, Fraction(0)
+        self.hardest = self.whole
+        self.may_jump = any(root.system.may_jump for root in expr.atoms(SystemRoot))
         self.slopes: list[sympy.Expr] = []
         with contextlib.suppress(UnprovableError):  # Subdivision alone still gives bounds.
             self.slopes = [slope(expr, name) for name in self.names]
@@ -60,12 +70,15 @@ class RangeSearch:
 
     def _value(self, expr: sympy.Expr, box: Box) -> Ball:
         known = {name: balls.ball(*ends) for name, ends in zip(self.names, box, strict=True)}
+        self.prover.is_on_a_range = any(low < high for low, high in box)
         return self.prover.value(expr, known, self.bits)
 
     def _examine(self, box: Box) -> _Examined:
         middle = tuple(((low + high) / 2,) * 2 for low, high in box)
         with balls.precision(self.bits + 32):
             direct = self._value(self.expr, box)
+            if not all(self._value(guard, box).is_finite() for guard in self.guards):
+                direct = NAN
             centre = direct if middle == box else self._value(self.expr, middle)
             (low, high), slopes = balls.ends(direct), []
             if direct.is_finite() and self.slopes and middle != box:
@@ -111,18 +124,26 @@ class RangeSearch:
             heapq.heappush(heap, (bound, -next(order), box))
 
         push(self.whole, -math.inf)
+        for corner in itertools.product(*self.whole):  # An extreme often lies at one.
+            with balls.precision(self.bits + 32), contextlib.suppress(UnprovableError):
+                value = self.examine(tuple((x, x) for x in corner)).centre
+                attained = min(attained, balls.ends(sign * value)[1])
         while True:
             bound, _, box = heapq.heappop(heap)
             is_bounded = bound > -math.inf and attained < math.inf
-            size = max(abs(attained), self.scale * _NEGLIGIBLE)
+            size: Any = max(abs(attained), self.scale * _NEGLIGIBLE)
             if is_bounded and attained - bound <= self.share * size:
                 return bound, True
+            depth = _DEEPEST if bound > -math.inf else _DEEPEST_WITHOUT_BOUNDS
             shares: list[Any] = [
                 (b - a) / (last - first) if first < last else 0
                 for (a, b), (first, last) in zip(box, self.whole, strict=True)
             ]
-            if self.prover.work_left <= work_to_leave or max(shares) * _DEEPEST < 1:
+            if self.prover.budget.left <= work_to_leave or all(x * 2**depth < 1 for x in shares):
+                self.hardest = box
                 return bound, False
+            if bound == -math.inf and self.may_jump and max(shares) < _NARROW:
+                self.prover.budget.left -= _COST_NEAR_A_FOLD
             k = shares.index(max(shares))
             low, high = box[k]
             for half in ((low, (low + high) / 2), ((low + high) / 2, high)):

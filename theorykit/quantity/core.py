@@ -217,8 +217,8 @@ class Quantity:
 
         Examples
         --------
-        >>> tk.expect("tanh(z)^2").enclosure(digits=8)
-        [0.3942944903, 0.3942944904]
+        >>> tk.expect("tanh(z)^2").enclosure(digits=10)
+        [0.394294490397, 0.394294490398]
         >>> tk.expect("tanh(a*z)^2").enclosure(over={"a": (1, 2)}).lower > 0.39
         True
         """
@@ -237,7 +237,9 @@ class Quantity:
         if reason := definition.why_unprovable():
             raise UnprovableError(reason)
         wanted = (6 if ranges else showing.SHOWN_DIGITS) if digits is None else digits
-        return enclose(definition.expr, limits.checked_digits(wanted), ranges)
+        return enclose(
+            definition.expr, limits.checked_digits(wanted), ranges, [*definition.derivatives()]
+        )
 
     def check(self, *, claim: object = None, **options: Any) -> Verdict:
         """Compare the value, or someone else's `claim`, with a simulation of the defining object.

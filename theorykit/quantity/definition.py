@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -85,11 +85,19 @@ class Definition(ABC):
         """Why bounds on `expr` would prove nothing about the quantity; empty if they would."""
         if "approximation" in (rests_on := self.label().rests_on):
             return f"it rests on {rests_on}"
-        fields = (getattr(self, field.name) for field in dataclasses.fields(self))  # type: ignore[arg-type]
-        parts = (x for value in fields for x in (value if isinstance(value, tuple) else [value]))
-        return next(
-            filter(None, (x.why_unprovable() for x in parts if isinstance(x, Definition))), ""
-        )
+        return next(filter(None, (part.why_unprovable() for part in self.sources())), "")
+
+    def sources(self) -> Iterator[Definition]:
+        """The definitions that it is made from."""
+        for field in dataclasses.fields(self):  # type: ignore[arg-type]
+            value = getattr(self, field.name)
+            parts = value if isinstance(value, tuple) else [value]
+            yield from (part for part in parts if isinstance(part, Definition))
+
+    def derivatives(self) -> Iterator[tuple[sympy.Expr, str, Values]]:
+        """Each formula that was differentiated to make it, the name, and the values put in then."""
+        for part in self.sources():
+            yield from part.derivatives()
 
     def most_digits(self) -> int:
         """How many digits the method can give at best; displays and tables ask for no more."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -174,6 +174,12 @@ class Derivative(Definition):
     def takes_complex(self) -> bool:
         return self.base.takes_complex
 
+    def derivatives(self) -> Iterator[tuple[sympy.Expr, str, Values]]:
+        base, values = self._base_in_one_name()
+        yield base.expr, self.name, values
+        for formula, name, earlier in base.derivatives():
+            yield formula, name, dict(compose(tuple(earlier.items()), values))
+
     def array_function(self) -> Callable[..., Any]:
         """The formula holds away from kinks, so a point on one is taken by itself."""
         names, smooth = self.parameters(), super().array_function()
@@ -232,6 +238,9 @@ class _Expanded(Formula):
         if has_nodes(self.base.expr):
             return "the limits and series of roots and integrals may be found by extrapolation"
         return super().why_unprovable()
+
+    def derivatives(self) -> Iterator[tuple[sympy.Expr, str, Values]]:
+        return iter(())
 
     def idle_names(self) -> tuple[str, ...]:
         assert self.base is not None

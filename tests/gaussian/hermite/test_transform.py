@@ -108,7 +108,7 @@ def test_a_part_between_or_beyond_the_probes_is_not_missed(part):
 
 
 def test_too_many_digits_are_refused_before_the_work_is_done():
-    budget = hermite_transform.Budget()
+    budget = hermite_transform.TransformBudget()
     allowed = budget.sampling.left
     with pytest.raises(tk.ConvergenceError, match="fewer digits"):
         hermite_transform.transform(tk.activation("tanh").expr, range(1, 4, 2), 6_700, budget)

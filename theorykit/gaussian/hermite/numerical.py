@@ -14,7 +14,7 @@ from theorykit.formulas.catalogue import monic_hermite
 from theorykit.formulas.mpmath_form import Context
 from theorykit.formulas.symbols import Z
 from theorykit.gaussian.hermite.parity import plain_parity
-from theorykit.gaussian.integration.hermite_transform import Budget, transform
+from theorykit.gaussian.integration.hermite_transform import TransformBudget, transform
 from theorykit.numerics.evaluate import approximate
 from theorykit.numerics.nodes import Node
 from theorykit.numerics.precision import Approximation, bits_for, context, to_digits
@@ -36,7 +36,7 @@ class SharedPass:
         self, rest: sympy.Expr, moments: Mapping[int, sympy.Expr], degrees: Sequence[int]
     ) -> None:
         self._rest, self._moments, self._degrees = rest, moments, degrees
-        self._bits, self._budget = 0, Budget()
+        self._bits, self._budget = 0, TransformBudget()
         self._approximations: dict[int, Approximation] = {}
 
     def approx(self, k: int, ctx: Context) -> Approximation:

@@ -21,10 +21,16 @@ from theorykit.formulas.mpmath_form import Context, Number
 from theorykit.formulas.structure import X
 from theorykit.formulas.symbols import Z
 from theorykit.gaussian.integration.hermite_recurrence import envelope_bits, hermite_sums, scale
+from theorykit.numerics.budget import Budget
 from theorykit.numerics.precision import Approximation, context
-from theorykit.numerics.quadrature.line import is_one_bump, working_context
-from theorykit.numerics.quadrature.ranges import Range, Ranges, constant
-from theorykit.numerics.quadrature.rules import legendre_rule, tanh_sinh_rule
+from theorykit.numerics.quadrature.line import (
+    GAUSS_COUNTS,
+    Rules,
+    Sum,
+    is_one_bump,
+    working_context,
+)
+from theorykit.numerics.quadrature.ranges import Range, Ranges
 from theorykit.numerics.quadrature.samples import (
     Work,
     constant_vector,
@@ -38,7 +44,7 @@ _LOG2_E = math.log2(math.e)
 _GUARD_BITS = 4
 # The sums are whole numbers, in a unit this many bits below the tolerance.
 _UNIT_BITS = 24
-_GAUSS_COUNTS = (16, 24, 32, 48, 64, 80, 96, 128, 160, 192, 256, 320, 384, 512)
+_LEAST_NODES = 16
 _FINER = 0.95
 _BISECTIONS = 4
 # From this precision on a trial grid is dear, and the spacing is found with far fewer bits.
@@ -47,16 +53,15 @@ _MANY_BITS, _TRIAL_BITS = 1_200, 640
 _MOST_RECURRENCE = 30_000_000
 
 
-class Budget:
+class TransformBudget:
     """The work that is left, which all the passes for one request share."""
 
     def __init__(self) -> None:
         self.sampling = Work()
-        self._left = float(_MOST_RECURRENCE)
+        self._recurrence = Budget(_MOST_RECURRENCE)
 
     def spend(self, nodes: int, degrees: range, ctx: Context) -> None:
-        self._left -= nodes * len(degrees) * (0.3 + ctx.prec / 800)
-        if self._left < 0:
+        if not self._recurrence.allows(nodes * len(degrees) * (0.3 + ctx.prec / 800)):
             raise ConvergenceError(
                 f"{degrees.stop} Hermite coefficients, with {ctx.dps} working digits, "
                 "take more work than is allowed. Ask for fewer coefficients or fewer digits."
@@ -67,7 +72,7 @@ def transform(
     expr: sympy.Expr,
     degrees: range,
     bits: int,
-    budget: Budget | None = None,
+    budget: TransformBudget | None = None,
     *,
     parity: int | None = None,
 ) -> list[Approximation]:
@@ -81,12 +86,12 @@ def transform(
     plan = survey(enveloped, ctx, bits + 4)
     if not plan.panels or math.isinf(plan.scale):
         return [Approximation(ctx.zero, power_of_two(_mass(plan), ctx))] * len(degrees)
-    rules = _Pass(ctx, degrees, math.floor(plan.scale) - bits, budget or Budget())
+    rules = _Pass(ctx, degrees, math.floor(plan.scale) - bits, budget or TransformBudget())
     plan = rules.trimmed(plan)
-    total = rules.trapezoid(plan, is_mirrored) or _total(map(rules.panel, plan.panels))
+    total = rules.on_a_grid(plan, is_mirrored) or _total(map(rules.total, plan.panels))
     error = power_of_two(log_sum([total.error, plan.omitted, rules.unit]) + 1, ctx)
     unit = ctx.ldexp(1 / ctx.sqrt(2 * ctx.pi), rules.unit)
-    values = total.values + np.zeros(len(degrees), dtype=object)
+    values = total.value + np.zeros(len(degrees), dtype=object)
     return [
         Approximation(x * unit * scale(k, ctx), error) for k, x in zip(degrees, values, strict=True)
     ]
@@ -100,16 +105,9 @@ def _mass(plan: Survey) -> float:
     return log_sum([plan.omitted, *(panel.mass for panel in plan.panels)])
 
 
-class _Sums(NamedTuple):
-    """One quadrature sum for each degree, and log2 of the largest of their errors."""
-
-    values: Any
-    error: float
-
-
-def _total(parts: Iterable[_Sums]) -> _Sums:
-    values, errors = zip(_Sums(0, -math.inf), *parts, strict=True)
-    return _Sums(sum(values), log_sum(errors))
+def _total(parts: Iterable[Sum]) -> Sum:
+    values, errors, sizes = zip(Sum(0, -math.inf, -math.inf), *parts, strict=True)
+    return Sum(sum(values), log_sum(errors), log_sum(sizes))
 
 
 class _Grid(NamedTuple):
@@ -125,12 +123,15 @@ class _Grid(NamedTuple):
         return range(first, math.floor(self.high / step) + 1)
 
 
-class _Pass:
-    """The quadrature rules, each refined until the error at every degree is below 2^tolerance."""
+class _Pass(Rules):
+    """The rules of the line for all degrees at once. The sums are whole multiples of 2^unit."""
 
-    def __init__(self, ctx: Context, degrees: range, tolerance: int, budget: Budget) -> None:
-        self.ctx, self.degrees, self.tolerance = ctx, degrees, tolerance
-        self.unit = tolerance - _UNIT_BITS
+    def __init__(
+        self, ctx: Context, degrees: range, tolerance: int, budget: TransformBudget
+    ) -> None:
+        super().__init__(ctx, tolerance, 0, budget.sampling)
+        self.degrees = degrees
+        self.unit: int = tolerance - _UNIT_BITS
         self.frequency = math.sqrt(degrees.stop)  # That of the fastest polynomial, near 0.
         self.budget = budget
 
@@ -148,81 +149,46 @@ class _Pass:
             return 0
         return min(0, (n * math.log(x) - math.lgamma(n + 1) / 2 - x * x / 4) * _LOG2_E)
 
-    def _sums(
+    def terms(
         self,
         formula: sympy.Expr,
         offsets: Vector,
         weights: Vector,
         origin: sympy.Expr | None = None,
-    ) -> _Sums:
-        """Σ weight × `formula` × exp(−x²/4) h_k(x), at x = origin + offset."""
+        *,
+        evenly_spaced: bool = False,
+    ) -> Vector:
+        """weight × `formula` × exp(−x²/4) at x = origin + offset. `summed` then adds the h_k."""
         self.budget.spend(len(offsets), self.degrees, self.ctx)
-        nodes = offsets + constant_vector(origin, offsets.bits) if origin else offsets
-        reach = envelope_bits(nodes) + 1
-        allowed = self.tolerance - reach - weights.sizes - math.log2(len(nodes)) - 2
-        weighted = _enveloped(formula)
-        terms = refined_sample(weighted, origin, offsets, allowed, self.budget.sampling) * weights
+        self._nodes = offsets + constant_vector(origin, offsets.bits) if origin else offsets
+        self._reach = envelope_bits(self._nodes) + 1
+        allowed = self.tolerance - self._reach - weights.sizes - math.log2(len(offsets)) - 2
+        return refined_sample(_enveloped(formula), origin, offsets, allowed, self.work) * weights
+
+    def term_sizes(self, terms: Vector) -> Any:
+        return super().term_sizes(terms) + self._reach
+
+    def summed(self, terms: Vector) -> Sum:
         # A rounded node moves each polynomial by its slope.
-        blur = nodes.errors + math.log2(2 * self.frequency + 64)
-        error = log_sum(np.logaddexp2(terms.errors, terms.sizes + blur) + reach)
-        values = hermite_sums(nodes, terms, self.degrees, self.unit)
-        return _Sums(values, log_sum([error, self.unit + 1]))
+        blur = self._nodes.errors + math.log2(2 * self.frequency + 64)
+        error = log_sum(np.logaddexp2(terms.errors, terms.sizes + blur) + self._reach)
+        values = hermite_sums(self._nodes, terms, self.degrees, self.unit)
+        return Sum(values, log_sum([error, self.unit + 1]), log_sum(terms.sizes + self._reach))
 
-    def _gap(self, fine: _Sums, coarse: _Sums) -> float:
-        return max(abs(fine.values - coarse.values)).bit_length() + self.unit
+    def gap(self, fine: Sum, coarse: Sum) -> float:
+        return max(abs(fine.value - coarse.value)).bit_length() + self.unit
 
-    def _settled(self, fine: _Sums, coarse: _Sums) -> _Sums | None:
-        gap, noise = self._gap(fine, coarse), log_sum([fine.error, coarse.error]) + 2
-        is_settled = gap <= max(noise, self.tolerance)
-        return _Sums(fine.values, log_sum([gap, noise])) if is_settled else None
+    def gauss_counts(self, wanted_bits: float, width: Number) -> list[int]:
+        least = min(wanted_bits / 5, GAUSS_COUNTS[-4]) + 0.4 * self.frequency * width
+        return [n for n in GAUSS_COUNTS if n >= max(least, _LEAST_NODES)]
 
-    def panel(self, panel: Panel) -> _Sums:
+    def total(self, panel: Panel) -> Sum:
         mass = panel.mass + self._damping(panel.stretch.smallest)
         if mass <= self.tolerance - 4:
-            return _Sums(0, mass)
-        result = self._tanh_sinh(panel) if panel.is_singular else self._gauss(panel, mass)
-        return result or _total(map(self.panel, panel.halves(self.ctx)))
-
-    def _gauss(self, panel: Panel, mass: float) -> _Sums | None:
-        ctx, (low, high) = self.ctx, panel.stretch
-        centre, radius = (Vector.of([x / 2], ctx.prec) for x in (low + high, high - low))
-        # The ends are rounded, which matters on a panel much shorter than its distance from 0.
-        blur = mass + log_size(panel.stretch.largest / (high - low)) + 2 - ctx.prec
-        wanted = min(min(mass - self.tolerance, ctx.prec) / 5, _GAUSS_COUNTS[-4])
-        counts = [n for n in _GAUSS_COUNTS if n >= wanted + 0.4 * self.frequency * (high - low)]
-        coarse = None
-        for count in counts[:3]:
-            nodes, weights = legendre_rule(count, ctx.prec)
-            values, error = self._sums(panel.formula, centre + radius * nodes, radius * weights)
-            fine = _Sums(values, log_sum([error, blur]))
-            if coarse and (result := self._settled(fine, coarse)):
-                return result
-            coarse = fine
-        return None
-
-    def _tanh_sinh(self, panel: Panel) -> _Sums | None:
-        """For a panel with one singular end."""
-        ctx, (low, high) = self.ctx, panel.stretch
-        if (high - low) * self.frequency > 16:
-            return None
-        pole, other = (panel.poles[0], high) if panel.poles[1] is None else (panel.poles[1], low)
-        span = other - constant(pole, context(2 * ctx.prec)).value
-        reach, length = (Vector.of([x], ctx.prec) for x in (span, abs(span)))
-
-        def sums(indices: range, level: int) -> _Sums:
-            nodes, slopes = tanh_sinh_rule(Vector.multiples(indices, 2.0**-level, ctx.prec))
-            return self._sums(panel.formula, reach * nodes, length.doubled(-level) * slopes, pole)
-
-        # With f² integrable, a stretch of length ε holds at most about √ε of the mass.
-        last = math.ceil(math.log(2 * ctx.prec))
-        coarse = sums(range(-last, last + 1), 0)
-        for level in range(1, math.ceil(math.log2(ctx.prec)) + 1):
-            added = sums(range(1 - (last << level), last << level, 2), level)
-            fine = _total([_Sums(coarse.values >> 1, coarse.error), added])
-            if level > 3 and (result := self._settled(fine, coarse)):
-                return result
-            coarse = fine
-        return None
+            return Sum(0, mass, mass)
+        is_too_wide = panel.is_singular and panel.stretch.width * self.frequency > 16
+        result = panel.halves(self.ctx) if is_too_wide else self.panel(panel)
+        return result if isinstance(result, Sum) else _total(map(self.total, result))
 
     def _drawn_in(self, panel: Panel, end: float) -> float:
         """An outer end of a panel, moved in while the rest is negligible at every degree."""
@@ -237,7 +203,7 @@ class _Pass:
                 inner = cut
         return end
 
-    def trapezoid(self, plan: Survey, is_mirrored: bool) -> _Sums | None:
+    def on_a_grid(self, plan: Survey, is_mirrored: bool) -> Sum | None:
         """For one analytic formula that dies away at both ends, if no panel is very short.
 
         The two grids that are compared are not nested, so that no wave can hide from both.
@@ -268,11 +234,10 @@ class _Pass:
             count = 2 * len(grid.indices(step))
             Work(self.budget.sampling.left).spend(_enveloped(formula), count, bits)
             fine, coarse = self._on_two_grids(grid, step)
-            if result := self._settled(fine, coarse):
-                return _Sums(
-                    result.values, log_sum([result.error, log_sum(sizes) + 2, self.tolerance - 4])
-                )
-            gained = max(plan.scale - self._gap(fine, coarse), 1)
+            if result := self.settled(fine, coarse):
+                error = log_sum([result.error, log_sum(sizes) + 2, self.tolerance - 4])
+                return result._replace(error=error)
+            gained = max(plan.scale - self.gap(fine, coarse), 1)
             margin *= min(max(1.05 * (plan.scale - self.tolerance) / gained, 1.25), 12)
         return None
 
@@ -280,14 +245,14 @@ class _Pass:
         """That of a grid whose frequency lies `margin` above that of the polynomials."""
         return _short(2 * math.pi / (self.frequency + margin))
 
-    def _on_two_grids(self, grid: _Grid, step: float) -> tuple[_Sums, _Sums]:
+    def _on_two_grids(self, grid: _Grid, step: float) -> tuple[Sum, Sum]:
         """The sums with a slightly shorter step, and with this one."""
 
-        def sums(step: float) -> _Sums:
+        def sums(step: float) -> Sum:
             indices = grid.indices(step)
             counts = [2 if grid.is_mirrored and index else 1 for index in indices]
             nodes, weights = (Vector.multiples(n, step, self.ctx.prec) for n in (indices, counts))
-            return self._sums(grid.formula, nodes, weights)
+            return self.summed(self.terms(grid.formula, nodes, weights))
 
         return sums(_short(step * _FINER)), sums(step)
 
@@ -297,7 +262,7 @@ class _Pass:
         trial = _Pass(context(_TRIAL_BITS + 64), self.degrees[:2], tolerance, self.budget)
 
         def right_bits(margin: float) -> float:
-            return scale - trial._gap(*trial._on_two_grids(grid, trial._step(margin)))
+            return scale - trial.gap(*trial._on_two_grids(grid, trial._step(margin)))
 
         for small in (3 * margin, margin, margin / 3):
             if (first := right_bits(small)) < _TRIAL_BITS / 4:

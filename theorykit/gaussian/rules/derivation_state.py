@@ -11,6 +11,7 @@ from sympy import Expr
 
 from theorykit.display.steps import Step
 from theorykit.errors import TheoryError
+from theorykit.numerics.budget import Budget
 from theorykit.numerics.evaluate import sign_of
 
 # One unit is about one operation on a rational number, so the answer is the same on any machine.
@@ -40,18 +41,17 @@ class DerivationState:
     """The state of one derivation. Steps are built only on demand: that costs more than it does."""
 
     def __init__(self) -> None:
-        self._left = BUDGET
+        self._budget = Budget(BUDGET)
         self._steps: list[Callable[[], Step]] = []
         self._positive: list[Expr] = []
 
     def spend(self, units: int) -> None:
-        self._left -= units
-        if self._left < 0:
+        if not self._budget.allows(units):
             raise OverBudgetError
 
     def renewed(self) -> DerivationState:
         """This, with a full budget again."""
-        self._left = BUDGET
+        self._budget = Budget(BUDGET)
         return self
 
     def note(self, step: Callable[[], Step]) -> None:

@@ -1,6 +1,6 @@
 """τ and dτ/dκ at a number, as one integral over x of (σ*(x) − G(κx))² and of its derivative.
 
-G is a table of polynomials and no formula, so `integrate_line` cannot take it.
+G is a table of polynomials and no formula, so the panels are laid out here, on its cells.
 """
 
 from __future__ import annotations
@@ -20,9 +20,13 @@ from theorykit.formulas.symbols import Z
 from theorykit.gaussian import integration
 from theorykit.gaussian.expectation import mean
 from theorykit.gaussian.tau.smoothing import RADIUS, cell
+from theorykit.numerics.budget import Budget
 from theorykit.numerics.evaluate import approximate
 from theorykit.numerics.precision import Approximation
+from theorykit.numerics.quadrature.line import Rules, Sum
 from theorykit.numerics.quadrature.rules import legendre_rule
+from theorykit.numerics.quadrature.samples import Work, power_of_two
+from theorykit.numerics.quadrature.vectors import log_size, log_sum
 
 _WIDEST_PANEL = 3
 _MOST_PANELS = 4_000
@@ -57,7 +61,7 @@ class _Integral:
         self.cell = functools.partial(cell, student, kept, ctx=ctx)
         self.kept, self.rate = (approximate(x, ctx).value for x in (kept, kappa / kept))
         self.kinks = [approximate(x, ctx).value for x in integration.breakpoints(teacher, Z)]
-        self.panels = itertools.count()
+        self.panels = Budget(_MOST_PANELS)
 
     def total(self, scale: Number) -> tuple[Any, Number]:
         """Outwards from 0 on each side, until a panel adds nothing and the density is tiny."""
@@ -85,17 +89,23 @@ class _Integral:
             border = next(borders) if edge == border else border
 
     def _refined(self, low: Number, high: Number, tolerance: Number) -> tuple[Any, Number]:
-        if next(self.panels) > _MOST_PANELS:
+        if not self.panels.allows(1):
             raise ConvergenceError("tau takes more work than is allowed. Ask for fewer digits.")
+        rules = Rules(self.ctx, log_size(tolerance) + 4, 0, Work())
         # Where the density is small, fewer of a panel's digits count.
         bits = max(self.ctx.prec - int(min(abs(low), abs(high)) ** 2 / 2), 32)
-        coarse, fine = (self._panel(low, high, 2 * (bits // part + 2)) for part in (10, 7))
-        spread = sum(abs(fine - coarse)[:_DRIFT])
-        if spread <= 16 * (tolerance + fine[_DRIFT] + self.ctx.eps * sum(abs(fine))):
-            return fine, spread
+        if found := rules.until_settled(
+            functools.partial(self._sum, low, high), rules.tolerance + bits
+        ):
+            return found.value, power_of_two(found.error, self.ctx)
         middle = (low + high) / 2
         left, right = (self._refined(*ends, tolerance) for ends in ((low, middle), (middle, high)))
         return left[0] + right[0], left[1] + right[1]
+
+    def _sum(self, low: Number, high: Number, count: int) -> Sum:
+        values = self._panel(low, high, count)
+        size = log_size(sum(abs(values)))
+        return Sum(values, log_sum([log_size(values[_DRIFT]), size - self.ctx.prec]), size)
 
     def _panel(self, low: Number, high: Number, count: int) -> Any:
         ctx, centre, radius = self.ctx, (low + high) / 2, (high - low) / 2

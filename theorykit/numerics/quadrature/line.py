@@ -27,7 +27,7 @@ from theorykit.numerics.quadrature.survey import Panel, Survey, survey
 from theorykit.numerics.quadrature.vectors import Vector, log_size, log_sum
 
 _GUARD_BITS = 20
-_GAUSS_COUNTS = (6, 8, 12, 16, 20, 24, 32, 40, 48, 64, 80, 96, 128, 160, 192, 256, 320, 384, 512)
+GAUSS_COUNTS = (6, 8, 12, 16, 20, 24, 32, 40, 48, 64, 80, 96, 128, 160, 192, 256, 320, 384, 512)
 _TRUSTED_BITS = 16
 _DEEPEST_T = 14
 # Steps shrink by at least this ratio, which is far from any simple fraction.
@@ -36,7 +36,10 @@ _Ends = tuple[float, float]
 
 
 class Sum(NamedTuple):
-    """A quadrature sum, with log2 of its error and of the sum of the sizes of its terms."""
+    """A quadrature sum, with log2 of its error and of the sum of the sizes of its terms.
+
+    For several integrands at once, `value` is an array, and the two logs are the largest.
+    """
 
     value: Number
     error: float
@@ -70,7 +73,10 @@ def is_one_bump(plan: Survey) -> bool:
 
 
 class Rules:
-    """The quadrature rules, each refined until its error is below 2^tolerance."""
+    """The quadrature rules, each refined until its error is below 2^tolerance.
+
+    A subclass integrates many functions at once by overriding `terms`, `summed` and `gap`.
+    """
 
     def __init__(self, ctx: Context, scale: float, bits: int, work: Work) -> None:
         self.ctx, self.bits, self.tolerance, self.work = ctx, bits, scale - bits, work
@@ -102,25 +108,40 @@ class Rules:
     def summed(self, terms: Vector) -> Sum:
         return Sum(*terms.total(self.ctx), log_sum(terms.sizes) - 1)
 
+    def term_sizes(self, terms: Vector) -> Any:
+        """log2 of the most that each term can add to a sum."""
+        return np.maximum(terms.sizes, terms.errors)
+
+    def gap(self, fine: Sum, coarse: Sum) -> float:
+        """log2 of the largest difference."""
+        return max(map(log_size, np.atleast_1d(fine.value - coarse.value)))
+
+    def gauss_counts(self, wanted_bits: float, width: Number) -> list[int]:
+        """The numbers of nodes to try on a panel, rising."""
+        return [n for n in GAUSS_COUNTS if n >= min(wanted_bits / 5, GAUSS_COUNTS[-3])]
+
     def settled(self, fine: Sum, coarse: Sum) -> Sum | None:
         """`fine` with its error, if `coarse` agrees with it, and not only because both are tiny."""
-        gap = log_size(fine.value - coarse.value)
+        gap = self.gap(fine, coarse)
         noise = log_sum([fine.error, coarse.error]) + 1
         enough = max(self.tolerance, fine.size - self.ctx.prec + 8)
         if gap <= noise + 1 or gap <= min(enough, fine.size - _TRUSTED_BITS):
             return fine._replace(error=log_sum([gap, noise]))
         return None
 
-    def until_settled(self, rule: Callable[[int], Sum], mass: float) -> Sum | None:
+    def until_settled(
+        self, rule: Callable[[int], Sum], mass: float, width: Number = 0
+    ) -> Sum | None:
         """Gauss-Legendre sums of rising order. None if halving the panel would be cheaper."""
-        wanted = min(mass - self.tolerance, self.ctx.prec)
-        counts = [n for n in _GAUSS_COUNTS if n >= min(wanted / 5, _GAUSS_COUNTS[-3])]
+        counts = self.gauss_counts(min(mass - self.tolerance, self.ctx.prec), width)
+        if len(counts) < 2:
+            return None
         coarse = rule(counts[0])
         for count in counts[1:5]:
             fine = rule(count)
             if result := self.settled(fine, coarse):
                 return result
-            if 2.2 * (fine.size - log_size(fine.value - coarse.value)) < fine.size - self.tolerance:
+            if 2.2 * (fine.size - self.gap(fine, coarse)) < fine.size - self.tolerance:
                 break
             coarse = fine
         return None
@@ -157,7 +178,7 @@ class Rules:
             )
             return total._replace(error=log_sum([total.error, total.size + blur]))
 
-        return self.until_settled(rule, panel.mass)
+        return self.until_settled(rule, panel.mass, high - low)
 
     def _tanh_sinh(self, panel: Panel) -> Sum | None:
         """For a panel with one singular end, which may be at infinity."""
@@ -218,7 +239,7 @@ class Rules:
         while (high - low) / step < most:
             indices = range(math.floor(low / step), math.ceil(high / step) + 1)
             terms = terms_at(*(Vector.multiples(k, step, bits) for k in (indices, [1])))
-            sizes = np.maximum(terms.sizes, terms.errors) - math.log2(step)
+            sizes = self.term_sizes(terms) - math.log2(step)
             if (beyond := max(sizes[-1 if is_half else 0], sizes[-1]) + 1) > self.tolerance + 4:
                 return None
             if is_half:
@@ -231,20 +252,19 @@ class Rules:
                 low = low if is_half else max(low, (indices[large[0]] - 1.5) * step)
                 high = min(high, (indices[large[-1]] + 1.5) * step)
             sums.append((step, fine))
-            step = _next_step(sums, self.tolerance)
+            step = self._next_step(sums)
         return None
 
+    def _next_step(self, sums: list[tuple[float, Sum]]) -> float:
+        """The step at which a trapezoid rule should reach the tolerance, from how it has converged.
 
-def _next_step(sums: list[tuple[float, Sum]], tolerance: float) -> float:
-    """The step at which a trapezoid rule should reach the tolerance, from how it has converged.
-
-    For an analytic integrand, the bits gained grow at least in proportion to 1/step.
-    """
-    step, last = sums[-1]
-    gains = [(1 / h, last.size - log_size(total.value - last.value)) for h, total in sums[-3:-1]]
-    if len(gains) < 2 or gains[1][1] < max(gains[0][1], 4) + 1:
-        return step * _FINER**5
-    (before, earlier), (density, gained) = gains
-    rate = (gained - earlier) / (density - before)
-    needed = density + 1.02 * (last.size - tolerance + 2 - gained) / rate
-    return min(max(1 / max(needed, density), step / 8), step * _FINER)
+        For an analytic integrand, the bits gained grow at least in proportion to 1/step.
+        """
+        step, last = sums[-1]
+        gains = [(1 / h, last.size - self.gap(total, last)) for h, total in sums[-3:-1]]
+        if len(gains) < 2 or gains[1][1] < max(gains[0][1], 4) + 1:
+            return step * _FINER**5
+        (before, earlier), (density, gained) = gains
+        rate = (gained - earlier) / (density - before)
+        needed = density + 1.02 * (last.size - self.tolerance + 2 - gained) / rate
+        return min(max(1 / max(needed, density), step / 8), step * _FINER)

@@ -18,6 +18,7 @@ from theorykit.formulas.functions import RECORDS, WAVES, record_of
 from theorykit.formulas.mpmath_form import Context, Number, operation
 from theorykit.formulas.scaled_erf import erfcx
 from theorykit.formulas.structure import X, Y
+from theorykit.numerics.budget import Budget
 from theorykit.numerics.precision import context
 from theorykit.numerics.quadrature.ranges import Range, Ranges, constant
 from theorykit.numerics.quadrature.vectors import LINEAR_BITS, Vector, log_size
@@ -31,17 +32,16 @@ _RECURRENCE_BITS = 48
 _VECTOR_FUNCTION_BITS = 3_000
 
 
-class Work:
+class Work(Budget):
     """A count of evaluations, weighted by their cost, so that no integral runs for minutes."""
 
     def __init__(self, allowed: float = _MOST_WORK) -> None:
-        self.left = allowed
+        super().__init__(allowed)
 
     def spend(self, formula: sympy.Expr, count: int, bits: int, *, pairs: int = 0) -> None:
         """For `count` points, and for the parts in both variables at so many `pairs`."""
         cost = (count + 40) * _cost(formula, 1) + pairs * _cost(formula, 2)
-        self.left -= cost * (0.7 + (bits / 450) ** 2)
-        if self.left < 0:
+        if not self.allows(cost * (0.7 + (bits / 450) ** 2)):
             raise ConvergenceError(
                 f"Integrating {structure.shown(formula)} with {bits * 3 // 10} working digits "
                 "takes more work than is allowed. Ask for fewer digits, or simulate it."
