@@ -13,6 +13,8 @@ import importlib
 import re
 from pathlib import Path
 
+from theorykit import hooks
+
 __version__ = "0.1.0"
 
 # Each name loads on first use, so that the pytest plugin and the command line start quickly.
@@ -27,6 +29,15 @@ def __getattr__(name: str) -> object:
     value = getattr(importlib.import_module(_HOME_OF[name]), name)
     globals()[name] = value
     return value
+
+
+def _with_gaussian_means(expr: object) -> object:
+    from theorykit.gaussian.expectation import typed_formula
+
+    return typed_formula(expr)
+
+
+hooks.with_gaussian_means = _with_gaussian_means
 
 
 def __dir__() -> list[str]:

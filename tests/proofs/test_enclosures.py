@@ -180,7 +180,7 @@ OUTER = [
     "{}*{}",
     "exp({}/4) + {}",
     "log(1 + {}^2)*{}",
-    "{}/Phi({})",
+    "{}/Phi(tanh({}) + z)",
     "max({}, {})",
     "cosh({}) - {}",
 ]
@@ -192,14 +192,15 @@ def test_a_bound_on_a_tail_is_above_the_integrand(outer, first, second, side, st
     with balls.precision(64):
         bound = Tail({}, Z, start, side).bound(normal_form(f))
     for x in (start, start + R(5, 7), 2 * start):
-        value = tk.Quantity(f).subs(z=side * x) if f.has(Z) else tk.Quantity(f)
         # The power and the exponents are least and greatest at their ends, since x ≥ 1.
         scales = [
             float(k) * np.log(float(x)) + float(a) * float(x) ** 2 + float(b) * float(x)
             for k, a, b in zip(*bound[1:], strict=True)
         ]
         corners = [mpmath.mpf(float(c)) * mpmath.exp(s) for c in bound.c for s in scales]
-        number, slack = mpmath.mpf((value + R(1, 10**400)).evalf(20)), mpmath.mpf(10) ** -300
+        with mp.workdps(1500):  # 1 + erf cancels.
+            number = sympy.lambdify(Z, f, "mpmath")(mp.mpf(side * R(x).p) / R(x).q)
+        slack = mpmath.mpf(10) ** -300
         assert min(corners) - abs(min(corners)) * 1e-9 - slack <= number
         assert number <= max(corners) + abs(max(corners)) * 1e-9 + slack
 

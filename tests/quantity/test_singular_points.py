@@ -303,3 +303,11 @@ def test_limits_and_series_of_roots_and_traces(quantity, terms):
 @given(ROOTS | TRACES | MEANS)
 def test_derivatives_of_roots_traces_and_means(quantity):
     holds_derivative(quantity)
+
+
+def test_a_mean_is_expanded_through_the_square_root_of_an_order_parameter():
+    """tanh² x = x² − 2x⁴/3 + 17x⁶/45, and the moments of z are 1, 3 and 15."""
+    overlap = tk.expect("tanh(sqrt(q)*z)^2")
+    assert overlap.series("q", 0, 4).expr == tk.Quantity("q - 2*q^2 + 17*q^3/3").expr
+    assert (overlap / "q").limit("q", 0) == 1
+    assert tk.expect("tanh(m + sqrt(m)*z)").series("m", 0, 3).expr == tk.Quantity("m - m^2").expr

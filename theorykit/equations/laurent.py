@@ -7,7 +7,7 @@ import random
 import sympy
 
 from theorykit.formulas.power_series import Expander, Laurent, NoExpansionError
-from theorykit.gaussian.node import Expectation
+from theorykit.gaussian.means import Expectation
 from theorykit.quantity.slopes import close_nodes
 
 W = sympy.Dummy("w", positive=True)

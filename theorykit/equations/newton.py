@@ -216,7 +216,7 @@ def search(
         point[:, active[going]] = moved[:, going]
         if not len(active := active[going]):
             break
-    return Roots(point, None, found)
+    return Roots(point, np.full(point.shape, np.inf), found)
 
 
 def iterate(equations: Equations, point: Array, arithmetic: Arithmetic) -> Roots:
@@ -255,7 +255,7 @@ def iterate(equations: Equations, point: Array, arithmetic: Arithmetic) -> Roots
             ended[:, rest], _, found[rest] = search(
                 equations, start[:, rest], arithmetic, flow=True
             )
-    return Roots(ended, None, found)
+    return Roots(ended, np.full(ended.shape, np.inf), found)
 
 
 def _attracts(equations: Equations, point: Array, arithmetic: Arithmetic) -> Array:
@@ -297,7 +297,7 @@ def _shortened(
 
 def is_finite(array: Array) -> Array:
     """For each problem, whether all its entries are numbers."""
-    return (abs(array) < np.inf).all(axis=0)
+    return np.asarray((abs(array) < np.inf).all(axis=0))
 
 
 def _times(matrix: Array, vector: Array) -> Array:

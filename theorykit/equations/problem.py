@@ -14,7 +14,7 @@ from theorykit.equations.branches import Branch, Located, Task, named
 from theorykit.equations.newton import Equations, Linearised, Roots, settle
 from theorykit.errors import ConvergenceError, InputError, TheoryError
 from theorykit.formulas.structure import detail_bits
-from theorykit.numerics.arithmetic import Arithmetic, Array, Floats, Precise
+from theorykit.numerics.arithmetic import Arithmetic, Array, Entries, Floats, Precise
 from theorykit.numerics.evaluate import approximate, evalf, has_nodes
 from theorykit.numerics.precision import FLOAT_DIGITS, Approximation, context
 from theorykit.numerics.quadrature.pieces import all_critical_arguments
@@ -101,7 +101,7 @@ class Problem:
                     return True
         return False
 
-    def in_floats(self, columns: Sequence[Array], count: int, orders: Orders = ()) -> Roots:
+    def in_floats(self, columns: Sequence[Entries], count: int, orders: Orders = ()) -> Roots:
         """The solutions for `count` values of each parameter; some may not be `found`."""
         is_real = not any(map(np.iscomplexobj, columns))
         point = np.zeros((len(self.symbols), count), float if is_real else complex)

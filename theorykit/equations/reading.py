@@ -11,7 +11,7 @@ import sympy
 from theorykit.equations.averages import distribution, mean_over, weighted
 from theorykit.errors import InputError
 from theorykit.formulas.reader import read_equations, read_formula
-from theorykit.gaussian.node import Expectation
+from theorykit.gaussian.means import Expectation
 
 
 def equations_from(

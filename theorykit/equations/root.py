@@ -20,7 +20,7 @@ from theorykit.formulas.floats import exact_value
 from theorykit.formulas.mpmath_form import Context
 from theorykit.formulas.numbers import exact
 from theorykit.formulas.symbols import names_in, substitute
-from theorykit.numerics.arithmetic import Array
+from theorykit.numerics.arithmetic import Array, Entries
 from theorykit.numerics.checked_form import CheckedForm
 from theorykit.numerics.evaluate import evalf
 from theorykit.numerics.nodes import NeedsValuesError, Node
@@ -193,7 +193,7 @@ def _at_arrays(root: Root, names: tuple[str, ...], *arguments: Any) -> Any:
     return values_in_floats(root, columns, int(np.prod(shape))).reshape(shape)[()]
 
 
-def column_of(value: sympy.Expr, names: tuple[str, ...], arrays: Sequence[Array]) -> Array:
+def column_of(value: sympy.Expr, names: tuple[str, ...], arrays: Sequence[Array]) -> Entries:
     """`value` in floats, for arrays of the parameters; a name alone may be complex."""
     if value.is_Symbol:  # A NumpyForm would drop the imaginary part.
         return arrays[names.index(value.name)]
@@ -257,7 +257,7 @@ def checked_at_arrays(
 ) -> Any:
     """`expr` in float64, for arrays of its parameters that meet the `requirements`."""
     for requirement in requirements:
-        value = column_of(requirement.expr, names, arrays)
+        value = np.asarray(column_of(requirement.expr, names, arrays))
         if np.any(np.less_equal(value, 0) if requirement.strict else np.less(value, 0)):
             raise InputError(f"{requirement.rule}, but is {np.min(value):g}.")
     form = expr.array_form(names) if isinstance(expr, Root) else CheckedForm(expr, names)

@@ -18,7 +18,7 @@ import sympy
 from theorykit.equations.root import Root
 from theorykit.equations.spectrum import Spectrum
 from theorykit.errors import ConvergenceError
-from theorykit.numerics.arithmetic import Array
+from theorykit.numerics.arithmetic import Array, Entries
 from theorykit.numerics.evaluate import evalf
 from theorykit.numerics.precision import FLOAT_DIGITS, context
 
@@ -105,9 +105,10 @@ class Transform:
 class _Singularity(NamedTuple):
     """Near `location` the transform's singular part is a `power` of the distance; −1 at an atom."""
 
-    location: Array
-    power: Array
-    mass: Array
+    # Each is a float for one point, or an array for several.
+    location: Any
+    power: Any
+    mass: Any
 
 
 def spectrum_of(transform: Transform, eigenvalues: Callable[..., Any] | None = None) -> Spectrum:
@@ -295,7 +296,7 @@ def _approach_precisely(transform: Transform, centre: float, width: float) -> _S
     raise _unresolved(f"the edge or atom near {centre:.6g}")
 
 
-def _agree(coarse: _Singularity, fine: _Singularity, at_zero: Array, height: Array) -> Array:
+def _agree(coarse: _Singularity, fine: _Singularity, at_zero: Entries, height: Entries) -> Array:
     moved = abs(coarse.location - fine.location) / abs(fine.location)
     is_placed = np.where(at_zero, abs(fine.location) < height * _AT_ZERO, moved <= _NEAREST)
     # Beside a density that has no bound, an atom shows itself only slowly.

@@ -11,7 +11,7 @@ from theorykit.errors import InputError
 from theorykit.formulas.reader import only_variable
 from theorykit.formulas.reading.averages import Average, outermost_averages
 from theorykit.formulas.symbols import symbol
-from theorykit.gaussian.node import Expectation
+from theorykit.gaussian.means import Expectation
 
 
 class JointNormal(NamedTuple):

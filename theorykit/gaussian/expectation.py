@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, TypeGuard
 
 import sympy
 
-from theorykit.caching import cached
 from theorykit.display.steps import READ_AS, Step
 from theorykit.errors import InputError
 from theorykit.formulas.reader import read_formula, read_function
 from theorykit.formulas.reading.averages import Average, outermost_averages
 from theorykit.formulas.symbols import Z, assume_positive, names_in, substitute, symbol
-from theorykit.gaussian import integration, law, rules
+from theorykit.gaussian import law, rules
 from theorykit.gaussian.averages import JointNormal
-from theorykit.gaussian.node import Expectation
+from theorykit.gaussian.means import Expectation, mean
 from theorykit.montecarlo.simulator import Simulation
 from theorykit.quantity import slopes
 from theorykit.quantity.core import Quantity, with_reading
@@ -132,27 +131,6 @@ def is_plain_callable(source: object) -> TypeGuard[Callable[..., Any]]:
         source, "_sympy_"
     )
     return callable(source) and not is_symbolic
-
-
-def mean(
-    expr: sympy.Expr,
-    variables: Sequence[sympy.Symbol] = (Z,),
-    covariance: sympy.ImmutableMatrix | None = None,
-) -> sympy.Expr:
-    """E[expr], in closed form where there is one and with Expectation nodes elsewhere."""
-    if covariance is None:
-        covariance = sympy.ImmutableMatrix(sympy.eye(len(variables)))
-    return _mean(expr, tuple(variables), covariance)
-
-
-@cached(2048)
-def _mean(
-    expr: sympy.Expr, variables: tuple[sympy.Symbol, ...], covariance: sympy.ImmutableMatrix
-) -> sympy.Expr:
-    if expr.has(sympy.nan, sympy.zoo):
-        raise InputError("The formula has no value at these parameters: it divides by 0.")
-    integration.require_finite(*rules.equally_finite(expr, variables, covariance))
-    return rules.closed_form(expr, variables, covariance, explain=False)[0]
 
 
 @dataclass(frozen=True)

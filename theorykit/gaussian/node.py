@@ -8,28 +8,31 @@ from typing import Any
 
 import sympy
 
-from theorykit.errors import UnprovableError
 from theorykit.formulas.mpmath_form import Context
 from theorykit.gaussian import integration
 from theorykit.gaussian.smoothness import OneSidedMean
 from theorykit.gaussian.weak_derivative import weak_derivative
 from theorykit.numerics.nodes import Node
 from theorykit.numerics.precision import Approximation
-from theorykit.proofs.forms import NormalMean
 
 
-class Expectation(Node):
-    """E[integrand], for centred Gaussian `variables` with this `covariance` (default: identity)."""
+class GaussianIntegral(Node):
+    """E[integrand], for centred Gaussian `variables` with this `covariance` (default: identity).
+
+    The rules leave this where they find no closed form. Users get its subclass `Expectation`.
+    """
 
     is_real = True
 
     def __new__(
         cls, integrand: sympy.Expr, variables: Sequence[sympy.Symbol], covariance: Any = None
-    ) -> Expectation:
+    ) -> GaussianIntegral:
         covariance = sympy.eye(len(variables)) if covariance is None else covariance
         covariance = sympy.ImmutableMatrix(covariance)
         # Equal integrals get equal bound variables, which differ from those of any inside.
-        inner = (v.dummy_index for node in integrand.atoms(Expectation) for v in node.variables)
+        inner = (
+            v.dummy_index for node in integrand.atoms(GaussianIntegral) for v in node.variables
+        )
         depth = 1 + max(inner, default=0)
         taken = {s.name for s in integrand.free_symbols - set(variables) | covariance.free_symbols}
         bound = {}
@@ -68,21 +71,7 @@ class Expectation(Node):
         )
 
     def doit(self, **hints: Any) -> sympy.Expr:
-        from theorykit.gaussian.expectation import mean
-
-        integrand, variables = self._with_plain_names()
-        return mean(integrand.doit(), variables, self.covariance)
-
-    def proof_form(self) -> sympy.Expr:
-        """What the rules can close is closed, and the rest must be in one variable."""
-        if len(self.variables) > 1 or self.integrand.has(sympy.DiracDelta):
-            if (closed := self.doit()).has(self):
-                raise UnprovableError(
-                    f"{self} is a mean in several variables without a closed form"
-                )
-            return closed
-        (x,) = self.variables
-        return NormalMean(self.integrand.xreplace({x: sympy.sqrt(self.covariance[0]) * x}), x)
+        return self
 
     def smooth_beside(self, name: str, point: sympy.Expr, side: int) -> sympy.Expr:
         parameter = next(free for free in self.free_symbols if free.name == name)
@@ -90,7 +79,7 @@ class Expectation(Node):
         integrand = approach.smooth_integrand(self.integrand)
         if integrand == self.integrand:
             return self
-        return Expectation(integrand, self.variables, self.covariance)
+        return self.func(integrand, self.variables, self.covariance)
 
     def _eval_derivative(self, parameter: sympy.Symbol) -> sympy.Expr:
         """Differentiate under the integral, and in the covariance by Price's theorem."""
@@ -100,7 +89,7 @@ class Expectation(Node):
             if rate := self.covariance[i, j].diff(parameter):
                 once = weak_derivative(self.integrand, first)
                 terms.append(rate * weak_derivative(once, second) / (2 if i == j else 1))
-        return Expectation(sympy.Add(*terms), self.variables, self.covariance)
+        return self.func(sympy.Add(*terms), self.variables, self.covariance)
 
     def _with_plain_names(self) -> tuple[sympy.Expr, tuple[sympy.Symbol, ...]]:
         plain = {bound: sympy.Symbol(bound.name, real=True) for bound in self.variables}

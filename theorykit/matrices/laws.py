@@ -198,7 +198,9 @@ class _Family(ABC):
     def stieltjes_array(self, z: sympy.Expr, names: tuple[str, ...], *arrays: Any) -> Any:
         """For real or complex arrays of the parameters; NaN on the support."""
         parts = z, self.lower_edge(), self.upper_edge(), self._offset()
-        w, a, b, c = (column_of(part, names, list(map(np.asarray, arrays))) for part in parts)
+        w, a, b, c = (
+            np.asarray(column_of(part, names, list(map(np.asarray, arrays)))) for part in parts
+        )
         with np.errstate(divide="ignore", invalid="ignore"):
             values = _transform(c, w, np.sqrt(w - a + 0j) * np.sqrt(w - b + 0j))
         values = np.where((np.imag(w) == 0) & (a < np.real(w)) & (np.real(w) < b), np.nan, values)

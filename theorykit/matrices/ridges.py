@@ -52,7 +52,7 @@ class FromRidges(Branch):
     def locate(self, task: Task) -> Located:
         return self.through_stages(task, task.point.copy())
 
-    def through_stages(self, task: Task, point: Array, last_ridge: Array = None) -> Located:
+    def through_stages(self, task: Task, point: Array, last_ridge: Array | None = None) -> Located:
         """Fill in the unknowns of `point`. The last inverse keeps its ridge, if one is given."""
         count, arithmetic = len(task.equations.unknown), task.arithmetic
         rows = {symbol: row for row, symbol in enumerate(task.symbols[:count])}

@@ -22,7 +22,9 @@ from theorykit.numerics.evaluate import approximate, evalf
 from theorykit.numerics.nodes import Node, outermost_nodes
 from theorykit.numerics.precision import FLOAT_DIGITS, Approximation, context
 
-Array = Any
+Array = np.ndarray[Any, np.dtype[Any]]
+# One number may stand for a whole array of equal ones.
+Entries = Array | complex
 Inputs = Mapping[sympy.Symbol, Array]
 
 _FLOAT_BITS = 64
@@ -68,7 +70,7 @@ def _float_form(
             value = 0j
         except TheoryError:
             value = complex(np.nan)
-        constant = np.float64(np.nan if value.imag else value.real)
+        constant: Any = np.float64(np.nan if value.imag else value.real)
         return lambda: (constant, Floats.eps * abs(constant))
     form = NumpyForm(expr, [symbol.name for symbol in symbols])
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import importlib
 import inspect
 import operator
 from collections.abc import Callable, Mapping, Sequence
@@ -12,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import sympy
 
-from theorykit import limits
+from theorykit import hooks, limits
 from theorykit.display.console import printable
 from theorykit.display.latex import latex, latex_inside
 from theorykit.display.steps import READ_AS, Step, Steps
@@ -494,10 +493,7 @@ def _require_in_domain(
 
 
 def with_averages(expr: sympy.Expr) -> Quantity | sympy.Expr:
-    """Gaussian means are built on this module, so they are loaded only when a text holds one."""
-    if not expr.has(Average):
-        return expr
-    return importlib.import_module("theorykit.gaussian.expectation").typed_formula(expr)
+    return hooks.with_gaussian_means(expr) if expr.has(Average) else expr
 
 
 def value_for(name: str, value: object, allow_complex: bool = False) -> sympy.Expr:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -35,6 +35,7 @@ from theorykit.quantity.special_values import NOT_FINITE
 
 # Two one-sided limits without closed forms count as one if they share this many digits.
 _COMPARED_DIGITS = 25
+_ROOT = sympy.Symbol("#root", positive=True)
 _FLOAT_STEPS, _SETTLED, _PLAIN_BITS = (1e-4, 1e-6), 1e-11, 12
 
 
@@ -110,7 +111,12 @@ def _one_sided_series(
         return LocalSeries(expr)
     approach = Approach(expr, name, point, side, sympy.Dummy(positive=True))
     try:
-        found = approach.by_taylor(terms)
+        if (in_root := _in_square_root(approach)) is not None:
+            with _naming(name, point):
+                found = _one_sided_series(in_root, _ROOT.name, sympy.S.Zero, 2 * terms, 1)
+            found = found._replace(expr=found.expr.xreplace({_ROOT: sympy.sqrt(approach.offset)}))
+        else:
+            found = approach.by_taylor(terms)
     except NeedsValuesError:
         found = approach.by_taylor(terms, is_generic=True)
     except ConvergenceError:
@@ -121,6 +127,31 @@ def _one_sided_series(
         )
     distance = sympy.sign(point) / variable if point.is_infinite else side * (variable - point)
     return found._replace(expr=found.expr.xreplace({approach.offset: distance}))
+
+
+def _in_square_root(approach: Approach) -> sympy.Expr | None:
+    """The formula in the square root of the offset, if a mean holds that, as E f(√q z) does."""
+    if approach.has_puiseux_series:
+        return None
+    powers = (p for node in approach.expr.atoms(Node) for p in node.atoms(sympy.Pow))
+    radicands = (approach.moved(p.base) for p in powers if (p.exp - sympy.S.Half).is_Integer)
+    rates = [x / approach.offset for x in radicands if approach.offset in sympy.Mul.make_args(x)]
+    if any(rate.xreplace({approach.offset: sympy.S.Zero}).is_negative for rate in rates):
+        raise NoValueError(f"The formula is not real on this side of {approach.point}.")
+    return approach.moved(approach.expr).xreplace({approach.offset: _ROOT**2}) if rates else None
+
+
+@contextlib.contextmanager
+def _naming(name: str, point: sympy.Expr) -> Iterator[None]:
+    """Let an error speak of the user's parameter, and not of its square root."""
+    try:
+        yield
+    except TheoryError as error:
+        text = str(error).replace(f"{_ROOT} = 0", f"{name} = {point}")
+        error.args = (
+            text.replace(f"{_ROOT} about 0", f"{name} about {point}").replace(_ROOT.name, name),
+        )
+        raise
 
 
 def limit(expr: sympy.Expr, name: str, point: sympy.Expr, direction: str) -> sympy.Expr:
@@ -166,6 +197,9 @@ def _where_sides_agree(above: sympy.Expr, below: sympy.Expr) -> sympy.Expr | Non
 
 def one_sided_limit(expr: sympy.Expr, name: str, point: sympy.Expr, side: int) -> LocalSeries:
     approach = Approach(expr, name, point, side, sympy.Dummy(positive=True))
+    if (in_root := _in_square_root(approach)) is not None:
+        with _naming(name, point):
+            return one_sided_limit(in_root, _ROOT.name, sympy.S.Zero, 1)
     try:
         return approach.by_taylor(None)
     except ConvergenceError as error:

@@ -5,7 +5,7 @@ import theorykit as tk
 from tests.gaussian.integration.bare import by_quadrature, by_sympy, node
 from tests.support import assert_close, reference
 from theorykit.gaussian.integration import digits, pair
-from theorykit.gaussian.node import Expectation
+from theorykit.gaussian.means import Expectation
 from theorykit.numerics.evaluate import evalf
 
 U, V = sympy.symbols("u v", real=True)

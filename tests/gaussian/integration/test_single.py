@@ -14,7 +14,7 @@ from theorykit.formulas.reader import read_formula
 from theorykit.formulas.structure import X
 from theorykit.formulas.symbols import Z
 from theorykit.gaussian.integration import breakpoints, has_finite_mean
-from theorykit.gaussian.node import Expectation
+from theorykit.gaussian.means import Expectation
 from theorykit.numerics.evaluate import evalf
 from theorykit.numerics.precision import context
 from theorykit.numerics.quadrature.ranges import Range, Ranges

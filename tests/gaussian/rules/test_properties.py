@@ -27,7 +27,7 @@ from tests.support import assert_close
 from theorykit.formulas.calculus import switching_gaps
 from theorykit.formulas.reader import read_function
 from theorykit.formulas.symbols import Z
-from theorykit.gaussian.node import Expectation
+from theorykit.gaussian.means import Expectation
 from theorykit.numerics.evaluate import evalf
 
 

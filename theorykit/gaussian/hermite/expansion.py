@@ -19,7 +19,7 @@ from theorykit.formulas.catalogue import monic_hermite
 from theorykit.formulas.mpmath_form import Context
 from theorykit.formulas.symbols import Z
 from theorykit.gaussian import integration
-from theorykit.gaussian.expectation import GaussianMean, mean
+from theorykit.gaussian.expectation import GaussianMean
 from theorykit.gaussian.hermite.conventions import ORTHONORMAL, Convention
 from theorykit.gaussian.hermite.general_term import (
     Tail,
@@ -37,7 +37,7 @@ from theorykit.gaussian.hermite.polynomials import (
     polynomial_moments,
     split_polynomial,
 )
-from theorykit.gaussian.node import Expectation
+from theorykit.gaussian.means import Expectation, mean
 from theorykit.numerics.evaluate import (
     approximate,
     evalf,

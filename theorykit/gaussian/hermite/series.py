@@ -16,12 +16,13 @@ from theorykit.errors import DivergenceError, InputError
 from theorykit.formulas.catalogue import orthonormal_hermite
 from theorykit.formulas.symbols import Z
 from theorykit.gaussian.activation import Activation, activation
-from theorykit.gaussian.expectation import GaussianMean, mean
+from theorykit.gaussian.expectation import GaussianMean
 from theorykit.gaussian.hermite import showing
 from theorykit.gaussian.hermite.coefficient import Coefficient, GeneralTerm
 from theorykit.gaussian.hermite.conventions import MONIC, ORTHONORMAL, PHYSICISTS, Convention
 from theorykit.gaussian.hermite.expansion import Expansion, expansion_of
 from theorykit.gaussian.hermite.polynomials import K
+from theorykit.gaussian.means import mean
 from theorykit.gaussian.weak_derivative import weak_derivative
 from theorykit.numerics.evaluate import is_proved_zero
 from theorykit.quantity.core import Quantity, with_reading

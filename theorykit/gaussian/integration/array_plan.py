@@ -47,7 +47,9 @@ def batch_for(function: Reduced, names: tuple[str, ...]) -> Batch | None:
     lines, limits, has_curved_kinks = _features(expr)
     if rho is None:
         values = _compiled(expr, (_OUTER,), names)
-        return _batch(lambda *a: (values(*a), 0), _zeros(lines, X), limits, (_OUTER,), names)
+        return _batch(
+            lambda *a: (values(*a), np.zeros(())), _zeros(lines, X), limits, (_OUTER,), names
+        )
     if has_curved_kinks or any(single_direction(limit.argument) is None for limit in limits):
         return None
     independent = {Y: rho * X + sympy.sqrt(1 - rho) * sympy.sqrt(1 + rho) * Y}
@@ -57,7 +59,7 @@ def batch_for(function: Reduced, names: tuple[str, ...]) -> Batch | None:
     values = _compiled(expr.xreplace(independent), both, names)
     heights = _zeros(lines, Y)
     inner_limits = [limit for limit in limits if limit.argument.has(Y)]
-    inner = _batch(lambda *a: (values(*a), 0), heights, inner_limits, both, names)
+    inner = _batch(lambda *a: (values(*a), np.zeros(())), heights, inner_limits, both, names)
     bends = [line.xreplace({Y: y}) for line in lines for y in _BLUR]
     bends += [one - other for one, other in itertools.combinations(heights, 2)]
     limits = [limit._replace(argument=limit.argument.xreplace({Y: S.Zero})) for limit in limits]
@@ -146,7 +148,7 @@ def _batch(
 
 
 def _are_kept(checks: list[tuple], *points: Array) -> Array:
-    are_kept = np.True_
+    are_kept = np.array(True)
     for argument, move, share in checks:
         values = argument(*points)
         low, high = values.min(axis=1), values.max(axis=1)

@@ -10,7 +10,7 @@ import sympy
 from sympy import Expr, S
 
 from theorykit.formulas.structure import is_natural_power
-from theorykit.gaussian.node import Expectation
+from theorykit.gaussian.node import GaussianIntegral
 from theorykit.gaussian.rules.derivation_state import NoRuleError
 from theorykit.gaussian.rules.problem import MeanProblem
 from theorykit.gaussian.rules.space import Space
@@ -48,7 +48,7 @@ def by_multiplying_out(problem: MeanProblem) -> Expr:
     if len(products) == 1 or not all(map(problem.is_tame, products)):
         raise NoRuleError
     value = sympy.Add(*map(problem.mean, products))
-    if any(len(node.variables) >= len(space) for node in value.atoms(Expectation)):
+    if any(len(node.variables) >= len(space) for node in value.atoms(GaussianIntegral)):
         raise NoRuleError
     return problem.equals("multiplying out", value)
 

@@ -16,7 +16,7 @@ from theorykit.formulas.calculus import switching_gaps
 from theorykit.formulas.structure import linear_parts
 from theorykit.formulas.symbols import names_in, substitute, symbol
 from theorykit.gaussian.integration.growth import envelope_of, is_tame
-from theorykit.gaussian.node import Expectation
+from theorykit.gaussian.node import GaussianIntegral
 from theorykit.gaussian.rules.degenerate import argument_of
 from theorykit.gaussian.rules.regions import JUMPS
 from theorykit.gaussian.rules.space import Space
@@ -35,14 +35,14 @@ def derivative(
         return None
     if _edges_may_meet(expr, Space.of(variables, covariance)):
         return None
-    node = Expectation(expr, variables, covariance).diff(*parameters)
-    if not isinstance(node, Expectation):
+    node = GaussianIntegral(expr, variables, covariance).diff(*parameters)
+    if not isinstance(node, GaussianIntegral):
         return None
     plain = {bound: symbol(bound.name) for bound in node.variables}
     value, _ = closed_form(
         node.integrand.xreplace(plain), [*plain.values()], covariance, explain=False
     )
-    return None if value.has(Expectation, sympy.DiracDelta) else value
+    return None if value.has(GaussianIntegral, sympy.DiracDelta) else value
 
 
 def _edges_may_meet(expr: Expr, space: Space) -> bool:
@@ -66,7 +66,7 @@ def is_continuous_at(
     """Whether dominated convergence shows that E[expr] tends to its value at name = point."""
     parameter = symbol(name)
     expr, covariance = (substitute(part, {name: parameter}) for part in (expr, covariance))
-    if not point.is_finite or expr.has(Expectation, *_OTHER_JUMPS):
+    if not point.is_finite or expr.has(GaussianIntegral, *_OTHER_JUMPS):
         return False
     if not all(entry.is_polynomial(parameter) for entry in covariance):
         return False
@@ -96,7 +96,7 @@ def limit_at_infinity(
     """
     parameter, space = symbol(name), Space.of(variables, covariance)
     expr = substitute(expr, {name: parameter})
-    if name in names_in(covariance) or expr.has(Expectation, *_OTHER_JUMPS):
+    if name in names_in(covariance) or expr.has(GaussianIntegral, *_OTHER_JUMPS):
         return None
     # Neither a jump nor a power x^y is continuous everywhere.
     delicate = [*map(argument_of, expr.atoms(*JUMPS)), *(p.exp for p in expr.atoms(sympy.Pow))]

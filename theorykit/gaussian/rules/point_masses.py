@@ -9,7 +9,7 @@ import sympy
 from sympy import DiracDelta, Expr, S, oo
 
 from theorykit.formulas.calculus import distributional_derivative
-from theorykit.gaussian.node import Expectation
+from theorykit.gaussian.node import GaussianIntegral
 from theorykit.gaussian.rules.coordinates import along, given, substituted
 from theorykit.gaussian.rules.degenerate import argument_of
 from theorykit.gaussian.rules.derivation_state import DerivationState, NoRuleError
@@ -45,7 +45,7 @@ def by_point_masses(problem: MeanProblem) -> Expr:
 
 def _with_merged_exponentials(value: Expr) -> Expr:
     """A density times a conditional density, as one exponential."""
-    if value.has(Expectation) or sympy.count_ops(value) > _MERGED_LENGTH:
+    if value.has(GaussianIntegral) or sympy.count_ops(value) > _MERGED_LENGTH:
         return value
     merged = sympy.powsimp(value, combine="exp")
     merged = merged.replace(sympy.exp, lambda x: sympy.exp(sympy.factor(x)))

@@ -9,7 +9,7 @@ from sympy import Expr
 
 from theorykit.display.steps import Step
 from theorykit.gaussian.integration.growth import is_tame
-from theorykit.gaussian.node import Expectation
+from theorykit.gaussian.node import GaussianIntegral
 from theorykit.gaussian.rules.derivation_state import DerivationState, NoRuleError
 from theorykit.gaussian.rules.space import Space
 
@@ -30,7 +30,7 @@ class MeanProblem:
     def closed_mean(self, expr: Expr, space: Space | None = None) -> Expr:
         """Another expectation, which must have a closed form."""
         value = self.mean(expr, space)
-        if not value.atoms(Expectation) <= expr.atoms(Expectation):
+        if not value.atoms(GaussianIntegral) <= expr.atoms(GaussianIntegral):
             raise NoRuleError
         return value
 

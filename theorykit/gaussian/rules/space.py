@@ -10,7 +10,7 @@ import sympy
 from sympy import Expr, S
 
 from theorykit.formulas.structure import degree, parity
-from theorykit.gaussian.node import Expectation
+from theorykit.gaussian.node import GaussianIntegral
 
 
 class Linear(NamedTuple):
@@ -50,7 +50,7 @@ class Space:
         """E[integrand], unevaluated."""
         if not self.degree(integrand):
             return integrand
-        return Expectation(integrand, self.variables, self.matrix)
+        return GaussianIntegral(integrand, self.variables, self.matrix)
 
     def part(self, indices: Sequence[int]) -> Space:
         """The law of some of the variables."""

@@ -10,7 +10,7 @@ from sympy import Expr, S
 
 from theorykit.display.steps import Step
 from theorykit.formulas.symbols import Z, names_in
-from theorykit.gaussian.node import Expectation
+from theorykit.gaussian.node import GaussianIntegral
 from theorykit.gaussian.rules import (
     linearity,
     pairs,
@@ -58,7 +58,7 @@ def closed_form(
 ) -> tuple[Expr, tuple[Step, ...]]:
     """E[expr] for centred Gaussian variables, and with `explain` the steps that led to it.
 
-    What no rule closes is left in Expectation nodes. The caller has checked that the mean is
+    What no rule closes is left in GaussianIntegral nodes. The caller has checked that the mean is
     finite, as far as that can be done while there are parameters.
     """
     space, work = Space.of(variables, covariance), DerivationState()
@@ -67,7 +67,7 @@ def closed_form(
         with work.assuming(*_never_negative(constants, space)):
             value = _at_all_parameters(expr, space, work)
             # Constants such as the mean of a centred function meet their like in the answer.
-            if any(c.has(sympy.Function, sympy.pi, Expectation) for c in constants):
+            if any(c.has(sympy.Function, sympy.pi, GaussianIntegral) for c in constants):
                 value = collected(value, work.renewed())
             if value.free_symbols:
                 value = with_common_factors(value)
@@ -101,7 +101,7 @@ def _at_all_parameters(expr: Expr, space: Space, work: DerivationState) -> Expr:
     value, cases = _mean(expr, space, work), []
     for point in degenerate_points(expr, space):
         general = value.xreplace(point)
-        if general.has(S.NaN, S.ComplexInfinity, Expectation):
+        if general.has(S.NaN, S.ComplexInfinity, GaussianIntegral):
             continue
         there = Space.of(space.variables, space.matrix.xreplace(point))
         special = _at_all_parameters(expr.xreplace(point), there, work)
@@ -132,4 +132,6 @@ def _standard_node(expr: Expr, space: Space) -> Expr:
     (x,), ((variance,),) = space.variables, space.covariance
     z = x if "z" in names_in(sympy.Tuple(expr, variance)) else Z
     is_standard = z == x and variance == 1
-    return Expectation(expr if is_standard else expr.xreplace({x: sympy.sqrt(variance) * z}), (z,))
+    return GaussianIntegral(
+        expr if is_standard else expr.xreplace({x: sympy.sqrt(variance) * z}), (z,)
+    )

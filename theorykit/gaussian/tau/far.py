@@ -6,7 +6,7 @@ import sympy
 
 from theorykit.errors import ConvergenceError, DivergenceError
 from theorykit.formulas.symbols import Z
-from theorykit.gaussian.expectation import mean
+from theorykit.gaussian.means import mean
 from theorykit.gaussian.tau.problem import TauProblem
 from theorykit.quantity import expansion
 

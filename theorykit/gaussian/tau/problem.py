@@ -13,7 +13,7 @@ from theorykit.formulas.mpmath_form import Context
 from theorykit.formulas.numbers import exact
 from theorykit.formulas.symbols import Z, names_in, symbol
 from theorykit.gaussian.activation import activation
-from theorykit.gaussian.expectation import mean
+from theorykit.gaussian.means import mean
 from theorykit.gaussian.tau.quadrature import value_and_slope
 from theorykit.numerics.evaluate import approximate, sign_of
 from theorykit.numerics.nodes import Node

@@ -18,7 +18,7 @@ from theorykit.errors import ConvergenceError
 from theorykit.formulas.mpmath_form import Context, Number, to_mpmath
 from theorykit.formulas.symbols import Z
 from theorykit.gaussian import integration
-from theorykit.gaussian.expectation import mean
+from theorykit.gaussian.means import mean
 from theorykit.gaussian.tau.smoothing import RADIUS, cell
 from theorykit.numerics.budget import Budget
 from theorykit.numerics.evaluate import approximate

@@ -15,7 +15,7 @@ import numpy as np
 
 from theorykit.errors import ConvergenceError
 from theorykit.formulas.numpy_form import NumpyForm
-from theorykit.gaussian.expectation import mean
+from theorykit.gaussian.means import mean
 from theorykit.gaussian.tau.problem import TauProblem
 from theorykit.numerics.evaluate import evalf
 

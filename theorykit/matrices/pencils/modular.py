@@ -75,7 +75,7 @@ def is_symmetric(term: Term) -> bool:
             case "transpose":
                 return operands[0].T
             case "sum":
-                return sum(operands) % PRIME
+                return sum(operands[1:], operands[0]) % PRIME
             case "product":
                 return functools.reduce(product, operands)
             case "power" if part.is_random:

@@ -21,8 +21,8 @@ from theorykit.formulas.numbers import exact, nonnegative
 from theorykit.formulas.numpy_form import NumpyForm
 from theorykit.formulas.symbols import Z, substitute, symbol
 from theorykit.gaussian.activation import Activation
-from theorykit.gaussian.expectation import mean
 from theorykit.gaussian.hermite import hermite
+from theorykit.gaussian.means import mean
 from theorykit.gaussian.nonlinearity import nonlinearity
 from theorykit.gaussian.weak_derivative import weak_derivative
 from theorykit.models.spiked.link import Link

@@ -21,8 +21,7 @@ from theorykit.formulas.numbers import nonnegative
 from theorykit.formulas.numpy_form import NumpyForm
 from theorykit.formulas.symbols import Z, symbol
 from theorykit.gaussian.activation import activation
-from theorykit.gaussian.expectation import mean
-from theorykit.gaussian.node import Expectation
+from theorykit.gaussian.means import Expectation, mean
 from theorykit.models.spiked.gradient import finite, gradient_factors
 from theorykit.models.spiked.parametrized import Parametrized
 from theorykit.models.spiked.setting import SpikedSetting, dimension, to_float

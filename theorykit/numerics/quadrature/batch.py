@@ -10,7 +10,7 @@ import numpy as np
 
 from theorykit.caching import cached
 
-Array = Any
+Array = np.ndarray[Any, np.dtype[Any]]
 
 # The density is about to underflow here.
 REACH = 37.0
@@ -50,7 +50,7 @@ class Batch:
         return tuple(row.reshape(shape) for row in results)
 
     def _means(self, parameters: list[Array], count: int) -> tuple[Array, Array, Array]:
-        def by_owner(owners: Array, weights: Array = None) -> Array:
+        def by_owner(owners: Array, weights: Array | None = None) -> Array:
             return np.bincount(owners, weights, count)
 
         low, high, owner = self._first_panels(parameters, count)

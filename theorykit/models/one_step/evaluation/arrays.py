@@ -16,7 +16,7 @@ from theorykit.models.one_step.evaluation.point import Point, as_number
 from theorykit.models.one_step.evaluation.theory import Difference, Pair, Regime, Undecided
 from theorykit.numerics.precision import context
 
-Array = Any
+Array = np.ndarray[Any, np.dtype[Any]]
 
 _BLOCK = 16384  # Points at a time, so that the temporaries stay in the processor's cache.
 _FEW = 4
