@@ -447,6 +447,11 @@ def test_thousands_of_round_trips():
         (r"\int_1^0 \sqrt{x}\, dx", -2 / 3),
         (r"\int_0^\infty Dz \sqrt{z}", math.gamma(3 / 4) / (2**0.75 * np.pi**0.5)),
         (r"\cosh^{-4}(1)", math.cosh(1) ** -4),
+        (r"\mathbb{E}[(z)^+]", (2 * np.pi) ** -0.5),
+        (r"\mathrm{Var}[\max(z, 0)]", 1 / 2 - 1 / (2 * np.pi)),
+        (r"\mathbb{E}[z \mid z > 0]", (2 / np.pi) ** 0.5),
+        (r"\Pr(z > 1 \mid z > 0)", math.erfc(0.5**0.5)),
+        (r"{1 \over 1 + 2}\binom{5}{2}", 10 / 3),
         ("E[np.clip(z, 0, None)]", (2 * np.pi) ** -0.5),
         ("E[jnp.clip(z, a_max=0)]", -((2 * np.pi) ** -0.5)),
         ("tf.keras.activations.gelu(1)", (1 + math.erf(0.5**0.5)) / 2),
@@ -478,6 +483,7 @@ def test_further_spellings(text, plain):
         r"\vartheta - \theta",
         r"\ell - l",
         "tanh(None)",
+        r"\tanh(z \mid z > 0)",
     ],
 )
 def test_what_would_be_misread_is_refused(text):
@@ -491,7 +497,13 @@ def test_a_likely_function_or_phase_is_not_read_in_silence(text):
         tk.activation(text)
 
 
-@pytest.mark.parametrize("text", [r"m^{t+1} = \tanh(2 m^t)", r"m(-\lambda) = 1/(\lambda + m)"])
+@pytest.mark.parametrize("text", [r"m^{k+1} = \tanh(2 m^k)", r"m(-\lambda) = 1/(\lambda + m)"])
 def test_an_index_or_a_point_of_an_unknown_is_no_power_or_factor(text):
     with pytest.raises(tk.InputError, match=r"time index|not a known function"):
         tk.self_consistent(text, unknowns="m")
+
+
+@pytest.mark.parametrize("text", [r"m^{t+1} = \tanh(2 m^t)", r"m_{t+1} = \tanh(2 m_{t})"])
+def test_a_recursion_in_time_is_read_as_its_fixed_point(text):
+    m = float(tk.self_consistent(text).solve(start={"m": 1})["m"])
+    assert m == pytest.approx(math.tanh(2 * m)) and m > 0.9

@@ -99,7 +99,10 @@ def self_consistent(
 
 def _check_names(unknowns: Sequence[str], equations: sympy.Tuple, laws: Mapping[str, Any]) -> None:
     if not len(unknowns) == len(set(unknowns)) == len(equations):
-        raise InputError(f"unknowns must list {len(equations)} different names, one an equation.")
+        raise InputError(
+            f"unknowns must list {len(equations)} different names, one an equation. It can be left "
+            "out only if each equation has its unknown alone on the left."
+        )
     present = set(names_in(equations))
     if absent := set(unknowns) - present:
         raise InputError(f"The unknown {min(absent)} is in none of the equations.")

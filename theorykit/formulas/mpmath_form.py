@@ -53,6 +53,10 @@ def operation(expr: sympy.Expr, ctx: Context) -> tuple[Callable[..., Number], li
             getattr(ctx, values) if isinstance(values, str) else functools.partial(values, ctx)
         )
         return function, arguments
+    if hasattr(expr, "approximate"):
+        raise InputError(
+            f"{expr} has no closed form, so it cannot depend on the variable of another mean."
+        )
     raise InputError(f"{name} cannot be evaluated. Write it with the functions of the catalogue.")
 
 

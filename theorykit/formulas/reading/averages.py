@@ -10,7 +10,7 @@ import sympy
 
 from theorykit.errors import InputError
 from theorykit.formulas.reading.calls import CallReader
-from theorykit.formulas.reading.cursor import CLOSING
+from theorykit.formulas.reading.cursor import CLOSING, Given
 from theorykit.formulas.reading.names import is_variable_name
 from theorykit.formulas.reading.tokens import Token
 from theorykit.formulas.special import normal_pdf
@@ -133,8 +133,21 @@ class AverageReader(CallReader):
                 raise self.ambiguous("E[…] for an average", "E*(…) for Euler's number", token)
         if not items:
             raise self.error("the average holds no formula.", token)
-        formula = self.number(self.condition(items[0]) if is_probability else items[0])
-        return self._built(token, formula, [*variables, *items[1:]], laws, **options)
+
+        def mean(formula: sympy.Expr) -> sympy.Expr:
+            if not isinstance(items[0], Given):
+                return self._built(token, formula, [*variables, *items[1:]], laws, **options)
+            event = self.number(items[0].args[1])
+            names = [*variables, *items[1:]]
+            if not names and symbol("z") not in event.free_symbols:
+                raise self.error("name what is averaged, as in E_x[…].", token)
+            top, bottom = (self._built(token, f, names, laws) for f in (formula * event, event))
+            return top / bottom
+
+        first = items[0].args[0] if isinstance(items[0], Given) else items[0]
+        is_event = is_probability and not isinstance(items[0], Given)
+        formula = self.number(self.condition(first) if is_event else first)
+        return mean(formula**2) - mean(formula) ** 2 if "Var" in token.typed else mean(formula)
 
     def _at_average(self) -> bool:
         return self.at("average") or self.next.text == "E"

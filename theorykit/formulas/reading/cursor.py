@@ -17,7 +17,18 @@ from theorykit.formulas.reading.tokens import Token, error_at, is_latex, marked
 
 CLOSING = {"(": ")", "[": "]", "{": "}"}
 KEYWORDS = {"if", "else", "and", "or", "for", "when", "otherwise"}
-_FACTOR_OPERATORS = (*CLOSING, "frac", "root", "cases", "integral", "average", "⌊", "⌈", "⟨")
+_FACTOR_OPERATORS = (
+    *CLOSING,
+    "frac",
+    "binom",
+    "root",
+    "cases",
+    "integral",
+    "average",
+    "⌊",
+    "⌈",
+    "⟨",
+)
 
 
 def is_condition(value: sympy.Basic) -> bool:
@@ -131,6 +142,8 @@ class Cursor(ABC):
         """`value` for use in arithmetic, where a condition counts as 1 or 0."""
         if is_condition(value):
             return sympy.Piecewise((1, value), (0, True))
+        if isinstance(value, Given):
+            raise self.error(r"\mid can stand only in a mean, as in E[z \mid z > 0].")
         if not isinstance(value, sympy.Expr):
             raise self.error("a list stands where a number should. For decimals use a point: 0.5.")
         return plain(value)
@@ -180,3 +193,7 @@ def at_top_level(group: list[Token], *texts: str) -> bool:
         if depth == 1 and token.kind == "operator" and token.text in texts and before.text != "^":
             return True
     return False
+
+
+class Given(sympy.Basic):
+    """A formula and a condition, as they stand inside the brackets of E[f | z > 0]."""

@@ -13,6 +13,7 @@ _TIME_INDEX = re.compile(
     r"(?:\^\{\(?(t|\\ell|l|k)|_\{(\\?\w+))\s*\+\s*1\)?\}\s*&?=(?=.*[_^][{(]*(?:\1|\2)(?![a-z]))",
     re.DOTALL,
 )
+_IN_TIME = re.compile(r"(?<!\be)[_^](?:\{\(?\s*t(?:\s*\+\s*1)?\s*\)?\}|t(?![A-Za-z]))")
 _OPENING = ("(", "[", "{", "cases", "⟨")
 _CLOSING = (")", "]", "}", "endcases", "⟩")
 
@@ -21,7 +22,9 @@ def sides_of_equations(
     text: str, unknowns: Collection[str], variable: str
 ) -> list[list[list[Token]]]:
     """For each equation the tokens of its two sides, or of one if it has no equals sign."""
-    if index := _TIME_INDEX.search(text):
+    if (index := _TIME_INDEX.search(text)) and "t" in index.groups():
+        text = _IN_TIME.sub(lambda found: " " * len(found[0]), text)  # The fixed point has none.
+    elif index:
         problem = "this looks like a time index. For the fixed point leave it out on both sides."
         raise error_at(text, index.start(), problem)
     tokens = tokenize(text)[:-1]

@@ -12,7 +12,7 @@ from theorykit.formulas import guards
 from theorykit.formulas.catalogue import find_function, modulo, real_root
 from theorykit.formulas.reading import libraries
 from theorykit.formulas.reading.averages import AverageReader
-from theorykit.formulas.reading.cursor import CLOSING, is_condition
+from theorykit.formulas.reading.cursor import CLOSING, Given, is_condition
 
 _COMPARISONS = {
     "<": sympy.Lt, "<=": sympy.Le, ">": sympy.Gt, ">=": sympy.Ge, "=": sympy.Eq, "!=": sympy.Ne,
@@ -48,6 +48,10 @@ class Parser(AverageReader):
                 self.require("else", "'else' is missing.")
                 pieces = (self.number(value), condition), (self.number(self.conditional()), True)
             return self.build(token, sympy.Piecewise, *pieces)
+        if token := self.accept("over"):
+            return self.build(token, operator.truediv, self.number(value), self.number(self.sum()))
+        if token := self.accept("given"):
+            return Given(self.number(value), self.condition(self.logical()))
         return value
 
     def logical(self) -> sympy.Basic:
@@ -182,6 +186,10 @@ class Parser(AverageReader):
             return self.apply(token._replace(text=name), find_function(name), [inner], {})
         if self.accept("frac"):
             return self.build(token, operator.truediv, self.latex_argument(), self.latex_argument())
+        if self.accept("binom"):
+            n, k = self.latex_argument(), self.latex_argument()
+            self.build(token, guards.check_arguments, "factorial", [n, k])
+            return self.build(token, sympy.binomial, n, k)
         if self.accept("root"):
             degree = self.latex_argument() if self.at("[") else sympy.Integer(2)
             with self.nested():

@@ -52,7 +52,7 @@ _COMMANDS = {
     "sim": "sim", "in": "in", "wedge": "and", "land": "and", "vee": "or", "lor": "or",
     "lfloor": "⌊", "rfloor": "⌋", "lceil": "⌈", "rceil": "⌉", "langle": "⟨", "rangle": "⟩",
     "lbrace": "(", "rbrace": ")", "lbrack": "[", "rbrack": "]", "equiv": "=", "coloneqq": "=",
-    "triangleq": "=",
+    "triangleq": "=", "mid": "given", "binom": "binom", "over": "over",
 }  # fmt: skip
 _OPERATOR_SPELLINGS = {
     "**": "^", "−": "-", "–": "-", "‐": "-", "×": "*", "·": "*", "⋅": "*", "∗": "*", "÷": "/",
@@ -97,6 +97,7 @@ _TOKEN = re.compile(
         \{{\s*(?:d|\\mathrm\{{d\}})\s*{_LETTER} | \\partial(?![A-Za-z]))
     | (?P<indicator>\\math(?:bbm?|bf|ds)\s*(?:\{{[1I]\}}|[1I])_? | (?:1|𝟙)_(?=\{{(?!\+)))
     | (?P<average>\\math(?:bb|bf|sf|rm)\s*(?:\{{[EP]\}}|[EP](?![A-Za-z])) | 𝔼 | \\Pr(?![A-Za-z])
+        | \\(?:operatorname|mathrm|text)\{{Var\}}
         | \\operatorname\{{E\}} | E(?=_\{{[^{{}}]*(?:\\sim|,)))
     | (?P<script>\\mathcal\s*(?:\{{[DN]\}}|[DN]) | \{{\\cal\s+[DN]\}})
     | (?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+−]?[0-9]+)?)
@@ -104,7 +105,7 @@ _TOKEN = re.compile(
     | (?P<superscript>[{_SUPERSCRIPTS}]+)
     | (?P<text>(?<==)\ ?(?:"\w+"|'\w+') | (?<=\()(?:"\w+"|'\w+')(?=\)))
     | (?P<operator>(?!{_OLD_FONT})(?:\\[{{}}|] | \*\* | [<>=:!]= | && | _\+ | [_^]\{{\+\}}
-        | \^\+(?=\s*(?:$|[-+*/),.}}$]|\\right))
+        | \^\+(?=\s*(?:$|[-+*/),.}}\]$]|\\right))
         | \\(?:{"|".join(_COMMANDS)})(?![A-Za-z])
         | [-+*/^()\[\]{{}}|,;<>=&!%_−–‐×·⋅∗÷≤≥≠∣√₊∫∈∼⌊⌋⌈⌉⟨⟩]))
     | (?P<name>
