@@ -69,7 +69,7 @@ def normal_mean(
                 total += 0 if point is None else problem.beside(point, side, length)
         else:
             total = NAN
-    method = f"integrated in ball arithmetic from {-right if is_half else left} to {right}, "
+    method = f"over N(0, 1), integrated with balls from {-right if is_half else left} to {right}, "
     method += f"with tails below {_rounded_up(error)} by bounds on the integrand's growth"
     if points:
         method += f", and likewise round {', '.join(f'{x.name} = {shown(p)}' for p in points)}"

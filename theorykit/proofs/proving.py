@@ -154,10 +154,13 @@ def _methods(formula: Expr, prover: Prover, digits: int | None) -> Iterator[Step
         if system.derived and not any(root.system == system for root in formula.atoms(SystemRoot)):
             continue
         means |= sympy.Tuple(*system.residuals).atoms(NormalMean)
-        yield from (
-            Step("an equation, with each mean over N(0, 1)", f, sympy.S.Zero)
-            for f in system.residuals
-        )
+        plain = {x: sympy.Symbol(x.name, real=True) for x in system.unknowns + system.parameters}
+        for residual in system.residuals:
+            yield Step("an equation that is solved", residual.xreplace(plain), sympy.S.Zero)
+        roots = (root for root in formula.atoms(SystemRoot) if root.system == system)
+        for values in sympy.ordered({sympy.Tuple(*root.args[2:]) for root in roots}):
+            pairs = zip(system.parameters, values, strict=True)
+            yield from (Step("its parameter", plain[x], value) for x, value in pairs if x != value)
         meant = "the positive one" if system.positive else "the one that was found numerically"
         if digits is None:
             where = "that is continuous on the range"
@@ -165,8 +168,8 @@ def _methods(formula: Expr, prover: Prover, digits: int | None) -> Iterator[Step
             with balls.precision(bits_for(digits) + GUARD_BITS):
                 ends = [map(sympy.Rational, balls.ends(x)) for x in box]
             shown_ends = (Enclosure(low, high, Steps(), digits) for low, high in ends)
-            pairs = zip(system.unknowns, shown_ends, strict=True)
-            where = "with " + ", ".join(f"{x.name} in {bounds}" for x, bounds in pairs)
+            sides = zip(system.unknowns, shown_ends, strict=True)
+            where = "with " + ", ".join(f"{x.name} in {bounds}" for x, bounds in sides)
         yield Step(
             f"by Krawczyk's test there is a solution {where}; it is locally unique, and is {meant}"
         )
