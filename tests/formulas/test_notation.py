@@ -483,6 +483,7 @@ def test_further_spellings(text, plain):
         r"\vartheta - \theta",
         r"\ell - l",
         "tanh(None)",
+        r"\Pr(z \mid z > 0)",
         r"\tanh(z \mid z > 0)",
     ],
 )

@@ -145,8 +145,7 @@ class AverageReader(CallReader):
             return top / bottom
 
         first = items[0].args[0] if isinstance(items[0], Given) else items[0]
-        is_event = is_probability and not isinstance(items[0], Given)
-        formula = self.number(self.condition(first) if is_event else first)
+        formula = self.number(self.condition(first) if is_probability else first)
         return mean(formula**2) - mean(formula) ** 2 if "Var" in token.typed else mean(formula)
 
     def _at_average(self) -> bool:

@@ -51,7 +51,7 @@ class Parser(AverageReader):
         if token := self.accept("over"):
             return self.build(token, operator.truediv, self.number(value), self.number(self.sum()))
         if token := self.accept("given"):
-            return Given(self.number(value), self.condition(self.logical()))
+            return Given(value, self.condition(self.logical()))
         return value
 
     def logical(self) -> sympy.Basic:
