@@ -23,7 +23,7 @@ from theorykit.formulas.symbols import names_in, substitute
 from theorykit.numerics.arithmetic import Array, Entries
 from theorykit.numerics.checked_form import CheckedForm
 from theorykit.numerics.evaluate import evalf
-from theorykit.numerics.nodes import NeedsValuesError, Node
+from theorykit.numerics.nodes import Held, NeedsValuesError, Node
 from theorykit.numerics.precision import FLOAT_DIGITS, Approximation
 from theorykit.proofs.forms import System, SystemRoot, provable
 from theorykit.quantity import expansion, slopes
@@ -35,21 +35,11 @@ SWEEP_DIGITS = 10
 _DEEPEST_PROBE = 40
 
 
-class _Held(sympy.Atom):
-    """A Problem inside an expression, where substitution cannot reach its symbols."""
-
-    __slots__ = ("problem",)
-
-    def __new__(cls, problem: Problem) -> _Held:
-        held = super().__new__(cls)
-        held.problem = problem
-        return held
-
-    def __getnewargs__(self) -> tuple[Problem]:
-        return (self.problem,)
+class _HeldProblem(Held):
+    __slots__ = ()
 
     def _hashable_content(self) -> tuple[Any, ...]:
-        return _content(self.problem)
+        return _content(self.content)
 
     def _sympystr(self, printer: Any) -> str:
         return "equations"
@@ -68,11 +58,11 @@ class Root(Node):
 
     @staticmethod
     def of(problem: Problem, index: int, values: Sequence[sympy.Expr]) -> Root:
-        return Root(_Held(problem), sympy.Integer(index), sympy.Tuple(), *values)
+        return Root(_HeldProblem(problem), sympy.Integer(index), sympy.Tuple(), *values)
 
     @property
     def problem(self) -> Problem:
-        return self.args[0].problem
+        return self.args[0].content
 
     @property
     def index(self) -> int:

@@ -21,6 +21,23 @@ class NeedsValuesError(ConvergenceError):
     """Whether a node is smooth at a point depends on parameters that have no values yet."""
 
 
+class Held(sympy.Atom):
+    """An object inside an expression, where substitution cannot reach its symbols.
+
+    A subclass says in `_hashable_content` what makes two of them equal.
+    """
+
+    __slots__ = ("content",)
+
+    def __new__(cls, content: object) -> Held:
+        held = super().__new__(cls)
+        held.content = content
+        return held
+
+    def __getnewargs__(self) -> tuple[object]:
+        return (self.content,)
+
+
 class Node(sympy.Expr):
     """A value without a closed form, such as an integral or the root of an equation.
 

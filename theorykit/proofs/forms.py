@@ -18,7 +18,7 @@ from theorykit.errors import UnprovableError
 from theorykit.formulas.calculus import pointwise_derivative
 from theorykit.formulas.functions import JUMPS, record_of
 from theorykit.formulas.structure import linear_form, linear_parts, shown, singular_arguments
-from theorykit.numerics.nodes import Node
+from theorykit.numerics.nodes import Held, Node
 
 
 class Nonzero(sympy.Function):
@@ -123,19 +123,13 @@ def _with_derivatives(system: System, index: int) -> System:
     )
 
 
-class _Held(sympy.Atom):
-    """A System inside an expression, where substitution cannot reach its symbols."""
-
-    __slots__ = ("system",)
-
-    def __new__(cls, system: System) -> _Held:
-        held = super().__new__(cls)
-        held.system = system
-        return held
+class _HeldSystem(Held):
+    __slots__ = ()
 
     def _hashable_content(self) -> tuple[Any, ...]:
-        parts = self.system.residuals, self.system.unknowns, self.system.parameters
-        return (*(sympy.Tuple(*part) for part in parts), sympy.Tuple(self.system.branch or 0))
+        system = self.content
+        parts = system.residuals, system.unknowns, system.parameters
+        return (*(sympy.Tuple(*part) for part in parts), sympy.Tuple(system.branch or 0))
 
 
 class SystemRoot(Node):
@@ -145,11 +139,11 @@ class SystemRoot(Node):
 
     @staticmethod
     def of(system: System, index: int, values: Sequence[Expr]) -> SystemRoot:
-        return SystemRoot(_Held(system), sympy.Integer(index), *values)
+        return SystemRoot(_HeldSystem(system), sympy.Integer(index), *values)
 
     @property
     def system(self) -> System:
-        return self.args[0].system
+        return self.args[0].content
 
     def in_parameter(self, position: int) -> SystemRoot:
         index = self.args[1] + len(self.system.unknowns)

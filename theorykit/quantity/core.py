@@ -317,11 +317,7 @@ class Quantity:
         3
         """
         definition, name, _ = self._varying(parameter)
-        if within is None:
-            is_positive = any(
-                s.name == name and s.is_positive for s in definition.expr.free_symbols
-            )
-            within = definition.domain(name) or (0 if is_positive else "-oo", "oo")
+        within = _domain_of(definition, name) if within is None else within
         if not isinstance(within, tuple | list) or len(within) != 2:
             raise InputError(f"within must be a pair (low, high), not {within!r}.")
         low, high = (exact(end, "An end of within") for end in within)
@@ -483,11 +479,16 @@ def _finite_range(name: str, ends: object) -> tuple[sympy.Expr, sympy.Expr]:
     return low, high
 
 
+def _domain_of(definition: Definition, name: str) -> tuple[sympy.Expr, sympy.Expr]:
+    """The ends of the values that a parameter can have."""
+    is_positive = any(x.name == name and x.is_positive for x in definition.expr.free_symbols)
+    return definition.domain(name) or (sympy.S.Zero if is_positive else -sympy.oo, sympy.oo)
+
+
 def _require_in_domain(
     definition: Definition, name: str, low: sympy.Expr, high: sympy.Expr
 ) -> None:
-    is_positive = any(x.name == name and x.is_positive for x in definition.expr.free_symbols)
-    first, last = definition.domain(name) or (0 if is_positive else -sympy.oo, sympy.oo)
+    first, last = _domain_of(definition, name)
     if (low - first).is_extended_negative or (last - high).is_extended_negative:
         raise InputError(f"{name} must stay between {first} and {last}. Narrow its range.")
 
