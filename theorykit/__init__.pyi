@@ -22,6 +22,9 @@ from theorykit.matrices.laws import marchenko_pastur as marchenko_pastur
 from theorykit.matrices.laws import semicircle as semicircle
 from theorykit.matrices.traces import limit_spectrum as limit_spectrum
 from theorykit.matrices.traces import limit_trace as limit_trace
+from theorykit.modeling.model import Model as Model
+from theorykit.modeling.parameter import Parameter as Parameter
+from theorykit.modeling.results import result as result
 from theorykit.models.one_step.baselines import LinearRidge as LinearRidge
 from theorykit.models.one_step.baselines import TangentKernel as TangentKernel
 from theorykit.models.one_step.paper import OneStep as OneStep
@@ -36,6 +39,3 @@ from theorykit.tables.table import Table as Table
 from theorykit.tables.table import table as table
 
 __version__: str
-from theorykit.modeling.model import Model as Model
-from theorykit.modeling.parameter import Parameter as Parameter
-from theorykit.modeling.results import result as result
