@@ -85,6 +85,16 @@ class Unreachable:
     reason: str
 
 
+@dataclass(frozen=True)
+class Indirect(Unreachable):
+    """The number is the mean of nothing, but a claim about it implies one that can be simulated.
+
+    `implied(claim)` gives that other claim and its simulation. `reason` says what they are.
+    """
+
+    implied: Callable[[float], tuple[float, Simulation]]
+
+
 Simulation = Simulator | Combined | Slope | Unreachable
 
 
