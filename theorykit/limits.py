@@ -8,6 +8,8 @@ from theorykit.errors import InputError
 
 FORMULA_LENGTH = 10_000
 FORMULA_NESTING = 40
+# The size of a part of `where`, once the parts in it are written out.
+WRITTEN_OUT = 20_000
 EXPONENT = 10_000
 NUMBER_DIGITS = 4_000
 DIGITS = 2_000

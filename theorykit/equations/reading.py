@@ -1,42 +1,249 @@
-"""Equations from text or SymPy, with the syntax E[f, x] for averages."""
+"""Equations from text or SymPy, with named parts and the syntax E[f, x] for averages."""
 
 from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Collection, Mapping
+import re
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, NamedTuple
 
 import sympy
 
+from theorykit import limits
+from theorykit.display.steps import Step
 from theorykit.equations.averages import distribution, mean_over, weighted
 from theorykit.errors import InputError
-from theorykit.formulas.reader import read_equations, read_formula
+from theorykit.formulas import guards
+from theorykit.formulas.reader import _noted, _require_short, read_formula
+from theorykit.formulas.reading.cursor import CLOSING
+from theorykit.formulas.reading.equations import sides_of_equations
+from theorykit.formulas.reading.parser import Parser
+from theorykit.formulas.reading.tokens import Token, tokenize
+from theorykit.formulas.symbols import names_in, spelled, substitute, symbol
+from theorykit.gaussian.activation import Activation
 from theorykit.gaussian.means import Expectation
 
+Sides = tuple[sympy.Expr, sympy.Expr]
+_KEY = re.compile(r"\s*([^(),]+?)\s*(?:\(([^()]+)\))?\s*")
 
-def equations_from(
-    source: object,
-    unknowns: Collection[str],
-    variable: str,
-    distributions: Mapping[str, sympy.Tuple],
-) -> list[tuple[sympy.Expr, sympy.Expr]]:
-    """The two sides of each equation. A formula alone is taken to equal 0."""
-    if isinstance(source, sympy.Equality):
-        equations = [(read_formula(source.lhs), read_formula(source.rhs))]
-    elif isinstance(source, str):
-        average = functools.partial(_average, distributions)
-        equations = read_equations(source, unknowns, variable, distributions, average)
-    elif isinstance(source, bool | sympy.logic.boolalg.BooleanAtom):
-        raise InputError(f"An equation is {source}. Write it as text, or as sympy.Eq(left, right).")
-    else:
-        equations = [(read_formula(source), sympy.S.Zero)]
-    sides = itertools.chain(*equations)
-    if any(side.has(sympy.I, sympy.oo, -sympy.oo, sympy.zoo, sympy.nan) for side in sides):
-        raise InputError(
-            f"The numbers in the equation {source} must be finite and real. "
-            "For a complex one use a name, and give its value to solve()."
+
+class _Part(NamedTuple):
+    """What a name in `where` stands for. A function has `arguments`."""
+
+    arguments: tuple[str, ...]
+    source: object
+
+
+class Notation:
+    """The named parts and functions, and the distributions, that a set of formulas shares.
+
+    `names` are read as variables, whatever else they could mean. Each formula can be read twice:
+    with the parts written out, to compute with, and `as_typed`, to show.
+    """
+
+    def __init__(
+        self, where: object = None, distributions: object = None, names: Collection[str] = ()
+    ) -> None:
+        if not isinstance(distributions or {}, Mapping):
+            raise InputError("distributions must be a dict such as {'t': {1: '1/2', 2: '1/2'}}.")
+        if not isinstance(where or {}, Mapping):
+            raise InputError("where must be a dict such as {'u': 'a*g + b', 'H(x)': 'Phi(-x)'}.")
+        self.laws = {
+            spelled(name): distribution(law, f"the distribution of {name}")
+            for name, law in dict(distributions or {}).items()  # type: ignore[call-overload]
+        }
+        self.names = {*names, *self.laws}
+        self.parts: dict[str, _Part] = {}
+        for key, source in dict(where or {}).items():  # type: ignore[call-overload]
+            name, arguments = _read_key(key)
+            if name in self.names or name in self.parts:
+                raise InputError(f"{name} is defined in where, and has another meaning too.")
+            self.parts[name] = _Part(arguments, source)
+        self._written: dict[str, sympy.Expr] = {}
+        self._open: list[str] = []
+
+    def formula(self, source: object, *, as_typed: bool = False) -> sympy.Expr:
+        """One formula, from text, a number, SymPy or a Quantity."""
+        return self._read(source, (), as_typed)
+
+    def equations(
+        self, source: object, variable: str = "z", *, as_typed: bool = False
+    ) -> list[Sides]:
+        """The two sides of each equation. A formula alone is taken to equal 0."""
+        if isinstance(source, bool | sympy.logic.boolalg.BooleanAtom):
+            raise InputError(
+                f"An equation is {source}. Write it as text, or as sympy.Eq(left, right)."
+            )
+        if isinstance(source, str):
+            _require_short(source)
+            rows = sides_of_equations(source, self.names - set(self.laws), variable)
+            read = [[self._parsed(source, side, (), as_typed) for side in row] for row in rows]
+        else:
+            sides = source.args if isinstance(source, sympy.Equality) else [source]
+            read = [[self.formula(side, as_typed=as_typed) for side in sides]]
+        equations = [(row[0], row[1] if len(row) > 1 else sympy.S.Zero) for row in read]
+        numbers = (sympy.I, sympy.oo, -sympy.oo, sympy.zoo, sympy.nan)
+        if any(_outside_nodes(side).has(*numbers) for side in itertools.chain(*equations)):
+            raise InputError(
+                f"The numbers in the equation {source} must be finite and real. "
+                "For a complex one use a name, and give its value to solve()."
+            )
+        if isinstance(source, str) and not as_typed:
+            _noted(source, sympy.Tuple(*(sympy.Eq(*x, evaluate=False) for x in equations)), ())
+        return equations
+
+    def definitions(self) -> tuple[Step, ...]:
+        """A line for each part and function, as it was typed."""
+        return tuple(
+            Step(
+                "where",
+                _as_name(name, *map(symbol, part.arguments)),
+                self._read(part.source, part.arguments, True),
+            )
+            for name, part in self.parts.items()
         )
-    return equations
+
+    def written_out(self, name: str, *arguments: sympy.Expr) -> sympy.Expr:
+        """The formula of a part, or of a function at these arguments."""
+        part = self.parts[name]
+        if len(arguments) != len(part.arguments):
+            raise InputError(f"{name} takes the arguments ({', '.join(part.arguments)}).")
+        if name not in self._written:
+            if name in self._open:
+                circle = " → ".join([*self._open[self._open.index(name) :], name])
+                raise InputError(f"where defines {name} by itself: {circle}.")
+            limits.whole_number(len(self._open), "The depth of where", most=limits.FORMULA_NESTING)
+            self._open.append(name)
+            try:
+                self._written[name] = self._read(part.source, part.arguments, False)
+            finally:
+                self._open.pop()
+        values = dict(zip(part.arguments, arguments, strict=True))
+        formula = self._written[name]
+        nodes = itertools.islice(sympy.preorder_traversal(formula), limits.WRITTEN_OUT, None)
+        if next(nodes, None) is not None:
+            raise InputError(
+                f"Written out, {name} is past the limit of {limits.WRITTEN_OUT:,} terms. "
+                "Make some of its parts unknowns, with equations of their own."
+            )
+        return guards.substituted(formula, values) if values else formula
+
+    def _read(self, source: object, arguments: tuple[str, ...], as_typed: bool) -> sympy.Expr:
+        if isinstance(source, str):
+            _require_short(source)
+            return self._parsed(source, tokenize(source), arguments, as_typed)
+        expr = read_formula(source)
+        if isinstance(source, Activation) and len(arguments) == 1:
+            expr = substitute(expr, {"z": symbol(arguments[0])})
+        if as_typed:
+            return expr
+        calls = expr.atoms(sympy.core.function.AppliedUndef)
+        for name in {call.name for call in calls} & set(self.parts):
+            expr = expr.replace(
+                lambda x, name=name: (
+                    isinstance(x, sympy.core.function.AppliedUndef) and x.name == name
+                ),
+                lambda call: self.written_out(call.name, *call.args),
+            )
+        named = set(names_in(expr)) & set(self.parts) - set(arguments)
+        return substitute(expr, {name: self.written_out(name) for name in named})
+
+    def _parsed(
+        self, text: str, tokens: list[Token], arguments: tuple[str, ...], as_typed: bool
+    ) -> sympy.Expr:
+        parts = {name: part for name, part in self.parts.items() if name not in arguments}
+        is_shown = as_typed and bool(self.parts)
+        average = TypedAverage.of if is_shown else functools.partial(_average, self.laws)
+        parser = _PartReader(text, list(tokens), {*self.names, *arguments, *parts}, average)
+        parser.parts, parser.is_shown = parts, is_shown
+        parser.meaning = _as_name if is_shown else self.written_out
+        formula = parser.formula()
+        if not as_typed:
+            _noted(text, formula, parser.doubts)
+        return formula
+
+
+def _outside_nodes(expr: sympy.Expr) -> sympy.Expr:
+    """`expr` without its means over distributions, whose supports may have infinite ends."""
+    return expr.replace(lambda x: hasattr(x, "support"), lambda x: sympy.Dummy())
+
+
+def _read_key(key: object) -> tuple[str, tuple[str, ...]]:
+    match = _KEY.fullmatch(str(key))
+    words = [match[1], *(match[2].split(",") if match[2] else ())] if match else [""]
+    name, *arguments = map(spelled, words)
+    if not all(x.isidentifier() for x in (name, *arguments)) or len({*arguments}) < len(arguments):
+        raise InputError(f"A key of where is a name or a call, as in 'u' or 'H(x)', not {key!r}.")
+    return name, tuple(arguments)
+
+
+def _as_name(name: str, *arguments: sympy.Expr) -> sympy.Expr:
+    return NamedCall(sympy.Symbol(name), *arguments) if arguments else symbol(name)
+
+
+class NamedCall(sympy.Expr):
+    """A function from `where` at its arguments. It is only shown, never computed."""
+
+    is_commutative = is_real = True
+
+    @property
+    def free_symbols(self) -> set[sympy.Symbol]:
+        return sympy.Tuple(*self.args[1:]).free_symbols
+
+    @property
+    def is_number(self) -> bool:
+        return False
+
+    def _sympystr(self, printer: Any) -> str:
+        return f"{self.args[0]}({', '.join(map(printer._print, self.args[1:]))})"
+
+    def _latex(self, printer: Any, exp: str | None = None) -> str:
+        name, *arguments = map(printer._print, self.args)
+        name = rf"\operatorname{{{name}}}" if name.isalpha() and len(name) > 1 else name
+        return rf"{name}\left({', '.join(arguments)}\right)" + (f"^{{{exp}}}" if exp else "")
+
+
+class TypedAverage(NamedCall):
+    """An average whose variables may be hidden in named parts. It too is only shown."""
+
+    @staticmethod
+    def of(formula: sympy.Expr, /, *variables: sympy.Expr, **options: Any) -> TypedAverage:
+        listed = (symbol(name) for name in options if name not in ("shares", "is_standard"))
+        return TypedAverage(sympy.Symbol("E"), formula, *variables, *listed)
+
+    @property
+    def free_symbols(self) -> set[sympy.Symbol]:
+        return self.args[1].free_symbols - set(self.args[2:])
+
+    def _sympystr(self, printer: Any) -> str:
+        return f"E[{', '.join(map(printer._print, self.args[1:]))}]"
+
+    def _latex(self, printer: Any, exp: str | None = None) -> str:
+        formula, *variables = map(printer._print, self.args[1:])
+        power = f"^{{{exp}}}" if exp else ""
+        return rf"\mathbb{{E}}_{{{', '.join(variables)}}}\left[{formula}\right]{power}"
+
+
+class _PartReader(Parser):
+    """The grammar of formulas, in which `meaning(name, *arguments)` reads the named `parts`."""
+
+    parts: Mapping[str, _Part]
+    meaning: Callable[..., sympy.Expr]
+    is_shown: bool
+
+    def word(self, token: Token) -> sympy.Basic:
+        name, part = token.text, self.parts.get(token.text)
+        if self.is_shown and name == "prox" and self.at(*CLOSING):
+            return _as_name(name, *self.bracket()[0])
+        if part is None or token.library:
+            return super().word(token)
+        if not part.arguments:
+            super().word(token)  # It refuses what looks like a call.
+            return self.meaning(name)
+        if not self.at(*CLOSING, "^"):
+            raise self.error(f"{name} is a function. Write {name}({', '.join(part.arguments)}).")
+        return self._call(token, lambda *arguments: self.meaning(name, *arguments))
 
 
 def _average(
@@ -72,3 +279,12 @@ def _average(
 
 def _items(value: sympy.Basic) -> list[sympy.Basic]:
     return list(value) if isinstance(value, sympy.Tuple) else [value]
+
+
+def equations_from(
+    source: object, unknowns: Collection[str], variable: str, distributions: Any
+) -> list[Sides]:
+    notation = Notation(None, None, unknowns)
+    notation.laws = distributions
+    notation.names |= set(distributions)
+    return notation.equations(source, variable)
