@@ -18,6 +18,7 @@ from theorykit.formulas.structure import singular_arguments
 x, y, z = sympy.symbols("x y z", real=True)
 SPECIAL_ARGUMENTS = {
     "where": (x > 0, y, z),
+    "prox": (x**2, x, sympy.S.One, y),
     "indicator": (x > 0,),
     "piecewise": ((y, x > 0),),
     "hyper": ((y,), (z,), x),

@@ -133,8 +133,11 @@ def _vanishes_on(jump: sympy.Expr, edge: sympy.Expr) -> bool:
         return True
     if jump.has(sympy.DiracDelta):
         return False
-    for free in sympy.ordered(edge.free_symbols):
+    for free in sorted(sympy.ordered(edge.free_symbols), key=lambda s: not s.is_Dummy):
         slope = edge.diff(free)
-        if slope.is_number and slope.is_nonzero:
-            return bool(jump.xreplace({free: sympy.expand(free - edge / slope)}) == 0)
-    return False
+        if slope != 0 and free not in slope.free_symbols:
+            there = jump.xreplace({free: sympy.expand(free - edge / slope)})
+            if there == 0 or (there.free_symbols and sympy.cancel(there) == 0):
+                return True
+    # A multiple of the edge, by a factor that has no pole.
+    return bool(sympy.denom(sympy.cancel(jump / edge)).is_nonzero)

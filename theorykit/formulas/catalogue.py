@@ -131,6 +131,12 @@ def _hyper(upper: sympy.Tuple, lower: sympy.Tuple, x: Expr) -> Expr:
     return sympy.hyper(tuple(upper), tuple(lower), x)
 
 
+def _prox(f: Expr, t: Expr, V: Expr, w: Expr) -> Expr:
+    from theorykit.formulas.proximal import prox  # Most formulas do without it.
+
+    return prox(f, t, V, w)
+
+
 def _unary(function: Builder) -> Builder:
     return lambda x: function(x)
 
@@ -186,6 +192,7 @@ FUNCTIONS: dict[str, Builder] = {
     "indicator": lambda condition: _where(condition, S.One, S.Zero),
     "softthreshold": _soft_threshold,
     "huber": _huber,
+    "prox": _prox,
     "logcosh": lambda x: sympy.log(sympy.cosh(x)),
     "erfcx": _unary(erfcx),
     "lambertw": _unary(sympy.LambertW),

@@ -54,7 +54,7 @@ class NumpyForm:
 
     @functools.cached_property
     def _tree(self) -> _Tree:
-        return _tree(self.expr, self)
+        return _tree(self.expr, self, {})
 
     @functools.cached_property
     def _form(self) -> _Form:
@@ -67,6 +67,10 @@ class NumpyForm:
             if not np.isfinite(values.sum()) and self._overflows(arrays):
                 self._repair(values, np.broadcast_arrays(*arrays))
         return values[()]
+
+    def raw(self, *arrays: Any) -> Any:
+        """The values as float64 gives them: unrepaired, not broadcast, and a tuple for a Tuple."""
+        return self._form(arrays)
 
     def with_errors(self, *arguments: Any, are_rounded: bool = True) -> tuple[Any, Any]:
         """The values, and an estimate of the error that rounding has left in each."""
@@ -125,7 +129,13 @@ class _Tree(NamedTuple):
     parts: tuple[_Tree, ...] = ()
 
 
-def _tree(expr: sympy.Basic, form: NumpyForm) -> _Tree:
+def _tree(expr: sympy.Basic, form: NumpyForm, known: dict[sympy.Basic, _Tree]) -> _Tree:
+    if expr not in known:
+        known[expr] = _new_tree(expr, form, known)
+    return known[expr]
+
+
+def _new_tree(expr: sympy.Basic, form: NumpyForm, known: dict[sympy.Basic, _Tree]) -> _Tree:
     if expr.is_Symbol:
         return _Tree(expr, operator.itemgetter(form.names.index(expr.name)))
     if expr in (sympy.true, sympy.false):
@@ -139,14 +149,35 @@ def _tree(expr: sympy.Basic, form: NumpyForm) -> _Tree:
         node = expr.array_form(form.names)
         return _Tree(expr, lambda arrays: node(*arrays))
     if expr.is_Add and (stable := with_tails(expr)) != expr:
-        return _tree(stable, form)
+        return _tree(stable, form, known)
     function, arguments = _stable_head(expr) or _head(expr)
-    return _Tree(expr, function, tuple(_tree(argument, form) for argument in arguments))
+    return _Tree(expr, function, tuple(_tree(argument, form, known) for argument in arguments))
 
 
 def _plain(tree: _Tree) -> _Form:
-    function, parts = tree.function, [_plain(part) for part in tree.parts]
-    return (lambda arrays: function(*[part(arrays) for part in parts])) if parts else function
+    """A list of steps, in which a subexpression that occurs twice is computed once."""
+    places: dict[int, int] = {}
+    steps: list[tuple[Callable[..., Any], list[int]]] = []
+
+    def place(part: _Tree) -> int:
+        if id(part) not in places:
+            steps.append((part.function, [place(inner) for inner in part.parts] or [0]))
+            places[id(part)] = len(steps)
+        return places[id(part)]
+
+    place(tree)
+    last_use = {k: index for index, (_, operands) in enumerate(steps) for k in operands}
+    freed = [[k for k in own if last_use[k] == index] for index, (_, own) in enumerate(steps)]
+
+    def run(arrays: Sequence[Any]) -> Any:
+        values: list[Any] = [arrays]
+        for (function, operands), spent in zip(steps, freed, strict=True):
+            values.append(function(*[values[k] for k in operands]))
+            for k in spent:
+                values[k] = None
+        return values[-1]
+
+    return run
 
 
 def _tracked(
@@ -298,6 +329,8 @@ def _select(*values_and_conditions: Any) -> Any:
 def _head(expr: sympy.Basic) -> tuple[Callable[..., Any], Sequence[sympy.Basic]]:
     if hasattr(expr, "compute_array"):
         return expr.compute_array, expr.args
+    if isinstance(expr, sympy.Tuple):
+        return (lambda *entries: entries), expr.args
     if expr.is_Add or expr.is_Mul:
         return _sum if expr.is_Add else _product, expr.args
     if type(expr) in _LOGIC:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 import math
 
 import mpmath
@@ -129,6 +131,77 @@ def _without_cancellation(expr: sympy.Add) -> Expr:
     if sign == -1 and exponent == -1 and base.is_Add and S.One in base.args:
         return constant * (base - 1) / base
     return expr
+
+
+@cached(4096)
+def bounded_form(expr: sympy.Basic) -> sympy.Basic:
+    """The normal form, with bounded ratios such as eᵘ/(1 + eᵘ) written not to overflow."""
+    return normal_form(
+        normal_form(expr).replace(lambda x: x.is_Mul and x.free_symbols, _with_bounded_ratios)
+    )
+
+
+def _with_bounded_ratios(product: sympy.Mul) -> Expr:
+    for factor in product.args:
+        base, power = factor.as_base_exp()
+        if not (power.is_Integer and power < 0):
+            continue
+        if isinstance(base, sympy.cosh):
+            odd = sympy.sinh(base.args[0])
+            if (count := product.as_powers_dict().get(odd, S.Zero)).is_Integer and count > 0:
+                product *= (sympy.tanh(base.args[0]) * base / odd) ** min(count, -power)
+        elif base.is_Add and len(base.args) == 2:
+            rising = [
+                f for term in base.args for f in sympy.Mul.make_args(term) if f.func is sympy.exp
+            ]
+            above = [f for f in sympy.Mul.make_args(product) if f.func is sympy.exp]
+            for u, top in itertools.product((f.exp for f in rising), above):
+                count = (top.exp / u) if (top.exp / u).is_Number else sympy.cancel(top.exp / u)
+                if count.is_Integer and 0 < count <= -power:
+                    turned = sympy.Add(*(term / sympy.exp(u) for term in base.args))
+                    product = product / top * base**count / turned**count
+                    break
+    return product
+
+
+def slots(count: int) -> tuple[sympy.Symbol, ...]:
+    """The first of the symbols that `lifted` uses. No formula can spell their names."""
+    return tuple(sympy.Symbol(f"#{index}", real=True) for index in range(count))
+
+
+def lifted(
+    expr: sympy.Basic, variables: Variables, *, numbers: bool = False
+) -> tuple[sympy.Basic, tuple[Expr, ...]]:
+    """`expr` with a slot for each largest part that is free of the variables, and those parts.
+
+    A part without any symbol stays as it is, unless `numbers` is set and it is not a short one.
+    """
+    found: dict[Expr, int] = {}
+
+    def slot(part: Expr) -> Expr:
+        if not part.free_symbols and (not numbers or (part.is_Rational and detail_bits(part) < 3)):
+            return part
+        if numbers and isinstance(part, sympy.exp):  # Alone it may overflow.
+            return sympy.exp(slot(part.exp))
+        if part.could_extract_minus_sign():
+            return -slot(-part)
+        return slots(found.setdefault(part, len(found)) + 1)[-1]
+
+    @functools.cache
+    def walk(part: sympy.Basic) -> sympy.Basic:
+        if isinstance(part, Expr) and part.free_symbols.isdisjoint(variables):
+            return slot(part)
+        if not part.args:
+            return part
+        if part.is_Pow and part.exp.is_Rational:
+            return walk(part.base) ** part.exp
+        if not (part.is_Add or part.is_Mul):
+            return part.func(*map(walk, part.args))
+        fixed = [x for x in part.args if x.free_symbols.isdisjoint(variables)]
+        fixed = [x for x in fixed if not (numbers and isinstance(x, sympy.exp))]
+        return part.func(slot(part.func(*fixed)), *(walk(x) for x in part.args if x not in fixed))
+
+    return walk(expr), tuple(found)
 
 
 @cached(4096)

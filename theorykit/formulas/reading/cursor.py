@@ -11,7 +11,7 @@ import sympy
 from sympy.logic.boolalg import BooleanAtom, BooleanFunction
 
 from theorykit import limits
-from theorykit.errors import InputError
+from theorykit.errors import ConvergenceError, InputError
 from theorykit.formulas.reading.libraries import plain
 from theorykit.formulas.reading.tokens import Token, error_at, is_latex, marked
 
@@ -121,7 +121,7 @@ class Cursor(ABC):
         """Call SymPy, and blame `token` for whatever it refuses."""
         try:
             value = make(*args, **options)
-        except InputError as error:
+        except (InputError, ConvergenceError) as error:
             raise self.error(str(error), token) from None
         except Exception as error:  # SymPy signals a bad argument with errors of many types.
             raise self.error(f"'{token.text}' cannot take these values.", token) from error

@@ -11,6 +11,7 @@ import sympy
 
 from theorykit.caching import cached
 from theorykit.formulas.functions import RECORDS, UNKNOWN
+from theorykit.formulas.proximal import SmoothProx, T, nonnegative
 from theorykit.formulas.structure import Variables, X, Y, normal_form
 
 
@@ -118,12 +119,34 @@ def _composed(expr: sympy.Basic, parts: list[Envelope]) -> Envelope | None:
         return parts[0]
     if isinstance(expr, sympy.Piecewise):
         return _either(parts) if expr.args[-1].cond == sympy.true else None
+    if isinstance(expr, nonnegative):
+        is_safe = all(part.is_bounded for part in parts) or all(p.below == _ABSENT for p in parts)
+        return parts[0]._replace(below=_ABSENT) if is_safe else None
+    if isinstance(expr, SmoothProx):
+        return _of_prox(expr, parts)
     if isinstance(expr, sympy.Max):
         positive = _least(part.inverse for part in parts if part.is_positive)
         return Envelope(_either(parts).above, min(part.below for part in parts), positive)
     if isinstance(expr, sympy.Min):
         return _either(parts)._replace(above=min(part.above for part in parts))
     return _function(type(expr).__name__, parts[0]) if parts else None
+
+
+def _of_prox(expr: SmoothProx, parts: list[Envelope]) -> Envelope | None:
+    """A prox lies within |w − t| + V|f′(t)| of any point t, and a fixed f has a fixed t."""
+    w, V, *values = parts
+    size, slope = max(w.size, V.size), _ANY_CONSTANT
+    if not all(value.is_bounded for value in values):
+        inside = expr.slopes()[0].xreplace({T: sympy.S.Zero})
+        is_whole = all(end.is_infinite for end in expr.piece[1:])
+        if not is_whole or (slope := envelope_of(inside, expr.slots)) is None or slope.size.order:
+            return None
+        slope = _either([Envelope(x.size.power(slope.size.degree), _ABSENT) for x in values])
+    size = max(size, V.size.times(slope.size))
+    low, high = expr.piece[1:]
+    return Envelope(
+        _ABSENT if high.is_nonpositive else size, _ABSENT if low.is_nonnegative else size
+    )
 
 
 def _least(growths: Iterable[Growth | None]) -> Growth | None:

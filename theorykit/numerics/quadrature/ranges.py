@@ -14,6 +14,7 @@ from theorykit.caching import cached
 from theorykit.errors import InputError
 from theorykit.formulas.functions import GAMMAS, JUMPS, RECORDS, WAVES, record_of
 from theorykit.formulas.mpmath_form import COMPARISONS, Context, Number, operation
+from theorykit.formulas.proximal import SmoothProx
 from theorykit.formulas.scaled_erf import erfcx, scaled_erf_window
 from theorykit.formulas.special import bvn_cdf, owens_t
 from theorykit.formulas.structure import X, Y, derivative, is_smooth, normal_form, shown, varies
@@ -280,6 +281,8 @@ class Ranges:
         """For the other functions. Where no rule bounds one, its range is the whole line."""
         arguments = operation(expr, self.ctx)[1]
         ranges = [self(argument) for argument in arguments]
+        if isinstance(expr, SmoothProx) and not any(map(varies, arguments[1:])):
+            return self._of_prox(expr, ranges)
         if not all(self.ctx.isfinite(x.width) for x in ranges):
             return self._size_bound(expr, ranges)
         last = ranges[-1]
@@ -303,6 +306,21 @@ class Ranges:
             if isinstance(error, NotRealError):
                 raise
             return self.everything
+
+    def _of_prox(self, expr: SmoothProx, ranges: list[Range]) -> Range:
+        """A prox rises with w. Its other arguments are constants, known to within rounding."""
+        ctx, (w, *others) = self.ctx, ranges
+        ends = [
+            self._value(expr, [x, *(other[side] for other in others)], is_precise=True)
+            if ctx.isfinite(x)
+            else x
+            for side, x in enumerate(w)
+        ]
+        blur = [
+            8 * ctx.eps * (abs(x) + abs(y)) * any(o.width for o in others)
+            for x, y in zip(w, ends, strict=True)
+        ]
+        return self._widened(ends[0] - blur[0], ends[1] + blur[1])
 
     def _value(self, expr: sympy.Expr, point: list[Number], is_precise: bool = False) -> Number:
         ctx = self.ctx if is_precise else context(_POINT_BITS)

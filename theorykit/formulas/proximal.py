@@ -1,0 +1,340 @@
+"""The proximal map: the t that minimises f(t) + (t − w)²/(2V), for a convex f.
+
+Where f is smooth, that t solves t + V f′(t) = w. A kink of f attracts a whole interval of w.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import weakref
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+import sympy
+from sympy import Expr, S, oo
+
+from theorykit import hooks
+from theorykit.errors import ConvergenceError, InputError
+from theorykit.formulas import structure
+from theorykit.formulas.mpmath_form import Context, Number, to_mpmath
+from theorykit.formulas.numpy_form import NumpyForm
+from theorykit.formulas.special import RealFunction
+from theorykit.formulas.symbols import symbol
+
+# The variable of every f. No formula can spell its name.
+T = sympy.Symbol("#t", real=True)
+_GUARD_BITS, _DOUBLINGS = 32, 6
+_MOST_STEPS = 2_000
+_HUGE = 1e300
+
+
+class Piece(NamedTuple):
+    """f equals the analytic `formula` between `low` and `high`, which may be infinite."""
+
+    formula: Expr
+    low: Expr
+    high: Expr
+
+
+class Case(NamedTuple):
+    """Where the parameters meet `condition`, f has these pieces, from left to right.
+
+    `slopes` holds f′ at the two ends of each piece. Outside the pieces f is +∞. It is convex if
+    none of the `requirements` is negative.
+    """
+
+    condition: sympy.Basic
+    pieces: tuple[Piece, ...]
+    slopes: tuple[tuple[Expr, Expr], ...]
+    requirements: tuple[Expr, ...]
+
+
+def prox(f: Expr, t: Expr, V: Expr, w: Expr) -> Expr:
+    """The t that minimises f + (t − w)²/(2V), in closed form on each piece that is quadratic."""
+    if not t.is_Symbol:
+        raise InputError("the second argument of prox names its variable: prox(f(t), t, V, w).")
+    if V.is_extended_negative or V.is_infinite:
+        raise InputError(f"V in prox(f, t, V, w) must be finite and not negative, but is {V}.")
+    own = {free: T for free in f.free_symbols if free.name == t.name}
+    values = []
+    for case in hooks.convex_cases(f.xreplace(own), T):
+        # A parameter whose sign is required is marked itself, so that later rules know its sign.
+        marked = {c: nonnegative(c) for c in case.requirements if c.is_Symbol}
+        others = [c for c in case.requirements if c not in marked]
+        pieces = [Piece(*(x.xreplace(marked) for x in piece)) for piece in case.pieces]
+        slopes = [[x.xreplace(marked) for x in ends] for ends in case.slopes]
+        values.append((_assembled(pieces, slopes, nonnegative(V, *others), w), case.condition))
+    return sympy.Piecewise(*values)
+
+
+def _assembled(pieces: list[Piece], slopes: list[list[Expr]], V: Expr, w: Expr) -> Expr:
+    branches, reached = [], -oo
+    for piece, (first, last) in zip(pieces, slopes, strict=True):
+        start, stop = _reaching(piece.low, first, V), _reaching(piece.high, last, V)
+        if start.is_finite is not False and sympy.expand(start - reached) != 0:
+            branches.append((piece.low, w < start))
+        branches.append((_on_piece(piece, V, w), True if stop is oo else w < stop))
+        reached = stop
+    return sympy.Piecewise(*branches, *[(pieces[-1].high, True)] * (reached is not oo))
+
+
+def _reaching(t: Expr, slope: Expr, V: Expr) -> Expr:
+    """The w that is mapped to t."""
+    return t if t.is_infinite else slope if slope.is_infinite else t + V * slope
+
+
+def _on_piece(piece: Piece, V: Expr, w: Expr) -> Expr:
+    if structure.degree(piece.formula, (T,)) > 2:
+        template, values = structure.lifted(sympy.Tuple(*piece), (T,))
+        return SmoothProx.of(Piece(*template), len(values))(w, V, *values)
+    slope = piece.formula.diff(T)
+    return (w - V * slope.xreplace({T: S.Zero})) / (1 + V * slope.diff(T))
+
+
+class nonnegative(RealFunction):
+    """Its first argument, with the demand that no argument be negative once it has a value.
+
+    It is how a prox that is written out with symbols still refuses V < 0 and a concave f.
+    """
+
+    is_nonnegative = True
+
+    @classmethod
+    def eval(cls, value: Expr, *others: Expr) -> Expr | None:
+        if any(x.is_extended_negative for x in (value, *others)):
+            raise InputError(
+                "prox(f, t, V, w) needs a convex f and a V that is not negative, and these values "
+                "break that. Choose other values."
+            )
+        if (left := [x for x in others if not x.is_nonnegative]) != list(others):
+            return cls(value, *left)
+        return value if not others and (value.is_extended_nonnegative or value is S.NaN) else None
+
+    def _eval_is_positive(self) -> bool | None:
+        return self.args[0].is_positive
+
+    def singular_arguments(self) -> tuple[Expr, ...]:
+        return ()
+
+    def fdiff(self, argindex: int = 1) -> Expr:
+        return S.One if argindex == 1 else S.Zero
+
+    def _eval_simplify(self, **options: Any) -> Expr:
+        return self.args[0].simplify(**options)
+
+    def compute(self, ctx: Context, *arguments: Number) -> Number:
+        return arguments[0] if min(arguments) >= 0 else ctx.nan
+
+    def compute_array(self, *arguments: Any) -> Any:
+        return np.where(functools.reduce(np.minimum, arguments) >= 0, arguments[0], np.nan)
+
+    def _sympystr(self, printer: Any) -> str:
+        text = printer._print(self.args[0])
+        return text if self.args[0].is_Symbol or self.args[0].is_Integer else f"({text})"
+
+    _pythoncode = _numpycode = _mpmathcode = _sympystr
+
+    def _latex(self, printer: Any, exp: str | None = None) -> str:
+        text = printer._print(self.args[0])
+        text = text if self.args[0].is_Symbol else rf"\left({text}\right)"
+        return f"{{{text}}}^{{{exp}}}" if exp else text
+
+    def _pretty(self, printer: Any) -> Any:
+        return printer._print(sympy.Symbol(str(self)))
+
+
+_families: weakref.WeakValueDictionary[object, Any] = weakref.WeakValueDictionary()
+
+
+class OfPiece(RealFunction):
+    """A family of SymPy functions with one class for each `piece`.
+
+    The last arguments are the values of the piece's `slots`. So f is hidden from whatever walks
+    through an expression, while its parameters are substituted and differentiated as usual.
+    """
+
+    family: ClassVar[type[OfPiece]]
+    piece: ClassVar[Piece]
+    slots: ClassVar[tuple[sympy.Symbol, ...]]
+
+    @classmethod
+    def of(cls, piece: Piece, count: int) -> Any:
+        """The function for a piece that is written in T and the first `count` slots."""
+        if (found := _families.get((cls, piece))) is None:
+            members = {"family": cls, "piece": piece, "slots": structure.slots(count)}
+            found = _families[cls, piece] = type(f"{cls.__name__}{tuple(piece)}", (cls,), members)
+        return found
+
+    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+        return _rebuilt, (self.family, self.piece, len(self.slots), self.args)
+
+    @classmethod
+    def filled(cls, expr: Expr, values: tuple[Expr, ...], t: Expr = T) -> Expr:
+        """A formula in T and the slots, at these values."""
+        return expr.xreplace({T: t, **dict(zip(cls.slots, values, strict=True))})
+
+
+def _rebuilt(family: type[OfPiece], piece: Piece, count: int, arguments: tuple[Expr, ...]) -> Expr:
+    return family.of(piece, count)(*arguments)
+
+
+class SmoothProx(OfPiece):
+    """The t in the piece with t + V f′(t) = w. Its arguments are w, V and the parameters of f.
+
+    For a w that no t of the piece reaches, it is the nearer end.
+    """
+
+    @classmethod
+    def slopes(cls) -> tuple[Expr, Expr]:
+        """f′ and f″, in forms that do not overflow."""
+        if "_slopes" not in cls.__dict__:
+            slope = structure.bounded_form(sympy.powsimp(cls.piece.formula.diff(T)))
+            cls._slopes = slope, structure.bounded_form(slope.diff(T))
+        return cls._slopes
+
+    @classmethod
+    def eval(cls, w: Expr, V: Expr, *values: Expr) -> Expr | None:
+        ends = [cls.filled(end, values) for end in cls.piece[1:] if not end.is_infinite]
+        if V.is_zero and not ends:
+            return w
+        for t in ends or [S.Zero] * w.is_number:
+            if sympy.expand(t + V * cls.filled(cls.slopes()[0], values, t) - w) == 0:
+                return t
+        return None
+
+    def at_the_root(self, expr: Expr) -> Expr:
+        """A formula in T and the slots, with this value for T."""
+        return self.filled(expr, self.args[2:], self)
+
+    def singular_arguments(self) -> tuple[Expr, ...]:
+        w, V, *values = self.args
+        slope = self.slopes()[0]
+        singular = [g for x in slope.atoms(Expr) for g in structure.singular_arguments(x)]
+        ends = (end for end in self.piece[1:] if not end.is_infinite)
+        rough = (t for t in ends if not all(g.xreplace({T: t}).is_nonzero for g in singular))
+        gaps = (w - self.filled(t + V * slope.xreplace({T: t}), tuple(values)) for t in rough)
+        return tuple(gap for gap in gaps if not gap.has(sympy.zoo, oo, -oo))
+
+    def fdiff(self, argindex: int = 1) -> Expr:
+        V, (slope, curvature) = self.args[1], self.slopes()
+        if argindex <= 2:
+            push = S.One if argindex == 1 else -self.at_the_root(slope)
+        else:
+            push = -V * self.at_the_root(
+                structure.bounded_form(slope.diff(self.slots[argindex - 3]))
+            )
+        return push / (1 + V * self.at_the_root(curvature))
+
+    @classmethod
+    def _array_forms(cls) -> tuple[NumpyForm, ...]:
+        if "_forms" not in cls.__dict__:
+            names = [x.name for x in cls.slots]
+            cls._forms = (
+                NumpyForm(sympy.Tuple(*cls.slopes()), [T.name, *names]),
+                NumpyForm(sympy.Tuple(*cls.piece[1:]), names),
+            )
+        return cls._forms
+
+    def compute_array(self, w: Any, V: Any, *values: Any) -> Any:
+        slopes, ends = self._array_forms()
+        w = np.where(V >= 0, w, np.nan)
+        with np.errstate(all="ignore"):
+            low, high = (np.clip(end, -_HUGE, _HUGE) for end in ends.raw(*values))
+            return _solve(lambda t: slopes.raw(t, *values), V, w, w, (low, high), 2.0**-52)
+
+    def compute(self, ctx: Context, w: Number, V: Number, *values: Number) -> Number:
+        if V < 0 or any(x.imag for x in (w, V, *values)):
+            raise ValueError("A prox takes real arguments, and V must not be negative.")
+        start = float(self.compute_array(*(np.float64(x) for x in (w, V, *values))))
+        t, earlier = ctx.mpf(start) if abs(start) < _HUGE else w, None
+        # f′ may lose digits, and so may a root near 0. Two precisions must agree.
+        for doublings in range(_DOUBLINGS):
+            with ctx.extraprec(_GUARD_BITS + (ctx.prec if doublings else 0) * (2**doublings - 1)):
+                t = self._refined(ctx, t, w, V, values)
+            if earlier is not None and abs(t - earlier) <= abs(t) * ctx.eps:
+                return +t
+            earlier = t
+        return +t if abs(t) < abs(w) * ctx.eps**8 else ctx.nan
+
+    def _refined(self, ctx: Context, t: Number, w: Number, V: Number, values: Any) -> Number:
+        forms = [to_mpmath(x, (T, *self.slots), ctx) for x in (*self.slopes(), *self.piece[1:])]
+
+        def slopes(x: Any) -> list[Any]:
+            with contextlib.suppress(ZeroDivisionError):
+                return [np.array([f(x[0], *values)], dtype=object) for f in forms[:2]]
+            return [np.array([ctx.nan])] * 2
+
+        low, high = (end(t, *values) for end in forms[2:])
+        V, w, t, low, high = (np.array([x], dtype=object) for x in (V, w, t, low, high))
+        return _solve(slopes, V, w, t, (low, high), +ctx.eps)[0]
+
+    def _shown(self) -> tuple[Expr, Expr]:
+        """f, and a name for its variable that none of its parameters has."""
+        taken = {free.name for free in self.free_symbols}
+        t = symbol(next(n for n in ("t", *(f"t{k}" for k in range(len(taken)))) if n not in taken))
+        f, low, high = (self.filled(x, self.args[2:], t) for x in self.piece)
+        return sympy.Piecewise((f, (low <= t) & (t <= high)), (oo, True)), t
+
+    def _sympystr(self, printer: Any) -> str:
+        return f"prox({', '.join(map(printer._print, (*self._shown(), *self.args[1::-1])))})"
+
+    def _latex(self, printer: Any, exp: str | None = None) -> str:
+        f, t, V, w = map(printer._print, (*self._shown(), *self.args[1::-1]))
+        power = f"^{{{exp}}}" if exp else ""
+        return rf"\operatorname{{prox}}{power}\left({t} \mapsto {f};\ {V},\ {w}\right)"
+
+    def _pretty(self, printer: Any) -> Any:
+        return printer._print(sympy.Function("prox")(*self._shown(), *self.args[1::-1]))
+
+
+def _solve(slopes: Callable[..., Any], V: Any, w: Any, t: Any, ends: Any, eps: Any) -> Any:
+    """Newton's method for t + V f′(t) = w, on arrays of floats or of mpmath numbers.
+
+    The left side rises at least as fast as t, so each residual r puts the root between t − r and
+    t. A step that leaves that bracket, or does not shrink fast enough, gives way to bisection.
+    """
+    low, high = ends
+    for end, side in zip(ends, (-1, 1), strict=True):
+        if np.any(abs(end) < _HUGE):
+            is_past = side * (w - end - V * slopes(end)[0]) >= 0
+            low, high = np.where(is_past, end, low), np.where(is_past, end, high)
+    # f′ may have no value at an end of the piece, so the search starts inside.
+    if not np.all(is_inside := (low < t) & (t < high)):
+        margin = np.minimum(high - low, 1) / 2
+        t = np.where(is_inside | (t != t), t, np.where(t <= low, low + margin, high - margin))
+    last = before = np.inf
+    for _ in range(_MOST_STEPS):
+        slope, curvature = slopes(t)
+        pull = V * slope
+        residual = t + pull - w
+        steepness = 1 + V * curvature
+        step = residual / steepness
+        size = abs(step)
+        is_settled = abs(residual) <= 4 * eps * (abs(w) + abs(t) * steepness)
+        is_done = (is_settled & (steepness < np.inf)) | (residual != residual)
+        is_done |= high - low <= 2 * eps * abs(t) + eps**16
+        if np.all(is_done):
+            t = np.where(
+                residual != residual, residual, np.where(is_settled & (size == size), t - step, t)
+            )
+            return np.minimum(np.maximum(t, ends[0]), ends[1])
+        other = t - residual * (1 + 8 * eps)
+        low, high = np.maximum(low, np.minimum(t, other)), np.minimum(high, np.maximum(t, other))
+        moved = t - step
+        is_safe = is_done | ((low < moved) & (moved < high) & (3 * size <= before))
+        if not np.all(is_safe):
+            moved = np.where(is_safe, moved, _middle(low, high))
+        moved = np.where(is_done, t, moved)
+        t, before, last = moved, last, abs(moved - t)
+    raise ConvergenceError("The minimiser in a prox was not found. Simplify its function.")
+
+
+def _middle(low: Any, high: Any) -> Any:
+    """Halfway, or halfway in order of magnitude if the ends are far apart."""
+    near, far = np.minimum(abs(low), abs(high)), np.maximum(abs(low), abs(high))
+    crosses = (low < 0) & (high > 0)
+    floor = np.where(crosses | (near == 0), np.minimum(far, 1) ** 3, near)
+    size = floor**0.5 * far**0.5
+    return np.where(far > 1024 * floor, np.where(high > -low, size, -size), low / 2 + high / 2)
