@@ -15,6 +15,8 @@ from sympy import Piecewise, binomial, pi, sqrt
 
 from theorykit import limits
 from theorykit.caching import cached
+from theorykit.distributions.components import Atoms, Density, U
+from theorykit.distributions.law import Distribution
 from theorykit.equations.root import column_of
 from theorykit.equations.spectrum import Spectrum
 from theorykit.errors import InputError
@@ -81,6 +83,9 @@ class Law(Spectrum):
         atoms = {0: atom} if atom.expr != 0 else {}
         density, eigenvalues = family.density_array, family.eigenvalues
         return Law(edges, atoms, density, eigenvalues, family.name, _family=family)
+
+    def _as_distribution(self) -> Distribution:
+        return self._family.distribution()
 
     def pdf(self, x: object = "x") -> Quantity:
         """The density at `x` as an exact Quantity, where `density` gives floats.
@@ -178,6 +183,15 @@ class _Family(ABC):
 
     def values(self) -> tuple[sympy.Expr, ...]:
         return tuple(vars(self).values())
+
+    def distribution(self) -> Distribution:
+        a, b = self.lower_edge(), self.upper_edge()
+        x = a + sympy.expand(b - a) * U
+        density = sympy.expand((b - a) ** 2) * self._bulk(x, sqrt(U) * sqrt(1 - U))
+        factor, weight = density.as_independent(U, as_Add=False)
+        bulk = Density.of(x, weight, sympy.S.Zero, sympy.S.One, mass=(1 - self.atom()) / factor)
+        parts = (Atoms(sympy.Tuple(((0,), 1))), self.atom()), (bulk, 1 - self.atom())
+        return Distribution(sympy.Tuple(*(part for part in parts if part[1] != 0)))
 
     def pdf(self, x: sympy.Expr) -> sympy.Expr:
         a, b = self.lower_edge(), self.upper_edge()

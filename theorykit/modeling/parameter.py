@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 import sympy
 
+from theorykit import limits
 from theorykit.caching import cached
-from theorykit.equations.averages import distribution
+from theorykit.distributions.law import Distribution
+from theorykit.distributions.reading import as_distribution, is_law, listed
 from theorykit.errors import InputError
 from theorykit.formulas.symbols import names_in, substitute, symbol
 from theorykit.gaussian.activation import Activation, activation
@@ -30,9 +32,9 @@ class Parameter:
     meaning : str
         What it is, in words.
     domain : pair, "activation" or "distribution", optional
-        The interval of its values, whose ends may be "oo" and "-oo". A distribution is a mapping
-        of values to their shares, or a list of equally likely values. Without a domain it may be
-        any real number, or whichever of the two others it is given.
+        The interval of its values, whose ends may be "oo" and "-oo". A distribution is whatever
+        `tk.distribution` takes or gives. Without a domain it may be any real number, or whichever
+        of the two others it is given.
     closed : {"left", "right", "both"}, optional
         The ends that belong to the interval. At such an end, a result is its limit there.
     default : optional
@@ -78,8 +80,7 @@ class Parameter:
         if (kind := self._kind or (self._is_any and _kind_of(value))) == "activation":
             return read_activation(value, name)
         if kind == "distribution":
-            pairs = distribution(value, name)
-            return Shares(pairs) if isinstance(value, Mapping) else tuple(x for x, _ in pairs)
+            return _read_distribution(value, name)
         if isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) > 0:
             raise InputError(f"{name} must be one number. For several, use sweep({name}=…).")
         is_own_name = isinstance(value, str) and value.strip() == name
@@ -149,6 +150,16 @@ class Shares(Mapping[sympy.Expr, sympy.Expr]):
         return repr(self._shares)
 
 
+def _read_distribution(source: Any, name: str) -> Distribution | Shares | tuple[sympy.Expr, ...]:
+    """A plain mapping or a short list keeps its form, with exact numbers in it."""
+    law, is_mapping = as_distribution(source, name), isinstance(source, Mapping)
+    if is_law(source) or law.dimension > 1 or len(source) > limits.DISTRIBUTION_VALUES:
+        return law
+    if is_mapping:
+        return law if any(map(is_law, source)) else Shares(listed(source, name))
+    return tuple(x for x, _ in listed(source, name))
+
+
 def read_activation(source: object, role: str) -> Activation:
     """The activation in this role, with errors that name it."""
     if source is None:
@@ -165,6 +176,8 @@ _named = cached(256)(activation)
 
 
 def _kind_of(value: object) -> str | None:
+    if is_law(value) and not isinstance(value, str):
+        return "distribution"
     if isinstance(value, str) and value.isidentifier() and value != "z":
         try:
             return "activation" if names_in(value_for("", value)) == ("z",) else None
@@ -196,7 +209,7 @@ def _compared(first: sympy.Expr, second: sympy.Expr) -> int:
 
 def names_of(value: Any) -> tuple[str, ...]:
     """The symbolic names in a parameter's value."""
-    if isinstance(value, Activation):
+    if isinstance(value, Activation | Distribution):
         return value.parameters
     if isinstance(value, Shares | tuple):
         parts = (*value, *value.values()) if isinstance(value, Shares) else value
@@ -208,6 +221,8 @@ def with_names(value: Any, values: Mapping[str, sympy.Expr]) -> Any:
     """A parameter's value, with some of its symbolic names replaced."""
     if isinstance(value, Activation):
         return value.subs({name: values[name] for name in value.parameters if name in values})
+    if isinstance(value, Distribution):
+        return value.with_values(values)
     if isinstance(value, Shares):
         return Shares(substitute(sympy.Tuple(*value.items()), values))
     if isinstance(value, tuple):

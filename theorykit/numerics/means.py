@@ -1,4 +1,4 @@
-"""A mean over finitely many points, as a part of a SymPy expression."""
+"""A mean over a distribution, as a part of a SymPy expression."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ from typing import Any
 import sympy
 
 
-class DiscreteMean(sympy.Expr):
-    """The mean of an integrand over a Tuple of variables, with a Tuple of (values, share) pairs."""
+class Mean(sympy.Expr):
+    """The mean of an integrand over a Tuple of variables. The third argument is their law."""
 
     is_commutative = True
 
@@ -22,12 +22,32 @@ class DiscreteMean(sympy.Expr):
         return self.args[1]
 
     @property
-    def pairs(self) -> sympy.Tuple:
-        return self.args[2]
+    def free_symbols(self) -> set[sympy.Symbol]:
+        return self.integrand.free_symbols - set(self.variables) | self.args[2].free_symbols
+
+    def of(self, integrand: sympy.Expr) -> Mean:
+        """The mean of another integrand over the same law."""
+        return self.func(integrand, *self.args[1:])
+
+    def _shown(self) -> sympy.Tuple:
+        plain = {x: sympy.Symbol(x.name, real=True) for x in self.variables if x.is_Dummy}
+        return sympy.Tuple(self.integrand, *self.variables).xreplace(plain)
+
+    def _sympystr(self, printer: Any) -> str:
+        return f"E[{', '.join(map(printer._print, self._shown()))}]"
+
+    def _latex(self, printer: Any, exp: str | None = None) -> str:
+        integrand, *variables = map(printer._print, self._shown())
+        power = f"^{{{exp}}}" if exp else ""
+        return rf"\mathbb{{E}}_{{{', '.join(variables)}}}\left[{integrand}\right]{power}"
+
+
+class DiscreteMean(Mean):
+    """A mean over finitely many points. Its law is a Tuple of (values, share) pairs."""
 
     @property
-    def free_symbols(self) -> set[sympy.Symbol]:
-        return self.integrand.free_symbols - set(self.variables) | self.pairs.free_symbols
+    def pairs(self) -> sympy.Tuple:
+        return self.args[2]
 
     def at_each_point(self, expr: sympy.Expr) -> Iterator[sympy.Expr]:
         """`expr`, with the variables at each of their values in turn."""
@@ -37,13 +57,13 @@ class DiscreteMean(sympy.Expr):
     def shares(self) -> list[sympy.Expr]:
         return [share for _, share in self.pairs]
 
-    def proof_form(self) -> sympy.Expr:
+    def as_sum(self) -> sympy.Expr:
         return sympy.Add(*map(sympy.Mul, self.shares(), self.at_each_point(self.integrand)))
 
-    def _sympystr(self, printer: Any) -> str:
-        return f"E[{', '.join(map(printer._print, (self.integrand, *self.variables)))}]"
+    proof_form = as_sum
 
-    def _latex(self, printer: Any, exp: str | None = None) -> str:
-        variables = ", ".join(map(printer._print, self.variables))
-        power = f"^{{{exp}}}" if exp else ""
-        return rf"\mathbb{{E}}_{{{variables}}}\left[{printer._print(self.integrand)}\right]{power}"
+    def doit(self, **hints: Any) -> sympy.Expr:
+        return self.as_sum().doit(**hints)
+
+    def _eval_derivative(self, symbol: sympy.Symbol) -> sympy.Expr:
+        return self.as_sum().diff(symbol)

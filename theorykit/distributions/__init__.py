@@ -1,0 +1,1 @@
+"""Distributions of one number or of a few, and means over them."""

@@ -1,0 +1,291 @@
+"""An integral over an interval, as a part of a SymPy expression."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import sympy
+from sympy import Expr, S
+
+from theorykit.caching import cached
+from theorykit.distributions.closed_forms import closed_integral
+from theorykit.errors import ConvergenceError, DivergenceError, InputError, UnresolvedZeroError
+from theorykit.formulas import structure
+from theorykit.formulas.mpmath_form import Context
+from theorykit.formulas.numpy_form import NumpyForm
+from theorykit.formulas.structure import X
+from theorykit.gaussian.integration.endpoint_convergence import converges_at
+from theorykit.gaussian.integration.reduction import Reduced, density
+from theorykit.gaussian.integration.single import without_spikes
+from theorykit.gaussian.weak_derivative import weak_derivative
+from theorykit.numerics.checked_form import redo
+from theorykit.numerics.evaluate import approximate
+from theorykit.numerics.nodes import Node
+from theorykit.numerics.precision import Approximation, context
+from theorykit.numerics.quadrature.batch import REACH, Array, Batch
+from theorykit.numerics.quadrature.line import integrate_line
+from theorykit.numerics.quadrature.pieces import Piece, is_singular_at, pieces
+
+# Callers add guard bits, so the result may be this many bits short.
+_SPARED_BITS = 10
+# The estimate is that of the coarser of two rules, so the true error is far smaller.
+_ACCEPTED_ERROR = 2e-11
+# Where the weight is this small, the float64 rule does not look for narrow features.
+_NEGLIGIBLE = 1e-60
+_FIRST_INDEX = 1_000
+
+
+def bound_variables(variables: Sequence[sympy.Symbol], expr: Expr) -> tuple[sympy.Dummy, ...]:
+    """Dummies to bind in `expr`: the same for equal formulas, and unlike any bound inside."""
+    inner = expr.atoms(sympy.Dummy) - expr.free_symbols
+    first = 1 + max((x.dummy_index for x in inner if x.dummy_index < 10**6), default=0)
+    taken, bound = {free.name for free in expr.free_symbols - set(variables)}, []
+    for variable in variables:
+        name = variable.name
+        while name in taken:
+            name += "'"
+        taken.add(name)
+        bound.append(sympy.Dummy(name, dummy_index=max(first, _FIRST_INDEX), real=True))
+    return tuple(bound)
+
+
+class LineIntegral(Node):
+    """The integral of `integrand` × `weight` over `variable`, from a number `low` to `high`."""
+
+    is_real = True
+
+    @staticmethod
+    def of(integrand: Expr, weight: Expr, variable: sympy.Symbol, low: Expr, high: Expr) -> Expr:
+        (bound,) = bound_variables([variable], sympy.Tuple(integrand, weight))
+        return LineIntegral(
+            *sympy.Tuple(integrand, weight).xreplace({variable: bound}), bound, low, high
+        )
+
+    @property
+    def free_symbols(self) -> set[sympy.Symbol]:
+        return (self.args[0].free_symbols | self.args[1].free_symbols) - {self.args[2]}
+
+    def _in_x(self) -> tuple[Expr, Expr, Expr, Expr]:
+        integrand, weight, variable, low, high = self.args
+        return integrand.xreplace({variable: X}), weight.xreplace({variable: X}), low, high
+
+    def doit(self, **hints: Any) -> Expr:
+        integrand, weight, variable, low, high = self.args
+        integrand, spikes = _without_plain_spikes(integrand.doit(), weight, variable, low, high)
+        rest = LineIntegral(integrand, weight, variable, low, high)
+        closed = _closed(*rest._in_x())
+        return spikes + (rest if closed is None else closed)
+
+    def require_finite(self) -> None:
+        """Raise DivergenceError unless the integral converges absolutely. No symbol is left."""
+        _prepared(*self._in_x())
+
+    def approximate(self, ctx: Context) -> Approximation:
+        expr, spikes = _prepared(*self._in_x())
+        value, error = map(ctx.make_mpf, _integral(expr, ctx.prec - _SPARED_BITS))
+        added = approximate(spikes, ctx)
+        rounding = (abs(value) + abs(added.value)) * ctx.eps
+        return Approximation(value + added.value, error + added.error + rounding)
+
+    def array_form(self, names: tuple[str, ...]) -> Callable[..., Any]:
+        return functools.partial(_at_arrays, self, names, super().array_form(names))
+
+    def _eval_derivative(self, parameter: sympy.Symbol) -> Expr:
+        integrand, weight, variable, low, high = self.args
+        if parameter in weight.free_symbols:
+            integrand, weight = integrand * weight, S.One
+        slope = weak_derivative(integrand, parameter, [variable])
+        return LineIntegral(slope, weight, variable, low, high)
+
+    def _as_integral(self) -> sympy.Integral:
+        integrand, weight, variable, low, high = self.args
+        plain = sympy.Symbol(variable.name, real=True)
+        return sympy.Integral((integrand * weight).xreplace({variable: plain}), (plain, low, high))
+
+    def _sympystr(self, printer: Any) -> str:
+        return printer._print(self._as_integral())
+
+    def _latex(self, printer: Any, exp: str | None = None) -> str:
+        return rf"\left({printer._print(self._as_integral())}\right)" + (
+            f"^{{{exp}}}" if exp else ""
+        )
+
+
+@cached(1024)
+def _closed(integrand: Expr, weight: Expr, low: Expr, high: Expr) -> Expr | None:
+    return closed_integral(integrand * weight, low, high)
+
+
+def _without_plain_spikes(
+    integrand: Expr, weight: Expr, variable: sympy.Symbol, low: Expr, high: Expr
+) -> tuple[Expr, Expr]:
+    """`integrand` without the Dirac deltas that stand at one known point, and their integral."""
+    total, mark = S.Zero, sympy.Dummy(real=True)
+    for delta in sympy.ordered(integrand.atoms(sympy.DiracDelta)):
+        slope, marked = delta.args[0].diff(variable), integrand.xreplace({delta: mark})
+        if len(delta.args) > 1 or slope.has(variable) or not slope.is_nonzero:
+            continue
+        factor = marked.diff(mark)
+        if not factor.has(mark, Node, sympy.DiracDelta):
+            point = -delta.args[0].xreplace({variable: S.Zero}) / slope
+            mass = (factor * weight).xreplace({variable: point}) / abs(slope)
+            total += on_interval(mass, point, low, high)
+            integrand = marked.xreplace({mark: S.Zero})
+    return integrand, total
+
+
+def on_interval(expr: Expr, x: Expr, low: Expr, high: Expr) -> Expr:
+    """`expr` where `x` is between `low` and `high`, and 0 elsewhere."""
+    inside = sympy.And(low.is_infinite or x > low, high.is_infinite or x < high)
+    return sympy.Piecewise((expr, inside), (0, True))
+
+
+def pieces_between(expr: Expr, low: Expr, high: Expr) -> list[Piece]:
+    """The pieces of an expression in X on an interval, whose ends may be infinite."""
+    far = S(2) ** structure.far_bits(sympy.Tuple(expr, low, high))
+    ends = (end if end.is_finite else sympy.sign(end) * far for end in (low, high))
+    found = list(pieces(structure.normal_form(expr), *ends))
+    found[0] = found[0]._replace(low=low)
+    found[-1] = found[-1]._replace(high=high)
+    return found
+
+
+@cached(1024)
+def _prepared(integrand: Expr, weight: Expr, low: Expr, high: Expr) -> tuple[Expr, Expr]:
+    """The formula to integrate over the whole line, and what its Dirac deltas add."""
+    product, spikes = structure.merge_exponentials(integrand * weight), S.Zero
+    shown = structure.shown(integrand.xreplace({X: sympy.Symbol("t")}))
+    try:
+        if product.has(sympy.DiracDelta):
+            spikes = without_spikes(on_interval(product / density(X), X, low, high))[1]
+            product = product.replace(sympy.DiracDelta, lambda *_: S.Zero)
+        for formula, point, side in _doubtful_ends(product, low, high):
+            place = point if point.is_Rational or point.is_infinite else point.evalf(6)
+            verdict = converges_at(structure.merge_exponentials(formula), point, side)
+            if verdict is None:
+                raise ConvergenceError(f"Its behaviour near {place} is unclear. Simplify it.")
+            if not verdict:
+                raise DivergenceError(f"the integral diverges at {place}")
+    except DivergenceError as error:
+        raise DivergenceError(
+            f"{shown} has no finite mean under this distribution: {error}. "
+            "Truncate or regularise it."
+        ) from None
+    except InputError as error:
+        raise InputError(
+            f"{shown} cannot be averaged over this distribution: {str(error).rstrip('.')}. It "
+            "must be a real number on the whole support."
+        ) from None
+    return structure.normal_form(on_interval(product, X, low, high)), spikes
+
+
+def _doubtful_ends(expr: Expr, low: Expr, high: Expr) -> Iterator[tuple[Expr, Expr, int]]:
+    """Each side of each singular point, and each infinite end, with its formula."""
+    for formula, start, end in pieces_between(expr, low, high):
+        for point, side in ((start, 1), (end, -1)):
+            if point.is_infinite or is_singular_at(formula, point):
+                yield formula, point, side
+
+
+@cached(4096)
+def _integral(expr: Expr, bits: int) -> tuple[Any, Any]:
+    """Cached by precision, so that digits do not depend on what was asked before."""
+    if expr == 0:
+        return (context(bits).zero._mpf_,) * 2
+    value, error = integrate_line(expr, bits)
+    return value._mpf_, error._mpf_
+
+
+def _at_arrays(
+    node: LineIntegral, names: tuple[str, ...], pointwise: Callable[..., Any], *arguments: Any
+) -> Any:
+    """The integral to 10 digits, or NaN. Points where float64 does not do are redone precisely."""
+
+    def precisely(*point: float) -> float:
+        try:
+            return float(pointwise(*point))
+        except UnresolvedZeroError:
+            return 0.0
+        except (DivergenceError, InputError):
+            return np.nan
+
+    own = {free.name for free in node.free_symbols}
+    given = [x if name in own else 1 for name, x in zip(names, arguments, strict=True)]
+    arrays = np.broadcast_arrays(*(np.asarray(x, dtype=float) for x in given))
+    values = np.full(arrays[0].shape if arrays else (), np.nan)
+    is_open = np.isfinite(arrays).all(axis=0) if arrays else np.array(True)
+    if arrays and (batch := _batch(node, names)):
+        sums, errors, _ = batch(*(array[is_open] for array in arrays))
+        values[is_open] = np.where(errors < _ACCEPTED_ERROR * abs(sums), sums, np.nan)
+    redo(values, is_open & np.isnan(values), arrays, precisely)
+    return np.broadcast_to(values, np.broadcast_shapes(*map(np.shape, arguments))).copy()[()]
+
+
+@dataclasses.dataclass(frozen=True)
+class _Stretch:
+    """A map from (−REACH, REACH) onto an interval. It nears a singular or infinite end fast."""
+
+    low: float
+    high: float
+    is_plain: bool
+
+    def __call__(self, x: Array) -> tuple[Array, Array]:
+        """The points, and the slope of the map there."""
+        low, high = self.low, self.high
+        if self.is_plain:
+            slope = (high - low) / (2 * REACH)
+            return (low + high) / 2 + slope * x, np.full(x.shape, slope)
+        y, slope = 10 * np.sinh(x / 10), np.cosh(x / 10)
+        if np.isinf(low) and np.isinf(high):
+            return np.sinh(y), np.cosh(y) * slope
+        if np.isinf(high - low):
+            points = low + np.exp(y) if np.isinf(high) else high - np.exp(y)
+            return points, np.exp(y) * slope
+        share = 1 / (1 + np.exp(-y))
+        return low + (high - low) * share, (high - low) * share / (1 + np.exp(y)) * slope
+
+    def inverse(self, t: Array) -> Array:
+        low, high = self.low, self.high
+        if self.is_plain:
+            return (2 * t - low - high) * REACH / (high - low)
+        logs = [np.log(gap) for gap, end in ((t - low, low), (high - t, high)) if np.isfinite(end)]
+        y = np.subtract.reduce(logs) if logs else np.arcsinh(t)
+        return 10 * np.arcsinh(y / 10)
+
+
+@cached(128)
+def _batch(node: LineIntegral, names: tuple[str, ...]) -> Batch | None:
+    """The rule for Gaussian means, after a change of variable that takes its density away."""
+    from theorykit.gaussian.integration.array_plan import batch_for  # Not needed for digits.
+
+    integrand, weight, low, high = node._in_x()
+    try:
+        plain = batch_for(Reduced(structure.normal_form(integrand * weight)), names)
+    except ConvergenceError:
+        return None
+    if plain is None:
+        return None
+    is_plain = (high - low).is_finite and not any(
+        weight.free_symbols - {X} or is_singular_at(weight, end) for end in (low, high)
+    )
+    stretch = _Stretch(float(low), float(high), bool(is_plain))
+    weight_at = NumpyForm(weight.xreplace({X: sympy.Symbol("#t", real=True)}), ["#t", *names])
+
+    def terms(x: Array, *parameters: Array) -> tuple[Array, ...]:
+        t, slope = stretch(x)
+        factor = slope * np.sqrt(2 * np.pi)
+        parts = (part * factor for part in plain.integrand(t, *parameters))
+        return tuple(part * np.exp(x * x / 2) for part in parts)
+
+    def is_resolved(x: Array, *parameters: Array) -> Array:
+        t, slope = stretch(x)
+        mass = abs(weight_at(t, *parameters)) * slope
+        is_far = (abs(t) > 30).all(axis=1) & (mass < _NEGLIGIBLE).all(axis=1) & (weight != 1)
+        return plain.is_resolved(t, *parameters) | is_far
+
+    cuts = [lambda *p, cut=cut: stretch.inverse(np.asarray(cut(*p))) for cut in plain.cuts]
+    return Batch(terms, cuts, is_resolved)

@@ -1,0 +1,143 @@
+"""Means over a table of measured values, without a SymPy object for each."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+import sympy
+from sympy import Expr
+
+from theorykit.caching import cached
+from theorykit.distributions.components import Measured, Table, distinct_rows
+from theorykit.errors import DivergenceError, InputError, TheoryError
+from theorykit.formulas import structure
+from theorykit.formulas.floats import rational_from
+from theorykit.formulas.functions import SWITCHES
+from theorykit.formulas.mpmath_form import Context
+from theorykit.formulas.numpy_form import NumpyForm
+from theorykit.formulas.structure import X, Y
+from theorykit.numerics.arithmetic import Array
+from theorykit.numerics.checked_form import redo
+from theorykit.numerics.evaluate import approximate, has_nodes
+from theorykit.numerics.precision import Approximation
+from theorykit.numerics.quadrature.samples import power_of_two, sample
+from theorykit.numerics.quadrature.vectors import Vector
+
+_ACCEPTED_ERROR = 1e-11
+_NUMBERS_AT_ONCE = 1_000_000
+_SIMPLE_DENOMINATOR, _CONVERGENTS = 10_000, 22
+
+
+@cached(8)
+def exact_columns(table: Table) -> list[tuple[Array, Array]]:
+    """The numerators and denominators of the distinct rows, each float read as any other input."""
+    columns = []
+    for column in distinct_rows(table)[0].T:
+        ratios = [Decimal(repr(x)).as_integer_ratio() for x in column.tolist()]
+        for at in np.flatnonzero(_may_be_simple(column)):
+            number = rational_from(column[at])
+            ratios[at] = number.p, number.q
+        columns.append(tuple(np.array(ratios, dtype=object).T))
+    return columns  # type: ignore[return-value]
+
+
+def _may_be_simple(x: Array) -> Array:
+    """Where a convergent of the continued fraction with a small denominator is very close."""
+    rest, before, denominator = x % 1, np.zeros(x.shape), np.ones(x.shape)
+    found = np.zeros(x.shape, dtype=bool)
+    with np.errstate(all="ignore"):
+        for _ in range(_CONVERGENTS):
+            multiple = x * denominator
+            is_close = abs(multiple - np.round(multiple)) <= 1e-14 * abs(multiple)
+            found |= is_close & (denominator <= _SIMPLE_DENOMINATOR)
+            whole, rest = np.divmod(1 / rest, 1)
+            # Rounding may have left the last quotient just below a whole number.
+            found |= (rest > 1 - 1e-6) & (denominator <= _SIMPLE_DENOMINATOR)
+            before, denominator = denominator, whole * denominator + before
+    return found
+
+
+@cached(4)
+def precise_columns(table: Table, ctx: Context) -> list[Array]:
+    """The columns of the distinct rows, as numbers of `ctx`."""
+    divide = np.frompyfunc(lambda above, below: ctx.mpf(above) / below, 2, 1)
+    return [divide(*column) for column in exact_columns(table)]
+
+
+def precise_mean(
+    integrand: Expr, variables: Sequence[sympy.Symbol], measured: Measured, ctx: Context
+) -> Approximation:
+    """The mean of an integrand that has no parameters."""
+    expr, bases = measured.in_base(integrand, variables)
+    rows, counts = distinct_rows(measured.table)
+    columns = precise_columns(measured.table, ctx)
+    floats = NumpyForm(expr, [x.name for x in bases])(*rows.T)
+    doubtful = np.flatnonzero(~np.isfinite(floats))
+    total = error = ctx.zero
+    if not len(doubtful) and len(bases) <= 2 and not (expr.has(*SWITCHES) or has_nodes(expr)):
+        # A whole vector at a time is many times faster, but knows no kinks.
+        points = {
+            x: Vector.of(column, ctx.prec, np.log2(abs(rough) + 1e-320) + 1 - ctx.prec)
+            for x, column, rough in zip((X, Y), columns, rows.T, strict=False)
+        }
+        formula = structure.normal_form(expr.xreplace(dict(zip(bases, points, strict=False))))
+        terms = sample(formula, points) * Vector.multiples(counts.tolist(), 1.0, ctx.prec)
+        total, log_error = terms.total(ctx)
+        error = power_of_two(log_error, ctx)
+    else:
+        for at in dict.fromkeys([*doubtful, *range(len(rows))]):
+            point = [column[at] for column in columns]
+            term = _at_row(expr, bases, point, rows[at], ctx)
+            total += int(counts[at]) * term.value
+            error += int(counts[at]) * term.error + abs(total) * ctx.eps
+    return Approximation(total / len(measured.rows), error / len(measured.rows))
+
+
+def _at_row(
+    expr: Expr, bases: list[sympy.Dummy], point: list[Any], row: Array, ctx: Context
+) -> Approximation:
+    if not has_nodes(expr):
+        known = {s: Approximation(x, abs(x) * ctx.eps) for s, x in zip(bases, point, strict=True)}
+        term = approximate(expr, ctx, known)
+        if ctx.isfinite(term.error) and not term.value.imag:
+            return term
+    there = expr.xreplace(dict(zip(bases, map(rational_from, row), strict=True)))
+    place = f"{structure.shown(expr)} at the value {', '.join(map(str, row))}"
+    if there.has(sympy.nan, sympy.zoo, sympy.oo, -sympy.oo):
+        raise DivergenceError(f"There is no finite mean: the distribution needs {place}.")
+    if (term := approximate(there, ctx)).value.imag:
+        raise InputError(f"The formula must be real on the whole distribution, unlike {place}.")
+    return term
+
+
+def mean_at_arrays(
+    integrand: Expr,
+    variables: Sequence[sympy.Symbol],
+    measured: Measured,
+    names: tuple[str, ...],
+    pointwise: Callable[..., Any],
+    *arguments: Any,
+) -> Any:
+    """The mean in float64, for arrays of the named parameters; NaN where there is none."""
+
+    def precisely(*point: float) -> float:
+        try:
+            return float(pointwise(*point))
+        except TheoryError:
+            return np.nan
+
+    expr = integrand.xreplace(dict(zip(variables, measured.values, strict=True)))
+    form = NumpyForm(expr, [*(x.name for x in measured.bases), *names])
+    rows, counts = distinct_rows(measured.table)
+    arrays = np.broadcast_arrays(*(np.asarray(x, dtype=float) for x in arguments))
+    means, errors = np.empty((2, arrays[0].size if arrays else 1))
+    length = max(1, _NUMBERS_AT_ONCE // len(rows))
+    for part in (slice(start, start + length) for start in range(0, len(means), length)):
+        terms = form.with_errors(*rows.T, *(array.ravel()[part, None] for array in arrays))
+        means[part], errors[part] = (x @ counts / len(measured.rows) for x in terms)
+    is_lost = np.isfinite(means) & ~(errors <= _ACCEPTED_ERROR * abs(means))
+    redo(means, is_lost, [array.ravel() for array in arrays], precisely)
+    return means.reshape(arrays[0].shape if arrays else ())[()]
