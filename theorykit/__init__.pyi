@@ -15,6 +15,7 @@ from theorykit.gaussian.exponents import generative_exponent as generative_expon
 from theorykit.gaussian.exponents import information_exponent as information_exponent
 from theorykit.gaussian.hermite import hermite as hermite
 from theorykit.gaussian.kernels import dual_kernel as dual_kernel
+from theorykit.gaussian.leap import leap_exponent as leap_exponent
 from theorykit.gaussian.tau.curve import tau as tau
 from theorykit.gaussian.tau.infimum import tau_star as tau_star
 from theorykit.matrices.expressions import diagonal_matrix as diagonal_matrix

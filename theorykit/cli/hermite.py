@@ -46,9 +46,8 @@ def hermite(parser: argparse.ArgumentParser) -> Callable[[argparse.Namespace], i
     output.add_output_options(parser)
 
     def run(arguments: argparse.Namespace) -> int:
-        h = series.hermite(
-            arguments.function, variable=arguments.variable, positive=arguments.positive
-        ).subs(output.parameter_values(arguments))
+        link = series.read_link(arguments.function, arguments.variable, arguments.positive)
+        h = series.HermiteSeries(link).subs(output.parameter_values(arguments))
         h = getattr(h, arguments.convention, h)
         if arguments.general_term:
             return _general_term(h, arguments)

@@ -15,6 +15,7 @@ from theorykit.display.latex import latex
 from theorykit.errors import InputError
 from theorykit.gaussian.activation import Activation
 from theorykit.gaussian.hermite.expansion import expansion_of
+from theorykit.gaussian.hermite.joint import JointLink, read_joint_link
 from theorykit.gaussian.hermite.jumps import Jumps, condition_latex, condition_text, jumps_of
 from theorykit.gaussian.hermite.leading import (
     LeadingDegree,
@@ -22,6 +23,7 @@ from theorykit.gaussian.hermite.leading import (
     information_leading,
 )
 from theorykit.gaussian.hermite.series import read_link
+from theorykit.gaussian.hermite.stages import lowest_degree
 
 
 def information_exponent(
@@ -36,8 +38,9 @@ def information_exponent(
     ----------
     link : str, SymPy expression or Activation
         With parameters, the exponent is the generic one, and `jumps` has the exceptions.
-    variable : str, optional
-        The name of the variable. The default is z, or else the formula's only name.
+    variable : str or list of str, optional
+        The name of the variable. The default is z, or else the formula's only name. With several
+        names, which are z1, z2, … by default, the degree of a term is its total degree.
     positive : list of str
         Parameters that are known to be positive.
 
@@ -55,7 +58,11 @@ def information_exponent(
     (3, True, 5)
     >>> tk.information_exponent("z^3 + a*z").jumps
     {Eq(a, -3): 3}
+    >>> int(tk.information_exponent("z1*z2 + z3^4", variable=["z1", "z2", "z3"]))
+    2
     """
+    if (joint := read_joint_link(link, variable, positive)) is not None:
+        return Exponent(joint, "information", functools.partial(lowest_degree, joint.variables))
     return Exponent(read_link(link, variable, positive), "information", information_leading)
 
 
@@ -95,9 +102,10 @@ class Exponent:
     True
     """
 
-    _link: Activation
+    _link: Activation | JointLink
     _kind: str
     _search: Callable[[sympy.Expr], LeadingDegree | None]
+    _unsolved = "possibly higher"
 
     def __post_init__(self) -> None:
         self._leading  # noqa: B018  A link without an exponent is refused at once.
@@ -120,7 +128,8 @@ class Exponent:
     @property
     def degree(self) -> int | float:
         """The degree of the link, or `math.inf` if it is no polynomial."""
-        return expansion_of(self._link.expr).degree
+        link = self._link
+        return link.degree if isinstance(link, JointLink) else expansion_of(link.expr).degree
 
     @property
     def parameters(self) -> tuple[str, ...]:
@@ -132,7 +141,7 @@ class Exponent:
         """The exponent wherever it is not the generic one, by condition on the parameters.
 
         A later condition overrides an earlier one. The value is `math.inf` where the link is
-        constant, and None for a condition that was not solved: the exponent may be higher there,
+        constant, and None for a condition that was not solved: the exponent may differ there,
         and `subs` gives it at any one point.
         """
         return dict(self._jumps)
@@ -171,15 +180,18 @@ class Exponent:
     @printable
     def __repr__(self) -> str:
         exceptions = "".join(
-            f"; {'possibly higher' if value is None else sympy.S(value)} if {condition_text(where)}"
+            f"; {self._unsolved if value is None else sympy.S(value)} if {condition_text(where)}"
             for where, value in self._jumps.items()
         )
         return f"{self._kind} exponent = {int(self)}{exceptions}  ({self._evidence()})"
 
     def _repr_latex_(self) -> str:
+        return rf"$\displaystyle {self._as_math()}$"
+
+    def _as_math(self) -> str:
         parts = [rf"\text{{{self._kind} exponent}} = {int(self)}"]
         for where, value in self._jumps.items():
-            shown = r"\text{possibly higher}" if value is None else latex(sympy.S(value))
+            shown = rf"\text{{{self._unsolved}}}" if value is None else latex(sympy.S(value))
             parts.append(rf"{shown} \text{{ if }} {condition_latex(where)}")
         cases = r";\quad ".join(parts)
-        return rf"$\displaystyle {cases} \quad \text{{({self._evidence()})}}$"
+        return rf"{cases} \quad \text{{({self._evidence()})}}"

@@ -21,7 +21,7 @@ from theorykit.numerics.budget import within_budget
 from theorykit.numerics.evaluate import approximate, evalf, has_nodes
 from theorykit.numerics.precision import context
 
-_MOST_UNPROVED = 3
+MOST_UNPROVED = 3
 _HIGHEST_SEARCHED = 200
 _HIGHEST_GENERATIVE = 8
 _SCREENING_BITS = (64, 224)
@@ -55,7 +55,7 @@ def information_leading(link: sympy.Expr) -> LeadingDegree | None:
         if is_zero is False:
             return LeadingDegree(k, link, tuple(unproved))
         unproved += [k] if is_zero is None else []
-        if len(unproved) > _MOST_UNPROVED:
+        if len(unproved) > MOST_UNPROVED:
             break
     if expansion.stop and not unproved:
         return None
@@ -76,14 +76,14 @@ def _is_zero(expansion: Expansion, k: int) -> bool | None:
             return not evalf(moment, 2)
         except UnresolvedZeroError:
             return None
-    for values in _probes(moment):
+    for values in probes(moment):
         with contextlib.suppress(TheoryError):
             if evalf(moment.xreplace(values), 2):
                 return False
     return expansion.is_proved_zero(k) or None
 
 
-def _probes(expr: sympy.Expr) -> Iterator[dict[sympy.Symbol, sympy.Expr]]:
+def probes(expr: sympy.Expr) -> Iterator[dict[sympy.Symbol, sympy.Expr]]:
     names = list(sympy.ordered(expr.free_symbols))
     for shift in range(len(_PROBES)):
         values = itertools.islice(itertools.cycle(_PROBES), shift, None)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, overload
 
 import sympy
 
@@ -21,7 +21,9 @@ from theorykit.gaussian.hermite import showing
 from theorykit.gaussian.hermite.coefficient import Coefficient, GeneralTerm
 from theorykit.gaussian.hermite.conventions import MONIC, ORTHONORMAL, PHYSICISTS, Convention
 from theorykit.gaussian.hermite.expansion import Expansion, expansion_of
+from theorykit.gaussian.hermite.joint import JointSeries, read_joint_link
 from theorykit.gaussian.hermite.polynomials import K
+from theorykit.gaussian.law import names_from
 from theorykit.gaussian.means import mean
 from theorykit.gaussian.weak_derivative import weak_derivative
 from theorykit.numerics.evaluate import is_proved_zero
@@ -33,7 +35,17 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-def hermite(function: object, *, variable: object = None, positive: object = ()) -> HermiteSeries:
+@overload
+def hermite(
+    function: object, *, variable: str | sympy.Symbol | None = None, positive: object = ()
+) -> HermiteSeries: ...
+@overload
+def hermite(
+    function: object, *, variable: object, positive: object = ()
+) -> HermiteSeries | JointSeries: ...
+def hermite(
+    function: object, *, variable: object = None, positive: object = ()
+) -> HermiteSeries | JointSeries:
     """The series f = Σ c_k h_k, with c_k = E[f(z) h_k(z)] for z ~ N(0, 1).
 
     Here h_k = He_k/√k! is orthonormal, so that Σ c_k² = E f². The function is taken as it is,
@@ -43,8 +55,10 @@ def hermite(function: object, *, variable: object = None, positive: object = ())
     ----------
     function : str, SymPy expression or Activation
         Names other than the variable are real parameters.
-    variable : str, optional
-        The name of the variable. The default is z, or else the formula's only name.
+    variable : str or list of str, optional
+        The name of the variable. The default is z, or else the formula's only name. With several
+        names, which are z1, z2, … by default, the variables are independent, and ``h[1, 2]`` is
+        the coefficient of h_1(z1) h_2(z2).
     positive : list of str
         Parameters that are known to be positive, which can shorten the answers.
 
@@ -62,12 +76,20 @@ def hermite(function: object, *, variable: object = None, positive: object = ())
     [0, 0.6057055096, 0, -0.1484371908]
     >>> tk.hermite("exp(a*z)").general_term.expr
     a**k*exp(a**2/2)/sqrt(factorial(k))
+    >>> tk.hermite("z1*z2 + tanh(z3)", variable=["z1", "z2", "z3"])[1, 1, 0].expr
+    1
     """
+    if (joint := read_joint_link(function, variable, positive)) is not None:
+        return JointSeries(joint)
     return HermiteSeries(read_link(function, variable, positive))
 
 
 def read_link(function: object, variable: object, positive: object) -> Activation:
     """A function with its positive parameters marked."""
+    if variable is not None:
+        variable, *others = names_from(variable, "variable") or ("",)
+        if others or not variable:
+            raise InputError("This takes a function of one variable. Give variable one name.")
     link = activation(function, variable=variable)
     return Activation(GaussianMean(link.expr).assuming_positive(positive).integrand, link.name)
 

@@ -16,6 +16,7 @@ from theorykit.gaussian.hermite.coefficient import Coefficient
 from theorykit.gaussian.hermite.conventions import Convention
 from theorykit.gaussian.hermite.expansion import Expansion
 from theorykit.numerics.evaluate import has_nodes
+from theorykit.quantity.definition import Definition
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -38,19 +39,14 @@ class Terms:
     stop: int | None
 
     def text(self) -> str:
-        terms = [
-            _product(value, f"{self.convention.polynomial}{k}" if k else "", str, "({})", "*")
-            for k, value in self._shown()
-        ]
-        return _sum(terms, "" if self._is_whole() else "…")
+        name = self.convention.polynomial
+        terms = [(value, [f"{name}{k}"] if k else []) for k, value in self._shown()]
+        return as_text(terms, self._is_whole())
 
     def latex(self) -> str:
-        name, brackets = self.convention.polynomial_latex, r"\left({}\right)"
-        terms = [
-            _product(value, f"{name}_{{{k}}}" if k else "", latex, brackets, r"\,")
-            for k, value in self._shown()
-        ]
-        return _sum(terms, "" if self._is_whole() else r"\cdots")
+        name = self.convention.polynomial_latex
+        terms = [(value, [f"{name}_{{{k}}}"] if k else []) for k, value in self._shown()]
+        return as_latex(terms, self._is_whole())
 
     def _degrees(self, spare: int = 0) -> list[int]:
         stop = self.start + _SEARCHED if self.stop is None else self.stop
@@ -62,19 +58,33 @@ class Terms:
         return self.stop is not None and self._degrees(spare=1) == self._degrees()
 
     def _shown(self) -> list[tuple[int, sympy.Expr]]:
-        values = ((k, self._value(k)) for k in self._degrees())
+        expr = self.expansion.expr
+        values = ((k, short_value(Coefficient(expr, k, self.convention))) for k in self._degrees())
         return [(k, value) for k, value in values if not value.is_zero]
 
-    def _value(self, k: int) -> sympy.Expr:
-        """A short closed form, else the digits, else the coefficient's name."""
-        coefficient = Coefficient(self.expansion.expr, k, self.convention)
-        expr = coefficient.expr
-        if expr.free_symbols or not (has_nodes(expr) or sympy.count_ops(expr) > _LONGEST_SHOWN):
-            return expr
-        try:
-            return coefficient.evalf(_SHOWN_DIGITS)
-        except ConvergenceError:
-            return sympy.Symbol(coefficient.label().name)
+
+def short_value(coefficient: Definition) -> sympy.Expr:
+    """A short closed form, else the digits, else the coefficient's name."""
+    expr = coefficient.expr
+    if expr.free_symbols or not (has_nodes(expr) or sympy.count_ops(expr) > _LONGEST_SHOWN):
+        return expr
+    try:
+        return coefficient.evalf(_SHOWN_DIGITS)
+    except ConvergenceError:
+        return sympy.Symbol(coefficient.label().name)
+
+
+def as_text(terms: list[tuple[sympy.Expr, list[str]]], is_whole: bool) -> str:
+    """A sum of terms, each a coefficient with the names of its polynomials."""
+    products = [_product(value, "*".join(names), str, "({})", "*") for value, names in terms]
+    return _sum(products, "" if is_whole else "…")
+
+
+def as_latex(terms: list[tuple[sympy.Expr, list[str]]], is_whole: bool) -> str:
+    """As `as_text`, for math mode."""
+    brackets, times = r"\left({}\right)", r"\,"
+    products = [_product(x, times.join(names), latex, brackets, times) for x, names in terms]
+    return _sum(products, "" if is_whole else r"\cdots")
 
 
 def _product(
