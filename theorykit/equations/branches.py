@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +12,15 @@ import sympy
 
 from theorykit.equations.asymptotics import Asymptote
 from theorykit.equations.continuation import Line, Path, follow
-from theorykit.equations.newton import NOISE, Equations, Linearised, iterate, search, settle
+from theorykit.equations.newton import (
+    NOISE,
+    Equations,
+    Linearised,
+    is_finite,
+    iterate,
+    search,
+    settle,
+)
 from theorykit.equations.tape import Tape
 from theorykit.errors import ConvergenceError, TheoryError
 from theorykit.numerics.arithmetic import Arithmetic, Array
@@ -78,6 +86,10 @@ class Branch(ABC):
 
     def moving(self) -> tuple[sympy.Symbol, ...]:
         """The symbols along which the solution is followed."""
+        return ()
+
+    def margins(self) -> tuple[sympy.Expr, ...]:
+        """Formulas that are not negative inside the domain of the unknowns."""
         return ()
 
     def fingerprint(self) -> sympy.Basic:
@@ -160,30 +172,44 @@ class FromInfinity(Branch):
 
 @dataclass(frozen=True)
 class FromStart(Branch):
-    """The solution near `start`; or else, if the system `iterates`, the one it tends to."""
+    """The solution near `start`; or else, if the system `iterates`, the one it tends to.
+
+    The starts of the rows in `derived` are formulas in the others, to be computed in that order.
+    """
 
     start: tuple[sympy.Expr, ...]
     iterates: bool
+    derived: tuple[int, ...] = ()
+    domain: tuple[sympy.Expr, ...] = ()
+
+    def margins(self) -> tuple[sympy.Expr, ...]:
+        return self.domain
 
     def locate(self, task: Task) -> Located:
         equations, arithmetic, rows = task.equations, task.arithmetic, task.equations.unknown
         point = task.point.copy()
-        parts = [task.values_of([x.as_real_imag()[k] for x in self.start], point) for k in (0, 1)]
+        given = [sympy.S.Zero if k in self.derived else x for k, x in enumerate(self.start)]
+        parts = [task.values_of([x.as_real_imag()[k] for x in given], point) for k in (0, 1)]
         if (parts[1] != 0).any():
             point, parts[0] = arithmetic.to_complex(point), parts[0] + parts[1] * 1j
         point[rows] = parts[0]
+        for row in self.derived:
+            point[row] = task.values_of([self.start[row]], point)[0]
         local = Linearised(equations, point, arithmetic)
         near = (local.relative(local.step, abs(local.x)) < _NEAR_START) | (not self.iterates)
         ended, found = point.copy(), np.zeros_like(near)
         ended[:, near], _, found[near] = search(equations, point[:, near], arithmetic, flow=False)
         if self.iterates and (rest := ~found).any():
             ended[:, rest], _, found[rest] = iterate(equations, point[:, rest], arithmetic)
+        found &= equations.is_inside(ended, arithmetic)
 
         def failure() -> TheoryError:
             start, end = (named(task.symbols[: len(rows)], p[:, 0]) for p in (point, ended))
+            place = " in the domain" if self.domain else ""
+            other = "list them all with fixed_points()" if self.domain else "a complex one"
             return ConvergenceError(
-                f"No solution was found from the start {start}: the search stopped at {end}. "
-                "There may be none. Try another start, or a complex one."
+                f"No solution was found{place} from the start {start}: the search stopped at "
+                f"{end}. There may be none. Try another start, or {other}."
             )
 
         # Floats may have overflowed, or cancelled to noise, where more precision would not.
@@ -194,10 +220,39 @@ class FromStart(Branch):
         return Located(ended, found, is_doubtful, failure)
 
 
-def shown(number: complex) -> str:
+@dataclass(frozen=True)
+class WithOutput(Branch):
+    """The solution of `inner`, with one more unknown, the last, which `formula` gives.
+
+    `locate_inner(point, arithmetic, is_real)` solves the equations without that unknown.
+    """
+
+    inner: Branch
+    formula: sympy.Expr
+    locate_inner: Callable[[Array, Arithmetic, bool], Located] = field(compare=False, repr=False)
+
+    def moving(self) -> tuple[sympy.Symbol, ...]:
+        return self.inner.moving()
+
+    def locate(self, task: Task) -> Located:
+        row = len(task.equations.unknown) - 1
+        located = self.locate_inner(np.delete(task.point, row, 0), task.arithmetic, task.is_real)
+        point = np.insert(located.point, row, task.point[row], axis=0)
+        point[row] = task.values_of([self.formula], point)[0]
+        has_value = is_finite(point)
+
+        def failure() -> TheoryError:
+            at = named(task.symbols[:row], point[:, 0])
+            lacking = ConvergenceError(f"{task.symbols[row]} has no finite value at {at}.")
+            return lacking if located.found[0] else located.failure()
+
+        return Located(point, located.found & has_value, located.blurred, failure)
+
+
+def shown(number: complex, digits: int = _SHOWN_DIGITS) -> str:
     """A few digits of a number, for a message."""
     value = complex(number)
-    return f"{value if value.imag else value.real + 0:.{_SHOWN_DIGITS}g}"
+    return f"{value if value.imag else value.real + 0:.{digits}g}"
 
 
 def named(symbols: tuple[sympy.Symbol, ...], numbers: Array) -> str:

@@ -11,13 +11,14 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import sympy
 
 from theorykit.equations.tape import Tape
-from theorykit.numerics.arithmetic import Arithmetic, Array
+from theorykit.numerics.arithmetic import Arithmetic, Array, Floats
+from theorykit.numerics.evaluate import has_nodes
 
 # A change within this many rounding errors is no change.
 NOISE = 4
@@ -30,6 +31,8 @@ _VANISHING = 1e-6
 _FEW_UNKNOWNS, _LEAST_SCALE = 3, 1e-150
 # Up to this condition number, each correction by a float inverse gains at least so many bits.
 _FLOAT_CONDITION, _BITS_A_CORRECTION = 1e6, 30
+# The chord method gains about 12 digits a step. Past so many bits, Newton's doubling is faster.
+_CHORD_BITS, _CHORD_CONTRACTION = 400, 1e-5
 
 _ByOrder = dict[tuple[int, ...], list[int]]
 
@@ -38,7 +41,8 @@ _ByOrder = dict[tuple[int, ...], list[int]]
 class Equations:
     """Residuals on a tape, with their derivatives in the inputs of the rows `unknown`.
 
-    `slopes` maps the row of a parameter to the derivatives of the residuals in it.
+    `slopes` maps the row of a parameter to the derivatives of the residuals in it. A search keeps
+    to the points at which none of the `margins` is negative.
     """
 
     tape: Tape
@@ -46,6 +50,7 @@ class Equations:
     unknown: list[int]
     jacobian: tuple[tuple[int, ...], ...]
     slopes: dict[int, list[int]]
+    margins: tuple[int, ...] = ()
 
     @staticmethod
     def of(
@@ -54,6 +59,7 @@ class Equations:
         *,
         moving: Sequence[int] = (),
         orders: Sequence[int] = (),
+        margins: Sequence[sympy.Expr] = (),
     ) -> Equations:
         """The equations residuals = 0, for as many of the first `symbols`.
 
@@ -78,7 +84,19 @@ class Equations:
             row: tape.derivatives(every, {tape.inputs[row]: tape.one}) for row in [*rows, *moving]
         }
         jacobian = tuple(zip(*(rate[row] for row in rows), strict=True))
-        return Equations(tape, every, rows, jacobian, {row: rate[row] for row in moving})
+        slopes = {row: rate[row] for row in moving}
+        return Equations(tape, every, rows, jacobian, slopes, tuple(map(tape.record, margins)))
+
+    @property
+    def has_integrals(self) -> bool:
+        return any(map(has_nodes, self.tape.functions()))
+
+    def is_inside(self, point: Array, arithmetic: Arithmetic, slack: Any = 0) -> Array:
+        """For each problem, whether it is within `slack` of the domain."""
+        if not self.margins:
+            return np.ones(point.shape[1], dtype=bool)
+        margins = self.tape.run((), self.margins, point, arithmetic)[0]
+        return np.asarray((arithmetic.real(margins) >= -slack).all(axis=0))
 
     def residual(self, point: Array, arithmetic: Arithmetic) -> Array:
         return self.tape.run((), self.residuals, point, arithmetic)[0]
@@ -160,6 +178,8 @@ class Roots(NamedTuple):
 
 def settle(equations: Equations, point: Array, arithmetic: Arithmetic) -> Roots:
     """Polish approximate solutions to the working precision. Only a simple root is `found`."""
+    if (roots := _by_chords(equations, point, arithmetic)) is not None:
+        return roots
     point, rows = point.copy(), equations.unknown
     for _ in range(_SETTLING_STEPS):
         local = Linearised(equations, point, arithmetic)
@@ -177,6 +197,43 @@ def settle(equations: Equations, point: Array, arithmetic: Arithmetic) -> Roots:
     return Roots(point, error, settled & is_simple & is_finite(local.step))
 
 
+def _by_chords(equations: Equations, point: Array, arithmetic: Arithmetic) -> Roots | None:
+    """`settle` with the Jacobian kept in floats, which spares most of the precise integrals.
+
+    The result is None unless each step is far shorter than the one before.
+    """
+    ctx, rows = arithmetic.ctx, equations.unknown
+    if ctx is None or ctx.prec > _CHORD_BITS or point.shape[1] != 1 or not equations.has_integrals:
+        return None
+    if (rough := point.astype(complex)).imag.any():
+        return None
+    local = Linearised(equations, rough.real.copy(), Floats())
+    if not (is_finite(local.noise)[0] and local.noise.all()):
+        return None
+    point, inverse, last = point.copy(), local.inverse.astype(object), ctx.inf
+    # The rounding errors of floats are the scale on which unknowns of unlike sizes are compared.
+    scale = local.noise.astype(object)
+    for count in range(_SETTLING_STEPS):
+        residual, rounding = equations.tape.run(equations.residuals, (), point, arithmetic)
+        if not is_finite(residual + rounding)[0]:
+            return None
+        step = _times(inverse, residual)
+        point[rows] -= step
+        noise = _times(abs(inverse), rounding) + abs(point[rows]) * arithmetic.eps
+        length = (abs(step) / scale).max()
+        at_noise = count and (abs(step) <= noise * NOISE).all()
+        if not length or (length > last * _CHORD_CONTRACTION and not at_noise):
+            return None
+        # The rate of convergence varies with the direction of the error, so allow for a worse one.
+        left = abs(step) if at_noise else scale * (length * _PROBE * length / last)
+        if at_noise or (count and (left <= noise).all()):
+            error = abs(np.zeros_like(point))
+            error[rows] = (left + noise) * NOISE
+            return Roots(point, error, np.ones(1, dtype=bool))
+        last = length
+    return None
+
+
 def search(
     equations: Equations,
     point: Array,
@@ -184,6 +241,7 @@ def search(
     *,
     flow: bool,
     contract: bool = False,
+    steps: int = _SEARCH_STEPS,
 ) -> Roots:
     """Look for a solution from a rough start, by Newton's method with shortened steps.
 
@@ -193,21 +251,23 @@ def search(
     point, rows = point.copy(), equations.unknown
     found, active = np.zeros(point.shape[1], dtype=bool), np.arange(point.shape[1])
     last = np.full(point.shape[1], np.inf)
-    for count in range(_SEARCH_STEPS):
+    for count in range(steps):
         here = point[:, active]
         local = Linearised(equations, here, arithmetic)
         move = _along_flow(local, count) if flow else local.step
         vanishing = (abs(local.x - local.step) < abs(local.x) * _VANISHING) & (
             abs(local.x - move) < abs(local.x)
         )
+        exact = (local.residual == 0).all(axis=0)
+        found[active] = exact | (local.relative(local.step, abs(local.x)) < _CLOSE)
+        if found[active].all():
+            break
         moved = _shortened(equations, here, local, move, must_improve=not flow)
         if vanishing.any():  # Steps towards a root at 0 are never small beside the unknown.
             snapped = here.copy()
             snapped[rows] = np.where(vanishing, local.x * 0, moved[rows])
             stays = ((equations.residual(snapped, arithmetic) == 0) | ~vanishing).all(axis=0)
             moved[:, stays] = snapped[:, stays]
-        exact = (local.residual == 0).all(axis=0)
-        found[active] = exact | (local.relative(local.step, abs(local.x)) < _CLOSE)
         going = ~found[active] & is_finite(moved) & (moved != here).any(axis=0)
         if contract:
             length = abs(local.step).max(axis=0).astype(float)
@@ -280,18 +340,21 @@ def _shortened(
     equations: Equations, point: Array, local: Linearised, move: Array, *, must_improve: bool
 ) -> Array:
     """`point` after as much of `move` as keeps the equations defined, and if asked better."""
-    moved, share = point.copy(), np.ones(point.shape[1])
-    scale = abs(local.x) + abs(local.step)
+    moved, arithmetic = point.copy(), local.arithmetic
+    scale, left = abs(local.x) + abs(local.step), is_finite(move)
     before = local.relative(local.step, scale)
-    for _ in range(_HALVINGS):
-        moved[equations.unknown] = local.x - move * share
-        residual = equations.residual(moved, local.arithmetic)
-        good = is_finite(residual)
-        if must_improve:
-            good &= local.relative(_times(local.inverse, residual), scale) <= before
-        if (good | ~is_finite(move)).all():
+    for halvings in range(_HALVINGS):
+        trial = point.copy()
+        trial[equations.unknown] = local.x - move * 0.5**halvings
+        if (good := left & equations.is_inside(trial, arithmetic)).any():
+            residual = np.zeros_like(local.residual, dtype=trial.dtype)
+            residual[:, good] = equations.residual(trial[:, good], arithmetic)
+            good &= is_finite(residual)
+            if must_improve:
+                good &= local.relative(_times(local.inverse, residual), scale) <= before
+            moved[:, good] = trial[:, good]
+        if not (left := left & ~good).any():
             break
-        share[~good] /= 2
     return moved
 
 

@@ -10,19 +10,19 @@ import numpy as np
 import sympy
 
 from theorykit.caching import cached
-from theorykit.equations.branches import Branch, Located, Task, named
+from theorykit.equations.branches import Branch, Located, Task, WithOutput, named
 from theorykit.equations.newton import Equations, Linearised, Roots, settle
 from theorykit.errors import ConvergenceError, InputError, TheoryError
 from theorykit.formulas.structure import detail_bits
 from theorykit.numerics.arithmetic import Arithmetic, Array, Entries, Floats, Precise
-from theorykit.numerics.evaluate import approximate, evalf, has_nodes
+from theorykit.numerics.evaluate import approximate, evalf
 from theorykit.numerics.precision import FLOAT_DIGITS, Approximation, context
 from theorykit.numerics.quadrature.pieces import all_critical_arguments
 
 # The precisions at which a branch is followed: floats, then more where rounding got in the way.
 _FLOATS = 53
 _BITS, _BITS_WITH_INTEGRALS = (_FLOATS, 192, 768), (_FLOATS, 128)
-_BATCH_ENTRIES = 200_000
+_BATCH_ENTRIES, _KEPT_BATCH = 200_000, 10_000
 # Two solutions are the same if they differ by at most this many times their errors.
 _SMOOTHNESS_BITS, _SAME_SOLUTION = 96, 1000
 
@@ -59,7 +59,26 @@ class Problem:
 
     def require_branch(self, values: Values) -> None:
         """Raise now the error, if any, that asking for digits would."""
+        equations = _equations(self, ())
+        if equations.has_integrals and not any(x.has(sympy.oo, -sympy.oo) for x in values):
+            with np.errstate(all="ignore"):  # Precise integrals are slow, so floats may settle it.
+                located = _located(self, values, _FLOATS)
+                if located.found[0] and settle(equations, located.point, Floats()).found[0]:
+                    return
         _solved(self, values, (), 2 * _FLOATS)
+
+    def roughly(self, values: Values) -> Array:
+        """The point of the solution in floats."""
+        with np.errstate(all="ignore"):
+            located = _located(self, values, _FLOATS)
+        point = located.point if located.found[0] else self.solution(values, (), 2 * _FLOATS).point
+        return np.real_if_close(point.astype(complex))
+
+    def with_output(self, name: sympy.Symbol, formula: sympy.Expr) -> Problem:
+        """The problem with a last unknown, `name`, that is this formula in the others."""
+        branch = WithOutput(self.branch, formula, self.locate)
+        residuals = (*self.residuals, name - formula)
+        return Problem(residuals, (*self.unknowns, name), self.parameters, branch)
 
     def constants(self) -> list[sympy.Expr]:
         """The parts of the equations that hold all their numbers."""
@@ -107,6 +126,12 @@ class Problem:
         point = np.zeros((len(self.symbols), count), float if is_real else complex)
         for row, column in enumerate(columns, start=len(self.unknowns)):
             point[row] = column
+        if count > _KEPT_BATCH:
+            return self._batch(point, orders)
+        return _kept_batch(self, orders, point.dtype.char, point.tobytes())
+
+    def _batch(self, point: Array, orders: Orders) -> Roots:
+        count, is_real = point.shape[1], not np.iscomplexobj(point)
         batches = -(-count * len(_equations(self, orders).unknown) ** 2 // _BATCH_ENTRIES)
         parts = []
         for batch in np.array_split(point, max(1, batches, count // 20_000), axis=1):
@@ -133,11 +158,22 @@ class Problem:
         return equations, point
 
 
+@cached(8)
+def _kept_batch(problem: Problem, orders: Orders, kind: str, data: bytes) -> Roots:
+    """Each unknown of a sweep asks for the same solutions. Callers must not change them."""
+    return problem._batch(
+        np.frombuffer(data, kind).reshape(len(problem.symbols), -1).copy(), orders
+    )
+
+
 @cached(64)
 def _equations(problem: Problem, orders: Orders) -> Equations:
     moving = [] if orders else [problem.symbols.index(s) for s in problem.branch.moving()]
     rows = [len(problem.unknowns) + parameter for parameter in orders]
-    return Equations.of(problem.residuals, problem.symbols, moving=moving, orders=rows)
+    margins = problem.branch.margins()
+    return Equations.of(
+        problem.residuals, problem.symbols, moving=moving, orders=rows, margins=margins
+    )
 
 
 @cached(256)
@@ -147,8 +183,7 @@ def _solved(problem: Problem, values: Values, orders: Orders, bits: int) -> Root
             raise InputError(
                 f"{parameter} must be finite, not {value}. Take a large value instead."
             )
-    functions = _equations(problem, ()).tape.functions()
-    levels = _BITS_WITH_INTEGRALS if any(map(has_nodes, functions)) else _BITS
+    levels = _BITS_WITH_INTEGRALS if _equations(problem, ()).has_integrals else _BITS
     with np.errstate(all="ignore"):
         for level in levels:
             located = _located(problem, values, level)

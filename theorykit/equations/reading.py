@@ -12,7 +12,9 @@ import sympy
 
 from theorykit import limits
 from theorykit.display.steps import Step
-from theorykit.equations.averages import distribution, mean_over, weighted
+from theorykit.distributions.law import Distribution
+from theorykit.distributions.reading import as_distribution, listed
+from theorykit.distributions.shares import merged, weighted
 from theorykit.errors import InputError
 from theorykit.formulas import guards
 from theorykit.formulas.reader import _noted, _require_short, read_formula
@@ -22,9 +24,13 @@ from theorykit.formulas.reading.parser import Parser
 from theorykit.formulas.reading.tokens import Token, tokenize
 from theorykit.formulas.symbols import names_in, spelled, substitute, symbol
 from theorykit.gaussian.activation import Activation
+from theorykit.gaussian.law import names_from
 from theorykit.gaussian.means import Expectation
+from theorykit.numerics.means import DiscreteMean, Mean
 
 Sides = tuple[sympy.Expr, sympy.Expr]
+# The distribution of each name, or of each few names that are drawn together.
+Laws = dict[tuple[str, ...], Distribution]
 _KEY = re.compile(r"\s*([^(),]+?)\s*(?:\(([^()]+)\))?\s*")
 
 
@@ -49,11 +55,13 @@ class Notation:
             raise InputError("distributions must be a dict such as {'t': {1: '1/2', 2: '1/2'}}.")
         if not isinstance(where or {}, Mapping):
             raise InputError("where must be a dict such as {'u': 'a*g + b', 'H(x)': 'Phi(-x)'}.")
-        self.laws = {
-            spelled(name): distribution(law, f"the distribution of {name}")
-            for name, law in dict(distributions or {}).items()  # type: ignore[call-overload]
-        }
-        self.names = {*names, *self.laws}
+        self.laws: Laws = {}
+        for key, law in dict(distributions or {}).items():  # type: ignore[call-overload]
+            drawn = names_from(key, "A key of distributions")
+            if twice := set(drawn) & self.random_names:
+                raise InputError(f"{min(twice)} is given two distributions.")
+            self.laws[drawn] = as_distribution(law, f"the distribution of {', '.join(drawn)}")
+        self.names = {*names, *self.random_names}
         self.parts: dict[str, _Part] = {}
         for key, source in dict(where or {}).items():  # type: ignore[call-overload]
             name, arguments = _read_key(key)
@@ -63,12 +71,17 @@ class Notation:
         self._written: dict[str, sympy.Expr] = {}
         self._open: list[str] = []
 
+    @property
+    def random_names(self) -> set[str]:
+        """The names that have a distribution."""
+        return set(itertools.chain(*self.laws))
+
     def formula(self, source: object, *, as_typed: bool = False) -> sympy.Expr:
         """One formula, from text, a number, SymPy or a Quantity."""
         return self._read(source, (), as_typed)
 
     def equations(
-        self, source: object, variable: str = "z", *, as_typed: bool = False
+        self, source: object, variable: str, unknowns: Collection[str], *, as_typed: bool = False
     ) -> list[Sides]:
         """The two sides of each equation. A formula alone is taken to equal 0."""
         if isinstance(source, bool | sympy.logic.boolalg.BooleanAtom):
@@ -77,7 +90,7 @@ class Notation:
             )
         if isinstance(source, str):
             _require_short(source)
-            rows = sides_of_equations(source, self.names - set(self.laws), variable)
+            rows = sides_of_equations(source, unknowns, variable)
             read = [[self._parsed(source, side, (), as_typed) for side in row] for row in rows]
         else:
             sides = source.args if isinstance(source, sympy.Equality) else [source]
@@ -166,7 +179,7 @@ class Notation:
 
 def _outside_nodes(expr: sympy.Expr) -> sympy.Expr:
     """`expr` without its means over distributions, whose supports may have infinite ends."""
-    return expr.replace(lambda x: hasattr(x, "support"), lambda x: sympy.Dummy())
+    return expr.replace(lambda x: isinstance(x, Mean), lambda x: sympy.Dummy())
 
 
 def _read_key(key: object) -> tuple[str, tuple[str, ...]]:
@@ -247,44 +260,46 @@ class _PartReader(Parser):
 
 
 def _average(
-    distributions: Mapping[str, sympy.Tuple],
+    laws: Laws,
     formula: sympy.Expr,
     /,
     *variables: sympy.Expr,
     shares: sympy.Basic | None = None,
     is_standard: bool = False,
-    **listed: sympy.Basic,
+    **lists: sympy.Basic,
 ) -> sympy.Expr:
-    if not (variables or listed) or not all(variable.is_Symbol for variable in variables):
+    if not (variables or lists) or not all(variable.is_Symbol for variable in variables):
         raise InputError(
             "name what is averaged: E[f, g] or E_g[f] for a normal g, or E[f, t=[1, 2]]."
         )
-    if shares is not None and [len(_items(shares))] != [len(_items(v)) for v in listed.values()]:
+    if shares is not None and [len(_items(shares))] != [len(_items(v)) for v in lists.values()]:
         raise InputError("shares needs one list of values, of the same length.")
-    laws = {v.name: distributions[v.name] for v in variables if v.name in distributions}
-    if laws and is_standard:
-        raise InputError(f"{min(laws)} has a distribution, so it cannot be a normal variable.")
-    for name, values in listed.items():
-        pairs = None if shares is None else zip(_items(values), _items(shares), strict=True)
-        laws[name] = distribution(_items(values), name) if pairs is None else weighted(pairs, name)
-    present = {symbol.name: symbol for symbol in formula.free_symbols}
-    if absent := {*laws, *(variable.name for variable in variables)} - set(present):
-        raise InputError(f"the average is over {min(absent)}, which its formula does not hold.")
-    if normal := [variable for variable in dict.fromkeys(variables) if variable.name not in laws]:
+    names, present = [x.name for x in dict.fromkeys(variables)], set(names_in(formula))
+    used = {drawn: law for drawn, law in laws.items() if set(drawn) & set(names)}
+    with_law = set(itertools.chain(*used))
+    if used and is_standard:
+        raise InputError(f"{min(with_law)} has a distribution, so it cannot be a normal variable.")
+    if partner := with_law & present - set(names):
+        raise InputError(f"{min(partner)} is drawn together with another name. Average over both.")
+    idle = {*names, *lists} - present - {x for drawn in used if present & set(drawn) for x in drawn}
+    if idle:
+        raise InputError(f"the average is over {min(idle)}, which its formula does not hold.")
+    formula = substitute(formula, {name: symbol(name) for name in {*names, *lists}})
+    if normal := [symbol(name) for name in names if name not in with_law]:
         formula = Expectation(formula, normal)
-    for name, law in laws.items():
-        formula = mean_over(formula, present[name], law)
+    for drawn, law in used.items():
+        formula = law.mean_of(formula, [symbol(name) for name in drawn])
+    for name, values in lists.items():
+        given = _items(values)
+        pairs = (
+            weighted(zip(given, _items(shares), strict=True), name)
+            if shares
+            else listed(given, name)
+        )
+        points = merged(((value,), share) for value, share in pairs)
+        formula = DiscreteMean(formula, sympy.Tuple(symbol(name)), points)
     return formula
 
 
 def _items(value: sympy.Basic) -> list[sympy.Basic]:
     return list(value) if isinstance(value, sympy.Tuple) else [value]
-
-
-def equations_from(
-    source: object, unknowns: Collection[str], variable: str, distributions: Any
-) -> list[Sides]:
-    notation = Notation(None, None, unknowns)
-    notation.laws = distributions
-    notation.names |= set(distributions)
-    return notation.equations(source, variable)

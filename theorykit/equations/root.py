@@ -11,7 +11,7 @@ import numpy as np
 import sympy
 
 from theorykit.caching import cached
-from theorykit.equations.averages import Requirement
+from theorykit.distributions.shares import Requirement
 from theorykit.equations.branches import FromInfinity
 from theorykit.equations.laurent import W
 from theorykit.equations.problem import Orders, Problem
@@ -246,9 +246,24 @@ def checked_at_arrays(
     expr: sympy.Expr, names: tuple[str, ...], requirements: Sequence[Requirement], *arrays: Any
 ) -> Any:
     """`expr` in float64, for arrays of its parameters that meet the `requirements`."""
-    for requirement in requirements:
-        value = np.asarray(column_of(requirement.expr, names, arrays))
-        if np.any(np.less_equal(value, 0) if requirement.strict else np.less(value, 0)):
-            raise InputError(f"{requirement.rule}, but is {np.min(value):g}.")
+    require_at_arrays(requirements, names, arrays)
     form = expr.array_form(names) if isinstance(expr, Root) else CheckedForm(expr, names)
     return form(*arrays)
+
+
+def require_at_arrays(
+    requirements: Sequence[Requirement], names: tuple[str, ...], arrays: Sequence[Any]
+) -> None:
+    """Refuse arrays of the named parameters that break a requirement."""
+    for requirement in requirements:
+        if set(names_in(requirement.expr)) <= set(names):
+            least = np.min(np.real(column_of(requirement.expr, names, arrays)), initial=np.inf)
+            requirement.check(sympy.Float(f"{least:g}"))
+
+
+class Bound(Requirement):
+    """The distance of a parameter from an end of its domain. `what` states the bound."""
+
+    def check(self, value: sympy.Expr) -> None:
+        if value.is_extended_negative:
+            raise InputError(f"{self.what}, by its domain.")

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
+import functools
+import warnings
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -13,33 +15,38 @@ import sympy
 from theorykit import limits
 from theorykit.display.console import printable
 from theorykit.display.latex import latex
-from theorykit.display.steps import READ_AS, Step, Steps
+from theorykit.display.steps import READ_AS, Step
+from theorykit.distributions.shares import Requirement, share_requirements
 from theorykit.equations import averages
 from theorykit.equations.asymptotics import decaying_branch
-from theorykit.equations.branches import Branch, FromInfinity, FromStart
+from theorykit.equations.branch_search import BranchSearch
+from theorykit.equations.branches import FromInfinity, FromStart, named
+from theorykit.equations.diagram import Diagram
+from theorykit.equations.fixed_points import equilibrium, fixed_points
+from theorykit.equations.iteration import trajectory
 from theorykit.equations.problem import Problem
-from theorykit.equations.reading import equations_from
-from theorykit.equations.root import SWEEP_DIGITS, Root, Solved
+from theorykit.equations.reading import Notation
+from theorykit.equations.root import SWEEP_DIGITS, Bound, Root, require_at_arrays
+from theorykit.equations.setting import WHOLE_LINE, Interval, Setting, read_interval
+from theorykit.equations.solution import Solution, Solutions, Source, aligned
 from theorykit.equations.spectrum import Spectrum
 from theorykit.equations.support import Transform, spectrum_of
-from theorykit.errors import InputError
+from theorykit.equations.sweeps import Grid
+from theorykit.errors import ConvergenceError, InputError
 from theorykit.formulas.numbers import exact, named_values
+from theorykit.formulas.reading.names import is_variable_name
 from theorykit.formulas.symbols import names_in, spelled, substitute, symbol
 from theorykit.gaussian.law import names_from
-from theorykit.montecarlo.simulator import Unreachable
+from theorykit.numerics.arithmetic import Array, Floats
 from theorykit.numerics.means import DiscreteMean
 from theorykit.numerics.nodes import Node
-from theorykit.quantity import showing
-from theorykit.quantity.core import Quantity, definition_of, with_reading
-from theorykit.quantity.definition import Label, Values
+from theorykit.quantity.core import Quantity, definition_of
+from theorykit.quantity.definition import Values
 from theorykit.tables.sweep import grid, sweep_table
 
 if TYPE_CHECKING:
     from theorykit.tables.table import Table
 
-_NO_OBJECT = Unreachable(
-    "equations alone define no object to simulate; use tk.Quantity(solution, trial=...)"
-)
 # The signs with which x and z enter each kernel.
 _KERNELS = {"1/(x+z)": (1, 1), "1/(x-z)": (1, -1), "1/(z-x)": (-1, 1)}
 
@@ -50,6 +57,9 @@ def self_consistent(
     unknowns: object = None,
     variable: object = None,
     distributions: Mapping[str, object] | None = None,
+    where: Mapping[str, object] | None = None,
+    domain: Mapping[str, tuple[object, object]] | None = None,
+    potential: object = None,
 ) -> System:
     """A small system of equations, to be solved to any precision on a branch that is stated.
 
@@ -64,7 +74,14 @@ def self_consistent(
     variable : str, optional
         The parameter at whose large values the default branch is chosen. The default is z.
     distributions : dict, optional
-        For each name, a mapping of its values to their shares. ``E[f, t]`` then uses that of t.
+        For each name, anything that `tk.distribution` takes. ``E[f, t]`` then uses that of t.
+    where : dict, optional
+        Named parts and functions, as in ``{"u": "sqrt(q)*g", "H(x)": "Phi(-x)"}``.
+    domain : dict, optional
+        The interval (low, high) of an unknown or a parameter, which holds its ends. An end may be
+        "oo", or a formula in the parameters.
+    potential : str, optional
+        A free entropy. The solution at which it is largest is the equilibrium.
 
     Examples
     --------
@@ -77,27 +94,66 @@ def self_consistent(
     """
     sources = list(equations) if isinstance(equations, list | tuple) else [equations]
     limits.whole_number(len(sources), "The number of equations", least=1, most=limits.UNKNOWNS)
-    if not isinstance(distributions or {}, Mapping):
-        raise InputError("distributions must be a dict such as {'t': {1: '1/2', 2: '1/2'}}.")
-    laws = {
-        spelled(name): averages.distribution(law, f"the distribution of {name}")
-        for name, law in (distributions or {}).items()
-    }
     names = () if unknowns is None else tuple(names_from(unknowns, "unknowns"))
     z = "z" if variable is None else spelled(variable)
-    read = sympy.Tuple(*(pair for x in sources for pair in equations_from(x, names, z, laws)))
+    intervals = _read_domain(domain)
+    # A long name, such as snr, can be typed once the domain has declared it.
+    notation = Notation(where, distributions, {*names, *(x for x in intervals if _is_word(x))})
+    pairs = (pair for source in sources for pair in notation.equations(source, z, names))
+    read = _with_real_symbols(sympy.Tuple(*pairs))
     limits.whole_number(len(read), "The number of equations", most=limits.UNKNOWNS)
-    read = substitute(read, {name: symbol(name) for name in names_in(read)})
     if unknowns is None and all(left.is_Symbol for left, _ in read):
         names = tuple(left.name for left, _ in read)
-    _check_names(names, read, laws)
-    parameters = tuple(name for name in names_in(read) if name not in names)
+    _check_names(names, read)
+    entropy = None if potential is None else _with_real_symbols(notation.formula(potential))
+    ends = sympy.Tuple(*intervals.values())
+    if inner := set(names_in(ends)) & set(names):
+        raise InputError(f"An end of a domain cannot depend on the unknown {min(inner)}.")
+    present = names_in(sympy.Tuple(read, ends, entropy or 0))
+    if loose := set(present) & notation.random_names:
+        raise InputError(
+            f"{min(loose)} has a distribution, so it must stand in E[…, {min(loose)}]."
+        )
+    parameters = tuple(name for name in present if name not in names)
     if variable is not None and z not in parameters:
         raise InputError(f"The variable {z} is not a parameter of the equations.")
-    return System(names, parameters, z if z in parameters else None, read)
+    if strangers := set(intervals) - set(present):
+        raise InputError(f"domain names {min(strangers)}, which is in none of the equations.")
+    parts = {
+        name: _with_real_symbols(notation.written_out(name))
+        for name, part in notation.parts.items()
+        if not part.arguments
+    }
+    # A part that holds a variable of an average has no value of its own.
+    outputs = tuple((name, x) for name, x in parts.items() if set(names_in(x)) <= set(present))
+    typed = read
+    if notation.parts:
+        typed = [
+            x for source in sources for x in notation.equations(source, z, names, as_typed=True)
+        ]
+    steps = [*(Step("given", *sides) for sides in typed), *notation.definitions()]
+    if potential is not None:
+        steps.append(Step("the potential", None, notation.formula(potential, as_typed=True)))
+    details = tuple(steps), outputs, tuple(intervals.items()), entropy
+    return System(names, parameters, z if z in parameters else None, read, *details)
 
 
-def _check_names(unknowns: Sequence[str], equations: sympy.Tuple, laws: Mapping[str, Any]) -> None:
+def _is_word(name: str) -> bool:
+    return name.isidentifier() and not is_variable_name(name)
+
+
+def _read_domain(domain: object) -> dict[str, Interval]:
+    if not isinstance(domain, Mapping | None):
+        raise InputError("domain must be a dict such as {'q': (0, 1), 'p': (0, 'oo')}.")
+    given = named_values(domain, {}).items()
+    return {name: read_interval(ends, f"The domain of {name}") for name, ends in given}
+
+
+def _with_real_symbols(expr: sympy.Basic) -> Any:
+    return substitute(expr, {name: symbol(name) for name in names_in(expr)})
+
+
+def _check_names(unknowns: Sequence[str], equations: sympy.Tuple) -> None:
     if not len(unknowns) == len(set(unknowns)) == len(equations):
         raise InputError(
             f"unknowns must list {len(equations)} different names, one an equation. It can be left "
@@ -106,10 +162,6 @@ def _check_names(unknowns: Sequence[str], equations: sympy.Tuple, laws: Mapping[
     present = set(names_in(equations))
     if absent := set(unknowns) - present:
         raise InputError(f"The unknown {min(absent)} is in none of the equations.")
-    if loose := present & set(laws):
-        raise InputError(
-            f"{min(loose)} has a distribution, so it must stand in E[…, {min(loose)}]."
-        )
     for left, right in equations:
         if not set(unknowns) & set(names_in(left - right)):
             raise InputError(f"The equation {left} = {right} says nothing of the unknowns.")
@@ -123,6 +175,11 @@ class System:
     parameters: tuple[str, ...]
     variable: str | None
     _equations: sympy.Tuple
+    # The equations as typed, the parts of `where` that have values, and the declared intervals.
+    _steps: tuple[Step, ...]
+    _parts: tuple[tuple[str, sympy.Expr], ...]
+    _domain: tuple[tuple[str, Interval], ...]
+    _potential: sympy.Expr | None
 
     def solve(
         self,
@@ -138,7 +195,11 @@ class System:
         like 1/z. It is followed in from infinity to z, which may be complex.
 
         `start` maps each unknown to a number. A start near a solution gives that one. From farther
-        off, equations x = f(x) are iterated, and others are searched by Newton's method.
+        off, equations x = f(x) are iterated, and others are searched by Newton's method. An unknown
+        that an equation gives from the others needs no start.
+
+        With neither a start nor a z, this is the only one of the `fixed_points`, or the one with
+        the largest potential.
 
         Raises
         ------
@@ -156,26 +217,112 @@ class System:
         1/z - 1/z**2 + 2/z**3
         """
         given = self._given(named_values(values, keywords))
-        problem, branch = self._problem(given, start)
-        steps = (*self._steps(), Step(branch))
-        means = self._equations.atoms(DiscreteMean)
-        requirements = tuple(r for mean in means for r in averages.share_requirements(mean.pairs))
-        quantities, as_read = {}, [Step(READ_AS, *sides) for sides in self._equations]
-        for index, name in enumerate(self.unknowns):
-            label = Label(name, latex(symbol(name)), branch)
-            solved = Solved(
-                Root.of(problem, index, problem.parameters),
-                _NO_OBJECT,
-                label,
-                steps,
-                (),
-                requirements,
-            )
-            quantities[name] = with_reading(Quantity(solved.with_values(given)), *as_read)
-        root = quantities[self.unknowns[0]].expr
+        if start is None and self._needs_search(given):
+            return self._equilibrium(given)
+        problem, words = self._problem(given, start)
+        source = self._source(given)
+        solution = Solution(source, problem, {}, words)
+        root = definition_of(solution[self.unknowns[0]]).expr
         if not root.free_symbols:
             problem.require_branch(root.values)
-        return Solution(quantities)
+            if source.setting.margins() and isinstance(problem.branch, FromInfinity):
+                _require_inside(source.setting, problem.roughly(root.values), words)
+        return solution
+
+    def fixed_points(
+        self, values: Mapping[Any, object] | None = None, /, **keywords: object
+    ) -> Solutions:
+        """A list of all real solutions in the domain, ordered by the first unknown.
+
+        No start is needed. The search is numerical, and the manual says what it can miss.
+
+        Raises
+        ------
+        ConvergenceError
+            If there is no solution in the domain, or if solutions merge, as they do at a fold.
+
+        Examples
+        --------
+        >>> tk.self_consistent("m = tanh(beta*m)", domain={"m": (-1, 1)}).fixed_points(beta=2)
+        m = -0.957504  (stable)
+        m = 0  (unstable)
+        m = 0.957504  (stable)
+        """
+        source = self._source(self._numbers(named_values(values, keywords), self.parameters))
+        return Solutions(solution for solution, _ in fixed_points(source))
+
+    def branches(
+        self,
+        parameter: object,
+        span: tuple[object, object],
+        values: Mapping[Any, object] | None = None,
+        /,
+        *,
+        start: object = None,
+        **keywords: object,
+    ) -> Diagram:
+        """All branches of solutions as `parameter` runs over `span`, with their transitions.
+
+        The result has `folds`, `bifurcations` and `crossings`, a `table` and a `plot`. With
+        `start`, only the branch through that solution is followed. The start is taken at the
+        first end of `span` that has a solution, unless it gives the parameter a value too.
+
+        Examples
+        --------
+        >>> system = tk.self_consistent("m = tanh(2*(m + h))", domain={"m": (-1, 1)})
+        >>> system.branches("h", (-1, 1)).folds[1]["h"].evalf(20)
+        0.26641998767677601178
+        """
+        name, named = spelled(parameter), named_values(values, keywords)
+        if name in named:
+            raise InputError(f"{name} is the parameter that varies, so it takes no value.")
+        ends = read_interval(span, f"The range of {name}")
+        source = self._source(self._numbers(named, [p for p in self.parameters if p != name]))
+        for end in ends:
+            self._numbers({**named, name: end}, self.parameters)
+        point = None if start is None else self._first_point(source, name, ends, start)
+        search = BranchSearch(source, symbol(name), ends, point)
+        if not search.arcs:
+            raise ConvergenceError(
+                f"No branch of solutions was found in the domain for {name} from {ends[0]} to "
+                f"{ends[1]}. Widen the range or the domain."
+            )
+        for doubt in dict.fromkeys(search.doubts):
+            warnings.warn(f"{doubt} A transition there may be missing.", stacklevel=2)
+        return Diagram(search)
+
+    def iterate(
+        self,
+        values: Mapping[Any, object] | None = None,
+        /,
+        *,
+        steps: int,
+        start: object,
+        **keywords: object,
+    ) -> Table:
+        """The trajectory of x ← f(x) from `start`, to 10 digits, with a row for each step from 0.
+
+        The unknowns in `start` are updated together. The others are computed from them at each
+        step, as p is from q in a state evolution q ← f(p), p = g(q).
+
+        Examples
+        --------
+        >>> tk.self_consistent("x = x^2 + c").iterate(steps=3, start=0, c=1)["x"]
+        array([0., 1., 2., 5.])
+        """
+        given = self._numbers(named_values(values, keywords), self.parameters)
+        setting = self._source(given).setting
+        if not setting.iterates:
+            raise InputError("iterate needs equations x = f(x), each with its unknown on the left.")
+        count = limits.whole_number(steps, "steps", most=limits.ITERATIONS)
+        first = self._start(start, setting, given)
+        if any(not number.is_extended_real for number in first.values()):
+            raise InputError("iterate takes a real start.")
+        path = trajectory(setting, given | first, [self.unknowns.index(x) for x in first], count)
+        results = dict(zip(self.unknowns, path, strict=True))
+        symbols = {name: latex(symbol(name)) for name in results}
+        points = {"step": np.arange(count + 1)}
+        return sweep_table(points, results, symbols=symbols, right_digits=SWEEP_DIGITS)
 
     def sweep(
         self,
@@ -183,26 +330,68 @@ class System:
         /,
         *,
         start: object = None,
+        follow: bool = False,
+        errors: str = "raise",
         **keywords: object,
     ) -> Table:
         """The unknowns in float64, to 10 digits, over a grid whose last name runs fastest.
 
+        Each point is solved as by `solve`, with a warning if that leads to different branches.
         Values may be complex. The digits of a complex result count from its modulus.
+
+        Parameters
+        ----------
+        follow : bool
+            Solve only the first point of each curve, and stay on its branch until that ends.
+        errors : {"raise", "nan"}
+            Whether a point without a solution is an error, or is marked by NaN.
 
         Examples
         --------
         >>> table = tk.self_consistent("m = 1/(z + 1/(1 + g*m))").sweep(g=1, z=[0.5, 1 / 6])
         >>> table["m"].round(10)
         array([1., 2.])
+        >>> magnet = tk.self_consistent("m = tanh(2*(m + h))")
+        >>> magnet.sweep(h=[0, -0.2, -0.4], start=1, follow=True, errors="nan")["m"].round(4)
+        array([0.9575, 0.8696,    nan])
         """
+        if errors not in ("raise", "nan"):
+            raise InputError(f"errors must be 'raise' or 'nan', not {errors!r}.")
         axes = self._complete(named_values(values, keywords), self.parameters)
         points = grid(axes, allow_complex=True)
-        solution = self.solve(start=start)
-        results = {name: np.atleast_1d(q.to_numpy()(**points)) for name, q in solution.items()}
-        for name, column in results.items():
-            for row in np.flatnonzero(np.isnan(column))[:1]:
-                point = {key: values[row].item() for key, values in points.items()}
-                solution[name].subs(point).evalf(SWEEP_DIGITS)  # It raises, and says why.
+        source = self._source({})
+        require_at_arrays(source.requirements, tuple(points), list(points.values()))
+        shape = [len(grid({name: x}, allow_complex=True)[name]) for name, x in axes.items()]
+        table = Grid(source.setting, points, shape)
+        if start is None and self._needs_search(axes):
+            solve = functools.partial(table.solve_each, self._equilibrium_in_floats)
+        else:
+            solve = functools.partial(table.solve, self._problem({}, start)[0])
+        is_followed = bool(follow and table.varying)
+        if is_followed:
+            table.along_branches(solve)
+        else:
+            solve(table.index.ravel())
+        failed = np.flatnonzero(np.isnan(table.whole).any(axis=0))
+        table.whole[: table.count, failed] = np.nan
+        if len(failed) and errors == "raise":
+            if failed[0] not in table.failures:
+                solve(failed[:1])
+            failure = table.failures.get(failed[0], ConvergenceError("No real solution was found."))
+            place = f"At {table.named(failed[0])}: " if points else ""
+            raise type(failure)(
+                f'{place}{failure} To mark such points and go on, give errors="nan".'
+            )
+        may_jump = start is not None or self.variable is None
+        if may_jump and (
+            pair := table.change_of_branch(table.varying[: -1 if is_followed else None])
+        ):
+            warnings.warn(
+                f"The solutions at {table.named(pair[0])} and at {table.named(pair[1])} seem to "
+                "lie on different branches. follow=True stays on one, and branches() shows all.",
+                stacklevel=2,
+            )
+        results = dict(zip(self.unknowns, table.whole[: table.count], strict=True))
         symbols = {name: latex(symbol(name)) for name in (*points, *results)}
         return sweep_table(points, results, symbols=symbols, right_digits=SWEEP_DIGITS)
 
@@ -266,66 +455,175 @@ class System:
             )
         return {name: exact(value, name, allow_complex=True) for name, value in named.items()}
 
-    def _problem(self, given: Values, start: object) -> tuple[Problem, str]:
-        """The problem, and its branch in words."""
+    def _numbers(self, named: dict[str, Any], needed: Sequence[str]) -> dict[str, sympy.Expr]:
+        """A finite real number for each of the `needed` parameters."""
+        given = self._given(named)
+        for name, value in self._complete(given, needed).items():
+            if value.free_symbols or value.has(sympy.I, sympy.oo, -sympy.oo):
+                raise InputError(f"{name} must be a finite real number here, not {value}.")
+        for requirement in self._requirements():
+            requirement.check(substitute(requirement.expr, given))
+        return given
+
+    def _requirements(self) -> tuple[Requirement, ...]:
+        means = self._equations.atoms(DiscreteMean)
+        shares = [r for mean in means for r in share_requirements(mean.pairs)]
+        bounds = (
+            Bound(side * (symbol(name) - end), f"{name} must be {words} {end}")
+            for name, ends in self._domain
+            for side, words, end in zip((1, -1), ("at least", "at most"), ends, strict=True)
+            if name in self.parameters and not end.is_infinite
+        )
+        return (*shares, *bounds)
+
+    def _typed(self, given: Values) -> list[sympy.Expr]:
+        """left − right of each equation, in the order of the unknowns if it is x = f(x)."""
         # A parameter that is 0 takes terms away, and with them perhaps the leading ones.
         zeros = {name: x for name, x in given.items() if x == 0 and name != self.variable}
         typed = [substitute(left - right, zeros) for left, right in self._equations]
-        sides = [averages.written_out(side) for side in typed]
-        if any(side.has(sympy.nan, sympy.zoo) for side in sides):
+        if any(side.has(sympy.nan, sympy.zoo) for side in typed):
             raise InputError(f"The equations divide by 0{''.join(f' at {n} = 0' for n in zeros)}.")
-        residuals = tuple(_closed(averages.for_tape(side)) for side in typed)
-        unknowns = tuple(map(symbol, self.unknowns))
-        branch: Branch
-        if start is not None:
-            lefts = [left for left, _ in self._equations]
-            if iterates := set(lefts) == set(unknowns):
-                residuals = tuple(residuals[lefts.index(unknown)] for unknown in unknowns)
-            branch = FromStart(self._start(start), iterates)
-            pairs = zip(unknowns, branch.start, strict=True)
-            words = "the solution from the start " + ", ".join(f"{x} = {at}" for x, at in pairs)
-        elif self.variable is None:
-            raise InputError("Choose a solution: give start=, or a variable= in which it decays.")
-        else:
-            z = symbol(self.variable)
-            sums = tuple(map(_closed, sides))
-            asymptote = decaying_branch(sums, unknowns, z)
-            residuals = residuals if asymptote.residuals == sums else asymptote.residuals
-            is_rational = all(residual.is_rational_function(z, *unknowns) for residual in sums)
-            branch, words = (
-                FromInfinity(asymptote, is_rational),
-                f"the branch with {asymptote} at large {z}",
-            )
-        return Problem(residuals, unknowns, tuple(map(symbol, self.parameters)), branch), words
+        return typed
 
-    def _start(self, start: Any) -> tuple[sympy.Expr, ...]:
+    def _source(self, given: Values) -> Source:
+        unknowns, lefts = tuple(map(symbol, self.unknowns)), [left for left, _ in self._equations]
+        residuals = tuple(_closed(averages.for_tape(side)) for side in self._typed(given))
+        if iterates := set(lefts) == set(unknowns):
+            residuals = tuple(residuals[lefts.index(unknown)] for unknown in unknowns)
+        domain = tuple(dict(self._domain).get(name, WHOLE_LINE) for name in self.unknowns)
+        setting = Setting(
+            unknowns, tuple(map(symbol, self.parameters)), residuals, domain, iterates
+        )
+        as_read = tuple(
+            dataclasses.replace(step, reason=READ_AS) if step.reason == "given" else step
+            for step in self._steps
+        )
+        outputs = {name: averages.for_tape(x) for name, x in self._parts}
+        potential = self._potential and _closed(averages.for_tape(self._potential))
+        return Source(
+            setting, given, outputs, potential, self._steps, as_read, self._requirements()
+        )
+
+    def _needs_search(self, given: Mapping[str, object]) -> bool:
+        """Whether, without a start, a solution must be chosen from all that there are."""
+        has_choice = self._potential is not None or set(dict(self._domain)) & set(self.unknowns)
+        return bool(self.variable is None and has_choice and set(given) == set(self.parameters))
+
+    def _equilibrium(self, given: Values) -> Solution:
+        return equilibrium(self._source(self._numbers(dict(given), self.parameters)))[0]
+
+    def _equilibrium_in_floats(self, given: Values) -> list[float]:
+        return [q.to_numpy()() for q in self._equilibrium(given).values()]
+
+    def _problem(self, given: Values, start: object) -> tuple[Problem, str]:
+        """The problem, and its branch in words."""
+        setting = self._source(given).setting
+        if start is not None or (self.variable is None and not setting.fewest_known()):
+            first = self._start({} if start is None else start, setting, given)
+            derived = setting.derived([self.unknowns.index(name) for name in first])
+            starts = (
+                derived[k][1] if k in derived else first[x] for k, x in enumerate(self.unknowns)
+            )
+            branch = FromStart(tuple(starts), setting.iterates, tuple(derived), setting.margins())
+            words = ", ".join(f"{name} = {at}" for name, at in first.items())
+            return setting.problem(branch), "the solution" + f" from the start {words}" * bool(
+                words
+            )
+        if self.variable is None:
+            raise InputError(
+                "Choose a solution: give start=, or a variable= in which it decays. "
+                "fixed_points() lists them all."
+            )
+        z, typed = symbol(self.variable), self._typed(given)
+        sums = tuple(_closed(averages.written_out(side)) for side in typed)
+        asymptote = decaying_branch(sums, setting.unknowns, z)
+        residuals = tuple(_closed(averages.for_tape(side)) for side in typed)
+        residuals = residuals if asymptote.residuals == sums else asymptote.residuals
+        is_rational = all(residual.is_rational_function(z, *setting.unknowns) for residual in sums)
+        problem = Problem(
+            residuals, setting.unknowns, setting.parameters, FromInfinity(asymptote, is_rational)
+        )
+        return problem, f"the branch with {asymptote} at large {z}"
+
+    def _start(self, start: Any, setting: Setting, given: Values) -> dict[str, sympy.Expr]:
+        """The numbers in a user's start, by name, from which the other unknowns follow."""
         if isinstance(start, Mapping):
             named = named_values(start, {})
         else:
-            listed = (
-                start
-                if isinstance(start, list | tuple) or getattr(start, "ndim", False)
-                else [start]
+            is_list = isinstance(start, list | tuple) or getattr(start, "ndim", False)
+            named = dict(
+                zip((*self.unknowns, "too many"), start if is_list else [start], strict=False)
             )
-            named = dict(zip((*self.unknowns, "too many"), listed, strict=False))
-        if set(named) != set(self.unknowns):
-            raise InputError(f"start must give one number for each of {', '.join(self.unknowns)}.")
-        numbers = tuple(
-            exact(named[x], f"The start of {x}", allow_complex=True) for x in self.unknowns
-        )
-        if any(number.free_symbols or number.has(sympy.oo, -sympy.oo) for number in numbers):
-            raise InputError(f"start must hold finite numbers, not {start}.")
+        known = [row for row, name in enumerate(self.unknowns) if name in named]
+        if set(named) - set(self.unknowns) or len(known) + len(setting.derived(known)) < len(
+            self.unknowns
+        ):
+            raise InputError(
+                f"start must give one number for each of {', '.join(self.unknowns)}, but for those "
+                "that an equation such as y = f(x) gives from the others."
+            )
+        numbers = {}
+        for row in known:
+            name, (low, high) = (
+                self.unknowns[row],
+                substitute(sympy.Tuple(*setting.domain[row]), given),
+            )
+            numbers[name] = x = exact(named[name], f"The start of {name}", allow_complex=True)
+            if x.free_symbols or x.has(sympy.oo, -sympy.oo):
+                raise InputError(f"start must hold finite numbers, not {start}.")
+            is_outside = (x - low).is_extended_negative or (high - x).is_extended_negative
+            if is_outside or (x.has(sympy.I) and (low, high) != WHOLE_LINE):
+                raise InputError(
+                    f"The start {name} = {named[name]} lies outside its domain, [{low}, {high}]."
+                )
         return numbers
 
-    def _steps(self) -> Steps:
-        return Steps(Step("given", left, right) for left, right in self._equations)
+    def _first_point(self, source: Source, name: str, span: Interval, start: object) -> Array:
+        """The solution in floats from which `branches` follows one branch."""
+        places: Sequence[object] = span
+        if isinstance(start, Mapping) and name in (named := named_values(start, {})):
+            places, start = [exact(named.pop(name), name)], named
+            if not (places[0].is_number and span[0] <= places[0] <= span[1]):
+                raise InputError(f"The start {name} = {places[0]} lies outside its range.")
+        failures = []
+        for place in places:
+            try:
+                solution = self.solve({**source.values, name: place}, start=start)
+            except ConvergenceError as failure:
+                failures.append(failure)
+            else:
+                return source.setting.point({**source.values, name: place, **solution._in_floats()})
+        raise failures[0]
 
     @printable
     def __repr__(self) -> str:
-        return "\n".join(f"{left} = {right}" for left, right in self._equations)
+        def line(step: Step) -> str:
+            sides = " = ".join(str(side) for side in (step.left, step.right) if side is not None)
+            return {"where": "  where ", "the potential": "potential: "}.get(
+                step.reason, ""
+            ) + sides
+
+        bounds = (f"{name} in [{low}, {high}]" for name, (low, high) in self._domain)
+        return "\n".join(filter(None, [*map(line, self._steps), ", ".join(bounds)]))
 
     def _repr_latex_(self) -> str:
-        return _aligned(f"{latex(a)} &= {latex(b)}" for a, b in self._equations)
+        def row(step: Step) -> str:
+            left = r"\text{potential}" if step.left is None else latex(step.left)
+            return (
+                r"\text{where}\quad " * (step.reason == "where") + f"{left} &= {latex(step.right)}"
+            )
+
+        bounds = (
+            rf"{latex(symbol(name))} &\in {latex(sympy.Interval(*ends))}"
+            for name, ends in self._domain
+        )
+        return aligned([*map(row, self._steps), *bounds])
+
+
+def _require_inside(setting: Setting, point: Array, words: str) -> None:
+    if not setting.equations.is_inside(point.real, Floats())[0]:
+        at = named(setting.unknowns, point[:, 0])
+        raise ConvergenceError(f"On {words}, {at} lies outside the domain. Give start=.")
 
 
 def _closed(expr: sympy.Expr) -> sympy.Expr:
@@ -343,34 +641,3 @@ def _kernel_signs(kernel: object, leading: float) -> tuple[int, int]:
     if signs[1] * leading < 0:
         raise InputError(f"The unknown decays like {leading:g}/z, so it is no mean of {kernel}.")
     return signs
-
-
-def _aligned(rows: Iterator[str]) -> str:
-    body = r" \\ ".join(rows)
-    return rf"$\displaystyle \begin{{aligned}} {body} \end{{aligned}}$"
-
-
-class Solution(Mapping[str, Quantity]):
-    """The Quantity of each unknown, by its name."""
-
-    def __init__(self, quantities: dict[str, Quantity]) -> None:
-        self._quantities = quantities
-
-    def __getitem__(self, name: object) -> Quantity:
-        return self._quantities[spelled(name)]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._quantities)
-
-    def __len__(self) -> int:
-        return len(self._quantities)
-
-    @printable
-    def __repr__(self) -> str:
-        return "\n".join(map(repr, self.values()))
-
-    def _repr_latex_(self) -> str:
-        rows = ["& " + showing.as_math(definition_of(quantity)) for quantity in self.values()]
-        return _aligned(
-            iter([*rows, *(step.latex() for step in next(iter(self.values())).as_read)])
-        )

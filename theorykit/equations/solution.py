@@ -1,0 +1,223 @@
+"""A solution of a system: a Quantity for each unknown, with its stability and its potential."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+
+import sympy
+
+from theorykit.display.console import printable
+from theorykit.display.latex import latex
+from theorykit.display.steps import Step
+from theorykit.display.text import text_in_math
+from theorykit.distributions.shares import Requirement
+from theorykit.equations.branches import named
+from theorykit.equations.problem import Problem
+from theorykit.equations.root import Root, Solved
+from theorykit.equations.setting import Setting
+from theorykit.equations.subspaces import holding, subspaces
+from theorykit.errors import InputError, TheoryError
+from theorykit.formulas.symbols import names_in, spelled, substitute, symbol
+from theorykit.montecarlo.simulator import Unreachable
+from theorykit.numerics.arithmetic import Array
+from theorykit.numerics.evaluate import evalf, has_nodes, missing_values
+from theorykit.numerics.precision import FLOAT_DIGITS
+from theorykit.quantity import showing
+from theorykit.quantity.core import Quantity, definition_of, with_reading
+from theorykit.quantity.definition import Label, Values
+from theorykit.quantity.slopes import close_nodes
+
+_NO_OBJECT = Unreachable(
+    "equations alone define no object to simulate; use tk.Quantity(solution, trial=...)"
+)
+
+
+@dataclass(frozen=True)
+class Source:
+    """What a solution keeps of its system. `parts` are the named formulas from `where`."""
+
+    setting: Setting
+    values: Values
+    parts: Mapping[str, sympy.Expr]
+    potential: sympy.Expr | None
+    steps: tuple[Step, ...]
+    as_read: tuple[Step, ...]
+    requirements: tuple[Requirement, ...]
+
+    def at(self, setting: Setting, point: Array, pinned: Values, kind: str = "") -> Solution:
+        """The solution of `setting` that a flat point of floats is close to.
+
+        `pinned` gives the unknowns that `setting` lacks. `kind` names a transition.
+        """
+        exact, derived = dict(pinned), setting.derived(())
+        for row, (_, formula) in derived.items():
+            exact[setting.unknowns[row].name] = substitute(formula, exact)
+        problem = None if len(derived) == len(setting.unknowns) else setting.near(point)
+        count = sum("#" not in x.name for x in setting.unknowns)
+        place = f" near {named(setting.unknowns[:count], point)}" * (problem is not None)
+        return Solution(self, problem, exact, f"the {kind or 'solution'}{place}", kind)
+
+
+class Solution(Mapping[str, Quantity]):
+    """The Quantity of each unknown, by its name. A part that `where` names can be asked for too.
+
+    Examples
+    --------
+    >>> system = tk.self_consistent("m = tanh(2*m)", where={"chi": "1 - m^2"})
+    >>> s = system.solve(start=1)
+    >>> s["m"].evalf(10), s["chi"].evalf(10), s.is_stable
+    (0.9575040241, 0.08318604388, True)
+    """
+
+    def __init__(
+        self, source: Source, problem: Problem | None, exact: Values, words: str, kind: str = ""
+    ) -> None:
+        self._source, self._problem, self._words, self._kind = source, problem, words, kind
+        solved = [x.name for x in problem.unknowns] if problem else []
+        self._formulas = {
+            name: Root.of(problem, k, problem.parameters)
+            for k, name in enumerate(solved)
+            if problem
+        } | {name: x for name, x in exact.items() if not set(names_in(x)) & set(solved)}
+        self._formulas |= {k: substitute(x, self._formulas) for k, x in exact.items()}
+        self._exact = exact
+        own = [x.name for x in source.setting.unknowns]
+        # The names of helper unknowns, such as the entries of a null vector, hold a #.
+        others = (name for name in self._formulas if name not in own and "#" not in name)
+        self._names = (*own, *others)
+        self._quantities: dict[str, Quantity] = {}
+
+    def __getitem__(self, key: object) -> Quantity:
+        name = spelled(key)
+        if name not in self._quantities:
+            is_part = name in self._source.parts
+            if not is_part and name not in self._names:
+                raise KeyError(name)
+            formula = (
+                self._output(name, self._source.parts[name]) if is_part else self._formulas[name]
+            )
+            self._quantities[name] = self._quantity(name, formula, latex(symbol(name)))
+        return self._quantities[name]
+
+    @property
+    def potential(self) -> Quantity:
+        """The system's potential at this solution."""
+        if self._source.potential is None:
+            raise InputError("The system has no potential. Give self_consistent a potential=.")
+        return self._quantity("potential", self._output("potential", self._source.potential), "")
+
+    @functools.cached_property
+    def is_stable(self) -> bool | None:
+        """Whether the iteration x ← f(x) leads back to it after a small disturbance.
+
+        It is None if the equations are not all of the form x = f(x), or if the linear terms do not
+        decide, as at a fold.
+        """
+        setting, values = self._source.setting, self._source.values
+        if not setting.iterates or self._kind in ("fold", "bifurcation"):
+            return None
+        if missing := tuple(sorted({name for q in self.values() for name in q.parameters})):
+            raise missing_values(missing)
+        numbers = self._in_floats()
+        if any(x.has(sympy.I) for x in (*numbers.values(), *values.values())):
+            return None
+        values = {
+            p.name: numbers.get(p.name, values.get(p.name, sympy.S.One)) for p in setting.parameters
+        }
+        point = setting.point(values | numbers)
+        space = holding(subspaces(setting, values), point)
+        return space.stability(point[space.free_rows])[0]
+
+    def _in_floats(self) -> dict[str, sympy.Expr]:
+        """The values in floats, which for roots with integrals is far faster than their digits."""
+        return {name: self._roughly(name) for name in self._names}
+
+    def _roughly(self, name: str) -> sympy.Expr:
+        expr = definition_of(self[name]).expr
+        if not isinstance(expr, Root):
+            return expr if expr.is_Rational else sympy.Rational(float(evalf(expr, FLOAT_DIGITS)))
+        number = complex(expr.problem.roughly(expr.values)[expr.index, 0])
+        return sympy.Rational(number.real) + sympy.I * sympy.Rational(number.imag)
+
+    def _output(self, name: str, formula: sympy.Expr) -> sympy.Expr:
+        """A formula in the unknowns, at this solution."""
+        if set(names_in(formula)) & set(self._exact):
+            formula = close_nodes(substitute(formula, self._exact))
+        problem = self._problem
+        if problem is None or not (has_nodes(formula) and formula.has(*problem.unknowns)):
+            return substitute(formula, self._formulas)
+        # As one more unknown, a mean is taken at numbers, and not at roots within its integrand.
+        extended = problem.with_output(symbol(name), formula)
+        return Root.of(extended, len(problem.unknowns), extended.parameters)
+
+    def _quantity(self, name: str, formula: sympy.Expr, shown: str) -> Quantity:
+        source, label = self._source, Label(name, shown, self._words)
+        steps = (*source.steps, Step(self._words))
+        solved = Solved(formula, _NO_OBJECT, label, steps, (), source.requirements)
+        return with_reading(Quantity(solved.with_values(source.values)), *source.as_read)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+    @printable
+    def __repr__(self) -> str:
+        return "\n".join(map(repr, self.values()))
+
+    def _repr_latex_(self) -> str:
+        rows = ["& " + showing.as_math(definition_of(quantity)) for quantity in self.values()]
+        return aligned([*rows, *(step.latex() for step in self._source.as_read)])
+
+
+class Solutions(list[Solution]):
+    """A list of solutions, which shows as one line each."""
+
+    def _rows(self) -> Iterator[tuple[list[tuple[str, str]], str]]:
+        for solution in self:
+            quantities = dict(solution)
+            if solution._source.potential is not None:
+                quantities["potential"] = solution.potential
+            stable = solution.is_stable
+            remark = solution._kind or (
+                "" if stable is None else "stable" if stable else "unstable"
+            )
+            yield [(name, _digits(q)) for name, q in quantities.items()], remark
+
+    @printable
+    def __repr__(self) -> str:
+        lines = (
+            ", ".join(f"{name} = {value}" for name, value in pairs) + f"  ({remark})" * bool(remark)
+            for pairs, remark in self._rows()
+        )
+        return "\n".join(lines) or "[]"
+
+    def _repr_latex_(self) -> str | None:
+        def shown(name: str) -> str:
+            return text_in_math(name) if name == "potential" else latex(symbol(name))
+
+        rows = [
+            "& "
+            + r",\quad ".join(f"{shown(k)} = {text_in_math(x)}" for k, x in pairs)
+            + " && "
+            + text_in_math(remark)
+            for pairs, remark in self._rows()
+        ]
+        return aligned(rows) if rows else None
+
+
+def _digits(quantity: Quantity) -> str:
+    try:
+        expr = definition_of(quantity).expr
+        return str(expr if expr.is_Integer else quantity.evalf(6))
+    except TheoryError:
+        return "?"
+
+
+def aligned(rows: Iterable[str]) -> str:
+    """Rows of mathematics, for a notebook."""
+    body = r" \\ ".join(rows)
+    return rf"$\displaystyle \begin{{aligned}} {body} \end{{aligned}}$"

@@ -1,0 +1,228 @@
+"""Trivial solutions: unknowns that solve their equations exactly at 0 or at an end of the domain.
+
+The equations are often singular there, as √q is at q = 0, and other branches bifurcate from there.
+So those unknowns are pinned by algebra, and the solvers see only the rest.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import sympy
+
+from theorykit.caching import cached
+from theorykit.equations.averages import written_out
+from theorykit.equations.newton import Linearised
+from theorykit.equations.setting import Setting
+from theorykit.errors import TheoryError
+from theorykit.formulas.symbols import assume_positive, names_in, substitute, symbol
+from theorykit.numerics.arithmetic import Array, Floats
+from theorykit.numerics.evaluate import is_proved_zero
+from theorykit.quantity import expansion
+from theorykit.quantity.slopes import close_nodes
+
+Pairs = tuple[tuple[str, sympy.Expr], ...]
+_MOST_TRIED = 300
+# A multiplier this close to modulus 1 does not decide the stability.
+_MARGINAL = 1e-9
+# Shares of an interval at which nothing special is likely to happen.
+_GENERIC = (np.sqrt(2) - 1, np.sqrt(3) - 1)
+
+
+@dataclass(frozen=True)
+class Subspace:
+    """The points of `whole` whose `pinned` unknowns have these values, by name.
+
+    There the equations numbered in `solved` hold, for the parameter `values` that are given and
+    for any value of the others. With nothing pinned, it is the whole space.
+    """
+
+    whole: Setting
+    values: Pairs
+    pinned: Pairs = ()
+    solved: tuple[int, ...] = ()
+
+    @property
+    def free_rows(self) -> list[int]:
+        """The rows of a whole point that make a point of `setting`."""
+        return [k for k, x in enumerate(self.whole.symbols) if x.name not in dict(self.pinned)]
+
+    @property
+    def setting(self) -> Setting:
+        """The other equations, for the other unknowns."""
+        return _reduced(self)
+
+    def restricted(self, formula: sympy.Expr) -> sympy.Expr:
+        """A formula with the pinned unknowns at their values."""
+        return _at(formula, dict(self.pinned))
+
+    def embedded(self, point: Array) -> Array:
+        """The whole point, from a point of `setting`."""
+        whole = np.zeros((len(self.whole.symbols), point.shape[1]))
+        whole[self.free_rows] = point
+        for row, x in enumerate(self.whole.unknowns):
+            if x.name in dict(self.pinned):
+                whole[row] = self.whole.values_of([dict(self.pinned)[x.name]], whole)[0][0]
+        return whole
+
+    def offset(self, whole: Array) -> Array:
+        """How far each entry of a whole point is from the subspace."""
+        return abs(whole - self.embedded(whole[self.free_rows]))
+
+    def lies_in(self, other: Subspace) -> bool:
+        """Whether it is a smaller part of `other`."""
+        return set(other.pinned) < set(self.pinned)
+
+    def transverse(self, positive: tuple[str, ...] = ()) -> sympy.ImmutableMatrix:
+        """The Jacobian of the solved equations in the pinned unknowns, from inside the domain.
+
+        An entry that is not known is nan. The names in `positive` may be assumed to be so.
+        """
+        return _transverse(self, positive)
+
+    def stability(self, point: Array, positive: tuple[str, ...] = ()) -> list[bool | None]:
+        """For each solution of `setting`, whether x ← f(x) leads back to it; None if unknown."""
+        count, setting = point.shape[1], self.setting
+        if not self.whole.iterates:
+            return [None] * count
+        blocks = []
+        if setting.unknowns:
+            with np.errstate(all="ignore"):
+                blocks.append(Linearised(setting.equations, point, Floats()).jacobian)
+        for block in diagonal_blocks(self.transverse(positive)):
+            if block.has(sympy.oo, -sympy.oo, sympy.nan):
+                is_steep = block.rows == 1 and block[0].is_infinite
+                blocks.append(np.full((1, 1, count), 1e300 if is_steep else np.nan))
+            else:
+                blocks.append(setting.values_of(list(block), point)[0].reshape(*block.shape, -1))
+        largest = np.array([_largest_multiplier(block) for block in blocks])
+        is_stable, is_unstable = (largest < 1 - _MARGINAL).all(0), (largest > 1 + _MARGINAL).any(0)
+        return [bool(a) if a or b else None for a, b in zip(is_stable, is_unstable, strict=True)]
+
+
+def _largest_multiplier(jacobian: Array) -> Array:
+    """The spectral radius of the Jacobian of f, from that of x − f(x)."""
+    stack = np.eye(len(jacobian)) - np.moveaxis(jacobian, 2, 0)
+    is_known = np.isfinite(stack).all(axis=(1, 2))
+    radius = abs(np.linalg.eigvals(np.where(is_known[:, None, None], stack, 0))).max(axis=1)
+    return np.where(is_known, radius, np.nan)
+
+
+def diagonal_blocks(matrix: sympy.ImmutableMatrix) -> list[sympy.ImmutableMatrix]:
+    """The blocks of its triangular form, which between them have its eigenvalues."""
+    pattern = matrix.applyfunc(lambda entry: int(entry != 0))
+    groups = pattern.strongly_connected_components() if matrix.rows else []
+    return [matrix.extract(rows, rows) for rows in groups]
+
+
+def _at(formula: sympy.Expr, values: Mapping[str, sympy.Expr]) -> sympy.Expr:
+    if not set(values) & set(names_in(formula)):
+        return formula
+    try:
+        return close_nodes(substitute(formula, values))
+    except (TheoryError, TypeError, ValueError):  # SymPy cannot compare what has no value.
+        return sympy.nan
+
+
+@cached(64)
+def _reduced(subspace: Subspace) -> Setting:
+    whole = subspace.whole
+    rows = [k for k in subspace.free_rows if k < len(whole.unknowns)]
+    kept = (x for k, x in enumerate(whole.residuals) if k not in subspace.solved)
+    return Setting(
+        tuple(whole.unknowns[k] for k in rows),
+        whole.parameters,
+        tuple(map(subspace.restricted, kept)),
+        tuple(whole.domain[k] for k in rows),
+        whole.iterates,
+    )
+
+
+@cached(64)
+def _transverse(subspace: Subspace, positive: tuple[str, ...]) -> sympy.ImmutableMatrix:
+    whole, pinned, given = subspace.whole, dict(subspace.pinned), dict(subspace.values)
+    domain = {x.name: ends for x, ends in zip(whole.unknowns, whole.domain, strict=True)}
+    positive += tuple(name for name, (low, _) in domain.items() if low.is_nonnegative)
+
+    def slope(residual: sympy.Expr, name: str) -> sympy.Expr:
+        step = symbol(name, positive=True) * (-1 if pinned[name] == domain[name][1] else 1)
+        moved = substitute(written_out(residual), pinned | {name: pinned[name] + step})
+        try:
+            quotient = assume_positive(substitute(moved, given), positive) / step
+            found = expansion.limit(close_nodes(quotient), name, sympy.S.Zero, "+")
+        except TheoryError:
+            return sympy.nan
+        return substitute(found, {name: symbol(name) for name in names_in(found)})
+
+    rows = [[slope(whole.residuals[k], name) for name in pinned] for k in subspace.solved]
+    return sympy.ImmutableMatrix(len(rows), len(rows), list(itertools.chain(*rows)))
+
+
+def subspaces(
+    setting: Setting, values: Mapping[str, sympy.Expr], varying: Mapping[str, float] | None = None
+) -> list[Subspace]:
+    """The subspaces in which equations hold identically, the smallest first and the whole last.
+
+    A parameter in `varying` has no fixed value, and is given a typical one.
+    """
+    return _subspaces(setting, tuple(values.items()), tuple((varying or {}).items()))
+
+
+@cached(64)
+def _subspaces(
+    setting: Setting, values: Pairs, varying: tuple[tuple[str, float], ...]
+) -> list[Subspace]:
+    point = setting.point(dict(values) | {name: sympy.Rational(x) for name, x in varying})
+    low, high = setting.ends(point)
+    first = np.where(np.isfinite(low), low, np.minimum(high - 2, 0))
+    last = np.where(np.isfinite(high), high, np.maximum(first, 0) + 2)
+    shares = np.resize(_GENERIC, len(low)) * 0.97 ** np.arange(len(low))
+    point[: len(low), 0] = first + shares * (last - first)
+    tried = [Subspace(setting, values, pinned) for pinned in _pinnings(setting, low, high)]
+    found = []
+    if tried:
+        # Floats rule out most of them, far faster than algebra could.
+        points = np.hstack([each.embedded(point[each.free_rows]) for each in tried])
+        residuals, errors = setting.values_of(setting.residuals, points)
+        may_hold = (abs(residuals) <= 16 * errors + 1e-14).T
+        for each, row in zip(tried, may_hold, strict=True):
+            if solved := _solved(each, np.flatnonzero(row).tolist()):
+                found.append(Subspace(setting, values, each.pinned, solved))
+    return [*sorted(found, key=lambda each: -len(each.pinned)), Subspace(setting, values)]
+
+
+def _pinnings(setting: Setting, low: Array, high: Array) -> Iterator[Pairs]:
+    choices = [
+        [(x.name, end) for end in ends if not end.is_infinite] + [(x.name, sympy.S.Zero)] * holds
+        for x, ends, holds in zip(
+            setting.unknowns, setting.domain, ((low < 0) & (high > 0)).tolist(), strict=True
+        )
+    ]
+    sizes = dict.fromkeys([1, len(choices), *range(2, len(choices))])
+    groups = itertools.chain(*(itertools.combinations(choices, size) for size in sizes))
+    every = itertools.chain.from_iterable(itertools.product(*group) for group in groups)
+    zeros = tuple(pair for pairs in choices for pair in pairs if pair[1] == 0)
+    return filter(None, dict.fromkeys([zeros, *itertools.islice(every, _MOST_TRIED)]))
+
+
+def _solved(subspace: Subspace, candidates: list[int]) -> tuple[int, ...]:
+    """The equations that algebra shows to hold, if there is just one for each pinned unknown."""
+    whole, pinned = subspace.whole, dict(subspace.pinned)
+    if whole.iterates:
+        own = [k for k, x in enumerate(whole.unknowns) if x.name in pinned]
+        candidates = own if set(own) <= set(candidates) else []
+    if len(candidates) < len(pinned):
+        return ()
+    given = dict(subspace.values)
+    exact = {name: substitute(x, given) for name, x in pinned.items()} | given
+    rests = {k: _at(written_out(whole.residuals[k]), exact) for k in candidates}
+    solved = tuple(k for k, rest in rests.items() if rest == 0 or is_proved_zero(rest))
+    return solved if len(solved) == len(pinned) else ()
+
+
+def holding(spaces: list[Subspace], point: Array) -> Subspace:
+    """The smallest of the `subspaces` in which a whole point lies."""
+    return next(space for space in spaces if not space.offset(point).any())
