@@ -13,22 +13,35 @@ from sympy import Expr, S
 
 from theorykit.caching import cached
 from theorykit.distributions.closed_forms import closed_integral
-from theorykit.errors import ConvergenceError, DivergenceError, InputError, UnresolvedZeroError
+from theorykit.errors import (
+    ConvergenceError,
+    DivergenceError,
+    InputError,
+    TheoryError,
+    UnresolvedZeroError,
+)
 from theorykit.formulas import structure
+from theorykit.formulas.calculus import pointwise_derivative
 from theorykit.formulas.mpmath_form import Context
 from theorykit.formulas.numpy_form import NumpyForm
 from theorykit.formulas.structure import X
+from theorykit.formulas.symbols import names_in, substitute
 from theorykit.gaussian.integration.endpoint_convergence import converges_at
 from theorykit.gaussian.integration.reduction import Reduced, density
 from theorykit.gaussian.integration.single import without_spikes
 from theorykit.gaussian.weak_derivative import weak_derivative
 from theorykit.numerics.checked_form import redo
 from theorykit.numerics.evaluate import approximate
-from theorykit.numerics.nodes import Node
+from theorykit.numerics.nodes import NeedsValuesError, Node
 from theorykit.numerics.precision import Approximation, context
 from theorykit.numerics.quadrature.batch import REACH, Array, Batch
 from theorykit.numerics.quadrature.line import integrate_line
-from theorykit.numerics.quadrature.pieces import Piece, is_singular_at, pieces
+from theorykit.numerics.quadrature.pieces import (
+    Piece,
+    all_critical_arguments,
+    is_singular_at,
+    pieces,
+)
 
 # Callers add guard bits, so the result may be this many bits short.
 _SPARED_BITS = 10
@@ -37,6 +50,7 @@ _ACCEPTED_ERROR = 2e-11
 # Where the weight is this small, the float64 rule does not look for narrow features.
 _NEGLIGIBLE = 1e-60
 _FIRST_INDEX = 1_000
+_ORDERS_EXAMINED, _LONGEST_EXAMINED = 6, 600
 
 
 def bound_variables(variables: Sequence[sympy.Symbol], expr: Expr) -> tuple[sympy.Dummy, ...]:
@@ -93,6 +107,16 @@ class LineIntegral(Node):
 
     def array_form(self, names: tuple[str, ...]) -> Callable[..., Any]:
         return functools.partial(_at_arrays, self, names, super().array_form(names))
+
+    def smooth_beside(self, name: str, point: Expr, side: int) -> Expr:
+        if names_in(sympy.Tuple(self, point)) != (name,):
+            raise NeedsValuesError(f"Whether {self} is smooth depends on its other parameters.")
+        integrand, weight, low, high = self._in_x()
+        try:
+            is_smooth = _is_smooth(integrand * weight, low, high, name, point, side)
+        except TheoryError:
+            is_smooth = False
+        return self if is_smooth else super().smooth_beside(name, point, side)
 
     def _eval_derivative(self, parameter: sympy.Symbol) -> Expr:
         integrand, weight, variable, low, high = self.args
@@ -181,6 +205,49 @@ def _prepared(integrand: Expr, weight: Expr, low: Expr, high: Expr) -> tuple[Exp
             "must be a real number on the whole support."
         ) from None
     return structure.normal_form(on_interval(product, X, low, high)), spikes
+
+
+def _is_smooth(expr: Expr, low: Expr, high: Expr, name: str, point: Expr, side: int) -> bool:
+    """Whether the integral is known to be smooth in the parameter `name` at `point`.
+
+    Its poles must stay off the interval, its moving kinks must be simple and apart from all other
+    special points, and its derivatives must converge at each end a little way off too.
+    """
+    if any(name in names_in(node) for node in expr.atoms(Node)):
+        return False
+    arguments = all_critical_arguments(expr)
+    parts = sympy.preorder_traversal(structure.normal_form(expr))
+    singular = {
+        g for part in parts if part.free_symbols for g in structure.singular_arguments(part)
+    }
+    there = {g: structure.normal_form(substitute(g, {name: point})) for g in arguments}
+    for argument in (g for g in arguments if name in names_in(g)):
+        inverse = 1 / there[argument]
+        if inverse.has(S.ComplexInfinity) or any(
+            end.is_finite and is_singular_at(inverse, end) for end in (low, high)
+        ):
+            return False
+        for formula, _, zero in pieces_between(inverse, low, high)[:-1]:
+            if not is_singular_at(formula, zero):
+                continue
+            others = [
+                structure.derivative(1 / formula),
+                *(there[g] for g in arguments if g != argument),
+            ]
+            if argument in singular or any(g == 0 or is_singular_at(1 / g, zero) for g in others):
+                return False
+    (parameter,) = expr.free_symbols - {X}
+    nearby = {
+        parameter: point + side * sympy.Rational(1, 2 ** (8 + 2 * structure.detail_bits(point)))
+    }
+    for _ in range(_ORDERS_EXAMINED if high.is_infinite or low.is_infinite or singular else 0):
+        expr = pointwise_derivative(expr, parameter)
+        ends = _doubtful_ends(structure.merge_exponentials(expr.xreplace(nearby)), low, high)
+        if not all(converges_at(structure.merge_exponentials(f), at, way) for f, at, way in ends):
+            return False
+        if sympy.count_ops(expr) > _LONGEST_EXAMINED:
+            break
+    return True
 
 
 def _doubtful_ends(expr: Expr, low: Expr, high: Expr) -> Iterator[tuple[Expr, Expr, int]]:

@@ -12,17 +12,20 @@ from sympy import Expr
 
 from theorykit.caching import cached
 from theorykit.distributions.components import Measured, Table, distinct_rows
-from theorykit.errors import DivergenceError, InputError, TheoryError
+from theorykit.errors import ConvergenceError, DivergenceError, InputError, TheoryError
 from theorykit.formulas import structure
 from theorykit.formulas.floats import rational_from
 from theorykit.formulas.functions import SWITCHES
 from theorykit.formulas.mpmath_form import Context
 from theorykit.formulas.numpy_form import NumpyForm
 from theorykit.formulas.structure import X, Y
+from theorykit.formulas.symbols import names_in, substitute
 from theorykit.numerics.arithmetic import Array
 from theorykit.numerics.checked_form import redo
 from theorykit.numerics.evaluate import approximate, has_nodes
+from theorykit.numerics.nodes import NeedsValuesError
 from theorykit.numerics.precision import Approximation
+from theorykit.numerics.quadrature.pieces import all_critical_arguments
 from theorykit.numerics.quadrature.samples import power_of_two, sample
 from theorykit.numerics.quadrature.vectors import Vector
 
@@ -111,6 +114,23 @@ def _at_row(
     if (term := approximate(there, ctx)).value.imag:
         raise InputError(f"The formula must be real on the whole distribution, unlike {place}.")
     return term
+
+
+def require_smooth(
+    integrand: Expr, variables: Sequence[sympy.Symbol], measured: Measured, name: str, point: Expr
+) -> None:
+    """Raise ConvergenceError unless no row is at a kink or a pole when `name` is `point`."""
+    expr, bases = measured.in_base(integrand, variables)
+    for argument in all_critical_arguments(expr):
+        if name not in names_in(argument):
+            continue
+        if (there := substitute(argument, {name: point})).free_symbols - set(bases):
+            raise NeedsValuesError("Whether the mean is smooth depends on its other parameters.")
+        values, errors = NumpyForm(there, [x.name for x in bases]).with_errors(*measured.rows.T)
+        if not (abs(values) > 16 * errors).all():
+            raise ConvergenceError(
+                f"At {name} = {point}, a measured value lies on a kink or a pole of the formula."
+            )
 
 
 def mean_at_arrays(

@@ -12,7 +12,7 @@ from sympy import Expr
 from theorykit.caching import cached
 from theorykit.distributions.components import Atoms, Component, Density, Measured, Normal
 from theorykit.distributions.integral import LineIntegral, bound_variables
-from theorykit.distributions.measured import mean_at_arrays, precise_mean
+from theorykit.distributions.measured import mean_at_arrays, precise_mean, require_smooth
 from theorykit.distributions.shares import merged
 from theorykit.formulas.calculus import pointwise_derivative
 from theorykit.formulas.mpmath_form import Context
@@ -23,6 +23,7 @@ from theorykit.numerics.evaluate import approximate
 from theorykit.numerics.means import DiscreteMean, Mean
 from theorykit.numerics.nodes import Node
 from theorykit.numerics.precision import Approximation
+from theorykit.quantity import expansion
 
 
 class LawMean(Mean, Node):
@@ -61,6 +62,17 @@ class LawMean(Mean, Node):
             where = self.integrand, self.variables, self.parts[0][0]
             return functools.partial(mean_at_arrays, *where, names, super().array_form(names))
         return NumpyForm(unfolded.doit(), names)
+
+    def _eval_is_rational_function(self, symbols: set[sympy.Symbol]) -> bool | None:
+        """A mean of rational functions counts as one, as its sums do."""
+        is_fixed = self.parts.free_symbols.isdisjoint(symbols)
+        return is_fixed and self.integrand.is_rational_function(*symbols, *self.variables)
+
+    def smooth_beside(self, name: str, point: Expr, side: int) -> Expr:
+        if (unfolded := self._unfolded()) is not None:
+            return expansion.smooth_beside(unfolded.doit(), name, point, side)
+        require_smooth(self.integrand, self.variables, self.parts[0][0], name, point)
+        return self
 
     def _eval_derivative(self, parameter: sympy.Symbol) -> Expr:
         if (unfolded := self._unfolded()) is None:

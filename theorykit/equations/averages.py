@@ -13,7 +13,7 @@ from theorykit.distributions.shares import (  # noqa: F401
     weighted,
 )
 from theorykit.errors import InputError
-from theorykit.numerics.means import DiscreteMean
+from theorykit.numerics.means import DiscreteMean, Mean
 from theorykit.numerics.nodes import Node
 
 
@@ -26,8 +26,8 @@ def mean_over(integrand: sympy.Expr, variable: sympy.Symbol, pairs: sympy.Tuple)
 def for_tape(expr: sympy.Expr) -> sympy.Expr:
     """`expr` with the means that a Tape takes as arrays, each in a variable of its own."""
 
-    def prepared(mean: DiscreteMean) -> sympy.Expr:
-        if mean.integrand.has(DiscreteMean, Node):
+    def prepared(mean: Mean) -> sympy.Expr:
+        if not isinstance(mean, DiscreteMean) or mean.integrand.has(Mean, Node):
             return written_out(mean)
         own = {v: sympy.Dummy(v.name, dummy_index=hash(mean.args[1:])) for v in mean.variables}
         return DiscreteMean(mean.integrand.xreplace(own), mean.variables.xreplace(own), mean.pairs)
@@ -38,9 +38,9 @@ def for_tape(expr: sympy.Expr) -> sympy.Expr:
 def written_out(expr: sympy.Expr) -> sympy.Expr:
     """`expr` with each DiscreteMean as a sum."""
 
-    def as_sum(mean: DiscreteMean) -> sympy.Expr:
-        terms = zip(mean.shares(), mean.at_each_point(written_out(mean.integrand)), strict=True)
-        return sympy.Add(*(share * term for share, term in terms))
+    def as_sum(mean: Mean) -> sympy.Expr:
+        mean = mean.of(written_out(mean.integrand))
+        return mean.as_sum() if isinstance(mean, DiscreteMean) else mean
 
     if (terms := _terms(expr)) > limits.DISTRIBUTION_VALUES:
         raise InputError(
@@ -50,13 +50,13 @@ def written_out(expr: sympy.Expr) -> sympy.Expr:
     return expr.xreplace({mean: as_sum(mean) for mean in outermost_means(expr)})
 
 
-def outermost_means(expr: sympy.Basic) -> set[DiscreteMean]:
-    return (
-        {expr} if isinstance(expr, DiscreteMean) else set().union(*map(outermost_means, expr.args))
-    )
+def outermost_means(expr: sympy.Basic) -> set[Mean]:
+    return {expr} if isinstance(expr, Mean) else set().union(*map(outermost_means, expr.args))
 
 
 def _terms(expr: sympy.Expr) -> int:
-    return max(
-        (len(mean.pairs) * _terms(mean.integrand) for mean in outermost_means(expr)), default=1
+    counts = (
+        (len(mean.pairs) if isinstance(mean, DiscreteMean) else 1) * _terms(mean.integrand)
+        for mean in outermost_means(expr)
     )
+    return max(counts, default=1)

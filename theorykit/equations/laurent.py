@@ -6,6 +6,7 @@ import random
 
 import sympy
 
+from theorykit.distributions.node import LawMean
 from theorykit.formulas.power_series import Expander, Laurent, NoExpansionError
 from theorykit.gaussian.means import Expectation
 from theorykit.quantity.slopes import close_nodes
@@ -38,6 +39,9 @@ class _InEquations(Expander):
         if isinstance(expr, Expectation) and not expr.covariance.has(W):
             order, inside = self(expr.integrand, terms)
             return Laurent(order, [close_nodes(Expectation(c, *expr.args[1:])) for c in inside])
+        if isinstance(expr, LawMean) and not expr.parts.has(W):
+            order, inside = self(expr.integrand, terms)
+            return Laurent(order, [_linear_mean(expr, c) for c in inside])
         if isinstance(expr, sympy.Function) and len(expr.args) == 1:
             return _composed(expr.func, self(expr.args[0], terms + 1), terms)
         # Of a function with kinks only the limit is taken, which is enough to start a branch.
@@ -46,6 +50,13 @@ class _InEquations(Expander):
             if all(part.order >= 0 for part in parts):
                 return Laurent(0, [expr.func(*(part.coefficient(0) for part in parts))])
         raise NoExpansionError
+
+
+def _linear_mean(mean: LawMean, integrand: sympy.Expr) -> sympy.Expr:
+    """The mean of `integrand`, with the factors that are not random taken out of each term."""
+    terms = sympy.Add.make_args(sympy.expand_mul(integrand))
+    split = (term.as_independent(*mean.variables, as_Add=False) for term in terms)
+    return sympy.Add(*(factor * mean.of(rest).doit() for factor, rest in split if factor != 0))
 
 
 def _composed(function: type[sympy.Function], inner: Laurent, terms: int) -> Laurent:

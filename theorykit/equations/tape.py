@@ -7,6 +7,7 @@ occurs, and the equations of a large pencil repeat theirs thousands of times.
 from __future__ import annotations
 
 import functools
+import math
 import operator
 import uuid
 from collections.abc import Iterable, Mapping, Sequence
@@ -16,13 +17,23 @@ import numpy as np
 import sympy
 
 from theorykit.caching import cached
+from theorykit.distributions.components import Atoms, Component, Density, Measured, Normal, U
+from theorykit.distributions.density_panels import density_panels, in_numbers
+from theorykit.distributions.measured_panels import measured_panels
+from theorykit.distributions.node import LawMean
+from theorykit.distributions.panels import Panel, panel_means
+from theorykit.distributions.shares import merged
 from theorykit.formulas.calculus import pointwise_derivative
+from theorykit.formulas.floats import exact_value, rational_from
+from theorykit.formulas.functions import SWITCHES
 from theorykit.formulas.normal_tails import divides_by_a_tail, with_tails
 from theorykit.numerics.arithmetic import Arithmetic, Array
-from theorykit.numerics.means import DiscreteMean
+from theorykit.numerics.means import DiscreteMean, Mean
 
 # A batch is run in parts that hold about this many numbers at a time.
 _MOST_NUMBERS = 4_000_000
+# In the second column of measured pairs. Past it, a mean visits every row.
+_HIGHEST_DEGREE = 4
 
 
 class Sealed(sympy.AtomicExpr):
@@ -47,7 +58,7 @@ class _Step(NamedTuple):
     """An "input" (`detail` is its row), "sum", "product", "reciprocal" or "function" (an Expr).
 
     A "list" puts its operands along a further axis, one for each point of a mean, and a "total"
-    adds along that axis.
+    adds along that axis. A "mean" over any other law has an _Inner and a register of its tape.
     """
 
     kind: str
@@ -77,6 +88,8 @@ class Tape:
         self._needed: dict[tuple[int, ...], tuple[list[int], int]] = {}
         self._constant_states: dict[object, _State] = {}
         self._means: dict[sympy.Symbol, DiscreteMean] = {}
+        self._inner: dict[tuple[Component, sympy.Tuple], _Inner] = {}
+        self._law_means: list[LawMean] = []
         self.inputs: list[int] = []
         self._symbols = {self.new_input(): symbol for symbol in symbols}
         self._recorded = {symbol: register for register, symbol in self._symbols.items()}
@@ -90,7 +103,9 @@ class Tape:
     def constants(self, arithmetic: Arithmetic) -> Array:
         """The moduli of the numbers in the expressions."""
         sizes = self._constant_state(arithmetic).sizes
-        return np.ravel([size for register, size in sizes.items() if not self._steps[register][1]])
+        own = [size for register, size in sizes.items() if not self._steps[register][1]]
+        inside = (inner.constants(arithmetic) for inner in self._inner.values())
+        return np.concatenate([np.ravel(own), *inside])
 
     def numbers(self) -> list[sympy.Expr]:
         """The constants in the expressions."""
@@ -98,7 +113,20 @@ class Tape:
 
     def functions(self) -> list[sympy.Expr]:
         """The parts that are no rational functions of the inputs."""
-        return [s.detail for s in self._steps if s.kind == "function" and s.operands]
+        own = [s.detail for s in self._steps if s.kind == "function" and s.operands]
+        return own + self._law_means
+
+    def degree(self, register: int, symbols: Iterable[sympy.Symbol]) -> float:
+        """The degree in these inputs; infinite unless the register is a polynomial in them."""
+        degrees = dict.fromkeys(map(self.record, symbols), 1.0)
+        for step in self._needed_for([register])[0]:
+            kind, operands, _ = self._steps[step]
+            if own := [degrees[operand] for operand in operands if operand in degrees]:
+                is_linear = kind in ("sum", "list", "total")
+                degrees[step] = (
+                    max(own) if is_linear else sum(own) if kind == "product" else math.inf
+                )
+        return degrees.get(register, 0)
 
     def record(self, expr: sympy.Expr) -> int:
         """The register that holds `expr`."""
@@ -113,7 +141,7 @@ class Tape:
             return self.record(stable)
         if expr.is_Add:
             return self._sum(map(self.record, expr.args))
-        if expr.is_Mul and not (divides_by_a_tail(expr) and not expr.has(DiscreteMean)):
+        if expr.is_Mul and not (divides_by_a_tail(expr) and not expr.has(Mean)):
             return functools.reduce(self._product, map(self.record, expr.args))
         if expr.is_Pow and expr.exp.is_Integer:
             return self._power(self.record(expr.base), int(expr.exp))
@@ -123,8 +151,29 @@ class Tape:
             return self._total(terms)
         if averaged := expr.free_symbols & self._means.keys():
             return self._list(self._means[averaged.pop()].at_each_point(expr))
+        if isinstance(expr, LawMean) and _is_rational(expr.integrand, set(expr.variables)):
+            self._law_means.append(expr)
+            terms = (self._product(self.record(s), self._mean(c, expr)) for c, s in expr.parts)
+            return self._sum(terms)
         operands = sorted(self._recorded[symbol] for symbol in expr.free_symbols)
         return self._add(_Step("function", tuple(operands), expr))
+
+    def _mean(self, component: Component, mean: LawMean) -> int:
+        if isinstance(component, Measured):
+            component = component.as_atoms() or component
+        if isinstance(component, Atoms):
+            # The same variables take other values in other components.
+            variables = sympy.Tuple(*(sympy.Dummy(x.name, real=True) for x in mean.variables))
+            own = _renamed(mean.integrand, dict(zip(mean.variables, variables, strict=True)), {})
+            return self.record(DiscreteMean(own, variables, merged(component.pairs)))
+        if (key := (component, mean.variables)) not in self._inner:
+            self._inner[key] = _Inner(list(self._symbols.values()), *key)
+        return self._mean_step(self._inner[key], self._inner[key].tape.record(mean.integrand))
+
+    def _mean_step(self, inner: _Inner, register: int) -> int:
+        if register in (inner.tape.zero, inner.tape.one):
+            return self.zero if register == inner.tape.zero else self.one
+        return self._add(_Step("mean", tuple(self._symbols), (inner, register)))
 
     def _add(self, step: _Step) -> int:
         if step not in self._positions:
@@ -192,6 +241,12 @@ class Tape:
             return operands[1 - position]
         if kind == "reciprocal":
             return self._product(self._minus_one, self._product(register, register))
+        if kind == "mean":
+            inner, integrand = detail
+            slope, score = (self._mean_step(inner, x) for x in inner.slope(integrand, position))
+            return self._sum(
+                [slope, self._product(self._minus_one, self._product(score, register))]
+            )
         return self.record(_function_derivative(detail, self._symbols[operands[position]]))
 
     def _needed_for(self, registers: Sequence[int]) -> tuple[list[int], int]:
@@ -217,6 +272,8 @@ class Tape:
         length = max(1, _MOST_NUMBERS // (numbers + 1))
         for part in (slice(start, start + length) for start in range(0, count, length)):
             state = _State(*map(dict, self._constant_state(arithmetic)))
+            for inner in self._inner.values():
+                self._average(inner, steps, checked, state, point[:, part], arithmetic)
             self._compute(steps, state, point[:, part], arithmetic)
             self._estimate(self._needed_for(checked)[0], state, arithmetic)
             for row, register in enumerate(every):
@@ -224,6 +281,27 @@ class Tape:
             for row, register in enumerate(checked):
                 errors[row, part] = state.errors[register]
         return values, errors
+
+    def _average(
+        self,
+        inner: _Inner,
+        steps: list[int],
+        checked: Sequence[int],
+        state: _State,
+        point: Array,
+        arithmetic: Arithmetic,
+    ) -> None:
+        """All the means over one law together, since they share their poles."""
+        means = [
+            x for x in steps if self._steps[x].kind == "mean" and self._steps[x].detail[0] is inner
+        ]
+        with_errors = set(self._needed_for(checked)[0] if checked else steps)
+        groups = [[x for x in means if (x in with_errors) == wanted] for wanted in (True, False)]
+        if means:
+            integrands = ([self._steps[x].detail[1] for x in group] for group in groups)
+            values, errors = inner.run(*integrands, point[: len(self._symbols)], arithmetic)
+            state.values.update(zip(groups[0] + groups[1], values, strict=True))
+            state.errors.update(zip(groups[0], errors, strict=True))
 
     def _constant_state(self, arithmetic: Arithmetic) -> _State:
         if arithmetic.ctx not in self._constant_states:
@@ -254,7 +332,7 @@ class Tape:
             elif kind == "function":
                 inputs = {self._symbols[x]: point[self._steps[x].detail] for x in operands}
                 values[register], state.errors[register] = arithmetic.function(detail, inputs)
-            else:
+            elif kind != "mean":
                 values[register] = _along_points(kind, [values[x] for x in operands])
 
     def _estimate(self, steps: list[int], state: _State, arithmetic: Arithmetic) -> None:
@@ -263,7 +341,7 @@ class Tape:
         for register in steps:
             kind, operands, _ = self._steps[register]
             size = sizes[register] = abs(values[register])
-            if kind == "function":
+            if kind in ("function", "mean"):
                 continue
             if kind == "product":
                 left, right = operands
@@ -275,6 +353,121 @@ class Tape:
             else:
                 error = sum(errors[x] for x in operands)
             errors[register] = size * arithmetic.eps + error
+
+
+class _Inner:
+    """The tape of the integrands over one component of a law, and the panels that feed it."""
+
+    def __init__(
+        self, symbols: list[sympy.Symbol], component: Component, variables: sympy.Tuple
+    ) -> None:
+        self.symbols, self.component = (
+            symbols,
+            component.as_density() if isinstance(component, Normal) else component,
+        )
+        self.bases = [sympy.Dummy(f"{x.name}.{len(symbols)}", real=True) for x in component.bases]
+        self._own = dict(zip(component.bases, self.bases, strict=True))
+        # A density gives its values itself, with all their digits even beside a singular end.
+        self._is_given = not isinstance(component, Measured)
+        given = [sympy.Dummy(f"#value{k}.{len(symbols)}", real=True) for k in range(len(variables))]
+        self.tape = Tape([*symbols, *self.bases, *given * self._is_given])
+        self._values = component.values.xreplace(self._own)
+        for variable, value, symbol in zip(variables, self._values, given, strict=True):
+            is_moving = value.free_symbols - set(self.bases) and not value.has(*SWITCHES)
+            self.tape._recorded[variable] = self.tape.record(
+                symbol if self._is_given and not is_moving else value
+            )
+        self._given = given
+        if self._is_given:
+            kept = (
+                U if self.tape._recorded[v] != self.tape.record(g) else x
+                for v, g, x in zip(variables, given, component.values, strict=True)
+            )
+            self.component = self.component.func(sympy.Tuple(*kept), *self.component.args[1:])
+
+    def constants(self, arithmetic: Arithmetic) -> Array:
+        """The moduli of its numbers, and of the least and the greatest typical value."""
+        sizes = np.ones(1)
+        if isinstance(self.component, Measured | Density) and not self.component.free_symbols:
+            sizes = abs(self.component.at_levels(np.linspace(0.001, 0.999, 64)))
+        extremes = [sizes[sizes > 0].min(initial=1), sizes.max()]
+        return np.append(self.tape.constants(arithmetic), in_numbers(extremes, arithmetic.ctx))
+
+    def slope(self, integrand: int, position: int) -> tuple[int, int]:
+        """Integrands s and c such that the mean's derivative in one symbol is E s − mean × E c."""
+        tape, symbol = self.tape, self.symbols[position]
+        rates, score = {tape.inputs[position]: tape.one}, tape.zero
+        if self._is_given and symbol in self.component.free_symbols:
+            for given, value in zip(self._given, self.component.values, strict=True):
+                rates[tape.record(given)] = tape.record(
+                    _function_derivative(value, symbol).xreplace(self._own)
+                )
+            weight = self.component.weight
+            score = tape.record(
+                sympy.powsimp(_function_derivative(weight, symbol) / weight).xreplace(self._own)
+            )
+        (slope,) = tape.derivatives([integrand], rates)
+        return tape._sum([slope, tape._product(score, integrand)]), score
+
+    def run(
+        self, checked: list[int], plain: list[int], point: Array, arithmetic: Arithmetic
+    ) -> tuple[Array, Array]:
+        """The means, and the errors of the first set. Problems with one law share its panels."""
+        free = self.component.free_symbols if self._is_given else ()
+        rows = [row for row, symbol in enumerate(self.symbols) if symbol in free]
+        groups: dict[tuple[Any, ...], list[int]] = {}
+        for column, key in enumerate(point[rows].T.tolist()):
+            groups.setdefault(tuple(x.real for x in key), []).append(column)
+        values = np.empty((len(checked) + len(plain), point.shape[1]), point.dtype)
+        errors = np.empty((len(checked), point.shape[1]), object if arithmetic.ctx else float)
+        for key, columns in groups.items():
+            numbers = map(exact_value if arithmetic.ctx else rational_from, key)
+            law = self.component.xreplace(
+                dict(zip((self.symbols[row] for row in rows), numbers, strict=True))
+            )
+
+            def integrand(
+                owners: Array, points: Array, known: Array = point[:, columns]
+            ) -> tuple[Array, Array]:
+                return self.tape.run(
+                    checked, plain, np.concatenate([known[:, owners], points]), arithmetic
+                )
+
+            panels = self._panels(law, checked + plain, arithmetic)
+            values[:, columns], errors[:, columns] = panel_means(
+                panels, integrand, len(columns), arithmetic
+            )
+        return values, errors
+
+    def _panels(
+        self, law: Component, integrands: list[int], arithmetic: Arithmetic
+    ) -> Sequence[Panel]:
+        if isinstance(law, Density):
+            return density_panels(law, arithmetic.ctx)
+        if not isinstance(law, Measured):
+            return law.panels(arithmetic.ctx)
+        degree = max(self.tape.degree(x, self.bases[1:]) for x in integrands)
+        is_plain = degree <= _HIGHEST_DEGREE and not law.values.has(*SWITCHES)
+        return measured_panels(law.table, arithmetic.ctx, degree if is_plain else math.inf)
+
+
+def _is_rational(expr: sympy.Expr, variables: set[sympy.Symbol]) -> bool:
+    """Whether `expr` is made from the variables by sums, products, whole powers and means."""
+    if isinstance(expr, Mean):
+        return _is_rational(expr.integrand, variables) and variables.isdisjoint(
+            expr.args[2].free_symbols
+        )
+    if expr.is_Add or expr.is_Mul or (expr.is_Pow and expr.exp.is_Integer):
+        return all(_is_rational(part, variables) for part in expr.args)
+    return expr in variables or variables.isdisjoint(expr.free_symbols)
+
+
+def _renamed(expr: sympy.Expr, names: Mapping[Any, Any], done: dict[Sealed, Sealed]) -> sympy.Expr:
+    """`expr` with other names for some symbols, also inside what is sealed."""
+    for part in expr.atoms(Sealed):
+        if part not in done:
+            done[part] = Sealed(_renamed(part.content, names, done))
+    return expr.xreplace({**names, **done})
 
 
 def _along_points(kind: str, operands: list[Array]) -> Array:

@@ -1,0 +1,183 @@
+"""Gauss–Legendre panels for a density. Towards a singular or infinite end they crowd."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import sympy
+from sympy import Expr
+
+from theorykit.caching import cached
+from theorykit.distributions.components import Density, U
+from theorykit.distributions.integral import pieces_between
+from theorykit.distributions.panels import Panel, panel_means
+from theorykit.errors import ConvergenceError
+from theorykit.formulas import structure
+from theorykit.formulas.mpmath_form import Context
+from theorykit.formulas.structure import X
+from theorykit.numerics.arithmetic import Arithmetic, Array, Floats, Precise
+from theorykit.numerics.evaluate import approximate
+from theorykit.numerics.precision import context
+from theorykit.numerics.quadrature.pieces import is_singular_at
+from theorykit.numerics.quadrature.rules import legendre_rule
+
+_OFFSET = sympy.Symbol("#offset", positive=True)
+_FLOAT_NODES, _MOST_NODES = 20, 256
+_SEARCHES, _FARTHEST, _LARGEST_FLOAT = 7, 12, 1e70
+
+
+def arithmetic_of(ctx: Context | None) -> Arithmetic:
+    return Floats() if ctx is None else Precise(ctx)
+
+
+def in_numbers(values: Any, ctx: Context | None) -> Array:
+    """An array of floats, or of numbers of `ctx`."""
+    if ctx is None:
+        return np.asarray(values).astype(float)
+    return np.frompyfunc(lambda x: +ctx.convert(x), 1, 1)(np.asarray(values, dtype=object))
+
+
+@cached(32)
+def gauss_pair(ctx: Context | None) -> tuple[Array, Array, Array]:
+    """The nodes in (0, 1) of two Gauss rules, the finer weights, and these less the coarser."""
+    count = _FLOAT_NODES if ctx is None else min(8 * math.ceil(ctx.prec / 32), _MOST_NODES)
+    own = context(64) if ctx is None else ctx
+    (many, fine), (few, coarse) = (
+        [np.array(part.numbers(own)) / 2 for part in legendre_rule(n, own.prec)]
+        for n in (count, 2 * (3 * count // 8))
+    )
+    parts = np.append(many, few) + 0.5, np.append(fine, 0 * coarse), np.append(fine, -coarse)
+    return tuple(in_numbers(part, ctx) for part in parts)  # type: ignore[return-value]
+
+
+@dataclass(frozen=True)
+class _Stretch:
+    """The density, U and the values, as `formulas` in the distance from one end of a stretch.
+
+    That distance is `length` × s, or `length` × exp(`growth` × sinh s) where points must crowd.
+    """
+
+    formulas: tuple[Expr, ...]
+    length: Expr
+    growth: int
+    ctx: Context | None
+
+    def at(self, s: Array) -> tuple[Array, Array]:
+        """The density in s, and a row for U and for each value."""
+        arithmetic = arithmetic_of(self.ctx)
+        length = in_numbers([approximate(self.length, self.ctx or context(64)).value], self.ctx)
+        offset, slope = s * length, length
+        if self.growth:
+            rising = arithmetic.exp(s)
+            offset = arithmetic.exp((rising - 1 / rising) * self.growth / 2) * length
+            slope = offset * (rising + 1 / rising) / 2
+        weight, *points = (self._evaluated(f, offset, arithmetic) for f in self.formulas)
+        return weight * slope, np.array(points)
+
+    def _evaluated(self, formula: Expr, offset: Array, arithmetic: Arithmetic) -> Array:
+        values, errors = arithmetic.function(
+            formula, {_OFFSET: offset} if formula.has(_OFFSET) else {}
+        )
+        values, errors = (np.broadcast_to(x, offset.shape).copy() for x in (values, errors))
+        # Close to an end a formula may cancel, or overflow on the way.
+        if len(lost := np.flatnonzero(~(errors <= abs(values) * (arithmetic.eps * 256)))):
+            finer = context(8 * (self.ctx.prec if self.ctx else 64))
+            redone = Precise(finer).function(formula, {_OFFSET: in_numbers(offset[lost], finer)})[0]
+            values[lost] = in_numbers(redone, self.ctx)
+        return values
+
+    def reach(self) -> float:
+        """The s beyond which the mass is negligible, even under an integrand that grows."""
+        eps, s = arithmetic_of(self.ctx).eps, 1.0
+        while self.growth and s < _FARTHEST:
+            weight, points = self.at(in_numbers([s, s + 0.25], self.ctx))
+            if not (weight > eps**3).any() or (
+                self.ctx is None and not (abs(points) < _LARGEST_FLOAT).all()
+            ):
+                break
+            s += 0.25
+        return s
+
+
+class _GaussPanel(Panel):
+    def __init__(self, stretch: _Stretch, low: float, high: float, *, is_last: bool) -> None:
+        self.stretch, self.low, self.high, self.is_last = stretch, low, high, is_last
+        nodes, weights, gaps = gauss_pair(stretch.ctx)
+        density, self.points = stretch.at(nodes * (high - low) + low)
+        self.rough_weights, self.probes = (
+            x * density * (high - low) for x in (weights, gaps[None])
+        )
+        beyond = np.zeros_like(self.probes)
+        if is_last:  # The outermost term stands for what is left out.
+            beyond[0, np.argmax(nodes)] = density[np.argmax(nodes)]
+        self.probes = np.concatenate([self.probes, beyond])
+
+    def split(self) -> list[Panel]:
+        middle = (self.low + self.high) / 2
+        if self.high - self.low < middle * 2**-48:
+            return []
+        return [
+            _GaussPanel(self.stretch, self.low, middle, is_last=False),
+            _GaussPanel(self.stretch, middle, self.high, is_last=self.is_last),
+        ]
+
+
+@cached(512)
+def density_panels(density: Density, ctx: Context | None) -> list[Panel]:
+    """Panels that resolve a density without parameters. Their points are U and its values."""
+    arithmetic = arithmetic_of(ctx)
+    with np.errstate(all="ignore"):
+        panels: list[Panel] = [
+            _GaussPanel(stretch, 0.0, stretch.reach(), is_last=bool(stretch.growth))
+            for stretch in _stretches(density, ctx)
+        ]
+        for _ in range(_SEARCHES):
+            found: list[Panel] = []
+            mass, error = panel_means(panels, _one, 1, arithmetic, found)
+            if abs(mass[0, 0] - 1) <= (error[0, 0] + arithmetic.eps * 256) * 4:
+                return found
+            # The rules have stepped over a narrow peak.
+            panels = [quarter for p in panels for half in p.halves for quarter in half.halves]
+    raise ConvergenceError(
+        f"The density {structure.shown(density.weight.xreplace({U: sympy.Symbol('t')}))} has "
+        "features too fine to resolve. Shift and scale it, or give a narrower support."
+    )
+
+
+def _one(owners: Array, points: Array) -> tuple[Array, Array]:
+    return points[:1] * 0 + 1, points[:1] * 0
+
+
+def _stretches(density: Density, ctx: Context | None) -> list[_Stretch]:
+    formulas = sympy.Tuple(density.weight / density.mass, U, *density.values).xreplace({U: X})
+    cut = [(formulas, density.low, density.high)]
+    for index in range(len(formulas)):
+        cut = [
+            (sympy.Tuple(*parts[:index], piece.formula, *parts[index + 1 :]), *piece[1:])
+            for parts, low, high in cut
+            for piece in pieces_between(parts[index], low, high)
+        ]
+    stretches = []
+
+    def add(parts: sympy.Tuple, origin: Expr, side: int, length: Expr, growth: int) -> None:
+        moved = parts.xreplace({X: origin + side * _OFFSET})
+        stretches.append(_Stretch(tuple(moved), length, growth, ctx))
+
+    for parts, low, high in (piece for piece in cut if piece[0][0] != 0):
+        if low.is_infinite and high.is_infinite:
+            ends = [(sympy.S.Zero, 1), (sympy.S.Zero, -1)]
+        else:
+            ends = [(end, side) for end, side in ((low, 1), (high, -1)) if end.is_finite]
+        is_singular = [any(is_singular_at(part, end) for part in parts) for end, _ in ends]
+        if (high - low).is_finite and not any(is_singular):
+            add(parts, low, 1, high - low, 0)
+            continue
+        for (end, side), crowds in zip(ends, is_singular, strict=True):
+            length = (high - low) / 2 if (high - low).is_finite else sympy.Max(1, abs(end))
+            add(parts, end, side, length, -1 if crowds else 0)
+            if (high - low).is_infinite:
+                add(parts, end, side, length, 1)
+    return stretches
