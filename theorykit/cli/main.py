@@ -24,6 +24,7 @@ COMMANDS = {
     "tangent-kernel": ("one_step:tangent_kernel", "the risk of the neural tangent kernel"),
     "two-layer": ("two_layer:two_layer", "simulate or predict a finite network, at any step size"),
     "spiked": ("spiked:spiked", "thresholds and kernel risks on spiked inputs"),
+    "convex-fit": ("convex_fit:convex_fit", "the learning curve of any convex loss and penalty"),
     "expect": ("expect:expect", "a Gaussian expectation"),
     "hermite": ("hermite:hermite", "Hermite coefficients of a function"),
     "information-exponent": ("hermite:information_exponent", "the exponents of a link function"),

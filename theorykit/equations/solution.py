@@ -13,6 +13,7 @@ from theorykit.display.latex import latex
 from theorykit.display.steps import Step
 from theorykit.display.text import text_in_math
 from theorykit.distributions.shares import Requirement
+from theorykit.equations.averages import for_tape
 from theorykit.equations.branches import named
 from theorykit.equations.problem import Problem
 from theorykit.equations.root import Root, Solved
@@ -107,6 +108,14 @@ class Solution(Mapping[str, Quantity]):
         if self._source.potential is None:
             raise InputError("The system has no potential. Give self_consistent a potential=.")
         return self._quantity("potential", self._output("potential", self._source.potential), "")
+
+    def _formula_at(self, name: str, formula: sympy.Expr, values: Values) -> Quantity:
+        """Any formula in the unknowns as a Quantity, with `values` for some parameters."""
+        real = substitute(formula, {key: symbol(key) for key in names_in(formula)})
+        moving = self._problem.branch.moving() if self._problem else ()
+        at_the_end = substitute(real, {x.name: sympy.S.Zero for x in moving})
+        quantity = self._quantity(name, self._output(name, for_tape(at_the_end)), "")
+        return quantity.subs({key: x for key, x in values.items() if key in quantity.parameters})
 
     @functools.cached_property
     def is_stable(self) -> bool | None:

@@ -20,7 +20,7 @@ from theorykit.distributions.shares import Requirement, share_requirements
 from theorykit.equations import averages
 from theorykit.equations.asymptotics import decaying_branch
 from theorykit.equations.branch_search import BranchSearch
-from theorykit.equations.branches import FromInfinity, FromStart, named
+from theorykit.equations.branches import Branch, FromInfinity, FromStart, named
 from theorykit.equations.diagram import Diagram
 from theorykit.equations.fixed_points import equilibrium, fixed_points
 from theorykit.equations.iteration import trajectory
@@ -544,6 +544,15 @@ class System:
             residuals, setting.unknowns, setting.parameters, FromInfinity(asymptote, is_rational)
         )
         return problem, f"the branch with {asymptote} at large {z}"
+
+    def _on_branch(self, branch: Branch, words: str, needed: Sequence[sympy.Symbol]) -> Solution:
+        """The solution that a model's own rule picks. The rule reads the `needed` parameters."""
+        source, helpers = self._source({}), branch.moving()
+        kept = dict.fromkeys(p for p in (*source.setting.parameters, *needed) if p not in helpers)
+        problem = Problem(source.setting.residuals, source.setting.unknowns, tuple(kept), branch)
+        at_the_end = dict.fromkeys(helpers, sympy.S.Zero)
+        steps = tuple(Step(x.reason, x.left, x.right.xreplace(at_the_end)) for x in self._steps)
+        return Solution(dataclasses.replace(source, steps=steps, as_read=()), problem, {}, words)
 
     def _start(self, start: Any, setting: Setting, given: Values) -> dict[str, sympy.Expr]:
         """The numbers in a user's start, by name, from which the other unknowns follow."""

@@ -24,6 +24,7 @@ from theorykit.modeling import sweeping
 from theorykit.modeling.parameter import Parameter, names_of, with_names
 from theorykit.modeling.results import ModelResult, Result
 from theorykit.montecarlo.running import root_seed
+from theorykit.montecarlo.simulator import Simulation
 from theorykit.quantity.core import Quantity, value_for
 from theorykit.quantity.definition import Values
 from theorykit.tables.table import Table, table
@@ -55,6 +56,8 @@ class Model:
     _results: ClassVar[dict[str, Result]] = {}
     # What a sweep or a check gives if no result is named. The default is all of them.
     _main_results: ClassVar[tuple[str, ...]] = ()
+    # Parameters at whose closed ends the methods are called directly, without taking a limit.
+    _without_limits: ClassVar[tuple[str, ...]] = ()
     _values: dict[str, Any]
 
     def __init_subclass__(cls, **options: Any) -> None:
@@ -195,15 +198,27 @@ class Model:
                 raise InputError(
                     f"{name!r} is not a result. Choose from {', '.join(self._results)}."
                 )
-        if not (chosen := names or self._main_results or tuple(self._results)):
+        if not (chosen := names or self._main_results or self._defined_results()):
             raise InputError(f"{type(self).__name__} has no result. Declare one with @tk.result.")
         return chosen
+
+    def _defined_results(self) -> Sequence[str]:
+        """The results that mean something at these values of the parameters."""
+        return tuple(self._results)
+
+    def _limit_ends(self, name: str) -> tuple[sympy.Expr, ...]:
+        """The values of a parameter at which each result is taken as a limit."""
+        return () if name in self._without_limits else self._parameters[name]._closed
+
+    def _simulation(self, name: str) -> Simulation | None:
+        """A model whose simulators need more than its results' `trial` overrides this."""
+        return None
 
     def _numbers(self) -> Iterator[tuple[str, Quantity]]:
         """Each result that is a finite number, for a regression baseline."""
         if self._names:
             raise InputError(f"{self._names[0]} has no value. Give it one, with subs().")
-        for name in self._results:
+        for name in self._defined_results():
             try:
                 if not (quantity := self._result(name)).parameters and quantity.evalf(1).is_finite:
                     yield name, quantity

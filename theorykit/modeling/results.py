@@ -106,7 +106,7 @@ class ModelResult(Definition):
     def returned(self) -> Definition:
         """What the method gives; at a closed end of a domain, its limit there."""
         model = self.model
-        ends = {k: x for k, x in model._values.items() if _is_end(x, model._parameters[k]._closed)}
+        ends = {k: x for k, x in model._values.items() if _is_end(x, model._limit_ends(k))}
         if not (ends := {key: x for key, x in ends.items() if key not in model._names}):
             return self._called(model)
         try:
@@ -209,7 +209,7 @@ class ModelResult(Definition):
     def simulation(self) -> Simulation:
         simulator = self.model._results[self.name].simulator
         if simulator is None:
-            return self.returned.simulation()
+            return self.model._simulation(self.name) or self.returned.simulation()
         accepted = list(inspect.signature(simulator.trial).parameters.values())
         named = {p.name for p in accepted[1 if simulator.sizes is None else 2 :]}
         takes_all = any(p.kind is p.VAR_KEYWORD for p in accepted)
@@ -235,9 +235,9 @@ def _inside_domains(definition: ModelResult, function: Callable[..., Any], *arra
     for key, value in definition.model._values.items():
         if isinstance(value, sympy.Symbol) and value.name in definition.parameters():
             column = arrays[definition.parameters().index(value.name)]
-            declared = definition.model._parameters[key]
-            declared._require(column)
-            is_at_an_end = is_at_an_end | np.isin(column, [float(x) for x in declared._closed])
+            definition.model._parameters[key]._require(column)
+            ends = [float(x) for x in definition.model._limit_ends(key)]
+            is_at_an_end = is_at_an_end | np.isin(column, ends)
     if not np.any(is_at_an_end):
         return function(*arrays)
     columns = np.broadcast_arrays(*arrays)

@@ -1,0 +1,1 @@
+"""Real convex fits. Nothing here knows the equations of the limit."""
