@@ -16,7 +16,7 @@ from sympy import Expr, S
 
 from theorykit.caching import cached
 from theorykit.distributions.integral import LineIntegral
-from theorykit.distributions.quantiles import quantile_function
+from theorykit.distributions.quantiles import pushed_density, quantile_function
 from theorykit.distributions.shares import merged
 from theorykit.formulas.floats import rational_from
 from theorykit.formulas.numpy_form import NumpyForm
@@ -137,6 +137,9 @@ class Normal(Component):
 
         return [ndtri(levels)]
 
+    def pdf(self, x: Array) -> Array:
+        return self.as_density().pdf(x)
+
     def as_density(self) -> Density:
         return Density(
             self.values, sympy.exp(-(U**2) / 2), -S.Infinity, S.Infinity, *[sympy.Tuple()] * 2
@@ -192,6 +195,13 @@ class Density(Component):
         """The integral of the weight times `integrand`, in which `variable` stands for U."""
         weight = self.weight.xreplace({U: variable})
         return LineIntegral.of(integrand, weight, variable, self.low, self.high)
+
+    def pdf(self, x: Array) -> Array:
+        """The density of its one value, in floats."""
+        value, weight = (
+            part.xreplace({U: X}) for part in (self.values[0], self.weight / self.mass)
+        )
+        return pushed_density(value, weight, self.low, self.high, x)
 
     def base_cdf(self) -> Expr | None:
         if not self.weight.has(U):

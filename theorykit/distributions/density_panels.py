@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import sympy
@@ -102,8 +102,20 @@ class _Stretch:
         return s
 
 
-class _GaussPanel(Panel):
-    def __init__(self, stretch: _Stretch, low: float, high: float, *, is_last: bool) -> None:
+class Stretch(Protocol):
+    """A part of a continuous law, in a variable s ≥ 0."""
+
+    @property
+    def ctx(self) -> Context | None: ...
+
+    def at(self, s: Array) -> tuple[Array, Array]:
+        """The density in s, and a row for U and for each value."""
+
+
+class GaussPanel(Panel):
+    """A stretch from `low` to `high`. If it `is_last`, the stretch was cut off there."""
+
+    def __init__(self, stretch: Stretch, low: float, high: float, *, is_last: bool) -> None:
         self.stretch, self.low, self.high, self.is_last = stretch, low, high, is_last
         nodes, weights, gaps = gauss_pair(stretch.ctx)
         density, self.points = stretch.at(nodes * (high - low) + low)
@@ -120,8 +132,8 @@ class _GaussPanel(Panel):
         if self.high - self.low < middle * 2**-48:
             return []
         return [
-            _GaussPanel(self.stretch, self.low, middle, is_last=False),
-            _GaussPanel(self.stretch, middle, self.high, is_last=self.is_last),
+            GaussPanel(self.stretch, self.low, middle, is_last=False),
+            GaussPanel(self.stretch, middle, self.high, is_last=self.is_last),
         ]
 
 
@@ -131,7 +143,7 @@ def density_panels(density: Density, ctx: Context | None) -> list[Panel]:
     arithmetic = arithmetic_of(ctx)
     with np.errstate(all="ignore"):
         panels: list[Panel] = [
-            _GaussPanel(stretch, 0.0, stretch.reach(), is_last=bool(stretch.growth))
+            GaussPanel(stretch, 0.0, stretch.reach(), is_last=bool(stretch.growth))
             for stretch in _stretches(density, ctx)
         ]
         for _ in range(_SEARCHES):

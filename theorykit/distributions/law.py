@@ -28,6 +28,7 @@ from theorykit.gaussian.law import names_from
 from theorykit.montecarlo.simulator import Simulation, Simulator
 from theorykit.numerics.arithmetic import Array
 from theorykit.numerics.means import DiscreteMean, Mean
+from theorykit.numerics.nodes import with_nodes_hidden
 from theorykit.quantity.core import Quantity, with_reading
 from theorykit.quantity.definition import Definition, Values, put_values
 
@@ -241,7 +242,11 @@ def _described(
 
 
 def function_of(
-    formula: object, variable: object, count: int = 1, parameters: Sequence[str] = ()
+    formula: object,
+    variable: object,
+    count: int = 1,
+    parameters: Sequence[str] = (),
+    usual: Sequence[str] = (),
 ) -> tuple[Expr, tuple[sympy.Symbol, ...]]:
     """A typed function of `count` numbers, and its variables, which are none of `parameters`."""
     expr = read_formula(formula)
@@ -257,8 +262,8 @@ def function_of(
     elif len(names) == count == 1:
         chosen = tuple(names)
     else:
-        usual = [group.split() for group in _USUAL_NAMES.get(count, ())]
-        if len(fitting := [group for group in usual if set(group) & set(names)]) != 1:
+        groups = [group.split() for group in usual or _USUAL_NAMES.get(count, ())]
+        if len(fitting := [group for group in groups if set(group) & set(names)]) != 1:
             example = repr(names[0]) if count == 1 else str([*names, "t", "s"][:count])
             raise InputError(
                 f"The formula has the names {', '.join(names)}, and it is unclear what is random. "
@@ -279,6 +284,21 @@ def with_parameters(integrand: Expr, variables: Sequence[sympy.Symbol], values: 
     return put_values(integrand, values)
 
 
+def finite_mean(law: Distribution, integrand: Expr, variables: Sequence[sympy.Symbol]) -> Expr:
+    """The mean, in closed form where there is one. It is refused if it is seen not to exist."""
+    mean = law.mean_of(integrand, variables).doit()
+    shown = integrand.xreplace({x: symbol(x.name) for x in variables})
+    if with_nodes_hidden(mean)[0].has(sympy.nan, sympy.zoo, sympy.oo, -sympy.oo):
+        raise DivergenceError(
+            f"{shown} has no finite mean: it is not finite at an atom. Truncate or regularise it."
+        )
+    if mean.has(sympy.I) or mean.is_extended_real is False:
+        raise InputError(f"{shown} is not real at an atom of the distribution. Use abs().")
+    for node in mean.atoms(LawMean):
+        node.require_finite()
+    return mean
+
+
 @dataclass(frozen=True)
 class _MeanOver(Definition):
     law: Distribution
@@ -286,17 +306,7 @@ class _MeanOver(Definition):
     variables: tuple[sympy.Symbol, ...]
 
     def derive(self) -> Expr:
-        mean = self.law.mean_of(self.integrand, self.variables).doit()
-        if mean.has(sympy.nan, sympy.zoo) or mean.is_infinite:
-            raise DivergenceError(
-                f"{self.integrand} has no finite mean: it is not finite at an atom of the "
-                "distribution. Truncate or regularise it."
-            )
-        if mean.is_extended_real is False:
-            raise InputError(f"{self.integrand} must be real at each atom of the distribution.")
-        for node in mean.atoms(LawMean):
-            node.require_finite()
-        return mean
+        return finite_mean(self.law, self.integrand, self.variables)
 
     def parameters(self) -> tuple[str, ...]:
         own = set(names_in(self.integrand)) - {x.name for x in self.variables}

@@ -1,4 +1,4 @@
-"""The quantiles of a density, in floats, for drawing samples from it."""
+"""A density in floats: its quantiles, for drawing samples, and the density of a function of it."""
 
 from __future__ import annotations
 
@@ -10,7 +10,8 @@ import sympy
 from sympy import Expr
 
 from theorykit.caching import cached
-from theorykit.distributions.integral import on_interval
+from theorykit.distributions.integral import on_interval, pieces_between
+from theorykit.errors import InputError
 from theorykit.formulas import structure
 from theorykit.formulas.numpy_form import NumpyForm
 from theorykit.formulas.structure import X
@@ -20,6 +21,7 @@ from theorykit.numerics.quadrature.survey import Panel, survey
 
 _CELLS, _CELLS_AN_OCTAVE, _OCTAVES = 512, 64, 300
 _SAMPLED_BITS = 50
+_BISECTIONS, _FARTHEST = 200, 200
 
 
 @cached(64)
@@ -36,6 +38,34 @@ def quantile_function(weight: Expr, low: Expr, high: Expr) -> Callable[[Array], 
     points, masses = (np.concatenate(part) for part in zip(*cells, strict=True))
     levels = np.cumsum(masses)
     return functools.partial(np.interp, xp=levels / levels[-1], fp=points)
+
+
+def pushed_density(value: Expr, density: Expr, low: Expr, high: Expr, x: Array) -> Array:
+    """The density of `value` at `x`, as a sum over the stretches on which it is monotonic."""
+    total, t = np.zeros(x.shape), sympy.Symbol("#t", real=True)
+    for formula, *ends in pieces_between(value, low, high):
+        slope = structure.derivative(formula)
+        if slope == 0:
+            raise InputError(
+                f"{structure.shown(value)} is constant on an interval. Give it as an atom."
+            )
+        function, height = (
+            NumpyForm(f.xreplace({X: t}), [t.name]) for f in (formula, density / abs(slope))
+        )
+        for _, *turns in pieces_between(abs(slope), *ends):
+            # Bisection in asinh(t) reaches an infinite end too.
+            first, last = np.clip(np.arcsinh([float(end) for end in turns]), -_FARTHEST, _FARTHEST)
+            side = np.sign(
+                np.diff(function(np.sinh(first + (last - first) * np.array([0.499, 0.501]))))
+            )
+            below, above = np.full(x.shape, first), np.full(x.shape, last)
+            for _ in range(_BISECTIONS):
+                middle = (below + above) / 2
+                is_past = side * (function(np.sinh(middle)) - x) > 0
+                below, above = np.where(is_past, below, middle), np.where(is_past, middle, above)
+            is_inside = (below > first) & (above < last)
+            total[is_inside] += height(np.sinh(above[is_inside]))
+    return total
 
 
 def _cells(panel: Panel) -> tuple[Array, Array]:

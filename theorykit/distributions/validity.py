@@ -94,7 +94,7 @@ def extremes(component: Component) -> Sequence[Expr] | None:
     if isinstance(component, Normal):
         component = component.as_density()
     if not isinstance(component, Density):
-        return None
+        return component.extremes()
     if (line := component.line()) and line[1].is_nonzero:
         return [line[0] + line[1] * end for end in (component.low, component.high)]
     if value.free_symbols - {U}:

@@ -1,25 +1,33 @@
-"""The limiting spectrum of a symmetric random matrix: its density, edges and atoms."""
+"""The limiting spectrum of a symmetric random matrix: its density, edges, atoms and means."""
 
 from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import sympy
 
 from theorykit import limits
 from theorykit.display import plotting
 from theorykit.display.console import printable
 from theorykit.display.latex import latex
 from theorykit.display.text import text_in_math
+from theorykit.distributions.components import Atoms, Measured
+from theorykit.distributions.law import Distribution, function_of
+from theorykit.equations.spectra.results import KINDS, Result, Spike
+from theorykit.equations.spectra.source import Fixed, Source, T
 from theorykit.errors import InputError
+from theorykit.formulas.numbers import exact
+from theorykit.formulas.symbols import names_in
+from theorykit.quantity.core import Quantity
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_SHOWN_DIGITS = 6
+_SHOWN_DIGITS, _SHOWN_ATOMS = 6, 20
 _CURVE_POINTS = 200
 _BINS = 60
 # A sampled eigenvalue this close to an atom, relative to the largest, is part of it.
@@ -49,6 +57,98 @@ class Spectrum:
     _density: Callable[[Any], Any]
     _eigenvalues: Callable[[np.random.Generator, int], Any] | None = None
     _name: str = "Spectrum"
+    _source: Source | None = field(default=None, kw_only=True)
+
+    def expect(self, formula: object, *, variable: object = None) -> Quantity:
+        """The mean of a function of the eigenvalue, which is `variable`, the only name, or x.
+
+        Examples
+        --------
+        >>> tk.marchenko_pastur("1/2").expect("log(x)").evalf(20)
+        -0.30685281944005469058
+        """
+        parameters = names_in(sympy.Tuple(*self._formulas().values()))
+        expr, (x,) = function_of(formula, variable, 1, parameters, usual=("x",))
+        return self._result("expect", expr.xreplace({x: T}))
+
+    def moment(self, order: int) -> Quantity:
+        """The mean of x to the power `order`.
+
+        Examples
+        --------
+        >>> [tk.semicircle().moment(k).expr for k in range(7)]
+        [1, 0, 1, 0, 2, 0, 5]
+        """
+        power = limits.whole_number(order, "order", most=limits.MOMENT)
+        return self._result("moment", sympy.Integer(power))
+
+    def stieltjes(self, z: object = "z") -> Quantity:
+        """The mean of 1/(x − z) over the law, for any real or complex `z` off its support.
+
+        Examples
+        --------
+        >>> tk.semicircle().stieltjes(1j).evalf(10)
+        0.6180339887*I
+        """
+        return self._result("stieltjes", exact(z, "z", allow_complex=True))
+
+    def cdf(self, x: object = "x") -> Quantity:
+        """The share of the eigenvalues that are at most `x`.
+
+        Examples
+        --------
+        >>> tk.semicircle().cdf(1).evalf(10)
+        0.8044988905
+        """
+        return self._result("cdf", exact(x, "x"))
+
+    def edge(self, index: int) -> Quantity:
+        """`edges[index]` as a Quantity, to any digits. The index −1 gives the top edge.
+
+        Examples
+        --------
+        >>> tk.marchenko_pastur(2).edge(-1).evalf(20)
+        5.8284271247461900976
+        """
+        if not (count := len(self.edges)):
+            raise InputError("This spectrum has only atoms, and so no edge. See its atoms.")
+        position = limits.whole_number(index, "The index of an edge", least=-(2**62))
+        if not -count <= position < count:
+            raise InputError(f"This spectrum has {count} edges, so none has the index {position}.")
+        if self._source is None:
+            return self.edges[position]
+        return self._result("edge", sympy.Integer(position % count))
+
+    def spiked(self, theta: object, *, kind: str = "additive") -> Spike:
+        """The outlier that a spike of strength `theta` in a random direction v puts beside it.
+
+        The matrix M becomes M + θ vvᵀ, or for `kind="multiplicative"` P M P with P² = I + θ vvᵀ
+        (Benaych-Georges and Nadakuditi 2011). θ may be negative, or a name.
+
+        Examples
+        --------
+        >>> spike = tk.semicircle().spiked(2)
+        >>> spike.location.expr, spike.overlap.expr, spike.threshold.expr
+        (5/2, 3/4, 1)
+        """
+        if not isinstance(kind, str) or kind not in KINDS:
+            raise InputError(f"kind must be 'additive' or 'multiplicative', not {kind!r}.")
+        arguments = exact(theta, "theta"), KINDS[kind]
+        return Spike(*(self._result(x, *arguments) for x in ("location", "overlap", "threshold")))
+
+    def _result(self, what: str, *arguments: sympy.Expr) -> Quantity:
+        return Quantity(Result(self._formulas(), what, arguments))
+
+    def _formulas(self) -> Source:
+        if self._source is None:
+            raise InputError(
+                f"Of the spectrum '{self._name}' only the density, edges and atoms are known. "
+                "Write its matrix as an expression, and take tk.limit_spectrum of that."
+            )
+        return self._source
+
+    def _as_distribution(self) -> Distribution:
+        return self._formulas().distribution()
 
     def density(self, x: Any) -> Any:
         """The density at `x`, a number or an array, in float64. The atoms are not part of it.
@@ -121,8 +221,10 @@ class Spectrum:
 
         intervals = [f"[{shown(low)}, {shown(high)}]" for low, high in _pairs(self.edges)]
         parts = [words("density on ") + words(" and ").join(intervals)] if intervals else []
-        for location, share in self.atoms.items():
+        for location, share in itertools.islice(self.atoms.items(), _SHOWN_ATOMS):
             parts.append(words("atom of ") + shown(share) + words(" at ") + shown(location))
+        if len(self.atoms) > _SHOWN_ATOMS:
+            parts.append(words(f"and {len(self.atoms) - _SHOWN_ATOMS:,} more atoms"))
         return words(f"{self._name}: ") + words("; ").join(parts)
 
     @printable
@@ -132,6 +234,25 @@ class Spectrum:
     def _repr_latex_(self) -> str:
         shown = self._described(latex, text_in_math)
         return rf"$\displaystyle {shown}$"
+
+
+def spectrum_of_law(law: Distribution, eigenvalues: Callable[..., Any] | None = None) -> Spectrum:
+    """The Spectrum of a matrix that is not random, whose eigenvalues have this distribution."""
+    shares: dict[float, Any] = {}
+    for component, share in law.components:
+        if isinstance(component, Atoms):
+            for (value,), own in component.pairs:
+                shares[float(value)] = shares.get(float(value), 0) + share * own
+        elif isinstance(component, Measured):
+            count, weight = len(component.rows), float(share)
+            values = component.at_levels((np.arange(count) + 0.5) / count)[0]
+            for value, times in zip(
+                *(x.tolist() for x in np.unique(values, return_counts=True)), strict=True
+            ):
+                shares[value] = shares.get(value, 0) + weight * times / count
+    source = Fixed(law, getattr(eigenvalues, "__self__", None))
+    edges, atoms = tuple(map(float, source.edges())), {x: float(shares[x]) for x in sorted(shares)}
+    return Spectrum(edges, atoms, source.density, eigenvalues, _source=source)
 
 
 def _pairs(edges: Any) -> list[tuple[Any, Any]]:

@@ -8,19 +8,19 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import sympy
 
-from theorykit.equations.root import Root
+from theorykit.equations.spectra.solved import Solved
+from theorykit.equations.spectra.subordination import subordination_of
+from theorykit.equations.spectra.transform import Transform, unresolved
 from theorykit.equations.spectrum import Spectrum
 from theorykit.errors import ConvergenceError
 from theorykit.numerics.arithmetic import Array, Entries
-from theorykit.numerics.evaluate import evalf
-from theorykit.numerics.precision import FLOAT_DIGITS, context
+from theorykit.numerics.precision import context
 
 DIGITS = 10
 
@@ -33,73 +33,10 @@ _WIDEST_DARK, _OFF_ZERO = 1e-2, 1e-2
 _APPROACHES, _PRECISE_APPROACHES = 5, 10
 _FIRST_CLOSER, _CLOSER, _CLOSER_TO_AN_ATOM = 3, 300, 10**12
 _BITS = 256
-_DENSITY_ERROR, _ON_THE_AXIS = 1e-9, 1e-40
 _NEAREST, _AT_ZERO = 1e-11, 1e-3
 _POWER_TOLERANCE = 0.05
 # A rough place stays this wide, beside its distance from 0, only where floats have failed.
 _WIDE, _MOST_HEIGHTS = 1e-5, 40
-
-
-@dataclass(frozen=True)
-class Transform:
-    """`root`, as a function of its parameter `z`, is the mean of 1/(x_sign x + z_sign z)."""
-
-    root: Root
-    z: sympy.Symbol
-    x_sign: int = 1
-    z_sign: int = 1
-
-    def __call__(self, w: Array, order: int = 0) -> tuple[Array, Array]:
-        """The mean of 1/(x − w) for Im w ≥ 0, and its error; NaN where floats fail.
-
-        With an `order`, each has a row for the mean and for every derivative up to that one.
-        """
-        columns = [
-            self._mirrored(self._rate * w) + 0j if p == self.z else float(evalf(x, FLOAT_DIGITS))
-            for p, x in zip(self.root.problem.parameters, self.root.values, strict=True)
-        ]
-        point, error, found = self.root.problem.in_floats(columns, len(w), self._orders(order))
-        values = np.where(found, self._derivatives(point, order), np.nan)
-        return (values, error[self._rows(order)]) if order else (values[0], error[self.root.index])
-
-    def precisely(self, x: sympy.Expr, height: sympy.Expr, order: int, bits: int) -> Array:
-        """The mean and its derivatives at x + i height, as mpmath numbers."""
-        pairs = zip(self.root.problem.parameters, self.root.values, strict=True)
-        values = tuple(self._rate * x + sympy.I * height if p == self.z else v for p, v in pairs)
-        point = self.root.problem.solution(values, self._orders(order), bits).point
-        return self._derivatives(point, order)[:, 0]
-
-    @property
-    def _rate(self) -> int:
-        return -self.x_sign * self.z_sign
-
-    def _mirrored(self, numbers: Array) -> Array:
-        """The branch is followed from above in z, which may be from below in w."""
-        return np.conj(numbers) if self._rate < 0 else numbers
-
-    def _orders(self, order: int) -> tuple[int, ...]:
-        return (self.root.problem.parameters.index(self.z),) * order
-
-    def _rows(self, order: int) -> list[int]:
-        count = len(self.root.problem.unknowns)
-        return [self.root.index, *range(self.root.index - order * count, 0, count)]
-
-    def _derivatives(self, point: Array, order: int) -> Array:
-        signs = self.x_sign * self._rate ** np.arange(order + 1)
-        return self._mirrored(point[self._rows(order)]) * signs[:, None]
-
-    def density(self, x: Array) -> Array:
-        values, errors = self(x)
-        heights = values.imag
-        for at in np.flatnonzero(~(errors <= _DENSITY_ERROR * heights)):
-            point = sympy.Rational(x[at])
-            height = (abs(point) or 1) * sympy.Rational(_ON_THE_AXIS)
-            value = self.precisely(point, height, 0, _BITS)[0]
-            if value.imag < -abs(value) * _ON_THE_AXIS**0.25:
-                raise _unresolved(f"its density at {x[at]:.6g}")
-            # Edges are rounded, so a point between two of them may lie just outside the support.
-            heights[at] = value.imag if value.imag > abs(value) * _ON_THE_AXIS**0.5 else 0
-        return np.maximum(heights / np.pi, 0)
 
 
 class _Singularity(NamedTuple):
@@ -111,8 +48,29 @@ class _Singularity(NamedTuple):
     mass: Any
 
 
-def spectrum_of(transform: Transform, eigenvalues: Callable[..., Any] | None = None) -> Spectrum:
-    """The Spectrum, with edges and atoms to `DIGITS` digits."""
+def spectrum_of(
+    transform: Transform,
+    eigenvalues: Callable[..., Any] | None = None,
+    moment: Callable[[int], sympy.Expr | None] | None = None,
+) -> Spectrum:
+    """The Spectrum, with edges and atoms to `DIGITS` digits.
+
+    `eigenvalues` is the method of the ensemble that checks sample. `moment` gives exact moments.
+    """
+    density: Callable[[Array], Array]
+    if (scalar := subordination_of(transform)) and (found := scalar.support()):
+        density = functools.partial(scalar.density, transform)
+    else:
+        found, density = _searched(transform), transform.density
+    edges = tuple(map(_rounded, found[0]))
+    atoms = {_rounded(location): _rounded(mass) for location, mass in found[1]}
+    ensemble = getattr(eigenvalues, "__self__", None)
+    source = Solved(transform, edges, tuple(atoms.items()), ensemble, moment, density)
+    return Spectrum(edges, atoms, density, eigenvalues, _source=source)
+
+
+def _searched(transform: Transform) -> tuple[Sequence[float], Sequence[tuple[float, float]]]:
+    """The edges, and the atoms with their masses."""
     with np.errstate(all="ignore"):
         scale = _scale(transform)
         points, powers, masses = _approach(transform, *_rough_places(transform, scale))
@@ -125,17 +83,13 @@ def spectrum_of(transform: Transform, eigenvalues: Callable[..., Any] | None = N
     inside = values.imag > 100 * errors
     is_edge, is_atom = inside[:-1] != inside[1:], abs(powers + 1) < _POWER_TOLERANCE
     if not len(points) or np.isnan(values).any() or inside[0] or inside[-1]:
-        raise _unresolved("its support")
+        raise unresolved("its support")
     # A band of eigenvalues too narrow for its edges to be told apart is neither edge nor atom.
     if (is_lost := ~(inside[:-1] | inside[1:] | is_atom)).any():
-        raise _unresolved(f"the eigenvalues near {points[is_lost][0]:.6g}")
+        raise unresolved(f"the eigenvalues near {points[is_lost][0]:.6g}")
     if (values.imag < -100 * errors).any() or (masses[is_atom] <= 0).any():
         raise ConvergenceError("The solution is not the Stieltjes transform of a positive law.")
-    atoms = zip(map(_rounded, points[is_atom]), map(_rounded, masses[is_atom]), strict=True)
-    edges = tuple(map(_rounded, points[is_edge]))
-    return Spectrum(
-        edges, dict(atoms), functools.partial(Transform.density, transform), eigenvalues
-    )
+    return points[is_edge].tolist(), list(zip(points[is_atom], masses[is_atom], strict=True))
 
 
 def _scale(transform: Transform) -> float:
@@ -155,7 +109,7 @@ def _rough_places(transform: Transform, scale: float) -> tuple[Array, Array]:
     weights = np.diff(np.eye(_PARTS + 1), _PARTS)[:, 0]
     while len(cells):
         if len(cells) > _MOST_CELLS:
-            raise _unresolved("its support")
+            raise unresolved("its support")
         nodes = np.geomspace(cells[:, 0], cells[:, 1], _PARTS + 1, axis=1)
         values, errors = (part.reshape(nodes.shape) for part in transform(nodes.ravel()))
         allowed = _ROUGHNESS * abs(values).max(axis=1) + errors @ abs(weights)
@@ -293,7 +247,7 @@ def _approach_precisely(transform: Transform, centre: float, width: float) -> _S
             location = sympy.Rational(ctx.nstr(parts[0], ctx.dps))
         is_atom = abs(fit.power + 1) < _POWER_TOLERANCE
         height /= _CLOSER_TO_AN_ATOM if is_atom and not centre else _CLOSER
-    raise _unresolved(f"the edge or atom near {centre:.6g}")
+    raise unresolved(f"the edge or atom near {centre:.6g}")
 
 
 def _agree(coarse: _Singularity, fine: _Singularity, at_zero: Entries, height: Entries) -> Array:
@@ -306,10 +260,4 @@ def _agree(coarse: _Singularity, fine: _Singularity, at_zero: Entries, height: E
 
 
 def _rounded(number: float) -> float:
-    return float(f"{number:.{DIGITS}g}")
-
-
-def _unresolved(what: str) -> ConvergenceError:
-    return ConvergenceError(
-        f"The spectrum is too fine to resolve {what}. Use less extreme parameters."
-    )
+    return float(f"{number:.{DIGITS}g}") + 0.0

@@ -1,0 +1,1 @@
+"""What stands behind a Spectrum: its Stieltjes transform, means, edges and spikes."""
