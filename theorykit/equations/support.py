@@ -65,7 +65,9 @@ def spectrum_of(
     edges = tuple(map(_rounded, found[0]))
     atoms = {_rounded(location): _rounded(mass) for location, mass in found[1]}
     ensemble = getattr(eigenvalues, "__self__", None)
-    source = Solved(transform, edges, tuple(atoms.items()), ensemble, moment, density)
+    source = Solved(
+        transform, edges, tuple(atoms.items()), ensemble, moment or transform.moment, density
+    )
     return Spectrum(edges, atoms, density, eigenvalues, _source=source)
 
 

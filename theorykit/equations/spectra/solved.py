@@ -49,7 +49,7 @@ class Solved(Source):
     rough_edges: tuple[float, ...]
     rough_atoms: tuple[tuple[float, float], ...]
     sampled: Any = field(compare=False)
-    exact_moment: Callable[[int], Expr | None] | None = field(compare=False)
+    exact_moment: Callable[[int], Expr | None] = field(compare=False)
     density: Callable[[Array], Array] = field(compare=False)
     name = "the Stieltjes transform"
 
@@ -82,6 +82,8 @@ class Solved(Source):
         return [_AtomShare(HeldSource(self), S(k)) for k in range(len(self.rough_atoms))]
 
     def distribution(self) -> Distribution:
+        if (mass := self.transform.moment(0)) not in (None, 1):
+            raise InputError(f"The unknown is the transform of a measure of mass {mass}, not of 1.")
         pairs = zip(self.atoms(), self.masses(), strict=True)
         parts = [(Atoms(sympy.Tuple(((x,), 1))), mass) for x, mass in pairs]
         if self.bands:
@@ -89,17 +91,18 @@ class Solved(Source):
         return Distribution(sympy.Tuple(*parts))
 
     def expect(self, integrand: Expr) -> Expr:
-        if self.exact_moment and structure.degree(integrand, (T,)) <= _EXACT_DEGREE:
+        if structure.degree(integrand, (T,)) <= _EXACT_DEGREE:
             terms = sympy.Poly(integrand, T).terms()
-            moments = [self.exact_moment(k) if k else S.One for (k,), _ in terms]
+            moments = [
+                self.exact_moment(k) if k else self.transform.moment(0) or S.One
+                for (k,), _ in terms
+            ]
             if None not in moments:
                 return sympy.Add(*(m * c for m, (_, c) in zip(moments, terms, strict=True)))
         return super().expect(integrand)
 
     def moment(self, order: sympy.Integer) -> Expr:
-        exact = (
-            self.exact_moment(int(order)) if self.exact_moment and order > _EXACT_DEGREE else None
-        )
+        exact = self.exact_moment(int(order)) if order > _EXACT_DEGREE else None
         return super().moment(order) if exact is None else exact
 
     def cdf(self, x: Expr) -> Expr:

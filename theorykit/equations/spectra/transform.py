@@ -140,6 +140,17 @@ class Transform:
             point[rows, at] = [ctx.convert(x) for x in roots.point[rows, 0]]
             errors[at], found[at] = ctx.convert(roots.error[self.root.index, 0]), True
 
+    def moment(self, order: int) -> sympy.Expr | None:
+        """The mean of x to this power, if the series of the root at large z gives it."""
+        offset = sympy.Dummy(positive=True)
+        try:
+            series = self.root.near_infinity(self.z.name, sympy.oo, offset, order + 2)
+        except ConvergenceError:
+            return None
+        if series is None:
+            return None
+        return self.z_sign * self._rate**order * sympy.expand(series).coeff(offset, order + 1)
+
     @property
     def _rate(self) -> int:
         return -self.x_sign * self.z_sign
