@@ -13,6 +13,7 @@ import numpy as np
 import sympy
 from mpmath.libmp import NoConvergence
 
+from theorykit.formulas import scaled
 from theorykit.formulas.functions import JUMPS, record_of
 from theorykit.formulas.mpmath_form import COMPARISONS, operation, to_mpmath
 from theorykit.formulas.normal_tails import divides_by_a_tail, tail_of, with_tails
@@ -28,7 +29,7 @@ _LOGIC: dict[type, Callable[..., Any]] = {
 _REPAIR_BITS = 200
 _ROUNDING, _SMALLEST = 2.0**-53, 5e-324
 # In units of the rounding error: what a library function loses, and what a node's own form does.
-_FUNCTION_ERROR, _NODE_ERROR = 4, 400
+_FUNCTION_ERROR, NODE_ERROR = 4, 400
 # An argument is moved by this many times its error, so that the change shows above rounding.
 _PROBE = 16
 _SWITCHES = (*JUMPS, sympy.atan2, *COMPARISONS)
@@ -72,6 +73,23 @@ class NumpyForm:
         """The values as float64 gives them: unrepaired, not broadcast, and a tuple for a Tuple."""
         return self._form(arrays)
 
+    def without_overflow(self, *arrays: Any) -> Any:
+        """As `raw`, for a Tuple. If a part overflows, all is redone with exponents kept apart."""
+        try:
+            with np.errstate(over="raise", invalid="raise", divide="raise", under="ignore"):
+                return self._form(arrays)
+        except FloatingPointError:
+            with np.errstate(all="ignore"):
+                return [scaled.plain(x) for x in self._scaled_form(arrays)]
+
+    def scaled(self, *arrays: Any) -> scaled.Pair:
+        """The value as m and e, which stand for m·exp(e)."""
+        return self._scaled_form(arrays)
+
+    @functools.cached_property
+    def _scaled_form(self) -> _Form:
+        return _plain(self._tree, _on_pairs)
+
     def with_errors(self, *arguments: Any, are_rounded: bool = True) -> tuple[Any, Any]:
         """The values, and an estimate of the error that rounding has left in each."""
         arrays = [np.asarray(argument, dtype=float) for argument in arguments]
@@ -111,6 +129,10 @@ class NumpyForm:
                     continue  # A pole, or no real value: the inf or NaN stands.
 
 
+class EstimatingForm(NumpyForm):
+    """Its nodes give their own absolute errors, and never work on for a relative accuracy."""
+
+
 def _as_result(values: Any, arrays: list[Any]) -> Any:
     """A new real array of the common shape."""
     if np.iscomplexobj(values):
@@ -127,6 +149,7 @@ class _Tree(NamedTuple):
     expr: sympy.Basic
     function: Callable[..., Any]
     parts: tuple[_Tree, ...] = ()
+    estimate: Callable[..., tuple[Any, Any]] | None = None
 
 
 def _tree(expr: sympy.Basic, form: NumpyForm, known: dict[sympy.Basic, _Tree]) -> _Tree:
@@ -145,23 +168,30 @@ def _new_tree(expr: sympy.Basic, form: NumpyForm, known: dict[sympy.Basic, _Tree
         is_complex = number.imag and not np.isnan(number.imag)
         constant = np.complex128(number) if is_complex else np.float64(number.real)
         return _Tree(expr, lambda arrays: constant)
+    if hasattr(expr, "array_form") and isinstance(form, EstimatingForm):
+        estimate = expr.estimate_form(form.names)
+        return _Tree(expr, lambda arrays: estimate(*arrays)[0], (), estimate)
     if hasattr(expr, "array_form"):
         node = expr.array_form(form.names)
         return _Tree(expr, lambda arrays: node(*arrays))
     if expr.is_Add and (stable := with_tails(expr)) != expr:
         return _tree(stable, form, known)
+    if expr == sympy.Tuple():
+        return _Tree(expr, lambda arrays: ())
     function, arguments = _stable_head(expr) or _head(expr)
     return _Tree(expr, function, tuple(_tree(argument, form, known) for argument in arguments))
 
 
-def _plain(tree: _Tree) -> _Form:
+def _plain(
+    tree: _Tree, function_of: Callable[[_Tree], Any] = operator.attrgetter("function")
+) -> _Form:
     """A list of steps, in which a subexpression that occurs twice is computed once."""
     places: dict[int, int] = {}
     steps: list[tuple[Callable[..., Any], list[int]]] = []
 
     def place(part: _Tree) -> int:
         if id(part) not in places:
-            steps.append((part.function, [place(inner) for inner in part.parts] or [0]))
+            steps.append((function_of(part), [place(inner) for inner in part.parts] or [0]))
             places[id(part)] = len(steps)
         return places[id(part)]
 
@@ -180,14 +210,37 @@ def _plain(tree: _Tree) -> _Form:
     return run
 
 
+def _on_pairs(tree: _Tree) -> Callable[..., Any]:
+    """The function at the head of `tree`, for values that are written as m·exp(e)."""
+    expr, function = tree[:2]
+    if not tree.parts:
+        return lambda arrays: (function(arrays), 0.0)
+    if isinstance(expr, sympy.Tuple):
+        return function
+    if getattr(function, "func", None) is _integer_power:
+        return lambda x: (function(x[0]), x[1] * int(expr.exp))
+    rules = {_sum: scaled.add, _product: scaled.multiply, _select: _selected_pair, **scaled.RULES}
+    rule = rules.get(function) or scaled.BY_NAME.get(type(expr).__name__)
+    return rule or getattr(
+        expr, "compute_scaled", lambda *x: (function(*map(scaled.plain, x)), 0.0)
+    )
+
+
+def _selected_pair(*pairs: scaled.Pair) -> scaled.Pair:
+    rows = ([x[0 if k % 2 else part] for k, x in enumerate(pairs)] for part in (0, 1))
+    return _select(*next(rows)), _select(*next(rows))
+
+
 def _tracked(
     tree: _Tree, arrays: list[Any], input_error: float, known: dict[sympy.Basic, tuple[Any, Any]]
 ) -> tuple[Any, Any]:
     """The value and its error. A condition has the error 1 where rounding could change it."""
-    expr, function, parts = tree
+    expr, function, parts, estimate = tree
     if expr in known:
         return known[expr]
-    if not parts:
+    if estimate:
+        value, error = estimate(*arrays)
+    elif not parts:
         value = function(arrays)
         share = input_error if expr.is_Symbol else _ROUNDING * _leaf_error(expr)
         error = abs(value) * share
@@ -206,11 +259,11 @@ def _leaf_error(expr: sympy.Basic) -> int:
         return 0
     if expr.is_Rational and expr.q & (expr.q - 1) == 0 and expr.p.bit_length() <= 53:
         return 0
-    return _NODE_ERROR if expr.free_symbols else 1
+    return NODE_ERROR if expr.free_symbols else 1
 
 
 def _propagated(tree: _Tree, value: Any, values: Sequence[Any], errors: Sequence[Any]) -> Any:
-    expr, function, parts = tree
+    expr, function, parts, _ = tree
     if function is _sum:
         return sum(errors) + _ROUNDING * (len(parts) - 1) * sum(map(abs, values))
     if function is _product:
@@ -246,6 +299,10 @@ def _special() -> Any:
     import scipy.special  # Slow to import, and most formulas do without it.
 
     return scipy.special
+
+
+def _count_of_axes(expr: sympy.Basic) -> int:
+    return sum(free.is_Dummy for free in expr.free_symbols)
 
 
 def _sum(*terms: Any) -> Any:
@@ -332,7 +389,8 @@ def _head(expr: sympy.Basic) -> tuple[Callable[..., Any], Sequence[sympy.Basic]]
     if isinstance(expr, sympy.Tuple):
         return (lambda *entries: entries), expr.args
     if expr.is_Add or expr.is_Mul:
-        return _sum if expr.is_Add else _product, expr.args
+        # On a grid, the operands with few axes are small arrays, so they are joined first.
+        return _sum if expr.is_Add else _product, sorted(expr.args, key=_count_of_axes)
     if type(expr) in _LOGIC:
         return _LOGIC[type(expr)], expr.args
     if expr.is_Pow:

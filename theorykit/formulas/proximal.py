@@ -26,7 +26,7 @@ from theorykit.formulas.symbols import symbol
 # The variable of every f. No formula can spell its name.
 T = sympy.Symbol("#t", real=True)
 _GUARD_BITS, _DOUBLINGS = 32, 6
-_MOST_STEPS = 2_000
+_FREE_STEPS, _MOST_STEPS = 6, 2_000
 _HUGE = 1e300
 
 
@@ -292,12 +292,12 @@ class SmoothProx(OfPiece):
 def _solve(slopes: Callable[..., Any], V: Any, w: Any, t: Any, ends: Any, eps: Any) -> Any:
     """Newton's method for t + V f′(t) = w, on arrays of floats or of mpmath numbers.
 
-    The left side rises at least as fast as t, so each residual r puts the root between t − r and
+    The left side rises at least as fast as t, so each residual r puts the root between t − 2r and
     t. A step that leaves that bracket, or does not shrink fast enough, gives way to bisection.
     """
     low, high = ends
     for end, side in zip(ends, (-1, 1), strict=True):
-        if np.any(abs(end) < _HUGE):
+        if np.any(side * end < _HUGE):
             is_past = side * (w - end - V * slopes(end)[0]) >= 0
             low, high = np.where(is_past, end, low), np.where(is_past, end, high)
     # f′ may have no value at an end of the piece, so the search starts inside.
@@ -305,26 +305,23 @@ def _solve(slopes: Callable[..., Any], V: Any, w: Any, t: Any, ends: Any, eps: A
         margin = np.minimum(high - low, 1) / 2
         t = np.where(is_inside | (t != t), t, np.where(t <= low, low + margin, high - margin))
     last = before = np.inf
-    for _ in range(_MOST_STEPS):
+    noise = 4 * eps * abs(w)
+    for count in range(_MOST_STEPS):
         slope, curvature = slopes(t)
-        pull = V * slope
-        residual = t + pull - w
-        steepness = 1 + V * curvature
+        residual, steepness = t + V * slope - w, 1 + V * curvature
         step = residual / steepness
-        size = abs(step)
-        is_settled = abs(residual) <= 4 * eps * (abs(w) + abs(t) * steepness)
-        is_done = (is_settled & (steepness < np.inf)) | (residual != residual)
-        is_done |= high - low <= 2 * eps * abs(t) + eps**16
-        if np.all(is_done):
-            t = np.where(
-                residual != residual, residual, np.where(is_settled & (size == size), t - step, t)
-            )
+        size, moved, blur = abs(step), t - step, 4 * eps * abs(t)
+        # A NaN counts as done, but not one that stands for ∞/∞.
+        is_done = (size <= blur + noise / steepness) & (steepness < np.inf) | (residual != residual)
+        if count > _FREE_STEPS:
+            is_done |= high - low <= blur + eps**16
+        if is_done.all():
+            t = np.where(size <= blur + noise, moved, np.where(residual != residual, residual, t))
             return np.minimum(np.maximum(t, ends[0]), ends[1])
-        other = t - residual * (1 + 8 * eps)
+        other = t - 2 * residual
         low, high = np.maximum(low, np.minimum(t, other)), np.minimum(high, np.maximum(t, other))
-        moved = t - step
-        is_safe = is_done | ((low < moved) & (moved < high) & (3 * size <= before))
-        if not np.all(is_safe):
+        is_safe = (low < moved) & (moved < high) & (2 * size <= before)
+        if not (is_safe | is_done).all():
             moved = np.where(is_safe, moved, _middle(low, high))
         moved = np.where(is_done, t, moved)
         t, before, last = moved, last, abs(moved - t)

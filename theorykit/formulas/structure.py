@@ -19,16 +19,18 @@ from theorykit.formulas.scaled_erf import erfcx, scaled_erf_window
 
 # Every integrand is written in X, or X and Y, so that the caches of all analyses are shared.
 X, Y = sympy.Dummy("x", real=True), sympy.Dummy("y", real=True)
+AXES = (X, Y, sympy.Dummy("x3", real=True), sympy.Dummy("x4", real=True))
 Variables = tuple[sympy.Symbol, ...]
 
 _MOST_DETAIL_BITS = 2_048
 _HIGHEST_RADICAND = 8
+_LONGEST_TAIL = 60
 
 
 @cached(4096)
 def normal_form(expr: sympy.Basic) -> sympy.Basic:
     """`expr` in fewer functions, and without sums like 1 + erf(x) that cancel in a tail."""
-    if not expr.args or not expr.free_symbols:
+    if not expr.args or not expr.free_symbols or hasattr(expr, "approximate"):
         return expr
     arguments = tuple(normal_form(argument) for argument in expr.args)
     if rewrite := record_of(expr).rewrite:
@@ -90,11 +92,20 @@ def _with_scaled_tails(expr: sympy.Mul) -> Expr:
     for power in expr.args:
         if exponentials and power.is_Pow and isinstance(power.base, sympy.erfc):
             x, names = power.base.args[0], tuple(expr.free_symbols)
+            others = [f for f in expr.args if f is not power and f not in exponentials]
             if degree(x, names) > _HIGHEST_RADICAND:
+                # With parameters under roots, x is no polynomial, but u may be a multiple of x².
+                if x.has(sympy.Function) or sympy.count_ops(x) > _LONGEST_TAIL:
+                    continue
+                ratios = {f: sympy.cancel(f.exp / x**2) for f in exponentials}
+                total = sympy.Add(*(r for r in ratios.values() if r.is_Number))
+                if total <= power.exp:
+                    others += [f for f, r in ratios.items() if not r.is_Number]
+                    scaled = sympy.exp((total - power.exp) * x**2) * erfcx(x) ** power.exp
+                    return sympy.Mul(*others, scaled)
                 continue
             rest = sympy.expand(sympy.Add(*(f.exp for f in exponentials)) - power.exp * x**2)
             if degree(rest, names) < 2 * degree(x, names):
-                others = (f for f in expr.args if f is not power and f not in exponentials)
                 return sympy.Mul(*others, sympy.exp(rest), erfcx(x) ** power.exp)
     return expr
 
@@ -164,6 +175,19 @@ def _with_bounded_ratios(product: sympy.Mul) -> Expr:
     return product
 
 
+def multiplied_out(expr: Expr) -> Expr:
+    """`expr` with its products of sums opened, as far as those sums hold exponentials."""
+    if not (expr.is_Add or expr.is_Mul or is_natural_power(expr)):
+        return expr
+    if expr.is_Add:
+        return sympy.Add(*map(multiplied_out, expr.args))
+    factors = expr.args if expr.is_Mul else [expr.base] * min(expr.exp.p, 8)
+    if len(factors) < (expr.exp.p if expr.is_Pow else 0):
+        return expr
+    sums = (sympy.Add.make_args(multiplied_out(f)) if f.has(sympy.exp) else [f] for f in factors)
+    return sympy.Add(*itertools.starmap(sympy.Mul, itertools.product(*sums)))
+
+
 def slots(count: int) -> tuple[sympy.Symbol, ...]:
     """The first of the symbols that `lifted` uses. No formula can spell their names."""
     return tuple(sympy.Symbol(f"#{index}", real=True) for index in range(count))
@@ -179,11 +203,11 @@ def lifted(
     found: dict[Expr, int] = {}
 
     def slot(part: Expr) -> Expr:
-        if not part.free_symbols and (not numbers or (part.is_Rational and detail_bits(part) < 3)):
+        if not part.free_symbols and (not numbers or (part.is_Number and detail_bits(part) < 3)):
             return part
         if numbers and isinstance(part, sympy.exp):  # Alone it may overflow.
             return sympy.exp(slot(part.exp))
-        if part.could_extract_minus_sign():
+        if part.as_coeff_Mul()[0].is_negative:
             return -slot(-part)
         return slots(found.setdefault(part, len(found)) + 1)[-1]
 
@@ -195,6 +219,8 @@ def lifted(
             return part
         if part.is_Pow and part.exp.is_Rational:
             return walk(part.base) ** part.exp
+        if isinstance(part, sympy.erfc):  # SymPy would write erfc(−x) as a difference.
+            return sympy.erfc(walk(part.args[0]), evaluate=False)
         if not (part.is_Add or part.is_Mul):
             return part.func(*map(walk, part.args))
         fixed = [x for x in part.args if x.free_symbols.isdisjoint(variables)]
@@ -226,8 +252,8 @@ def _has_fast_exponential(term: Expr) -> bool:
 
 @cached(8192)
 def varies(expr: sympy.Basic) -> bool:
-    """Whether `expr` depends on X or Y."""
-    return not expr.free_symbols.isdisjoint((X, Y))
+    """Whether `expr` depends on X, Y or a further axis."""
+    return not expr.free_symbols.isdisjoint(AXES)
 
 
 @cached(4096)
@@ -339,6 +365,8 @@ def parity(expr: sympy.Basic, variables: Variables = (X, Y)) -> int:
     """1 if `expr` is plainly even when all variables change sign, −1 if plainly odd, else 0."""
     if not expr.args:
         return -1 if expr in variables else 1
+    if hasattr(expr, "approximate"):
+        return int(expr.free_symbols.isdisjoint(variables))
     parities = [parity(argument, variables) for argument in expr.args]
     if expr.is_Mul:
         return math.prod(parities)

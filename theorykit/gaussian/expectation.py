@@ -18,12 +18,15 @@ from theorykit.gaussian import law, rules
 from theorykit.gaussian.averages import JointNormal
 from theorykit.gaussian.means import Expectation, mean
 from theorykit.montecarlo.simulator import Simulation
+from theorykit.numerics.nodes import outermost_nodes
 from theorykit.quantity import slopes
 from theorykit.quantity.core import Quantity, with_reading
 from theorykit.quantity.definition import Definition, Label, Values, put_values
 from theorykit.quantity.derived import Combination, slot
 
 _STANDARD = sympy.ImmutableMatrix([[1]])
+# In three or four variables, more digits are slow or out of reach.
+_DIGITS_IN_SPACE = 10
 
 
 def expect(
@@ -193,6 +196,11 @@ class GaussianMean(Definition):
             far = rules.limit_at_infinity(*where)
             return None if far is None else GaussianMean(far, self.variables, self.covariance)
         return self.with_values({name: point}) if rules.is_continuous_at(*where) else None
+
+    def most_digits(self) -> int:
+        nodes = outermost_nodes(self.expr)
+        is_wide = any(isinstance(node, Expectation) and node.dimension() > 2 for node in nodes)
+        return _DIGITS_IN_SPACE if is_wide else super().most_digits()
 
     def simulation(self) -> Simulation:
         from theorykit.gaussian.sampling import simulation_of

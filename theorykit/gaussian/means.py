@@ -11,7 +11,9 @@ from theorykit.caching import cached
 from theorykit.errors import InputError, UnprovableError
 from theorykit.formulas.symbols import Z
 from theorykit.gaussian import integration, rules
+from theorykit.gaussian.integration.growth import is_tame
 from theorykit.gaussian.node import GaussianIntegral
+from theorykit.numerics.nodes import depends_through_a_node, with_sums_written_out
 from theorykit.proofs.forms import NormalMean
 
 
@@ -51,6 +53,22 @@ def _mean(
 ) -> sympy.Expr:
     if expr.has(sympy.nan, sympy.zoo):
         raise InputError("The formula has no value at these parameters: it divides by 0.")
+    expr = with_sums_written_out(expr)
+    if depends_through_a_node(expr, variables):
+        return _nested_mean(expr, variables, covariance)
     integration.require_finite(*rules.equally_finite(expr, variables, covariance))
     value = rules.closed_form(expr, variables, covariance, explain=False)[0]
     return value.replace(lambda x: type(x) is GaussianIntegral, lambda x: Expectation(*x.args))
+
+
+def _nested_mean(
+    expr: sympy.Expr, variables: tuple[sympy.Symbol, ...], covariance: sympy.ImmutableMatrix
+) -> sympy.Expr:
+    """No rule looks into an inner mean, so the terms that hold one are left to quadrature."""
+    terms = sympy.Add.make_args(expr)
+    nested = [t for t in terms if depends_through_a_node(t, variables)]
+    plain = sympy.Add(*(term for term in terms if term not in nested))
+    if not is_tame(plain, variables):
+        nested, plain = list(terms), sympy.S.Zero
+    factor, rest = sympy.Add(*nested).as_independent(*variables, as_Add=False)
+    return factor * Expectation(rest, variables, covariance) + _mean(plain, variables, covariance)

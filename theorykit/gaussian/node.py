@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import sympy
 
 from theorykit.formulas.mpmath_form import Context
+from theorykit.formulas.numpy_form import EstimatingForm
 from theorykit.gaussian import integration
 from theorykit.gaussian.smoothness import OneSidedMean
 from theorykit.gaussian.weak_derivative import weak_derivative
-from theorykit.numerics.nodes import Node
+from theorykit.numerics.nodes import Node, outermost_nodes
 from theorykit.numerics.precision import Approximation
 
 
@@ -61,14 +63,38 @@ class GaussianIntegral(Node):
     def free_symbols(self) -> set[sympy.Symbol]:
         return self.integrand.free_symbols - set(self.variables) | self.covariance.free_symbols
 
+    def dimension(self) -> int:
+        """The number of its variables, with those of the Gaussian means that depend on them."""
+        inner = (x for x in outermost_nodes(self.integrand) if isinstance(x, GaussianIntegral))
+        moving = (x.dimension() for x in inner if not x.free_symbols.isdisjoint(self.variables))
+        return len(self.variables) + max(moving, default=0)
+
     def approximate(self, ctx: Context) -> Approximation:
-        integration.require_finite(self.integrand, self.variables, self.covariance)
         return integration.integrate(self.integrand, self.variables, self.covariance, ctx)
 
-    def array_form(self, names: tuple[str, ...]) -> Callable[..., Any]:
-        return integration.array_form(
-            self.integrand, self.variables, self.covariance, names, super().array_form(names)
+    def approximate_at(
+        self, values: Mapping[sympy.Symbol, sympy.Expr], ctx: Context
+    ) -> Approximation:
+        found = integration.integrate_at(
+            self.integrand, self.variables, self.covariance, values, ctx
         )
+        # Only the rules can show that a mean is exactly 0.
+        if found is None or (
+            found.error and abs(found.value) <= found.error and 0 in values.values()
+        ):
+            return super().approximate_at(values, ctx)
+        return found
+
+    def array_form(self, names: tuple[str, ...]) -> integration.ArrayForm:
+        law = self.integrand, self.variables, self.covariance
+        return integration.ArrayForm(*law, names, super().array_form(names))
+
+    def estimate_form(self, names: tuple[str, ...]) -> Callable[..., tuple[Any, Any]]:
+        if self.integrand.has(sympy.DiracDelta) and not (closed := self.doit()).has(
+            sympy.DiracDelta
+        ):
+            return functools.partial(EstimatingForm(closed, names).with_errors, are_rounded=False)
+        return self.array_form(names).with_errors
 
     def doit(self, **hints: Any) -> sympy.Expr:
         return self

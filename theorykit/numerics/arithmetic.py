@@ -17,7 +17,8 @@ from theorykit.caching import cached
 from theorykit.errors import InputError, TheoryError, UnresolvedZeroError
 from theorykit.formulas.floats import exact_value
 from theorykit.formulas.mpmath_form import Context
-from theorykit.formulas.numpy_form import NumpyForm
+from theorykit.formulas.numpy_form import EstimatingForm
+from theorykit.numerics.budget import outside_budget
 from theorykit.numerics.evaluate import approximate, evalf
 from theorykit.numerics.nodes import Node, outermost_nodes
 from theorykit.numerics.precision import FLOAT_DIGITS, Approximation, context
@@ -72,7 +73,7 @@ def _float_form(
             value = complex(np.nan)
         constant: Any = np.float64(np.nan if value.imag else value.real)
         return lambda: (constant, Floats.eps * abs(constant))
-    form = NumpyForm(expr, [symbol.name for symbol in symbols])
+    form = EstimatingForm(expr, [symbol.name for symbol in symbols])
 
     def where_defined(*arrays: Array) -> tuple[Array, Array]:
         try:
@@ -118,21 +119,19 @@ class Precise:
         known = {
             s: Approximation(x if x.imag else x.real, abs(x) * self.eps) for s, x in point.items()
         }
-        closed = {node: self._node_at(node, point) for node in outermost_nodes(expr)}
-        if any(node.has(sympy.nan, sympy.zoo) for node in closed.values()):
+        known |= {node: self._node_at(node, point) for node in outermost_nodes(expr)}
+        if any(ctx.isnan(approx.value) for approx in known.values()):
             return undefined
-        known |= {node: approximate(value, ctx) for node, value in closed.items()}
         approx = approximate(expr, ctx, known)
         is_real = not approx.value.imag or any(hasattr(x, "_mpc_") for x in point.values())
         return approx if is_real and ctx.isfinite(approx.error) else undefined
 
-    def _node_at(self, node: Node, point: Mapping[sympy.Symbol, Any]) -> sympy.Expr:
+    def _node_at(self, node: Node, point: Mapping[sympy.Symbol, Any]) -> Approximation:
         if any(point[symbol].imag for symbol in node.free_symbols):
             raise InputError(f"{node} has no closed form, and cannot be taken at complex values.")
         values = {s: self.exact.get(s, exact_value(point[s].real)) for s in node.free_symbols}
-        at_point = node.xreplace(values)
-        # Only a closed form can show that a node is exactly 0.
-        return at_point.doit() if 0 in values.values() else at_point
+        with outside_budget():
+            return node.approximate_at(values, self.ctx)
 
 
 Arithmetic = Floats | Precise

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,11 @@ import sympy
 from theorykit.errors import ConvergenceError, UnresolvedZeroError
 from theorykit.formulas.mpmath_form import Context
 from theorykit.formulas.numbers import exact
+from theorykit.formulas.numpy_form import NODE_ERROR
 from theorykit.formulas.symbols import substitute
 from theorykit.numerics.budget import outside_budget
-from theorykit.numerics.evaluate import evalf
+from theorykit.numerics.evaluate import approximate, evalf
+from theorykit.numerics.means import DiscreteMean
 from theorykit.numerics.precision import FLOAT_DIGITS, Approximation
 
 
@@ -53,6 +55,24 @@ class Node(sympy.Expr):
     def approximate(self, ctx: Context) -> Approximation:
         """The value, at about the precision of `ctx`. No free symbol is left."""
         raise NotImplementedError
+
+    def approximate_at(
+        self, values: Mapping[sympy.Symbol, sympy.Expr], ctx: Context
+    ) -> Approximation:
+        """The value at these exact values of its symbols. Override it to spare the substitution."""
+        there = self.xreplace(values)
+        if there.has(sympy.nan, sympy.zoo):
+            return Approximation(ctx.nan, ctx.inf)
+        # Only a closed form can show that a node is exactly 0.
+        return approximate(there.doit() if 0 in values.values() else there, ctx)
+
+    def estimate_form(self, names: tuple[str, ...]) -> Callable[..., tuple[Any, Any]]:
+        """As `array_form`, but with absolute errors, for a caller that needs no relative accuracy.
+
+        Override it where a value that is nearly 0 by cancellation is otherwise slow.
+        """
+        form = self.array_form(names)
+        return lambda *arrays: (values := form(*arrays), abs(values) * (NODE_ERROR * 2.0**-53))
 
     def array_form(self, names: tuple[str, ...]) -> Callable[..., Any]:
         """A float64 function of the named parameters. Override it where there is a faster way."""
@@ -107,3 +127,15 @@ def with_nodes_hidden(expr: sympy.Expr) -> tuple[sympy.Expr, dict[sympy.Expr, sy
     """`expr` with a symbol for each node, and the replacement that brings them back."""
     hidden = {node: sympy.Dummy(real=True) for node in sympy.ordered(outermost_nodes(expr))}
     return expr.xreplace(hidden), {dummy: node for node, dummy in hidden.items()}
+
+
+def with_sums_written_out(expr: sympy.Expr) -> sympy.Expr:
+    """`expr` without its means over finitely many points."""
+    if not expr.has(DiscreteMean):
+        return expr
+    return expr.replace(lambda x: isinstance(x, DiscreteMean), lambda x: x.proof_form())
+
+
+def depends_through_a_node(expr: sympy.Basic, variables: Iterable[sympy.Symbol]) -> bool:
+    """Whether a node of `expr` depends on one of the variables."""
+    return any(not node.free_symbols.isdisjoint(variables) for node in outermost_nodes(expr))

@@ -71,10 +71,13 @@ def to_digits(approximate: Approximator, digits: int, *, extra_bits: int) -> sym
             # So far below the other part, what cannot be told from 0 is rounding noise.
             parts = [part if abs(part) > 4 * error else None for part in parts]
         right = min(_right_bits(ctx, part, error) for part in parts if part is not None)
-        if right >= needed:
+        is_last = bits >= first + extra_bits
+        if right >= needed or (
+            len(parts) == 1 and _is_decided(value.real, error * (1 if is_last else 32), digits)
+        ):
             real, *imaginary = (_rounded(part or ctx.zero, digits) for part in parts)
             return real + sympy.I * imaginary[0] if any(imaginary) else real
-        if bits >= first + extra_bits:
+        if is_last:
             raise _failure(ctx, Approximation(value, error), digits, right)
         raised = bits + int(needed - right) + 2 * _SPARE_BITS if right > 4 else 2 * bits
         bits = min(max(raised, bits + bits // 4), first + extra_bits)
@@ -101,6 +104,11 @@ def _right_bits(ctx: Context, value: Number, error: Number) -> float:
     return max(0, ctx.mag(value) - ctx.mag(error) - 1) if value else 0
 
 
+def _is_decided(value: Number, error: Number, digits: int) -> bool:
+    """Whether the error, though it leaves few bits to spare, cannot change any digit."""
+    return error < abs(value) and _rounded(value - error, digits) == _rounded(value + error, digits)
+
+
 def _rounded(value: Number, digits: int) -> sympy.Float:
     # Through the decimal: rounding to the Float's bits first could change the last digit.
     # A mantissa of thousands of digits would pass Python's limit on printing integers.
@@ -118,7 +126,7 @@ def _failure(
             f"The value cannot be told from 0: its size is below about {_rounded(2 * size, 2)}, "
             "and it was not proved to be exactly 0. No digit of it can be given."
         )
-    had = max(0, int((right_bits - _ROUNDING_BITS) / _BITS_PER_DIGIT))
+    had = max(0, int((right_bits - _ROUNDING_BITS / 2) / _BITS_PER_DIGIT))
     advice = "Ask for fewer digits." if had else "It may lie at a pole or a jump."
     return ConvergenceError(
         f"Only {had} of {digits} digits could be had, working with {ctx.dps} digits. {advice}"

@@ -13,7 +13,7 @@ from theorykit.gaussian.integration import arrays
 
 @pytest.fixture
 def in_float64_alone(monkeypatch):
-    monkeypatch.setattr(arrays._ArrayForm, "_precise", lambda *point: pytest.fail(str(point)))
+    monkeypatch.setattr(arrays.ArrayForm, "_precise", lambda *point: pytest.fail(str(point)))
 
 
 def test_any_slope_and_shift(in_float64_alone):

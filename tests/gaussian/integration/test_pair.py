@@ -80,9 +80,9 @@ def test_many_variables_reduce_to_their_directions():
     assert_close(two, by_sympy("2/pi*asin(2/5)", 30), 30)
 
 
-def test_three_directions_are_refused():
-    with pytest.raises(tk.ConvergenceError, match="more than two"):
-        tk.expect("tanh(x*y*w + x^2)", variable=["x", "y", "w"]).evalf()
+def test_five_directions_are_refused():
+    with pytest.raises(tk.ConvergenceError, match="up to four"):
+        tk.expect("tanh(x*y*w + u*v + 1)", variable=["x", "y", "w", "u", "v"]).evalf()
 
 
 def test_a_curve_that_cannot_be_solved_is_refused():

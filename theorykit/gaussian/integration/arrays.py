@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,70 +12,85 @@ import numpy as np
 import sympy
 from sympy import Expr, ImmutableMatrix
 
-from theorykit.caching import cached
 from theorykit.errors import ConvergenceError, DivergenceError, InputError, UnresolvedZeroError
-from theorykit.formulas.structure import Variables
-from theorykit.formulas.symbols import substitute
-from theorykit.gaussian.integration.growth import is_tame
-from theorykit.gaussian.integration.reduction import reduced
+from theorykit.formulas import structure
+from theorykit.formulas.numpy_form import NumpyForm
+from theorykit.formulas.structure import AXES, Variables
 from theorykit.numerics.checked_form import redo
 
 # The estimate is that of the coarser of two rules, so the true error is far smaller.
 _ACCEPTED_ERROR = 2e-11
+# Past this many points of a grid in two variables, adaptive panels are cheaper.
+_POINTS_IN_A_PLANE = 1_500_000
 
 
-def array_form(
-    expr: Expr,
-    variables: Sequence[sympy.Symbol],
-    covariance: ImmutableMatrix,
-    names: Sequence[str],
-    pointwise: Callable[..., Any],
-) -> Callable[..., Any]:
+@dataclass(frozen=True)
+class ArrayForm:
     """E[expr] on arrays of the named parameters, to at least 10 digits; NaN where there is no mean.
 
     A point at which float64 quadrature does not vouch for them is redone by `pointwise`.
     """
-    return _ArrayForm(expr, tuple(variables), covariance, tuple(names), pointwise)
 
-
-@dataclass(frozen=True)
-class _ArrayForm:
     expr: Expr
     variables: Variables
     covariance: ImmutableMatrix
     names: tuple[str, ...]
     pointwise: Callable[..., Any] = field(compare=False)
 
-    def __call__(self, *arguments: Any) -> Any:
-        # A parameter of the surrounding formula alone must not multiply the integrals.
-        own = {free.name for free in self.expr.free_symbols | self.covariance.free_symbols}
-        given = [x if name in own else 1 for name, x in zip(self.names, arguments, strict=True)]
-        arrays = np.broadcast_arrays(*(np.asarray(x, dtype=float) for x in given))
-        values = np.full(arrays[0].shape if arrays else (), np.nan)
-        is_open = np.full(values.shape, True)
-        for array in arrays:
-            is_open &= np.isfinite(array)
-        if batch := _batch(self):
-            is_quick = is_open & self._is_tame(arrays)
-            means, errors, _ = batch(*(array[is_quick] for array in arrays))
-            values[is_quick] = np.where(errors < _ACCEPTED_ERROR * np.abs(means), means, np.nan)
-        redo(values, is_open & np.isnan(values), arrays, self._precise)
-        return np.broadcast_to(values, np.broadcast_shapes(*map(np.shape, arguments))).copy()[()]
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ArrayForm, (self.expr, self.variables, self.covariance, self.names, self.pointwise)
 
-    def _is_tame(self, arrays: Sequence[Any]) -> Any:
-        """Where the signs of the parameters show that the mean exists."""
-        if not arrays or is_tame(self.expr, self.variables):
-            return is_tame(self.expr, self.variables)
-        codes = sum(3**k * ((x >= 0).astype(int) + (x > 0)) for k, x in enumerate(arrays))
-        tame = []
-        for code in np.unique(codes).tolist():
-            signs = (code // 3**k % 3 - 1 for k in range(len(arrays)))
-            values = {
-                name: sign * sympy.Symbol(name, positive=True)
-                for name, sign in zip(self.names, signs, strict=True)
-            }
-            tame += [code] * is_tame(substitute(self.expr, values), self.variables)
-        return np.isin(codes, tame)
+    def __call__(self, *arguments: Any) -> Any:
+        return self._values(arguments, are_checked=True)[0][()]
+
+    def with_errors(self, *arguments: Any) -> tuple[Any, Any]:
+        """The values with their absolute errors, however large. NaN where float64 is not enough.
+
+        Only a formula that float64 quadrature cannot even try is taken point by point.
+        """
+        return self._values(arguments, are_checked=False)
+
+    @functools.cached_property
+    def _own(self) -> list[bool]:
+        free = self.expr.free_symbols - set(self.variables) | self.covariance.free_symbols
+        return [name in {symbol.name for symbol in free} for name in self.names]
+
+    @functools.cached_property
+    def _routes(self) -> list[_Route]:
+        """With inner Gaussian means on the grid, and then with each as a function of its own."""
+        from theorykit.gaussian.integration.template import template_of  # Slow to import.
+
+        law, found = (self.expr, self.variables, self.covariance), []
+        with contextlib.suppress(ConvergenceError):
+            found = [template_of(*law)]
+            if found[0] is None or found[0][0].count > found[0][0].outer:
+                found.append(template_of(*law, inline=False))
+        routes = [_Route(*each, self.names) for each in found if each]
+        return [route for route in routes if route.batch or route.has_grid]
+
+    def _values(self, arguments: Sequence[Any], *, are_checked: bool) -> tuple[Any, Any]:
+        # A parameter of the surrounding formula alone must not multiply the integrals.
+        arrays = [
+            np.asarray(x if own else 1, float) for x, own in zip(arguments, self._own, strict=True)
+        ]
+        shape = np.broadcast_shapes(*(x.shape for x in arrays))
+        values, errors = np.full((2, *shape), np.nan)[:, None]
+        is_open = np.isfinite(sum(arrays, np.zeros(values.shape)) * 0)
+        is_tried = np.full(values.shape, False)
+        with np.errstate(all="ignore"):
+            for route in self._routes:
+                is_tried |= route.fill(arrays, is_open & ~(errors < np.inf), values, errors)
+            is_good = errors < (_ACCEPTED_ERROR * abs(values) if are_checked else np.inf)
+        is_good |= errors == 0
+        if not is_good.all():
+            values[~is_good] = errors[~is_good] = np.nan
+            is_redone = is_open & ~is_good & (are_checked | ~is_tried)
+            redo(values, is_redone, arrays, self._precise)
+            errors[is_redone] = abs(values[is_redone]) * 2.0**-52
+        whole = np.broadcast_shapes(*map(np.shape, arguments))
+        if whole == shape:
+            return values[0, ...], errors[0, ...]
+        return np.broadcast_to(values[0], whole).copy(), np.broadcast_to(errors[0], whole).copy()
 
     def _precise(self, *point: float) -> float:
         try:
@@ -84,11 +101,56 @@ class _ArrayForm:
             return np.nan
 
 
-@cached(128)
-def _batch(form: _ArrayForm) -> Callable[..., Any] | None:
-    from theorykit.gaussian.integration.array_plan import batch_for  # Not needed for digits.
+class _Route:
+    """Float64 quadrature of one template."""
 
-    try:
-        return batch_for(reduced(form.expr, form.variables, form.covariance), form.names)
-    except ConvergenceError:
-        return None
+    def __init__(
+        self, template: Any, coefficients: tuple[Expr, ...], names: tuple[str, ...]
+    ) -> None:
+        from theorykit.gaussian.integration import grid, panels
+
+        self.template, self.is_odd = template, structure.parity(template.formula, AXES) < 0
+        self.coefficients = NumpyForm(sympy.Tuple(*coefficients), names)
+        self.has_grid = (
+            template.count > 1
+            and not template.formula.has(grid.Inner)
+            and bool(grid.grids_for(template))
+        )
+        self._panels, self._grid = panels, grid
+
+    @functools.cached_property
+    def batch(self) -> Any:
+        return self._panels.batch_for(self.template)
+
+    def fill(self, arrays: list[Any], where: Any, values: Any, errors: Any) -> Any:
+        """Write the means at the points `where`, and say at which of those there can be one."""
+        coefficients = [
+            np.where(c.imag, np.nan, c.real) if c.dtype == complex else c
+            for c in map(np.asarray, self.coefficients.without_overflow(*arrays))
+        ]
+        total = sum(coefficients, np.zeros(where.shape))
+        is_quick = where & np.isfinite(total) & self.template.is_tame(coefficients)
+        if self.is_odd:
+            values[is_quick] = errors[is_quick] = 0
+        elif self.has_grid:
+            columns = [np.broadcast_to(c, where.shape) for c in coefficients]
+            points = _POINTS_IN_A_PLANE * (1 if self.template.outer == 2 else 20)
+            for index in zip(*np.nonzero(is_quick), strict=True):
+                with contextlib.suppress(ConvergenceError):
+                    mean = self._grid.cheapest(
+                        self.template,
+                        [c[index] for c in columns],
+                        points if self.template.count == 2 else self._grid.MOST_POINTS,
+                    )
+                    values[index], errors[index] = mean.in_floats()
+        if (is_left := is_quick & ~(errors < np.inf)).any() and self.batch:
+            own = (
+                c if c.size == 1 else np.broadcast_to(c, where.shape)[is_left] for c in coefficients
+            )
+            values[is_left], errors[is_left] = self.batch(
+                *(c.reshape(()) if c.size == 1 else c for c in own)
+            )
+        # A coefficient that is NaN has left its domain, unless it is 0/0 at a special point.
+        return is_quick | (
+            np.isnan(total) & (functools.reduce(np.logical_and, [x != 0 for x in arrays], True))
+        )

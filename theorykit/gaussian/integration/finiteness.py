@@ -16,6 +16,7 @@ from theorykit.gaussian.integration.endpoint_convergence import converges_at
 from theorykit.gaussian.integration.growth import is_tame
 from theorykit.gaussian.integration.reduction import Variables, reduced
 from theorykit.gaussian.integration.single import weighted, without_spikes
+from theorykit.numerics.nodes import depends_through_a_node
 from theorykit.numerics.quadrature.pieces import Piece, is_singular_at, pieces
 
 
@@ -74,6 +75,8 @@ def _examine(expr: Expr, variables: Variables, covariance: ImmutableMatrix) -> N
     wild = rest if factor.free_symbols and factor.is_nonzero else wild
     if (wild.free_symbols | covariance.free_symbols) - set(variables):
         return
+    if depends_through_a_node(wild, variables):
+        raise ConvergenceError("An inner mean may make it grow too fast, or give it a pole.")
     function, rho = reduced(wild, variables, covariance)
     lines = [function]
     if rho is not None:

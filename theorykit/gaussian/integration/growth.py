@@ -12,7 +12,9 @@ import sympy
 from theorykit.caching import cached
 from theorykit.formulas.functions import RECORDS, UNKNOWN
 from theorykit.formulas.proximal import SmoothProx, T, nonnegative
-from theorykit.formulas.structure import Variables, X, Y, normal_form
+from theorykit.formulas.structure import Variables, X, Y, bounded_form, normal_form
+from theorykit.numerics.means import DiscreteMean
+from theorykit.numerics.quadrature.grid_samples import AxisSum
 
 
 class Growth(NamedTuple):
@@ -71,8 +73,9 @@ _POSITIVE_CONSTANT = Envelope(_BOUNDED, _ABSENT, _BOUNDED)
 
 def is_tame(expr: sympy.Expr, variables: Variables) -> bool:
     """Whether `expr` is surely real, without poles, and of slower growth than any exp(ε·x²)."""
-    envelope = envelope_of(expr, variables) or envelope_of(normal_form(expr), variables)
-    return envelope is not None and envelope.size.order < 2
+    forms = (form(expr) for form in (lambda x: x, normal_form, bounded_form))
+    envelopes = (envelope_of(form, variables) for form in forms)
+    return any(envelope is not None and envelope.size.order < 2 for envelope in envelopes)
 
 
 def may_vanish(expr: sympy.Expr) -> bool:
@@ -91,14 +94,48 @@ def envelope_of(expr: sympy.Basic, variables: Variables) -> Envelope | None:
         return Envelope(*sides, _BOUNDED if expr.p else None)  # type: ignore[call-arg]
     if expr.is_NumberSymbol or expr.is_Symbol:
         return _POSITIVE_CONSTANT if expr.is_positive else _ANY_CONSTANT
+    if hasattr(expr, "written"):
+        return envelope_of(expr.written(), variables)
+    if isinstance(expr, DiscreteMean):
+        return envelope_of(expr.proof_form(), variables)
     if hasattr(expr, "approximate"):
-        return _ANY_CONSTANT if expr.free_symbols.isdisjoint(variables) else None
+        return (
+            _ANY_CONSTANT if expr.free_symbols.isdisjoint(variables) else _of_mean(expr, variables)
+        )
+    if isinstance(expr, AxisSum):
+        return _averaged(envelope_of(expr.args[0], variables), 2)
     envelopes = [envelope_of(argument, variables) for argument in expr.args]
     known = [envelope for envelope in envelopes if envelope is not None]
     envelope = _composed(expr, known) if len(known) == len(envelopes) else None
     if envelope is None and expr.args and expr.free_symbols.isdisjoint(variables):
         return None if expr.has(sympy.I, sympy.oo, -sympy.oo, sympy.zoo) else _ANY_CONSTANT
     return envelope
+
+
+def _of_mean(node: sympy.Expr, variables: Variables) -> Envelope | None:
+    """Of a mean inside a mean. A law that is not Gaussian may have no exponential moments."""
+    if not hasattr(node, "integrand"):
+        return None
+    rest = sympy.Tuple(*(x for x in node.args if x != node.integrand))
+    if any(rest.has(x) and x not in node.variables for x in variables):  # The law itself moves.
+        is_linear = hasattr(node, "covariance") and all(
+            is_tame(c, variables) for c in node.covariance
+        )
+        found = envelope_of(node.integrand, (*variables, *node.variables)) if is_linear else None
+        return _averaged(found, _LOG_DEGREE) if found and found.is_bounded else None
+    everything = (*variables, *node.variables)
+    forms = (envelope_of(form(node.integrand), everything) for form in (lambda x: x, bounded_form))
+    found = (_averaged(x, 2 if hasattr(node, "covariance") else _LOG_DEGREE) for x in forms)
+    return next(filter(None, found), None)
+
+
+def _averaged(envelope: Envelope | None, order: float) -> Envelope | None:
+    """A mean grows no faster than its integrand, and by Jensen's inequality 1/E f ≤ E 1/f."""
+    if envelope is None or envelope.size.order >= order:
+        return None
+    has_one_sign = _ABSENT in (envelope.above, envelope.below)
+    is_kept = has_one_sign and envelope.inverse is not None and envelope.inverse.order < order
+    return envelope if is_kept else envelope._replace(inverse=None)
 
 
 def _composed(expr: sympy.Basic, parts: list[Envelope]) -> Envelope | None:

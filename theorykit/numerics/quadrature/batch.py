@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,115 +18,140 @@ Array = np.ndarray[Any, np.dtype[Any]]
 REACH = 37.0
 _EDGES = np.array([-REACH, -14, -9, -6, -3, 0, 3, 6, 9, 14, REACH])
 _COARSE, _FINE = 14, 18
-_PROBES = np.linspace(-1, 1, 9)
 _TOLERANCE = 2e-13
 _ROUNDING = 8 * np.finfo(float).eps
 _UNDERFLOW = 1e-280
+# After so many halvings, the rules may differ only by the rounding noise of the integrand.
+_ROUNDS_WITHOUT_NOISE = 2
+# Around a bend, each panel is this many times as far from it as the one before.
+_GRADING, _MOST_GRADES = 3.0, 40
 _MOST_PANELS = 2_000
 _MEANS_AT_ONCE = 512
-_PANELS_AT_ONCE = 1_024
+_PANELS_AT_ONCE = 512
+
+
+class Landmarks(NamedTuple):
+    """The places of kinks and jumps, and the centre and width of each place where f bends."""
+
+    cuts: Sequence[Any]
+    centres: Sequence[Any]
+    widths: Sequence[Any]
 
 
 @dataclass(frozen=True)
 class Batch:
     """E f(x, *parameters) for a standard normal x. Each function takes arrays that broadcast.
 
-    `integrand` gives values and their errors; `cuts` gives, from the parameters alone, the x of
-    kinks and jumps; `is_resolved` tells from a row of points that nothing narrow is between them.
+    `integrand` gives values, their errors (or None), and for each row of points whether nothing
+    narrow can lie between them. `landmarks` depends on the parameters alone.
     """
 
-    integrand: Callable[..., tuple[Array, ...]]
-    cuts: Sequence[Callable[..., Array]]
-    is_resolved: Callable[..., Array]
+    integrand: Callable[..., tuple[Array, Array | None, Any]]
+    landmarks: Callable[..., Landmarks]
 
-    def __call__(self, *parameters: Array) -> tuple[Array, ...]:
-        """The means, their errors (infinite where float64 did not do), and the means of |f|."""
-        shape = np.broadcast_shapes(*(np.shape(array) for array in parameters))
-        views = [np.broadcast_to(array, shape) for array in parameters]
-        results = np.empty((3, int(np.prod(shape))))
+    def __call__(self, *parameters: Array) -> tuple[Array, Array]:
+        """The means and their errors, which are infinite where float64 was not enough."""
+        shape = np.broadcast_shapes(*map(np.shape, parameters))
         with np.errstate(all="ignore"):
-            for start in range(0, results.shape[1], _MEANS_AT_ONCE):
-                block = results[:, start : start + _MEANS_AT_ONCE]
-                rows = [view.flat[start : start + _MEANS_AT_ONCE] for view in views]
-                block[:] = self._means(rows, block.shape[1])
-        return tuple(row.reshape(shape) for row in results)
+            if (count := math.prod(shape)) == 1:
+                found = self._means([np.float64(np.ravel(x)[0]) for x in parameters], 1)
+                return found[0].reshape(shape), found[1].reshape(shape)
+            views = [np.broadcast_to(x, shape) if np.ndim(x) else x for x in parameters]
+            results = np.empty((2, count))
+            for start in range(0, count, _MEANS_AT_ONCE):
+                block = slice(start, start + _MEANS_AT_ONCE)
+                rows = [view.flat[block] if np.ndim(view) else view for view in views]
+                results[:, block] = self._means(rows, len(results[0, block]))
+        return results[0].reshape(shape), results[1].reshape(shape)
 
-    def _means(self, parameters: list[Array], count: int) -> tuple[Array, Array, Array]:
-        def by_owner(owners: Array, weights: Array | None = None) -> Array:
-            return np.bincount(owners, weights, count)
-
+    def _means(self, parameters: list[Any], count: int) -> tuple[Array, Array]:
         low, high, owner = self._first_panels(parameters, count)
-        value, mass, used = np.zeros((3, count))
-        error = self._beyond_reach(parameters, count)
-        while len(owner):
-            is_thin = high - low < _ROUNDING * np.maximum(np.abs(low), 1e-6)
-            is_ready = is_thin | _in_slices(self._probed, low, high, owner, parameters)
-            ready = np.flatnonzero(is_ready)
-            sums, gaps, sizes, inherited = _in_slices(
-                self._summed, low[ready], high[ready], owner[ready], parameters
+        value, error, mass, used = np.zeros((4, count))
+        for rounds in itertools.count():
+            sums, gaps, sizes, inherited, is_resolved = self._summed(
+                low, high, owner, parameters, with_noise=rounds >= _ROUNDS_WITHOUT_NOISE
             )
-            scale = mass + by_owner(owner[ready], sizes)
-            gaps = np.where(is_thin[ready], sizes, gaps)
-            # A NaN passes this test, and then spoils its mean at once.
-            is_done = is_thin[ready] | ~(gaps > _TOLERANCE * scale[owner[ready]] + 2 * inherited)
+            is_thin = high - low < _ROUNDING * np.maximum(np.abs(low), 1e-6)
+            scale = mass + np.bincount(owner, sizes * is_resolved, count)
+            gaps = np.where(is_thin, sizes, gaps)
+            is_close = gaps <= _TOLERANCE * scale[owner] + 2 * inherited
+            # A NaN ends its panel too, and spoils the mean.
+            is_done = is_thin | (is_resolved > 0) & is_close | ~np.isfinite(gaps)
+            kept = slice(None) if (is_last := is_done.all()) else is_done
             for total, parts in ((value, sums), (mass, sizes), (error, gaps + inherited)):
-                total += by_owner(owner[ready[is_done]], parts[is_done])
-            used += by_owner(owner)
-            error[(used > _MOST_PANELS) | ~np.isfinite(error + value)] = np.inf
-            is_left = np.isfinite(error[owner])
-            is_left[ready[is_done]] = False
+                total += np.bincount(owner[kept], parts[kept], count)
+            if is_last:
+                break
+            used += np.bincount(owner, None, count)
+            error[used > _MOST_PANELS] = np.inf
+            if not (is_left := ~is_done & np.isfinite(error[owner])).any():
+                break
             low, high, owner = low[is_left], high[is_left], np.tile(owner[is_left], 2)
             middle = (low + high) / 2
             low, high = np.concatenate([low, middle]), np.concatenate([middle, high])
-        return value, error + _ROUNDING * mass + _UNDERFLOW, mass
+        error += _ROUNDING * mass + _UNDERFLOW
+        return value, np.where(np.isfinite(error + value), error, np.inf)
 
-    def _first_panels(self, parameters: list[Array], count: int) -> tuple[Array, Array, Array]:
-        cuts = [np.broadcast_to(cut(*parameters), count) for cut in self.cuts]
-        edges = np.column_stack([np.broadcast_to(_EDGES, (count, len(_EDGES))), *cuts])
-        edges = np.sort(np.clip(np.nan_to_num(edges), -REACH, REACH), axis=1)
-        owner, index = np.nonzero(np.diff(edges, axis=1))
+    def _first_panels(self, parameters: list[Any], count: int) -> tuple[Array, Array, Array]:
+        cuts, centres, widths = self.landmarks(*parameters)
+        columns = [_EDGES, *(np.reshape(cut, (-1, 1)) for cut in cuts)]
+        for centre, width in zip(centres, widths, strict=True):
+            if (least := np.fmin.reduce(width, axis=None)) < 1:
+                grades = min(math.log(2 / max(least, 1e-300), _GRADING), _MOST_GRADES)
+                offsets = np.reshape(width, (-1, 1)) * _graded(math.ceil(grades))
+                is_used = (abs(offsets) < 2.5) & (np.reshape(width, (-1, 1)) < 1)
+                columns.append(np.where(is_used, np.reshape(centre, (-1, 1)) + offsets, 0))
+        edges = np.empty((count, sum(column.shape[-1] for column in columns)))
+        start = 0
+        for column in columns:
+            edges[:, start : (start := start + column.shape[-1])] = column
+        edges = np.fmin(np.fmax(edges, -REACH), REACH)
+        edges.sort(axis=1)
+        owner, index = np.nonzero(edges[:, 1:] > edges[:, :-1])
         return edges[owner, index], edges[owner, index + 1], owner
 
-    def _beyond_reach(self, parameters: list[Array], count: int) -> Array:
-        ends = np.broadcast_to([-REACH, REACH], (count, 2))
-        values, _ = self.integrand(ends, *(array[:, None] for array in parameters))
-        return REACH * (np.abs(values) * _density(ends)).sum(axis=1)
-
-    def _probed(self, centre: Array, radius: Array, *parameters: Array) -> Array:
-        # Just inside the ends, where a jump may sit.
-        x = centre + radius * (1 - 1e-9) * _PROBES
-        return np.broadcast_to(self.is_resolved(x, *parameters), len(x))
-
-    def _summed(self, centre: Array, radius: Array, *parameters: Array) -> Array:
-        nodes, coarse, fine = _rules()
-        x = centre + radius * nodes
-        values, errors = self.integrand(x, *parameters)
-        weights = radius * _density(x)
-        terms = values * weights
-        inherited = (errors * weights) @ fine
-        return np.array(
-            [terms @ fine, np.abs(terms @ (fine - coarse)), np.abs(terms) @ fine, inherited]
-        )
-
-
-def _in_slices(
-    function: Callable[..., Array], low: Array, high: Array, owner: Array, parameters: list[Array]
-) -> Array:
-    """`function(centre, radius, *parameters)` on columns short enough to stay in the cache."""
-    results = []
-    for start in range(0, max(len(owner), 1), _PANELS_AT_ONCE):
-        left, right, index = (a[start : start + _PANELS_AT_ONCE, None] for a in (low, high, owner))
-        own = (array[index] for array in parameters)
-        results.append(function((left + right) / 2, (right - left) / 2, *own))
-    return np.concatenate(results, axis=-1)
-
-
-def _density(x: Array) -> Array:
-    return np.exp(-0.5 * x * x) / np.sqrt(2 * np.pi)
+    def _summed(
+        self, low: Array, high: Array, owner: Array, parameters: list[Any], *, with_noise: bool
+    ) -> Array:
+        """For each panel its sum, the gap to a coarser rule, Σ|terms|, the error that they
+        inherit, and whether it is resolved. Few panels are taken at once, to stay in the cache."""
+        nodes, fine, difference = _rules()
+        results = np.zeros((5, len(owner)))
+        for start in range(0, len(owner), _PANELS_AT_ONCE):
+            rows = slice(start, start + _PANELS_AT_ONCE)
+            left, right = low[rows, None], high[rows, None]
+            radius = (right - left) / 2
+            x = (left + radius) + radius * nodes
+            own = [p[owner[rows], None] if p.ndim else p for p in parameters]
+            values, errors, results[4, rows] = self.integrand(x, *own)
+            if with_noise and errors is None:  # Over so short a step, only noise bends.
+                beside = (self.integrand(x + side * radius, *own)[0] for side in (-5e-10, 5e-10))
+                errors = abs(sum(beside) - 2 * values) / 2
+            weights = np.exp(-0.5 * x * x) * radius
+            terms = values * weights
+            sizes = np.abs(terms)
+            results[:3, rows] = terms @ fine, np.abs(terms @ difference), sizes @ fine
+            # What lies beyond the reach is judged by the last values inside it.
+            beyond = sizes[:, 0] * (left[:, 0] == -REACH) + sizes[:, -1] * (right[:, 0] == REACH)
+            results[3, rows] = beyond * REACH / radius[:, 0]
+            if errors is not None:
+                results[3, rows] += (errors * weights) @ fine
+        return results
 
 
 @cached(64)
+def _graded(count: int) -> Array:
+    distances = 1.3 * _GRADING ** np.arange(count)
+    return np.concatenate([-distances, [0], distances])
+
+
+@cached(1)
 def _rules() -> tuple[Array, Array, Array]:
-    """The nodes of two Gauss-Legendre rules, and the weights of each on all those nodes."""
+    """The nodes of two Gauss-Legendre rules, the finer one's weights, and their difference.
+
+    The first and last nodes have no weight. They lie just inside the ends, where a jump may sit.
+    """
     (few, coarse), (many, fine) = map(np.polynomial.legendre.leggauss, (_COARSE, _FINE))
-    return np.append(few, many), np.append(coarse, 0 * fine), np.append(0 * coarse, fine)
+    nodes = np.concatenate([[1e-9 - 1], few, many, [1 - 1e-9]])
+    weights = np.pad(np.append(0 * coarse, fine), 1), np.pad(np.append(-coarse, fine), 1)
+    return nodes, *(w / math.sqrt(2 * math.pi) for w in weights)  # type: ignore[return-value]

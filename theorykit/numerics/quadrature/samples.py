@@ -75,7 +75,7 @@ def constant_vector(expr: sympy.Expr, bits: int) -> Vector:
 
 def sample(expr: sympy.Expr, points: Mapping[sympy.Symbol, Vector]) -> Vector:
     """The analytic `expr` where its variables have these values, which are of one length."""
-    return _Sampler(points).values(expr)
+    return Sampler(points).values(expr)
 
 
 def refined_sample(
@@ -128,7 +128,9 @@ def _refined(values: Vector, at: Callable[[Any, int], Vector], allowed: Any) -> 
     return values
 
 
-class _Sampler:
+class Sampler:
+    """Called on an analytic expression, gives its values at these points."""
+
     def __init__(self, points: Mapping[sympy.Symbol, Vector]) -> None:
         self.known: dict[sympy.Expr, Vector] = dict(points)
         self.variables, first = list(points), next(iter(points.values()))
@@ -155,6 +157,9 @@ class _Sampler:
         if expr.is_Add or expr.is_Mul:
             parts = map(self, sorted(expr.args, key=structure.varies))
             return functools.reduce(operator.add if expr.is_Add else operator.mul, parts)
+        return self._function(expr)
+
+    def _function(self, expr: sympy.Expr) -> Vector:
         if expr.is_Pow and expr.exp.is_Integer:
             return self(expr.base) ** expr.exp.p
         if expr.is_Pow:
@@ -197,11 +202,12 @@ class _Sampler:
     def _mapped(
         self, function: Callable[..., Number], x: Vector, usable: Any, slope: Callable[..., Any]
     ) -> Vector:
-        pairs = zip(x.numbers(self.ctx), usable, strict=True)
+        pairs = zip(x.numbers(self.ctx), usable.ravel(), strict=True)
         values = [function(number) if ok else self.ctx.zero for number, ok in pairs]
-        sizes = _log_sizes(values)
+        sizes = _log_sizes(values).reshape(usable.shape)
         errors = np.logaddexp2(x.errors + slope(sizes), sizes + 1 - self.bits)
-        return Vector.of(values, self.bits, np.where(usable, errors, math.inf))
+        errors = np.where(usable, errors, math.inf).ravel()
+        return Vector.of(values, self.bits, errors).reshaped(usable.shape)
 
     def by_ranges(self, expr: sympy.Expr, inner: list[sympy.Expr], indices: Any) -> Vector:
         """By interval arithmetic from the values of `inner`: slow, but it always applies."""
@@ -218,7 +224,7 @@ class _Sampler:
         return Vector.of(values, self.bits, np.array(errors, dtype=float))
 
 
-class _EvenSampler(_Sampler):
+class _EvenSampler(Sampler):
     """At evenly spaced points, the exponential of a quadratic takes only two products a point."""
 
     def _exponential(self, exponent: sympy.Expr, doublings: int = 0) -> Vector:
@@ -237,12 +243,12 @@ class _EvenSampler(_Sampler):
         return Vector.products(Vector.of([*factors], ctx.prec), self.count, self.bits)
 
 
-class _GridSampler(_Sampler):
+class _GridSampler(Sampler):
     """What depends on one variable alone is computed on its axis, not on the whole grid."""
 
     def __init__(self, x: Vector, y: Vector) -> None:
         self.rows, self.columns = np.divmod(np.arange(len(x) * len(y)), len(y))
-        self.axes = {X: (_Sampler({X: x}), self.rows), Y: (_Sampler({Y: y}), self.columns)}
+        self.axes = {X: (Sampler({X: x}), self.rows), Y: (Sampler({Y: y}), self.columns)}
         super().__init__({X: x[self.rows], Y: y[self.columns]})
 
     def _compute(self, expr: sympy.Expr) -> Vector:

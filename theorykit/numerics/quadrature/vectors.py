@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -87,6 +87,13 @@ class Vector:
         return cls.rounded(mantissas, exponents, errors, bits)
 
     @classmethod
+    def from_floats(cls, numbers: Any, bits: int) -> Vector:
+        """From finite floats, exactly."""
+        fractions, exponents = np.frexp(np.atleast_1d(numbers).astype(float))
+        mantissas = (fractions * 2.0**53).astype(np.int64).astype(object)
+        return cls.rounded(mantissas, exponents.astype(np.int64) - 53, -math.inf, bits)
+
+    @classmethod
     def multiples(cls, indices: Any, step: float, bits: int) -> Vector:
         """Whole multiples of a float, exactly."""
         numerator, denominator = step.as_integer_ratio()
@@ -115,6 +122,36 @@ class Vector:
         """As numbers of `ctx`, without rounding."""
         pairs = zip(self.mantissas.ravel(), self.exponents.ravel().tolist(), strict=True)
         return [ctx.make_mpf(libmp.from_man_exp(m, e)) for m, e in pairs]
+
+    def floats(self) -> Any:
+        leading = (self.mantissas >> self.bits - 60).astype(float)
+        return np.ldexp(leading, (self.exponents + self.bits - 60).clip(-4_000, 4_000))
+
+    def _each(self, function: Callable[[Any], Any]) -> Vector:
+        return Vector(*map(function, (self.mantissas, self.exponents, self.errors)), self.bits)  # type: ignore[call-arg]
+
+    def reshaped(self, shape: Any) -> Vector:
+        return self._each(lambda field: field.reshape(shape))
+
+    def broadcast(self, shape: tuple[int, ...]) -> Vector:
+        return self._each(lambda field: np.broadcast_to(field, shape))
+
+    def where(self, condition: Any, other: Vector) -> Vector:
+        """These numbers where the condition holds, and the others elsewhere."""
+        return Vector(
+            np.where(condition, self.mantissas, other.mantissas),
+            np.where(condition, self.exponents, other.exponents),
+            np.where(condition, self.errors, other.errors),
+            self.bits,
+        )
+
+    def summed(self, axis: int) -> Vector:
+        """The sums along an axis, which is kept with length 1."""
+        units = self.exponents.max(axis, keepdims=True)
+        totals = (self.mantissas >> units - self.exponents).sum(axis, keepdims=True)
+        errors = np.logaddexp2.reduce(self.errors, axis, keepdims=True)
+        rounding = units + math.log2(self.mantissas.shape[axis])
+        return Vector.rounded(totals, units, np.logaddexp2(errors, rounding), self.bits)
 
     @functools.cached_property
     def sizes(self) -> Any:
