@@ -205,8 +205,10 @@ def lifted(
     def slot(part: Expr) -> Expr:
         if not part.free_symbols and (not numbers or (part.is_Number and detail_bits(part) < 3)):
             return part
-        if numbers and isinstance(part, sympy.exp):  # Alone it may overflow.
+        if numbers and isinstance(part, sympy.exp):  # On its own it may overflow.
             return sympy.exp(slot(part.exp))
+        if numbers and part.is_Mul and (rising := [f for f in part.args if f.func is sympy.exp]):
+            return slot(sympy.Mul(*(f for f in part.args if f != rising[0]))) * slot(rising[0])
         if part.as_coeff_Mul()[0].is_negative:
             return -slot(-part)
         return slots(found.setdefault(part, len(found)) + 1)[-1]
@@ -224,7 +226,6 @@ def lifted(
         if not (part.is_Add or part.is_Mul):
             return part.func(*map(walk, part.args))
         fixed = [x for x in part.args if x.free_symbols.isdisjoint(variables)]
-        fixed = [x for x in fixed if not (numbers and isinstance(x, sympy.exp))]
         return part.func(slot(part.func(*fixed)), *(walk(x) for x in part.args if x not in fixed))
 
     return walk(expr), tuple(found)

@@ -40,7 +40,7 @@ class Limit(NamedTuple):
 
 
 class Bend(NamedTuple):
-    """The integrand changes while `argument` is within about `scale` of 0, or anywhere for a wave."""
+    """The integrand changes where `argument` is within `scale` of 0, or anywhere for a wave."""
 
     argument: Expr
     scale: Expr

@@ -44,7 +44,7 @@ MOST_NATS = 400
 MOST_POINTS, MOST_WORK = 2_000_000_000, 60_000_000
 # On a line, interval arithmetic can take over, unless there is an inner mean.
 _WORK_ON_A_LINE = 1_000_000
-# In three or four variables, float64 alone answers a request for so few bits.
+# For a nested mean, and in three or four variables, float64 alone answers a request for so few bits.
 _BITS_FROM_FLOATS = 70
 _FEW_NODES, _MOST_NODES = 150, 20_000
 _BLOCK, _PRECISE_BLOCK = 2**15, 2**12
@@ -150,7 +150,7 @@ class Grid:
 
 
 def _bends(features: Features, x: sympy.Symbol) -> tuple[list[Expr], list[Expr], list[Expr]]:
-    """The centres and widths of the bends that lie across the axis, and 1/width for the others."""
+    """The centres and widths of the bends that lie across the axis, and 1/width of others."""
     centres, widths, sharpness = [], [], []
     for bend in features.bends:
         if (found := bend.along(x)) is None:
@@ -198,7 +198,7 @@ class GridMean:
         return value, error
 
     def _float_rule(self, effort: float) -> tuple[float, float, float] | None:
-        """The sum, its error from rounding and truncation, and Σ|terms|. None if it is too coarse."""
+        """The sum, its error from rounding and truncation, and Σ|terms|; None if too coarse."""
         rules, total = self._wide_enough(FLOAT_NATS, effort)
         if not self._is_resolved(rules):
             return None
@@ -239,7 +239,7 @@ class GridMean:
         self.axes = axes
 
     def _find_the_mass(self, nats: float) -> None:
-        """Set the reach of each axis from a coarse grid out to ±37, with a node on every landmark."""
+        """Set the reach of each axis from a coarse grid out to ±37, and from the landmarks."""
         outer, least = self.grid.outer, math.sqrt(2 * nats) + 0.2
         self.axes = [axis._replace(low=-least, high=least) for axis in self.axes]
         step = (0.5, 1.5, 2.5, 4)[outer - 1]
@@ -495,7 +495,7 @@ def _cost(formula: Expr, points: float, counts: list[int]) -> float:
 
 
 def grids_for(template: Template) -> list[Grid]:
-    """The grids in the formula's own directions and, if those are correlated, in independent ones."""
+    """The grids in the formula's own directions and, if they differ, in independent ones."""
     return [grid for each in _variants(template) if (grid := grid_for(each))]
 
 
@@ -530,11 +530,12 @@ def mean_of(
     """The mean and its error. Where no other method is left, that may be the error of float64."""
     mean = cheapest(template, [float(c.value) for c in coefficients])
     value, error, mean.effort = _in_floats(mean.grid, tuple(mean.coefficients))
-    if template.count < 3 or bits > _BITS_FROM_FLOATS:
+    is_plain = template.count == template.outer < 3
+    if is_plain or bits > _BITS_FROM_FLOATS or template.formula.has(Inner):
         try:
             return mean.precisely(coefficients, ctx, bits)
         except TooFineError:
-            if template.count == template.outer < 3:
+            if is_plain or template.formula.has(Inner):
                 raise
     return value, error + _rounding_error(mean.grid, tuple(mean.coefficients))
 
