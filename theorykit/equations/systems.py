@@ -134,7 +134,8 @@ def self_consistent(
     steps = [*(Step("given", *sides) for sides in typed), *notation.definitions()]
     if potential is not None:
         steps.append(Step("the potential", None, notation.formula(potential, as_typed=True)))
-    details = tuple(steps), outputs, tuple(intervals.items()), entropy
+    shares = tuple(rule for law in notation.laws.values() for rule in law.requirements())
+    details = tuple(steps), outputs, tuple(intervals.items()), entropy, shares
     return System(names, parameters, z if z in parameters else None, read, *details)
 
 
@@ -180,6 +181,8 @@ class System:
     _parts: tuple[tuple[str, sympy.Expr], ...]
     _domain: tuple[tuple[str, Interval], ...]
     _potential: sympy.Expr | None
+    # What the symbolic shares of its distributions must meet.
+    _shares: tuple[Requirement, ...]
 
     def solve(
         self,
@@ -474,7 +477,7 @@ class System:
             for side, words, end in zip((1, -1), ("at least", "at most"), ends, strict=True)
             if name in self.parameters and not end.is_infinite
         )
-        return (*shares, *bounds)
+        return (*self._shares, *shares, *bounds)
 
     def _typed(self, given: Values) -> list[sympy.Expr]:
         """left − right of each equation, in the order of the unknowns if it is x = f(x)."""

@@ -1,0 +1,147 @@
+"""All solutions in a domain, with their stability and potential."""
+
+import math
+import pickle
+
+import mpmath
+import numpy as np
+import pytest
+import sympy
+from hypothesis import given
+from hypothesis import strategies as st
+
+import theorykit as tk
+from tests.equations.test_notation import system_of
+from tests.support import assert_close, reference
+
+MAGNET = tk.self_consistent(
+    "m = tanh(beta*(m + h))",
+    domain={"m": (-1, 1)},
+    potential="log(2*cosh(beta*(m + h))) - beta*m^2/2",
+)
+
+
+def floats(solutions, name):
+    return [float(solution[name]) for solution in solutions]
+
+
+@pytest.mark.parametrize("beta", ["1.000001", "2", "30"])
+def test_a_magnet_has_three_states_below_its_critical_temperature(beta):
+    down, zero, up = pickle.loads(pickle.dumps(MAGNET.fixed_points(beta=beta, h=0)))
+    with mpmath.workdps(50):
+        b = mpmath.mpf(beta)
+        m = mpmath.findroot(
+            lambda m: 1 - mpmath.tanh(b * m) / m,
+            (1e-9, 1.1),
+            solver="illinois",
+            tol=1e-90,
+            maxsteps=500,
+        )
+        entropy = mpmath.log(2 * mpmath.cosh(b * m)) - b * m**2 / 2
+        assert_close(up["m"].evalf(30), m, 30)
+        assert_close(down.potential.evalf(30), entropy, 30)
+    assert zero["m"].expr == 0 and zero.potential.expr == sympy.log(2)
+    assert [s.is_stable for s in (down, zero, up)] == [True, False, True]
+
+
+def test_a_marginal_solution_is_neither_stable_nor_unstable():
+    (zero,) = MAGNET.fixed_points(beta=1, h=0)
+    assert zero["m"].expr == 0 and zero.is_stable is None
+
+
+def test_without_a_start_solve_gives_the_equilibrium():
+    assert float(MAGNET.solve(beta=2, h=-0.1)["m"]) < -0.9
+    with pytest.raises(tk.InputError, match="2 solutions with the largest potential"):
+        MAGNET.solve(beta=2, h=0)
+
+
+@given(st.sets(st.fractions(-50, 50, max_denominator=1000), min_size=1, max_size=5))
+def test_the_roots_of_a_product(roots):
+    x = sympy.Symbol("x")
+    system = tk.self_consistent(sympy.prod(x - root for root in roots), unknowns="x")
+    assert floats(system.fixed_points(), "x") == pytest.approx(
+        sorted(map(float, roots)), abs=0, rel=1e-12
+    )
+
+
+@pytest.mark.parametrize(
+    ("equation", "roots"),
+    [
+        ("(x - 1)*(x - 1 - 1e-7) = 0", [1, 1 + 1e-7]),
+        ("x^2 = 1e-40", [-1e-20, 1e-20]),
+        ("x^2 = 1e40", [-1e20, 1e20]),
+        ("sqrt(x - 3) = 1e-3", [3 + 1e-6]),
+        ("x = sign(x - 1)/2 + 5/4", [0.75, 1.75]),
+        ("1/(x - 2) = x - 2", [1, 3]),
+        ("log(x) = -50", [math.exp(-50)]),
+    ],
+)
+def test_roots_beside_poles_jumps_and_edges(equation, roots):
+    found = tk.self_consistent(equation, unknowns="x").fixed_points()
+    assert floats(found, "x") == pytest.approx(roots, rel=1e-13, abs=0)
+
+
+def test_every_root_of_an_oscillation():
+    x = np.linspace(-2.0001, 2, 400_001)
+    changes = np.count_nonzero(np.diff(np.sign(np.sin(50 * x) - x / 2)))
+    assert len(tk.self_consistent("sin(50*x) = x/2", unknowns="x").fixed_points()) == changes
+
+
+def test_the_domain_holds_its_ends_and_nothing_beyond():
+    system = tk.self_consistent("x^2 = a", unknowns="x", domain={"x": (0, 1)})
+    assert [s["x"].expr for s in system.fixed_points(a=1)] == [1]
+    assert floats(system.fixed_points(a="1 - 1e-30"), "x") == [1]
+    with pytest.raises(tk.ConvergenceError, match="No solution was found in the domain"):
+        system.fixed_points(a="1 + 1e-30")
+
+
+def test_two_unknowns():
+    found = tk.self_consistent(["x^2 + y^2 = 4", "x*y = 1"], unknowns="x y").fixed_points()
+    big, small = math.sqrt(2 + math.sqrt(3)), math.sqrt(2 - math.sqrt(3))
+    assert floats(found, "x") == pytest.approx([-big, -small, small, big], rel=1e-14)
+    assert all(s.is_stable is None for s in found)
+
+
+def test_two_weakly_coupled_magnets_have_nine_states():
+    found = tk.self_consistent(["x = tanh(2*x + y/5)", "y = tanh(3*y + x/7)"]).fixed_points()
+    is_ordered = [min(abs(float(s["x"])), abs(float(s["y"]))) > 0.9 for s in found]
+    assert len(found) == 9 and [s.is_stable for s in found] == is_ordered and sum(is_ordered) == 4
+
+
+def test_the_phases_of_a_spin_glass_with_a_ferromagnetic_bias():
+    """Sherrington and Kirkpatrick (1975): the paramagnet, the glass and the two magnets."""
+    system = tk.self_consistent(
+        ["m = E[tanh(u), g]", "q = E[tanh(u)^2, g]"],
+        where={"u": "beta*(sqrt(q)*g + J*m)"},
+        domain={"m": (-1, 1), "q": (0, 1)},
+    )
+    found = system.fixed_points(beta=2, J=1.5)
+    assert [(s["m"].expr == 0, s["q"].expr == 0, s.is_stable) for s in found] == [
+        (False, False, True),
+        (True, True, False),
+        (True, False, False),
+        (False, False, True),
+    ]
+
+
+def test_the_sparse_spiked_matrix_has_a_stable_solution_close_to_zero():
+    found = system_of(reference("equations")["branches"][0]).fixed_points(r=0.05, s=1.003)
+    assert [s.is_stable for s in found] == [False, True, False, True]
+    zero, small, middle, large = floats(found, "m")
+    assert zero == 0 < small < 0.011 < middle < 0.03 and large > 0.7
+
+
+@pytest.mark.parametrize(
+    ("equation", "message"),
+    [
+        ("x^2 = -1", "No solution"),
+        ("exp(-x) = 0", "No solution"),
+        ("(x - 1/3)^2 = 0", "merge"),
+        ("x = relu(x)", "not isolated"),
+        ("sin(x) = 0", "Narrow the domain"),
+        ("sqrt(-1 - x^2) = x", "no real value"),
+    ],
+)
+def test_what_cannot_be_listed(equation, message):
+    with pytest.raises(tk.ConvergenceError, match=message):
+        tk.self_consistent(equation, unknowns="x").fixed_points()
