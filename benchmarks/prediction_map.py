@@ -1,7 +1,8 @@
-"""Where TwoLayer.predict holds: `python -m benchmarks.prediction_map [grid] [beyond]`.
+"""Where TwoLayer's approximations hold: `python -m benchmarks.prediction_map [PART …]`.
 
-Each trial predicts and simulates on the same trained weights, so that their scatter cancels from
-the error. The grid takes about three CPU minutes, and the cases beyond it half of one.
+The parts `grid` and `beyond` are for `predict`. Each trial predicts and simulates on the same
+trained weights, so that their scatter cancels from the error. They take about three CPU minutes
+and half of one. The parts `formula` and `trends` are for `risk`, and take about four and two.
 """
 
 from __future__ import annotations
@@ -9,13 +10,14 @@ from __future__ import annotations
 import itertools
 import math
 import sys
+import warnings
+from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 import theorykit as tk
-from theorykit.models.one_step.prediction_validity import doubts
-from theorykit.models.one_step.two_layer import MEASURES
+from theorykit.models.one_step.validity import prediction_doubts
 
 ACTIVATIONS = ("tanh", "erf", "relu", "softplus")
 POWERS = (None, 0.25, 0.5)  # η = 0, or N to this power.
@@ -44,10 +46,32 @@ BEYOND = (
     ({"student": "tanh", "teacher": "tanh", "eta": 10_000}, 25),
 )
 
+# The formula is tried at settings drawn from these.
+CHOICES = {
+    "student": (*ACTIVATIONS, "gelu", "abs"),
+    "teacher": (*ACTIVATIONS, "sign", "abs", "h1 + h2"),
+    "d": (64, 128, 128, 256, 256),
+    "psi1": (0.5, 1, 2, 4, 8, 16),
+    "psi2": (0.5, 1, 2, 4),
+    "rate": (0, 0.25, 0.5, 1, 1, 2),  # η/√N
+    "ridge": (0, 1e-3, 1e-2, 1e-1),
+    "noise_std": (0, 0.1, 0.5),
+    "weight_decay": (0, 0, 0, 0, 0.5, 0.9),
+}
+TANH = {"student": "tanh", "teacher": "tanh", "psi1": 4, "psi2": 2, "rate": 1, "ridge": 1e-3}
+TRENDS = (
+    {},
+    {"psi1": 16, "psi2": 0.5},
+    {"weight_decay": 0.5},
+    {"weight_decay": 1},
+    {"student": "relu", "teacher": "relu", "ridge": 0},
+    {"student": "abs", "teacher": "abs"},
+)
+
 
 def error(net: tk.TwoLayer, trials: int, rng: np.random.Generator) -> tuple[float, float]:
     """Prediction/simulation − 1 and its standard error, in percent."""
-    measures = [MEASURES["prediction"], MEASURES["risk"]]
+    measures = [net._measure("prediction"), net._measure("risk")]
     pairs = [net._descent.trial(measures, [net.steps], rng)[0] for _ in range(trials)]
     predicted, simulated = np.transpose(pairs)
     ratio = predicted.mean() / simulated.mean()
@@ -87,12 +111,54 @@ def beyond(rng: np.random.Generator) -> None:
     for change, trials in BEYOND:
         net = tk.TwoLayer(**BASE | change)
         mean, stderr = error(net, trials, rng)
-        warns = "yes" if any(doubts(net._descent, net.steps)) else ""
+        warns = "yes" if any(prediction_doubts(net._descent, net.steps)) else ""
         print(f"| {change} | {mean:+.1f} ± {stderr:.1f} | {warns} |", flush=True)
 
 
+def formula_error(rng: np.random.Generator, **setting: Any) -> tuple[float, float, bool]:
+    """Formula/simulation − 1 and its standard error, in percent, and whether the formula warns."""
+    d, psi1, psi2, rate = (setting.pop(key) for key in ("d", "psi1", "psi2", "rate"))
+    n, width = round(psi1 * d), round(psi2 * d)
+    net = tk.TwoLayer(**setting, d=d, n=n, width=width, eta=rate * math.sqrt(width))
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        value = float(net.risk)
+    trials = int(np.clip(8e6 / (width * (n + width)), 8, 100))
+    simulated = net.simulate(trials=trials, rng=rng)
+    ratio = value / simulated.mean
+    return 100 * (ratio - 1), 100 * ratio * simulated.stderr / simulated.mean, bool(caught)
+
+
+def formula(rng: np.random.Generator, settings: int = 240) -> None:
+    print(f"| {' | '.join(CHOICES)} | error, % | warns |\n" + "|---" * (len(CHOICES) + 2) + "|")
+    found: dict[bool, list[tuple[float, float]]] = {False: [], True: []}
+    while sum(map(len, found.values())) < settings:
+        setting = {key: values[rng.integers(len(values))] for key, values in CHOICES.items()}
+        if setting["psi1"] == setting["psi2"] and not setting["ridge"]:
+            continue  # The risk is infinite.
+        mean, stderr, warns = formula_error(rng, **setting)
+        found[warns].append((mean, stderr))
+        row = " | ".join(map(str, setting.values()))
+        print(f"| {row} | {mean:+.1f} ± {stderr:.1f} | {'yes' * warns} |", flush=True)
+    for warns, rows in found.items():
+        means, stderrs = np.abs(np.transpose(rows))
+        print(
+            f"\n{'With' if warns else 'Without'} a warning: {len(rows)} settings, of which "
+            f"{np.sum(means <= 5)} are within 5%, and {np.sum(means <= 5 + 2 * stderrs)} within 5% "
+            f"and two standard errors. Median {np.median(means):.1f}%, largest {means.max():.1f}%."
+        )
+
+
+def trends(rng: np.random.Generator, sizes: tuple[int, ...] = (64, 128, 256, 512)) -> None:
+    print(f"\nChanges to {TANH}; * warns\n\n| change | {' | '.join(f'd = {d}' for d in sizes)} |")
+    for change in TRENDS:
+        errors = [formula_error(rng, **TANH | change, d=d, noise_std=0.1) for d in sizes]
+        cells = (f"{mean:+.1f} ± {stderr:.1f}{' *' * warns}" for mean, stderr, warns in errors)
+        print(f"| {change} | {' | '.join(cells)} |", flush=True)
+
+
 if __name__ == "__main__":
-    parts = {"grid": grid, "beyond": beyond}
+    parts = {"grid": grid, "beyond": beyond, "formula": formula, "trends": trends}
     with threadpool_limits(1):
         for part in sys.argv[1:] or parts:
             parts[part](np.random.default_rng(0))

@@ -61,16 +61,16 @@ def test_the_fast_solver_matches_the_equations(n):
     net = network(d=16, n=n, width=30, eta=3, ridge=0.01)
     state = trained(net)
     expected = direct_prediction(net, state.first, state.spike)
-    found = predicted_risk(state.network, state.first, state.spike)
+    found = predicted_risk(net._setting, state.first, state.spike)
     assert found == pytest.approx(expected, rel=1e-3)
 
 
 @pytest.mark.parametrize(("student", "eta"), [("relu", 10), ("relu", 100), ("erf", 60)])
 def test_a_finer_quadrature_changes_nothing(student, eta, monkeypatch):
-    state = trained(network(student=student, teacher="relu", d=32, width=48, eta=eta))
-    usual = predicted_risk(state.network, state.first, state.spike)
+    state = trained(net := network(student=student, teacher="relu", d=32, width=48, eta=eta))
+    usual = predicted_risk(net._setting, state.first, state.spike)
     monkeypatch.setattr(prediction, "_WIDEST_SPACING", 1 / 64)
-    fine = predicted_risk(state.network, state.first, state.spike)
+    fine = predicted_risk(net._setting, state.first, state.spike)
     assert usual != fine and usual == pytest.approx(fine, rel=1e-3)
 
 

@@ -32,3 +32,6 @@ def cases() -> Iterator[tuple[str, Quantity]]:
         student="erf", teacher="erf", d=32, n=256, width=64, eta=8, ridge=1e-3, noise_std=0
     )
     yield "TwoLayer.risk_bound", network.risk_bound.subs(C=1)
+    yield "TwoLayer.oracle_bound", network.oracle_bound.subs(C=1)
+    yield "TwoLayer.oracle_alpha", network.oracle_alpha
+    yield "TwoLayer.risk", network.subs(teacher="relu", d=128, width=128, ridge=0.01).risk

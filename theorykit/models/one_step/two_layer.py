@@ -12,21 +12,25 @@ import sympy
 
 from theorykit.display.text import text_in_math
 from theorykit.errors import InputError
+from theorykit.formulas.numbers import exact
 from theorykit.formulas.symbols import symbol
 from theorykit.gaussian.nonlinearity import nonlinearity
 from theorykit.modeling.model import Model
 from theorykit.modeling.parameter import CustomParameter
 from theorykit.modeling.results import result
 from theorykit.models.one_step import two_layer_inputs as inputs
+from theorykit.models.one_step import validity
+from theorykit.models.one_step.any_step import any_step_risk
+from theorykit.models.one_step.any_step_result import RESTS_ON, AnyStepRisk
+from theorykit.models.one_step.conditioning import FiniteSetting, centred
 from theorykit.models.one_step.prediction import predicted_risk
-from theorykit.models.one_step.prediction_validity import warn_if_unreliable
 from theorykit.models.one_step.simulate import network_training as training
 from theorykit.models.one_step.simulate.network import Network, trial_bytes
 from theorykit.models.one_step.simulate.network_training import DATA_USES, Descent, Trained
 from theorykit.montecarlo.estimate import Estimate, estimate_of
 from theorykit.montecarlo.running import root_seed, run_trials
-from theorykit.montecarlo.simulator import Unreachable
-from theorykit.quantity.core import Quantity
+from theorykit.montecarlo.simulator import Simulation, Simulator, Unreachable
+from theorykit.quantity.core import Quantity, definition_of
 from theorykit.quantity.definition import Formula, Label
 from theorykit.tables.sweep import RIGHT_DIGITS, grid, sweep_table
 from theorykit.tables.table import Table, table
@@ -35,24 +39,18 @@ if TYPE_CHECKING:
     from theorykit.gaussian.tau.infimum import TauStar
 
 _Measure = Callable[[Trained], float]
-_NORMS: dict[str, int | str] = {"operator": 2, "frobenius": "fro"}
+_NORMS = ("operator", "frobenius", "2,inf")
+MEASURES = ("risk", "prediction", "gaussian_prediction", "linear", "nonlinear")
+# A check of `risk` trains at most this many networks, none of which may need more bytes than this.
+_CHECKED_NETWORKS, _CHECKED_BYTES = 400, 2e9
 
 
-def _prediction(state: Trained) -> float:
-    return predicted_risk(state.network, state.first, state.spike)
+def _prediction(setting: FiniteSetting, has_spike: bool, state: Trained) -> float:
+    return predicted_risk(setting, state.first, has_spike * state.spike)
 
 
-def _gaussian_prediction(state: Trained) -> float:
-    return predicted_risk(state.network, state.first, np.zeros_like(state.spike))
-
-
-MEASURES: dict[str, _Measure] = {
-    "risk": Trained.risk,
-    "prediction": _prediction,
-    "gaussian_prediction": _gaussian_prediction,
-    "linear": Trained.linear_alignment,
-    "nonlinear": Trained.nonlinear_alignment,
-}
+def _trained_risk(descent: Descent, steps: int, rng: np.random.Generator) -> float:
+    return next(descent.states([steps], rng)).risk()
 
 
 class TwoLayer(Model):
@@ -90,6 +88,8 @@ class TwoLayer(Model):
     >>> simulated, predicted = net.simulate(rng=0), net.predict(trials=20, rng=0)
     >>> abs(predicted.mean - simulated.mean) < 3 * simulated.stderr
     True
+    >>> net.subs(d=512, n=4096, width=1024, eta=32, noise_std=0.1).risk.evalf(4)
+    0.02400
     """
 
     student = CustomParameter(r"\sigma", "the student's activation", inputs.function)
@@ -103,6 +103,32 @@ class TwoLayer(Model):
     steps = CustomParameter("t", "the number of gradient steps", inputs.steps, 1)
     weight_decay = CustomParameter("w", "the weight decay", inputs.share, 0)
     data = CustomParameter(r"\text{data}", "how the samples are used", inputs.data_use, "split")
+
+    _main_results = ("risk",)
+
+    @result("R_1", rests_on=RESTS_ON)
+    def risk(self) -> Quantity:
+        """The risk after one step of any size, from a formula: nothing is sampled.
+
+        This is an approximation, and it warns where it is known to be off by more than 5%. Its
+        digits, up to 10, are those of the formula. Its cost does not depend on d. As d grows at a
+        fixed η it tends to `OneStep.risk_after`. Its check trains real networks of this size.
+
+        Examples
+        --------
+        >>> sizes = {"d": 10**9, "n": 8 * 10**9, "width": 2 * 10**9}
+        >>> net = tk.TwoLayer(student="softplus", teacher="relu", **sizes, eta=1, ridge=0.01)
+        >>> net.risk.evalf(4), net.subs(eta=2000).risk.evalf(4)
+        (0.1302, 0.05697)
+        """
+        setting = self._after_one_step()
+        if inputs.is_fitted_exactly(self._network, self.weight_decay):
+            return Quantity(Formula(sympy.S.Zero, self._simulation(), self._results["risk"].label))
+        if self.eta and self.steps:
+            inputs.warn_of_jump(self._network.student)
+        doubts = validity.formula_doubts(self._descent, self.steps, any_step_risk(setting).value)
+        validity.warn_of(doubts, "The formula for the risk", validity.FORMULA_ERROR)
+        return Quantity(AnyStepRisk(self))
 
     def simulate(
         self,
@@ -139,8 +165,8 @@ class TwoLayer(Model):
             raise InputError(f"spike must be True or False, not {spike!r}.")
         inputs.require_finite_risk(self._network)
         if spike:
-            warn_if_unreliable(self._descent, self.steps)
-        measure = _prediction if spike else _gaussian_prediction
+            self._warn_of_prediction(self.steps)
+        measure = self._measure("prediction" if spike else "gaussian_prediction")
         return self._final([measure], trials, rng, n_jobs, progress)[0]
 
     def alignment(
@@ -156,7 +182,7 @@ class TwoLayer(Model):
         Each part has unit norm, as in (A.1), so a perfect fit gives |μ1*| and μ2*.
         """
         names = ("linear", "nonlinear")
-        found = self._final([MEASURES[name] for name in names], trials, rng, n_jobs, progress)
+        found = self._final([*map(self._measure, names)], trials, rng, n_jobs, progress)
         return dict(zip(names, found, strict=True))
 
     def history(
@@ -185,8 +211,8 @@ class TwoLayer(Model):
         stops = inputs.stops(at, self.steps)
         inputs.require_finite_risk(self._network)
         if "prediction" in names:
-            warn_if_unreliable(self._descent, stops[-1])
-        trial = self._trial([MEASURES[name] for name in names], stops)
+            self._warn_of_prediction(stops[-1])
+        trial = self._trial([*map(self._measure, names)], stops)
         found = self._run(trial, trials, rng, n_jobs, progress)
         columns = {name: found[index :: len(names)] for index, name in enumerate(names)}
         return table({"steps": stops, **columns})
@@ -200,15 +226,17 @@ class TwoLayer(Model):
         n_jobs: int | None = None,
         progress: bool | None = None,
     ) -> dict[str, Estimate]:
-        """The "operator" or "frobenius" norms of the first gradient G = A + B + C and its parts.
+        """The norms of the first gradient G = A + B + C and of its parts.
+
+        `norm` is "operator", "frobenius", or "2,inf" for the largest norm of a column.
 
         A = μ1 Xᵀy aᵀ/(n√N) has rank one, B is what σ′ − μ1 adds to it, and C comes from the
         network's own output. The keys are "G", "A", "B", "C" and "G - A". In the operator norm,
         |G − A|/|G| tends to 0 (Lemma 10).
         """
-        order = _NORMS[inputs.one_of(norm, "norm", _NORMS)]
+        inputs.one_of(norm, "norm", _NORMS)
         inputs.warn_of_jump(self._network.student)
-        trial = functools.partial(training.gradient_norms, self._network, order)
+        trial = functools.partial(training.gradient_norms, self._network, norm)
         found = self._run(trial, trials, rng, n_jobs, progress)
         return dict(zip(("G", "A", "B", "C", "G - A"), found, strict=True))
 
@@ -241,12 +269,77 @@ class TwoLayer(Model):
         It holds after one step with η of order √N, for a bounded student, large n/d and a ridge
         that shrinks slowly with n. The paper gives no value for C.
         """
-        self._require_one_step("Theorem 7's bound")
+        return self._bound("risk_bound", "Theorem 7", 10)
+
+    @result(r"\bar R_{\mathrm{oracle}}")
+    def oracle_bound(self) -> Quantity:
+        """Lemma 23's bound τ* + C (√(τ* d/n) + d/n) on `oracle`, in its unknown constant C.
+
+        It holds as N grows, after one step with η of order √N and for a bounded student.
+        """
+        return self._bound("oracle_bound", "Lemma 23", 1)
+
+    @result(r"\alpha^*")
+    def oracle_alpha(self) -> Quantity:
+        """α* = κ* √N/(η μ1 μ1*): the oracle averages the neurons whose √N a_i is near it.
+
+        Examples
+        --------
+        >>> sizes = {"d": 32, "n": 256, "width": 64}
+        >>> net = tk.TwoLayer(student="erf", teacher="erf", **sizes, eta=8, ridge=0.1)
+        >>> net.oracle_alpha.evalf(6)
+        4.08105
+        """
+        self._require_one_step("The oracle estimator")
+        if not (self.eta and centred(self.student).slope and centred(self.teacher).slope):
+            raise InputError(
+                "oracle_alpha needs a step along the teacher, but eta is 0, or the student or the "
+                "teacher has no linear part. Every alpha then gives the same neuron."
+            )
+        rate = exact(self.eta, "eta") / sympy.sqrt(self.width)
+        alpha = self._best.kappa / (self.student.mu1 * self.teacher.mu1 * rate)
+        label = Label("oracle_alpha", r"\alpha^*", "the proof of Lemma 23 of Ba et al. (2022)")
+        return Quantity(Formula(alpha.expr, definition_of(alpha).simulation(), label))
+
+    def _bound(self, name: str, source: str, factor: int) -> Quantity:
+        self._require_one_step(f"{source}'s bound")
         tau, ratio = self._best.tau.expr, sympy.Rational(self.d, self.n)
-        bound = 10 * tau + symbol("C") * (sympy.sqrt(tau * ratio) + ratio)
-        rests_on = "Theorem 7 of Ba et al. (2022); the constant C is unknown"
+        bound = factor * tau + symbol("C") * (sympy.sqrt(tau * ratio) + ratio)
+        rests_on = f"{source} of Ba et al. (2022); the constant C is unknown"
         reason = Unreachable("it is an upper bound with an unknown constant, not a mean")
-        return Quantity(Formula(bound, reason, Label("risk_bound", r"\bar R_1", rests_on)))
+        label = Label(name, self._results[name].label.symbol, rests_on)
+        return Quantity(Formula(bound, reason, label))
+
+    @property
+    def _setting(self) -> FiniteSetting:
+        return FiniteSetting(*(self._values[f.name] for f in dataclasses.fields(FiniteSetting)))
+
+    def _after_one_step(self) -> FiniteSetting:
+        """The setting of `risk`, for which no step at all is a step of size 0."""
+        inputs.require_formula(self._descent, self.steps)
+        if self.steps:
+            return self._setting
+        return dataclasses.replace(self._setting, eta=0.0, weight_decay=0.0)
+
+    def _simulation(self) -> Simulation:
+        if (needed := trial_bytes(self.d, self.n, self.width)) > _CHECKED_BYTES:
+            return Unreachable("networks of this size are too large to train; check a smaller one")
+        return Simulator(
+            functools.partial(_trained_risk, self._descent, self.steps),
+            "the risk of a trained network",
+            tolerance=validity.FORMULA_ERROR,
+            memory=functools.partial(max, needed),
+            max_trials=_CHECKED_NETWORKS,
+            pilot=16,
+        )
+
+    def _measure(self, name: str) -> _Measure:
+        if name.endswith("prediction"):
+            return functools.partial(_prediction, self._setting, name == "prediction")
+        return getattr(Trained, name if name == "risk" else f"{name}_alignment")
+
+    def _warn_of_prediction(self, steps: int) -> None:
+        validity.warn_of(validity.prediction_doubts(self._descent, steps), "The prediction", 0.03)
 
     def _require_one_step(self, what: str) -> None:
         if self.steps != 1:
@@ -304,10 +397,10 @@ class TwoLayer(Model):
         n_jobs: int | None = None,
         **values: Any,
     ) -> Table:
-        """The simulated risk over a grid of parameters, or else the `results` that are named.
+        """The `results` that are named, or else the simulated risk, over a grid of parameters.
 
-        `simulate` is the number of networks at each point, 20 by default. The other arguments are
-        those of `tk.Model.sweep`.
+        ``sweep("risk", …)`` gives the formula. `simulate` is the number of networks at each point;
+        without a result it is 20 by default. The other arguments are those of `tk.Model.sweep`.
 
         Examples
         --------
@@ -315,12 +408,12 @@ class TwoLayer(Model):
         >>> net.sweep(eta=[0, 2], simulate=4, rng=0).columns
         ('eta', 'risk_simulated')
         """
+        if size is not None:
+            raise InputError("A TwoLayer has its own size. Change it with subs(d=…).")
         if results or not values:
             return super().sweep(
                 *results, simulate=simulate, size=size, rng=rng, n_jobs=n_jobs, **values
             )
-        if size is not None:
-            raise InputError("A TwoLayer has its own size. Change it with subs(d=…).")
         points, root = grid(values), np.random.default_rng(root_seed(rng))
         rows = zip(*(column.tolist() for column in points.values()), strict=True)
         networks = [self.subs(dict(zip(points, row, strict=True))) for row in rows]
@@ -355,6 +448,6 @@ TwoLayer.__dataclass_fields__ = _FIELDS.__dataclass_fields__  # type: ignore[att
 
 
 def _estimates(results: list[Any]) -> Estimate | list[Estimate]:
-    """A lone estimate stands by itself, since Ctrl-C hands this to the user."""
+    """A single estimate is not put in a list, since the user sees this after Ctrl-C."""
     found = [estimate_of(draws) for draws in np.reshape(results, (len(results), -1)).T]
     return found[0] if len(found) == 1 else found

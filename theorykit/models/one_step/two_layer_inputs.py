@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import math
-import warnings
 from collections.abc import Collection, Iterable
 
 from theorykit import limits
@@ -14,8 +13,12 @@ from theorykit.gaussian.activation import Activation
 from theorykit.modeling.parameter import read_activation
 from theorykit.models.one_step.simulate.network import Network
 from theorykit.models.one_step.simulate.network_training import DATA_USES, Descent
+from theorykit.models.one_step.validity import warn
 from theorykit.quantity.core import Quantity
 from theorykit.simulators.nonlinearity import Nonlinearity
+
+# Of d, n and the width. A simulation is limited by memory long before, but a formula is not.
+LARGEST_SIZE = 10**15
 
 
 def one_of(value: object, name: str, choices: Collection[str]) -> str:
@@ -36,7 +39,7 @@ def function(value: object, name: str) -> Activation:
 def size(value: object, name: str) -> int:
     if value is None:
         raise InputError(f"{name} is missing. Give it a whole number.")
-    return limits.whole_number(value, name, least=1, most=limits.NETWORK_SIZE)
+    return limits.whole_number(value, name, least=1, most=LARGEST_SIZE)
 
 
 def number(
@@ -99,11 +102,34 @@ def require_finite_risk(network: Network) -> None:
         )
 
 
+def require_formula(descent: Descent, steps: int) -> None:
+    """Refuse what the formula for the risk does not cover."""
+    if steps > 1:
+        raise InputError(
+            f"The formula for the risk holds after one step, not {steps}. Use simulate() or "
+            "predict(), or set steps=1."
+        )
+    if steps and descent.eta and descent.data == "reused":
+        raise InputError(
+            "The formula for the risk assumes that the fit uses fresh data. Use simulate(), or "
+            "set data='split'."
+        )
+    if descent.network.d < 3:
+        raise InputError("The formula for the risk is for large d, and needs d of at least 3.")
+    require_finite_risk(descent.network)
+
+
+def is_fitted_exactly(network: Network, weight_decay: float) -> bool:
+    """Whether linear features fit clean linear labels by least squares, which leaves no risk."""
+    is_linear = not (network.student.nonlinear_norm or network.teacher.nonlinear_norm)
+    has_full_rank = min(network.n, network.width) >= network.d and weight_decay < 1
+    return is_linear and has_full_rank and not (network.ridge or network.noise_std)
+
+
 def warn_of_jump(student: Nonlinearity) -> None:
     if student.has_jump:
-        warnings.warn(
+        warn(
             "The student jumps, and a real network's gradient sees no jump: the steps use only "
             "the slope between jumps, which is 0 for sign and step. To learn as the theory "
-            "assumes, smooth it, as in tanh(10*z).",
-            stacklevel=5,
+            "assumes, smooth it, as in tanh(10*z)."
         )

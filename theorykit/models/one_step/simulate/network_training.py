@@ -139,7 +139,7 @@ class Descent:
         return moved
 
 
-def gradient_norms(network: Network, order: Any, rng: np.random.Generator) -> list[float]:
+def gradient_norms(network: Network, norm: str, rng: np.random.Generator) -> list[float]:
     """The norms of G0, of its parts A, B and C in (B.1), and of G0 − A."""
     first, second = network.initial_layers(rng)
     sample = network.sample(rng)
@@ -147,4 +147,10 @@ def gradient_norms(network: Network, order: Any, rng: np.random.Generator) -> li
     scale = network.student.mean_derivative / (network.n * math.sqrt(network.width))
     a = scale * np.outer(sample.inputs.T @ sample.labels, second)
     b = from_labels - a
-    return [float(np.linalg.norm(part, order)) for part in (a + b + c, a, b, c, b + c)]
+    return [_norm(part, norm) for part in (a + b + c, a, b, c, b + c)]
+
+
+def _norm(matrix: Array, norm: str) -> float:
+    if norm == "2,inf":
+        return float(np.linalg.norm(matrix, axis=0).max())
+    return float(np.linalg.norm(matrix, 2 if norm == "operator" else "fro"))
