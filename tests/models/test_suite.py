@@ -8,7 +8,7 @@ import pytest
 import theorykit as tk
 from tests.models.introspection import Usage, sources
 from theorykit.models import suite
-from theorykit.montecarlo.simulator import Unreachable, plan_of
+from theorykit.montecarlo.simulator import Indirect, Unreachable, plan_of
 from theorykit.quantity.core import definition_of
 
 
@@ -23,7 +23,7 @@ def missing_from(usage, roots):
 
 def reason_for_no_simulation(quantity):
     plan = plan_of(definition_of(quantity).simulation(), step=0.01)
-    return plan.reason if isinstance(plan, Unreachable) else None
+    return plan.reason if isinstance(plan, Unreachable) and not isinstance(plan, Indirect) else None
 
 
 def test_no_public_quantity_is_left_out(usage):

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from theorykit.cli import output
 from theorykit.errors import InputError
-from theorykit.models.spiked.kernel_results import KERNEL, RIDGE
+from theorykit.models.spiked.finite_size import KERNEL, RIDGE
 from theorykit.models.spiked.kernels import Kernel
 from theorykit.models.spiked.paper import Spiked
 from theorykit.models.spiked.rbf import METHODS

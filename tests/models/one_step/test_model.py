@@ -130,3 +130,14 @@ def test_inputs_far_beyond_float64():
     near, nearer = (model(psi1=2, ridge=f"1e-{n}").risk_before for n in (100, 900))
     assert_close((nearer / near).evalf(40), "1e400", 40)
     assert_close(model(ridge="exp(-10^6)").delta.evalf(50), model(ridge=0).delta.evalf(60), 50)
+
+
+def test_the_parts_of_lemma_16():
+    """With many linear features and samples, the fit is the linear part of f* over 1 + λ/ψ2."""
+    wide = tk.OneStep(
+        student="z", teacher="z + h2", psi1="oo", psi2=1e12, eta=0, ridge=1e12, noise_std=1
+    )
+    assert [float(wide.B1), float(wide.B2)] == pytest.approx([2 - 2 / 2, 1 / 4], rel=1e-9)
+    model = tk.OneStep(**SETTING)
+    assert float(model.B1 + model.B2 + model.variance) == pytest.approx(float(model.risk_after))
+    assert model.subs(ridge="oo").B2 == 0

@@ -213,3 +213,24 @@ def test_a_student_that_jumps_warns_and_does_not_move():
         after = network(student="sign").simulate(trials=2, rng=0)
     assert caught[0].filename == __file__
     assert after == network(student="sign", eta=0).simulate(trials=2, rng=0)
+
+
+def test_the_largest_column_of_the_gradient():
+    """A = u aᵀ, so its largest column is its norm times max|a_i|/|a|, which is about 0.21 here."""
+    net = network(d=50, n=200, width=200)
+    column, whole = (net.gradient_norms(norm=name, rng=0) for name in ("2,inf", "operator"))
+    a = np.abs(np.random.default_rng(0).standard_normal((2000, 200)))
+    expected = np.mean(a.max(axis=1) / np.linalg.norm(a, axis=1))
+    assert column["A"].mean / whole["A"].mean == pytest.approx(expected, rel=0.1)
+    assert all(column[part].mean < whole[part].mean for part in whole)
+
+
+def test_lemma_23():
+    """For erf/erf, κ* = √3, τ* = 0 and μ1² = 4/(3π)."""
+    net = network(student="erf", teacher="erf")
+    alpha = math.sqrt(3) * math.sqrt(24) / (3 * 4 / (3 * math.pi))
+    assert float(net.oracle_alpha) == pytest.approx(alpha, rel=1e-12)
+    bound = network(student="relu", teacher="softplus").oracle_bound.subs(C=2)
+    assert float(bound) == pytest.approx(0.02128 + 2 * (math.sqrt(0.02128 / 6) + 1 / 6), rel=1e-4)
+    with pytest.raises(tk.InputError, match="no linear part"):
+        float(network(teacher="abs").oracle_alpha)

@@ -1,5 +1,6 @@
 import math
 
+import numpy as np
 import pytest
 import sympy
 
@@ -81,3 +82,23 @@ def test_jumps_and_other_links_agree_with_simulation(link, activation):
 def test_bad_neurons_are_refused(options, cause):
     with pytest.raises(tk.InputError, match=cause):
         tk.Spiked("h2").population_gradient(**{"w": [1, 2], "theta": 1} | options)
+
+
+@pytest.mark.parametrize(
+    ("activation", "slope"), [("relu", lambda u: u > 0), ("tanh", lambda u: np.cosh(u) ** -2)]
+)
+def test_the_error_of_the_empirical_gradient(activation, slope):
+    """Against the scatter of the gradients of 40,000 training sets of 6 samples."""
+    w, std = np.array([0.3, 0.8, -0.4]), np.array([2, 1, 1])
+    z = np.random.default_rng(0).standard_normal((40_000, 6, 3))
+    y = z[..., 0] + (z[..., 0] ** 2 - 1) / np.sqrt(2)
+    gradients = np.mean((y * slope(z * std @ w - 0.5))[..., None] * z * std, axis=1)
+    squares = np.sum((gradients - gradients.mean(axis=0)) ** 2, axis=1)
+    model = tk.Spiked("h1 + h2", psi=2)
+    error = model.gradient_error(w, theta=3, bias=-0.5, activation=activation)
+    assert abs(float(error) - squares.mean()) < 4 * squares.std() / 200 < 0.1 * squares.mean()
+
+
+def test_an_empirical_gradient_sees_no_jump():
+    with pytest.raises(tk.InputError, match="jumps"):
+        tk.Spiked("h2", psi=2).gradient_error([1, 1], theta=1, activation="sign")

@@ -198,3 +198,46 @@ def test_the_expansions_approximate_the_gram_matrix(case):
     # The reference holds single draws, so only their order of magnitude carries over.
     assert np.linalg.norm(polynomial - np.exp(whole), 2) < 5 * case["L6_correct"]
     assert np.linalg.norm(linear - np.exp(bulk), 2) < 5 * case["L8_correct"]
+
+
+@pytest.mark.parametrize("psi", ["1/2", 3])
+def test_with_label_noise_and_no_spike_a_kernel_is_linear_ridge(psi):
+    """Appendix A.3 of Ba et al. (2022). For exp, g₁ = 1 and g(1) − g₀ − g₁ = e − 2."""
+    kernel = tk.Spiked("relu", beta=0, psi=psi, spike_scale=0)
+    linear = tk.LinearRidge(teacher="relu", psi1=psi, ridge=f"(e - 1)/({psi})", noise_std=0.5)
+    assert kernel.kernel_risk("exp(t)", ridge=1, noise_std=0.5).evalf(30) == linear.risk.evalf(30)
+
+
+@pytest.mark.parametrize(
+    ("link", "beta", "kernel", "ridge", "epsilon"),
+    [
+        ("h2", "1/2", "exp(t - 1)", 0.01, 1e-30),
+        ("h2", 0.1, "1 + t", 0.01, 1.5),  # The risk starts below ε, and then peaks at ψ = 1.
+        ("tanh", "2/3", "exp(t)", 1, 0.01),
+        ("h2", "1/2", "1 + t^2", 1, 0.1),
+        ("h1 + h3", "2/3", "t + t^3", 1, 0.5),
+    ],
+)
+def test_critical_psi_is_the_last_crossing(link, beta, kernel, ridge, epsilon):
+    model = tk.Spiked(link, beta=beta)
+    psi, risk = (
+        model.critical_psi(epsilon, kernel, ridge=ridge),
+        model.kernel_risk(kernel, ridge=ridge),
+    )
+    assert float(risk.subs(psi=psi.evalf(20))) == pytest.approx(epsilon, rel=1e-14)
+    assert (risk.to_numpy()(float(psi) * np.geomspace(1.001, 1e3, 40)) < epsilon).all()
+
+
+def test_critical_psi_without_a_ridge():
+    """Least squares has the risk ψ/(ψ − 1) on h2 above ψ = 1, and 1 − ψ on h1 below it."""
+    assert tk.Spiked("h2", beta=0).critical_psi(1.25, "t", ridge=0).evalf(40) == sympy.Float(5, 40)
+    isotropic = tk.Spiked("h1", beta=0, spike_scale=0)
+    assert float(isotropic.critical_psi(0.25, "t", ridge=0)) == 0.75
+
+
+def test_critical_psi_may_be_zero_or_infinite():
+    assert tk.Spiked("h2", beta=0.6).critical_psi(1e-9) == 0
+    with pytest.raises(tk.DivergenceError, match="No psi"):
+        tk.Spiked("h2", beta=0.4).critical_psi(0.5).evalf()
+    with pytest.raises(tk.InputError, match="epsilon"):
+        tk.Spiked("h2", beta=0.4).critical_psi(0)

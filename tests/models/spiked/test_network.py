@@ -88,3 +88,13 @@ def test_the_network_learns_before_the_kernel():
 def test_bad_simulations_are_refused(options, cause):
     with pytest.raises(tk.InputError, match=cause):
         tk.Spiked("h2", beta=0.5, psi=5).simulate_network(**{"d": 16} | options)
+
+
+def test_algorithm_1_takes_any_activation():
+    model, options = tk.Spiked("h1 + h2", beta=0.7, psi=8), {"d": 24, "trials": 4, "rng": 0}
+    risks = {f: model.simulate_network(activation=f, **options).mean for f in ("z", "z^2", "tanh")}
+    # A linear network cannot fit h2, which has the energy 1.
+    assert risks["z^2"] < 0.5 and risks["tanh"] < 0.5 and 1 < risks["z"] < 1.5
+    for bad, cause in (("sign", "jumps"), ("a*z", "depends on a")):
+        with pytest.raises(tk.InputError, match=cause):
+            model.simulate_network(activation=bad, **options)

@@ -5,7 +5,7 @@ from scipy.special import eval_hermitenorm, factorial
 from tests.support import reference
 from theorykit.models.spiked.simulate.data import SpikedData
 from theorykit.models.spiked.simulate.kernel import fit_rbf, rbf_test_risk
-from theorykit.models.spiked.simulate.network import ReluNetwork
+from theorykit.models.spiked.simulate.network import BiasedNetwork
 
 REFERENCE = reference("spiked")
 DATA = SpikedData(lambda z: (z**2 - 1) / np.sqrt(2), d=3, theta=3)
@@ -17,7 +17,7 @@ def arrays(group):
 
 def test_algorithm_1_to_rounding():
     case = arrays("algorithm1_small")
-    network = ReluNetwork(case["W0"], case["b"], case["a0"])
+    network = BiasedNetwork(case["W0"], case["b"], case["a0"])
     network = network.stepped(case["X"], DATA.labels(case["X"]), np.sqrt(2))
     network = network.refitted(case["X2"], DATA.labels(case["X2"]), 0.01)
     np.testing.assert_allclose(network.weights, case["W1"], rtol=1e-13)

@@ -24,7 +24,7 @@ def test_thresholds(link, kernel, network):
     model = tk.Spiked(link=link, beta=0.5, psi=5)
     assert model.kernel_threshold.expr == sympy.Rational(kernel)
     assert model.network_threshold.expr == sympy.Rational(network)
-    assert model.kernel_threshold.check().status == "inconclusive"
+    assert model.degree.check().status == "inconclusive"
 
 
 @given(st.fractions(0, "99/100", max_denominator=100))

@@ -7,7 +7,7 @@ A test keeps the two equal.
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -147,6 +147,19 @@ class OneStep(fast.FastModel):
         """The same after the step. The noise still enters the step, through θ1."""
         return self.bias_before - self.delta
 
+    @result(r"B^{(1)}", rests_on=_FROM_GAIN)
+    def B1(self) -> Quantity:
+        """(C.9): E f*² − 2 E f̂ f*, for the fit f̂ to labels without noise. It can be negative."""
+        (_, m1, m2, *_), tau = self._resolvents, self.taus
+        mu1_star, mu2_star = self.teacher.mu1, self.teacher.mu2
+        gain = tau[1] * (tau[7] - tau[5]) * (tau[4] - tau[6]) / (tau[1] * (tau[2] - tau[3]) - 1)
+        return mu1_star**2 + mu2_star**2 - 2 * (mu1_star**2 * (1 - m2 / m1) + gain)
+
+    @result(r"B^{(2)}", rests_on=_FROM_GAIN)
+    def B2(self) -> Quantity:
+        """(C.10): E f̂², the rest of the bias. Lemma 16 says that R1 = B1 + B2 + V."""
+        return self.bias_after - self.B1
+
     @result("V", rests_on=f"derived from Lemmas 16 and 17 of {_PAPER}")
     def variance(self) -> Quantity:
         """V = σε² (−m1′/m1² − 1), the risk from label noise. The step leaves it as it is."""
@@ -235,6 +248,10 @@ class OneStep(fast.FastModel):
 
     # A sweep and the command line name each τ by itself.
     _more_results = {f"tau{index}": _tau(index) for index in range(1, 13)}  # noqa: RUF012
+
+    def _numbers(self) -> Iterator[tuple[str, Quantity]]:
+        """Baselines that were stored before B1 and B2 existed must still match."""
+        return (pair for pair in super()._numbers() if pair[0] not in ("B1", "B2"))
 
     def _assumptions(self) -> Sequence[tuple[str, str]]:
         return notation.DATA, notation.STEP, notation.FIT

@@ -169,7 +169,7 @@ class FastResult(Definition):
     def _divergence(self) -> DivergenceError:
         regime = self.setting.point.regime
         is_ridgeless = "ridge" in regime.zeros or "psi2" in regime.infinite
-        if is_ridgeless and self.name.startswith(("risk", "bias", "variance", "delta")):
+        if is_ridgeless and self.name.startswith(("risk", "bias", "variance", "delta", "B2")):
             remedy = "a finite psi2 and " * ("psi2" in regime.infinite) + "a positive ridge"
             return DivergenceError(
                 f"{self.name} is infinite at {regime} on the interpolation threshold, where there "

@@ -81,6 +81,28 @@ class SmallStep(FeatureResolvent):
         return self._bias(self.p1 * (kept / self.E + stray) + self.p2 * kept)
 
     @cached_property
+    def teacher_energy(self) -> Value:
+        return self.teacher_mu1**2 + self.teacher_mu2_squared
+
+    @cached_property
+    def twice_overlap(self) -> Value:
+        """2 E f̂ f*, for the fit f̂ after the step."""
+        return 2 * self.teacher_mu1**2 * (self.q + self.theta2**2 * self.g * self.s / self.E)
+
+    @cached_property
+    def bias_and_overlap(self) -> Value:
+        return self.bias_after + self.twice_overlap
+
+    @cached_property
+    def B1(self) -> Value:
+        side, size = self.compare("teacher_energy", "twice_overlap")
+        return side * size if side else size
+
+    @cached_property
+    def B2(self) -> Value:
+        return self.compare("bias_and_overlap", "teacher_energy").size
+
+    @cached_property
     def variance(self) -> Value:
         return self.noise_std**2 * self.v
 

@@ -43,7 +43,9 @@ class StepSetting(Setting):
         if name == "critical_eta":
             return Unreachable("a threshold is sharp only in the limit; check spike and overlap")
         experiment = TraceExperiment(**self.as_floats())
-        measure, _, when = name.replace("variance", "variance_after").rpartition("_")
+        if name in ("variance", "B1", "B2"):
+            return experiment.after(name)
+        measure, _, when = name.rpartition("_")
         if measure == "optimal_ridge":
             return experiment.best_ridge(after=when == "after")
         if measure:

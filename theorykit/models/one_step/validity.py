@@ -20,7 +20,7 @@ _MOST_KURTOSIS = 16  # A quadratic has at most 15, and z³ has 46.
 _DIMENSIONS_PER_KURTOSIS = 8
 _MOST_SCATTER = 0.5  # The norm that the term B adds to a typical neuron, over what is left of W0.
 _MOST_LEARNT = 0.04  # The share of the d²/2 quadratics, or d³/6 cubics, that the fit can learn.
-_NARROWNESS = 18  # After a large step, the formula is about this times Var σ*/N^1.5 too high.
+_NARROWNESS = 24  # After a large step, the formula is about this times Var σ*/N^1.5 too high.
 
 
 def prediction_doubts(descent: Descent, steps: int) -> Iterator[str]:

@@ -17,7 +17,7 @@ from theorykit.models.spiked.link import Link
 from theorykit.models.spiked.paper import Spiked
 from theorykit.models.spiked.relu import relu_weight
 from theorykit.models.spiked.simulate.data import Array, SpikedData
-from theorykit.models.spiked.simulate.network import ReluNetwork, descent_direction
+from theorykit.models.spiked.simulate.network import BiasedNetwork, descent_direction
 
 _QUADRATURE = "numerical integration of the definition"
 
@@ -117,11 +117,11 @@ def kernel_eigenvalue_error() -> Evidence:
 
 def gradient_factor_two(d: int = 4, width: int = 3, shift: float = 1e-6) -> Evidence:
     rng, data = np.random.default_rng(0), _data(d, 0.5)
-    network, x = ReluNetwork.initial(rng, d, width), data.inputs(rng, 50)
+    network, x = BiasedNetwork.initial(rng, d, width), data.inputs(rng, 50)
     y = data.labels(x)
 
     def loss(move: float) -> float:
-        moved = ReluNetwork(network.weights + move, network.biases, network.readout)
+        moved = BiasedNetwork(network.weights + move, network.biases, network.readout)
         return float(np.mean((y - moved(x)) ** 2))
 
     direction = descent_direction(x, network(x) - y, network.weights, network.biases)
@@ -196,7 +196,7 @@ def initial_output(trials: int = 60) -> Evidence:
 
     def norm(d: int) -> float:
         data = _data(d, 0.5)
-        network, x = ReluNetwork.initial(rng, d, d), data.inputs(rng, d)
+        network, x = BiasedNetwork.initial(rng, d, d), data.inputs(rng, d)
         gradients = descent_direction(x, network(x), network.weights, network.biases)
         return float(np.mean(np.linalg.norm(gradients, axis=0)) / data.spike_std)
 

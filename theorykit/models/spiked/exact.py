@@ -1,14 +1,18 @@
-"""Results that are known exactly, but that no simulation can reach."""
+"""Results that are a formula in the model's names, with nothing to derive when those get values."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import sympy
 
-from theorykit.montecarlo.simulator import Unreachable
+from theorykit.montecarlo.simulator import Simulation
 from theorykit.quantity.core import Quantity
-from theorykit.quantity.definition import Formula, Label
+from theorykit.quantity.definition import Formula, Label, Values
+
+# A simulation, or a function that makes one from the values of the names.
+Simulate = Simulation | Callable[[Values], Simulation]
 
 
 @dataclass(frozen=True)
@@ -21,7 +25,7 @@ class _FormulaIn(Formula):
 
 
 def exact_result(
-    expr: sympy.Expr, label: Label, why_unchecked: str, *, names: tuple[str, ...] = ()
+    expr: sympy.Expr, label: Label, check: Simulate, *, names: tuple[str, ...] = ()
 ) -> Quantity:
     """`names` are parameters even where they drop out, so that one subs suits every case."""
-    return Quantity(_FormulaIn(expr, Unreachable(why_unchecked), label, names=names))
+    return Quantity(_FormulaIn(expr, check, label, names=names))

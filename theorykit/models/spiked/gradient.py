@@ -10,6 +10,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import sympy
 
@@ -28,14 +29,15 @@ from theorykit.gaussian.weak_derivative import weak_derivative
 from theorykit.models.spiked.link import Link
 from theorykit.models.spiked.parametrized import Parametrized
 from theorykit.models.spiked.setting import SpikedSetting, to_float
-from theorykit.models.spiked.simulate.network import gradient_trial
-from theorykit.montecarlo.simulator import Simulation, Simulator
+from theorykit.models.spiked.simulate.network import gradient_error_trial, gradient_trial
+from theorykit.montecarlo.simulator import Simulation, Simulator, Unreachable
 from theorykit.quantity.definition import Definition, Label, put_values
 
 # Primed, so that they differ from any name in a user's activation.
 B, M, XI = symbol("b'"), symbol("m'"), symbol("z'")
 R, S = symbol("r'", positive=True), symbol("s'", positive=True)
 _CHECKED_COORDINATES = 100_000_000
+JUMP = "The activation jumps, and a gradient on samples sees no jump. Smooth it, as in tanh(10*z)."
 _RESTS_ON = "(B.3) to (B.5) of Ba et al. (2023), with corrected factors; exact at every d"
 
 
@@ -156,10 +158,23 @@ class Gradient(Parametrized):
         return self.direction.dot(self.w)
 
     @functools.cached_property
-    def factors(self) -> tuple[sympy.Expr, sympy.Expr]:
+    def m_and_r(self) -> tuple[sympy.Expr, sympy.Expr]:
         w = sympy.Matrix(self.w)
-        m, r = sympy.sqrt(1 + self.theta) * self.overlap, sympy.sqrt(w.dot(w) - self.overlap**2)
-        return gradient_factors(self.link, self.activation.expr, m, r, self.bias)
+        return sympy.sqrt(1 + self.theta) * self.overlap, sympy.sqrt(w.dot(w) - self.overlap**2)
+
+    @functools.cached_property
+    def factors(self) -> tuple[sympy.Expr, sympy.Expr]:
+        return gradient_factors(self.link, self.activation.expr, *self.m_and_r, self.bias)
+
+    def as_floats(self) -> dict[str, Any]:
+        """What a trial takes, but for the activation."""
+        return {
+            "link": nonlinearity(self.link.given),
+            "w": tuple(map(to_float, self.w)),
+            "mu": tuple(map(to_float, self.direction)),
+            "theta": to_float(self.theta),
+            "bias": to_float(self.bias),
+        }
 
     def component(self, axis: int, u: sympy.Expr, v: sympy.Expr) -> sympy.Expr:
         mu = self.direction[axis]
@@ -188,18 +203,51 @@ class GradientComponent(Parametrized, Definition):
 
     def simulation(self) -> Simulation:
         gradient = self.gradient
+        sigma = NumpyForm(gradient.activation.expr, ("z",))
         trial = functools.partial(
-            gradient_trial,
-            link=nonlinearity(gradient.link.given),
-            activation=NumpyForm(gradient.activation.expr, ("z",)),
-            w=tuple(map(to_float, gradient.w)),
-            mu=tuple(map(to_float, gradient.direction)),
-            theta=to_float(gradient.theta),
-            bias=to_float(gradient.bias),
-            axis=self.axis,
+            gradient_trial, **gradient.as_floats(), activation=sigma, axis=self.axis
         )
         return Simulator(
             trial,
             "the slope in w of the label times the neuron's output",
             max_trials=_CHECKED_COORDINATES // len(gradient.w),
+        )
+
+
+@dataclass(frozen=True)
+class GradientError(Parametrized, Definition):
+    """E|g_n − g|² = (E[y² σ′² |x|²] − |G|²)/n, the quantity that Proposition 19 bounds."""
+
+    gradient: Gradient
+    n: sympy.Expr
+
+    def __post_init__(self) -> None:
+        self._store(n=nonnegative(self.n, "n = psi d", allow_zero=False, allow_infinite=True))
+        if self._slope.has(sympy.DiracDelta):
+            raise InputError(JUMP)
+
+    @property
+    def _slope(self) -> sympy.Expr:
+        return weak_derivative(self.gradient.activation.expr, Z)
+
+    def derive(self) -> sympy.Expr:
+        gradient = self.gradient
+        (m, r), (u, v), variance = gradient.m_and_r, gradient.factors, 1 + gradient.theta
+        # |x|² is (1 + θ) z² + ξ² and d − 2 further squares, each of mean 1.
+        norm = variance * Z**2 + XI**2 + len(gradient.w) - 2
+        slope = self._slope.xreplace({Z: m * Z + r * XI + gradient.bias})
+        second_moment = mean((gradient.link.function.expr * slope) ** 2 * norm, (Z, XI))
+        return (second_moment - variance * (u + m * v) ** 2 - (r * v) ** 2) / self.n
+
+    def label(self) -> Label:
+        rests_on = "the exact mean square of what Proposition 19 of Ba et al. (2023) bounds"
+        return Label("gradient_error", r"\mathbb{E}\|g_n - g\|^2", rests_on)
+
+    def simulation(self) -> Simulation:
+        if self.n.is_infinite:
+            return Unreachable("no simulation has infinitely many samples")
+        floats, slope = self.gradient.as_floats(), NumpyForm(self._slope, ("z",))
+        trial = functools.partial(gradient_error_trial, **floats, slope=slope, n=to_float(self.n))
+        return Simulator(
+            trial, "the scatter of a neuron's sampled gradient", tolerance=0.03, max_trials=4_000
         )

@@ -17,7 +17,7 @@ from theorykit.models.spiked.setting import to_float
 from theorykit.montecarlo.simulator import Simulation, Simulator, Unreachable
 
 if TYPE_CHECKING:
-    from theorykit.models.spiked.kernel_limit import KernelRisk
+    from theorykit.models.spiked.kernel_limit import KernelLimit
 
 _SMALLEST_SIZE, _LEAST_SIZE = 32, 8
 _MULTIPLES = (1, 2, 4, 8)
@@ -27,7 +27,7 @@ _MOST_TRIALS, _CHEAP_SAMPLES = 4_000, 512
 # A vanishing risk is checked to this share of the link's energy.
 _ZERO_SHARE = 0.05
 # At the largest size, the bias may be this share of the limit. Extrapolation removes the fast
-# part of it. The slow part often has the other sign, and is left in, so it counts more.
+# part of it. The slow part stays in the estimate, so it counts more.
 _MOST_BIAS, _FAST_ORDER, _SLOW_WEIGHT = 0.2, 0.75, 4
 _LARGEST_SHIFT = 2
 _DEGREES_WEIGHED = 12
@@ -41,7 +41,7 @@ class _Bias(NamedTuple):
     order: float
 
 
-def limit_simulation(risk: KernelRisk) -> Simulation:
+def limit_simulation(risk: KernelLimit) -> Simulation:
     """The real regression at four sizes, or why its limit is out of their reach."""
     setting = risk.setting
     if setting.psi.is_infinite:
@@ -81,17 +81,17 @@ def _sizes(psi: float) -> tuple[int, ...]:
     return tuple(math.ceil(smallest) * multiple for multiple in _MULTIPLES)
 
 
-def _biases(risk: KernelRisk, d: int) -> list[_Bias]:
+def _biases(risk: KernelLimit, d: int) -> list[_Bias]:
     setting, link = risk.setting, risk.setting.link
     beta, psi, t, factor, limit = map(
-        to_float, (setting.beta, setting.psi, risk.t, risk.factor, risk.expr)
+        to_float, (setting.beta, *risk.point, risk.E(*risk.point), risk.expr)
     )
     theta = to_float(setting.theta(sympy.S(d)))
     near_interpolation = _Bias(limit * factor**2 / d, 1)
     spike_share_of_norm = limit * theta / d
     if risk.kernel.degree > 1:
-        # The spike adds θz²/d to the diagonal, and the kernel responds to that where the link's
-        # energy lies: far out in z. No series in 1/d holds for it at the smaller sizes.
+        # The spike adds θz²/d to the diagonal. That is large where the link's energy lies, far out
+        # in z, so at small d its effect does not follow a series in 1/d.
         shift = theta / d * to_float(mean(Z**2 * link.function.expr**2) / link.energy)
         spike_share_of_norm = _SLOW_WEIGHT * limit * shift if shift < _LARGEST_SHIFT else math.inf
     biases = [near_interpolation, _Bias(spike_share_of_norm, 1 - beta)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ import sympy
 from theorykit.caching import cached
 from theorykit.errors import ConvergenceError, InputError, TheoryError
 from theorykit.formulas.numpy_form import NumpyForm
+from theorykit.formulas.power_series import Expander, Laurent, NoExpansionError
 from theorykit.formulas.reader import read_formula
 from theorykit.formulas.symbols import Z, names_in, symbol
 from theorykit.gaussian.activation import Activation
@@ -25,7 +27,7 @@ from theorykit.quantity.definition import put_values
 T = symbol("t")
 # The signs of a series' coefficients are examined this far, or until its derivatives get long.
 _DERIVATIVES_EXAMINED, _LONG_FORMULA = 24, 60
-# So near 0, a kernel that is 0/0 there is simulated by its Taylor polynomial of this degree.
+# A kernel that is 0/0 at 0 loses digits near it, and is simulated by its Taylor polynomial there.
 _NEAR_ZERO, _TAYLOR_DEGREE = sympy.Rational(1, 32), 8
 
 
@@ -79,7 +81,7 @@ class Kernel:
         try:
             points = breakpoints(self.expr, T)
             if _is_quotient_at_zero(self.function.expr):
-                # A pole there shows in the derivatives, and a kink in the two parts.
+                # 0 is no singularity if both parts are smooth there. A pole is refused by `read`.
                 parts = self.expr.as_numer_denom()
                 if not any(0 in breakpoints(part, T) for part in parts):
                     return tuple(point for point in points if point != 0)
@@ -151,14 +153,26 @@ def _taylor(expr: sympy.Expr, power: int) -> sympy.Expr:
     """The coefficient of z^power; not finite if `expr` has no power series."""
     if not _is_quotient_at_zero(expr):
         return put_values(_derivative(expr, power), {"z": sympy.S.Zero}) / sympy.factorial(power)
-    top, bottom = expr.as_numer_denom()
-    lowest = next((j for j in range(_DERIVATIVES_EXAMINED) if _taylor(bottom, j) != 0), None)
-    if lowest is None or any(_taylor(top, j) != 0 for j in range(lowest)):
-        return sympy.zoo
-    known = (_taylor(expr, j) * _taylor(bottom, lowest + power - j) for j in range(power))
-    return sympy.expand(
-        (_taylor(top, lowest + power) - sympy.Add(*known)) / _taylor(bottom, lowest)
-    )
+    # Dividing by a power of z uses up as many terms. Nearby powers share one expansion.
+    for terms in range(8 * (power // 8 + 1), power + _DERIVATIVES_EXAMINED, 8):
+        with contextlib.suppress(NoExpansionError):
+            series = _series(expr, terms)
+            has_pole = any(series.coefficient(j) != 0 for j in range(series.order, 0))
+            return sympy.zoo if has_pole else sympy.expand(series.coefficient(power))
+    return sympy.zoo
+
+
+class _TaylorExpander(Expander):
+    def tidy(self, coefficient: sympy.Expr) -> sympy.Expr:
+        return sympy.expand(coefficient)
+
+    def of_function(self, expr: sympy.Expr, terms: int) -> Laurent:
+        return Laurent(0, [_taylor(expr, power) for power in range(terms)])
+
+
+@cached(256)
+def _series(expr: sympy.Expr, terms: int) -> Laurent:
+    return _TaylorExpander(Z)(expr, terms)
 
 
 @cached(4096)

@@ -1,4 +1,4 @@
-"""The part of `Spiked` on the two-layer network F(x) = Σ a_i relu(⟨x, w_i⟩ + b_i)/√N."""
+"""The part of `Spiked` on the two-layer network F(x) = Σ a_i σ(⟨x, w_i⟩ + b_i)/√N."""
 
 from __future__ import annotations
 
@@ -12,8 +12,15 @@ from theorykit.formulas.numbers import nonnegative
 from theorykit.formulas.symbols import Z
 from theorykit.gaussian.activation import activation
 from theorykit.gaussian.hermite import HermiteSeries, hermite
+from theorykit.gaussian.nonlinearity import nonlinearity
 from theorykit.models.spiked import relu
-from theorykit.models.spiked.gradient import Gradient, GradientComponent, finite
+from theorykit.models.spiked.gradient import (
+    JUMP,
+    Gradient,
+    GradientComponent,
+    GradientError,
+    finite,
+)
 from theorykit.models.spiked.link import concrete_function, function_in
 from theorykit.models.spiked.neuron import Neuron, NeuronStep, alignment_sampler
 from theorykit.models.spiked.setting import SpikedSetting, simulated_dimension, to_float
@@ -71,6 +78,30 @@ class NetworkResults:
         sigma = function_in(activation, "activation")
         gradient = Gradient.of(self._setting, sigma, w, mu, theta, bias)
         return tuple(Quantity(GradientComponent(gradient, axis)) for axis in range(len(gradient.w)))
+
+    def gradient_error(
+        self,
+        w: Iterable[object],
+        *,
+        theta: object = None,
+        mu: Iterable[object] | None = None,
+        bias: object = 0,
+        activation: object = "relu",
+    ) -> Quantity:
+        """E|g_n − g|², for the `population_gradient` g and its mean g_n over n = ψd samples.
+
+        Proposition 19 bounds |g_n − g| by √(d/n) and logarithms. This is its exact mean square,
+        (E[y² σ′² |x|²] − |g|²)/n. The arguments are those of `population_gradient`, and d is the
+        length of w.
+
+        Examples
+        --------
+        >>> tk.Spiked(link="h1", psi=5).gradient_error([0, 1], theta=3).expr
+        11/20
+        """
+        sigma = function_in(activation, "activation")
+        gradient = Gradient.of(self._setting, sigma, w, mu, theta, bias)
+        return Quantity(GradientError(gradient, self._setting.psi * len(gradient.w)))
 
     @staticmethod
     def shifted_relu(bias: object = "b", *, scale: object = 1) -> HermiteSeries:
@@ -164,6 +195,7 @@ class NetworkResults:
         width: int | None = None,
         eta: object = None,
         ridge: object = None,
+        activation: object = "relu",
         measure: str = "risk",
         trials: int = 20,
         rng: object = None,
@@ -181,6 +213,8 @@ class NetworkResults:
             The dimension.
         width, eta, ridge : optional
             N, η and λ. The defaults are d, √N and 0.01/n.
+        activation : str, SymPy expression or Activation
+            σ, which is not centred. The paper takes ReLU.
         measure : {"risk", "alignment"}
             The prediction risk, or the mean of `Neuron.alignment` over the neurons.
         trials, rng, n_jobs, progress
@@ -199,6 +233,9 @@ class NetworkResults:
         width = limits.whole_number(
             d if width is None else width, "width", least=1, most=limits.SPIKED_DIMENSION
         )
+        sigma = nonlinearity(concrete_function(activation, "activation"))
+        if sigma.has_jump:
+            raise InputError(JUMP)
         trial = functools.partial(
             network_trial,
             data=self._setting.data(d),
@@ -206,6 +243,7 @@ class NetworkResults:
             width=width,
             eta=math.sqrt(width) if eta is None else _moderate(eta, "eta"),
             ridge=_TOTAL_RIDGE / n if ridge is None else _moderate(ridge, "ridge"),
+            activation=sigma,
             measure=measure,
         )
         return run_trials(

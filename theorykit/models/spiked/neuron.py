@@ -22,10 +22,10 @@ from theorykit.formulas.numpy_form import NumpyForm
 from theorykit.formulas.symbols import Z, symbol
 from theorykit.gaussian.activation import activation
 from theorykit.gaussian.means import Expectation, mean
+from theorykit.models.gaussian_grid import Array, normal_density, reach
 from theorykit.models.spiked.gradient import finite, gradient_factors
 from theorykit.models.spiked.parametrized import Parametrized
 from theorykit.models.spiked.setting import SpikedSetting, dimension, to_float
-from theorykit.models.spiked.simulate.data import Array, SpikedData, spike_grid
 from theorykit.models.spiked.simulate.network import (
     network_memory,
     neuron_trial,
@@ -268,17 +268,19 @@ def alignment_sampler(setting: SpikedSetting, d: int) -> functools.partial[float
         _mean_over_draws,
         NumpyForm(formula, (*"prbtz", *names)),
         [NumpyForm(node.integrand.xreplace({node.variables[0]: Z}), "prbz") for node in nodes],
-        setting.data(d),
+        d,
+        reach(NumpyForm(setting.link.function.expr, ("z",))),
     )
 
 
 def _mean_over_draws(
-    alignment: NumpyForm, integrands: list[NumpyForm], data: SpikedData, rng: np.random.Generator
+    alignment: NumpyForm, integrands: list[NumpyForm], d: int, end: float, rng: np.random.Generator
 ) -> float:
-    d = data.d
     start, bias, readout, fluctuation = rng.standard_normal((4, _INITIALISATIONS))
     bulk_norm: Array = np.sqrt(rng.chisquare(float(d - 1), _INITIALISATIONS) / d)
     neurons = start / d**0.5, bulk_norm, bias
-    z, weights = spike_grid(data.link, _GRID_POINTS, shift=rng.random())
+    spacing = 2 * end / _GRID_POINTS
+    z = spacing * (np.arange(_GRID_POINTS) + rng.random()) - end
+    weights = spacing * normal_density(z)
     means = [weights @ integrand(*neurons, z[:, None]) for integrand in integrands]
     return float(alignment(*neurons, 2 * readout, fluctuation, *means).mean())

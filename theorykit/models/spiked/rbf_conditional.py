@@ -23,10 +23,10 @@ from theorykit.formulas.numpy_form import NumpyForm
 from theorykit.formulas.symbols import Z
 from theorykit.gaussian.hermite.polynomials import orthonormal_values
 from theorykit.gaussian.integration import breakpoints
+from theorykit.models.gaussian_grid import Array, normal_density, panel_rule, reach
 from theorykit.models.spiked.link import Link
 from theorykit.models.spiked.rbf_spectral import RbfProblem
 from theorykit.models.spiked.setting import to_float
-from theorykit.models.spiked.simulate.data import Array, reach_of
 
 _NODES_PER_PANEL = (8, 12, 16, 24, 32)
 _MOST_NODES = 2_000
@@ -50,7 +50,7 @@ def conditional_risk(link: Link, problem: RbfProblem) -> tuple[float, float]:
 
     risk = error = math.inf
     for further, order in enumerate(_NODES_PER_PANEL):
-        z, weights = _grid(reach_of(f) + further / 2, 1 / math.sqrt(s), kinks, order)
+        z, weights = _grid(reach(f) + further / 2, 1 / math.sqrt(s), kinks, order)
         if len(z) > _MOST_NODES:
             break
         envelope = s**0.25 * np.exp(-(s - 1) * z**2 / 4)
@@ -67,14 +67,11 @@ def conditional_risk(link: Link, problem: RbfProblem) -> tuple[float, float]:
     return risk, error
 
 
-def _grid(reach: float, width: float, kinks: list[float], order: int) -> tuple[Array, Array]:
+def _grid(end: float, width: float, kinks: list[float], order: int) -> tuple[Array, Array]:
     """Gauss–Legendre nodes on panels that end at the kinks, with their Gaussian weights."""
-    regular = np.linspace(-reach, reach, 1 + math.ceil(2 * reach / width))
-    edges = np.unique([*regular, *(kink for kink in kinks if abs(kink) < reach)])
-    nodes, weights = np.polynomial.legendre.leggauss(order)
-    halves = np.diff(edges)[:, None] / 2
-    z = (edges[:-1, None] + halves * (1 + nodes)).ravel()
-    return z, (halves * weights).ravel() * np.exp(-(z**2) / 2) / math.sqrt(2 * math.pi)
+    regular = np.linspace(-end, end, 1 + math.ceil(2 * end / width))
+    z, weights = panel_rule(np.unique([*regular, *(k for k in kinks if abs(k) < end)]), order)
+    return z, weights * normal_density(z)
 
 
 @dataclass(frozen=True)

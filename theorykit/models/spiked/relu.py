@@ -14,25 +14,22 @@ from theorykit.formulas.calculus import pointwise_derivative
 from theorykit.formulas.catalogue import normal_cdf, normal_pdf
 from theorykit.formulas.mpmath_form import Context
 from theorykit.formulas.numbers import nonnegative
-from theorykit.formulas.numpy_form import NumpyForm
 from theorykit.formulas.symbols import Z, substitute, symbol
 from theorykit.gaussian.activation import Activation
 from theorykit.gaussian.hermite.polynomials import He
 from theorykit.gaussian.integration import breakpoints
-from theorykit.models.spiked.exact import exact_result
+from theorykit.models.spiked import checks
+from theorykit.models.spiked.exact import Simulate, exact_result
 from theorykit.models.spiked.setting import to_float
-from theorykit.models.spiked.simulate.network import random_relu_trial
-from theorykit.montecarlo.simulator import Simulation, Simulator, Unreachable
 from theorykit.numerics.evaluate import sign_of
 from theorykit.numerics.nodes import Node
 from theorykit.numerics.precision import Approximation
 from theorykit.numerics.roots import find_root
 from theorykit.quantity.core import Quantity
-from theorykit.quantity.definition import Formula, Label, Values
+from theorykit.quantity.definition import Formula, Label
 
 SIGN, BIAS = symbol("s"), symbol("b")
 _LEMMA_20 = "Lemma 20 of Ba et al. (2023), with corrected constants"
-_THROUGH_VALUE = "it is checked through the function that it rebuilds, `value`"
 # Up to this degree the zeros of He_n are square roots of the roots of a quadratic.
 _LAST_IN_RADICALS = 5
 _ZERO_BRACKET = 1e-6
@@ -62,9 +59,8 @@ def blind_biases(degree: int) -> tuple[Quantity, ...]:
             sympy.S.Zero if 2 * i == n - 1 else HermiteZero(sympy.S(n), sympy.S(i))
             for i in range(n)
         ]
-    reason = "it is a root; check the coefficient of shifted_relu at this bias instead"
     label = Label("bias", "b", "Lemma 15 of Ba et al. (2023)")
-    return tuple(exact_result(zero, label, reason) for zero in zeros)
+    return tuple(exact_result(zero, label, checks.blind_bias(degree)) for zero in zeros)
 
 
 @dataclass(frozen=True, repr=False)
@@ -106,24 +102,27 @@ class ReluRepresentation:
     def offset(self) -> Quantity:
         """F = c (f′(c) − f′(−c)) + f(0) − f(c) − f(−c)."""
         f, c = self._at, self._radius
-        return _named(c * (f(c, 1) - f(-c, 1)) + f(0) - f(c) - f(-c), "offset", "F")
+        check = functools.partial(checks.relu_line, "offset", f(Z), f(Z, 2), c)
+        return _named(c * (f(c, 1) - f(-c, 1)) + f(0) - f(c) - f(-c), "offset", "F", check)
 
     @property
     def slope(self) -> Quantity:
         """G = f′(0) − f′(c) − f′(−c)."""
         f, c = self._at, self._radius
-        return _named(f(0, 1) - f(c, 1) - f(-c, 1), "slope", "G")
+        check = functools.partial(checks.relu_line, "slope", f(Z), f(Z, 2), c)
+        return _named(f(0, 1) - f(c, 1) - f(-c, 1), "slope", "G", check)
 
     @property
     def weight(self) -> Quantity:
         """v, in the names s and b."""
         v = relu_weight(self._at(-SIGN * BIAS, 2), self._radius, self.offset.expr, self.slope.expr)
-        return _named(v, "weight", "v", "b", "s")
+        check = functools.partial(checks.relu_weight, self._function.expr, v, self._radius)
+        return _named(v, "weight", "v", check, "b", "s")
 
     @property
     def value(self) -> Quantity:
         """f(z), whose check averages random neurons with the weight v."""
-        simulate = functools.partial(_random_neurons, self.weight.expr, self._radius)
+        simulate = functools.partial(checks.random_neurons, self.weight.expr, self._radius)
         return Quantity(Formula(self._function.expr, simulate, Label("value", "f(z)", _LEMMA_20)))
 
     @printable
@@ -149,15 +148,5 @@ def relu_weight(
     return sympy.Piecewise((0, BIAS < 0), (bend, c > BIAS), (line, 2 * c >= BIAS), (0, True))
 
 
-def _named(expr: sympy.Expr, name: str, latex: str, *names: str) -> Quantity:
-    return exact_result(expr, Label(name, latex, _LEMMA_20), _THROUGH_VALUE, names=names)
-
-
-def _random_neurons(weight: sympy.Expr, radius: sympy.Expr, values: Values) -> Simulation:
-    if radius.free_symbols:
-        return Unreachable("the neurons' weights depend on the radius, which has no value")
-    z = to_float(values.get("z", sympy.S.Zero))
-    if abs(z) > to_float(radius):
-        return Unreachable(f"the representation holds only for |z| <= {radius}")
-    trial = functools.partial(random_relu_trial, weight=NumpyForm(weight, ("s", "b")), z=z)
-    return Simulator(trial, "weighted ReLU neurons with random signs and biases")
+def _named(expr: sympy.Expr, name: str, latex: str, check: Simulate, *names: str) -> Quantity:
+    return exact_result(expr, Label(name, latex, _LEMMA_20), check, names=names)

@@ -29,7 +29,7 @@ _LARGEST_EXACT_ROOT = 1_000
 
 
 class PowerOfD(sympy.Function):
-    """base**exponent, held back where SymPy would search for exact roots for ever."""
+    """base**exponent, left unevaluated where SymPy's search for an exact root would never end."""
 
     is_positive = True
 
@@ -112,8 +112,10 @@ class SpikedSetting(Parametrized):
         self._store(
             beta=read_beta(self.beta, "beta"),
             psi=nonnegative(self.psi, "psi", allow_zero=False, allow_infinite=True),
-            spike_scale=nonnegative(self.spike_scale, "spike_scale", allow_zero=False),
+            spike_scale=nonnegative(self.spike_scale, "spike_scale"),
         )
+        if self.spike_scale == 0 and self.beta != 0:
+            raise InputError("spike_scale must be positive. For isotropic inputs, set beta=0 too.")
 
     @property
     def known_beta(self) -> sympy.Expr:
@@ -169,6 +171,8 @@ class SpikedSetting(Parametrized):
         return self.spike_scale * PowerOfD(d, self.beta)
 
     def effective_dimension(self, d: sympy.Expr) -> sympy.Expr:
+        if self.spike_scale == 0:
+            raise InputError("d_eff = d/theta needs a spike. Give a positive spike_scale.")
         return PowerOfD(d, 1 - self.beta) / self.spike_scale
 
     def samples(self, d: int, rng: np.random.Generator | None = None) -> int:

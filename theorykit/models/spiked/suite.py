@@ -29,6 +29,9 @@ def _kernel_cases(model: Spiked) -> Iterator[tuple[str, Quantity]]:
     weak_spike = Spiked("h2", beta="1/10", psi=2)
     yield "kernel_risk", weak_spike.kernel_risk("1 + t", ridge=0.01)
     yield "kernel_risk on a boundary", Spiked("h1", beta=0, psi=1).kernel_risk("exp(t)", ridge=1)
+    isotropic = Spiked("tanh", beta=0, psi=1, spike_scale=0)
+    yield "kernel_risk with label noise", isotropic.kernel_risk("1 + t", ridge=1, noise_std=1)
+    yield "critical_psi", Spiked("h1", beta=0).critical_psi("1/4", "1 + t", ridge=1)
     yield "overfitting_factor", weak_spike.overfitting_factor("1 + t", ridge=1)
     yield "rbf_risk", model.rbf_risk(d=48)
     yield "rbf_risk, conditional", model.rbf_risk(d=48, method="conditional")
@@ -46,6 +49,7 @@ def _network_cases(model: Spiked) -> Iterator[tuple[str, Quantity]]:
     for activation in ("relu", "tanh"):
         gradient = model.population_gradient([1, "1/2"], theta=3, bias=-1, activation=activation)
         yield f"population_gradient, {activation}", gradient[0]
+    yield "gradient_error", model.gradient_error([1, "1/2"], theta=3, bias=-1)
     yield "shifted_relu", model.shifted_relu("1/2")[2]
     yield "blind_biases", model.blind_biases(4)[1]
 

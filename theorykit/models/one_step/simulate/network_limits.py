@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -36,6 +36,8 @@ class Errors(NamedTuple):
     bias: float
     variance: float
     training_error: float
+    B1: float
+    B2: float
 
 
 def sizes_for(
@@ -73,7 +75,10 @@ class OneStepExperiment:
     def after(self, measure: str = "risk") -> Simulation:
         trial = functools.partial(self._after, measure)
         what = f"the {measure} of a network after one gradient step"
-        return self._unreachable_step() or self._simulator(trial, what, self._past_step())
+        simulation = self._unreachable_step() or self._simulator(trial, what, self._past_step())
+        if measure == "B1" and isinstance(simulation, Simulator):  # A difference, often near 0.
+            return replace(simulation, atol=0.05 * self.teacher.variance)
+        return simulation
 
     def delta(self) -> Simulation:
         what = "the fall in a network's risk over one gradient step"
@@ -239,7 +244,8 @@ class _Fit:
         bias = population.risk(readouts[:, 0]) + from_signs
         residuals = np.mean((features @ readouts - self.labels) ** 2, axis=0)
         training_error = residuals[0] + residuals[1:].sum() / _NOISE_DRAWS
-        return Errors(bias + variance, bias, variance, training_error)
+        B1 = population.teacher_energy - 2 * population.overlap @ readouts[:, 0]
+        return Errors(bias + variance, bias, variance, training_error, B1, bias - B1)
 
     def luck_of_direction(self, first: Array) -> list[float]:
         """How much harder x_1 is to fit than the average coordinate, by two measures.

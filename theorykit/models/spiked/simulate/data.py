@@ -49,7 +49,7 @@ class SpikedData:
         return float(weights @ (predict(x) - self.link(z)) ** 2)
 
 
-def reach_of(link: Function) -> float:
+def _reach(link: Function) -> float:
     """The |z| beyond which neither the Gaussian nor the link has energy to speak of."""
     probe = np.linspace(-_WIDEST_REACH, _WIDEST_REACH, 8 * _WIDEST_REACH)
     density = np.exp(-(probe**2) / 2)
@@ -58,9 +58,9 @@ def reach_of(link: Function) -> float:
     return float(np.abs(probe[matters]).max())
 
 
-def spike_grid(link: Function, points: int, shift: float = 0.5) -> tuple[Array, Array]:
+def spike_grid(link: Function, points: int, shift: float | Array = 0.5) -> tuple[Array, Array]:
     """Equally spaced z with their Gaussian weights, as far out as the link has energy."""
-    reach = reach_of(link)
+    reach = _reach(link)
     step = 2 * reach / points
     z = step * (np.arange(points) + shift) - reach
     return z, step * np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi)

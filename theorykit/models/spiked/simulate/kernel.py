@@ -12,6 +12,9 @@ from theorykit.models.spiked.simulate.data import (
     SpikedData,
     spike_grid,
 )
+from theorykit.simulators.nonlinearity import hermite_values
+
+_FIT_POINTS = 8_000
 
 
 def kernel_memory(n: int, d: int) -> float:
@@ -20,10 +23,17 @@ def kernel_memory(n: int, d: int) -> float:
 
 
 def inner_product_trial(
-    rng: np.random.Generator, data: SpikedData, *, n: int, kernel: Function, ridge: float
+    rng: np.random.Generator,
+    data: SpikedData,
+    *,
+    n: int,
+    kernel: Function,
+    ridge: float,
+    noise_std: float,
 ) -> float:
     """The risk with the kernel g(⟨x, x′⟩/d), for one training set."""
     x = data.inputs(rng, n)
+    y = data.labels(x) + (noise_std * rng.standard_normal(n) if noise_std else 0)
 
     def against_training(points: Array) -> Array:
         values = kernel(points @ x.T / data.d)
@@ -34,8 +44,16 @@ def inner_product_trial(
             )
         return values
 
-    coefficients = _solve_ridge(against_training(x), ridge, data.labels(x))
+    coefficients = _solve_ridge(against_training(x), ridge, y)
     return data.risk(rng, lambda points: against_training(points) @ coefficients)
+
+
+def polynomial_fit_trial(rng: np.random.Generator, *, link: Function, degree: int) -> float:
+    """The risk of the best polynomial of this degree, fitted on one z from each of many slices."""
+    z, weights = spike_grid(link, _FIT_POINTS, shift=rng.random(_FIT_POINTS))
+    basis = np.column_stack(list(hermite_values(z, degree, times=np.sqrt(weights))))
+    target = np.sqrt(weights) * link(z)
+    return float(np.sum((basis @ np.linalg.lstsq(basis, target, rcond=None)[0] - target) ** 2))
 
 
 def rbf_trial(
