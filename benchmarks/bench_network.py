@@ -1,4 +1,4 @@
-"""The simulator of δ against a plain one, and a prediction against a simulated trial."""
+"""The simulator of δ against a plain one, and the approximations against a simulated trial."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ import numpy as np
 import theorykit as tk
 from benchmarks.harness import Result, cpu_seconds
 from theorykit.gaussian.nonlinearity import nonlinearity
+from theorykit.models.one_step.any_step import any_step_risk
 from theorykit.models.one_step.simulate.network_limits import OneStepExperiment
 from theorykit.montecarlo.simulator import Simulator
 from theorykit.simulators.regression import ridge_fit
@@ -81,6 +82,23 @@ def prediction_cost(activation: str, psi1: float, psi2: float, power: float) -> 
     )
 
 
+def formula_cost() -> Iterator[Result]:
+    sizes = {"d": 512, "n": 4096, "width": 1024}
+    for f in ("tanh", "relu", "softplus"):
+        net = tk.TwoLayer(student=f, teacher=f, **sizes, eta=32, ridge=1e-3, noise_std=0.1)
+        huge = net.subs(d=10**9, n=8 * 10**9, width=2 * 10**9, eta=(2 * 10**9) ** 0.5)
+        here, there = (
+            cpu_seconds(lambda x=x: float(x.subs().risk), before=any_step_risk.cache_clear)
+            for x in (net, huge)
+        )
+        simulating = cpu_seconds(lambda net=net: net.simulate(trials=1, rng=0))
+        detail = f"ψ1 = 8, ψ2 = 2, η = √N; {here:.2f} s"
+        name = f"TwoLayer.risk, in simulated networks at d = 512: {f}"
+        yield Result(name, here / simulating, at_most=1, detail=detail)
+        yield Result(f"TwoLayer.risk at d = 10⁹ over d = 512: {f}", there / here, at_most=2)
+
+
 def measure() -> Iterator[Result]:
     yield from delta_efficiency()
+    yield from formula_cost()
     yield from (prediction_cost(*case) for case in PREDICTIONS)

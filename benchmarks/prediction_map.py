@@ -2,7 +2,7 @@
 
 The parts `grid` and `beyond` are for `predict`. Each trial predicts and simulates on the same
 trained weights, so that their scatter cancels from the error. They take about three CPU minutes
-and half of one. The parts `formula` and `trends` are for `risk`, and take about four and two.
+and half of one. The parts `formula` and `trends` are for `risk`, and take about four and one.
 """
 
 from __future__ import annotations
@@ -10,14 +10,14 @@ from __future__ import annotations
 import itertools
 import math
 import sys
-import warnings
 from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 import theorykit as tk
-from theorykit.models.one_step.validity import prediction_doubts
+from theorykit.models.one_step.any_step import any_step_risk
+from theorykit.models.one_step.validity import formula_doubts, prediction_doubts
 
 ACTIVATIONS = ("tanh", "erf", "relu", "softplus")
 POWERS = (None, 0.25, 0.5)  # η = 0, or N to this power.
@@ -116,17 +116,16 @@ def beyond(rng: np.random.Generator) -> None:
 
 
 def formula_error(rng: np.random.Generator, **setting: Any) -> tuple[float, float, bool]:
-    """Formula/simulation − 1 and its standard error, in percent, and whether the formula warns."""
+    """Formula/simulation − 1 and its standard error, in percent, and whether it is doubted."""
     d, psi1, psi2, rate = (setting.pop(key) for key in ("d", "psi1", "psi2", "rate"))
     n, width = round(psi1 * d), round(psi2 * d)
     net = tk.TwoLayer(**setting, d=d, n=n, width=width, eta=rate * math.sqrt(width))
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        value = float(net.risk)
+    value = any_step_risk(net._setting).value  # Also where net.risk is refused.
+    doubted = any(formula_doubts(net._descent, 1, value))
     trials = int(np.clip(8e6 / (width * (n + width)), 8, 100))
     simulated = net.simulate(trials=trials, rng=rng)
     ratio = value / simulated.mean
-    return 100 * (ratio - 1), 100 * ratio * simulated.stderr / simulated.mean, bool(caught)
+    return 100 * (ratio - 1), 100 * ratio * simulated.stderr / simulated.mean, doubted
 
 
 def formula(rng: np.random.Generator, settings: int = 240) -> None:

@@ -1,11 +1,12 @@
-"""What the figures of Ba et al. (2022) share: their options, and the risk at large steps."""
+"""What the papers' figures share: their options, their dots, and the risk at large steps."""
 
 import argparse
-import dataclasses
+import warnings
 
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.ticker import LogLocator, NullFormatter
+from scipy.interpolate import CubicSpline
 
 import theorykit as tk
 
@@ -17,7 +18,8 @@ def options(description, output):
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--output", default=output, help=f"default: {output}")
     parser.add_argument("--paper", action="store_true", help="use the paper's sizes")
-    parser.add_argument("--trials", type=int, help="for each point")
+    parser.add_argument("--size", type=int, help="the dimension d")
+    parser.add_argument("--trials", type=int, help="networks for each point (default: 20)")
     parser.add_argument("--jobs", type=int, default=1, help="worker processes, -1 for all")
     return parser.parse_args()
 
@@ -32,7 +34,7 @@ def means(estimates):
 
 def dots(ax, x, estimates, color, **style):
     errors = [estimate.stderr for estimate in estimates]
-    ax.errorbar(x, means(estimates), errors, fmt="o", markersize=4, color=color, **style)
+    ax.errorbar(x, means(estimates), errors, fmt="o", markersize=3, capsize=2, color=color, **style)
 
 
 def network(setting, d, psi1, **training):
@@ -51,23 +53,26 @@ def draw_lower_bound(ax, setting):
 
 
 def measure_large_steps(setting, d, psi1, data, **run):
-    """For each power, the simulated and the predicted risks. Both see the same first layers."""
+    """For each power, the simulated risk at each ψ1."""
 
-    def risks(power, ratio):
-        net = network(setting, d, ratio, eta=(PSI2 * d) ** power)
-        if data == "split":
-            both = net.history("risk", "prediction", at=[1], **run)
-            return both["risk"][0], both["prediction"][0]
-        return dataclasses.replace(net, data=data).simulate(**run), net.predict(**run)
+    def risk(power, ratio):
+        return network(setting, d, ratio, eta=(PSI2 * d) ** power, data=data).simulate(**run)
 
-    return {power: list(zip(*[risks(power, x) for x in psi1], strict=True)) for power in POWERS}
+    return {power: [risk(power, ratio) for ratio in psi1] for power in POWERS}
 
 
-def draw_large_steps(ax, setting, psi1, risks):
-    for color, (power, (simulated, predicted)) in zip(shades(4), risks.items(), strict=True):
+def draw_large_steps(ax, setting, d, psi1, risks):
+    """The simulated risks as dots, and `TwoLayer.risk` as curves."""
+    # The curves need most points near the peak at ψ1 = ψ2.
+    ratios = np.r_[np.geomspace(psi1[0], psi1[-1], 12), PSI2 * np.geomspace(0.8, 1.25, 5)]
+    n, fine = np.unique(np.round(ratios * d)), np.geomspace(psi1[0], psi1[-1], 200)
+    for color, (power, simulated) in zip(shades(4), risks.items(), strict=True):
         dots(ax, psi1, simulated, color)
-        ax.plot(psi1, means(predicted), color=color, label=rf"$\eta = N^{{{power:g}}}$")
-    fine = np.geomspace(psi1[0], psi1[-1], 200)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # The dots show how far off the formula is.
+            curve = network(setting, d, 1, eta=(PSI2 * d) ** power).sweep("risk", n=n)["risk"]
+        smooth = CubicSpline(np.log(n / d), np.log(curve))
+        ax.plot(fine, np.exp(smooth(np.log(fine))), color=color, label=rf"$\eta = N^{{{power:g}}}$")
     ax.plot(fine, small_step_risk(setting, 1, fine), "k:", label=r"limit at $\eta = 1$")
     draw_lower_bound(ax, setting)
     label_risk_against_psi1(ax, psi1)

@@ -1,7 +1,8 @@
 """Figure 4 of Ba et al. (2022): many small steps (a, b), and one large step (c).
 
-Dots are real networks. In (a) the dashed lines are plain Gaussian equivalence, as in the paper.
-The solid lines of (a) and (c) are TwoLayer.predict, which also conditions on the spike of W.
+Dots are real networks, with their standard errors. In (a) the dashed lines are plain Gaussian
+equivalence, as in the paper, and the solid ones TwoLayer.predict, which also conditions on the
+spike of W. The curves of (c) are the formula TwoLayer.risk. As in the paper, (c) has twice the d.
 """
 
 import _panels as panels
@@ -50,21 +51,22 @@ def draw_alignments(ax, histories):
     ax.legend(frameon=False, fontsize="small", loc=(0.02, 0.36))
 
 
-def draw(histories, large_steps):
+def draw(d, histories, large_steps):
     figure, (a, b, c) = plt.subplots(1, 3, figsize=(12, 3.7), layout="constrained")
     draw_risks(a, histories)
     draw_alignments(b, histories)
-    panels.draw_large_steps(c, LARGE_STEP, PSI1, large_steps)
-    a.set_title(r"(a) ReLU, $\eta = 0.1$")
-    b.set_title("(b) the same networks")
-    c.set_title("(c) SoftPlus, one step")
+    panels.draw_large_steps(c, LARGE_STEP, 2 * d, PSI1, large_steps)
+    a.set_title(rf"(a) risk over many steps: ReLU, $\eta = 0.1$, $d = {d}$", fontsize="medium")
+    b.set_title("(b) alignment with the teacher: the same networks", fontsize="medium")
+    c.set_title(f"(c) risk after one step: SoftPlus, $d = {2 * d}$", fontsize="medium")
     return figure
 
 
 if __name__ == "__main__":
     options = panels.options(__doc__, "one_step_figure_4.png")
-    d, trials = (512, 50) if options.paper else (48, 3)
+    d, trials = (512, 50) if options.paper else (24, 20)
+    d = options.size or d
     run = {"trials": options.trials or trials, "rng": 0, "n_jobs": options.jobs}
     histories = measure_many_steps(d, **run)
     large_steps = panels.measure_large_steps(LARGE_STEP, 2 * d, PSI1, "split", **run)
-    draw(histories, large_steps).savefig(options.output, dpi=110)
+    draw(d, histories, large_steps).savefig(options.output, dpi=110)

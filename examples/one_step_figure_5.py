@@ -1,7 +1,7 @@
 """Figure 5 of Ba et al. (2022): both layers trained on the same data.
 
-Dots are real networks that use one sample twice. Lines are the theory for two separate samples:
-OneStep in (a), and TwoLayer.predict in (b). The two draw together as n/d grows.
+Dots are real networks that use one sample twice, with their standard errors. Lines are the theory
+for two separate samples: OneStep in (a), and TwoLayer.risk in (b). They draw together as n/d grows.
 """
 
 import _panels as panels
@@ -31,19 +31,20 @@ def draw_small_steps(ax, risks):
     panels.label_risk_against_psi1(ax, PSI1)
 
 
-def draw(small_steps, large_steps):
+def draw(d, small_steps, large_steps):
     figure, (a, b) = plt.subplots(1, 2, figsize=(9, 3.7), layout="constrained")
     draw_small_steps(a, small_steps)
-    panels.draw_large_steps(b, LARGE_STEP, PSI1, large_steps)
-    a.set_title("(a) tanh student, SoftPlus teacher")
-    b.set_title("(b) tanh student and teacher")
+    panels.draw_large_steps(b, LARGE_STEP, d, PSI1, large_steps)
+    a.set_title(rf"(a) $\eta = \Theta(1)$: tanh/SoftPlus, $d = {d}$", fontsize="medium")
+    b.set_title(rf"(b) $\eta = N^\alpha$: tanh/tanh, $d = {d}$", fontsize="medium")
     return figure
 
 
 if __name__ == "__main__":
     options = panels.options(__doc__, "one_step_figure_5.png")
-    d, trials = (1024, 50) if options.paper else (128, 3)
+    d, trials = (1024, 50) if options.paper else (64, 20)
+    d = options.size or d
     run = {"trials": options.trials or trials, "rng": 0, "n_jobs": options.jobs}
     small_steps = measure_small_steps(d, **run)
     large_steps = panels.measure_large_steps(LARGE_STEP, d, PSI1, "reused", **run)
-    draw(small_steps, large_steps).savefig(options.output, dpi=110)
+    draw(d, small_steps, large_steps).savefig(options.output, dpi=110)

@@ -11,9 +11,10 @@ from typing import Any
 
 from theorykit.cli import output
 from theorykit.models.one_step.simulate.network_training import DATA_USES
-from theorykit.models.one_step.two_layer import MEASURES, TwoLayer
+from theorykit.models.one_step.two_layer import MEASURES, NORMS, TwoLayer
 from theorykit.montecarlo.estimate import Estimate
 from theorykit.montecarlo.running import root_seed
+from theorykit.quantity.core import Quantity
 from theorykit.tables.table import table
 
 
@@ -34,10 +35,12 @@ def two_layer(parser: argparse.ArgumentParser) -> Callable[[argparse.Namespace],
     add(
         "--measure",
         nargs="+",
-        choices=[*MEASURES, "gradient", "oracle"],
+        choices=[*MEASURES, "formula", "gradient", "oracle"],
         default=["risk", "prediction"],
-        help="linear and nonlinear are alignments with the teacher (default: risk prediction)",
+        help="formula is the risk with nothing sampled; linear and nonlinear are alignments with "
+        "the teacher (default: risk prediction)",
     )
+    add("--norm", choices=NORMS, default="operator", help="of the gradient (default: operator)")
     add("--trials", type=int, default=20, help="default: 20")
     output.add_format_option(parser)
     output.add_simulation_options(parser)
@@ -51,7 +54,7 @@ def _run(arguments: argparse.Namespace) -> int:
     options = {"trials": arguments.trials, "rng": seed, "n_jobs": arguments.jobs}
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
-        found = _measure(net, arguments.measure, options)
+        found = _measure(net, arguments.measure, arguments.norm, options)
     for message in dict.fromkeys(str(warning.message) for warning in caught):
         print(f"theorykit: warning: {message}", file=sys.stderr)
     if arguments.format == "json":
@@ -62,19 +65,26 @@ def _run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _measure(net: TwoLayer, names: list[str], options: dict[str, Any]) -> dict[str, Estimate]:
-    found: dict[str, Estimate] = {}
+def _measure(
+    net: TwoLayer, names: list[str], norm: str, options: dict[str, Any]
+) -> dict[str, Estimate | Quantity]:
+    found: dict[str, Estimate | Quantity] = {}
     if of_the_fit := [name for name in names if name in MEASURES]:
         history = net.history(*of_the_fit, at=[net.steps], **options)
         found |= {name: history[name][0] for name in of_the_fit}
+    if "formula" in names:
+        found["formula"] = net.risk
     if "gradient" in names:
-        found |= {f"norm of {part}": norm for part, norm in net.gradient_norms(**options).items()}
+        norms = net.gradient_norms(norm=norm, **options)
+        found |= {f"norm of {part}": size for part, size in norms.items()}
     if "oracle" in names:
         found["oracle"] = net.oracle(**options)
     return found
 
 
-def _record(estimate: Estimate) -> dict[str, float | None]:
+def _record(estimate: Estimate | Quantity) -> dict[str, float | None]:
     """JSON has no NaN, which is the standard error of a single trial."""
+    if isinstance(estimate, Quantity):
+        return {"estimate": float(estimate), "stderr": None, "trials": 0}
     stderr = estimate.stderr if estimate.trials > 1 else None
     return {"estimate": estimate.mean, "stderr": stderr, "trials": estimate.trials}

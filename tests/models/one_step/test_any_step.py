@@ -135,6 +135,7 @@ def test_a_huge_network_is_not_trained():
     [
         ({"steps": 2}, tk.InputError, "one step"),
         ({"data": "reused"}, tk.InputError, "fresh data"),
+        ({"weight_decay": 1}, tk.InputError, "not isotropic"),
         ({"d": 2}, tk.InputError, "large d"),
         ({"n": 1024, "ridge": 0}, tk.DivergenceError, "infinite"),
     ],
@@ -148,7 +149,7 @@ def test_what_it_does_not_cover_is_refused(changes, error, message):
     ("changes", "reason"),
     [
         ({"d": 16}, "d of at least"),
-        ({"weight_decay": 1}, "outweighs"),
+        ({"weight_decay": 0.9}, "outweighs"),
         ({"student": "abs", "teacher": "abs", "d": 256}, "polynomials"),
         ({"d": 128, "width": 64, "eta": 8}, "too few neurons"),
         ({"student": "sign"}, "jumps"),

@@ -232,5 +232,5 @@ def test_lemma_23():
     assert float(net.oracle_alpha) == pytest.approx(alpha, rel=1e-12)
     bound = network(student="relu", teacher="softplus").oracle_bound.subs(C=2)
     assert float(bound) == pytest.approx(0.02128 + 2 * (math.sqrt(0.02128 / 6) + 1 / 6), rel=1e-4)
-    with pytest.raises(tk.InputError, match="no linear part"):
+    with pytest.raises(tk.DivergenceError, match="no linear part"):
         float(network(teacher="abs").oracle_alpha)

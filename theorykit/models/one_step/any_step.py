@@ -75,7 +75,7 @@ def any_step_risk(setting: FiniteSetting) -> Risk:
     if not best.error <= _LARGEST_ERROR * best.value:
         raise ConvergenceError(
             "The formula for the risk did not settle in float64: the risk is almost 0, or an "
-            "activation varies too quickly at this step size. Use simulate()."
+            "activation is unbounded at a point or varies too quickly. Use simulate()."
         )
     return best
 

@@ -45,10 +45,8 @@ class AnyStepNode(Node):
         return Approximation(*map(ctx.mpf, any_step_risk(setting)))
 
     def _eval_derivative(self, parameter: sympy.Symbol) -> sympy.Expr:
-        raise InputError(
-            f"TwoLayer.risk has no derivative in {parameter}. Compare its values with "
-            f"sweep({parameter}=…) instead."
-        )
+        name = parameter.name
+        raise InputError(f"TwoLayer.risk has no derivative in {name}. Use sweep({name}=…) instead.")
 
     def _sympystr(self, printer: Any) -> str:
         shown = (f"{k}={printer._print(x)}" for k, x in zip(_NUMBERS, self.args[2:], strict=True))

@@ -11,7 +11,7 @@ import numpy as np
 import sympy
 
 from theorykit.display.text import text_in_math
-from theorykit.errors import InputError
+from theorykit.errors import DivergenceError, InputError
 from theorykit.formulas.numbers import exact
 from theorykit.formulas.symbols import symbol
 from theorykit.gaussian.nonlinearity import nonlinearity
@@ -39,7 +39,7 @@ if TYPE_CHECKING:
     from theorykit.gaussian.tau.infimum import TauStar
 
 _Measure = Callable[[Trained], float]
-_NORMS = ("operator", "frobenius", "2,inf")
+NORMS = ("operator", "frobenius", "2,inf")
 MEASURES = ("risk", "prediction", "gaussian_prediction", "linear", "nonlinear")
 # A check of `risk` trains at most this many networks, none of which may need more bytes than this.
 _CHECKED_NETWORKS, _CHECKED_BYTES = 400, 2e9
@@ -119,10 +119,10 @@ class TwoLayer(Model):
         >>> sizes = {"d": 10**9, "n": 8 * 10**9, "width": 2 * 10**9}
         >>> net = tk.TwoLayer(student="softplus", teacher="relu", **sizes, eta=1, ridge=0.01)
         >>> net.risk.evalf(4), net.subs(eta=2000).risk.evalf(4)
-        (0.1302, 0.05697)
+        (0.1311, 0.05795)
         """
         setting = self._after_one_step()
-        if inputs.is_fitted_exactly(self._network, self.weight_decay):
+        if inputs.is_fitted_exactly(self._network):
             return Quantity(Formula(sympy.S.Zero, self._simulation(), self._results["risk"].label))
         if self.eta and self.steps:
             inputs.warn_of_jump(self._network.student)
@@ -234,7 +234,7 @@ class TwoLayer(Model):
         network's own output. The keys are "G", "A", "B", "C" and "G - A". In the operator norm,
         |G − A|/|G| tends to 0 (Lemma 10).
         """
-        inputs.one_of(norm, "norm", _NORMS)
+        inputs.one_of(norm, "norm", NORMS)
         inputs.warn_of_jump(self._network.student)
         trial = functools.partial(training.gradient_norms, self._network, norm)
         found = self._run(trial, trials, rng, n_jobs, progress)
@@ -292,7 +292,7 @@ class TwoLayer(Model):
         """
         self._require_one_step("The oracle estimator")
         if not (self.eta and centred(self.student).slope and centred(self.teacher).slope):
-            raise InputError(
+            raise DivergenceError(
                 "oracle_alpha needs a step along the teacher, but eta is 0, or the student or the "
                 "teacher has no linear part. Every alpha then gives the same neuron."
             )

@@ -13,7 +13,7 @@ from theorykit.gaussian.activation import Activation
 from theorykit.modeling.parameter import read_activation
 from theorykit.models.one_step.simulate.network import Network
 from theorykit.models.one_step.simulate.network_training import DATA_USES, Descent
-from theorykit.models.one_step.validity import warn
+from theorykit.models.one_step.validity import outweighs, warn
 from theorykit.quantity.core import Quantity
 from theorykit.simulators.nonlinearity import Nonlinearity
 
@@ -114,15 +114,21 @@ def require_formula(descent: Descent, steps: int) -> None:
             "The formula for the risk assumes that the fit uses fresh data. Use simulate(), or "
             "set data='split'."
         )
+    if steps and descent.weight_decay and outweighs(descent, 2):
+        raise InputError(
+            f"With weight_decay = {descent.weight_decay:g}, the noise in the step is most of each "
+            "neuron. It is not isotropic, as the formula for the risk assumes, which can then be "
+            "25% off at any d. Use predict() or simulate(), or less weight decay."
+        )
     if descent.network.d < 3:
         raise InputError("The formula for the risk is for large d, and needs d of at least 3.")
     require_finite_risk(descent.network)
 
 
-def is_fitted_exactly(network: Network, weight_decay: float) -> bool:
+def is_fitted_exactly(network: Network) -> bool:
     """Whether linear features fit clean linear labels by least squares, which leaves no risk."""
     is_linear = not (network.student.nonlinear_norm or network.teacher.nonlinear_norm)
-    has_full_rank = min(network.n, network.width) >= network.d and weight_decay < 1
+    has_full_rank = min(network.n, network.width) >= network.d
     return is_linear and has_full_rank and not (network.ridge or network.noise_std)
 
 

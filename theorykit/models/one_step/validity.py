@@ -20,7 +20,7 @@ _MOST_KURTOSIS = 16  # A quadratic has at most 15, and z³ has 46.
 _DIMENSIONS_PER_KURTOSIS = 8
 _MOST_SCATTER = 0.5  # The norm that the term B adds to a typical neuron, over what is left of W0.
 _MOST_LEARNT = 0.04  # The share of the d²/2 quadratics, or d³/6 cubics, that the fit can learn.
-_NARROWNESS = 24  # After a large step, the formula is about this times Var σ*/N^1.5 too high.
+_NARROWNESS = 2.7  # After a large step, the formula is up to this times Var σ*/N too high.
 
 
 def prediction_doubts(descent: Descent, steps: int) -> Iterator[str]:
@@ -47,9 +47,7 @@ def formula_doubts(descent: Descent, steps: int, risk: float) -> Iterator[str]:
     network = descent.network
     student, teacher, d, width = network.student, network.teacher, network.d, network.width
     rate, kept = steps * descent.eta / math.sqrt(width), 1 - steps * descent.weight_decay
-    label_noise = (teacher.variance + network.noise_std**2) * d / network.n
-    b1_squared = student.mean_of(lambda z: (student.slopes(z) - student.mean_derivative) ** 2)
-    if rate * math.sqrt(b1_squared * label_noise) >= _MOST_SCATTER * kept:
+    if steps and outweighs(descent, _MOST_SCATTER):
         yield "the noise in the step outweighs what is left of the initial weights"
 
     # The step multiplies a neuron's part along β* by about 1 + rate ζ E σ″ E σ*″.
@@ -59,9 +57,19 @@ def formula_doubts(descent: Descent, steps: int, risk: float) -> Iterator[str]:
     if learnt * (1 + 5 * growth**2) > _MOST_LEARNT:
         yield f"at d = {d} the network learns polynomials that the formula takes for noise"
 
+    label_noise = (teacher.variance + network.noise_std**2) * d / network.n
     move = rate**2 * student.mean_derivative**2 * (teacher.slope**2 + label_noise)
-    if _NARROWNESS * min(20 * move, 1) * teacher.variance / width**1.5 > FORMULA_ERROR * risk:
+    if _NARROWNESS * min(20 * move, 1) * teacher.variance / width > FORMULA_ERROR * risk:
         yield "there are too few neurons for so large a step"
+
+
+def outweighs(descent: Descent, times: float) -> bool:
+    """Whether the term B of the step adds more to a typical neuron than `times` what W0 leaves."""
+    network, student = descent.network, descent.network.student
+    b1_squared = student.mean_of(lambda z: (student.slopes(z) - student.mean_derivative) ** 2)
+    label_noise = (network.teacher.variance + network.noise_std**2) * network.d / network.n
+    added = descent.eta * math.sqrt(b1_squared * label_noise / network.width)
+    return added >= times * (1 - descent.weight_decay)
 
 
 def _curvature(f: Nonlinearity) -> float:

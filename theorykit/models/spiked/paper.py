@@ -317,7 +317,7 @@ class Spiked(KernelsAtFiniteSize, NetworkResults, Model):
         Examples
         --------
         >>> tk.Spiked(link="h2", beta="1/2").critical_psi(0.01).evalf(10)
-        8.000000000
+        8.026807764
         """
         setting = dataclasses.replace(self._setting, psi=1)
         return Quantity(
