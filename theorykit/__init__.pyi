@@ -20,6 +20,9 @@ from theorykit.gaussian.tau.curve import tau as tau
 from theorykit.gaussian.tau.infimum import tau_star as tau_star
 from theorykit.matrices.expressions import diagonal_matrix as diagonal_matrix
 from theorykit.matrices.expressions import gaussian_matrix as gaussian_matrix
+from theorykit.matrices.expressions import haar_matrix as haar_matrix
+from theorykit.matrices.expressions import random_features as random_features
+from theorykit.matrices.expressions import wigner_matrix as wigner_matrix
 from theorykit.matrices.laws import marchenko_pastur as marchenko_pastur
 from theorykit.matrices.laws import semicircle as semicircle
 from theorykit.matrices.traces import limit_spectrum as limit_spectrum

@@ -1,4 +1,4 @@
-"""Gaussian and diagonal matrices whose sides are multiples of d, and expressions in them."""
+"""Random and diagonal matrices whose sides are multiples of d, and expressions in them."""
 
 from __future__ import annotations
 
@@ -14,8 +14,12 @@ from theorykit.display.console import printable
 from theorykit.equations.averages import distribution
 from theorykit.errors import InputError
 from theorykit.formulas.numbers import exact
-from theorykit.formulas.symbols import names_in, spelled, substitute, symbol
+from theorykit.formulas.reader import read_formula, read_function
+from theorykit.formulas.symbols import Z, names_in, spelled, substitute, symbol
+from theorykit.gaussian.activation import activation as read_activation
 from theorykit.matrices import terms, writing
+from theorykit.matrices.equivalence import require_gaussian_entries
+from theorykit.matrices.pencils.modular import is_symmetric
 from theorykit.matrices.terms import Tag, Term
 
 _serials = itertools.count()
@@ -40,6 +44,82 @@ def gaussian_matrix(rows: object, cols: object, *, name: str | None = None) -> M
     (X.T @ X / psi + z).inv() is d × d
     """
     return Matrix(terms.gaussian(_number(rows, "rows"), _number(cols, "cols"), _tag(name)))
+
+
+def wigner_matrix(size: object, *, name: str | None = None) -> Matrix:
+    """A symmetric Gaussian matrix of side size × d, with entries of variance 1/d.
+
+    Its eigenvalues follow the semicircle law on ±2√size. Each call gives a new, independent one.
+
+    Parameters
+    ----------
+    size : number or str
+        The side, as a multiple of d.
+    name : str, optional
+        What displays and errors call it. The default is W, numbered if there are several.
+
+    Examples
+    --------
+    >>> tk.limit_trace(tk.wigner_matrix(1) ** 6).expr
+    5
+    """
+    return Matrix(terms.square("wigner", _number(size, "size"), _tag(name)))
+
+
+def haar_matrix(size: object, *, name: str | None = None) -> Matrix:
+    """A uniformly random orthogonal matrix of side size × d.
+
+    With such an O, the matrix O B Oᵀ is free from every other, so the spectrum of A + O B Oᵀ is the
+    free sum of those of A and B. Each call gives a new, independent one.
+
+    Parameters
+    ----------
+    size : number or str
+        The side, as a multiple of d.
+    name : str, optional
+        What displays and errors call it. The default is O, numbered if there are several.
+
+    Examples
+    --------
+    >>> O, signs = tk.haar_matrix(1), tk.diagonal_matrix(1, [-1, 1])
+    >>> tk.limit_trace((signs + O @ signs @ O.T) ** 4).expr
+    6
+    """
+    return Matrix(terms.square("haar", _number(size, "size"), _tag(name)))
+
+
+def random_features(
+    activation: object, inputs: Matrix, weights: Matrix, *, name: str | None = None
+) -> Matrix:
+    """σ(√d X W)/√d, with σ applied to each entry, less its Gaussian mean.
+
+    If the entries of √d X W have the variance q, it acts in traces as μ1 X W + μ2 Z for a Gaussian
+    Z, with μ1 = E σ′(√q z) and μ2² = Var σ(√q z) − q μ1². A check samples the real activation.
+
+    Parameters
+    ----------
+    activation : str or Activation
+        σ, as `tk.activation` takes it.
+    inputs, weights : Matrix
+        X and W. Either may be an expression, such as the features of an earlier layer. X must begin
+        with a Gaussian or Haar matrix, or W end with one, that stands nowhere else in them.
+    name : str, optional
+        What displays and errors call it. The default is F, numbered if there are several.
+
+    Examples
+    --------
+    >>> X, W = tk.gaussian_matrix(2, 1), tk.gaussian_matrix(1, 3)
+    >>> F = tk.random_features("relu", X, W)
+    >>> tk.limit_trace(F @ F.T / 3).expr
+    1/2 - 1/(2*pi)
+    """
+    if not (isinstance(inputs, Matrix) and isinstance(weights, Matrix)):
+        raise InputError("The inputs and weights must be matrices, as from tk.gaussian_matrix.")
+    formula = read_activation(activation).expr
+    formula = _with_plain_symbols(formula).xreplace({Z: terms.VARIABLE})
+    argument = terms.multiply(inputs._term, weights._term)
+    require_gaussian_entries(argument)
+    return Matrix(terms.features(sympy.Lambda(terms.VARIABLE, formula), argument, _tag(name)))
 
 
 def diagonal_matrix(size: object, spectrum: object, *, name: str | None = None) -> Matrix:
@@ -69,10 +149,10 @@ def diagonal_matrix(size: object, spectrum: object, *, name: str | None = None) 
 
 @dataclass(frozen=True, repr=False)
 class Matrix:
-    """An expression in Gaussian and diagonal matrices, for `limit_trace` and `limit_spectrum`.
+    """An expression in random and diagonal matrices, for `limit_trace` and `limit_spectrum`.
 
-    It is built with ``@``, ``+``, ``-``, ``**``, `T` and `inv`, and ``*`` and ``/`` by scalars.
-    A scalar is a number, a formula or a Quantity; in a sum it stands for c I.
+    It is built with ``@``, ``+``, ``-``, ``**``, `T`, `inv`, `pinv` and `apply`, and ``*`` and
+    ``/`` by scalars. A scalar is a number, a formula or a Quantity; in a sum it stands for c I.
     """
 
     _term: Term
@@ -92,6 +172,48 @@ class Matrix:
     def inv(self) -> Matrix:
         """The inverse. It must stay bounded as d grows, which `limit_trace` checks."""
         return self**-1
+
+    def pinv(self) -> Matrix:
+        """The pseudo-inverse. Its singular values must stay bounded as d grows.
+
+        Examples
+        --------
+        >>> X = tk.gaussian_matrix("1/4", 1)
+        >>> tk.limit_trace(X.pinv() @ X).expr
+        1/4
+        """
+        return Matrix(terms.pinv(self._term))
+
+    def apply(self, function: object) -> Matrix:
+        """A function of this symmetric matrix: a formula in its eigenvalue x.
+
+        Other names in the formula are parameters. The function of a diagonal matrix is diagonal,
+        with its entries in the same order.
+
+        Examples
+        --------
+        >>> X = tk.gaussian_matrix(2, 1)
+        >>> tk.limit_trace((X.T @ X).apply("exp(-t*x)")).subs(t=0.5).evalf(10)
+        0.4525101661
+        """
+        formula = read_formula(function)
+        if "x" not in names_in(formula):
+            formula, variable = read_function(function), "z"
+        else:
+            variable = "x"
+        if formula.has(sympy.I):
+            raise InputError(f"A function of a matrix must be real, but {formula} is not.")
+        formula = substitute(_with_plain_symbols(formula), {variable: terms.VARIABLE})
+        return self._function(formula, "A function of a matrix")
+
+    def _function(self, formula: sympy.Expr, what: str) -> Matrix:
+        terms.require_square(self._term, what)
+        if not is_symmetric(self._term):
+            raise InputError(
+                f"{what} needs a symmetric matrix, but {writing.text(self._term)} is not "
+                "symmetric. For its singular values take A.T @ A."
+            )
+        return Matrix(terms.function(formula, self._term))
 
     def __add__(self, other: object) -> Matrix:
         return Matrix(terms.add(self._term, _operand(other)))
@@ -132,7 +254,12 @@ class Matrix:
         raise InputError("Nothing can be divided by a matrix. Use its .inv().")
 
     def __pow__(self, exponent: object) -> Matrix:
-        return Matrix(terms.power(self._term, _number(exponent, "The exponent")))
+        value = _with_plain_symbols(exact(exponent, "The exponent"))
+        if value.is_infinite:
+            raise InputError("The exponent must be finite.")
+        if value.is_Integer or (value.is_Rational and not self._term.is_random):
+            return Matrix(terms.power(self._term, value))
+        return self._function(terms.VARIABLE**value, "A power that is not a whole number")
 
     @printable
     def __repr__(self) -> str:
@@ -166,7 +293,12 @@ def _with_plain_symbols(expr: sympy.Basic) -> sympy.Basic:
     return substitute(expr, {name: symbol(name) for name in names_in(expr)})
 
 
-def _tag(name: str | None) -> Tag:
+def checked_name(name: str | None) -> str | None:
+    """A user's name for a matrix or a trace, with Greek letters spelled out."""
     if name is not None and not (isinstance(name, str) and re.fullmatch(r"[^\W\d_]\w*", name)):
         raise InputError(f"name must be a word such as 'W' or 'Sigma', not {name!r}.")
-    return Tag(next(_serials), uuid.uuid4().hex, name and spelled(name))
+    return name and spelled(name)
+
+
+def _tag(name: str | None) -> Tag:
+    return Tag(next(_serials), uuid.uuid4().hex, checked_name(name))

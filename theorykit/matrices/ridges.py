@@ -6,6 +6,7 @@ import dataclasses
 import functools
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import sympy
@@ -24,6 +25,14 @@ _NEGLIGIBLE = 1.4
 _FAR_STEP = 32.0
 
 
+class Inverted(NamedTuple):
+    """A matrix that is inverted, as `text`, and its multiple of the identity, the `shift`."""
+
+    text: str
+    shift: sympy.Expr
+    has_haar: bool
+
+
 @dataclass(frozen=True)
 class Stage:
     """The equations x − f(x) = 0 of one `inverted` matrix, with `ridges`, its own the last."""
@@ -31,7 +40,7 @@ class Stage:
     residuals: tuple[sympy.Expr, ...]
     unknowns: tuple[sympy.Symbol, ...]
     ridges: tuple[sympy.Symbol, ...]
-    inverted: str
+    inverted: Inverted
 
 
 @dataclass(frozen=True)
@@ -39,14 +48,15 @@ class FromRidges(Branch):
     """For each inverse, the limit as its ridges come down the imaginary axis to 0.
 
     A symmetric matrix plus an imaginary ridge always has an inverse, so only the end of a path can
-    be singular. The unknowns that belong to no stage solve linear equations, given the others.
+    be singular. With a shift below the real axis, the ridge comes up from below. The unknowns
+    that belong to no stage solve linear equations, given the others.
     """
 
     stages: tuple[Stage, ...]
     may_jump = False
 
     def fingerprint(self) -> sympy.Basic:
-        parts = [(s.residuals, s.unknowns, sympy.Symbol(s.inverted)) for s in self.stages]
+        parts = [(s.residuals, s.unknowns, sympy.Symbol(s.inverted.text)) for s in self.stages]
         return sympy.Tuple(sympy.Tuple(*self.moving()), *parts)
 
     def locate(self, task: Task) -> Located:
@@ -78,10 +88,15 @@ class FromRidges(Branch):
 
         def failure() -> TheoryError:
             inverted = self.stages[blamed[0]].inverted
+            if inverted.has_haar:
+                return InputError(
+                    f"{inverted.text} has no inverse in the limit, or the equations of its Haar "
+                    "matrices are singular at just this shift. Add a ridge, or move the shift."
+                )
             if not stalled[0]:
-                return no_inverse(inverted)
+                return no_inverse(inverted.text)
             return ConvergenceError(
-                f"{inverted} is too nearly singular to be inverted. Add a larger ridge."
+                f"{inverted.text} is too nearly singular to be inverted. Add a larger ridge."
             )
 
         return Located(point, blamed < 0, blurred, failure)
@@ -154,7 +169,12 @@ def _descended(stage: Stage, outer: Task, own_ridge: Array | None) -> tuple[Path
     point: Array = arithmetic.to_complex(np.zeros((len(symbols), outer.point.shape[1])))
     point[len(stage.unknowns) : -len(stage.ridges)] = outer.point[known]
     task = Task(equations, symbols, point.copy(), arithmetic, is_real=False)
-    lines = [task.line(ridge, np.array(1j)) for ridge in stage.ridges]
+    heights = np.zeros(point.shape[1])
+    if not outer.is_real:
+        shifts = task.values_of([stage.inverted.shift], point)[0]
+        heights = np.array([int(x.imag > 0) - int(x.imag < 0) for x in shifts])
+    lines = [task.line(ridge, np.array(1j)) for ridge in stage.ridges[:-1]]
+    lines.append(task.line(stage.ridges[-1], np.where(heights < 0, -1j, 1j)))
     if own_ridge is not None:
         point[lines.pop().row] = own_ridge
     for line in lines:
@@ -171,9 +191,10 @@ def _descended(stage: Stage, outer: Task, own_ridge: Array | None) -> tuple[Path
         early |= left > arithmetic.exp(line.near - _NEGLIGIBLE * arithmetic.log_eps)
         point, arrived, blurred = path.point, arrived & path.arrived, blurred | path.blurred
     if own_ridge is None:
-        point, is_simple, is_real = task.real_part(point)
+        real, is_simple, is_real = task.real_part(point)
+        point = np.where(heights != 0, point, real) if heights.any() else real
         blurred |= arrived & ~is_simple
-        arrived &= is_simple & is_real
+        arrived &= is_simple & (is_real | (heights != 0))
     return Path(point, arrived, blurred), early
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import sympy
@@ -19,6 +19,11 @@ from theorykit.matrices.writing import described, text
 from theorykit.numerics.evaluate import evalf, sign_of
 
 Shape = tuple[sympy.Expr, sympy.Expr]
+# The variable of an activation, and of a function of a matrix.
+VARIABLE = sympy.Dummy("x", dummy_index=0, real=True)
+PSEUDO_INVERSE = sympy.Piecewise((0, sympy.Eq(VARIABLE, 0)), (1 / VARIABLE, True))
+# It stands in for the variable during a substitution, since a parameter may be called x too.
+_HIDDEN = sympy.Symbol("#x", real=True)
 
 
 class Tag(NamedTuple):
@@ -30,10 +35,22 @@ class Tag(NamedTuple):
 
 
 class Term(NamedTuple):
-    """A "gaussian", "diagonal", "scalar", "transpose", "sum", "product" or "power".
+    """A matrix of one `kind`, made from its `operands`.
 
-    `detail` is a diagonal's (value, share) pairs, a scalar's value or a power's exponent. A scalar
-    has no `shape`. `length` counts the matrices and scalars in it once powers are written out.
+    ================================== =========================================================
+    kind                               `detail`
+    ================================== =========================================================
+    gaussian, wigner, haar             none
+    diagonal                           its (value, share) pairs
+    scalar                             its value; a scalar has no `shape`
+    transpose, sum, product, pinv      none
+    power                              the exponent
+    function                           a Lambda, which is applied to the eigenvalues
+    features                           a Lambda, which is applied to the entries
+    equivalent                         the covariances of its noise: see `equivalence`
+    ================================== =========================================================
+
+    `length` counts the matrices and scalars in it.
     """
 
     kind: str
@@ -51,10 +68,19 @@ class Term(NamedTuple):
             yield from operand.parts()
         yield self
 
-    def leaves(self, kind: str) -> list[Term]:
-        """The distinct Gaussian or diagonal matrices in it, in the order of their creation."""
-        found = {part.tag: part for part in self.parts() if part.tag and part.kind == kind}
+    def leaves(self, *kinds: str) -> list[Term]:
+        """The distinct matrices of these kinds in it, in the order of their creation."""
+        found = {part.tag: part for part in self.parts() if part.tag and part.kind in kinds}
         return [found[tag] for tag in sorted(found, key=lambda tag: tag[:2])]
+
+    def has(self, *kinds: str) -> bool:
+        """Whether a random part of it is of one of these kinds."""
+        return any(part.kind in kinds and part.is_random for part in self.parts())
+
+    @property
+    def is_inverse(self) -> bool:
+        """Whether it is a negative power of a random matrix."""
+        return self.kind == "power" and self.is_random and bool(self.detail < 0)
 
     def numbers(self) -> sympy.Tuple:
         """Every size, scalar and spectrum in it."""
@@ -72,22 +98,33 @@ def gaussian(rows: sympy.Expr, cols: sympy.Expr, tag: Tag | None) -> Term:
     return Term("gaussian", (_size(rows, "rows"), _size(cols, "cols")), tag=tag, is_random=True)
 
 
+def square(kind: str, size: sympy.Expr, tag: Tag | None) -> Term:
+    """A "wigner" or a "haar" matrix."""
+    return Term(kind, (_size(size, "size"),) * 2, tag=tag, is_random=True)
+
+
+def features(activation: sympy.Lambda, argument: Term, tag: Tag | None) -> Term:
+    return _joined("features", argument.shape, [argument])._replace(detail=activation, tag=tag)
+
+
 def diagonal(size: sympy.Expr, pairs: sympy.Tuple, tag: Tag | None) -> Term:
     return Term("diagonal", (_size(size, "size"),) * 2, detail=pairs, tag=tag)
 
 
 def scalar(value: sympy.Expr) -> Term:
-    return Term("scalar", (), detail=_real(value, "A scalar"))  # type: ignore[arg-type]
+    return Term("scalar", (), detail=_finite(value, "A scalar"))  # type: ignore[arg-type]
 
 
 def transpose(term: Term) -> Term:
     if term.kind == "transpose":
         return term.operands[0]
-    return _joined("transpose", term.shape[::-1], [term]) if term.is_random else term
+    is_symmetric = not term.is_random or term.kind in ("wigner", "function")
+    return term if is_symmetric else _joined("transpose", term.shape[::-1], [term])
 
 
 def add(left: Term, right: Term) -> Term:
-    shape = left.shape or right.shape
+    if not (shape := left.shape or right.shape):
+        return scalar(left.detail + right.detail)
     if left.shape and right.shape and not _fit(left.shape, right.shape):
         raise InputError(
             "The shapes do not fit in a sum: {} but {}.".format(*described(left, right))
@@ -101,22 +138,65 @@ def multiply(left: Term, right: Term) -> Term:
     if left.shape and right.shape and not _fit(left.shape[1:], right.shape[:1]):
         shapes = "{} but {}".format(*described(left, right))
         raise InputError(f"The shapes do not fit in a product: {shapes}. Is a .T missing?")
+    if not (left.shape or right.shape):
+        return scalar(left.detail * right.detail)
     shape = (left.shape or right.shape)[0], (right.shape or left.shape)[1]
     return _joined("product", shape, _flattened("product", left, right))
 
 
 def power(base: Term, exponent: sympy.Expr) -> Term:
+    """A whole power of a random matrix, or any rational power of a diagonal one."""
     require_square(base, "An inverse" if exponent == -1 else "A power")
-    if not (exponent.is_Integer or (exponent.is_Rational and not base.is_random)):
-        raise InputError(
-            f"The exponent of {text(base)} must be a whole number, not {exponent}. "
-            "Only diagonal matrices take fractions."
-        )
     limits.whole_number(int(abs(exponent)), "The exponent", most=limits.EXPONENT)
     if not base.is_random and not (exponent.is_Integer and exponent >= 0):
         _check_diagonal_power(base, exponent)
-    copies = max(1, int(abs(exponent))) if base.is_random else 1
-    return _joined("power", base.shape, [base], copies)._replace(detail=exponent)
+    return _joined("power", base.shape, [base])._replace(detail=exponent)
+
+
+def inverse(base: Term) -> Term:
+    return power(base, sympy.S.NegativeOne)
+
+
+def function(formula: sympy.Expr, base: Term) -> Term:
+    """`formula`, in VARIABLE, of a symmetric matrix."""
+    term = _joined("function", base.shape, [base])._replace(detail=sympy.Lambda(VARIABLE, formula))
+    if not base.is_random:
+        _check_diagonal_function(term)
+    return term
+
+
+def pinv(base: Term) -> Term:
+    if base.is_random:
+        return _joined("pinv", base.shape[::-1], [base])
+    return function(PSEUDO_INVERSE, base)
+
+
+def product(*factors: Term) -> Term:
+    return functools.reduce(multiply, factors)
+
+
+def rebuilt(term: Term, operands: Sequence[Term]) -> Term:
+    """The same operation on other operands, checked again."""
+    match term.kind:
+        case "transpose":
+            return transpose(*operands)
+        case "power":
+            return power(operands[0], term.detail)
+        case "function":
+            return function(term.detail.expr, *operands)
+        case "features":
+            return features(term.detail, operands[0], term.tag)
+        case "pinv":
+            return pinv(*operands)
+        case "sum" | "product":
+            return functools.reduce(add if term.kind == "sum" else multiply, operands)
+    return term
+
+
+def rewritten(term: Term, rule: Callable[[Term], Term]) -> Term:
+    """`term` with `rule` applied to each of its parts, the inner ones first."""
+    operands = tuple(rewritten(operand, rule) for operand in term.operands)
+    return rule(term if operands == term.operands else rebuilt(term, operands))
 
 
 def require_square(term: Term, what: str) -> None:
@@ -137,16 +217,29 @@ def with_values(term: Term, values: Mapping[str, sympy.Expr]) -> Term:
     match term.kind:
         case "gaussian":
             return gaussian(size(0), size(1), term.tag)
+        case "wigner" | "haar":
+            return square(term.kind, size(0), term.tag)
         case "diagonal":
             pairs = substitute(term.detail, values)
             return diagonal(size(0), averages.weighted(pairs, "spectrum"), term.tag)
         case "scalar":
-            return scalar(_real(put(term.detail), f"The scalar {term.detail}"))
-        case "transpose":
-            return transpose(*parts)
-        case "power":
-            return power(parts[0], term.detail)
-    return functools.reduce(add if term.kind == "sum" else multiply, parts)
+            return scalar(_finite(put(term.detail), f"The scalar {term.detail}"))
+        case "function" | "features":
+            formula = put(term.detail.expr.xreplace({VARIABLE: _HIDDEN}))
+            if formula.has(sympy.nan, sympy.zoo, sympy.I):
+                raise InputError(f"{text(term)} is not defined and real at these values.")
+            formula = formula.xreplace({_HIDDEN: VARIABLE})
+            term = term._replace(detail=sympy.Lambda(VARIABLE, formula))
+    return rebuilt(term, parts)
+
+
+def shift_of(term: Term) -> sympy.Expr:
+    """The multiple of the identity that stands among the terms of a sum."""
+    if term.kind in ("sum", "transpose"):
+        return sympy.Add(*map(shift_of, term.operands))
+    if term.kind == "product" and sum(bool(part.shape) for part in term.operands) == 1:
+        return sympy.Mul(*map(shift_of, term.operands))
+    return term.detail if term.kind == "scalar" else sympy.S.Zero
 
 
 def entry(term: Term, variables: Mapping[Term, sympy.Symbol]) -> sympy.Expr:
@@ -154,6 +247,8 @@ def entry(term: Term, variables: Mapping[Term, sympy.Symbol]) -> sympy.Expr:
     parts = [entry(operand, variables) for operand in term.operands]
     if term.kind == "power":
         return parts[0] ** term.detail
+    if term.kind == "function":
+        return term.detail(parts[0])
     if parts:
         return sympy.Add(*parts) if term.kind == "sum" else sympy.Mul(*parts)
     return variables[term] if term.kind == "diagonal" else term.detail
@@ -188,13 +283,25 @@ def diagonal_entries(term: Term) -> Iterator[tuple[sympy.Expr, sympy.Expr]]:
         yield general.xreplace(dict(zip(variables.values(), values, strict=True))), share
 
 
+def is_constant(diagonal: Term) -> bool:
+    """Whether all entries of a diagonal matrix are the same."""
+    return len({value for value, _ in diagonal.detail}) == 1
+
+
 def _check_diagonal_power(base: Term, exponent: sympy.Rational) -> None:
     for value, _ in diagonal_entries(base):
-        sign = 1 if value.free_symbols else _sign(value)
+        sign = 1 if value.free_symbols or is_complex(value) else _sign(value)
         if sign == 0 and exponent < 0:
             raise InputError(f"{text(base)} has no inverse: 0 is an eigenvalue. Add a ridge.")
         if sign < 0 and not exponent.is_Integer:
             raise InputError(f"{text(base)} has the eigenvalue {value}, so it has no real root.")
+
+
+def _check_diagonal_function(term: Term) -> None:
+    for eigenvalue, _ in diagonal_entries(term.operands[0]):
+        value = term.detail(eigenvalue)
+        if value.has(sympy.nan, sympy.zoo) or value.is_infinite or is_complex(value):
+            raise InputError(f"{text(term)} is not defined at the eigenvalue {eigenvalue}.")
 
 
 def _sign(number: sympy.Expr) -> int:
@@ -204,10 +311,25 @@ def _sign(number: sympy.Expr) -> int:
         return 0
 
 
+def is_complex(value: sympy.Expr) -> bool:
+    """Whether it is a number off the real line, or a formula that holds i."""
+    if value.is_Rational or not value.is_number or value.is_extended_real:
+        return value.has(sympy.I)
+    try:
+        return not evalf(value, 2).is_extended_real
+    except UnresolvedZeroError:
+        return False
+
+
+def _finite(value: sympy.Expr, what: str) -> sympy.Expr:
+    if value.has(sympy.nan, sympy.zoo) or value.is_infinite:
+        raise InputError(f"{what} must be finite, but is {value}.")
+    return value
+
+
 def _real(value: sympy.Expr, what: str) -> sympy.Expr:
-    is_finite = not value.has(sympy.nan, sympy.zoo) and value not in (sympy.oo, -sympy.oo)
-    if not is_finite or (value.is_number and not evalf(value, 2).is_extended_real):
-        raise InputError(f"{what} must be finite and real, but is {value}.")
+    if is_complex(_finite(value, what)):
+        raise InputError(f"{what} must be real, but is {value}.")
     return value
 
 
@@ -224,13 +346,13 @@ def _flattened(kind: str, *terms: Term) -> list[Term]:
     return [part for term in terms for part in (term.operands if term.kind == kind else [term])]
 
 
-def _joined(kind: str, shape: Shape, operands: list[Term], copies: int = 1) -> Term:
-    length = copies * sum(operand.length for operand in operands)
+def _joined(kind: str, shape: Shape, operands: list[Term]) -> Term:
+    length = sum(operand.length for operand in operands)
     depth = 1 + max(operand.depth for operand in operands)
     if length > limits.MATRIX_FACTORS or depth > limits.FORMULA_NESTING:
         raise InputError(
-            f"The matrix expression is past the limit of {limits.MATRIX_FACTORS:,} factors, with "
-            f"powers written out, or of {limits.FORMULA_NESTING} levels of nesting."
+            f"The matrix expression is past the limit of {limits.MATRIX_FACTORS:,} factors, "
+            f"or of {limits.FORMULA_NESTING} levels of nesting."
         )
     is_random = any(operand.is_random for operand in operands)
     return Term(kind, shape, tuple(operands), is_random=is_random, length=length, depth=depth)

@@ -2,51 +2,61 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import sympy
 
+from theorykit.display.latex import latex
 from theorykit.display.steps import Step
 from theorykit.equations.root import Root, checked_at_arrays
 from theorykit.equations.spectrum import Spectrum
-from theorykit.equations.support import Transform, spectrum_of
+from theorykit.equations.support import spectrum_of
 from theorykit.errors import InputError
-from theorykit.formulas.numbers import exact, named_values
+from theorykit.formulas.numbers import exact, named_values, real_array
 from theorykit.formulas.symbols import names_in, substitute, symbol
 from theorykit.matrices import terms, writing
-from theorykit.matrices.expressions import Matrix, term_of
-from theorykit.matrices.pencils.closed_forms import closed_form
-from theorykit.matrices.pencils.derivation import Derivation, derived
+from theorykit.matrices.expressions import Matrix, checked_name, term_of
 from theorykit.matrices.pencils.modular import is_symmetric
-from theorykit.matrices.ridges import Resolvent
+from theorykit.matrices.recipes import recipe_of, to_float
+from theorykit.matrices.reduction import Reduction, Summand, reduced, transform
+from theorykit.matrices.rewriting import complex_scalars, require_only_shifts_complex
 from theorykit.matrices.terms import Term
 from theorykit.montecarlo.simulator import Simulation
-from theorykit.numerics.evaluate import evalf
-from theorykit.numerics.precision import FLOAT_DIGITS
+from theorykit.numerics.evaluate import has_nodes
 from theorykit.quantity.core import Quantity
 from theorykit.quantity.definition import Definition, Label, Values, compose
+from theorykit.quantity.naming import OwnedStep
 from theorykit.simulators import matrices as sampled
 
 _METHOD = "linear pencil"
 _LONGEST_NAME = 100
 
 
-def limit_trace(matrix: Matrix) -> Quantity:
+def limit_trace(matrix: Matrix, *, name: str | None = None) -> Quantity:
     """The limit, as d grows, of the trace of a square matrix expression divided by its side.
 
     The expression is made a block of the inverse of a linear pencil F + Y, whose mean tends to the
     solution of G = (F − E[Y G Y])⁻¹ (Mingo and Speicher 2017). `steps` shows the scalar equations
     that this leaves, and `check` samples the matrices.
 
+    Parameters
+    ----------
+    matrix : Matrix
+        A complex number may be added to a symmetric matrix inside an inverse, as in
+        ``(H - 1j).inv()``.
+    name : str, optional
+        What displays call the trace. The default is m, numbered if several stand together.
+
     Raises
     ------
     InputError
-        If an inverse does not exist in the limit, or the pencil is too large.
+        If an inverse does not exist in the limit, a function is not defined on the spectrum, or
+        the pencil is too large.
 
     Examples
     --------
@@ -58,7 +68,7 @@ def limit_trace(matrix: Matrix) -> Quantity:
     >>> q.subs(psi=2).evalf(30)
     0.987591800889018913800893276352
     """
-    return Quantity(_Trace(term_of(matrix, "A trace")).checked())
+    return Quantity(_Trace(term_of(matrix, "A trace"), checked_name(name)).checked())
 
 
 def limit_spectrum(
@@ -86,22 +96,20 @@ def limit_spectrum(
             f"{writing.text(term)} is not symmetric. For its squared singular values take A.T @ A; "
             "for a product A @ B @ B.T, the eigenvalues other than 0 are those of B.T @ A @ B."
         )
-    recipe = _recipe(term)
+    for value in complex_scalars(term):
+        raise InputError(f"A spectrum needs a real matrix, but {writing.text(term)} holds {value}.")
     if not term.is_random:
         return _diagonal_spectrum(term)
+    stieltjes = transform(term, symbol("z"))
     _Trace(term).checked()
-    z = symbol("z")
-    derivation = derived(terms.power(terms.add(term, terms.scalar(z)), sympy.S.NegativeOne))
-    branch = Resolvent(derivation.branch.stages, z)
-    root = Root.of(dataclasses.replace(derivation.problem, branch=branch), 0, derivation.values)
-    return spectrum_of(Transform(root, z), recipe.eigenvalues)
+    return spectrum_of(stieltjes, recipe_of(term).eigenvalues)
 
 
 def _diagonal_spectrum(term: Term) -> Spectrum:
     atoms: dict[float, sympy.Expr] = {}
     for value, share in terms.diagonal_entries(term):
-        atoms[_float(value)] = atoms.get(_float(value), 0) + share
-    return Spectrum((), {x: _float(atoms[x]) for x in sorted(atoms)}, abs)
+        atoms[to_float(value)] = atoms.get(to_float(value), 0) + share
+    return Spectrum((), {x: to_float(atoms[x]) for x in sorted(atoms)}, abs)
 
 
 @dataclass(frozen=True)
@@ -109,6 +117,7 @@ class _Trace(Definition):
     """The limit of the normalised trace of `typed`, with `values` for some of its names."""
 
     typed: Term
+    name: str | None = None
     values: tuple[tuple[str, sympy.Expr], ...] = ()
 
     @cached_property
@@ -118,76 +127,87 @@ class _Trace(Definition):
         return terms.with_values(self.typed, plain) if plain else self.typed
 
     @property
-    def derivation(self) -> Derivation:
-        return derived(self.term)
+    def reduction(self) -> Reduction:
+        return reduced(self.term, self.name)
 
     def checked(self) -> _Trace:
-        """Itself, unless it is too large or, given all its numbers, an inverse does not exist."""
-        problem, values = self.derivation.problem, self.derivation.values
-        if not names_in(sympy.Tuple(*values)):
-            problem.require_branch(values)
+        """Itself, unless it is too large or, given all its numbers, has no value."""
+        if self.name in self.parameters():
+            raise InputError(f"{self.name} is a parameter of the trace. Choose another name.")
+        self.reduction.require_value()
         return self
 
     def derive(self) -> sympy.Expr:
-        closed = closed_form(self.derivation)
-        return (
-            Root.of(self.derivation.problem, 0, self.derivation.values)
-            if closed is None
-            else closed
-        )
+        return self.reduction.expr
 
     def parameters(self) -> tuple[str, ...]:
         symbols = sympy.Tuple(*self.typed.numbers().free_symbols)
         return names_in(substitute(symbols, dict(self.values)))
 
+    @property
+    def takes_complex(self) -> bool:
+        return True
+
     def with_values(self, values: Values) -> Definition:
-        return _Trace(self.typed, compose(self.values, values)).checked()
+        return _Trace(self.typed, self.name, compose(self.values, values)).checked()
 
     def simulation(self) -> Simulation:
-        return _recipe(self.term).simulator(sampled.normalised_trace, "the sampled matrices")
+        return recipe_of(self.term).simulator(sampled.normalised_trace, "the sampled matrices")
 
     def label(self) -> Label:
+        method = _METHOD + ", with Gaussian equivalence" * self.term.has("features")
+        if self.name:
+            return Label(self.name, latex(symbol(self.name)), method)
         if len(written := writing.text(self.term)) > _LONGEST_NAME:
-            return Label("trace", r"\operatorname{tr}", _METHOD)
-        latex = rf"\operatorname{{tr}}\left[{writing.latex(self.term)}\right]"
-        return Label(f"tr[{written}]", latex, _METHOD)
+            return Label("trace", r"\operatorname{tr}", method)
+        math = rf"\operatorname{{tr}}\left[{writing.latex(self.term)}\right]"
+        return Label(f"tr[{written}]", math, method)
 
     def steps(self) -> tuple[Step, ...]:
-        blocks = self.derivation.blocks
-        steps = [Step(f"a {_METHOD} of {blocks} × {blocks} blocks"), *self.derivation.equations()]
-        if self.derivation.branch.stages:
-            steps.append(Step("the branch reached as a large ridge in each inverse is taken away"))
-        trace, formula = next(iter(self.derivation.formulas.items()))
-        if not isinstance(self.expr, Root) and self.expr != formula:
-            steps.append(Step("solved", trace, self.expr))
-        return tuple(steps)
+        reduction = self.reduction
+        steps = [step for summand in reduction.summands for step in self._steps_of(summand)]
+        if reduction.pseudo_inverses:
+            words = f"a pseudo-inverse is the limit as the ridge {reduction.ridge} falls to 0"
+            return (*steps, Step(words))
+        derivation = reduction.summands[0].derivation
+        trace, formula = next(iter(derivation.formulas.items()))
+        if len(reduction.summands) > 1 or reduction.summands[0].node is not None:
+            steps.append(Step("the trace asked for", self.name and symbol(self.name), self.expr))
+        elif not isinstance(self.expr, Root) and self.expr != formula:
+            steps.append(OwnedStep("solved", trace, self.expr, derivation.problem))
+        return tuple(dict.fromkeys(steps))
+
+    def _steps_of(self, summand: Summand) -> Iterator[Step]:
+        derivation = summand.derivation
+        yield Step(f"a {_METHOD} of {derivation.blocks} × {derivation.blocks} blocks")
+        yield from self._equations(summand)
+        if derivation.branch.stages:
+            yield Step("the solution found by decreasing a large ridge in each inverse to 0")
+        for base in summand.node.word.bases if summand.node is not None else ():
+            z, matrix = base.shift, base.text
+            yield Step(f"the function of {matrix} is a sum of the inverses of {matrix} + {z}")
+
+    def _equations(self, summand: Summand) -> Iterator[Step]:
+        problem = summand.derivation.problem
+        for k, step in enumerate(summand.derivation.equations()):
+            is_named = k == 0 and str(step.left) == self.name
+            yield OwnedStep(step.reason, step.left, step.right, problem, is_named)
 
     def where(self) -> tuple[Step, ...]:
-        return self.derivation.equations() if isinstance(self.expr, Root) else ()
+        roots = {root.problem for root in self.expr.atoms(Root)} if has_nodes(self.expr) else ()
+        shown = (x for x in self.reduction.summands if x.derivation.problem in roots)
+        return tuple(step for summand in shown for step in self._equations(summand))
 
     def array_function(self) -> Callable[..., Any]:
-        requirements = self.term.requirements()
-        return functools.partial(checked_at_arrays, self.expr, self.parameters(), requirements)
+        return functools.partial(_at_arrays, self)
 
 
-def _recipe(term: Term) -> sampled.Recipe:
-    """The expression as it was typed, for a simulator that knows nothing of pencils."""
-    positions = {part: index for index, part in enumerate(dict.fromkeys(term.parts()))}
-    operations = (
-        sampled.Operation(part.kind, tuple(positions[x] for x in part.operands), _floats(part))
-        for part in positions
-    )
-    return sampled.Recipe(tuple(operations), _float(term.shape[0]))
-
-
-def _floats(term: Term) -> tuple[Any, ...]:
-    if term.kind == "gaussian":
-        return tuple(map(_float, term.shape))
-    if term.kind == "diagonal":
-        columns = zip(*term.detail, strict=True)
-        return _float(term.shape[0]), *(tuple(map(_float, column)) for column in columns)
-    return (_float(term.detail),) if term.kind in ("scalar", "power") else ()
-
-
-def _float(number: sympy.Expr) -> float:
-    return float(number if number.is_Rational else evalf(number, FLOAT_DIGITS))
+def _at_arrays(trace: _Trace, *arrays: Any) -> Any:
+    names, columns = trace.parameters(), []
+    for name, array in zip(names, arrays, strict=True):
+        if np.iscomplexobj(array):  # A size, or a scalar other than a shift, is refused.
+            require_only_shifts_complex(terms.with_values(trace.term, {name: 1 + sympy.I}))
+        columns.append(np.asarray(array) if np.iscomplexobj(array) else real_array(array, name))
+    if any(complex_scalars(trace.term)):
+        columns = [column + 0j for column in columns]
+    return checked_at_arrays(trace.expr, names, trace.term.requirements(), *columns)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
@@ -12,17 +13,24 @@ from theorykit.display.latex import latex as to_math
 if TYPE_CHECKING:
     from theorykit.matrices.terms import Term
 
-_LETTERS = {"gaussian": "X", "diagonal": "D"}
+_LETTERS = {
+    "X": ("gaussian",),
+    "W": ("wigner",),
+    "O": ("haar",),
+    "D": ("diagonal",),
+    "F": ("features", "equivalent"),
+}
 
 
 def names_of(*terms: Term) -> dict[Term, str]:
-    """The name of each matrix. Those without one are X and D, numbered if there are several."""
+    """The name of each matrix. One without a name has its kind's letter, numbered if need be."""
     names: dict[Term, str] = {}
-    for kind, letter in _LETTERS.items():
-        leaves = sorted({x for term in terms for x in term.leaves(kind)}, key=lambda x: x.tag[:2])  # type: ignore[index]
-        given = {leaf: leaf.tag.name for leaf in leaves if leaf.tag and leaf.tag.name}
-        numbered = [f"{letter}{number + 1}" for number in range(len(leaves))]
-        free = (x for x in ([letter] if len(leaves) == 1 else numbered) if x not in given.values())
+    given = {x: x.tag.name for term in terms for x in term.parts() if x.tag and x.tag.name}
+    for letter, kinds in _LETTERS.items():
+        leaves = sorted({x for term in terms for x in term.leaves(*kinds)}, key=lambda x: x.tag[:2])  # type: ignore[index]
+        numbered = (f"{letter}{number}" for number in itertools.count(1))
+        choices = itertools.chain([letter] * (len(leaves) == 1), numbered)
+        free = (x for x in choices if x not in given.values())
         names |= {leaf: given.get(leaf) or next(free) for leaf in leaves}
     return names
 
@@ -32,9 +40,9 @@ def text(term: Term, names: Mapping[Term, str] | None = None) -> str:
     return _Text(names or names_of(term)).write(term)
 
 
-def latex(term: Term) -> str:
+def latex(term: Term, names: Mapping[Term, str] | None = None) -> str:
     """As it would be printed."""
-    return _Latex(names_of(term)).write(term)
+    return _Latex(names or names_of(term)).write(term)
 
 
 def side(size: sympy.Expr) -> str:
@@ -52,7 +60,7 @@ def described(*terms: Term) -> list[str]:
 
 class _Text:
     times, scaled, over, transposed = " @ ", "{} * {}", "{} / {}", "{}.T"
-    inverse, raised, brackets = "{}.inv()", "{}**{}", "({})"
+    inverse, pseudo_inverse, raised, brackets = "{}.inv()", "{}.pinv()", "{}**{}", "({})"
 
     def __init__(self, names: Mapping[Term, str]) -> None:
         self.names = names
@@ -66,6 +74,10 @@ class _Text:
     def is_compound(self, base: Term) -> bool:
         return base.kind in ("sum", "product") or (base.kind == "power" and base.detail != -1)
 
+    def applied(self, function: sympy.Lambda, base: Term) -> str:
+        formula = function(sympy.Symbol("x", real=True))
+        return f"{self._enclosed(base, self.is_compound(base))}.apply('{formula}')"
+
     def write(self, term: Term) -> str:
         if term.kind == "scalar":
             return self.number(term.detail)
@@ -75,11 +87,13 @@ class _Text:
             return first + "".join(signed)
         if term.kind == "product":
             return self._product(term)
-        if not term.operands:
+        if term.tag:
             return self.number(sympy.Symbol(self.names[term]))
+        if term.kind == "function":
+            return self.applied(term.detail, term.operands[0])
         base = self._enclosed(term.operands[0], self.is_compound(term.operands[0]))
-        if term.kind == "transpose":
-            return self.transposed.format(base)
+        if term.kind != "power":
+            return (self.pseudo_inverse if term.kind == "pinv" else self.transposed).format(base)
         form = self.inverse if term.detail == -1 else self.raised
         return form.format(base, self.exponent(term.detail))
 
@@ -109,13 +123,17 @@ class _Text:
 class _Latex(_Text):
     times, scaled, over, transposed = " ", r"{} \, {}", "{} / {}", r"{}^{{\top}}"
     inverse = raised = "{}^{{{}}}"
-    brackets = r"\left({}\right)"
+    pseudo_inverse, brackets = "{}^{{+}}", r"\left({}\right)"
 
     def number(self, value: sympy.Expr) -> str:
         return to_math(value)
 
     def is_compound(self, base: Term) -> bool:
-        return bool(base.operands)
+        return bool(base.operands) and not base.tag
+
+    def applied(self, function: sympy.Lambda, base: Term) -> str:
+        formula = to_math(function(sympy.Symbol("x", real=True)))
+        return rf"\left[{formula}\right]_{{x = {self.write(base)}}}"
 
     def exponent(self, value: sympy.Expr) -> str:
         return str(value)

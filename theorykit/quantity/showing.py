@@ -16,7 +16,7 @@ from theorykit.display.steps import Step, Steps
 from theorykit.display.text import text_in_math
 from theorykit.errors import InputError, TheoryError
 from theorykit.numerics.nodes import Node
-from theorykit.quantity import composition
+from theorykit.quantity import composition, naming
 from theorykit.quantity.arrays import with_special_cases
 from theorykit.quantity.definition import Definition
 
@@ -30,8 +30,8 @@ _LONGEST_SHOWN, _MOST_NODES = 60, 2
 
 def as_text(definition: Definition) -> str:
     """The display for a terminal."""
-    shown = _shown(definition, definition.label().name, str, " ≈ ", lambda note: f"  ({note})")
-    equations = _where(definition)
+    name, (formula, equations) = definition.label().name, _formula_and_where(definition)
+    shown = _shown(definition, formula, name, str, " ≈ ", lambda note: f"  ({note})")
     return "\n".join([shown, *(f"  where {equation}" for equation in equations)])
 
 
@@ -52,11 +52,36 @@ def as_math(definition: Definition) -> str:
     def remark(note: str) -> str:
         return r"\quad " + text_in_math(f"({note})")
 
-    shown = _shown(definition, definition.label().symbol, latex, r" \approx ", remark)
-    if equations := _where(definition):
+    formula, equations = _formula_and_where(definition)
+    shown = _shown(definition, formula, definition.label().symbol, latex, r" \approx ", remark)
+    if equations:
         rows = rf"\displaystyle {shown} \\ \text{{where}} \\ {Steps(equations).latex()}"
         shown = rf"\begin{{array}}{{l}} {rows} \end{{array}}"
     return shown
+
+
+def _formula_and_where(definition: Definition) -> tuple[sympy.Expr | None, tuple[Step, ...]]:
+    """The formula with its unknowns told apart, or None if not needed; and their equations."""
+    where = _where(definition)
+    try:
+        problems = naming.problems_in(definition.expr)
+        is_hidden = not definition.parameters() and _is_hidden(definition, definition.label().name)
+        if len(problems) < 2 or is_hidden:
+            return None, where
+        owned = [s for s in definition.steps() if getattr(s, "problem", None) in problems]
+    except TheoryError:
+        return None, where
+    *steps, last = naming.told_apart(
+        [*dict.fromkeys([*owned, *where]), Step("", None, definition.expr)]
+    )
+    return last.right, tuple(steps)
+
+
+def _is_hidden(definition: Definition, name: str) -> bool:
+    """Whether it is a number whose formula would say less than its name and digits."""
+    expr = definition.expr
+    is_number = not (expr.free_symbols or expr.is_infinite)
+    return is_number and _is_long(expr, most_nodes=0 if name else _MOST_NODES)
 
 
 def _where(definition: Definition) -> tuple[Step, ...]:
@@ -72,6 +97,7 @@ def _where(definition: Definition) -> tuple[Step, ...]:
 
 def _shown(
     definition: Definition,
+    formula: sympy.Expr | None,
     name: str,
     write: Callable[[sympy.Expr], str],
     about: str,
@@ -81,9 +107,8 @@ def _shown(
     try:
         expr = definition.expr
         is_number = not (expr.free_symbols or expr.is_infinite)
-        is_hidden = is_number and _is_long(expr, most_nodes=0 if name else _MOST_NODES)
-        if not is_hidden:
-            sides.append(write(expr))
+        if not (is_hidden := _is_hidden(definition, name)):
+            sides.append(write(expr if formula is None else formula))
         if is_hidden or (is_number and not expr.is_Integer):
             value = definition.evalf_up_to(SHOWN_DIGITS)
             sides += ["0"] if value.is_zero else []  # A value is 0 only if that is proved.

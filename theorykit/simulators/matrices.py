@@ -17,13 +17,16 @@ Generator = np.random.Generator
 
 _SHORTEST_SIDE, _LONGEST_SIDE = 8, 40
 _MATRICES_ALIVE = 4
+# Beside the largest, an eigenvalue or a singular value this small is a rounded 0.
+_ROUNDED_ZERO = 1e-12
 
 
 class Operation(NamedTuple):
     """One matrix of a Recipe: its `kind`, the positions of earlier ones, and numbers.
 
-    The numbers are (rows, cols) for "gaussian", (size, eigenvalues, shares) for "diagonal",
-    (value,) for "scalar" and (exponent,) for "power". The rest have none.
+    The numbers are (rows, cols) for "gaussian", "wigner" and "haar", (size, eigenvalues, shares)
+    for "diagonal", (value,) for "scalar", (exponent,) for "power", and (a function of arrays,) for
+    "function" and "features". The rest have none.
     """
 
     kind: str
@@ -70,8 +73,8 @@ class Recipe(Ensemble):
     size: float
 
     def sides(self) -> list[float]:
-        gaussian = (op.numbers for op in self.operations if op.kind == "gaussian")
-        return [self.size, *(side for shape in gaussian for side in shape)]
+        shapes = (op.numbers for op in self.operations if op.kind in _FROM_GAUSSIAN)
+        return [self.size, *(side for shape in shapes for side in shape)]
 
     def sample(self, rng: Generator, d: int) -> Any:
         side = functools.partial(_rounded, d=d, offset=rng.random())
@@ -80,8 +83,13 @@ class Recipe(Ensemble):
         made: list[Any] = []
         for kind, operands, numbers in self.operations:
             parts = [made[position] for position in operands]
-            if kind == "gaussian":
-                made.append(rng.standard_normal(tuple(map(side, numbers))) / math.sqrt(d))
+            if kind in _FROM_GAUSSIAN:
+                entries = rng.standard_normal(tuple(map(side, numbers))) / math.sqrt(d)
+                made.append(_FROM_GAUSSIAN[kind](entries))
+            elif kind == "features":
+                # The mean of all entries is within about 1/d of the Gaussian mean.
+                entries = numbers[0](math.sqrt(d) * parts[0])
+                made.append((entries - entries.mean()) / math.sqrt(d))
             elif kind == "diagonal":
                 made.append(_diagonal(side(numbers[0]), offset, *numbers[1:]))
             else:
@@ -144,7 +152,7 @@ def share_of_zeros(matrix: Any) -> float:
 def extreme_eigenvalue(index: int, matrix: Any) -> float:
     """The least (0) or the greatest (−1) eigenvalue that is not 0."""
     eigenvalues = np.linalg.eigvalsh(matrix)
-    return eigenvalues[abs(eigenvalues) > 1e-12 * abs(eigenvalues).max()][index]
+    return eigenvalues[abs(eigenvalues) > _ROUNDED_ZERO * abs(eigenvalues).max()][index]
 
 
 def top_overlap(matrix: Any) -> float:
@@ -183,8 +191,29 @@ def _power(matrix: Any, exponent: float) -> Any:
     return np.linalg.matrix_power(matrix, int(exponent))
 
 
+def _function(matrix: Any, function: Callable[[Any], Any]) -> Any:
+    if np.ndim(matrix) < 2:
+        return function(matrix)
+    values, vectors = np.linalg.eigh(matrix)
+    values[abs(values) < _ROUNDED_ZERO * abs(values).max()] = 0
+    return (vectors * function(values)) @ vectors.T
+
+
+def _orthogonal(entries: Any) -> Any:
+    """With these signs the QR factor of a Gaussian matrix is uniform (Mezzadri 2007)."""
+    q, r = np.linalg.qr(entries)
+    return q * np.sign(np.diag(r))
+
+
+_FROM_GAUSSIAN: dict[str, Callable[[Any], Any]] = {
+    "gaussian": np.asarray,
+    "wigner": lambda entries: (entries + entries.T) / math.sqrt(2),
+    "haar": _orthogonal,
+}
 _OPERATIONS: dict[str, Callable[..., Any]] = {
-    "scalar": np.float64,
+    "scalar": np.asarray,
+    "function": _function,
+    "pinv": lambda matrix: np.linalg.pinv(matrix, _ROUNDED_ZERO),
     "transpose": np.transpose,
     "sum": lambda *terms: functools.reduce(_add, terms),
     "product": lambda *factors: functools.reduce(_multiply, factors),

@@ -24,8 +24,12 @@ def reach(edges: Sequence[Iterable[int]]) -> list[int]:
     return masks
 
 
-def too_entangled() -> InputError:
-    return InputError(
+class TooLargeError(InputError):
+    """A pencil or its equations are past a limit."""
+
+
+def too_entangled() -> TooLargeError:
+    return TooLargeError(
         "The equations of this expression are past the limit of "
         f"{limits.PENCIL_UNKNOWNS} unknowns or {limits.PENCIL_PRODUCTS:,} products. Use each "
         "Gaussian matrix fewer times, above all inside an inverse."

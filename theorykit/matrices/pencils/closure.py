@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterable, Mapping
 import sympy
 
 from theorykit import limits
+from theorykit.equations.averages import outermost_means
 from theorykit.equations.tape import Sealed
 from theorykit.matrices.pencils.blocks import SparseInverse, too_entangled
-from theorykit.matrices.pencils.linearisation import Position
-from theorykit.matrices.pencils.pruning import Pattern
+from theorykit.matrices.pencils.pruning import Cumulant, Pattern, Trace
 from theorykit.matrices.pencils.shortening import PAGE, Formulas, Measure
 from theorykit.matrices.ridges import no_inverse
 from theorykit.matrices.terms import Term
@@ -39,18 +39,18 @@ class Closure(SparseInverse):
         self._pattern, self._spectra, self._describe = pattern, spectra, describe
         sides = pattern.pencil.sides
         self.symbols = {
-            (row, column): unknown(kind)
-            for (row, column), kind in pattern.kinds.items()
-            if ridges or sides[row] == sides[column]
+            at: unknown(kind)
+            for at, kind in pattern.kinds.items()
+            if ridges or sides[at[0]] == sides[at[1]]
         }
         super().__init__(pattern.mean_pencil(sympy.S, ridges, self.symbols))
         # Of equal traces, the one between the nearest blocks has the shortest formula.
-        nearest_last = sorted(self.symbols, key=lambda at: -abs(at[0] - at[1]))
+        nearest_last = sorted(self.symbols, key=lambda at: (-len(at), -abs(at[0] - at[1])))
         self._positions = {self.symbols[at]: at for at in nearest_last}
         self._formulas: dict[sympy.Symbol, sympy.Expr | None] = {}
         self.measure = Measure()
 
-    def formulas_for(self, positions: Iterable[Position]) -> Formulas:
+    def formulas_for(self, positions: Iterable[Trace]) -> Formulas:
         """The formulas of these traces, and of all that they depend on."""
         found: Formulas = {}
         waiting = [self.symbols[at] for at in positions if at in self.symbols]
@@ -66,13 +66,47 @@ class Closure(SparseInverse):
         """None while it is being derived, so that no formula is shortened by itself."""
         if symbol not in self._formulas:
             self._formulas[symbol] = None
-            row, column = self._positions[symbol]
-            block = self.entry(row, column)
-            variables, pairs = self._spectra.get(self._pattern.pencil.sizes[row], ((), ()))
-            if self.measure.symbols(block) & set(variables):
-                block = DiscreteMean(block, variables, pairs)
-            self._formulas[symbol] = block
+            at = self._positions[symbol]
+            if isinstance(at, Cumulant):
+                self._formulas[symbol] = self._cumulant(at)
+            else:
+                self._formulas[symbol] = self._mean(self.entry(*at), at[0])
         return self._formulas[symbol]
+
+    def _mean(self, block: sympy.Expr, row: int) -> sympy.Expr:
+        """The normalised trace of a diagonal `block` in this row of blocks."""
+        variables, pairs = self._spectra.get(self._pattern.pencil.sizes[row], ((), ()))
+        if self.measure.symbols(block) & set(variables):
+            return DiscreteMean(block, variables, pairs)
+        return block
+
+    def _cumulant(self, at: Cumulant) -> sympy.Expr:
+        """Its equation, solved for its own unknown, which for one Haar matrix is subordination.
+
+        The terms of its denominator would cancel in rounded numbers, so algebra cancels them.
+        """
+
+        def trace(position: Trace) -> sympy.Expr:
+            return self.symbols.get(position, sympy.S.Zero)
+
+        def block(position: Trace) -> sympy.Expr:
+            return self.entry(*position[:2]) if position in self.symbols else sympy.S.Zero
+
+        above, below = block(at[:2]), sympy.S.One
+        for weight, own, other, position in self._pattern.corrections[at]:
+            if own == at:
+                below += weight * trace(other) * block(position)
+            else:
+                above -= weight * trace(own) * trace(other) * block(position)
+        above, below = (self._mean(self._cancelled(x), at.row) for x in (above, below))
+        return above / below if outermost_means(above / below) else self._cancelled(above / below)
+
+    def _cancelled(self, formula: sympy.Expr) -> sympy.Expr:
+        length = self.measure.length(formula := sympy.S(formula))
+        if length > _LONGEST_EXPANDED:
+            return formula
+        shorter = sympy.factor_terms(sympy.cancel(formula))
+        return shorter if self.measure.length(shorter) < length else formula
 
     def total(self, terms: Iterable[sympy.Expr]) -> sympy.Expr:
         return sympy.Add(*terms)

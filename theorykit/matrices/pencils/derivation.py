@@ -6,7 +6,7 @@ import functools
 import itertools
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from typing import cast
+from typing import Any, cast
 
 import sympy
 
@@ -18,7 +18,7 @@ from theorykit.formulas.symbols import names_in, symbol
 from theorykit.matrices import writing
 from theorykit.matrices.pencils.closure import Closure, Spectra, unknown
 from theorykit.matrices.pencils.linearisation import Inverse, Pencil
-from theorykit.matrices.pencils.pruning import Pattern
+from theorykit.matrices.pencils.pruning import Pattern, Trace
 from theorykit.matrices.pencils.shortening import (
     PAGE,
     Formulas,
@@ -27,8 +27,8 @@ from theorykit.matrices.pencils.shortening import (
     rescaled,
     shortened,
 )
-from theorykit.matrices.ridges import FromRidges, Stage
-from theorykit.matrices.terms import Term, joint_spectrum
+from theorykit.matrices.ridges import FromRidges, Inverted, Stage
+from theorykit.matrices.terms import Term, is_complex, joint_spectrum
 from theorykit.numerics.evaluate import has_nodes
 
 _SHOWN_POINTS = 4
@@ -63,15 +63,15 @@ class Derivation:
 
 
 @cached(64)
-def derived(term: Term) -> Derivation:
-    """Linearise, prune and close."""
+def derived(term: Term, name: str | None = None) -> Derivation:
+    """Linearise, prune and close. The trace is called `name`, or else m."""
     taken, names = set(names_in(term.numbers())), writing.names_of(term)
-    describe = functools.partial(writing.text, names=names)
+    reserved, describe = {*taken, name or ""}, functools.partial(writing.text, names=names)
     diagonals = term.leaves("diagonal")
-    variables = dict(zip(diagonals, _free_names("t", len(diagonals), taken), strict=True))
+    variables = dict(zip(diagonals, _free_names("t", len(diagonals), reserved), strict=True))
     spectra = _spectra(variables)
     pencil = Pencil(term, variables)
-    constants = _name_integrals(pencil, taken)
+    constants = _name_integrals(pencil, reserved)
     pattern = Pattern(pencil)
 
     ridges = {x.term: sympy.Symbol(f"#ridge{k}") for k, x in enumerate(pencil.inverses)}
@@ -82,8 +82,9 @@ def derived(term: Term) -> Derivation:
     formulas = plain.formulas_for([pencil.target]) or {target: sympy.S.Zero}
     formulas = shortened(shortened(formulas, {target, *probes}), {target})
 
-    others = _free_names("g", len(formulas) - 1, taken)
-    shown = dict(zip(formulas, [*_free_names("m", 1, taken), *others], strict=True))
+    first = sympy.Symbol(name) if name else _free_names("m", 1, reserved)[0]
+    letters = [first, *_free_names("g", len(formulas) - 1, reserved)]
+    shown = dict(zip(formulas, letters, strict=True))
     rename = _Renaming(shown)
     formulas = {shown[x]: rename(formula) for x, formula in formulas.items()}
     stages = []
@@ -93,7 +94,9 @@ def derived(term: Term) -> Derivation:
         inside = {x for at, x in pencil.ridges.items() if at[0] in inverse.blocks}
         residuals = tuple(rename(x - formula) for x, formula in own.items())
         used = tuple(ridge for x, ridge in ridges.items() if x in inside)
-        stages.append(Stage(residuals, tuple(map(rename, own)), used, describe(inverse.term)))
+        unknowns, shift = tuple(map(rename, own)), pencil.shifts[inverse.term]
+        inverted = Inverted(describe(inverse.term), shift, inverse.term.has("haar"))
+        stages.append(Stage(residuals, unknowns, used, inverted))
 
     parameters = tuple(map(symbol, sorted(taken)))
     problem = Problem(
@@ -122,7 +125,7 @@ class _Renaming:
         return self._known[expr]
 
 
-def _inner_traces(pattern: Pattern, inverse: Inverse) -> Iterator[tuple[int, int]]:
+def _inner_traces(pattern: Pattern, inverse: Inverse) -> Iterator[Trace]:
     for position, trace, _ in pattern.couplings:
         if all(block in inverse.blocks for block in position):
             yield trace
@@ -144,15 +147,22 @@ def _spectra(variables: dict[Term, sympy.Symbol]) -> Spectra:
 
 
 def _name_integrals(pencil: Pencil, taken: Collection[str]) -> dict[sympy.Expr, sympy.Symbol]:
-    """Put names in the place of scalars without a closed form, such as an activation's mu1."""
+    """Put names in the place of complex scalars and of those without a closed form, such as μ1."""
 
     def integrals(expr: sympy.Basic) -> list[sympy.Expr]:
-        if not has_nodes(expr):
+        if not (has_nodes(expr) or is_complex(expr)):
             return []
+        if expr.is_number and expr.has(sympy.I):
+            return [expr]
         is_rational = expr.is_Add or expr.is_Mul or (expr.is_Pow and expr.exp.is_Integer)
         return [x for part in expr.args for x in integrals(part)] if is_rational else [expr]
 
-    tables = [pencil.fixed, *pencil.gaussian.values()]
+    tables: list[dict[Any, sympy.Expr]] = [
+        pencil.fixed,
+        *pencil.random.values(),
+        pencil.covariances,
+        pencil.shifts,
+    ]
     weights = (sympy.S(weight) for table in tables for weight in table.values())
     found = dict.fromkeys(x for weight in weights for x in integrals(weight))
     names = dict(zip(found, _free_names("c", len(found), taken), strict=True))

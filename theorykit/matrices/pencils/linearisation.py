@@ -6,6 +6,7 @@ an inverse it is A v_i = v_j. Factors that act on the same vector share one bloc
 
 from __future__ import annotations
 
+import itertools
 from collections import defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -13,16 +14,18 @@ from typing import NamedTuple
 import sympy
 
 from theorykit import limits
-from theorykit.errors import InputError
+from theorykit.matrices.pencils.blocks import TooLargeError
 from theorykit.matrices.pencils.modular import is_symmetric
-from theorykit.matrices.terms import Term, entry, transpose
+from theorykit.matrices.terms import Term, entry, shift_of, transpose
 
 Position = tuple[int, int]
 Entries = dict[Position, sympy.Expr]
+# A random matrix, and whether it is transposed.
+Oriented = tuple[Term, bool]
 
 
 class _Factor(NamedTuple):
-    """A Gaussian matrix, a sum or an `inverted` term; or the entry of a diagonal `term`."""
+    """A random matrix, a sum or an `inverted` term; or the entry of a diagonal `term`."""
 
     term: Term | sympy.Expr
     rows: sympy.Expr
@@ -39,7 +42,9 @@ class Inverse(NamedTuple):
 
 
 class Pencil:
-    """Q = F + Σ X ⊗ gaussian[X, False] + Xᵀ ⊗ gaussian[X, True], with the term at Q⁻¹[target].
+    """Q = F + Σ X ⊗ random[X, False] + Xᵀ ⊗ random[X, True], with the term at Q⁻¹[target].
+
+    For Gaussian A and B, E[A M B] is `covariances[A, B]` times Tr M/d.
 
     F is `fixed`, plus `ridges` that are 0 in the end. An imaginary ridge keeps a symmetric matrix
     invertible. Any other matrix A is inverted inside [[ridge, A], [Aᵀ, ridge]], and the blocks of
@@ -50,7 +55,7 @@ class Pencil:
         self.sizes: list[sympy.Expr] = []
         self.sides: list[int] = []
         self.fixed: Entries = defaultdict(int)
-        self.gaussian: dict[tuple[Term, bool], Entries] = defaultdict(lambda: defaultdict(int))
+        self.random: dict[Oriented, Entries] = defaultdict(lambda: defaultdict(int))
         self.ridges: dict[Position, Term] = {}
         self.inverted: dict[int, Term] = {}
         self._variables, self._most = variables, limits.PENCIL_SIZE
@@ -66,12 +71,14 @@ class Pencil:
             self._connect(term, False, *self.target, sympy.S.One)
         self.size = self.sides.count(0)
         self.inverses = self._each_inverse_alone(term)
+        pairs = itertools.product(self.random, repeat=2)
+        self.covariances = {pair: c for pair in pairs if (c := _covariance(*pair)) != 0}
+        self.shifts = {inverse.term: shift_of(inverse.term) for inverse in self.inverses}
 
     def _each_inverse_alone(self, term: Term) -> list[Inverse]:
         """A copy of each inverse that lies inside no other, the inner ones first."""
         self._most = limits.PENCIL_SIZE * limits.FORMULA_NESTING
-        powers = (part for part in term.parts() if part.kind == "power" and part.is_random)
-        typed = [part.operands[0] for part in powers if part.detail < 0]
+        typed = [part.operands[0] for part in term.parts() if part.is_inverse]
         inverses: dict[Term, Inverse] = {}
         while waiting := [x for x in (*typed, *self.inverted.values()) if x not in inverses]:
             size = waiting[0].shape[0]
@@ -84,10 +91,7 @@ class Pencil:
     def _new_block(self, size: sympy.Expr, side: int, *, diagonal: int = 1) -> int:
         block = len(self.sizes)
         if block >= self._most:
-            raise InputError(
-                f"The linear pencil of this expression is past the limit of {limits.PENCIL_SIZE} "
-                "blocks. Split a sum into separate traces, or get powers of inverses by diff()."
-            )
+            raise _too_many_blocks()
         self.sizes.append(size)
         self.sides.append(side)
         self.fixed[block, block] = sympy.Integer(diagonal)
@@ -107,15 +111,19 @@ class Pencil:
             base = transpose(base) if transposed and not is_symmetric(base) else base
             return sympy.S.One, [_Factor(base, rows, inverted=True)] * -int(term.detail)
         if term.kind not in ("product", "power"):
-            return sympy.S.One, [_Factor(term, rows, transposed)]
+            return sympy.S.One, [_Factor(term, rows, transposed and term.kind != "wigner")]
         parts = term.operands * (int(term.detail) if term.kind == "power" else 1)
         coefficient, factors = sympy.S.One, list[_Factor]()
         for part in reversed(parts) if transposed else parts:
             scalar, own = self._factors(part, transposed)
             coefficient *= scalar
+            while factors and own and _cancel(factors[-1], own[0]):
+                del factors[-1], own[0]
             if factors and own and not any(isinstance(x.term, Term) for x in (factors[-1], own[0])):
                 own[0] = own[0]._replace(term=factors.pop().term * own[0].term)  # type: ignore[operator]
             factors += own
+            if len(factors) > self._most:
+                raise _too_many_blocks()
         return coefficient, factors
 
     def _before(self, factors: list[_Factor], block: int) -> int:
@@ -145,9 +153,9 @@ class Pencil:
             self.fixed[row, self._before([factor], column)] -= weight
         elif not isinstance(factor.term, Term):
             self.fixed[row, column] -= weight * factor.term
-        elif factor.term.kind == "gaussian":
-            self.gaussian[factor.term, factor.transposed][row, column] -= weight
         else:
+            if factor.term.kind != "sum":  # An "equivalent" is its own noise plus its operand.
+                self.random[factor.term, factor.transposed][row, column] -= weight
             for part in factor.term.operands:
                 self._connect(part, factor.transposed, row, column, weight)
 
@@ -161,3 +169,24 @@ class Pencil:
         self.ridges[block, mirror] = self.ridges[mirror, block] = self.inverted[block] = term
         self._copies[block] = Inverse(term, range(block, len(self.sizes)), (block, mirror))
         return block
+
+
+def _cancel(left: _Factor, right: _Factor) -> bool:
+    """Whether they are a Haar matrix and its transpose."""
+    is_haar = isinstance(left.term, Term) and left.term.kind == "haar" and not left.inverted
+    return is_haar and right == left._replace(transposed=not left.transposed)
+
+
+def _covariance(left: Oriented, right: Oriented) -> sympy.Expr:
+    (a, is_a_transposed), (b, is_b_transposed) = left, right
+    is_mirrored = is_a_transposed != is_b_transposed
+    if a.kind == b.kind == "equivalent":
+        return a.detail[1][b.detail[0]][not is_mirrored]
+    return sympy.Integer(a == b and (a.kind == "wigner" or (a.kind == "gaussian" and is_mirrored)))
+
+
+def _too_many_blocks() -> TooLargeError:
+    return TooLargeError(
+        f"The linear pencil of this expression is past the limit of {limits.PENCIL_SIZE} "
+        "blocks. Split a sum into separate traces, or get powers of inverses by diff()."
+    )

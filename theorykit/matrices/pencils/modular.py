@@ -21,6 +21,7 @@ PRIME = 10**30 + 57
 # Matrices of side n satisfy no identity of degree below 2n, and those of least degree have (2n)!
 # terms.
 _SIDE = 4
+_IDENTITY = np.eye(_SIDE, dtype=int).astype(object)
 
 
 class ModularPoint:
@@ -55,36 +56,61 @@ def reciprocal(number: int) -> int:
 
 @cached(256)
 def is_symmetric(term: Term) -> bool:
-    """Whether a square `term` is its own transpose, whatever the matrices and names in it.
+    """Whether a square `term` is its own transpose, whatever the matrices and names in it."""
+    value = _SmallMatrices().value(term)
+    return bool((value == value.T).all())
+
+
+def commute(left: Term, right: Term) -> bool:
+    """Whether two square terms commute, whatever the matrices and names in them."""
+    a, b = map(_SmallMatrices().value, (left, right))
+    return bool((_product(a, b) == _product(b, a)).all())
+
+
+class _SmallMatrices:
+    """A small random matrix for each one in a term.
 
     Square matrices stand for all shapes, which they hold as blocks. That needs a ridge in each
     inverse, or a projection X (XᵀX)⁻¹ Xᵀ would pass for the identity.
     """
-    point, identity = ModularPoint(), np.eye(_SIDE, dtype=int).astype(object)
-    ridge = identity * point.draw()
 
-    def product(left: Array, right: Array) -> Array:
-        return left @ right % PRIME
+    def __init__(self) -> None:
+        self._point = ModularPoint()
+        self._ridge = _IDENTITY * self._point.draw()
+        self.value = functools.cache(self._value)
 
-    @functools.cache
-    def value(part: Term) -> Array:
-        operands = [value(operand) for operand in part.operands]
-        match part.kind:
+    def _value(self, term: Term) -> Array:
+        operands = [self.value(operand) for operand in term.operands]
+        match term.kind:
             case "scalar":
-                return identity * point(part.detail)
+                return _IDENTITY * self._point(term.detail)
             case "transpose":
                 return operands[0].T
             case "sum":
                 return sum(operands[1:], operands[0]) % PRIME
             case "product":
-                return functools.reduce(product, operands)
-            case "power" if part.is_random:
-                base = _inverse(operands[0] + ridge) if part.detail < 0 else operands[0]
-                return functools.reduce(product, [base] * abs(int(part.detail)), identity)
-        entries = np.array([[point.draw() for _ in range(_SIDE)] for _ in range(_SIDE)])
-        return entries if part.is_random else entries * identity
+                return functools.reduce(_product, operands)
+            case "power" if term.detail.is_Integer:
+                base = _inverse(operands[0] + self._ridge) if term.detail < 0 else operands[0]
+                return functools.reduce(_product, [base] * abs(int(term.detail)), _IDENTITY)
+            case "power" | "function":  # A resolvent stands for a function without a rule.
+                shift = self._point(sympy.Symbol(f"#{term.detail}"))
+                return _inverse(operands[0] + _IDENTITY * shift)
+            case "pinv":
+                (base,) = operands
+                return _product(_inverse(base.T @ base + self._ridge), base.T)
+        draw = self._point.draw
+        entries = np.array([[draw() for _ in range(_SIDE)] for _ in range(_SIDE)], dtype=object)
+        if term.kind == "wigner":
+            return (entries + entries.T) % PRIME
+        if term.kind == "haar":  # Cayley's transform of a skew matrix is orthogonal.
+            skew = entries - entries.T
+            return _product(_IDENTITY - skew, _inverse(_IDENTITY + skew))
+        return entries if term.is_random else entries * _IDENTITY
 
-    return bool((value(term) == value(term).T).all())
+
+def _product(left: Array, right: Array) -> Array:
+    return left @ right % PRIME
 
 
 def _inverse(matrix: Array) -> Array:

@@ -1,0 +1,394 @@
+"""The trace of f(H) A, or of f(H) A g(K) B, from the traces with resolvents in their place."""
+
+from __future__ import annotations
+
+import bisect
+import decimal
+import functools
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+import numpy as np
+import sympy
+
+from theorykit.caching import cached
+from theorykit.equations.newton import Linearised, settle
+from theorykit.equations.problem import Orders, Problem, Values
+from theorykit.equations.root import SWEEP_DIGITS
+from theorykit.errors import ConvergenceError, InputError, TheoryError
+from theorykit.formulas.calculus import pointwise_derivative
+from theorykit.formulas.functions import JUMPS
+from theorykit.formulas.mpmath_form import Context
+from theorykit.formulas.numbers import exact
+from theorykit.formulas.symbols import names_in, substitute
+from theorykit.matrices import rational
+from theorykit.matrices.on_spectrum import Base, NotAnalyticError, OnSpectrum
+from theorykit.matrices.pencils.shortening import Measure
+from theorykit.matrices.rational import Interpolant, decimals, to_decimal
+from theorykit.matrices.terms import VARIABLE, is_complex
+from theorykit.numerics.arithmetic import Array, Precise
+from theorykit.numerics.evaluate import approximate, evalf
+from theorykit.numerics.nodes import Held, NeedsValuesError, Node
+from theorykit.numerics.precision import Approximation, context
+from theorykit.numerics.quadrature.pieces import all_critical_arguments
+from theorykit.quantity import expansion
+
+# For one function, and for each of two, whose poles are taken in pairs.
+MOST_POLES = (400, 100)
+# The error of a sum is judged by another, whose functions are fitted this many bits worse.
+_COARSER_BITS, _GUARD_BITS = 8, 64
+_AMPLIFIED = 64
+_SWEEP_BITS, _SWEEP_COLUMNS = 64, 200
+# A trace that cannot be told from 0 with this many bits is not tried with more.
+_ZERO_BITS = 208
+
+
+@dataclass(frozen=True)
+class Word:
+    """The `problem` gives the trace with (H + z)⁻¹ for each function of a matrix H of `bases`."""
+
+    problem: Problem
+    bases: tuple[Base, ...]
+    is_alone: bool
+    text: str
+    latex: str
+
+    @property
+    def shifts(self) -> list[sympy.Symbol]:
+        return [base.shift for base in self.bases]
+
+
+class _HeldWord(Held):
+    __slots__ = ()
+
+    def _hashable_content(self) -> tuple[Any, ...]:
+        problem = self.content.problem
+        parts = problem.residuals, problem.parameters, self.content.shifts
+        return (*(sympy.Tuple(*part) for part in parts), problem.branch.fingerprint())
+
+
+class FunctionTrace(Node):
+    """The trace of a Word with these `functions`, at these `values`, differentiated in `orders`."""
+
+    @staticmethod
+    def of(word: Word, formulas: Sequence[sympy.Expr], values: Values) -> sympy.Expr:
+        functions = sympy.Tuple(*(sympy.Lambda(VARIABLE, formula) for formula in formulas))
+        known = (sympy.S.Zero if x in word.shifts else x for x in values)
+        return FunctionTrace(_HeldWord(word), sympy.Tuple(), functions, *known)
+
+    @property
+    def word(self) -> Word:
+        return self.args[0].content
+
+    @property
+    def orders(self) -> Orders:
+        return tuple(map(int, self.args[1]))
+
+    @property
+    def formulas(self) -> tuple[sympy.Expr, ...]:
+        return tuple(function.expr for function in self.args[2])
+
+    @property
+    def values(self) -> Values:
+        return self.args[3:]
+
+    def require_defined(self) -> None:
+        """Raise now if a function is not defined on its spectrum."""
+        for base, formula in zip(self.word.bases, self.formulas, strict=True):
+            try:
+                _on_spectrum(self.word, base, formula, self.values)
+            except NotAnalyticError:
+                if not self.word.is_alone:
+                    raise
+
+    def approximate(self, ctx: Context) -> Approximation:
+        if ctx.prec > _ZERO_BITS:
+            value, error = _single(self, _ZERO_BITS)
+            if error >= abs(value):
+                return Approximation(value, error)
+        return _single(self, ctx.prec)
+
+    def array_form(self, names: tuple[str, ...]) -> Callable[..., Any]:
+        return functools.partial(_at_arrays, self, names)
+
+    def defining_formulas(self) -> tuple[sympy.Expr, ...]:
+        return tuple(self.word.problem.constants())
+
+    def smooth_beside(self, name: str, point: sympy.Expr, side: int) -> sympy.Expr:
+        """It is smooth if its functions are analytic on spectra that move smoothly."""
+        if names_in(sympy.Tuple(self, point)) != (name,):
+            raise NeedsValuesError(f"Whether {self} is smooth depends on its other parameters.")
+        values = [expansion.smooth_beside(x, name, point, side) for x in self.values]
+        there = substitute(self, {name: point})
+        for base, formula in zip(self.word.bases, self.formulas, strict=True):
+            is_moved = name in names_in(sympy.Tuple(*base.values_from(self.word.problem, values)))
+            arguments = [x for x in all_critical_arguments(formula) if x != VARIABLE or is_moved]
+            if not _on_spectrum(self.word, base, VARIABLE, there.values).avoids_zeros_of(
+                [substitute(x, {name: point}) for x in arguments]
+            ):
+                return super().smooth_beside(name, point, side)
+        _single(there, _SWEEP_BITS)
+        return FunctionTrace(*self.args[:3], *values)
+
+    def _eval_derivative(self, symbol: sympy.Symbol) -> sympy.Expr:
+        held, orders, functions, *values = self.args
+        slopes = [
+            FunctionTrace(held, sympy.Tuple(*sorted((*orders, k))), functions, *values) * rate
+            for k, value in enumerate(values)
+            if (rate := value.diff(symbol)) != 0
+        ]
+        for k, formula in enumerate(self.formulas):
+            if formula.has(symbol):
+                if any(
+                    x.has(symbol) and x.has(VARIABLE)
+                    for x in formula.atoms(*JUMPS, sympy.Piecewise)
+                ):
+                    raise InputError(f"{self} has no derivative rule: a jump moves with {symbol}.")
+                slope = sympy.Lambda(VARIABLE, pointwise_derivative(formula, symbol))
+                changed = sympy.Tuple(*functions[:k], slope, *functions[k + 1 :])
+                slopes.append(FunctionTrace(held, orders, changed, *values))
+        return sympy.Add(*slopes)
+
+    def _written(self, printer: Any, template: str, partial: str) -> str:
+        x, parameters = sympy.Symbol("x", real=True), self.word.problem.parameters
+        for k, formula in enumerate(self.formulas):
+            template = template.replace(f"#{k}", printer._print(formula.xreplace({VARIABLE: x})))
+        moved = [
+            f"{printer._print(p)}={printer._print(value)}"
+            for p, value in zip(parameters, self.values, strict=True)
+            if p != value and p not in self.word.shifts and p.is_real
+        ]
+        partials = "".join(partial.format(printer._print(parameters[k])) for k in self.orders)
+        return partials + template + f"({', '.join(moved)})" * bool(moved)
+
+    def _sympystr(self, printer: Any) -> str:
+        return self._written(printer, self.word.text, "d/d{} ")
+
+    def _latex(self, printer: Any, exp: str | None = None) -> str:
+        shown = self._written(printer, self.word.latex, r"\partial_{{{}}} ")
+        return rf"\left({shown}\right)^{{{exp}}}" if exp else shown
+
+
+def _on_spectrum(word: Word, base: Base, formula: sympy.Expr, values: Values) -> OnSpectrum:
+    if any(map(is_complex, (*values, formula))):
+        raise InputError("A trace with a function of a matrix in it needs real scalars.")
+    return OnSpectrum.of(formula, base, base.values_from(word.problem, values))
+
+
+@cached(256)
+def _single(node: FunctionTrace, bits: int) -> Approximation:
+    try:
+        return _traces([node], bits)[0]
+    except NotAnalyticError:
+        if node.orders or not node.word.is_alone:
+            raise
+    (base,), (formula,) = node.word.bases, node.formulas
+    return base.mean(formula, base.values_from(node.word.problem, node.values), context(bits))
+
+
+def _at_arrays(node: FunctionTrace, names: tuple[str, ...], *arguments: Any) -> Any:
+    """Points that differ only in the functions, as the times of a curve do, share their poles."""
+    arrays = np.broadcast_arrays(*arguments)
+    shape = arrays[0].shape if arrays else ()
+    nodes = [
+        substitute(node, {n: exact(x[at].item(), n) for n, x in zip(names, arrays, strict=True)})
+        for at in np.ndindex(shape)
+    ]
+    groups: dict[Values, list[FunctionTrace]] = {}
+    for one in dict.fromkeys(nodes):
+        groups.setdefault(one.values, []).append(one)
+    known: dict[FunctionTrace, float] = {}
+    for group in groups.values():
+        for start in range(0, len(group), _SWEEP_COLUMNS):
+            known |= _in_floats(group[start : start + _SWEEP_COLUMNS])
+    return np.reshape([known[one] for one in nodes], shape)[()]
+
+
+def _in_floats(nodes: list[FunctionTrace]) -> dict[FunctionTrace, float]:
+    """NaN where there is no value."""
+    try:
+        pairs = zip(nodes, _traces(nodes, _SWEEP_BITS), strict=True)
+        known = {node: float(x) for node, (x, error) in pairs if error <= abs(x) / 10**SWEEP_DIGITS}
+    except TheoryError:
+        known = {}
+    if len(left := [node for node in nodes if node not in known]) > 1 and not known:
+        return _in_floats(left[: len(left) // 2]) | _in_floats(left[len(left) // 2 :])
+    for node in left:
+        try:
+            known[node] = float(evalf(node, SWEEP_DIGITS + 2))
+        except TheoryError:
+            known[node] = math.nan
+    return known
+
+
+def _traces(nodes: Sequence[FunctionTrace], bits: int) -> list[Approximation]:
+    """The values of nodes that differ only in their functions."""
+    word, values = nodes[0].word, nodes[0].values
+    fits = []
+    for k, base in enumerate(word.bases):
+        functions = tuple(_on_spectrum(word, base, node.formulas[k], values) for node in nodes)
+        fits.append(_fitted(functions, bits, MOST_POLES[len(word.bases) - 1]))
+    precision = bits + _GUARD_BITS // 2 + sum(fit.lost_bits for fit in fits)
+    ctx = context(precision)
+    poles = tuple(tuple(fit.interpolant.poles) for fit in fits)
+    with decimal.localcontext(decimals(precision + _GUARD_BITS)):
+        table, noise = _resolvent_traces(word, values, nodes[0].orders, poles, ctx.prec)
+
+        def total(array: Array, weights: Sequence[Array]) -> Array:
+            rows = array @ weights[-1]
+            return rows if len(weights) == 1 else (rows * weights[0]).sum(axis=0)
+
+        fine = total(table, [fit.fine for fit in fits])
+        error = abs(fine - total(table, [fit.coarse for fit in fits])) / 2 ** (_COARSER_BITS // 2)
+        error += total(noise, [abs(fit.fine) for fit in fits])
+        # No sum is trusted beyond the share by which its terms were fitted.
+        error += abs(fine) / 2**bits
+    return [
+        Approximation(ctx.mpf(str(x)), ctx.mpf(str(e))) for x, e in zip(fine, error, strict=True)
+    ]
+
+
+class _Fit(NamedTuple):
+    """The weights of Re 1/(x − p) and Im 1/(x − p), for all poles and without the last few."""
+
+    interpolant: Interpolant
+    fine: Array
+    coarse: Array
+    lost_bits: int
+
+
+@cached(32)
+def _fitted(functions: tuple[OnSpectrum, ...], bits: int, most_poles: int) -> _Fit:
+    support = functions[0].support
+    if any(function.support != support for function in functions):
+        raise ConvergenceError("The functions have no poles in common.")
+    every = sorted({x for function in functions for x in function.singular})
+    below, above = bisect.bisect_left(every, support[0][0]), bisect.bisect(every, support[-1][1])
+    singular = every[max(below - 1, 0) : above + 1]  # Outside, only the nearest two matter.
+    landmarks = sorted({x for function in functions for x in function.landmarks})
+    if len(functions) > 1 and len(singular) + len(landmarks) > 8:
+        raise ConvergenceError("The functions have no poles in common.")
+    grid = rational.grid_on(support, [*singular, *landmarks], bits)
+    with decimal.localcontext(decimals(bits + _GUARD_BITS)):
+        columns = [list(map(to_decimal, f.at(grid, bits + _GUARD_BITS // 2))) for f in functions]
+        values, most = np.array(columns).T, min(most_poles, len(grid) // 6)
+        found = rational.interpolant(grid, values, support, singular, landmarks, bits, most)
+    if not found.errors[-1] <= -bits:
+        raise NotAnalyticError(
+            f"{functions[0].text} varies too quickly on the spectrum to be written with "
+            f"{most} resolvents at this precision. Ask for fewer digits."
+        )
+    rough = [k + 1 for k, error in enumerate(found.errors) if error > _COARSER_BITS - bits]
+    kept = 2 * (max(rough, default=0) if found.errors[-1] > -math.inf else len(found.poles))
+    distances = [min(abs(p - np.clip(p.real, *piece)) for piece in support) for p in found.poles]
+    lost = 0
+    for _ in range(2):  # The first pass finds how much precision the second needs.
+        with decimal.localcontext(decimals(bits + 2 * _GUARD_BITS + lost)):
+            residues = found.residues(context(bits + 2 * _GUARD_BITS + lost)).T
+            fine = residues @ found.coefficients
+            coarse = residues[:, :kept] @ found.coefficients[:kept] + fine * 0
+            gains = np.array([1 / Decimal(x) for x in np.repeat(distances, 2)]) @ abs(fine)
+            sizes = abs(values).max(axis=0)
+            growth = (gains / np.where(sizes == 0, 1, sizes)).max() + 1
+            lost = math.ceil(float(growth.log10()) * math.log2(10))
+        if lost < _GUARD_BITS:
+            break
+    return _Fit(found, fine, coarse, lost)
+
+
+@cached(16)
+def _resolvent_traces(
+    word: Word, values: Values, orders: Orders, poles: tuple[tuple[complex, ...], ...], bits: int
+) -> tuple[Array, Array]:
+    """The traces with Re and Im of each resolvent, in Decimals, an axis for each function.
+
+    Their errors come second.
+    """
+    problem, ctx = word.problem, context(bits)
+    count, row = max(map(len, poles)), problem.row(0, orders)
+    shifts = {z: -np.resize(own, count) for z, own in zip(word.shifts, poles, strict=True)}
+    point, error = _solutions(word, values, orders, shifts, ctx)
+    if len(poles) == 1:
+        parts = [to_decimal(x) for value in point[row] for x in (value.real, value.imag)]
+        return np.array(parts), np.repeat([to_decimal(ctx.mpf(x)) for x in error[row]], 2)
+    rows, cols = map(len, poles)
+    same, mirrored, noise = _in_pairs(word, values, orders, point, rows, cols, ctx)
+    # The errors of the unknowns at single poles pass into the pairs in about the same share.
+    shares = (error / (abs(point) + error + ctx.eps**4))[error < abs(point)]
+    noise += (abs(same) + abs(mirrored)) * shares.max(initial=ctx.eps) * _AMPLIFIED
+    table = np.empty((rows, 2, cols, 2), dtype=object)
+    for j, k in np.ndindex(rows, cols):
+        plus, minus = (same[j, k] + mirrored[j, k]) / 2, (same[j, k] - mirrored[j, k]) / 2
+        parts = [to_decimal(x) for x in (plus.real, minus.imag, plus.imag, -minus.real)]
+        table[j, :, k, :] = [parts[:2], parts[2:]]
+    errors = np.array([[to_decimal(ctx.mpf(x)) for x in line] for line in noise])
+    return table.reshape(2 * rows, 2 * cols), errors.repeat(2, axis=0).repeat(2, axis=1)
+
+
+def _solutions(
+    word: Word, values: Values, orders: Orders, shifts: dict[sympy.Symbol, Array], ctx: Context
+) -> tuple[Array, Array]:
+    """The unknowns at each column of `shifts`, and their errors. Floats find the branch."""
+    problem, count = word.problem, len(next(iter(shifts.values())))
+    named = dict(zip(problem.parameters, values, strict=True))
+    numbers = {p: approximate(evalf(x, ctx.dps + 3), ctx).value for p, x in named.items()}
+    columns = [shifts[p] if p in shifts else complex(x) for p, x in numbers.items()]
+    rough, _, found = problem.in_floats(columns, count)
+    arithmetic = Precise(ctx, {p: x for p, x in named.items() if p not in shifts})
+    point = arithmetic.to_complex(rough)
+    for k in np.flatnonzero(~found):
+        at = {z: exact(complex(own[k]), z.name, allow_complex=True) for z, own in shifts.items()}
+        solved = problem.solution(tuple((named | at).values()), (), ctx.prec).point
+        point[: len(problem.unknowns), k] = arithmetic.to_complex(
+            solved[: len(problem.unknowns), 0]
+        )
+    for row, p in enumerate(problem.parameters, start=len(problem.unknowns)):
+        point[row] = arithmetic.to_complex(shifts[p]) if p in shifts else numbers[p]
+    point, error, found = settle(*problem.extended(point, orders, arithmetic), arithmetic)
+    if not found.all():
+        raise ConvergenceError(f"The equations of {word.text} are singular beside the spectrum.")
+    return point, error
+
+
+def _in_pairs(
+    word: Word, values: Values, orders: Orders, solved: Array, rows: int, cols: int, ctx: Context
+) -> tuple[Array, Array, Array]:
+    """The trace at each pair of poles, at the pair with the second mirrored, and the error.
+
+    An unknown that depends on one shift only is known from `solved`. The trace is linear in each
+    resolvent, so the unknowns that depend on both solve linear equations.
+    """
+    problem, count = word.problem, len(word.problem.unknowns)
+    exact_values = dict(zip(problem.parameters, values, strict=True))
+    arithmetic = Precise(ctx, {p: x for p, x in exact_values.items() if p not in word.shifts})
+    equations = problem.extended(solved[: len(problem.symbols), :1], orders, arithmetic)[0]
+    first, second = (_dependents(problem, shift) for shift in word.shifts)
+    symbols = [*problem.symbols, *problem.unknowns * (len(equations.unknown) // count - 1)]
+    of_second = [k for k, x in enumerate(symbols) if x in second]
+    joint = [k for k, row in enumerate(equations.unknown) if symbols[row] in first & second]
+    linear, trace = equations.part(joint, joint), problem.row(0, orders) % len(symbols)
+    others = solved[of_second, :cols]
+    others = np.concatenate([others, np.conjugate(others)], axis=1)
+    table, noise = np.empty((2, rows, 2 * cols), dtype=object)
+    for j in range(rows):
+        point = np.repeat(solved[:, j : j + 1], 2 * cols, axis=1)
+        point[of_second] = others
+        point[linear.unknown] = ctx.zero
+        if joint:
+            local = Linearised(linear, point, arithmetic)
+            point[linear.unknown] -= local.step
+        table[j] = point[trace]
+        noise[j] = local.noise[linear.unknown.index(trace)] if trace in linear.unknown else 0
+    return table[:, :cols], table[:, cols:], noise[:, :cols] + noise[:, cols:]
+
+
+def _dependents(problem: Problem, shift: sympy.Symbol) -> set[sympy.Symbol]:
+    """`shift`, and the unknowns that depend on it."""
+    measure, found = Measure(), {shift}
+    uses = dict(zip(problem.unknowns, map(measure.symbols, problem.residuals), strict=True))
+    while more := {x for x, symbols in uses.items() if symbols & found} - found:
+        found |= more
+    return found

@@ -1,0 +1,240 @@
+"""Where on the spectrum of a matrix a function is defined, and where it is analytic."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import sympy
+
+from theorykit.caching import cached
+from theorykit.equations.problem import Problem, Values
+from theorykit.equations.root import Root
+from theorykit.equations.spectrum import Spectrum
+from theorykit.equations.support import Transform, spectrum_of
+from theorykit.errors import ConvergenceError, InputError, TheoryError, UnresolvedZeroError
+from theorykit.formulas.floats import exact_value
+from theorykit.formulas.mpmath_form import Context, Number, to_mpmath
+from theorykit.formulas.structure import X, normal_form
+from theorykit.formulas.symbols import substitute, symbol
+from theorykit.matrices.pencils.derivation import Derivation
+from theorykit.matrices.ridges import Resolvent
+from theorykit.matrices.terms import VARIABLE
+from theorykit.numerics.arithmetic import Array
+from theorykit.numerics.evaluate import approximate, evalf, has_nodes
+from theorykit.numerics.precision import Approximation, context
+from theorykit.numerics.quadrature.pieces import all_critical_arguments, is_singular_at, pieces
+from theorykit.quantity import expansion
+
+# Edges and atoms are known to 10 digits, so each is widened by this share.
+_PADDING = 2e-9
+# Beside a removable singularity, a function changes by less than _STEADY over the step _NEAR.
+_NEAR, _STEADY = sympy.Rational(1, 2**200), 2.0**-150
+_HIGHEST_DEGREE, _MOST_DOUBLINGS = 8, 4
+
+
+class NotAnalyticError(ConvergenceError):
+    """A function cannot be written as a sum of resolvents on a spectrum."""
+
+
+def transform_of(resolvent: Derivation, z: sympy.Symbol) -> Transform:
+    """The Stieltjes transform of A, from the equations of (A + z)⁻¹."""
+    branch = Resolvent(resolvent.branch.stages, z)
+    problem = dataclasses.replace(resolvent.problem, branch=branch)
+    return Transform(Root.of(problem, 0, resolvent.values), z)
+
+
+@dataclass(frozen=True)
+class Base:
+    """A symmetric matrix of which a function is taken, as `text` and by its transform."""
+
+    text: str
+    transform: Transform
+
+    @property
+    def shift(self) -> sympy.Symbol:
+        return self.transform.z
+
+    def values_from(self, problem: Problem, values: Sequence[sympy.Expr]) -> Values:
+        """Its own values, given those of a problem that has all its names."""
+        pairs = zip(problem.parameters, values, strict=True)
+        named = {p.name: x for p, x in pairs if p.is_real and p != self.shift}
+        return tuple(substitute(value, named) for value in self.transform.root.values)
+
+    def mean(self, formula: sympy.Expr, values: Values, ctx: Context) -> Approximation:
+        """The mean of a function of its eigenvalues, by integration over their law."""
+        raise NotAnalyticError("not yet")
+
+
+@cached(64)
+def _spectrum(transform: Transform, values: Values) -> Spectrum:
+    root = Root.of(transform.root.problem, 0, values)
+    return spectrum_of(dataclasses.replace(transform, root=root))
+
+
+@dataclass(frozen=True)
+class OnSpectrum:
+    """`formula` on intervals that hold the spectrum. An atom at 0 is the interval (0, 0).
+
+    It is not analytic at the `singular` points, and may change quickly at the `landmarks`.
+    """
+
+    formula: sympy.Expr
+    text: str
+    support: tuple[tuple[float, float], ...]
+    singular: tuple[float, ...]
+    landmarks: tuple[float, ...]
+
+    @staticmethod
+    def of(formula: sympy.Expr, base: Base, values: Values) -> OnSpectrum:
+        """Raises InputError if it is not defined there, and else perhaps NotAnalyticError."""
+        return _analysed(formula, base.text, _spectrum(base.transform, values))
+
+    def at(self, points: Array, bits: int) -> list[Number]:
+        """Its values, with errors of about 2**-bits of the largest."""
+        formula, ctx = self.formula, context(2 * bits)
+        probes = [x for x in points[[0, 1 % len(points), len(points) // 2, -1]] if x]
+        for _ in range(_MOST_DOUBLINGS):
+            known = ({VARIABLE: Approximation(ctx.mpf(x), ctx.zero)} for x in probes)
+            found = [approximate(formula, ctx, point) for point in known]
+            if all(x.error <= ctx.ldexp(max(abs(y.value) for y in found), -bits) for x in found):
+                break
+            ctx = context(2 * ctx.prec)
+        if has_nodes(formula):
+            nodes = (x for x in sympy.preorder_traversal(formula) if hasattr(x, "approximate"))
+            formula = formula.xreplace({x: exact_value(approximate(x, ctx).value) for x in nodes})
+        function = to_mpmath(formula, [VARIABLE], ctx)
+
+        def value(x: float) -> Number:
+            try:
+                if x and ctx.isfinite(y := ctx.convert(function(ctx.mpf(x)))):
+                    return y.real
+            except (ArithmeticError, ValueError):
+                pass
+            return approximate(value_or_limit(formula, sympy.Rational(x)), ctx).value.real
+
+        return list(map(value, points.tolist()))
+
+    def avoids_zeros_of(self, exprs: Sequence[sympy.Expr]) -> bool:
+        """Whether each is a polynomial with no real zero on the support."""
+        return not any(roots is None or self._holds(roots) for roots in map(_roots, exprs))
+
+    def _holds(self, roots: Array) -> bool:
+        real = roots.real[abs(roots.imag) <= 1e-6 * abs(roots)]
+        return any(low <= x <= high for x in real for low, high in self.support)
+
+
+def value_or_limit(formula: sympy.Expr, x: sympy.Expr) -> sympy.Expr:
+    """The value at x. Where the formula is 0/0, as sin(x)/x is at 0, it is the limit."""
+    name = symbol("#x")
+    value = formula.xreplace({VARIABLE: x})
+    if value.has(sympy.nan):
+        try:
+            return expansion.limit(formula.xreplace({VARIABLE: name}), name.name, x, "+-")
+        except TheoryError:
+            return sympy.nan
+    return value
+
+
+@cached(512)
+def _analysed(formula: sympy.Expr, matrix: str, spectrum: Spectrum) -> OnSpectrum:
+    text = f"The function {formula.xreplace({VARIABLE: symbol('x')})} of x = {matrix}"
+    edges, atoms = list(map(float, spectrum.edges)), list(map(float, spectrum.atoms))
+    if not np.isfinite(edges).all():
+        raise NotAnalyticError(f"{text} needs a bounded spectrum.")
+    bands = [*zip(edges[::2], edges[1::2], strict=True), *((x, x) for x in atoms)]
+    support = _merged([(a - abs(a) * _PADDING, b + abs(b) * _PADDING) for a, b in bands])
+    for low, high in bands:
+        if reason := _why_undefined(formula, low, high):
+            raise InputError(f"{text} is not defined on its spectrum: {reason}.")
+    for low, high in support:
+        if low < high and not _is_analytic(formula, sympy.Rational(low), sympy.Rational(high)):
+            raise NotAnalyticError(
+                f"{text} has a kink, a jump or a singularity on its spectrum, between {low:.6g} "
+                f"and {high:.6g}. Its trace can be had alone, but not times other matrices."
+            )
+    lines = [x.as_poly(VARIABLE) for x in all_critical_arguments(formula) if x.has(VARIABLE)]
+    zeros = {-p.TC() / p.LC() for p in lines if p is not None and p.degree() == 1}
+    singular = [float(x) for x in zeros if not _is_removable(formula, x)]
+    inner = {x for part in formula.atoms(sympy.Function, sympy.Pow) for x in part.args}
+    found = (_roots(g) for x in inner if isinstance(x, sympy.Expr) for g in (x, x.diff(VARIABLE)))
+    landmarks = {x for roots in found if roots is not None for x in roots.real.tolist()}
+    inside = [x for x in landmarks if support[0][0] < x < support[-1][1]]
+    return OnSpectrum(formula, text, support, tuple(sorted(singular)), tuple(sorted(inside)))
+
+
+def _merged(intervals: list[tuple[float, float]]) -> tuple[tuple[float, float], ...]:
+    merged: list[tuple[float, float]] = []
+    for low, high in sorted(intervals):
+        if merged and low <= merged[-1][1]:
+            low, high = merged[-1][0], max(high, merged.pop()[1])
+        merged.append((low, high))
+    return tuple(merged)
+
+
+def _roots(expr: sympy.Expr) -> Array | None:
+    """Those of a polynomial of low degree."""
+    powers = (p.exp for p in expr.atoms(sympy.Pow) if p.has(VARIABLE))
+    if not expr.is_polynomial(VARIABLE) or any(k > _HIGHEST_DEGREE for k in powers):
+        return None
+    coefficients = np.array([float(c) for c in sympy.Poly(expr, VARIABLE).all_coeffs()])
+    return np.roots(coefficients) if np.isfinite(coefficients).all() else None
+
+
+def _why_undefined(formula: sympy.Expr, low: float, high: float) -> str:
+    """Of an atom, or of a band without its last digits at each edge."""
+    if low == high:
+        value = value_or_limit(formula, sympy.Rational(str(low)))
+        return "" if _number(value) is not None else f"a share of the eigenvalues is {low:g}"
+    start, end = (
+        sympy.Rational(x + side * abs(x) * _PADDING) for x, side in ((low, 1), (high, -1))
+    )
+    try:
+        parts = pieces(normal_form(formula.xreplace({VARIABLE: X})), start, max(start, end))
+    except ConvergenceError:
+        raise
+    except TheoryError:
+        return f"it is not finite and real on all of [{low:.6g}, {high:.6g}]"
+    for part in parts[1:]:
+        far, near = (_number(formula.xreplace({VARIABLE: part.low + _NEAR**k})) for k in (1, 2))
+        if far and near and abs(near) * _STEADY > abs(far):
+            return f"it has a pole at {float(part.low):.6g}"
+    return ""
+
+
+def _is_analytic(formula: sympy.Expr, low: sympy.Rational, high: sympy.Rational) -> bool:
+    try:
+        parts = pieces(normal_form(formula.xreplace({VARIABLE: X})), low, high)
+    except TheoryError:
+        return False
+    if any(left.formula != right.formula for left, right in itertools.pairwise(parts)):
+        return False
+    branch = parts[0].formula
+    ends = [x for x in (low, *(part.high for part in parts)) if is_singular_at(branch, x)]
+    if not all(_is_removable(branch.xreplace({X: VARIABLE}), x) for x in ends):
+        return False
+    # An atom may sit at an edge at 0, so there the value itself counts.
+    at_zero = [value_or_limit(f, sympy.S.Zero) for f in (formula, branch.xreplace({X: VARIABLE}))]
+    return not low <= 0 <= high or expansion.are_equal(*at_zero)
+
+
+def _is_removable(formula: sympy.Expr, point: sympy.Expr) -> bool:
+    """Whether the formula is real and steady on both sides of the point, and at it."""
+    steps = (_NEAR, _NEAR**2, -_NEAR)
+    values = [_number(formula.xreplace({VARIABLE: point + step})) for step in steps]
+    values.append(_number(value_or_limit(formula, point)) if None not in values else None)
+    return None not in values and max(values) - min(values) <= _STEADY * max(1, abs(values[0]))
+
+
+def _number(value: sympy.Expr) -> sympy.Float | None:
+    """None unless it is finite and real."""
+    try:
+        number = evalf(value, 60)
+    except UnresolvedZeroError:
+        return sympy.S.Zero
+    except TheoryError:
+        return None
+    return number if number.is_real else None

@@ -1,0 +1,199 @@
+"""The trace of any matrix expression, as a sum of traces that a pencil can take."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import sympy
+
+from theorykit.caching import cached
+from theorykit.display.latex import latex
+from theorykit.equations.root import Root
+from theorykit.equations.support import Transform
+from theorykit.errors import InputError
+from theorykit.formulas.symbols import names_in, symbol
+from theorykit.matrices import rewriting, terms, writing
+from theorykit.matrices.equivalence import gaussian_equivalent
+from theorykit.matrices.functions import FunctionTrace, Word
+from theorykit.matrices.on_spectrum import Base, transform_of
+from theorykit.matrices.pencils.blocks import TooLargeError
+from theorykit.matrices.pencils.closed_forms import closed_form
+from theorykit.matrices.pencils.derivation import Derivation, derived
+from theorykit.matrices.terms import Term
+from theorykit.quantity import expansion
+
+# If a pencil is too large, powers from these on are taken as functions of their matrix.
+_POWERS_AS_FUNCTIONS = (8, 2)
+
+
+class Summand(NamedTuple):
+    """`weight` times the trace of a `derivation`; with a `node`, functions replace resolvents."""
+
+    derivation: Derivation
+    node: FunctionTrace | None = None
+    weight: sympy.Expr = sympy.S.One
+
+    def expr(self) -> sympy.Expr:
+        if self.node is not None:
+            return self.weight * self.node
+        closed = closed_form(self.derivation)
+        problem, values = self.derivation.problem, self.derivation.values
+        return Root.of(problem, 0, values) if closed is None else closed
+
+
+@dataclass(frozen=True)
+class Reduction:
+    """The sum of `summands`, as the `ridge` of the `pseudo_inverses` in it falls to 0."""
+
+    summands: tuple[Summand, ...]
+    ridge: sympy.Symbol
+    pseudo_inverses: tuple[Term, ...]
+
+    @cached_property
+    def expr(self) -> sympy.Expr:
+        total = sympy.Add(*(summand.expr() for summand in self.summands))
+        if self.ridge not in total.free_symbols:
+            return total
+        return expansion.Limit.of(total, self.ridge.name, sympy.S.Zero, [1]).doit()
+
+    def require_value(self) -> None:
+        """Given all numbers, raise unless each inverse exists and each function is defined."""
+        for derivation, node, _ in self.summands:
+            if node is not None and not node.free_symbols:
+                node.require_defined()
+            elif node is None and not names_in(sympy.Tuple(*derivation.values)):
+                derivation.problem.require_branch(derivation.values)
+        for base in self.pseudo_inverses:
+            if not names_in(base.numbers()):
+                square = terms.product(terms.pinv(base), terms.transpose(terms.pinv(base)))
+                if trace_of(square).is_infinite:
+                    raise InputError(
+                        f"{writing.text(terms.pinv(base))} grows without bound: the matrix has "
+                        "singular values arbitrarily near 0. Add a ridge."
+                    )
+
+
+def trace_of(term: Term) -> sympy.Expr:
+    return reduced(term).expr
+
+
+@cached(128)
+def reduced(term: Term, name: str | None = None) -> Reduction:
+    """The trace of `term`, which is called `name` in its equations."""
+    rewriting.require_only_shifts_complex(term)
+    taken = {*names_in(term.numbers()), name}
+    ridge = next(_free_symbols(["epsilon"], taken))
+    try:
+        simple, limits = _without_pseudo_inverses(
+            rewriting.with_rational_functions_written_out(term), ridge
+        )
+        return Reduction(_summands(simple, name, taken), ridge, limits)
+    except TooLargeError as error:
+        too_large = error
+    for least in _POWERS_AS_FUNCTIONS:
+        with contextlib.suppress(InputError):
+            collected = rewriting.with_functions_collected(term, from_power=least)
+            if collected.has("function"):
+                simple = _without_pseudo_inverses(collected, ridge)[0]
+                return Reduction(_summands(simple, name, taken), ridge, ())
+    raise too_large
+
+
+def transform(term: Term, z: sympy.Symbol) -> Transform:
+    """The Stieltjes transform of a symmetric `term`, in a name `z` that it does not hold."""
+    written = rewriting.with_rational_functions_written_out(term)
+    simple, limits = _without_pseudo_inverses(written, z)
+    if limits or simple.has("function"):
+        raise InputError(
+            f"The spectrum of {writing.text(term)} cannot be found, since it holds a function that "
+            "is not rational, or a pseudo-inverse that depends on a name. For a mean over the "
+            "spectrum of f(H), take limit_spectrum(H).expect."
+        )
+    return transform_of(_derived(terms.inverse(terms.add(simple, terms.scalar(z)))), z)
+
+
+def _derived(term: Term, name: str | None = None) -> Derivation:
+    if term.has("features"):
+        term = gaussian_equivalent(term, trace_of)
+    return derived(rewriting.with_haar_inverses_split(term), name)
+
+
+def _without_pseudo_inverses(term: Term, ridge: sympy.Symbol) -> tuple[Term, tuple[Term, ...]]:
+    """`term` with no "pinv" left, and the matrices for which that took a `ridge`."""
+    limits = []
+
+    def has_inverse(matrix: Term) -> bool:
+        try:
+            reduced(terms.inverse(matrix)).require_value()
+        except InputError:
+            return False
+        return True
+
+    def rule(part: Term) -> Term:
+        if part.kind != "pinv":
+            return part
+        (base,) = part.operands
+        is_numeric = not names_in(base.numbers())
+        if is_numeric and (plain := rewriting.pinv_by_inverses(base, has_inverse)):
+            return plain
+        if term.has("function"):
+            return rewriting.pinv_as_function(base)
+        if ridge in base.numbers().free_symbols:
+            raise InputError(
+                f"{writing.text(term)} has one pseudo-inverse inside another. Give the inner one "
+                "numbers for its sizes, or a ridge."
+            )
+        limits.append(base)
+        return rewriting.pinv_by_ridge(base, ridge)
+
+    return terms.rewritten(term, rule), tuple(limits)
+
+
+def _summands(term: Term, name: str | None, taken: Collection[str | None]) -> tuple[Summand, ...]:
+    if not term.has("function"):
+        return (Summand(_derived(term, name)),)
+    names, summands = writing.names_of(term), []
+    for word in rewriting.words_of(rewriting.with_functions_collected(term)):
+        if any(factor.has("function") for factor in word):
+            factors = rewriting.factors_of(word)
+            weight = factors[0].base.shape[0] / term.shape[0]
+            summands.append(_with_resolvents(factors, taken, names)._replace(weight=weight))
+        else:
+            plain = terms.product(*word)
+            zero = terms.product(terms.scalar(sympy.S.Zero), _any_function(term))
+            summands.append(Summand(_derived(plain if plain.shape else terms.add(zero, plain))))
+    return tuple(summands)
+
+
+def _any_function(term: Term) -> Term:
+    return next(x for x in term.parts() if x.kind == "function" and x.is_random).operands[0]
+
+
+def _with_resolvents(
+    factors: list[rewriting.Factor], taken: Collection[str | None], names: dict[Term, str]
+) -> Summand:
+    shifts = list(itertools.islice(_free_symbols(["z", "w"], taken), len(factors)))
+    bases, resolvents, texts, latexes = [], [], [], []
+    for k, ((_, base, following), z) in enumerate(zip(factors, shifts, strict=True)):
+        names = writing.names_of(base, *following) | names
+        bases.append(Base(writing.text(base, names), transform(base, z)))
+        resolvents += [terms.inverse(terms.add(base, terms.scalar(z))), *following]
+        shown = terms.product(terms.function(symbol(f"#{k}"), base), *following)
+        texts.append(writing.text(shown, names))
+        latexes.append(writing.latex(shown, names).replace(latex(symbol(f"#{k}")), f"#{k}"))
+    derivation = _derived(terms.product(*resolvents))
+    text, math = f"tr[{' @ '.join(texts)}]", rf"\operatorname{{tr}}\left[{' '.join(latexes)}\right]"
+    word = Word(derivation.problem, tuple(bases), len(resolvents) == 1, text, math)
+    return Summand(
+        derivation, FunctionTrace.of(word, [x.formula for x in factors], derivation.values)
+    )
+
+
+def _free_symbols(letters: list[str], taken: Collection[str | None]) -> Iterator[sympy.Symbol]:
+    numbered = (f"{letters[0]}{number}" for number in itertools.count(1))
+    return (symbol(x) for x in itertools.chain(letters, numbered) if x not in taken)

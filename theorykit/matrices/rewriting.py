@@ -1,0 +1,277 @@
+"""Identities that bring a matrix expression into the forms that a pencil can take."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import sympy
+
+from theorykit.errors import InputError
+from theorykit.matrices import terms, writing
+from theorykit.matrices.pencils.modular import commute, is_symmetric
+from theorykit.matrices.terms import VARIABLE, Term, inverse, product, scalar, transpose
+
+MOST_FUNCTIONS, MOST_WORDS = 2, 64
+# A rational function up to this degree is written out, and so keeps its exact equations.
+_LOW_DEGREE = 12
+# Inside these the expression is not linear, so sums cannot be taken out of them.
+_NONLINEAR = {"power": "an inverse", "pinv": "a pseudo-inverse", "function": "a function"}
+
+
+def require_only_shifts_complex(term: Term) -> None:
+    """Only for a symmetric H is it known that H + z has an inverse, off the real line."""
+    for part in term.parts():
+        if part.is_inverse or (part.is_random and part.kind in ("pinv", "function", "features")):
+            (inner,) = part.operands
+            may_shift = part.is_inverse and inner.numbers().has(sympy.I) and is_symmetric(inner)
+            for value in complex_scalars(inner, but_the_shift=may_shift):
+                raise InputError(
+                    f"The scalar {value} in {writing.text(part)} is not real. Inside an inverse a "
+                    "complex number can only be added, to a real symmetric matrix."
+                )
+
+
+def complex_scalars(term: Term, *, but_the_shift: bool = False) -> Iterator[sympy.Expr]:
+    """The scalars in `term` that are not real."""
+    if term.kind == "scalar" and not but_the_shift and terms.is_complex(term.detail):
+        yield term.detail
+    is_scaled = term.kind == "product" and sum(bool(part.shape) for part in term.operands) == 1
+    for part in term.operands:
+        is_added = term.kind in ("sum", "transpose") or (is_scaled and bool(part.shape))
+        yield from complex_scalars(part, but_the_shift=but_the_shift and is_added)
+
+
+def with_haar_inverses_split(term: Term) -> Term:
+    """(O A Oᵀ)⁻¹ as O A⁻¹ Oᵀ. Without a shift the equations of the first form are singular."""
+
+    def inverted(part: Term) -> Term:
+        if part.kind == "haar":
+            return transpose(part)
+        if not part.has("haar"):
+            return inverse(part)
+        if part.kind == "transpose":
+            return transpose(inverted(part.operands[0]))
+        if part.kind == "power":
+            return terms.power(inverted(part.operands[0]), part.detail)
+        nonzero = [x for x in part.operands if x.shape or x.detail != 0]
+        if part.kind == "sum" and len(nonzero) == 1:
+            return inverted(nonzero[0])
+        if part.kind != "product" or len(nonzero) < len(part.operands):
+            return inverse(part)
+        factor, matrices = _scalar_and_matrices(part)
+        if len(runs := _square_runs(matrices)) == 1 and len(matrices) > 1:
+            return inverse(part)
+        return product(*map(inverted, reversed(runs)), scalar(1 / factor))
+
+    def rule(part: Term) -> Term:
+        if part.is_inverse and part.has("haar"):
+            once = inverted(part.operands[0])
+            return once if part.detail == -1 else terms.power(once, -part.detail)
+        return part
+
+    return terms.rewritten(term, rule) if term.has("haar") else term
+
+
+def _scalar_and_matrices(term: Term) -> tuple[sympy.Expr, list[Term]]:
+    factors = term.operands if term.kind == "product" else (term,)
+    return sympy.Mul(*(x.detail for x in factors if not x.shape)), [x for x in factors if x.shape]
+
+
+def _square_runs(matrices: Sequence[Term]) -> list[Term]:
+    ends = [k + 1 for k, x in enumerate(matrices) if x.shape[1] == matrices[0].shape[0]]
+    return [product(*matrices[start:end]) for start, end in zip([0, *ends], ends, strict=False)]
+
+
+def pinv_by_inverses(base: Term, has_inverse: Callable[[Term], bool]) -> Term | None:
+    """A⁺ through ordinary inverses, if A or its factors on each side of a waist have full rank."""
+
+    def of_full_rank(a: Term) -> Term | None:
+        rows, cols = a.shape
+        if rows == cols:
+            return inverse(a) if has_inverse(a) else None
+        if rows < cols:
+            mirrored = of_full_rank(transpose(a))
+            return mirrored and transpose(mirrored)
+        gram = product(transpose(a), a)
+        return product(inverse(gram), transpose(a)) if has_inverse(gram) else None
+
+    if base.kind == "transpose":
+        mirrored = pinv_by_inverses(base.operands[0], has_inverse)
+        return mirrored and transpose(mirrored)
+    factor, matrices = _scalar_and_matrices(base)
+    waist = min(range(len(matrices)), key=lambda k: matrices[k].shape[1])
+    if factor == 0 or not matrices[waist].shape[1] < min(base.shape):
+        return of_full_rank(base)
+    left = of_full_rank(product(*matrices[: waist + 1]))
+    right = left and of_full_rank(product(*matrices[waist + 1 :]))
+    return right and left and product(right, left, scalar(1 / factor))
+
+
+def pinv_by_ridge(base: Term, ridge: sympy.Symbol) -> Term:
+    """What tends to A⁺ as the ridge falls to 0."""
+    if base.shape[0] == base.shape[1] and is_symmetric(base):
+        resolvent = inverse(terms.add(base, scalar(ridge)))
+        return product(resolvent, base, resolvent)
+    return product(
+        inverse(terms.add(product(transpose(base), base), scalar(ridge))), transpose(base)
+    )
+
+
+def pinv_as_function(base: Term) -> Term:
+    """A⁺ as a function of A, or as one of AᵀA times Aᵀ."""
+    if base.shape[0] == base.shape[1] and is_symmetric(base):
+        return terms.function(terms.PSEUDO_INVERSE, base)
+    if base.kind == "transpose":
+        return transpose(pinv_as_function(base.operands[0]))
+    gram = product(transpose(base), base)
+    return product(terms.function(terms.PSEUDO_INVERSE, gram), transpose(base))
+
+
+def with_rational_functions_written_out(term: Term) -> Term:
+    """Each function that is rational, and of low degree, as sums, products and inverses."""
+
+    def rule(part: Term) -> Term:
+        if part.kind != "function" or not part.is_random:
+            return part
+        formula, (base,) = part.detail.expr, part.operands
+        if _degree(formula) > _LOW_DEGREE:
+            return part
+        if sympy.gcd(*sympy.fraction(sympy.together(formula))).has(VARIABLE):
+            formula = sympy.cancel(formula)
+        written = _written_out(formula, base)
+        return written if written.shape else terms.add(product(scalar(sympy.S.Zero), base), written)
+
+    return terms.rewritten(term, rule)
+
+
+def _degree(formula: sympy.Expr) -> float:
+    """How often VARIABLE occurs with powers written out; infinite unless it is rational."""
+    if not formula.has(VARIABLE):
+        return 0
+    if formula.is_Pow and formula.exp.is_Integer:
+        return _degree(formula.base) * abs(int(formula.exp))
+    if formula.is_Add or formula.is_Mul:
+        return sum(map(_degree, formula.args))
+    return 1 if formula == VARIABLE else float("inf")
+
+
+def _written_out(formula: sympy.Expr, base: Term) -> Term:
+    if not formula.has(VARIABLE):
+        return scalar(formula)
+    if formula.is_Pow:
+        return terms.power(_written_out(formula.base, base), formula.exp)
+    parts = [_written_out(x, base) for x in sorted(formula.args, key=lambda x: not x.has(VARIABLE))]
+    return (
+        functools.reduce(terms.add if formula.is_Add else terms.multiply, parts) if parts else base
+    )
+
+
+def as_function(term: Term) -> tuple[sympy.Expr, Term]:
+    """A formula in VARIABLE, and the innermost matrix of which `term` is that function."""
+    if not term.is_random or term.shape[0] != term.shape[1]:
+        return VARIABLE, term
+    if term.kind in ("function", "power"):
+        inner, base = as_function(term.operands[0])
+        return (term.detail(inner) if term.kind == "function" else inner**term.detail), base
+    if term.kind == "transpose" and is_symmetric(term.operands[0]):
+        return as_function(term.operands[0])
+    if term.kind not in ("sum", "product"):
+        return VARIABLE, term
+    join = sympy.Add if term.kind == "sum" else sympy.Mul
+    scalars = join(*(part.detail for part in term.operands if not part.shape))
+    matrices = [part for part in term.operands if part.shape]
+    formulas, bases = zip(*map(as_function, matrices), strict=True)
+    if len(set(bases)) == 1 and bases[0].is_random:
+        return join(scalars, *formulas), bases[0]
+    together = terms.add if term.kind == "sum" else terms.multiply
+    return join(scalars, VARIABLE), functools.reduce(together, matrices)
+
+
+def with_functions_collected(term: Term, *, from_power: float = float("inf")) -> Term:
+    """Each largest part that is a function of one symmetric matrix as a single function.
+
+    A part counts only if it holds a function already, or a power of at least `from_power`.
+    """
+    powers = (abs(x.detail) for x in term.parts() if x.kind == "power" and x.is_random)
+    if not (term.has("function") or max(powers, default=0) >= from_power):
+        return term
+    collected = functools.partial(with_functions_collected, from_power=from_power)
+    formula, base = as_function(term)
+    if base != term and not base.has("function") and is_symmetric(base):
+        return terms.function(formula, base)
+    return terms.rebuilt(term, [collected(operand) for operand in term.operands])
+
+
+class Factor(NamedTuple):
+    """`formula` of the matrix `base`, and the factors that follow it up to the next function."""
+
+    formula: sympy.Expr
+    base: Term
+    following: tuple[Term, ...] = ()
+
+
+def words_of(term: Term, transposed: bool = False) -> list[list[Term]]:
+    """Products whose sum is `term`, in which each function of a matrix is a factor by itself."""
+    if not term.has("function"):
+        return [[transpose(term) if transposed else term]]
+    if term.kind == "function" and not term.operands[0].has("function"):
+        return [[term]]
+    if term.kind == "transpose":
+        return words_of(term.operands[0], not transposed)
+    if term.kind == "sum":
+        return [word for part in term.operands for word in words_of(part, transposed)]
+    if term.kind != "product" and (term.kind != "power" or term.is_inverse):
+        inner = next(x for x in term.operands[0].parts() if x.kind == "function" and x.is_random)
+        raise InputError(
+            f"{writing.text(inner)} stands with other matrices inside "
+            f"{_NONLINEAR.get(term.kind, 'random features')}. A function that is not rational can "
+            "only be added to other matrices and multiplied by them."
+        )
+    factors = term.operands * (int(term.detail) if term.kind == "power" else 1)
+    words: list[list[Term]] = [[]]
+    for factor in reversed(factors) if transposed else factors:
+        words = [word + more for word in words for more in words_of(factor, transposed)]
+        if len(words) > MOST_WORDS:
+            raise InputError(
+                f"Multiplied out, {writing.text(term)} is past the limit of {MOST_WORDS} products."
+            )
+    return words
+
+
+def factors_of(word: Sequence[Term]) -> list[Factor]:
+    """A word that holds functions, turned round under the trace so that it holds the fewest."""
+    starts = [k for k, x in enumerate(word) if x.kind == "function" and x.is_random]
+    ends = [*starts[1:], starts[0] + len(word)]
+    factors = [
+        Factor(word[start].detail.expr, word[start].operands[0], (*word, *word)[start + 1 : end])
+        for start, end in zip(starts, ends, strict=True)
+    ]
+    for _ in range(len(factors)):
+        first, *others = factors
+        if others and others[0].base == first.base and _commutes(first):
+            formula, following = first.formula * others[0].formula, others[0].following
+            factors = [Factor(formula, first.base, first.following + following), *others[1:]]
+        else:
+            factors = [*others, first]
+    if len(factors) > MOST_FUNCTIONS:
+        raise InputError(
+            f"{writing.text(product(*word))} holds {len(factors)} functions with other matrices "
+            f"between them, past the limit of {MOST_FUNCTIONS}."
+        )
+    return [_absorbed(factor) for factor in factors]
+
+
+def _commutes(factor: Factor) -> bool:
+    matrices = [x for x in factor.following if x.shape]
+    return not matrices or commute(product(*matrices), factor.base)
+
+
+def _absorbed(factor: Factor) -> Factor:
+    """With what follows taken into the formula, if that is a polynomial in the same matrix."""
+    rest = product(scalar(sympy.S.One), *factor.following)
+    formula, base = as_function(rest) if rest.shape else (rest.detail, factor.base)
+    if base != factor.base or not formula.is_polynomial(VARIABLE) or formula.has(sympy.I):
+        return factor
+    return Factor(factor.formula * formula, base)
