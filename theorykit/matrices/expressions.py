@@ -6,18 +6,19 @@ import itertools
 import re
 import uuid
 from dataclasses import dataclass
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import sympy
 
 from theorykit.display.console import printable
-from theorykit.equations.averages import distribution
+from theorykit.distributions.law import Distribution
 from theorykit.errors import InputError
 from theorykit.formulas.numbers import exact
 from theorykit.formulas.reader import read_formula, read_function
 from theorykit.formulas.symbols import Z, names_in, spelled, substitute, symbol
 from theorykit.gaussian.activation import activation as read_activation
 from theorykit.matrices import terms, writing
+from theorykit.matrices.diagonals import columns_of, read_spectrum
 from theorykit.matrices.equivalence import require_gaussian_entries
 from theorykit.matrices.pencils.modular import is_symmetric
 from theorykit.matrices.terms import Tag, Term
@@ -122,29 +123,48 @@ def random_features(
     return Matrix(terms.features(sympy.Lambda(terms.VARIABLE, formula), argument, _tag(name)))
 
 
-def diagonal_matrix(size: object, spectrum: object, *, name: str | None = None) -> Matrix:
+def diagonal_matrix(size: object, spectrum: object, *, name: str | None = None) -> Any:
     """A fixed diagonal matrix of side size × d.
 
     Its entries stand in the order given, which settles how two diagonal matrices of one size line
-    up. It also takes fractional powers, such as ``D**0.5``.
+    up. It also takes fractional powers, such as ``D**0.5``, and any function through ``D.apply``.
 
     Parameters
     ----------
     size : number or str
         The side, as a multiple of d.
-    spectrum : dict or list
-        The share of each eigenvalue, or a list of eigenvalues with equal shares. Both may be names.
+    spectrum : dict, list, array or distribution
+        The share of each eigenvalue, a list of eigenvalues with equal shares, or anything else that
+        `tk.distribution` takes. It may hold names. If all negative entries of a list of floats are
+        of the size of rounding errors, they are taken as 0, with a warning.
     name : str, optional
         What displays and errors call it. The default is D, numbered if there are several.
+
+    Returns
+    -------
+    Matrix
+        For a law of pairs, a pair of matrices whose entries are drawn together.
 
     Examples
     --------
     >>> D = tk.diagonal_matrix(size=1, spectrum={1: "1/2", 2: "1/2"})
     >>> tk.limit_trace(D @ D).expr
     5/2
+    >>> S, B = tk.diagonal_matrix(1, {(1, 0): "3/4", (4, 1): "1/4"})
+    >>> tk.limit_trace(S @ B).expr
+    1
     """
-    pairs = _with_plain_symbols(distribution(spectrum, "spectrum"))
-    return Matrix(terms.diagonal(_number(size, "size"), pairs, _tag(name)))
+    law = Distribution(
+        _with_plain_symbols(sympy.Tuple(*read_spectrum(spectrum, "spectrum").components))
+    )
+    side, columns = _number(size, "size"), columns_of(law)
+    names = (
+        [name] if len(columns) == 1 else [name and f"{name}{k + 1}" for k in range(len(columns))]
+    )
+    made = [
+        Matrix(terms.diagonal(side, x, _tag(own))) for x, own in zip(columns, names, strict=True)
+    ]
+    return made[0] if len(made) == 1 else tuple(made)
 
 
 @dataclass(frozen=True, repr=False)

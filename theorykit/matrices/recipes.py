@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import sympy
 
+from theorykit.distributions.law import Distribution
 from theorykit.formulas.symbols import symbol
 from theorykit.matrices.on_spectrum import value_or_limit
 from theorykit.matrices.terms import Term
@@ -38,8 +39,7 @@ def _numbers(term: Term) -> tuple[Any, ...]:
         case "gaussian" | "wigner" | "haar":
             return tuple(map(to_float, term.shape))
         case "diagonal":
-            columns = zip(*term.detail, strict=True)
-            return to_float(term.shape[0]), *(tuple(map(to_float, column)) for column in columns)
+            return to_float(term.shape[0]), Distribution(term.detail).at_levels
         case "scalar" | "power":
             return (to_float(term.detail),)
         case "features":

@@ -19,6 +19,7 @@ from theorykit.errors import InputError
 from theorykit.formulas.symbols import names_in, symbol
 from theorykit.matrices import rewriting, terms, writing
 from theorykit.matrices.equivalence import gaussian_equivalent
+from theorykit.matrices.finiteness import require_finite_means
 from theorykit.matrices.functions import FunctionTrace, Word
 from theorykit.matrices.on_spectrum import Base, transform_of
 from theorykit.matrices.pencils.blocks import TooLargeError
@@ -53,6 +54,7 @@ class Reduction:
     summands: tuple[Summand, ...]
     ridge: sympy.Symbol
     pseudo_inverses: tuple[Term, ...]
+    term: Term
 
     @cached_property
     def expr(self) -> sympy.Expr:
@@ -64,6 +66,7 @@ class Reduction:
     def require_value(self) -> None:
         """Given all numbers, raise unless each inverse exists and each function is defined."""
         for derivation, node, _ in self.summands:
+            require_finite_means(derivation, self.term)
             if node is not None and not node.free_symbols:
                 node.require_defined()
             elif node is None and not names_in(sympy.Tuple(*derivation.values)):
@@ -92,7 +95,7 @@ def reduced(term: Term, name: str | None = None) -> Reduction:
         simple, limits = _without_pseudo_inverses(
             rewriting.with_rational_functions_written_out(term), ridge
         )
-        return Reduction(_summands(simple, name, taken), ridge, limits)
+        return Reduction(_summands(simple, name, taken), ridge, limits, term)
     except TooLargeError as error:
         too_large = error
     for least in _POWERS_AS_FUNCTIONS:
@@ -100,7 +103,7 @@ def reduced(term: Term, name: str | None = None) -> Reduction:
             collected = rewriting.with_functions_collected(term, from_power=least)
             if collected.has("function"):
                 simple = _without_pseudo_inverses(collected, ridge)[0]
-                return Reduction(_summands(simple, name, taken), ridge, ())
+                return Reduction(_summands(simple, name, taken), ridge, (), term)
     raise too_large
 
 

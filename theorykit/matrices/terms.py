@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import functools
-import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import sympy
 
 from theorykit import limits
-from theorykit.equations import averages
-from theorykit.equations.averages import Requirement
+from theorykit.distributions.components import Atoms
+from theorykit.distributions.law import Distribution
+from theorykit.distributions.shares import Requirement
 from theorykit.errors import InputError, UnresolvedZeroError
 from theorykit.formulas import guards
-from theorykit.formulas.symbols import substitute
+from theorykit.matrices.diagonals import joint_law
 from theorykit.matrices.writing import described, text
 from theorykit.numerics.evaluate import evalf, sign_of
 
@@ -41,7 +41,7 @@ class Term(NamedTuple):
     kind                               `detail`
     ================================== =========================================================
     gaussian, wigner, haar             none
-    diagonal                           its (value, share) pairs
+    diagonal                           the (component, share) pairs of its law
     scalar                             its value; a scalar has no `shape`
     transpose, sum, product, pinv      none
     power                              the exponent
@@ -90,8 +90,8 @@ class Term(NamedTuple):
         """What its parameters must meet."""
         sizes = dict.fromkeys(size for part in self.parts() for size in part.shape)
         rules = [Requirement(x, f"The size {x}", strict=True) for x in sizes if x.free_symbols]
-        spectra = (leaf.detail for leaf in self.leaves("diagonal"))
-        return rules + [rule for pairs in spectra for rule in averages.share_requirements(pairs)]
+        laws = (Distribution(leaf.detail) for leaf in self.leaves("diagonal"))
+        return rules + [rule for law in laws for rule in law.requirements()]
 
 
 def gaussian(rows: sympy.Expr, cols: sympy.Expr, tag: Tag | None) -> Term:
@@ -107,8 +107,9 @@ def features(activation: sympy.Lambda, argument: Term, tag: Tag | None) -> Term:
     return _joined("features", argument.shape, [argument])._replace(detail=activation, tag=tag)
 
 
-def diagonal(size: sympy.Expr, pairs: sympy.Tuple, tag: Tag | None) -> Term:
-    return Term("diagonal", (_size(size, "size"),) * 2, detail=pairs, tag=tag)
+def diagonal(size: sympy.Expr, law: Distribution, tag: Tag | None) -> Term:
+    parts = sympy.Tuple(*law.components)
+    return Term("diagonal", (_size(size, "size"),) * 2, detail=parts, tag=tag)
 
 
 def scalar(value: sympy.Expr) -> Term:
@@ -148,9 +149,10 @@ def power(base: Term, exponent: sympy.Expr) -> Term:
     """A whole power of a random matrix, or any rational power of a diagonal one."""
     require_square(base, "An inverse" if exponent == -1 else "A power")
     limits.whole_number(int(abs(exponent)), "The exponent", most=limits.EXPONENT)
+    term = _joined("power", base.shape, [base])._replace(detail=exponent)
     if not base.is_random and not (exponent.is_Integer and exponent >= 0):
-        _check_diagonal_power(base, exponent)
-    return _joined("power", base.shape, [base])._replace(detail=exponent)
+        _check_diagonal(term)
+    return term
 
 
 def inverse(base: Term) -> Term:
@@ -161,7 +163,7 @@ def function(formula: sympy.Expr, base: Term) -> Term:
     """`formula`, in VARIABLE, of a symmetric matrix."""
     term = _joined("function", base.shape, [base])._replace(detail=sympy.Lambda(VARIABLE, formula))
     if not base.is_random:
-        _check_diagonal_function(term)
+        _check_diagonal(term)
     return term
 
 
@@ -220,8 +222,7 @@ def with_values(term: Term, values: Mapping[str, sympy.Expr]) -> Term:
         case "wigner" | "haar":
             return square(term.kind, size(0), term.tag)
         case "diagonal":
-            pairs = substitute(term.detail, values)
-            return diagonal(size(0), averages.weighted(pairs, "spectrum"), term.tag)
+            return diagonal(size(0), Distribution(term.detail).with_values(values), term.tag)
         case "scalar":
             return scalar(_finite(put(term.detail), f"The scalar {term.detail}"))
         case "function" | "features":
@@ -254,52 +255,53 @@ def entry(term: Term, variables: Mapping[Term, sympy.Symbol]) -> sympy.Expr:
     return variables[term] if term.kind == "diagonal" else term.detail
 
 
-def joint_spectrum(diagonals: Sequence[Term]) -> sympy.Tuple:
-    """The (values, share) pairs of diagonal matrices of one size, whose entries are in order."""
-    spectra = [leaf.detail for leaf in diagonals]
-    shares = [[share for _, share in pairs] for pairs in spectra]
-    if all(own == shares[0] for own in shares):
-        points = zip(*([value for value, _ in pairs] for pairs in spectra), strict=True)
-        return averages.merged(zip(points, shares[0], strict=True))
-    if not all(share.is_number for own in shares for share in own):
-        raise InputError(
-            "Diagonal matrices of one size with names for shares must have the same list of shares."
-        )
-    ends = [list(itertools.accumulate(own)) for own in shares]
-    positions, pairs, reached = [0] * len(spectra), [], sympy.S.Zero
-    for end in sorted(set(itertools.chain(*ends))):
-        values = tuple(own[at][0] for own, at in zip(spectra, positions, strict=True))
-        pairs.append((values, end - reached))
-        positions = [at + (own[at] == end) for own, at in zip(ends, positions, strict=True)]
-        reached = end
-    return averages.merged(pairs)
+def law_of(*diagonals: Term) -> Distribution:
+    """The joint law of the entries of diagonal matrices of one size."""
+    return joint_law(tuple(Distribution(leaf.detail) for leaf in diagonals))
 
 
-def diagonal_entries(term: Term) -> Iterator[tuple[sympy.Expr, sympy.Expr]]:
-    """The (value, share) pairs of a term that is not random."""
-    variables = {leaf: sympy.Dummy() for leaf in term.leaves("diagonal")}
-    general = entry(term, variables)
-    for values, share in joint_spectrum(list(variables)):
-        yield general.xreplace(dict(zip(variables.values(), values, strict=True))), share
+def law_of_entries(term: Term) -> Distribution:
+    """The law of the diagonal of a term that is not random."""
+    variables = {leaf: sympy.Dummy(real=True) for leaf in term.leaves("diagonal")}
+    return law_of(*variables).pushed(sympy.Tuple(entry(term, variables)), [*variables.values()])
 
 
 def is_constant(diagonal: Term) -> bool:
     """Whether all entries of a diagonal matrix are the same."""
-    return len({value for value, _ in diagonal.detail}) == 1
+    pairs = law_of(diagonal).pairs
+    return pairs is not None and len({value for value, _ in pairs}) == 1
 
 
-def _check_diagonal_power(base: Term, exponent: sympy.Rational) -> None:
-    for value, _ in diagonal_entries(base):
-        sign = 1 if value.free_symbols or is_complex(value) else _sign(value)
-        if sign == 0 and exponent < 0:
-            raise InputError(f"{text(base)} has no inverse: 0 is an eigenvalue. Add a ridge.")
-        if sign < 0 and not exponent.is_Integer:
-            raise InputError(f"{text(base)} has the eigenvalue {value}, so it has no real root.")
+def _check_diagonal(term: Term) -> None:
+    """Refuse a power or a function that is not finite and real at some entry of its operand."""
+    (base,) = term.operands
+    if any(map(is_complex, (part.detail for part in base.parts() if part.kind == "scalar"))):
+        if term.kind == "power" and term.detail.is_Integer:
+            return
+        raise InputError(f"{text(term)} needs a real matrix.")
+    formula = term.detail.expr if term.kind == "function" else VARIABLE**term.detail
+    for component, _ in law_of_entries(base).components:
+        for (value,), _ in component.pairs if isinstance(component, Atoms) else ():
+            _check_entry(term, formula, value)
+        if not isinstance(component, Atoms):
+            try:
+                Distribution(sympy.Tuple((component, 1))).pushed(sympy.Tuple(formula), [VARIABLE])
+            except InputError:
+                raise InputError(
+                    f"{text(term)} is not finite and real on the whole spectrum of {text(base)}."
+                ) from None
 
 
-def _check_diagonal_function(term: Term) -> None:
-    for eigenvalue, _ in diagonal_entries(term.operands[0]):
-        value = term.detail(eigenvalue)
+def _check_entry(term: Term, formula: sympy.Expr, eigenvalue: sympy.Expr) -> None:
+    if eigenvalue.free_symbols:
+        return
+    base, sign = text(term.operands[0]), _sign(eigenvalue)
+    if term.kind == "power" and sign == 0 and term.detail < 0:
+        raise InputError(f"{base} has no inverse: 0 is an eigenvalue. Add a ridge.")
+    if term.kind == "power" and sign < 0 and not term.detail.is_Integer:
+        raise InputError(f"{base} has the eigenvalue {eigenvalue}, so it has no real root.")
+    if term.kind == "function":
+        value = formula.xreplace({VARIABLE: eigenvalue * abs(sign)})
         if value.has(sympy.nan, sympy.zoo) or value.is_infinite or is_complex(value):
             raise InputError(f"{text(term)} is not defined at the eigenvalue {eigenvalue}.")
 

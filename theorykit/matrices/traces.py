@@ -107,7 +107,7 @@ def limit_spectrum(
 
 def _diagonal_spectrum(term: Term) -> Spectrum:
     atoms: dict[float, sympy.Expr] = {}
-    for value, share in terms.diagonal_entries(term):
+    for (value,), share in terms.law_of_entries(term).pairs:
         atoms[to_float(value)] = atoms.get(to_float(value), 0) + share
     return Spectrum((), {x: to_float(atoms[x]) for x in sorted(atoms)}, abs)
 

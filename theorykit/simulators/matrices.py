@@ -24,9 +24,9 @@ _ROUNDED_ZERO = 1e-12
 class Operation(NamedTuple):
     """One matrix of a Recipe: its `kind`, the positions of earlier ones, and numbers.
 
-    The numbers are (rows, cols) for "gaussian", "wigner" and "haar", (size, eigenvalues, shares)
-    for "diagonal", (value,) for "scalar", (exponent,) for "power", and (a function of arrays,) for
-    "function" and "features". The rest have none.
+    The numbers are (rows, cols) for "gaussian", "wigner" and "haar", (size, the entries at
+    levels in (0, 1)) for "diagonal", (value,) for "scalar", (exponent,) for "power", and (a
+    function of arrays,) for "function" and "features". The rest have none.
     """
 
     kind: str
@@ -91,7 +91,8 @@ class Recipe(Ensemble):
                 entries = numbers[0](math.sqrt(d) * parts[0])
                 made.append((entries - entries.mean()) / math.sqrt(d))
             elif kind == "diagonal":
-                made.append(_diagonal(side(numbers[0]), offset, *numbers[1:]))
+                count = side(numbers[0])
+                made.append(numbers[1]((np.arange(count) + offset) / count))
             else:
                 made.append(_OPERATIONS[kind](*parts, *numbers))
         return _dense(made[-1], side(self.size))
@@ -163,11 +164,6 @@ def top_overlap(matrix: Any) -> float:
 def _rounded(size: float, d: int, offset: float) -> int:
     """size × d, rounded up or down at random so that rounding adds no bias at first order."""
     return max(1, math.floor(size * d + offset))
-
-
-def _diagonal(side: int, offset: float, eigenvalues: Any, shares: Any) -> Any:
-    quantiles = (np.arange(side) + offset) / side
-    return np.asarray(eigenvalues, dtype=float)[np.searchsorted(np.cumsum(shares)[:-1], quantiles)]
 
 
 def _dense(matrix: Any, side: int) -> Any:

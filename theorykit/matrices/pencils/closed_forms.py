@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import sympy
 
+from theorykit import limits
+from theorykit.distributions.components import Measured
 from theorykit.equations.averages import outermost_means, written_out
 from theorykit.equations.root import Root
 from theorykit.matrices.pencils.derivation import Derivation
 from theorykit.matrices.pencils.shortening import PAGE, Formulas, Measure, put
 from theorykit.numerics.budget import within_budget
 from theorykit.numerics.evaluate import evalf
+from theorykit.numerics.means import DiscreteMean, Mean
 
 _DIGITS = 30
 _CALLS = 1_000_000
@@ -37,13 +40,15 @@ def closed_form(derivation: Derivation) -> sympy.Expr | None:
             value = _expanded(formula)
         if value is None or measure.length(value) > PAGE:
             return None
+        if value.has(Mean) and (derivation.branch.stages or sympy.Tuple(*values).has(sympy.I)):
+            return None  # The solver takes these means better than a formula in them would.
         solved[unknown] = value
     return solved[problem.unknowns[0]].xreplace(dict(zip(problem.parameters, values, strict=True)))
 
 
 def _expanded(formula: sympy.Expr) -> sympy.Expr | None:
     def work() -> sympy.Expr:
-        value = written_out(formula)
+        value = formula.xreplace({mean: _closed(mean) for mean in outermost_means(formula)})
         if not any(p.base.is_Add and p.exp.is_negative for p in value.atoms(sympy.Pow)):
             return sympy.expand(value)
         return value if value.free_symbols else sympy.expand(sympy.radsimp(value))
@@ -51,9 +56,21 @@ def _expanded(formula: sympy.Expr) -> sympy.Expr | None:
     return within_budget(work, calls=_CALLS)
 
 
+def _closed(mean: Mean) -> sympy.Expr:
+    if isinstance(mean, DiscreteMean):
+        return written_out(mean)
+    (component, _), *others = mean.args[2]
+    if isinstance(component, Measured) and not others:
+        atoms = component.as_atoms(limits.DISTRIBUTION_VALUES)
+        if atoms is not None:
+            return written_out(DiscreteMean(mean.integrand, mean.variables, atoms.pairs))
+    return mean.doit()
+
+
 def _quadratic_root(unknown: sympy.Symbol, formula: sympy.Expr, root: Root) -> sympy.Expr | None:
     """The solution of unknown = formula that `root` is, if the equation is at most quadratic."""
-    if any(len(mean.pairs) > _MOST_POINTS for mean in outermost_means(formula)):
+    means = outermost_means(formula)
+    if not all(isinstance(x, DiscreteMean) and len(x.pairs) <= _MOST_POINTS for x in means):
         return None
     numerator = sympy.together(unknown - written_out(formula)).as_numer_denom()[0]
     polynomial = sympy.Poly(numerator, unknown)

@@ -7,18 +7,18 @@ from collections.abc import Callable, Iterable, Mapping
 import sympy
 
 from theorykit import limits
-from theorykit.equations.averages import outermost_means
+from theorykit.equations.averages import outermost_means, written_out
 from theorykit.equations.tape import Sealed
 from theorykit.matrices.pencils.blocks import SparseInverse, too_entangled
 from theorykit.matrices.pencils.pruning import Cumulant, Pattern, Trace
 from theorykit.matrices.pencils.shortening import PAGE, Formulas, Measure
 from theorykit.matrices.ridges import no_inverse
 from theorykit.matrices.terms import Term
-from theorykit.numerics.means import DiscreteMean
+from theorykit.numerics.means import DiscreteMean, Mean
 
-# For each size, the variables of its diagonal matrices and their joint spectrum.
-Spectra = Mapping[sympy.Expr, tuple[sympy.Tuple, sympy.Tuple]]
-_LONGEST_EXPANDED = 40
+# For each size, a mean over the joint law of its diagonal matrices.
+Spectra = Mapping[sympy.Expr, Mean]
+_LONGEST_EXPANDED, _FEW_POINTS = 40, 3
 
 
 def unknown(kind: int) -> sympy.Symbol:
@@ -75,10 +75,9 @@ class Closure(SparseInverse):
 
     def _mean(self, block: sympy.Expr, row: int) -> sympy.Expr:
         """The normalised trace of a diagonal `block` in this row of blocks."""
-        variables, pairs = self._spectra.get(self._pattern.pencil.sizes[row], ((), ()))
-        if self.measure.symbols(block) & set(variables):
-            return DiscreteMean(block, variables, pairs)
-        return block
+        mean = self._spectra.get(self._pattern.pencil.sizes[row])
+        varies = mean is not None and self.measure.symbols(block) & set(mean.variables)
+        return mean.of(block) if mean is not None and varies else block
 
     def _cumulant(self, at: Cumulant) -> sympy.Expr:
         """Its equation, solved for its own unknown, which for one Haar matrix is subordination.
@@ -99,7 +98,12 @@ class Closure(SparseInverse):
             else:
                 above -= weight * trace(own) * trace(other) * block(position)
         above, below = (self._mean(self._cancelled(x), at.row) for x in (above, below))
-        return above / below if outermost_means(above / below) else self._cancelled(above / below)
+        means = outermost_means(ratio := above / below)
+        if not all(isinstance(x, DiscreteMean) and len(x.pairs) <= _FEW_POINTS for x in means):
+            return ratio
+        # At an atom of the spectrum both means have a pole, which the ratio has not.
+        is_short = self.measure.length(ratio) <= _LONGEST_EXPANDED
+        return sympy.factor_terms(sympy.cancel(written_out(ratio))) if is_short else ratio
 
     def _cancelled(self, formula: sympy.Expr) -> sympy.Expr:
         length = self.measure.length(formula := sympy.S(formula))
@@ -133,6 +137,6 @@ class Closure(SparseInverse):
             return sympy.S.Zero
         symbol = self.symbols.get(self._pattern.trace_like((row, column)))  # type: ignore[arg-type]
         formula = None if symbol is None else self._formula(symbol)
-        if formula is None or isinstance(formula, DiscreteMean):
+        if formula is None or isinstance(formula, Mean):
             return self.entry(row, column)
         return formula if self.measure.length(formula) <= 1 else symbol

@@ -12,6 +12,7 @@ import sympy
 
 from theorykit.caching import cached
 from theorykit.display.steps import Step
+from theorykit.distributions.law import Distribution
 from theorykit.equations.problem import Problem
 from theorykit.equations.tape import Sealed
 from theorykit.formulas.symbols import names_in, symbol
@@ -28,7 +29,7 @@ from theorykit.matrices.pencils.shortening import (
     shortened,
 )
 from theorykit.matrices.ridges import FromRidges, Inverted, Stage
-from theorykit.matrices.terms import Term, is_complex, joint_spectrum
+from theorykit.matrices.terms import Term, is_complex, law_of
 from theorykit.numerics.evaluate import has_nodes
 
 _SHOWN_POINTS = 4
@@ -141,7 +142,7 @@ def _spectra(variables: dict[Term, sympy.Symbol]) -> Spectra:
     sizes = {leaf.shape[0] for leaf in variables}
     groups = {size: [leaf for leaf in variables if leaf.shape[0] == size] for size in sizes}
     return {
-        size: (sympy.Tuple(*map(variables.get, leaves)), joint_spectrum(leaves))
+        size: law_of(*leaves).whole_mean(sympy.S.One, [variables[leaf] for leaf in leaves])
         for size, leaves in groups.items()
     }
 
@@ -172,6 +173,9 @@ def _name_integrals(pencil: Pencil, taken: Collection[str]) -> dict[sympy.Expr, 
 
 
 def _spectrum_note(variable: sympy.Symbol, name: str, leaf: Term) -> Step:
-    points = [f"{value} with share {share}" for value, share in leaf.detail[:_SHOWN_POINTS]]
-    more = ", …" if len(leaf.detail) > _SHOWN_POINTS else ""
+    if (pairs := (law := Distribution(leaf.detail)).pairs) is None:
+        described = repr(law).removeprefix("Distribution: ")
+        return Step(f"{variable} runs over the diagonal of {name}: {described}")
+    points = [f"{value} with share {share}" for (value,), share in pairs[:_SHOWN_POINTS]]
+    more = ", …" if len(pairs) > _SHOWN_POINTS else ""
     return Step(f"{variable} runs over the diagonal of {name}: {', '.join(points)}{more}")

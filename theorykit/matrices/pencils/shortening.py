@@ -8,7 +8,7 @@ import sympy
 
 from theorykit.equations.averages import outermost_means
 from theorykit.equations.tape import Sealed
-from theorykit.numerics.means import DiscreteMean
+from theorykit.numerics.means import Mean
 
 Formulas = dict[sympy.Symbol, sympy.Expr]
 
@@ -33,7 +33,7 @@ class Measure:
 
     def _of(self, expr: sympy.Basic) -> tuple[int, frozenset[sympy.Symbol]]:
         if expr not in self._known:
-            parts = [expr.integrand] if isinstance(expr, DiscreteMean) else expr.args
+            parts = [expr.integrand] if isinstance(expr, Mean) else expr.args
             if isinstance(expr, Sealed):
                 self._known[expr] = self._of(expr.content)
             elif expr.is_Atom:
@@ -88,10 +88,10 @@ def rescaled(formulas: Formulas, variables: Collection[sympy.Symbol]) -> Formula
     """Each unknown but the first divided by its constant factor, which leaves fewer to read."""
 
     def split(formula: sympy.Expr) -> tuple[sympy.Expr, sympy.Expr]:
-        if not isinstance(formula, DiscreteMean):
+        if not isinstance(formula, Mean):
             return formula.as_independent(*formulas, *variables, as_Add=False)
         factor, rest = split(formula.integrand)
-        return factor, DiscreteMean(rest, *formula.args[1:])
+        return factor, formula.of(rest)
 
     result = dict(formulas)
     for symbol in list(formulas)[1:]:
@@ -102,5 +102,5 @@ def rescaled(formulas: Formulas, variables: Collection[sympy.Symbol]) -> Formula
 
 def put(expr: sympy.Expr, values: Formulas) -> sympy.Expr:
     """`xreplace`, which need not walk the points of a mean."""
-    means = {m: DiscreteMean(put(m.integrand, values), *m.args[1:]) for m in outermost_means(expr)}
+    means = {m: m.of(put(m.integrand, values)) for m in outermost_means(expr)}
     return expr.xreplace(values | means)
