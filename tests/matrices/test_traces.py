@@ -118,14 +118,14 @@ def test_tiny_ridges_at_the_hard_edge(ridge):
         (lambda: SQUARE / 0, "divided by 0"),
         (lambda: SQUARE**0.5, "whole number"),
         (lambda: (SCALES - 2) ** 0.5, "no real root"),
-        (lambda: SQUARE + 1j, "finite and real"),
-        (lambda: SQUARE + float("inf"), "finite and real"),
+        (lambda: (SQUARE + 1j).inv(), "is not real"),
+        (lambda: SQUARE + float("inf"), "must be finite"),
         (lambda: SQUARE + np.eye(2), "not a formula"),
         (lambda: np.eye(2), "ndarray"),
         (lambda: tk.gaussian_matrix(0, 1), "rows must be positive"),
         (lambda: tk.diagonal_matrix(1, {1: "1/2", 2: "1/3"}), "add up to 5/6"),
         (lambda: SQUARE**10**9, "limit"),
-        (lambda: (SQUARE @ SQUARE.T) ** limits.PENCIL_SIZE, "limit of 64 blocks"),
+        (lambda: (SQUARE @ SQUARE) ** limits.PENCIL_SIZE, "limit of 64 blocks"),
     ],
 )
 def test_refusals_name_the_cause(build, named):

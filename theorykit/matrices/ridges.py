@@ -128,7 +128,10 @@ class Resolvent(FromRidges):
         if arithmetic.ctx is not None and (start.blurred | ~start.found)[0]:
             start = start_at(tuple(values), arithmetic.ctx)
         point[rows] = arithmetic.to_complex(start.point[rows])
-        path = follow(task.equations, point, line, arithmetic)
+        implicit, explicit = _split(task.equations)
+        path = follow(implicit, point, line, arithmetic)
+        path.point[explicit.unknown] *= 0
+        path.point[explicit.unknown] -= explicit.residual(path.point, arithmetic)
 
         def failure() -> TheoryError:
             if not start.found[0]:
@@ -142,6 +145,25 @@ class Resolvent(FromRidges):
         return Located(
             path.point, path.arrived & start.found, path.blurred | start.blurred, failure
         )
+
+
+@cached(64)
+def _split(equations: Equations) -> tuple[Equations, Equations]:
+    """The equations that must be solved, and those that only give an unknown from the others.
+
+    Beside an atom the second kind have a pole, which would force a path to take tiny steps.
+    """
+    tape, every = equations.tape, range(len(equations.unknown))
+    explicit = [
+        j
+        for j in every
+        if all(equations.jacobian[i][j] == (tape.one if i == j else tape.zero) for i in every)
+    ]
+    if not (implicit := [j for j in every if j not in explicit]):
+        return equations, equations.part([], [])
+    slopes = {row: [rates[i] for i in implicit] for row, rates in equations.slopes.items()}
+    followed = dataclasses.replace(equations.part(implicit, implicit), slopes=slopes)
+    return followed, equations.part(explicit, explicit)
 
 
 @cached(16)
