@@ -31,6 +31,7 @@ from theorykit.modeling.model import Model as Model
 from theorykit.modeling.parameter import Parameter as Parameter
 from theorykit.modeling.results import result as result
 from theorykit.models.convex_fit.paper import ConvexFit as ConvexFit
+from theorykit.models.deep_kernel.paper import DeepKernel as DeepKernel
 from theorykit.models.one_step.baselines import LinearRidge as LinearRidge
 from theorykit.models.one_step.baselines import TangentKernel as TangentKernel
 from theorykit.models.one_step.paper import OneStep as OneStep

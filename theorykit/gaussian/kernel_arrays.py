@@ -34,7 +34,8 @@ _NEGLIGIBLE = 1e-17
 _HIGHEST_VANISHING_ORDER = 12
 
 
-def _cosines(rho: Any) -> Any:
+def cosines(rho: Any) -> Any:
+    """The cosines as floats, with those that rounding has pushed past ±1 put back."""
     rho = np.asarray(rho, dtype=float)
     if (outside := np.abs(rho) > 1 + _ROUNDING).any():
         raise InputError(f"rho must lie between -1 and 1, but holds {rho[outside].flat[0]}.")
@@ -42,7 +43,7 @@ def _cosines(rho: Any) -> Any:
 
 
 def _call_with_cosine(function: Callable[..., Any], index: int, *arrays: Any) -> Any:
-    return function(*arrays[:index], _cosines(arrays[index]), *arrays[index + 1 :])
+    return function(*arrays[:index], cosines(arrays[index]), *arrays[index + 1 :])
 
 
 def with_rounded_cosine(function: Callable[..., Any], index: int) -> Callable[..., Any]:
@@ -78,7 +79,7 @@ class KernelArray:
         self.reach = 1 if is_complete else _SERIES_REACH
 
     def __call__(self, rho: Any) -> Any:
-        rho = _cosines(rho)
+        rho = cosines(rho)
         values = np.array(self.inside(np.clip(rho, -self.reach, self.reach)), dtype=float)
         for side in (1, -1):
             if (near := side * rho > self.reach).any():

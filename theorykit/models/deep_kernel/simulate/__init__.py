@@ -1,0 +1,1 @@
+"""Networks of finite width, which know nothing of the formulas."""
