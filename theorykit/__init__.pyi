@@ -1,6 +1,7 @@
 # The public names. Type checkers read this file, and so does __init__.py.
 from theorykit.display.text import Latex as Latex
 from theorykit.distributions.reading import distribution as distribution
+from theorykit.equations.ode import ode as ode
 from theorykit.equations.systems import self_consistent as self_consistent
 from theorykit.errors import ConvergenceError as ConvergenceError
 from theorykit.errors import DivergenceError as DivergenceError

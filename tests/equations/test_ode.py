@@ -1,0 +1,143 @@
+"""Differential equations, against their exact solutions and a reference value."""
+
+import math
+import pickle
+
+import mpmath
+import numpy as np
+import pytest
+import sympy
+
+import theorykit as tk
+from tests.support import assert_close, reference
+
+mp = mpmath.MPContext()
+mp.dps = 60
+OSCILLATOR = tk.ode({"x": "v", "v": "-x"}, start={"x": 0, "v": 1}, where={"H": "x^2 + v^2"})
+LOGISTIC = tk.ode({"m": "a*m*(1 - m)"}, start={"m": "b"})
+
+
+def scalar(rate, start):
+    return tk.ode({"y": rate}, start={"y": start})
+
+
+@pytest.mark.parametrize("case", reference("feature_learning")["hitting_time"])
+def test_reference_hitting_time_in_floats(case):
+    time = tk.ode(case["equations"], start=case["start"]).hitting_time(case["event"])
+    assert time.to_numpy()() == pytest.approx(float(case["time"]), rel=1e-10)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("case", reference("feature_learning")["hitting_time"])
+def test_reference_hitting_time(case):
+    time = tk.ode(case["equations"], start=case["start"]).hitting_time(case["event"])
+    assert_close(time.evalf(case["digits"]), case["time"], case["digits"])
+
+
+@pytest.mark.parametrize(
+    ("rate", "start", "t", "exact"),
+    [
+        ("y*(1 - y)", "1/100", 5, 1 / (1 + 99 * mp.exp(-5))),
+        ("t*y", 1, -2, mp.exp(2)),
+        ("-y", 1, 60, mp.exp(-60)),
+        ("y^2", 1, "0.999", 1000),
+        ("-10^6*(y - t)", 0, 2, 2 - mp.mpf(10) ** -6),  # It is stiff.
+        ("abs(y) + 1", -1, 2, mp.exp(2) / 2 - 1),
+        ("step(t - 5)*step(5.01 - t) + 1", 0, 9, "9.01"),
+        ("step(10^(-4) - (t - 5)^2)", 0, 9, "0.02"),
+        ("E[(y*g)^2*k, g, k=[1, 2]]", -1, 2, "-0.25"),
+        ("E[tanh(y + sqrt(y)*g), g]", 0, 7, 0),
+    ],
+)
+def test_values(rate, start, t, exact):
+    assert_close(scalar(rate, start).at(t)["y"].evalf(15), exact, 15)
+
+
+def test_many_digits_and_named_parts():
+    state = OSCILLATOR.at(3)
+    assert_close(state["x"].evalf(40), mp.sin(3), 40)
+    assert_close(state["H"].evalf(20), 1, 20)
+    assert list(state) == ["x", "v", "H"] and "w" not in state
+
+
+@pytest.mark.parametrize(
+    ("flow", "event", "exact"),
+    [
+        (LOGISTIC.subs(a=2, b=0.01), "m = 1/2", mp.log(99) / 2),
+        (OSCILLATOR, "x <= -1/2", 7 * mp.pi / 6),
+        (OSCILLATOR, "x = v", mp.pi / 4),
+        (OSCILLATOR, "x = 0.9999999", mp.asin("0.9999999")),  # It is above for a moment only.
+        (OSCILLATOR, "v > 1/2", 0),
+        (scalar("1 - y", 0), "y = 1 - 10^(-20)", 20 * mp.log(10)),
+        (scalar("y^3", "10^(-4)"), "y = 1", (mp.mpf(10) ** 8 - 1) / 2),
+        (scalar("0", 1), "y = t/3", 3),
+        (scalar("1", 0), sympy.Eq(sympy.sin(50 * sympy.Symbol("y")), 0.5), mp.pi / 300),
+    ],
+)
+def test_hitting_times(flow, event, exact):
+    assert_close(flow.hitting_time(event).evalf(15), exact, 15)
+
+
+def test_curves_have_ten_digits():
+    t = np.linspace(-3, 12, 61)
+    table = LOGISTIC.sweep(b=0.01, a=[1, 2], t=t)
+    assert table["m"] == pytest.approx(1 / (1 + 99 * np.exp(-table["a"] * table["t"])), rel=1e-10, abs=0)
+    t = np.array([30, 0, 1, 3.14159265])
+    assert OSCILLATOR.sweep(t=t)["x"][:3] == pytest.approx(np.sin(t[:3]), rel=1e-10, abs=0)
+    assert OSCILLATOR.sweep(t=t)["x"][3] == pytest.approx(float(mp.sin("3.14159265")), rel=1e-10, abs=0)
+    assert scalar("-y", 1).sweep(t=[100])["y"] == pytest.approx([math.exp(-100)], rel=1e-10, abs=0)
+
+
+def test_parameters_stay_in_the_quantities():
+    time = pickle.loads(pickle.dumps(LOGISTIC.hitting_time("m = c", b=0.01)))
+    assert time.parameters == ("a", "c")
+    assert time.sweep(c=0.5, a=[-1, 0, 2])["time"] == pytest.approx([np.inf, np.inf, math.log(99) / 2])
+    assert_close(time.diff("a").subs(a=2, c=0.5).evalf(15), -mp.log(99) / 4, 15)
+    value = LOGISTIC.at("t", a=2)["m"]
+    assert value.to_numpy()(b=0.5, t=[0, 1]) == pytest.approx([0.5, 1 / (1 + math.exp(-2))])
+    assert_close(value.diff("b").subs(b=0.5, t=1).evalf(15), mp.sech(1) ** 2, 15)
+    assert_close(value.diff("t").subs(b=0.5, t=1).evalf(15), mp.sech(1) ** 2 / 2, 15)
+
+
+def test_a_hitting_time_can_be_the_time_of_a_value():
+    assert_close(OSCILLATOR.at(OSCILLATOR.hitting_time("x = 3/5"))["v"].evalf(15), "0.8", 15)
+
+
+@pytest.mark.parametrize(
+    ("ask", "error", "words"),
+    [
+        (lambda: scalar("y^2", 1).at(2)["y"].evalf(), tk.DivergenceError, "blows up at t ≈ 1,"),
+        (lambda: scalar("y^2", 1).sweep(t=[0.5, 2]), tk.DivergenceError, "blows up"),
+        (lambda: scalar("1 - y", 0).hitting_time("y = 2").evalf(), tk.DivergenceError, "never"),
+        (lambda: scalar("y", 0).hitting_time("y = 2").evalf(), tk.DivergenceError, "fixed point"),
+        (lambda: scalar("-y", 1).hitting_time("y = 0").evalf(), tk.ConvergenceError, "limit"),
+        (lambda: scalar("1", 1).hitting_time("y = 0").evalf(), tk.ConvergenceError, "not come"),
+        (lambda: OSCILLATOR.hitting_time("x = 1").evalf(), tk.ConvergenceError, "turns back"),
+        (lambda: OSCILLATOR.at("pi")["x"].evalf(), tk.ConvergenceError, "told from 0"),
+        (lambda: scalar("-sqrt(y) - 1", 1).at(4)["y"].evalf(), tk.ConvergenceError, "not real"),
+        (lambda: scalar("1/y", 0).at(1)["y"].evalf(), tk.InputError, "at the start"),
+        (lambda: tk.ode("y' = y", start=1), tk.InputError, "dict"),
+        (lambda: tk.ode({"t": "1"}, start=1), tk.InputError, "cannot be an unknown"),
+        (lambda: tk.ode({"x": "1"}, start={"y": 1}), tk.InputError, "start must give"),
+        (lambda: LOGISTIC.at(1, c=2), tk.InputError, "not a parameter"),
+        (lambda: LOGISTIC.sweep(t=[1], a=2), tk.InputError, "No value is given for b"),
+        (lambda: LOGISTIC.at("oo"), tk.InputError, "finite"),
+        (lambda: LOGISTIC.hitting_time("a = 1"), tk.InputError, "one equation in m"),
+    ],
+)
+def test_refusals(ask, error, words):
+    with pytest.raises(error, match=words):
+        ask()
+
+
+def test_the_limit_on_steps(monkeypatch):
+    monkeypatch.setattr("theorykit.equations.ode_steps.MOST_STEPS", 20)
+    with pytest.raises(tk.ConvergenceError, match=r"has not come\. The limit of 20 steps"):
+        OSCILLATOR.hitting_time("x = 2").evalf()
+
+
+def test_displays():
+    flow = tk.ode({"m": "H(m) - a*m"}, start={"m": 1}, where={"H(x)": "Phi(-x)"}, a=2)
+    assert repr(flow).splitlines()[:2] == ["dm/dt = -a*m + H(m)", "m(0) = 1"]
+    assert r"\frac{dm}{dt}" in flow._repr_latex_()
+    assert pickle.loads(pickle.dumps(flow)).at(0)["m"].expr == 1

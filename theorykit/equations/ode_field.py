@@ -1,0 +1,124 @@
+"""An initial value problem y′ = f(t, y) whose parameters all have values."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import sympy
+
+from theorykit.caching import cached
+from theorykit.equations.averages import for_tape
+from theorykit.equations.tape import Tape
+from theorykit.errors import InputError
+from theorykit.formulas.calculus import switching_gaps
+from theorykit.formulas.mpmath_form import Context
+from theorykit.numerics.arithmetic import Arithmetic, Array, Floats
+from theorykit.numerics.evaluate import approximate, has_nodes
+from theorykit.numerics.precision import context
+from theorykit.quantity.slopes import close_nodes
+
+
+def bound(name: str) -> sympy.Dummy:
+    """The symbol of an unknown or of the time, which no parameter of that name can be taken for."""
+    return sympy.Dummy(name, real=True, dummy_index=0)
+
+
+TIME = bound("t")
+
+
+@cached(64)
+def field_of(unknowns: sympy.Tuple, rates: sympy.Tuple, start: sympy.Tuple) -> Field:
+    """The problem, which keeps its tape."""
+    return Field(unknowns, rates, start)
+
+
+@dataclass(frozen=True)
+class Field:
+    """A point is a column of the `unknowns`, followed by the time."""
+
+    unknowns: sympy.Tuple
+    rates: sympy.Tuple
+    start: sympy.Tuple
+
+    @functools.cached_property
+    def _tape(self) -> Tape:
+        return Tape([*self.unknowns, TIME])
+
+    @functools.cached_property
+    def _formulas(self) -> list[sympy.Expr]:
+        return [_prepared(rate) for rate in self.rates]
+
+    @property
+    def has_integrals(self) -> bool:
+        return any(map(has_nodes, self._formulas))
+
+    @functools.cached_property
+    def is_autonomous(self) -> bool:
+        return TIME not in self.rates.free_symbols
+
+    @functools.cached_property
+    def switches(self) -> sympy.Tuple:
+        """The formulas at whose zeros a rate has a kink or a jump."""
+        stairs = self.rates.atoms(sympy.floor, sympy.ceiling)
+        gaps = [gap for rate in self._formulas for gap in switching_gaps(rate)]
+        gaps += [sympy.sin(sympy.pi * stair.args[0]) for stair in sympy.ordered(stairs)]
+        own = {*self.unknowns, TIME}
+        return sympy.Tuple(*dict.fromkeys(x for x in gaps if set() < x.free_symbols <= own))
+
+    def reversed(self) -> Field:
+        """The same problem in the time −t."""
+        rates = (-rate.xreplace({TIME: -TIME}) for rate in self.rates)
+        return field_of(self.unknowns, sympy.Tuple(*rates), self.start)
+
+    def values(
+        self, exprs: sympy.Tuple, points: Array, arithmetic: Arithmetic
+    ) -> tuple[Array, Array]:
+        """A row for each formula, with NaN where it has no real value; and errors, as floats."""
+        with np.errstate(all="ignore"):
+            values, errors = self._tape.run(_registers(self._tape, exprs), (), points, arithmetic)
+        return values, errors.astype(float)
+
+    def gradients(self, exprs: sympy.Tuple, points: Array) -> Array:
+        """In floats, by point, formula and unknown. Where one has no value, it is given as 0."""
+        registers = _slope_registers(self._tape, exprs, len(self.unknowns))
+        with np.errstate(all="ignore"):
+            slopes = self._tape.run((), registers, points.astype(float), Floats())[0]
+        slopes = np.where(np.isfinite(slopes), slopes, 0)
+        return slopes.reshape(len(self.unknowns), len(exprs), -1).T
+
+    def first_state(self, ctx: Context | None) -> tuple[Array, Array]:
+        """The start, in floats if there is no `ctx`, and its errors."""
+        values, errors = zip(*(approximate(x, ctx or context(96)) for x in self.start), strict=True)
+        if (
+            any(x.imag or not abs(x) < 1e300 for x in values)
+            or not np.isfinite(np.array(errors, float)).all()
+        ):
+            raise InputError(f"start must hold finite real numbers, not {self.start}.")
+        state = np.array(values, dtype=object if ctx else float)
+        return state, np.array(errors, dtype=float) + (0 if ctx else Floats.eps * abs(state))
+
+    def described(self, state: Sequence[float] | Array) -> str:
+        return ", ".join(
+            f"{x.name} = {float(y):.6g}" for x, y in zip(self.unknowns, state, strict=True)
+        )
+
+
+def _prepared(expr: sympy.Expr) -> sympy.Expr:
+    closed = close_nodes(for_tape(expr))
+    if closed in (sympy.nan, sympy.zoo) or closed.has(sympy.zoo):
+        raise InputError("The equations divide by 0 at these values of the parameters.")
+    return closed
+
+
+@cached(256)
+def _registers(tape: Tape, exprs: sympy.Tuple) -> list[int]:
+    return [tape.record(_prepared(expr)) for expr in exprs]
+
+
+@cached(256)
+def _slope_registers(tape: Tape, exprs: sympy.Tuple, count: int) -> list[int]:
+    registers = _registers(tape, exprs)
+    return [x for row in tape.inputs[:count] for x in tape.derivatives(registers, {row: tape.one})]

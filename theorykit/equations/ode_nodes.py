@@ -1,0 +1,284 @@
+"""A value of a solution, and a hitting time, as parts of a SymPy expression."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import sympy
+from sympy import Expr, S, Tuple
+
+from theorykit.caching import cached
+from theorykit.equations.averages import written_out
+from theorykit.equations.ode_curves import RELATIVE_ERROR, curves
+from theorykit.equations.ode_events import NeverError, UndecidedError, Watch, observed
+from theorykit.equations.ode_field import TIME, Field, bound, field_of
+from theorykit.equations.ode_steps import states_at
+from theorykit.errors import ConvergenceError, InputError, UnresolvedZeroError
+from theorykit.formulas.calculus import (
+    distributional_derivative,
+    pointwise_derivative,
+    switching_gaps,
+)
+from theorykit.formulas.mpmath_form import Context
+from theorykit.formulas.numbers import exact
+from theorykit.formulas.symbols import names_in, substitute
+from theorykit.numerics.arithmetic import Array, Floats, Precise
+from theorykit.numerics.checked_form import CheckedForm
+from theorykit.numerics.evaluate import approximate, evalf, is_proved_zero, sign_of
+from theorykit.numerics.nodes import NeedsValuesError, Node
+from theorykit.numerics.precision import Approximation, context
+from theorykit.numerics.quadrature.pieces import all_critical_arguments
+from theorykit.quantity.slopes import close_nodes, is_clearly_nonzero
+
+# The highest working precisions, for formulas and for equations with integrals.
+MOST_BITS, MOST_BITS_WITH_INTEGRALS = 448, 224
+_GUARD_BITS = 16
+# A value that does not show with so many bits is most likely 0, and no more are spent on it.
+_BITS_FOR_A_ZERO = 208
+
+
+class _OfFlow(Node):
+    """Its `args` are the unknowns, their rates and their start, a formula in them, and one more."""
+
+    is_real = True
+
+    @property
+    def field(self) -> Field:
+        return field_of(*self.args[:3])
+
+    @property
+    def formula(self) -> Expr:
+        return self.args[3]
+
+    @property
+    def free_symbols(self) -> set[sympy.Symbol]:
+        inside = Tuple(self.args[1], self.formula).free_symbols - {*self.args[0], TIME}
+        return inside | Tuple(self.args[2], self.args[4]).free_symbols
+
+    def at_start(self, expr: Expr) -> Expr:
+        values = dict(zip(self.args[0], self.args[2], strict=True))
+        return close_nodes(written_out(expr).xreplace(values | {TIME: S.Zero}))
+
+    def _is_at_rest(self) -> bool:
+        """Whether the start is proved to be a fixed point."""
+        if not self.field.is_autonomous or self.free_symbols - self.args[4].free_symbols:
+            return False
+        rates = map(self.at_start, self.args[1])
+        return all(x == 0 or (not is_clearly_nonzero(x) and is_proved_zero(x)) for x in rates)
+
+    def _context(self, ctx: Context) -> Context:
+        most = MOST_BITS_WITH_INTEGRALS if self.field.has_integrals else MOST_BITS
+        return context(min(ctx.prec + _GUARD_BITS, most))
+
+    def _rate_of(self, expr: Expr) -> Expr:
+        """The derivative in time of a formula in the unknowns."""
+        pairs = zip((*self.args[0], TIME), (*self.args[1], S.One), strict=True)
+        return sympy.Add(*(_slope(expr, x) * rate for x, rate in pairs))
+
+    def _moved(self, symbol: sympy.Symbol, time: Expr) -> Expr:
+        """The derivative of the formula in a parameter at a fixed time.
+
+        The derivatives of the unknowns join them, with their own linear equations.
+        """
+        unknowns, rates, start = self.args[:3]
+        if symbol not in Tuple(rates, start).free_symbols:
+            return Value(unknowns, rates, start, _slope(self.formula, symbol), time)
+        slopes = [bound(f"{x.name}#{len(unknowns)}") for x in unknowns]
+
+        def total(expr: Expr) -> Expr:
+            pairs = zip((*unknowns, symbol), (*slopes, S.One), strict=True)
+            return sympy.Add(*(_slope(expr, x) * slope for x, slope in pairs))
+
+        for rate, x in ((rate, x) for rate in rates for x in (*unknowns, symbol)):
+            if distributional_derivative(close_nodes(written_out(rate)), x).atoms(sympy.DiracDelta):
+                raise ConvergenceError(
+                    "A rate jumps, so the solution cannot be differentiated in a parameter. "
+                    "Evaluate it at values close by."
+                )
+        first = (pointwise_derivative(x, symbol) for x in start)
+        more = Tuple(*unknowns, *slopes), Tuple(*rates, *map(total, rates)), Tuple(*start, *first)
+        return Value(*more, total(self.formula), time)
+
+    def smooth_beside(self, name: str, point: Expr, side: int) -> Expr:
+        there = substitute(self, {name: point})
+        if there.free_symbols:
+            raise NeedsValuesError(f"Whether {self} is smooth depends on its other parameters.")
+        # A parameter must not put a formula on one of its own kinks or branch points.
+        everything = sympy.Add(
+            *map(written_out, Tuple(*self.args[1], *self.args[2], *self.args[3:])), evaluate=False
+        )
+        for argument in all_critical_arguments(everything):
+            is_own = names_in(argument) == (name,) and not argument.has(*self.args[0], TIME)
+            if is_own and not is_clearly_nonzero(argument, {name: point}):
+                return super().smooth_beside(name, point, side)
+        if there.field.switches or switching_gaps(self.formula) or there.doit() != there:
+            return super().smooth_beside(name, point, side)
+        return self
+
+    def _plain(self, printer: Any, expr: Expr) -> str:
+        names = {x: sympy.Symbol(x.name, real=True) for x in (*self.args[0], TIME)}
+        return str(printer._print(expr.xreplace(names)))
+
+
+def _slope(expr: Expr, symbol: sympy.Symbol) -> Expr:
+    return pointwise_derivative(written_out(expr), symbol)
+
+
+class Value(_OfFlow):
+    """The formula at the time that is the last of `args`."""
+
+    @property
+    def time(self) -> Expr:
+        return self.args[4]
+
+    def doit(self, **hints: Any) -> Expr:
+        if self.time.is_infinite:
+            raise InputError(
+                "t must be finite. For the limit, use self_consistent and fixed_points."
+            )
+        formula = self.formula.xreplace({TIME: self.time})
+        is_known = self.time == 0 or formula.free_symbols.isdisjoint(self.args[0])
+        return self.at_start(formula) if is_known or self._is_at_rest() else self
+
+    def approximate(self, ctx: Context) -> Approximation:
+        if sign_of(self.time) < 0:
+            field, formula = self.field.reversed(), self.formula.xreplace({TIME: -TIME})
+            return Value(field.unknowns, field.rates, field.start, formula, -self.time).approximate(
+                ctx
+            )
+        if not sign_of(self.time):
+            return approximate(self.at_start(self.formula), ctx)
+        _state(self.field, self.time, None)  # Floats find a blow-up quickly.
+        working = self._context(ctx)
+        if working.prec > _BITS_FOR_A_ZERO:
+            value, error = self._with(context(_BITS_FOR_A_ZERO))
+            if abs(value) <= error < 1e-40 and ctx.prec > MOST_BITS:
+                raise UnresolvedZeroError(
+                    f"{self} cannot be told from 0: its size is below about {float(2 * error):.0e}. "
+                    "No digit of it can be given."
+                )
+            if abs(value) <= error < 1e-40:
+                return Approximation(value, error)
+        return self._with(working)
+
+    def _with(self, ctx: Context) -> Approximation:
+        found = _state(self.field, self.time, ctx)
+        ((value,),), ((error,),) = observed(self.field, Tuple(self.formula), *found, Precise(ctx))
+        if not ctx.isfinite(value):
+            raise ConvergenceError(f"{self} has no finite real value.")
+        return Approximation(value, ctx.mpf(error))
+
+    def array_form(self, names: tuple[str, ...]) -> Callable[..., Any]:
+        """One integration serves all the times at which the other parameters are the same."""
+        own = names_in(Tuple(*(self.free_symbols & Tuple(*self.args[1:4]).free_symbols)))
+        time = CheckedForm(self.time, names)
+
+        def at(*arrays: Any) -> Any:
+            times, *columns = np.broadcast_arrays(
+                time(*arrays), *(arrays[names.index(x)] for x in own)
+            )
+            rows = np.transpose([np.zeros(times.size), *(column.ravel() for column in columns)])
+            points, owners = np.unique(rows, axis=0, return_inverse=True)
+            values = np.full(times.size, np.nan)
+            for index, point in enumerate(points[:, 1:].tolist()):
+                there = substitute(self, dict(zip(own, map(exact, point, own), strict=True)))
+                where = (owners.ravel() == index) & ~np.isnan(times.ravel())
+                values[where] = curves(there.field, Tuple(there.formula), times.ravel()[where])[0]
+            return values.reshape(times.shape)[()]
+
+        return at
+
+    def _eval_derivative(self, symbol: sympy.Symbol) -> Expr:
+        in_time = Value(*self.args[:3], self._rate_of(self.formula), self.time)
+        return self._moved(symbol, self.time) + in_time * pointwise_derivative(self.time, symbol)
+
+    def _sympystr(self, printer: Any) -> str:
+        formula = self._plain(printer, self.formula)
+        return (
+            f"{formula if self.formula.is_Symbol else f'({formula})'}({printer._print(self.time)})"
+        )
+
+    def _latex(self, printer: Any, exp: str | None = None) -> str:
+        formula = self._plain(printer, self.formula)
+        head = formula if self.formula.is_Symbol else rf"\left({formula}\right)"
+        return rf"{head}\left({printer._print(self.time)}\right)" + (f"^{{{exp}}}" if exp else "")
+
+
+@cached(64)
+def _state(field: Field, time: Expr, ctx: Context | None) -> tuple[Array, Array]:
+    end, spread = approximate(time, ctx or context(64))
+    point, errors = states_at(field, [end], ctx)
+    rates = field.values(field.rates, point.astype(float), Floats())[0]
+    return point, errors + np.nan_to_num(abs(rates)) * float(spread)
+
+
+class HittingTime(_OfFlow):
+    """The first time at which the formula is 0; or, if the last of `args` is 1, not negative."""
+
+    def _side(self) -> int:
+        """The sign of the formula at the start, or 0 if the event has come then."""
+        side = sign_of(self.at_start(self.formula))
+        return 0 if side > 0 and self.args[4] else side
+
+    def _words(self) -> str:
+        return f"the event {self._event(sympy.printing.StrPrinter(), '>=')}"
+
+    def _event(self, printer: Any, at_least: str) -> str:
+        constant, rest = self.formula.as_independent(*self.args[0], TIME, as_Add=True)
+        relation = at_least if self.args[4] else "="
+        return f"{self._plain(printer, rest)} {relation} {printer._print(-constant)}"
+
+    def doit(self, **hints: Any) -> Expr:
+        return S.Zero if not self.free_symbols and self._side() == 0 else self
+
+    def in_floats(self) -> Approximation | None:
+        """None if floats cannot decide. An event that never comes is found here, quickly."""
+        if self._is_at_rest() and TIME not in self.formula.free_symbols:
+            raise NeverError(f"The start is a fixed point, so {self._words()} never comes.")
+        with contextlib.suppress(UndecidedError):
+            return _first_zero(self.field, self._side() * self.formula, self._words(), None)
+        return None
+
+    def approximate(self, ctx: Context) -> Approximation:
+        if not (side := self._side()):
+            return Approximation(ctx.zero, ctx.zero)
+        self.in_floats()
+        working = self._context(ctx)
+        try:
+            return _first_zero(self.field, side * self.formula, self._words(), working)
+        except UndecidedError:
+            if working.prec >= _BITS_FOR_A_ZERO or self.field.has_integrals:
+                raise
+            return _first_zero(
+                self.field, side * self.formula, self._words(), context(_BITS_FOR_A_ZERO)
+            )
+
+    def array_form(self, names: tuple[str, ...]) -> Callable[..., Any]:
+        def at(*point: float) -> float:
+            there = substitute(self, dict(zip(names, map(exact, point, names), strict=True)))
+            try:
+                found = there.in_floats() if there._side() else None
+            except NeverError:
+                return np.inf
+            is_right = found is not None and found.error <= RELATIVE_ERROR * found.value
+            return float(found.value if found and is_right else evalf(there, 12))
+
+        return np.vectorize(at, otypes=[float])
+
+    def _eval_derivative(self, symbol: sympy.Symbol) -> Expr:
+        return -self._moved(symbol, self) / Value(*self.args[:3], self._rate_of(self.formula), self)
+
+    def _sympystr(self, printer: Any) -> str:
+        return f"T[{self._event(printer, '>=')}]"
+
+    def _latex(self, printer: Any, exp: str | None = None) -> str:
+        event = self._event(printer, r"\geq")
+        return f"T_{{{event}}}" + (f"^{{{exp}}}" if exp else "")
+
+
+@cached(64)
+def _first_zero(field: Field, gap: Expr, words: str, ctx: Context | None) -> Approximation:
+    return Watch(field, gap, words, ctx).first_zero()
