@@ -43,8 +43,8 @@ def test_reference_hitting_time(case):
         ("y^2", 1, "0.999", 1000),
         ("-10^6*(y - t)", 0, 2, 2 - mp.mpf(10) ** -6),  # It is stiff.
         ("abs(y) + 1", -1, 2, mp.exp(2) / 2 - 1),
-        ("step(t - 5)*step(5.01 - t) + 1", 0, 9, "9.01"),
-        ("step(10^(-4) - (t - 5)^2)", 0, 9, "0.02"),
+        pytest.param("step(t - 5)*step(5.01 - t) + 1", 0, 9, "9.01", marks=pytest.mark.slow),
+        pytest.param("step(10^(-4) - (t - 5)^2)", 0, 9, "0.02", marks=pytest.mark.slow),
         ("E[(y*g)^2*k, g, k=[1, 2]]", -1, 2, "-0.25"),
         ("E[tanh(y + sqrt(y)*g), g]", 0, 7, 0),
     ],
@@ -81,17 +81,23 @@ def test_hitting_times(flow, event, exact):
 def test_curves_have_ten_digits():
     t = np.linspace(-3, 12, 61)
     table = LOGISTIC.sweep(b=0.01, a=[1, 2], t=t)
-    assert table["m"] == pytest.approx(1 / (1 + 99 * np.exp(-table["a"] * table["t"])), rel=1e-10, abs=0)
+    assert table["m"] == pytest.approx(
+        1 / (1 + 99 * np.exp(-table["a"] * table["t"])), rel=1e-10, abs=0
+    )
     t = np.array([30, 0, 1, 3.14159265])
     assert OSCILLATOR.sweep(t=t)["x"][:3] == pytest.approx(np.sin(t[:3]), rel=1e-10, abs=0)
-    assert OSCILLATOR.sweep(t=t)["x"][3] == pytest.approx(float(mp.sin("3.14159265")), rel=1e-10, abs=0)
+    assert OSCILLATOR.sweep(t=t)["x"][3] == pytest.approx(
+        float(mp.sin("3.14159265")), rel=1e-10, abs=0
+    )
     assert scalar("-y", 1).sweep(t=[100])["y"] == pytest.approx([math.exp(-100)], rel=1e-10, abs=0)
 
 
 def test_parameters_stay_in_the_quantities():
     time = pickle.loads(pickle.dumps(LOGISTIC.hitting_time("m = c", b=0.01)))
     assert time.parameters == ("a", "c")
-    assert time.sweep(c=0.5, a=[-1, 0, 2])["time"] == pytest.approx([np.inf, np.inf, math.log(99) / 2])
+    assert time.sweep(c=0.5, a=[-1, 0, 2])["time"] == pytest.approx(
+        [np.inf, np.inf, math.log(99) / 2]
+    )
     assert_close(time.diff("a").subs(a=2, c=0.5).evalf(15), -mp.log(99) / 4, 15)
     value = LOGISTIC.at("t", a=2)["m"]
     assert value.to_numpy()(b=0.5, t=[0, 1]) == pytest.approx([0.5, 1 / (1 + math.exp(-2))])

@@ -12,10 +12,10 @@ from theorykit.equations.ode_events import observed
 from theorykit.equations.ode_field import TIME, Field
 from theorykit.equations.ode_steps import states_at
 from theorykit.errors import ConvergenceError, InputError
+from theorykit.formulas.numbers import exact
 from theorykit.numerics.arithmetic import Arithmetic, Array, Floats, Precise
 from theorykit.numerics.checked_form import CheckedForm
 from theorykit.numerics.evaluate import approximate
-from theorykit.formulas.numbers import exact
 from theorykit.numerics.precision import context
 from theorykit.quantity.slopes import close_nodes
 

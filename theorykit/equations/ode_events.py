@@ -61,7 +61,9 @@ class Watch:
                 doubtful_steps += bool(gaps[-1] < 0)
                 if doubtful_steps > _STEPS_IN_DOUBT:
                     raise self._undecided("stays within its rounding error of it")
-                self._require_motion(step, is_clear=bool(gaps[-1] > errors[-1]), is_tiny=errors[-1] < 1e-200)
+                self._require_motion(
+                    step, is_clear=bool(gaps[-1] > errors[-1]), is_tiny=errors[-1] < 1e-200
+                )
         except StepLimitError as error:
             raise ConvergenceError(f"So far {self.words} has not come. {error}") from None
         except NeverError:

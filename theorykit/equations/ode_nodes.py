@@ -157,7 +157,7 @@ class Value(_OfFlow):
             value, error = self._with(context(_BITS_FOR_A_ZERO))
             if abs(value) <= error < 1e-40 and ctx.prec > MOST_BITS:
                 raise UnresolvedZeroError(
-                    f"{self} cannot be told from 0: its size is below about {float(2 * error):.0e}. "
+                    f"{self} cannot be told from 0: its size is below {float(2 * error):.0e}. "
                     "No digit of it can be given."
                 )
             if abs(value) <= error < 1e-40:

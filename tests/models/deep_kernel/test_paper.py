@@ -127,7 +127,10 @@ def test_sweeps_over_depth_and_variances():
 def test_the_phase_of_tanh():
     def settled(w, b=0.05):
         q = optimize.brentq(
-            lambda q: w * normal_mean(lambda z: math.tanh(q**0.5 * z) ** 2) + b - q, b, 9, xtol=1e-15
+            lambda q: w * normal_mean(lambda z: math.tanh(q**0.5 * z) ** 2) + b - q,
+            b,
+            9,
+            xtol=1e-15,
         )
         return q, w * normal_mean(lambda z: math.cosh(q**0.5 * z) ** -4)
 

@@ -74,7 +74,7 @@ class Recursion(NamedTuple):
             return S.Zero
         try:
             for layers, formula in enumerate(self.formulas(rho, lambda x: x)):
-                is_long = length(formula) > _LONGEST_INPUT or _has_long_number(formula)
+                is_long = length(formula) > _LONGEST_INPUT or _has_huge_number(formula)
                 if has_nodes(formula) or (is_long and layers < self.depth):
                     return None
         except ValueError:  # SymPy 1.14 fails to factor some long numbers under a square root.
@@ -121,11 +121,12 @@ class Recursion(NamedTuple):
         return Approximation(kernel, error + abs(kernel) * ctx.eps)
 
 
-def _has_long_number(formula: Expr) -> bool:
-    return any(
-        max(abs(x.p), x.q).bit_length() > _LONGEST_NUMBER_BITS
-        for x in formula.atoms(sympy.Rational)
-    )
+def _has_huge_number(formula: Expr) -> bool:
+    """A long fraction, or a tower of exponentials, which SymPy would try to evaluate."""
+    growing = (sympy.exp, sympy.sinh, sympy.cosh)
+    bits = (max(abs(x.p), x.q).bit_length() for x in formula.atoms(sympy.Rational))
+    is_tower = any(call.args[0].has(*growing) for call in formula.atoms(*growing))
+    return is_tower or max(bits, default=0) > _LONGEST_NUMBER_BITS
 
 
 def _means(
@@ -152,8 +153,8 @@ def variances_of(setting: Setting, ctx: Context) -> Iterator[Approximation]:
     while True:
         if not q > 0 or abs(fine.mag(q)) > _LARGEST_VARIANCE_BITS:
             raise ConvergenceError(
-                f"The variance of a layer leaves the range 2^±{_LARGEST_VARIANCE_BITS:,}. Use fewer "
-                "layers, or a weight variance nearer to the critical one."
+                f"The variance of a layer leaves the range 2^±{_LARGEST_VARIANCE_BITS:,}. Use "
+                "fewer layers, or a weight variance nearer to the critical one."
             )
         yield Approximation(q, error)
         value, spread = map(fine.convert, value_at(square, fine.sqrt(q), 1, inner))
