@@ -70,7 +70,8 @@ class LawMean(Mean, Node):
 
     def smooth_beside(self, name: str, point: Expr, side: int) -> Expr:
         if (unfolded := self._unfolded()) is not None:
-            return expansion.smooth_beside(unfolded.doit(), name, point, side)
+            smooth = expansion.smooth_beside(closed := unfolded.doit(), name, point, side)
+            return self if smooth == closed else smooth
         require_smooth(self.integrand, self.variables, self.parts[0][0], name, point)
         return self
 

@@ -6,7 +6,6 @@ smooth are cut finer, and each point that they close in on is then found from th
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -14,11 +13,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import sympy
 
+from theorykit.distributions.law import Distribution
+from theorykit.distributions.node import LawMean
 from theorykit.equations.spectra.solved import Solved
-from theorykit.equations.spectra.subordination import subordination_of
+from theorykit.equations.spectra.subordination import Subordination, subordination_of
 from theorykit.equations.spectra.transform import Transform, unresolved
 from theorykit.equations.spectrum import Spectrum
-from theorykit.errors import ConvergenceError
+from theorykit.errors import ConvergenceError, InputError
 from theorykit.numerics.arithmetic import Array, Entries
 from theorykit.numerics.precision import context
 
@@ -57,22 +58,23 @@ def spectrum_of(
 
     `eigenvalues` is the method of the ensemble that checks sample. `moment` gives exact moments.
     """
-    density: Callable[[Array], Array]
+    solver: Transform | Subordination
     if (scalar := subordination_of(transform)) and (found := scalar.support()):
-        density = functools.partial(scalar.density, transform)
+        solver = scalar
     else:
-        found, density = _searched(transform), transform.density
+        solver, found = transform, _searched(transform)
     edges = tuple(map(_rounded, found[0]))
     atoms = {_rounded(location): _rounded(mass) for location, mass in found[1]}
     ensemble = getattr(eigenvalues, "__self__", None)
     source = Solved(
-        transform, edges, tuple(atoms.items()), ensemble, moment or transform.moment, density
+        transform, edges, tuple(atoms.items()), ensemble, moment or transform.moment, solver
     )
-    return Spectrum(edges, atoms, density, eigenvalues, _source=source)
+    return Spectrum(edges, atoms, solver.density, eigenvalues, _source=source)
 
 
 def _searched(transform: Transform) -> tuple[Sequence[float], Sequence[tuple[float, float]]]:
     """The edges, and the atoms with their masses."""
+    _require_bounded(transform)
     with np.errstate(all="ignore"):
         scale = _scale(transform)
         points, powers, masses = _approach(transform, *_rough_places(transform, scale))
@@ -92,6 +94,20 @@ def _searched(transform: Transform) -> tuple[Sequence[float], Sequence[tuple[flo
     if (values.imag < -100 * errors).any() or (masses[is_atom] <= 0).any():
         raise ConvergenceError("The solution is not the Stieltjes transform of a positive law.")
     return points[is_edge].tolist(), list(zip(points[is_atom], masses[is_atom], strict=True))
+
+
+def _require_bounded(transform: Transform) -> None:
+    root = transform.root
+    values = dict(zip(map(str, root.problem.parameters), root.values, strict=True))
+    for mean in set().union(*(f.atoms(LawMean) for f in root.problem.residuals)):
+        law = Distribution(mean.parts).with_values(values)
+        for variable in mean.variables:
+            ends = law.pushed(sympy.Tuple(variable), mean.variables).ends()
+            if ends and any(end.is_infinite for end in ends) and mean.integrand.has(variable):
+                raise InputError(
+                    f"A spectrum needs bounded eigenvalues, but these are not: {law}. Truncate "
+                    "it. Traces and solutions at single points need no bound."
+                )
 
 
 def _scale(transform: Transform) -> float:

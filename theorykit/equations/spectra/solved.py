@@ -21,6 +21,7 @@ from theorykit.distributions.panels import Panel
 from theorykit.equations.root import column_of
 from theorykit.equations.spectra import contour
 from theorykit.equations.spectra.source import HeldSource, Source, SpectralNode, T, compared
+from theorykit.equations.spectra.subordination import Subordination
 from theorykit.equations.spectra.transform import Transform, unresolved
 from theorykit.errors import ConvergenceError, DivergenceError, InputError, TheoryError
 from theorykit.formulas import structure
@@ -50,7 +51,7 @@ class Solved(Source):
     rough_atoms: tuple[tuple[float, float], ...]
     sampled: Any = field(compare=False)
     exact_moment: Callable[[int], Expr | None] = field(compare=False)
-    density: Callable[[Array], Array] = field(compare=False)
+    solver: Transform | Subordination = field(compare=False)
     name = "the Stieltjes transform"
 
     @property
@@ -164,11 +165,11 @@ class Solved(Source):
         return min((abs(x - point) for x in others), default=1.0)
 
     def along(self, points: Array, ctx: Context) -> tuple[Array, Array]:
-        return self.transform.along(points, ctx)
+        return self.solver.along(points, ctx)
 
     def without_atoms(self, points: Array, ctx: Context) -> tuple[Array, Array]:
         """The transform of the bands alone, and its error."""
-        values, errors = self.transform.along(points, ctx)
+        values, errors = self.solver.along(points, ctx)
         for place, mass in zip(self.atoms(), self.masses(), strict=True):
             x, share = approximate(place, ctx), approximate(mass, ctx)
             inverse = np.array([1 / (x.value - z) for z in points])
@@ -221,12 +222,13 @@ def _singular_point(
     Near either, z is an analytic function of v = 1/(m + i c). A polynomial through some points
     above it stands for that function. An edge is where its slope is 0, and an atom where v is 0.
     """
-    count = bits // _BITS_A_POINT + 4
-    ctx, room = context(bits + 10 * count), source.room(rough)
-    points = _above(rough, room * _NEAR * np.linspace(1, 2, count), ctx)
-    shift = ctx.mpc(0, 1 / room)
-    nodes = [1 / (m + shift) for m in source.along(points, ctx)[0]]
-    table = list(points)
+    count = 2 * (bits // (2 * _BITS_A_POINT) + 2)
+    ctx, room = context(bits + 3 * count), source.room(rough)
+    points = _above(rough, room * _NEAR * np.linspace(0.3, 1.4, count // 2) ** 2, ctx)
+    values, shift = source.along(points, ctx)[0], ctx.mpc(0, 1 / room)
+    # Below the axis the transform is the mirror image, which doubles the points at no cost.
+    nodes = [1 / (m + shift) for value in values for m in (value, ctx.conj(value))]
+    table = [z for point in points for z in (point, ctx.conj(point))]
     for order in range(1, count):  # Newton's divided differences.
         table[order:] = [
             (table[k] - table[k - 1]) / (nodes[k] - nodes[k - order]) for k in range(order, count)
@@ -298,7 +300,12 @@ class _Stieltjes(SpectralNode):
     def approximate(self, ctx: Context) -> Approximation:
         transform, order = self.source.transform, int(self.args[1])
         z = approximate(self.args[2], context(ctx.prec + 32))
-        value, error = transform.at(z.value, order, ctx)
+        if order or isinstance(self.source.solver, Transform):
+            value, error = transform.at(z.value, order, ctx)
+        else:
+            above = np.array([ctx.mpc(z.value.real, abs(z.value.imag))])
+            (value,), (error,) = self.source.along(above, ctx)
+            value = ctx.conj(value) if z.value.imag < 0 else value
         if z.error:
             gap = min(
                 abs(z.value - x) for x in (*self.source.rough_edges, *dict(self.source.rough_atoms))
@@ -530,7 +537,7 @@ class _Band:
         if self.values:
             density = np.array([m.imag for m in self.source.along(_above_each(x, ctx), ctx)[0]])
         else:
-            density = self.source.density(x.astype(float)) * np.pi
+            density = self.source.solver.density(x.astype(float)) * np.pi
         rows = [
             [approximate(f, ctx, {U: Approximation(own, ctx.zero)}).value for own in x]
             for f in self.values

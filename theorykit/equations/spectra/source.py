@@ -295,7 +295,8 @@ class Outlier(SpectralNode):
 
     def smooth_beside(self, name: str, point: Expr, side: int) -> Expr:
         theta = self.args[3].xreplace({x: point for x in self.free_symbols if x.name == name})
-        if theta.free_symbols or self.args[1] * compared(theta, self._search()[1]) <= 0:
+        # Short of the threshold it stands only in a case that does not apply.
+        if theta.free_symbols or compared(theta, self._search()[1]) == 0:
             return super().smooth_beside(name, point, side)
         return self
 

@@ -15,20 +15,29 @@ from functools import cached_property
 
 import numpy as np
 import sympy
-from sympy import Expr
+from numpy.polynomial.polynomial import polyval2d
+from sympy import Expr, S
 
-from theorykit.distributions.components import Atoms, Measured, distinct_rows
+from theorykit.caching import cached
+from theorykit.distributions.components import Atoms, Density, Measured
+from theorykit.distributions.density_panels import in_numbers
+from theorykit.distributions.law import Distribution
+from theorykit.equations.spectra.population import Population
 from theorykit.equations.spectra.transform import Transform
 from theorykit.equations.tape import Sealed
-from theorykit.formulas.numpy_form import NumpyForm
-from theorykit.numerics.arithmetic import Array
+from theorykit.formulas.mpmath_form import Context
+from theorykit.numerics.arithmetic import Array, Precise
 from theorykit.numerics.budget import within_budget
+from theorykit.numerics.evaluate import approximate
 from theorykit.numerics.means import DiscreteMean, Mean
+from theorykit.numerics.precision import context
 
 # The auxiliary point, the mean of 1/(t − u), and t.
 _U, _G, _T = (sympy.Dummy(name) for name in "uGt")
 _EPS, _EDGE_ERROR, _DENSITY_ERROR = 2.0**-52, 2e-11, 1e-9
-_NUMBERS_AT_ONCE, _MOST_STEPS, _BISECTIONS, _COARSE = 60_000, 120, 64, 8
+_MOST_STEPS, _BISECTIONS, _COARSE = 120, 40, 8
+# Floats cannot follow u closer to a tᵢ than this share of its size.
+_NEAREST = 1e-13
 _MOST_UNKNOWNS, _LONGEST, _CALLS = 3, 100, 2_000_000
 
 
@@ -36,112 +45,126 @@ class _OtherFormError(Exception):
     """The equations do not reduce to one."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Subordination:
-    """x = `line`(u) + `factor`(u) G, with G the mean of 1/(t − u) over `values` with `shares`.
+    """x and the Stieltjes transform `m` as rational functions of u and G = E 1/(t − u).
 
-    Polynomials list their highest coefficient first. The Stieltjes transform is the ratio of two
-    in u and G, whose coefficients are the matrices in `transform`, lowest first.
+    They may also hold the `mean` of t. x is a line in u, plus G times a quadratic `_factor`.
+    Where floats cannot follow this equation, the `general` ones take over.
     """
 
-    values: Array
-    shares: Array
-    line: Array
-    factor: Array
-    transform: tuple[Array, Array]
+    population: Population
+    x: Expr
+    m: Expr
+    mean: Expr
+    general: Transform
 
     @cached_property
-    def _weights(self) -> Array:
-        return -self.shares * np.polyval(self.factor, self.values)
+    def _floats(self) -> list[Array]:
+        return _polynomials(self, None)
+
+    @cached_property
+    def _factor(self) -> Array:
+        return self._floats[0][::-1, 1]
 
     @cached_property
     def _rate(self) -> float:
-        return self.line[0] - self.factor[0]
+        """The a of the equation. If it is negative, u lies below the axis."""
+        return self._floats[0][1, 0] - self._factor[0]
 
     def is_valid(self) -> bool:
-        """Whether a and all wᵢ have one sign. If it is negative, u lies below the axis."""
-        return bool(self._rate and (self._weights / self._rate >= 0).all() and self._weights.any())
+        """Whether x has the form above, and a and all wᵢ have one sign."""
+        if self._floats[0].shape != (3, 2) or self._floats[0][2, 0] or not self._rate:
+            return False
+        t = np.append(self.population.atoms[0], np.linspace(*self.population.intervals.T, 1000))
+        weights = -np.polyval(self._factor, t) / self._rate
+        return bool((weights >= 0).all() and weights.any())
 
     def _at(self, u: Array) -> tuple[Array, Array, Array, Array]:
         """x(u), its rounding error, x′(u) and G(u)."""
-        g, pull = np.empty((2, len(u)), u.dtype)
-        length = max(1, _NUMBERS_AT_ONCE // len(self.values))
-        for part in (slice(start, start + length) for start in range(0, len(u), length)):
-            inverse = 1 / (self.values - u[part, None])
-            g[part] = inverse @ self.shares
-            pull[part] = (inverse * inverse) @ self._weights
-        size = np.polyval(abs(self.line), abs(u)) + np.polyval(abs(self.factor), abs(u)) * abs(g)
-        x = np.polyval(self.line, u) + np.polyval(self.factor, u) * g
-        return x, 8 * _EPS * (size + abs(u * (self._rate - pull))), self._rate - pull, g
+        (g, pull), error = self.population.means(u, [(np.ones(1), 1), (self._factor, 2)])
+        size = polyval2d(abs(u), abs(g), abs(self._floats[0])) + abs(u * (self._rate + pull))
+        error = 8 * _EPS * size + error * abs(np.polyval(self._factor, u))
+        return polyval2d(u, g, self._floats[0]), error, self._rate + pull, g
 
-    def _stieltjes(self, u: Array, g: Array) -> Array:
-        above, below = (np.polynomial.polynomial.polyval2d(u, g, c) for c in self.transform)
-        return above / below
+    def _stieltjes(self, u: Array, g: Array, ctx: Context | None = None) -> Array:
+        _, above, below = self._floats if ctx is None else _polynomials(self, ctx)
+        return polyval2d(u, g, above) / polyval2d(u, g, below)
 
     def support(self) -> tuple[list[float], list[tuple[float, float]]] | None:
         """The edges, and the atoms with their masses; None if floats do not give 10 digits."""
         with np.errstate(all="ignore"):
-            u = np.sort(self._turning_points())
+            u, atoms = np.sort(self._turning_points()), []
             edges, errors, _, _ = self._at(u)
-            scale, atoms = np.ptp(edges), []
-            # Only where `factor` is 0 can the transform have a pole.
-            for root in np.unique(np.roots(self.factor).real):
-                location = np.polyval(self.line, root)
-                is_hard = (
-                    abs(u - root) < 64 * _EPS * abs(self.values - root)[self._weights != 0].min()
-                )
-                edges[is_hard], errors[is_hard] = location, 0
-                if not is_hard.any():
-                    height = abs(edges - location).min() * np.array([1e-7, 2e-7])
-                    point = self._solved(location + 1j * height)
-                    masses = height * self._stieltjes(point, self._at(point)[3]).imag
-                    if abs(masses[1] / masses[0] - 1) < 1e-11:
-                        atoms.append((location, masses[0]))
-                    elif not abs(masses).max() < 1e-9:
-                        return None
+            # Only where the factor is 0 can the transform have a pole.
+            for root in np.unique(np.roots(self._factor).real):
+                location = np.polyval(self._floats[0][::-1, 0], root)
+                distances = abs(self._poles() - root)
+                is_there = abs(u - root) < 64 * _EPS * distances[distances > 0].min()
+                edges[is_there], errors[is_there] = location, 0
+                room = abs(edges - location)[~is_there].min()
+                height = room * np.array([1, 2]) * (1e-14 if is_there.any() else 1e-7)
+                point = self._solved(location + 1j * height)
+                masses = height * self._stieltjes(point, self._at(point)[3]).imag
+                if abs(masses[1] / masses[0] - 1) < 1e-11:
+                    atoms.append((location, masses[0]))
+                elif not (abs(masses).max() < 1e-9 or masses[1] > 1.2 * masses[0] > 0):
+                    return None
         is_right = (errors <= _EDGE_ERROR * abs(edges)).all()
-        is_apart = (abs(np.diff(edges)) > 1e-8 * abs(edges[1:])).all() and scale > 0
+        is_apart = (abs(np.diff(edges)) > 1e-8 * abs(edges[1:])).all()
         return (sorted(edges), atoms) if is_right and is_apart else None
 
+    def _poles(self) -> Array:
+        """A row (low, high) for each atom with wᵢ > 0 and each interval with density, rising."""
+        t = self.population.atoms[0]
+        t = t[np.polyval(self._factor, t) != 0]
+        rows = np.concatenate([np.column_stack([t, t]), self.population.intervals])
+        low, high = rows[np.argsort(rows[:, 0], kind="stable")].T
+        high = np.maximum.accumulate(high)
+        is_first = np.append(True, low[1:] > high[:-1])
+        return np.column_stack([low[is_first], high[np.roll(is_first, -1)]])
+
     def _turning_points(self) -> Array:
-        """The real u at which Σ wᵢ/(u − tᵢ)² = a. That sum is convex between any two tᵢ."""
-        t, w = (x[self._weights != 0] for x in (self.values, self._weights / self._rate))
+        """The real u at which Σ wᵢ/(u − tᵢ)² = a. That sum is convex between any two tᵢ.
+
+        If it stays below a up to the end of a density, that end takes the place of such a point.
+        """
 
         def powers(u: Array, degree: int) -> Array:
-            sums, length = np.empty(len(u)), max(1, _NUMBERS_AT_ONCE // len(t))
-            for start in range(0, len(u), length):
-                inverse = 1 / (t - u[start : start + length, None])
-                square = inverse * inverse
-                sums[start : start + length] = (square if degree == 2 else square * inverse) @ w
-            return sums
+            return self.population.means(u, [(-self._factor / self._rate, degree)])[0][0]
 
-        def crossing(function: Callable[[Array], Array], below: Array, above: Array) -> Array:
-            for _ in range(_BISECTIONS):
-                middle = (below + above) / 2
-                is_above = function(middle) > 0
-                below, above = np.where(is_above, below, middle), np.where(is_above, middle, above)
-            return (below + above) / 2
-
-        # The two nearest terms alone show that most gaps between the tᵢ open no gap in the support.
-        gaps = np.flatnonzero((np.cbrt(w[:-1]) + np.cbrt(w[1:])) ** 3 < np.diff(t) ** 2)
-        lowest = crossing(lambda u: powers(u, 3), t[gaps], t[gaps + 1])
+        (low, high), (t, shares) = self._poles().T, self.population.atoms
+        # The two nearest terms alone show that most gaps between atoms open none in the support.
+        w = np.zeros(len(low))
+        at = np.searchsorted(t, low[low == high])
+        w[low == high] = -shares[at] * np.polyval(self._factor, t[at]) / self._rate
+        gaps = np.flatnonzero((np.cbrt(w[:-1]) + np.cbrt(w[1:])) ** 3 < (low[1:] - high[:-1]) ** 2)
+        lowest = _crossing(lambda u: powers(u, 3), high[gaps], low[gaps + 1], _BISECTIONS // 2)
         is_open = powers(lowest, 2) < 1
-        gaps, lowest, reach = gaps[is_open], lowest[is_open], 2 * np.sqrt(w.sum())
-        outside = np.concatenate([lowest, lowest, [t[0] - reach, t[-1] + reach]])
-        poles = np.concatenate([t[gaps], t[gaps + 1], t[[0, -1]]])
+        gaps, lowest = gaps[is_open], lowest[is_open]
+        outside = np.concatenate([lowest, lowest, [low[0] - self._reach, high[-1] + self._reach]])
+        poles = np.concatenate([high[gaps], low[gaps + 1], [low[0], high[-1]]])
         # Each point is found as a distance from its pole, which may be of any size.
         sides, far = np.sign(outside - poles), np.log(abs(outside - poles))
-        logs = crossing(lambda s: 1 - powers(poles + sides * np.exp(s), 2), far - 80, far)
+        near = np.maximum(far - 45, np.log(abs(poles) * _NEAREST))
+        logs = _crossing(lambda s: 1 - powers(poles + sides * np.exp(s), 2), near, far, _BISECTIONS)
         u = poles + sides * np.exp(logs)
-        return u - (powers(u, 2) - 1) / (2 * powers(u, 3))
+        polished = u - (powers(u, 2) - 1) / (2 * powers(u, 3))
+        is_an_end = np.isin(poles, self.population.intervals)
+        return np.where(logs > near + 1e-6, polished, np.where(is_an_end, u, np.nan))
+
+    @cached_property
+    def _reach(self) -> float:
+        """A distance from all the tᵢ at which the sum of the wᵢ/(u − tᵢ)² is well below a."""
+        ends = self._poles()[[0, -1], [0, 1]]
+        return 2 * np.sqrt(abs(np.polyval(self._factor, np.linspace(*ends, 3)) / self._rate).sum())
 
     def _solved(self, x: Array, start: Array | None = None) -> Array:
         """The u with x(u) = `x`, by Newton's method with short steps; NaN where it fails."""
-        side = np.sign(self._rate)
         if start is None:
-            spread = np.sqrt((self._weights / self._rate).sum())
-            start = self._weights @ self.values / self._weights.sum() + 0 * x
-            start = start + 1j * side * (np.ptp(self.values) + 2 * spread)
+            low, high = self._poles()[[0, -1], [0, 1]]
+            height = np.sign(self._rate) * (high - low + self._reach)
+            start = np.full(len(x), (low + high) / 2 + 1j * height)
         u, active = start.astype(complex), np.arange(len(x))
         for _ in range(_MOST_STEPS):
             here = u[active]
@@ -151,19 +174,18 @@ class Subordination:
             is_far = abs(miss) > 0.3 * abs(slope) * height
             step = (miss - 0.25j * is_far * abs(miss)) / slope
             u[active] = here - step * np.minimum(1, 0.8 * height / abs(step + 1e-300))
-            is_settled = (abs(step) <= 1e-9 * height) | (abs(miss) <= error)
+            is_settled = ~(abs(step) > 1e-9 * height) | (abs(miss) <= error)
             if not len(active := active[~is_settled]):
                 break
         u[active] = np.nan
         return u
 
-    def density(self, general: Transform, x: Array) -> Array:
-        """The density at points inside the support. `general` takes those that floats cannot."""
+    def density(self, x: Array) -> Array:
+        """The density at points inside the support."""
         order = np.argsort(x)
         with np.errstate(all="ignore"):
             few = x[np.append(order[::_COARSE], order[-1])]
-            guide = self._solved(few)
-            u = self._solved(x, np.interp(x, few, np.nan_to_num(guide, nan=1j * self._rate)))
+            u = self._solved(x, np.interp(x, few, self._solved(few)))
             if (is_lost := np.isnan(u)).any():
                 u[is_lost] = self._solved(x[is_lost])
             _, error, slope, g = self._at(u)
@@ -171,8 +193,79 @@ class Subordination:
             relative = error / abs(slope * u.imag) + 8 * _EPS * abs(m / m.imag)
         values, is_lost = m.imag / np.pi, ~((relative < _DENSITY_ERROR) & (m.imag > 0))
         if is_lost.any():
-            values[is_lost] = general.density(x[is_lost])
+            ctx = context(128)
+            points = np.array([ctx.mpc(point) for point in x[is_lost]])
+            precise, _, found = self._polished(points, u[is_lost], ctx)
+            heights = np.array([float(value.imag) / np.pi for value in precise])
+            if (rest := ~(found & (heights > 0))).any():
+                heights[rest] = self.general.density(x[is_lost][rest])
+            values[is_lost] = heights
         return values
+
+    def along(self, points: Array, ctx: Context) -> tuple[Array, Array]:
+        """As `Transform.along`."""
+        with np.errstate(all="ignore"):
+            rough = points.astype(complex)
+            # A point on the axis is reached from a little above it.
+            start = self._solved(rough + 1j * np.maximum(_NEAREST * abs(rough) - rough.imag, 0))
+            values, errors, found = self._polished(points, start, ctx)
+        return (values, errors) if found.all() else self.general.along(points, ctx)
+
+    def _polished(self, x: Array, start: Array, ctx: Context) -> tuple[Array, Array, Array]:
+        """The transform, its error and whether it was found. Corrections use the float slope."""
+        with np.errstate(all="ignore"):
+            _, error, slope, g = self._at(start)
+            noise, nudge = error / abs(slope), 1e-6 * abs(start)
+            found = noise < 1e-6 * np.minimum(abs(start), abs(slope / self._rate) * self._reach)
+            # How far the transform moves with u and with G, relative to their own sizes.
+            m = self._stieltjes(start, g)
+            by_u, by_g = (
+                abs(self._stieltjes(*at) - m) * 1e6
+                for at in ((start + nudge, g), (start, g * (1 + 1e-6)))
+            )
+            g_slope = abs(self.population.means(start, [(np.ones(1), 2)])[0][0] / g)
+            spread = noise / _EPS * (by_u / abs(start) + by_g * g_slope) + 8 * (
+                by_u + by_g + abs(m)
+            )
+        to_precise, active = Precise(ctx).to_complex, np.flatnonzero(found)
+        u, g = to_precise(np.where(found, start, 1j)), to_precise(np.where(found, g, 1j))
+        for _ in range(ctx.prec // 16 + 2):
+            if not len(active):
+                break
+            g[active] = self.population.precisely(u[active], ctx)
+            miss = polyval2d(u[active], g[active], _polynomials(self, ctx)[0]) - x[active]
+            step = miss * to_precise(1 / slope[active])
+            is_open = ~(abs(step) <= noise[active].astype(object) * (16 * ctx.eps / _EPS))
+            u[active[is_open]] -= step[is_open]
+            active = active[is_open]
+        found[active] = False
+        return (
+            self._stieltjes(u, g, ctx),
+            np.nan_to_num(spread).astype(object) * (32 * ctx.eps),
+            found,
+        )
+
+
+def _crossing(function: Callable[[Array], Array], below: Array, above: Array, steps: int) -> Array:
+    """Where a rising function passes 0, by bisection."""
+    for _ in range(steps):
+        middle = (below + above) / 2
+        is_above = function(middle) > 0
+        below, above = np.where(is_above, below, middle), np.where(is_above, middle, above)
+    return (below + above) / 2
+
+
+@cached(32)
+def _polynomials(scalar: Subordination, ctx: Context | None) -> list[Array]:
+    """The coefficients in u and G, lowest first, of x and of the two sides of m's fraction."""
+    own, matrices = ctx or context(80), []
+    for expr in (scalar.x, *scalar.m.as_numer_denom()):
+        terms = sympy.Poly(expr, _U, _G).terms()
+        matrix = np.full(np.max([(2, 1), *(powers for powers, _ in terms)], axis=0) + 1, own.zero)
+        for powers, coefficient in terms:
+            matrix[powers] = approximate(coefficient.xreplace({_T: scalar.mean}), own).value
+        matrices.append(in_numbers(matrix, ctx))
+    return matrices
 
 
 def subordination_of(transform: Transform) -> Subordination | None:
@@ -183,53 +276,30 @@ def subordination_of(transform: Transform) -> Subordination | None:
         known |= dict.fromkeys(set(problem.symbols) - {*problem.unknowns, *problem.parameters}, 0)
         known.pop(transform.z)
         means = set().union(*(residual.atoms(Mean) for residual in problem.residuals))
-        _require(
-            len({mean.args[1:] for mean in means}) == 1 and len(problem.unknowns) <= _MOST_UNKNOWNS
-        )
+        _require(len({mean.args[1:] for mean in means}) == 1)
+        _require(len(problem.unknowns) <= _MOST_UNKNOWNS)
         hidden = {mean: sympy.Dummy() for mean in sympy.ordered(means)}
         residuals = [f.xreplace(hidden).xreplace(known) for f in problem.residuals]
         integrands = {x: mean.integrand.xreplace(known) for mean, x in hidden.items()}
         everything = sympy.Tuple(*residuals, *integrands.values())
         _require(not everything.has(Sealed, Mean) and sympy.count_ops(everything) < _LONGEST)
         mean = next(iter(hidden))
-        columns, shares = _points(mean, known)
-        reduced = within_budget(
-            lambda: _reduced(transform, residuals, integrands, mean.variables), calls=_CALLS
+        parts = mean.args[2].xreplace(known)
+        law = Distribution(
+            sympy.Tuple((Atoms(parts), 1)) if isinstance(mean, DiscreteMean) else parts
         )
-        _require(reduced)
-        assert reduced is not None
+        _require(not law.free_symbols)
+        _require(all(isinstance(c, Atoms | Measured | Density) for c, _ in law.components))
+        where = transform, residuals, integrands, mean.variables
+        if (reduced := within_budget(lambda: _reduced(*where), calls=_CALLS)) is None:
+            return None
         monomial, x, m = reduced
-        values, positions = np.unique(
-            NumpyForm(monomial, [v.name for v in mean.variables])(*columns), return_inverse=True
-        )
-        shares = np.bincount(positions, shares)
-        # The mean of t is left in the formulas as the symbol t.
-        x, m = (part.xreplace({_T: sympy.Float(values @ shares)}) for part in (x, m))
-        parts = _coefficients(x)
-        _require(parts.shape[1] == 2 and len(parts) <= 3)
-        line, factor = np.pad(parts, ((0, 3 - len(parts)), (0, 0)))[::-1].T
-        _require(line[0] == 0)
-        above, below = map(_coefficients, m.as_numer_denom())
-        found = Subordination(values, shares, line[1:], factor, (above, below))
+        population = Population(law.pushed(sympy.Tuple(monomial), mean.variables))
+        _require(np.isfinite(population.intervals).all())
+        mean_of_t = law.mean_of(monomial, mean.variables).doit() if (x + m).has(_T) else S.Zero
+        found = Subordination(population, x, m, mean_of_t, transform)
         return found if found.is_valid() else None
     return None
-
-
-def _points(mean: Mean, known: dict[sympy.Symbol, Expr]) -> tuple[Array, Array]:
-    """A row of floats for each variable of the mean, and the share of each column."""
-    law = mean.args[2].xreplace(known)
-    columns, shares = [], []
-    for component, share in [(Atoms(law), 1)] if isinstance(mean, DiscreteMean) else law:
-        _require(isinstance(component, Atoms | Measured) and not component.free_symbols)
-        if isinstance(component, Atoms):
-            columns.append(np.array([list(map(float, point)) for point, _ in component.pairs]).T)
-            shares.append([float(share * own) for _, own in component.pairs])
-        else:
-            rows, counts = distinct_rows(component.table)
-            names = [x.name for x in component.bases]
-            columns.append([NumpyForm(value, names)(*rows.T) for value in component.values])
-            shares.append(float(share) * counts / counts.sum())
-    return np.concatenate(columns, axis=1), np.concatenate(shares)
 
 
 def _reduced(
@@ -277,16 +347,6 @@ def _by_elimination(
                 solution = _by_elimination(rest, [x for x in unknowns if x != unknown])
                 return {**solution, unknown: value.xreplace(solution)}
     raise _OtherFormError
-
-
-def _coefficients(expr: Expr) -> Array:
-    """Those of a polynomial in u and G, lowest first."""
-    terms = sympy.Poly(expr, _U, _G).terms()
-    matrix = np.zeros(np.max([powers for powers, _ in terms], axis=0) + 1)
-    for powers, coefficient in terms:
-        _require(not coefficient.free_symbols)
-        matrix[powers] = float(coefficient)
-    return matrix
 
 
 def _require(condition: object) -> None:
