@@ -13,7 +13,9 @@ from theorykit.equations.newton import is_finite, search, settle
 from theorykit.errors import ConvergenceError, InputError, TheoryError
 from theorykit.numerics.arithmetic import Array
 
-_ROUNDS, _NEWTON_STEPS = 4, 12
+_ROUNDS, _SETTLING, _NEWTON_STEPS = 16, 0.25, 10
+# Where the solution is lost, a v below the first or a V above the second tells why.
+_VANISHED, _DIVERGED = 1e-9, 30
 # The added ridge ends at this share of the strength, or of 1 if the strength is 0.
 _LEAST_RIDGE = 1e-8
 
@@ -30,7 +32,8 @@ class OnlySolution(Branch):
     start: tuple[sympy.Expr, ...]
     positive: tuple[sympy.Symbol, ...]
     ridge: sympy.Symbol
-    strength: sympy.Symbol
+    # The parameters strength and psi.
+    scales: tuple[sympy.Symbol, sympy.Symbol]
 
     may_jump = False
 
@@ -42,20 +45,28 @@ class OnlySolution(Branch):
 
     def locate(self, task: Task) -> Located:
         arithmetic, row = task.arithmetic, task.symbols.index(self.ridge)
-        strength = task.point[task.symbols.index(self.strength)].astype(float)
+        strength, psi = (task.point[task.symbols.index(x)].astype(float) for x in self.scales)
         point, found = self._directly(task, task.point)
-        blurred, is_started = np.zeros_like(found), found.copy()
+        blurred, is_started = np.zeros((2, len(found)), dtype=bool)
+        far = np.ceil(np.log1p(psi) / 2)
         if (rest := ~found).any():
-            near = np.log(_LEAST_RIDGE * np.where(strength > 0, np.minimum(strength, 1), 1))[rest]
-            first = task.point[:, rest]
-            line = Line(row, first[row].copy(), np.ones(len(near)), np.zeros(len(near)), near)
-            first[row] = line.at(line.far, arithmetic)
-            first, is_started[rest] = self._directly(task, first)
-            point[:, rest], arrived, blurred[rest] = follow(task.equations, first, line, arithmetic)
-            found[rest] = arrived & is_started[rest]
+            point[:, rest] = task.point[:, rest]
+            point[row, rest] = arithmetic.exp(far[rest])
+            point[:, rest], is_started[rest] = self._directly(task, point[:, rest])
+        if (rest := is_started).any():
+            near = np.log(_LEAST_RIDGE * np.where(strength > 0, np.minimum(strength, 1), 1))
+            line = Line(row, task.point[row, rest], np.ones(rest.sum()), far[rest], near[rest])
+            path = follow(task.equations, point[:, rest], line, arithmetic)
+            point[:, rest], found[rest], blurred[rest] = path
 
         def failure() -> TheoryError:
-            if is_started[0] and strength[0] == 0:
+            m, v, V = point[:3, 0]
+            if is_started[0] and v < _VANISHED * m**2:
+                return ConvergenceError(
+                    "The fit recovers the teacher's direction exactly, or too nearly so for its "
+                    "equations to be solved. Add noise to the labels, or raise the strength."
+                )
+            if is_started[0] and strength[0] == 0 and V > _DIVERGED:
                 return InputError(
                     "With no penalty there is no single finite fit: the samples can be separated "
                     "or fitted exactly. Give strength a positive value, or raise psi."
@@ -74,11 +85,20 @@ class OnlySolution(Branch):
         equations, arithmetic, point = task.equations, task.arithmetic, point.copy()
         point[:3] = task.values_of(list(self.start), point)
         weights, samples = equations.part(range(3), range(3)), equations.part(*[range(3, 6)] * 2)
-        for half in [samples, weights] * _ROUNDS + [samples]:
-            moved = point[half.unknown] - half.residual(point, arithmetic)
-            # Half steps for the weights damp the oscillation that a weak penalty brings.
-            moved = moved if half is samples else (moved + point[:3]) / 2
-            point[half.unknown] = np.where(is_finite(moved), moved, point[half.unknown])
+        for count in range(_ROUNDS):
+            point[3:6] = task.point[3:6, :1]
+            point[3:6] -= samples.residual(point, arithmetic)
+            old = point[:3].copy()
+            new = old - weights.residual(point, arithmetic)
+            is_usable = is_finite(new) & (new[1:] > 0).all(axis=0)
+            if (
+                count == _ROUNDS - 1
+                or (abs(new - old) <= _SETTLING * abs(old))[1:, is_usable].all()
+            ):
+                break
+            # Half steps damp the oscillation that a weak penalty brings.
+            halfway = np.vstack([(old + new)[:1] / 2, abs(old * new)[1:] ** 0.5])
+            point[:3] = np.where(is_usable, halfway, old)
         point, _, found = search(equations, point, arithmetic, flow=False, steps=_NEWTON_STEPS)
         if found.any():
             point[:, found], _, found[found] = settle(equations, point[:, found], arithmetic)
