@@ -106,7 +106,7 @@ class nonnegative(RealFunction):
         if any(x.is_extended_negative for x in (value, *others)):
             raise InputError(
                 "prox(f, t, V, w) needs a convex f and a V that is not negative, and these values "
-                "break that. Choose other values."
+                "break that. Choose other values, or take a limit at 0 with dir='+'."
             )
         if (left := [x for x in others if not x.is_nonnegative]) != list(others):
             return cls(value, *left)

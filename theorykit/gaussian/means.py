@@ -8,13 +8,17 @@ from typing import Any
 import sympy
 
 from theorykit.caching import cached
-from theorykit.errors import InputError, UnprovableError
+from theorykit.errors import ConvergenceError, InputError, UnprovableError
+from theorykit.formulas.power_series import NoExpansionError
 from theorykit.formulas.symbols import Z
 from theorykit.gaussian import integration, rules
 from theorykit.gaussian.integration.growth import is_tame
 from theorykit.gaussian.node import GaussianIntegral
+from theorykit.gaussian.taylor import SeriesRing, pole_order
 from theorykit.numerics.nodes import depends_through_a_node, with_sums_written_out
 from theorykit.proofs.forms import NormalMean
+
+_NEARBY = sympy.Rational(1, 2**20)
 
 
 class Expectation(GaussianIntegral):
@@ -23,6 +27,13 @@ class Expectation(GaussianIntegral):
     def doit(self, **hints: Any) -> sympy.Expr:
         integrand, variables = self._with_plain_names()
         return mean(integrand.doit(), variables, self.covariance)
+
+    def taylor_polynomial(self, offset: sympy.Symbol, terms: int) -> sympy.Expr | None:
+        """Only if every function is expanded about a point that is not random."""
+        try:
+            return _series(self, offset, terms, is_inner=False)
+        except (NoExpansionError, ConvergenceError):
+            return None
 
     def proof_form(self) -> sympy.Expr:
         """What the rules can close is closed, and the rest must be in one variable."""
@@ -72,3 +83,30 @@ def _nested_mean(
         nested, plain = list(terms), sympy.S.Zero
     factor, rest = sympy.Add(*nested).as_independent(*variables, as_Add=False)
     return factor * Expectation(rest, variables, covariance) + _mean(plain, variables, covariance)
+
+
+def _series(node: sympy.Expr, offset: sympy.Symbol, terms: int, *, is_inner: bool) -> sympy.Expr:
+    """The series holds where the variables are below some power of 1/offset. A tame integrand has
+    less than any power of the offset beyond that."""
+    if not isinstance(node, Expectation) or node.covariance.has(offset):
+        raise NoExpansionError
+    integrand, variables = node.integrand, node.variables
+    if not is_inner and not is_tame(integrand.xreplace({offset: _NEARBY}), variables):
+        raise NoExpansionError
+    end = terms + pole_order(integrand, offset)
+    ring = SeriesRing(offset, end, lambda x, count: _series(x, offset, count, is_inner=True))
+    groups = ring.grouped(ring(integrand), variables)
+    is_random = any(centre.has(*variables) for centre in ring.centres)
+    if is_random and not (is_inner and node.smooth_beside(offset.name, sympy.S.Zero, 1) == node):
+        raise NoExpansionError
+    means = (mean(random, variables, node.covariance) for random in groups)
+    parts = (
+        m * term
+        for m, fixed in zip(means, groups.values(), strict=True)
+        for term in sympy.Add.make_args(fixed)
+    )
+    by_power = sympy.collect(sympy.Add(*parts), offset, evaluate=False)
+    powers = {int(x.as_coeff_exponent(offset)[1]): c for x, c in by_power.items()}
+    if any(power < 0 and c != 0 for power, c in powers.items()):
+        raise NoExpansionError
+    return sympy.Add(*(c * offset**power for power, c in powers.items() if power < terms))

@@ -93,6 +93,10 @@ class Node(sympy.Expr):
             "Evaluate it at values close by."
         )
 
+    def taylor_polynomial(self, offset: sympy.Symbol, terms: int) -> sympy.Expr | None:
+        """Its series in a small positive `offset` below this power, if it has a quick way there."""
+        return None
+
     def defining_formulas(self) -> tuple[sympy.Expr, ...]:
         """The formulas that define it but are not among its `args`, such as a root's equations."""
         return ()

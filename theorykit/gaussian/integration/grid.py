@@ -44,7 +44,7 @@ MOST_NATS = 400
 MOST_POINTS, MOST_WORK = 2_000_000_000, 60_000_000
 # On a line, interval arithmetic can take over, unless there is an inner mean.
 _WORK_ON_A_LINE = 1_000_000
-# For a nested mean, and in three or four variables, float64 alone answers a request for so few bits.
+# For nested means, and in three or four variables, float64 answers a request for so few bits.
 _BITS_FROM_FLOATS = 70
 _FEW_NODES, _MOST_NODES = 150, 20_000
 _BLOCK, _PRECISE_BLOCK = 2**15, 2**12
