@@ -145,6 +145,20 @@ class nonnegative(RealFunction):
         return printer._print(sympy.Symbol(str(self)))
 
 
+class curvature_of(nonnegative):
+    """f″ of a convex f, whose form need not show that it is not negative. It is its argument."""
+
+    @classmethod
+    def eval(cls, value: Expr, *others: Expr) -> Expr | None:
+        return value if value.is_nonnegative or not value.free_symbols else None
+
+    def compute(self, ctx: Context, *arguments: Number) -> Number:
+        return arguments[0]
+
+    def compute_array(self, *arguments: Any) -> Any:
+        return arguments[0]
+
+
 _families: weakref.WeakValueDictionary[object, Any] = weakref.WeakValueDictionary()
 
 
@@ -225,7 +239,7 @@ class SmoothProx(OfPiece):
             push = -V * self.at_the_root(
                 structure.bounded_form(slope.diff(self.slots[argindex - 3]))
             )
-        return push / (1 + V * self.at_the_root(curvature))
+        return push / (1 + V * curvature_of(self.at_the_root(curvature)))
 
     @classmethod
     def _array_forms(cls) -> tuple[NumpyForm, ...]:
@@ -246,7 +260,7 @@ class SmoothProx(OfPiece):
 
     def compute(self, ctx: Context, w: Number, V: Number, *values: Number) -> Number:
         if V < 0 or any(x.imag for x in (w, V, *values)):
-            raise ValueError("A prox takes real arguments, and V must not be negative.")
+            raise InputError("A prox takes real arguments, and its V must not be negative.")
         start = float(self.compute_array(*(np.float64(x) for x in (w, V, *values))))
         t, earlier = ctx.mpf(start) if abs(start) < _HUGE else w, None
         # f′ may lose digits, and so may a root near 0. Two precisions must agree.

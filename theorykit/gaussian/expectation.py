@@ -25,8 +25,6 @@ from theorykit.quantity.definition import Definition, Label, Values, put_values
 from theorykit.quantity.derived import Combination, slot
 
 _STANDARD = sympy.ImmutableMatrix([[1]])
-# In three or four variables, more digits are slow or out of reach.
-_DIGITS_IN_SPACE = 10
 
 
 def expect(
@@ -198,9 +196,7 @@ class GaussianMean(Definition):
         return self.with_values({name: point}) if rules.is_continuous_at(*where) else None
 
     def most_digits(self) -> int:
-        nodes = outermost_nodes(self.expr)
-        is_wide = any(isinstance(node, Expectation) and node.dimension() > 2 for node in nodes)
-        return _DIGITS_IN_SPACE if is_wide else super().most_digits()
+        return min([super().most_digits(), *(x.most_digits() for x in outermost_nodes(self.expr))])
 
     def simulation(self) -> Simulation:
         from theorykit.gaussian.sampling import simulation_of

@@ -17,6 +17,9 @@ from theorykit.gaussian.weak_derivative import weak_derivative
 from theorykit.numerics.nodes import Node, outermost_nodes
 from theorykit.numerics.precision import Approximation
 
+# In three or four variables, more digits are slow or out of reach.
+_DIGITS_IN_SPACE = 10
+
 
 class GaussianIntegral(Node):
     """E[integrand], for centred Gaussian `variables` with this `covariance` (default: identity).
@@ -68,6 +71,9 @@ class GaussianIntegral(Node):
         inner = (x for x in outermost_nodes(self.integrand) if isinstance(x, GaussianIntegral))
         moving = (x.dimension() for x in inner if not x.free_symbols.isdisjoint(self.variables))
         return len(self.variables) + max(moving, default=0)
+
+    def most_digits(self) -> int:
+        return _DIGITS_IN_SPACE if self.dimension() > 2 else super().most_digits()
 
     def approximate(self, ctx: Context) -> Approximation:
         return integration.integrate(self.integrand, self.variables, self.covariance, ctx)

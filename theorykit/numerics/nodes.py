@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import sympy
 
+from theorykit import limits
 from theorykit.errors import ConvergenceError, UnresolvedZeroError
 from theorykit.formulas.mpmath_form import Context
 from theorykit.formulas.numbers import exact
@@ -96,6 +97,10 @@ class Node(sympy.Expr):
     def taylor_polynomial(self, offset: sympy.Symbol, terms: int) -> sympy.Expr | None:
         """Its series in a small positive `offset` below this power, if it has a quick way there."""
         return None
+
+    def most_digits(self) -> int:
+        """How many digits it gives with little work. Displays and `float` ask for no more."""
+        return limits.DIGITS
 
     def defining_formulas(self) -> tuple[sympy.Expr, ...]:
         """The formulas that define it but are not among its `args`, such as a root's equations."""

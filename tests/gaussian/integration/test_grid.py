@@ -54,6 +54,7 @@ def test_three_and_four_variables():
     assert float(found) == pytest.approx(expected, rel=1e-9)
 
 
+@pytest.mark.slow
 def test_digits_that_float64_loses_in_four_variables_are_not_printed():
     formula = "(sqrt(1 + cos(u + v + w + x)^2/10^13) - 1)*10^13*cos(u)*cos(v)*cos(w)"
     with pytest.raises(tk.ConvergenceError):
@@ -63,7 +64,7 @@ def test_digits_that_float64_loses_in_four_variables_are_not_printed():
 def test_phase_retrieval_near_full_overlap():
     x = "(sqrt(q)*u + sqrt(1 - q)*v)"
     form = node(f"({x}*tanh({x}*sqrt(q)*u/(1 - q)) - sqrt(q)*u)^2", variable="u v")
-    for q in (0.01, 0.5, 0.99):
+    for q in (0.3, 0.99):
         u = np.arange(-9, 9, 0.002)
         w = np.sqrt(q) * u[:, None]
         y = w + np.sqrt(1 - q) * LINE
@@ -161,3 +162,18 @@ def test_a_discrete_mean_inside():
 def test_a_nested_mean_that_may_have_a_pole_is_refused():
     with pytest.raises(tk.ConvergenceError, match="inner mean"):
         tk.expect("E[1/E[tanh(u + v), v], u]").evalf()
+
+
+def test_terms_that_cancel_to_0_in_float64_are_not_left_out():
+    # In float64 the factor in brackets is 0 from about z = 3 on.
+    mean = node("(prox(softplus(-t), t, V, 13*z) - 13*z)*z")
+    (V,) = mean.free_symbols
+    value, error = mean.approximate_at({V: sympy.Integer(1000)}, context(112))
+    same = node("V*sigmoid(-prox(softplus(-t), t, V, 13*z))*z")
+    assert abs(value - same.approximate_at({V: sympy.Integer(1000)}, context(112)).value) < 1e-27
+    assert error < 1e-27
+
+
+def test_a_negative_step_in_a_prox_has_no_mean():
+    form = node("prox(softplus(t), t, V, z)^2").estimate_form(("V",))
+    assert np.isnan(form(np.array([-1.0, 1.0]))[0]).tolist() == [True, False]

@@ -128,6 +128,8 @@ class _Route:
             np.where(c.imag, np.nan, c.real) if c.dtype == complex else c
             for c in map(np.asarray, self.coefficients.without_overflow(*arrays))
         ]
+        for k in self.template.steps:
+            coefficients[k] = np.where(coefficients[k] < 0, np.nan, coefficients[k])
         total = sum(coefficients, np.zeros(where.shape))
         is_quick = where & np.isfinite(total) & self.template.is_tame(coefficients)
         if self.is_odd:

@@ -12,7 +12,7 @@ from sympy import Expr, S
 
 from theorykit.formulas import structure
 from theorykit.formulas.functions import RECORDS, SWITCHES, record_of
-from theorykit.formulas.proximal import SmoothProx, T
+from theorykit.formulas.proximal import SmoothProx, T, nonnegative
 from theorykit.formulas.scaled_erf import erfcx
 from theorykit.formulas.structure import AXES
 from theorykit.gaussian.integration.template import Inner
@@ -153,7 +153,7 @@ class Features:
                 self.bends += [Bend(argument, scale, bend.is_wave)] * (scale != 0)
 
 
-_NO_ARGUMENT = (sympy.Piecewise, AxisSum)
+_NO_ARGUMENT = (sympy.Piecewise, AxisSum, nonnegative)
 
 
 def _follows_its_functions(expr: Expr) -> bool:

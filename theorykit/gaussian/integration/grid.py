@@ -51,6 +51,8 @@ _BLOCK, _PRECISE_BLOCK = 2**15, 2**12
 # Each rule is at least this much denser than the last. The ratio is far from any simple fraction.
 _DENSER = 1.1371
 _ROUNDING = 8 * np.finfo(float).eps
+# Float64 decides which terms matter, so it must be near the precise sum, also at the fringe.
+_AGREEMENT, _FRINGE = 1e-6, 1e4
 # Where a bend depends on other variables, it is sized for these values of them.
 _FAR, _TYPICAL = 4, 2
 _EDGE_WEIGHTS = tuple(sympy.Symbol(f"#e{k}", positive=True) for k in range(len(AXES)))
@@ -81,6 +83,14 @@ class _Sum(NamedTuple):
         return float(self.profiles[0].sum())
 
 
+class _Block(NamedTuple):
+    """Where `is_fringe`, float64 has found the terms of the box far below 2^most."""
+
+    box: _Box
+    is_fringe: Array
+    most: float
+
+
 @cached(512)
 def grid_for(template: Template) -> Grid | None:
     """None if a kink does not lie across one axis."""
@@ -104,15 +114,15 @@ class Grid:
             z.append((x - sympy.Add(*map(sympy.Mul, row, z))) / row[-1])
         mixed = [k for k in range(self.outer) if not self.is_plain[k]]
         density = sympy.exp(sympy.Add(*(-(z[k] ** 2) / 2 for k in mixed)))
-        self.formula = (
-            template.formula * density / sympy.Mul(*(template.root[k][-1] for k in mixed))
-        )
+        density /= sympy.Mul(*(template.root[k][-1] for k in mixed))
+        self.formula = template.formula * density
         sums = (x for x in structure.varying_parts(self.formula) if isinstance(x, AxisSum))
         sizes = [(abs(f), w, _EDGE_WEIGHTS[WEIGHTS.index(w)]) for f, w in (x.args for x in sums)]
         spills = (AxisSum(f, edge) / AxisSum(f, w) for f, w, edge in sizes)
         names = [x.name for x in (*template.slots, *self.variables)]
         inner = [x.name for w in (WEIGHTS, _EDGE_WEIGHTS) for x in w[self.outer : self.count]]
         self.form = NumpyForm(sympy.Tuple(self.formula, *spills), [*names, *inner])
+        self.density = NumpyForm(density, names)
         # The bends cover an argument that is linear in each variable. Others must be watched.
         self.limits = [
             (limit, NumpyForm(sympy.Tuple(limit.argument), [*names, *inner]))
@@ -360,9 +370,9 @@ class GridMean:
             if nats > MOST_NATS or self.size(nats, effort) > MOST_WORK / 4:
                 raise TooFineError
             rules, total = self._wide_enough(nats, effort)
-            blocks, left_out = self._blocks_that_matter(rules, total.mass * math.exp(-nats - 2))
+            blocks = self._blocks_that_matter(rules, total.mass, nats)
             inner = math.prod(len(x) for x, _ in rules[self.grid.outer :])
-            points = inner * sum(math.prod(s.stop - s.start for s in block) for block in blocks)
+            points = inner * sum(math.prod(s.stop - s.start for s in block.box) for block in blocks)
             cost = 2_000 * len(blocks) + _cost(
                 self.grid.formula, points, [len(x) for x, _ in rules]
             ) * (0.7 + (bits / 450) ** 2)
@@ -371,28 +381,34 @@ class GridMean:
                 raise TooFineError("takes more work than is allowed")
             work_left -= cost
             value, error = self._precise_sum(coefficients, blocks, nats, effort, ctx)
-            if not error < total.mass * 2.0**-40:
+            if not error + abs(value - total.value) < total.mass * _AGREEMENT:
                 raise TooFineError("loses too many digits to cancellation")
             ends = sum(p[0] + p[-1] for p in total.profiles) + total.spill * total.mass
+            left_out = total.mass * math.exp(-nats - 2)
             return value, error + left_out + 2 * ends, total.mass
 
         with np.errstate(all="ignore"):
             self._find_the_mass(min(nats, MOST_NATS))
             return Approximation(*_until_settled(rule, nats, self.effort)[:2])
 
-    def _blocks_that_matter(self, rules: list[_Rule], little: float) -> tuple[list[_Box], float]:
-        """Boxes of the outer axes that hold all the terms but some that add up to `little`."""
-        blocks, left_out = [], 0.0
-        least = little / math.prod(len(x) for x, _ in rules[: self.grid.outer])
+    def _blocks_that_matter(self, rules: list[_Rule], mass: float, nats: float) -> list[_Block]:
+        """Boxes of the outer axes that hold all the terms but a share of exp(−nats − 2)."""
+        blocks, outer = [], self.grid.outer
+        least = mass * math.exp(-nats - 2) / math.prod(len(x) for x, _ in rules[:outer])
         for whole, values, weights, _ in self._blocks(rules, _PRECISE_BLOCK):
-            terms = np.abs(values) * functools.reduce(np.multiply.outer, weights)
+            nodes = np.ix_(*(x[part] for (x, _), part in zip(rules, whole, strict=False)))
+            # A value may be 0 in float64 only because it has cancelled.
+            sizes = np.maximum(
+                np.abs(values), mass * self.grid.density.raw(*self.coefficients, *nodes)
+            )
+            terms = sizes * functools.reduce(np.multiply.outer, weights)
             if len((found := np.nonzero(terms > least))[0]):
                 box = tuple(slice(int(x.min()), int(x.max()) + 1) for x in found)
-                terms[box] = 0
                 pairs = zip(whole, box, strict=True)
-                blocks.append(tuple(slice(a.start + b.start, a.start + b.stop) for a, b in pairs))
-            left_out += terms.sum()
-        return blocks, left_out
+                moved = tuple(slice(a.start + b.start, a.start + b.stop) for a, b in pairs)
+                fringe = least * _FRINGE
+                blocks.append(_Block(moved, terms[box] < fringe, math.log2(_FRINGE * fringe)))
+        return blocks
 
     def rounding_error(self) -> float:
         """What float64 loses inside the formula, from a very coarse rule in both arithmetics."""
@@ -402,13 +418,15 @@ class GridMean:
         with np.errstate(all="ignore"):
             rules = [axis.rule(8, 1) for axis in self.axes]
             everything = tuple(slice(0, len(x)) for x, _ in rules[: self.grid.outer])
-            value, error = self._precise_sum(rounded, [everything], 8, 1, ctx)
+            value, error = self._precise_sum(
+                rounded, [_Block(everything, np.array(False), 0)], 8, 1, ctx
+            )
             return float(2 * abs(self._sum(rules).value - value) + error / 8)
 
     def _precise_sum(
         self,
         coefficients: Sequence[Approximation],
-        blocks: list[_Box],
+        blocks: list[_Block],
         nats: float,
         effort: float,
         ctx: Context,
@@ -425,7 +443,14 @@ class GridMean:
             points[slot] = Vector.of([value], ctx.prec, log_size(error))
         whole = GridSampler(points)
         terms = sympy.Mul(self.grid.formula, *WEIGHTS[: self.grid.outer])
-        sums = [whole.block(block)(terms).total(ctx) for block in blocks]
+        sums = []
+        for box, is_fringe, most in blocks:
+            found = whole.block(box)(terms)
+            if (
+                is_fringe & (found.sizes.reshape(found.sizes.shape[: self.grid.outer]) > most)
+            ).any():
+                raise TooFineError("loses too many digits to cancellation")
+            sums.append(found.total(ctx))
         return Approximation(
             ctx.fsum(x for x, _ in sums), ctx.fsum(power_of_two(e, ctx) for _, e in sums)
         )

@@ -11,7 +11,7 @@ import sympy
 
 from theorykit.caching import cached
 from theorykit.formulas.functions import RECORDS, UNKNOWN
-from theorykit.formulas.proximal import SmoothProx, T, nonnegative
+from theorykit.formulas.proximal import SmoothProx, T, curvature_of, nonnegative
 from theorykit.formulas.structure import Variables, X, Y, bounded_form, normal_form
 from theorykit.numerics.means import DiscreteMean
 from theorykit.numerics.quadrature.grid_samples import AxisSum
@@ -158,7 +158,9 @@ def _composed(expr: sympy.Basic, parts: list[Envelope]) -> Envelope | None:
         return _either(parts) if expr.args[-1].cond == sympy.true else None
     if isinstance(expr, nonnegative):
         is_safe = all(part.is_bounded for part in parts) or all(p.below == _ABSENT for p in parts)
-        return parts[0]._replace(below=_ABSENT) if is_safe else None
+        return (
+            parts[0]._replace(below=_ABSENT) if is_safe or isinstance(expr, curvature_of) else None
+        )
     if isinstance(expr, SmoothProx):
         return _of_prox(expr, parts)
     if isinstance(expr, sympy.Max):

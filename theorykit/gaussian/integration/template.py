@@ -20,6 +20,7 @@ from theorykit.errors import ConvergenceError
 from theorykit.formulas import structure
 from theorykit.formulas.floats import exact_value
 from theorykit.formulas.mpmath_form import Context
+from theorykit.formulas.proximal import SmoothProx
 from theorykit.formulas.special import RealFunction
 from theorykit.formulas.structure import AXES, Variables
 from theorykit.gaussian.integration.growth import is_tame
@@ -107,6 +108,12 @@ class Template:
     @functools.cached_property
     def _tame_signs(self) -> dict[tuple[int, ...], bool]:
         return {}
+
+    @functools.cached_property
+    def steps(self) -> list[int]:
+        """Which coefficients are the V of a prox, and so must not be negative."""
+        sizes = {prox.args[1] for prox in self.formula.atoms(SmoothProx)}
+        return [k for k, slot in enumerate(self.slots) if slot in sizes]
 
     @functools.cached_property
     def is_always_tame(self) -> bool:

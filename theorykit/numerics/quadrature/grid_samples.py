@@ -17,7 +17,7 @@ from theorykit.errors import ConvergenceError
 from theorykit.formulas.functions import record_of
 from theorykit.formulas.mpmath_form import COMPARISONS, operation
 from theorykit.formulas.normal_tails import with_tails
-from theorykit.formulas.proximal import SmoothProx, T
+from theorykit.formulas.proximal import SmoothProx, T, curvature_of
 from theorykit.formulas.special import RealFunction
 from theorykit.numerics.evaluate import approximate
 from theorykit.numerics.precision import Approximation
@@ -99,6 +99,8 @@ class GridSampler(Sampler):
             return (values * weights).summed(int(np.argmax(weights.mantissas.shape)))
         if isinstance(expr, SmoothProx):
             return self._prox(expr)
+        if isinstance(expr, curvature_of):
+            return self(expr.args[0])
         if isinstance(expr, sympy.Abs):
             return (x := self(expr.args[0])).times_sign(np.where(x.mantissas < 0, -1, 1))
         if isinstance(expr, sympy.Piecewise | sympy.Max | sympy.Min | sympy.sign | sympy.Heaviside):

@@ -14,7 +14,7 @@ from theorykit.caching import cached
 from theorykit.errors import InputError
 from theorykit.formulas.functions import GAMMAS, JUMPS, RECORDS, WAVES, record_of
 from theorykit.formulas.mpmath_form import COMPARISONS, Context, Number, operation
-from theorykit.formulas.proximal import SmoothProx
+from theorykit.formulas.proximal import SmoothProx, curvature_of
 from theorykit.formulas.scaled_erf import erfcx, scaled_erf_window
 from theorykit.formulas.special import bvn_cdf, owens_t
 from theorykit.formulas.structure import X, Y, derivative, is_smooth, normal_form, shown, varies
@@ -146,6 +146,8 @@ class Ranges:
             return around(expr, self.ctx)
         if isinstance(expr, sympy.Piecewise):
             return self._cases(expr)
+        if isinstance(expr, curvature_of):
+            return Range(*(max(end, self.ctx.zero) for end in self(expr.args[0])))
         if expr.is_Add:
             return self._tightened(expr, self._fold(intervals.add, expr.args))
         if expr.is_Mul:
