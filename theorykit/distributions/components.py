@@ -15,7 +15,7 @@ import sympy
 from sympy import Expr, S
 
 from theorykit.caching import cached
-from theorykit.distributions.integral import LineIntegral
+from theorykit.distributions.integral import LineIntegral, packed, unpacked
 from theorykit.distributions.quantiles import pushed_density, quantile_function
 from theorykit.distributions.shares import merged
 from theorykit.formulas.floats import rational_from
@@ -60,6 +60,10 @@ class Component(sympy.Basic):
         """The law of these formulas of it."""
         values = formulas.xreplace(dict(zip(variables, self.values, strict=True)))
         return self.func(values, *self.args[1:])
+
+    def with_values_only(self, values: sympy.Tuple) -> Component:
+        """With other `values`, and without what only serves to check the old ones."""
+        return self.func(values, *self.args[1:6], *[sympy.Tuple()] * len(self.args[6:]))
 
     def in_base(self, expr: Expr, variables: Variables) -> tuple[Expr, list[sympy.Dummy]]:
         """`expr` in new symbols for the base variables, which a mean inside it cannot capture."""
@@ -141,9 +145,7 @@ class Normal(Component):
         return self.as_density().pdf(x)
 
     def as_density(self) -> Density:
-        return Density(
-            self.values, sympy.exp(-(U**2) / 2), -S.Infinity, S.Infinity, *[sympy.Tuple()] * 2
-        )
+        return Density(self.values, sympy.exp(-(U**2) / 2), *[sympy.Tuple()] * 5)
 
 
 class Density(Component):
@@ -162,6 +164,9 @@ class Density(Component):
 
         The `cdf` of U and the `mass` of the weight may be given, if the ends are numbers.
         """
+        lengths = sympy.Tuple(
+            *[high - low] * bool((high - low).free_symbols and (high - low).is_finite)
+        )
         if low.free_symbols or high.free_symbols:
             if low.is_infinite or high.is_infinite:
                 moved = U + (high if low.is_infinite else low)
@@ -170,7 +175,7 @@ class Density(Component):
                 moved, low, high = low + (high - low) * U, S.Zero, S.One
             value, weight = sympy.Tuple(value, weight).xreplace({U: moved})
         known = (sympy.Tuple(*[x] * (x is not None)) for x in (cdf, mass))
-        return Density(sympy.Tuple(value), weight, low, high, *known)
+        return Density(sympy.Tuple(value), weight, *packed(low, high), *known, lengths)
 
     @property
     def weight(self) -> Expr:
@@ -178,11 +183,16 @@ class Density(Component):
 
     @property
     def low(self) -> Expr:
-        return self.args[2]
+        return unpacked(*self.args[2:4])[0]
 
     @property
     def high(self) -> Expr:
-        return self.args[3]
+        return unpacked(*self.args[2:4])[1]
+
+    @property
+    def lengths(self) -> sympy.Tuple:
+        """The length of a support that was given with parameters. It must be positive."""
+        return self.args[6]
 
     @property
     def mass(self) -> Expr:

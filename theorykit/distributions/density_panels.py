@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import collections
+import itertools
 import math
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -14,8 +16,10 @@ from theorykit.caching import cached
 from theorykit.distributions.components import Density, U
 from theorykit.distributions.integral import pieces_between
 from theorykit.distributions.panels import Panel, panel_means
+from theorykit.distributions.quantiles import panels_of
 from theorykit.errors import ConvergenceError
 from theorykit.formulas import structure
+from theorykit.formulas.floats import exact_value
 from theorykit.formulas.mpmath_form import Context
 from theorykit.formulas.structure import X
 from theorykit.numerics.arithmetic import Arithmetic, Array, Floats, Precise
@@ -25,8 +29,8 @@ from theorykit.numerics.quadrature.pieces import is_singular_at
 from theorykit.numerics.quadrature.rules import legendre_rule
 
 _OFFSET = sympy.Symbol("#offset", positive=True)
-_FLOAT_NODES, _MOST_NODES = 20, 256
-_SEARCHES, _FARTHEST, _LARGEST_FLOAT = 7, 12, 1e70
+_FLOAT_NODES, _MOST_NODES, _PEAK_BITS = 20, 256, 120
+_FARTHEST, _LARGEST_FLOAT = 12, 1e70
 
 
 def arithmetic_of(ctx: Context | None) -> Arithmetic:
@@ -55,15 +59,17 @@ def gauss_pair(ctx: Context | None) -> tuple[Array, Array, Array]:
 
 @dataclass(frozen=True)
 class _Stretch:
-    """The density, U and the values, as `formulas` in the distance from one end of a stretch.
+    """The weight, U and the values, as `formulas` in the distance from one end of a stretch.
 
     That distance is `length` × s, or `length` × exp(`growth` × sinh s) where points must crowd.
+    At an end like a square root's, the formulas are in the root of the distance instead.
     """
 
     formulas: tuple[Expr, ...]
     length: Expr
     growth: int
     ctx: Context | None
+    mass: Array
 
     def at(self, s: Array) -> tuple[Array, Array]:
         """The density in s, and a row for U and for each value."""
@@ -75,7 +81,7 @@ class _Stretch:
             offset = arithmetic.exp((rising - 1 / rising) * self.growth / 2) * length
             slope = offset * (rising + 1 / rising) / 2
         weight, *points = (self._evaluated(f, offset, arithmetic) for f in self.formulas)
-        return weight * slope, np.array(points)
+        return weight * slope / self.mass, np.array(points)
 
     def _evaluated(self, formula: Expr, offset: Array, arithmetic: Arithmetic) -> Array:
         values, errors = arithmetic.function(
@@ -140,43 +146,54 @@ class GaussPanel(Panel):
 @cached(512)
 def density_panels(density: Density, ctx: Context | None) -> list[Panel]:
     """Panels that resolve a density without parameters. Their points are U and its values."""
-    arithmetic = arithmetic_of(ctx)
-    with np.errstate(all="ignore"):
-        panels: list[Panel] = [
-            GaussPanel(stretch, 0.0, stretch.reach(), is_last=bool(stretch.growth))
-            for stretch in _stretches(density, ctx)
-        ]
-        for _ in range(_SEARCHES):
+    for is_surveyed in (False, True):
+        with np.errstate(all="ignore"):
             found: list[Panel] = []
-            mass, error = panel_means(panels, _one, 1, arithmetic, found)
-            if abs(mass[0, 0] - 1) <= (error[0, 0] + arithmetic.eps * 256) * 4:
-                return found
-            # The rules have stepped over a narrow peak.
-            panels = [quarter for p in panels for half in p.halves for quarter in half.halves]
+            panels = [
+                GaussPanel(stretch, 0.0, stretch.reach(), is_last=bool(stretch.growth))
+                for stretch in _stretches(density, _peak_ends(density) if is_surveyed else [], ctx)
+            ]
+            mass, error = (x[0, 0] for x in panel_means(panels, _one, 1, arithmetic_of(ctx), found))
+        # If some mass is missing, the rules have stepped over a narrow peak.
+        if abs(mass - 1) <= 4 * error + 1024 * arithmetic_of(ctx).eps:
+            return found
     raise ConvergenceError(
         f"The density {structure.shown(density.weight.xreplace({U: sympy.Symbol('t')}))} has "
         "features too fine to resolve. Shift and scale it, or give a narrower support."
     )
 
 
+def _peak_ends(density: Density) -> list[Expr]:
+    """The ends of the intervals that hold nearly all of the mass, by interval arithmetic."""
+    panels = panels_of(density.weight.xreplace({U: X}), density.low, density.high, _PEAK_BITS)
+    ends = collections.Counter(end for panel in panels for end in panel.stretch)
+    return [exact_value(end) for end, count in ends.items() if count == 1 and abs(end) < math.inf]
+
+
 def _one(owners: Array, points: Array) -> tuple[Array, Array]:
     return points[:1] * 0 + 1, points[:1] * 0
 
 
-def _stretches(density: Density, ctx: Context | None) -> list[_Stretch]:
-    formulas = sympy.Tuple(density.weight / density.mass, U, *density.values).xreplace({U: X})
-    cut = [(formulas, density.low, density.high)]
+def _stretches(density: Density, cuts: list[Expr], ctx: Context | None) -> list[_Stretch]:
+    formulas = sympy.Tuple(density.weight, U, *density.values).xreplace({U: X})
+    inside = sorted(x for x in cuts if float(density.low) < float(x) < float(density.high))
+    cut = [(formulas, *pair) for pair in itertools.pairwise([density.low, *inside, density.high])]
     for index in range(len(formulas)):
         cut = [
             (sympy.Tuple(*parts[:index], piece.formula, *parts[index + 1 :]), *piece[1:])
             for parts, low, high in cut
             for piece in pieces_between(parts[index], low, high)
         ]
-    stretches = []
+    stretches, mass = [], in_numbers([approximate(density.mass, ctx or context(64)).value], ctx)
 
     def add(parts: sympy.Tuple, origin: Expr, side: int, length: Expr, growth: int) -> None:
         moved = parts.xreplace({X: origin + side * _OFFSET})
-        stretches.append(_Stretch(tuple(moved), length, growth, ctx))
+        if growth < 0:
+            weight, *rest = moved.xreplace({_OFFSET: _OFFSET**2})
+            in_root = sympy.Tuple(2 * _OFFSET * weight, *rest)
+            if not any(is_singular_at(f.xreplace({_OFFSET: X}), sympy.S.Zero) for f in in_root):
+                moved, length, growth = in_root, sympy.sqrt(length), 0
+        stretches.append(_Stretch(tuple(moved), length, growth, ctx, mass))
 
     for parts, low, high in (piece for piece in cut if piece[0][0] != 0):
         if low.is_infinite and high.is_infinite:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
+import re
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import sympy
@@ -23,18 +23,17 @@ from theorykit.errors import (
 from theorykit.formulas import structure
 from theorykit.formulas.calculus import pointwise_derivative
 from theorykit.formulas.mpmath_form import Context
-from theorykit.formulas.numpy_form import NumpyForm
 from theorykit.formulas.structure import X
 from theorykit.formulas.symbols import names_in, substitute
 from theorykit.gaussian.integration.endpoint_convergence import converges_at
-from theorykit.gaussian.integration.reduction import Reduced, density
+from theorykit.gaussian.integration.growth import is_tame
+from theorykit.gaussian.integration.reduction import density
 from theorykit.gaussian.integration.single import without_spikes
 from theorykit.gaussian.weak_derivative import weak_derivative
 from theorykit.numerics.checked_form import redo
 from theorykit.numerics.evaluate import approximate
-from theorykit.numerics.nodes import NeedsValuesError, Node
+from theorykit.numerics.nodes import NeedsValuesError, Node, depends_through_a_node
 from theorykit.numerics.precision import Approximation, context
-from theorykit.numerics.quadrature.batch import REACH, Array, Batch
 from theorykit.numerics.quadrature.line import integrate_line
 from theorykit.numerics.quadrature.pieces import (
     Piece,
@@ -43,12 +42,13 @@ from theorykit.numerics.quadrature.pieces import (
     pieces,
 )
 
+if TYPE_CHECKING:
+    from theorykit.distributions.float_rule import Weight
+
 # Callers add guard bits, so the result may be this many bits short.
 _SPARED_BITS = 10
 # The estimate is that of the coarser of two rules, so the true error is far smaller.
 _ACCEPTED_ERROR = 2e-11
-# Where the weight is this small, the float64 rule does not look for narrow features.
-_NEGLIGIBLE = 1e-60
 _FIRST_INDEX = 1_000
 _ORDERS_EXAMINED, _LONGEST_EXAMINED = 6, 600
 
@@ -67,6 +67,15 @@ def bound_variables(variables: Sequence[sympy.Symbol], expr: Expr) -> tuple[symp
     return tuple(bound)
 
 
+def packed(low: Expr, high: Expr) -> tuple[sympy.Tuple, ...]:
+    """The ends without any oo, for which a formula that holds them would be taken as infinite."""
+    return tuple(sympy.Tuple(*[end] * bool(end.is_finite)) for end in (low, high))
+
+
+def unpacked(low: sympy.Tuple, high: sympy.Tuple) -> tuple[Expr, Expr]:
+    return low[0] if low else -S.Infinity, high[0] if high else S.Infinity
+
+
 class LineIntegral(Node):
     """The integral of `integrand` × `weight` over `variable`, from a number `low` to `high`."""
 
@@ -76,42 +85,49 @@ class LineIntegral(Node):
     def of(integrand: Expr, weight: Expr, variable: sympy.Symbol, low: Expr, high: Expr) -> Expr:
         (bound,) = bound_variables([variable], sympy.Tuple(integrand, weight))
         return LineIntegral(
-            *sympy.Tuple(integrand, weight).xreplace({variable: bound}), bound, low, high
+            *sympy.Tuple(integrand, weight).xreplace({variable: bound}), bound, *packed(low, high)
         )
 
     @property
     def free_symbols(self) -> set[sympy.Symbol]:
         return (self.args[0].free_symbols | self.args[1].free_symbols) - {self.args[2]}
 
-    def _in_x(self) -> tuple[Expr, Expr, Expr, Expr]:
-        integrand, weight, variable, low, high = self.args
+    def _parts(self) -> tuple[Expr, ...]:
+        return (*self.args[:3], *unpacked(*self.args[3:]))
+
+    def in_x(self) -> tuple[Expr, Expr, Expr, Expr]:
+        integrand, weight, variable, low, high = self._parts()
         return integrand.xreplace({variable: X}), weight.xreplace({variable: X}), low, high
 
     def doit(self, **hints: Any) -> Expr:
-        integrand, weight, variable, low, high = self.args
+        integrand, weight, variable, low, high = self._parts()
         integrand, spikes = _without_plain_spikes(integrand.doit(), weight, variable, low, high)
-        rest = LineIntegral(integrand, weight, variable, low, high)
-        closed = _closed(*rest._in_x())
+        rest = LineIntegral(integrand, *self.args[1:])
+        closed = _closed(*rest.in_x())
         return spikes + (rest if closed is None else closed)
 
     def require_finite(self) -> None:
         """Raise DivergenceError unless the integral converges absolutely. No symbol is left."""
-        _prepared(*self._in_x())
+        if not depends_through_a_node(self.args[0], self.args[2:3]):
+            _prepared(*self.in_x())
 
     def approximate(self, ctx: Context) -> Approximation:
-        expr, spikes = _prepared(*self._in_x())
+        expr, spikes = _prepared(*self.in_x())
         value, error = map(ctx.make_mpf, _integral(expr, ctx.prec - _SPARED_BITS))
         added = approximate(spikes, ctx)
         rounding = (abs(value) + abs(added.value)) * ctx.eps
         return Approximation(value + added.value, error + added.error + rounding)
 
     def array_form(self, names: tuple[str, ...]) -> Callable[..., Any]:
-        return functools.partial(_at_arrays, self, names, super().array_form(names))
+        return functools.partial(_values_at_arrays, self, names)
+
+    def estimate_form(self, names: tuple[str, ...]) -> Callable[..., tuple[Any, Any]]:
+        return functools.partial(_at_arrays, self, names, np.inf)
 
     def smooth_beside(self, name: str, point: Expr, side: int) -> Expr:
         if names_in(sympy.Tuple(self, point)) != (name,):
             raise NeedsValuesError(f"Whether {self} is smooth depends on its other parameters.")
-        integrand, weight, low, high = self._in_x()
+        integrand, weight, low, high = self.in_x()
         try:
             is_smooth = _is_smooth(integrand * weight, low, high, name, point, side)
         except TheoryError:
@@ -119,14 +135,14 @@ class LineIntegral(Node):
         return self if is_smooth else super().smooth_beside(name, point, side)
 
     def _eval_derivative(self, parameter: sympy.Symbol) -> Expr:
-        integrand, weight, variable, low, high = self.args
+        integrand, weight, variable, _, _ = self._parts()
         if parameter in weight.free_symbols:
             integrand, weight = integrand * weight, S.One
         slope = weak_derivative(integrand, parameter, [variable])
-        return LineIntegral(slope, weight, variable, low, high)
+        return LineIntegral(slope, weight, *self.args[2:])
 
     def _as_integral(self) -> sympy.Integral:
-        integrand, weight, variable, low, high = self.args
+        integrand, weight, variable, low, high = self._parts()
         plain = sympy.Symbol(variable.name, real=True)
         return sympy.Integral((integrand * weight).xreplace({variable: plain}), (plain, low, high))
 
@@ -141,7 +157,12 @@ class LineIntegral(Node):
 
 @cached(1024)
 def _closed(integrand: Expr, weight: Expr, low: Expr, high: Expr) -> Expr | None:
-    return closed_integral(integrand * weight, low, high)
+    product = integrand * weight
+    if (high - low).is_finite and is_tame(product, (X,)):
+        moved = product.xreplace({X: X + (low + high) / 2})
+        if structure.parity(moved, (X,)) < 0:
+            return S.Zero
+    return closed_integral(product, low, high)
 
 
 def _without_plain_spikes(
@@ -200,8 +221,9 @@ def _prepared(integrand: Expr, weight: Expr, low: Expr, high: Expr) -> tuple[Exp
             "Truncate or regularise it."
         ) from None
     except InputError as error:
+        reason = re.sub(r"\bz\b", "t", str(error).rstrip("."))
         raise InputError(
-            f"{shown} cannot be averaged over this distribution: {str(error).rstrip('.')}. It "
+            f"{shown} cannot be averaged over this distribution: {reason}. It "
             "must be a real number on the whole support."
         ) from None
     return structure.normal_form(on_interval(product, X, low, high)), spikes
@@ -267,14 +289,41 @@ def _integral(expr: Expr, bits: int) -> tuple[Any, Any]:
     return value._mpf_, error._mpf_
 
 
+@cached(256)
+def _float_rule(node: LineIntegral, names: tuple[str, ...]) -> Callable[..., Any] | None:
+    from theorykit.distributions.float_rule import Weight, float_rule  # Not needed for digits.
+
+    integrand, weight, low, high = node.in_x()
+    if (
+        weight.free_symbols <= {X}
+        and weight != 1
+        and (own := _weight(weight, low, high)).is_resolved
+    ):
+        return float_rule(integrand, own, names)
+    has_plain_ends = (high - low).is_finite and weight == 1 and structure.is_smooth(integrand)
+    return float_rule(
+        integrand * weight, Weight(S.One, low, high, has_plain_ends=has_plain_ends), names
+    )
+
+
+@cached(64)
+def _weight(formula: Expr, low: Expr, high: Expr) -> Weight:
+    from theorykit.distributions.float_rule import Weight
+
+    mass = approximate(LineIntegral.of(S.One, formula, X, low, high).doit(), context(64)).value
+    kinks = tuple(float(piece.high) for piece in pieces_between(formula, low, high)[:-1])
+    is_plain = all(end.is_finite and not is_singular_at(formula, end) for end in (low, high))
+    return Weight(formula, low, high, float(mass), kinks, is_plain)
+
+
 def _at_arrays(
-    node: LineIntegral, names: tuple[str, ...], pointwise: Callable[..., Any], *arguments: Any
-) -> Any:
-    """The integral to 10 digits, or NaN. Points where float64 does not do are redone precisely."""
+    node: LineIntegral, names: tuple[str, ...], accepted: float, *arguments: Any
+) -> tuple[Any, Any]:
+    """The integral and its error. Points with a relative error above `accepted` are redone."""
 
     def precisely(*point: float) -> float:
         try:
-            return float(pointwise(*point))
+            return float(Node.array_form(node, names)(*point))
         except UnresolvedZeroError:
             return 0.0
         except (DivergenceError, InputError):
@@ -283,76 +332,18 @@ def _at_arrays(
     own = {free.name for free in node.free_symbols}
     given = [x if name in own else 1 for name, x in zip(names, arguments, strict=True)]
     arrays = np.broadcast_arrays(*(np.asarray(x, dtype=float) for x in given))
-    values = np.full(arrays[0].shape if arrays else (), np.nan)
-    is_open = np.isfinite(arrays).all(axis=0) if arrays else np.array(True)
-    if arrays and (batch := _batch(node, names)):
-        sums, errors, _ = batch(*(array[is_open] for array in arrays))
-        values[is_open] = np.where(errors < _ACCEPTED_ERROR * abs(sums), sums, np.nan)
-    redo(values, is_open & np.isnan(values), arrays, precisely)
-    return np.broadcast_to(values, np.broadcast_shapes(*map(np.shape, arguments))).copy()[()]
+    values, errors = (np.full(arrays[0].shape if arrays else (), np.nan) for _ in range(2))
+    is_open = np.asarray(np.isfinite(arrays).all(axis=0))
+    if (rule := _float_rule(node, names)) and is_open.any():
+        values[is_open], errors[is_open] = rule(*(array[is_open] for array in arrays))
+    is_lost = ~(errors < (accepted * abs(values) if accepted < np.inf else np.inf))
+    values[is_lost] = np.nan
+    if accepted < np.inf or rule is None:
+        redo(values, is_open & is_lost, arrays, precisely)
+    errors = np.where(is_lost, abs(values) * 2.0**-52, errors)
+    shape = np.broadcast_shapes(*map(np.shape, arguments))
+    return np.broadcast_to(values, shape).copy()[()], np.broadcast_to(errors, shape).copy()[()]
 
 
-@dataclasses.dataclass(frozen=True)
-class _Stretch:
-    """A map from (−REACH, REACH) onto an interval. It nears a singular or infinite end fast."""
-
-    low: float
-    high: float
-    is_plain: bool
-
-    def __call__(self, x: Array) -> tuple[Array, Array]:
-        """The points, and the slope of the map there."""
-        low, high = self.low, self.high
-        if self.is_plain:
-            slope = (high - low) / (2 * REACH)
-            return (low + high) / 2 + slope * x, np.full(x.shape, slope)
-        y, slope = 10 * np.sinh(x / 10), np.cosh(x / 10)
-        if np.isinf(low) and np.isinf(high):
-            return np.sinh(y), np.cosh(y) * slope
-        if np.isinf(high - low):
-            points = low + np.exp(y) if np.isinf(high) else high - np.exp(y)
-            return points, np.exp(y) * slope
-        share = 1 / (1 + np.exp(-y))
-        return low + (high - low) * share, (high - low) * share / (1 + np.exp(y)) * slope
-
-    def inverse(self, t: Array) -> Array:
-        low, high = self.low, self.high
-        if self.is_plain:
-            return (2 * t - low - high) * REACH / (high - low)
-        logs = [np.log(gap) for gap, end in ((t - low, low), (high - t, high)) if np.isfinite(end)]
-        y = np.subtract.reduce(logs) if logs else np.arcsinh(t)
-        return 10 * np.arcsinh(y / 10)
-
-
-@cached(128)
-def _batch(node: LineIntegral, names: tuple[str, ...]) -> Batch | None:
-    """The rule for Gaussian means, after a change of variable that takes its density away."""
-    from theorykit.gaussian.integration.array_plan import batch_for  # Not needed for digits.
-
-    integrand, weight, low, high = node._in_x()
-    try:
-        plain = batch_for(Reduced(structure.normal_form(integrand * weight)), names)
-    except ConvergenceError:
-        return None
-    if plain is None:
-        return None
-    is_plain = (high - low).is_finite and not any(
-        weight.free_symbols - {X} or is_singular_at(weight, end) for end in (low, high)
-    )
-    stretch = _Stretch(float(low), float(high), bool(is_plain))
-    weight_at = NumpyForm(weight.xreplace({X: sympy.Symbol("#t", real=True)}), ["#t", *names])
-
-    def terms(x: Array, *parameters: Array) -> tuple[Array, ...]:
-        t, slope = stretch(x)
-        factor = slope * np.sqrt(2 * np.pi)
-        parts = (part * factor for part in plain.integrand(t, *parameters))
-        return tuple(part * np.exp(x * x / 2) for part in parts)
-
-    def is_resolved(x: Array, *parameters: Array) -> Array:
-        t, slope = stretch(x)
-        mass = abs(weight_at(t, *parameters)) * slope
-        is_far = (abs(t) > 30).all(axis=1) & (mass < _NEGLIGIBLE).all(axis=1) & (weight != 1)
-        return plain.is_resolved(t, *parameters) | is_far
-
-    cuts = [lambda *p, cut=cut: stretch.inverse(np.asarray(cut(*p))) for cut in plain.cuts]
-    return Batch(terms, cuts, is_resolved)
+def _values_at_arrays(node: LineIntegral, names: tuple[str, ...], *arguments: Any) -> Any:
+    return _at_arrays(node, names, _ACCEPTED_ERROR, *arguments)[0]

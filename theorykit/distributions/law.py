@@ -17,13 +17,14 @@ from theorykit.display.steps import READ_AS, Step
 from theorykit.display.text import text_in_math
 from theorykit.distributions import validity
 from theorykit.distributions.components import Atoms, Component, Density, Measured, Normal
-from theorykit.distributions.node import LawMean, mixture_mean
+from theorykit.distributions.node import LawMean, bound_mean, mixture_mean
 from theorykit.distributions.shares import Requirement, merged, share_requirements
 from theorykit.errors import DivergenceError, InputError
 from theorykit.formulas.numbers import exact, substitution
 from theorykit.formulas.numpy_form import NumpyForm
 from theorykit.formulas.reader import read_formula
 from theorykit.formulas.symbols import names_in, substitute, symbol
+from theorykit.gaussian.averages import JointNormal
 from theorykit.gaussian.law import names_from
 from theorykit.montecarlo.simulator import Simulation, Simulator
 from theorykit.numerics.arithmetic import Array
@@ -128,10 +129,13 @@ class Distribution:
         return sympy.Tuple(*((x, share * s) for c, share in self._parts for x, s in c.pairs))
 
     def mean_of(self, integrand: Expr, variables: sympy.Symbol | Sequence[sympy.Symbol]) -> Expr:
-        """The mean, not yet evaluated, with a term for each component."""
+        """The mean, not yet evaluated. A normal component gives a Gaussian mean of its own."""
         if self.pairs is not None:
             return self.whole_mean(integrand, variables)
-        return mixture_mean(self._parts, integrand, self._one_for_each(variables))
+        listed = self._one_for_each(variables)
+        if len(self._parts) == 1 or self._parts.has(Normal):
+            return mixture_mean(self._parts, integrand, listed)
+        return bound_mean(self._parts, integrand, listed)
 
     def whole_mean(self, integrand: Expr, variables: sympy.Symbol | Sequence[sympy.Symbol]) -> Mean:
         """The mean as one object, in these very variables."""
@@ -164,6 +168,9 @@ class Distribution:
         yield from share_requirements(self._parts)
         for atoms in sympy.ordered(self._parts.atoms(Atoms)):
             yield from share_requirements(atoms.pairs)
+        for density in sympy.ordered(self._parts.atoms(Density)):
+            for length in (x for x in density.lengths if x.free_symbols):
+                yield Requirement(length, f"The length {length} of the support", strict=True)
 
     def below(self, x: Expr) -> Expr | None:
         """P(X < x), if a formula is known."""
@@ -249,7 +256,7 @@ def function_of(
     usual: Sequence[str] = (),
 ) -> tuple[Expr, tuple[sympy.Symbol, ...]]:
     """A typed function of `count` numbers, and its variables, which are none of `parameters`."""
-    expr = read_formula(formula)
+    expr = JointNormal().with_nodes(read_formula(formula, averages=True))
     names = [name for name in names_in(expr) if name not in parameters]
     if variable is not None:
         chosen = names_from(variable, "variable")
@@ -316,10 +323,26 @@ class _MeanOver(Definition):
         integrand = with_parameters(self.integrand, self.variables, values)
         return _MeanOver(self.law.with_values(values), integrand, self.variables)
 
+    def array_function(self) -> Callable[..., Any]:
+        rules = [
+            (rule, NumpyForm(rule.expr, self.parameters())) for rule in self.law.requirements()
+        ]
+        return functools.partial(_where_required, super().array_function(), rules)
+
     def simulation(self) -> Simulation:
         function = NumpyForm(self.integrand, [x.name for x in self.variables])
         trial = functools.partial(_sample_means, self.law, function)
         return Simulator(trial, "draws from the distribution")
+
+
+def _where_required(
+    function: Callable[..., Any], rules: list[tuple[Requirement, NumpyForm]], *arrays: Any
+) -> Any:
+    for rule, form in rules:
+        values = form(*arrays)
+        if np.any(values <= 0 if rule.strict else values < 0):
+            raise InputError(f"{rule.rule}, but is {np.min(values):g}.")
+    return function(*arrays)
 
 
 def _sample_means(law: Distribution, function: NumpyForm, rng: np.random.Generator) -> Array:

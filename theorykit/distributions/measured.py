@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from decimal import Decimal
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -30,7 +32,7 @@ from theorykit.numerics.quadrature.samples import power_of_two, sample
 from theorykit.numerics.quadrature.vectors import Vector
 
 _ACCEPTED_ERROR = 1e-11
-_NUMBERS_AT_ONCE = 1_000_000
+_NUMBERS_AT_ONCE, _EXACT_DEGREE = 1_000_000, 8
 _SIMPLE_DENOMINATOR, _CONVERGENTS = 10_000, 22
 
 
@@ -96,7 +98,26 @@ def precise_mean(
             term = _at_row(expr, bases, point, rows[at], ctx)
             total += int(counts[at]) * term.value
             error += int(counts[at]) * term.error + abs(total) * ctx.eps
+    if abs(total) <= error and _is_exactly_zero(expr, bases, measured):
+        return Approximation(ctx.zero, ctx.zero)
     return Approximation(total / len(measured.rows), error / len(measured.rows))
+
+
+def _is_exactly_zero(expr: Expr, bases: list[sympy.Dummy], measured: Measured) -> bool:
+    """Whether `expr` is a polynomial with rational coefficients whose sum is 0."""
+    if structure.degree(expr, tuple(bases)) > _EXACT_DEGREE:
+        return False
+    terms = sympy.Poly(expr, *bases).terms()
+    if not all(coefficient.is_Rational for _, coefficient in terms):
+        return False
+    columns = [np.frompyfunc(Fraction, 2, 1)(*column) for column in exact_columns(measured.table)]
+    counts = distinct_rows(measured.table)[1].astype(object)
+    sums = (
+        Fraction(c.p, c.q)
+        * math.prod((x**k for x, k in zip(columns, powers, strict=True)), start=counts).sum()
+        for powers, c in terms
+    )
+    return not sum(sums)
 
 
 def _at_row(
@@ -149,6 +170,23 @@ def mean_at_arrays(
         except TheoryError:
             return np.nan
 
+    means, errors = map(
+        np.array, mean_with_errors(integrand, variables, measured, names, *arguments)
+    )
+    redo(
+        means, np.isfinite(means) & ~(errors <= _ACCEPTED_ERROR * abs(means)), arguments, precisely
+    )
+    return means[()]
+
+
+def mean_with_errors(
+    integrand: Expr,
+    variables: Sequence[sympy.Symbol],
+    measured: Measured,
+    names: tuple[str, ...],
+    *arguments: Any,
+) -> tuple[Array, Array]:
+    """The mean in float64 and its rounding error."""
     expr = integrand.xreplace(dict(zip(variables, measured.values, strict=True)))
     form = NumpyForm(expr, [*(x.name for x in measured.bases), *names])
     rows, counts = distinct_rows(measured.table)
@@ -156,8 +194,10 @@ def mean_at_arrays(
     means, errors = np.empty((2, arrays[0].size if arrays else 1))
     length = max(1, _NUMBERS_AT_ONCE // len(rows))
     for part in (slice(start, start + length) for start in range(0, len(means), length)):
-        terms = form.with_errors(*rows.T, *(array.ravel()[part, None] for array in arrays))
-        means[part], errors[part] = (x @ counts / len(measured.rows) for x in terms)
-    is_lost = np.isfinite(means) & ~(errors <= _ACCEPTED_ERROR * abs(means))
-    redo(means, is_lost, [array.ravel() for array in arrays], precisely)
-    return means.reshape(arrays[0].shape if arrays else ())[()]
+        terms, noise = form.with_errors(*rows.T, *(array.ravel()[part, None] for array in arrays))
+        noise = noise + abs(terms) * 2.0**-51
+        means[part], errors[part] = (
+            (x * counts).sum(axis=-1) / len(measured.rows) for x in (terms, noise)
+        )
+    shape = arrays[0].shape if arrays else ()
+    return means.reshape(shape), errors.reshape(shape)

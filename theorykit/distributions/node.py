@@ -3,25 +3,33 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import sympy
 from sympy import Expr
 
 from theorykit.caching import cached
 from theorykit.distributions.components import Atoms, Component, Density, Measured, Normal
 from theorykit.distributions.integral import LineIntegral, bound_variables
-from theorykit.distributions.measured import mean_at_arrays, precise_mean, require_smooth
+from theorykit.distributions.measured import (
+    mean_at_arrays,
+    mean_with_errors,
+    precise_mean,
+    require_smooth,
+)
+from theorykit.distributions.panel_integral import on_panels
 from theorykit.distributions.shares import merged
 from theorykit.formulas.calculus import pointwise_derivative
 from theorykit.formulas.mpmath_form import Context
 from theorykit.formulas.numpy_form import NumpyForm
 from theorykit.gaussian.means import Expectation
 from theorykit.gaussian.weak_derivative import weak_derivative
+from theorykit.numerics.arithmetic import Floats
 from theorykit.numerics.evaluate import approximate
 from theorykit.numerics.means import DiscreteMean, Mean
-from theorykit.numerics.nodes import Node
+from theorykit.numerics.nodes import Node, outermost_nodes, with_nodes_hidden, with_sums_written_out
 from theorykit.numerics.precision import Approximation
 from theorykit.quantity import expansion
 
@@ -44,7 +52,9 @@ class LawMean(Mean, Node):
         if (unfolded := mean._unfolded()) is None:
             return mean
         closed = unfolded.doit()
-        return mean if closed.has(LineIntegral) else closed
+        is_faulty = with_nodes_hidden(closed)[0].has(sympy.nan, sympy.zoo, sympy.I)
+        is_known = all(isinstance(c, Atoms | Density | Measured | Normal) for c, _ in mean.parts)
+        return closed if is_faulty or (is_known and not closed.has(LineIntegral)) else mean
 
     def require_finite(self) -> None:
         """Raise DivergenceError if it has no parameters and does not exist."""
@@ -55,7 +65,19 @@ class LawMean(Mean, Node):
     def approximate(self, ctx: Context) -> Approximation:
         if (unfolded := self._unfolded()) is None:
             return precise_mean(self.integrand, self.variables, self.parts[0][0], ctx)
-        return approximate(unfolded.doit(), ctx)
+        return _approximate_at(unfolded.doit(), {}, ctx)
+
+    def approximate_at(self, values: Mapping[sympy.Symbol, Expr], ctx: Context) -> Approximation:
+        if (unfolded := self._unfolded()) is None or 0 in values.values():
+            return super().approximate_at(values, ctx)
+        return _approximate_at(_closed(unfolded), values, ctx)
+
+    def estimate_form(self, names: tuple[str, ...]) -> Callable[..., tuple[Any, Any]]:
+        if (unfolded := self._unfolded()) is None:
+            return functools.partial(
+                mean_with_errors, self.integrand, self.variables, self.parts[0][0], names
+            )
+        return functools.partial(_estimate, _closed(unfolded), names)
 
     def array_form(self, names: tuple[str, ...]) -> Callable[..., Any]:
         if (unfolded := self._unfolded()) is None:
@@ -91,12 +113,39 @@ class LawMean(Mean, Node):
 
 
 @cached(1024)
+def _closed(expr: Expr) -> Expr:
+    return expr.doit()
+
+
+def _estimate(expr: Expr, names: tuple[str, ...], *arguments: Any) -> tuple[Any, Any]:
+    arrays = dict(
+        zip(names, np.broadcast_arrays(*(np.asarray(x, float) for x in arguments)), strict=True)
+    )
+    shape = np.broadcast_shapes(*map(np.shape, arguments))
+    inputs = {x: arrays[x.name].ravel() for x in sympy.ordered(expr.free_symbols)}
+    values, errors = (
+        np.reshape(x, shape) if inputs else np.full(shape, x)
+        for x in Floats().function(expr, inputs)
+    )
+    return values, errors
+
+
+def _approximate_at(expr: Expr, values: Mapping[sympy.Symbol, Expr], ctx: Context) -> Approximation:
+    known = {symbol: approximate(value, ctx) for symbol, value in values.items()}
+    for node in outermost_nodes(expr):
+        own = {x: values[x] for x in node.free_symbols}
+        found = on_panels(node, own, ctx) if isinstance(node, LineIntegral) else None
+        known[node] = found or (node.approximate_at(own, ctx) if own else approximate(node, ctx))
+    return approximate(expr, ctx, known)
+
+
+@cached(1024)
 def _unfolded(mean: LawMean) -> Expr | None:
     (component, _), *others = mean.parts
     if others or isinstance(component, Atoms | Normal):
-        return mixture_mean(mean.parts, mean.integrand, mean.variables).replace(
-            lambda part: isinstance(part, DiscreteMean), DiscreteMean.as_sum
-        )
+        total = with_sums_written_out(mixture_mean(mean.parts, mean.integrand, mean.variables))
+        inner = (node for node in outermost_nodes(total) if isinstance(node, LawMean))
+        return total.xreplace({node: _unfolded(node) or node for node in inner})
     if isinstance(component, Measured):
         return None
     if not isinstance(component, Density):
@@ -119,6 +168,11 @@ def component_mean(
         return DiscreteMean(integrand, sympy.Tuple(*variables), merged(component.pairs))
     if isinstance(component, Normal):
         return Expectation(*component.in_base(integrand, variables))
+    return bound_mean(sympy.Tuple((component, 1)), integrand, variables)
+
+
+def bound_mean(parts: sympy.Tuple, integrand: Expr, variables: Sequence[sympy.Symbol]) -> LawMean:
+    """The mean in variables of its own, which no substitution can reach."""
     bound = bound_variables(variables, integrand)
     integrand = integrand.xreplace(dict(zip(variables, bound, strict=True)))
-    return LawMean(integrand, sympy.Tuple(*bound), sympy.Tuple((component, 1)))
+    return LawMean(integrand, sympy.Tuple(*bound), parts)

@@ -35,6 +35,8 @@ def _checked(component: Component, name: str) -> Component:
             if value.has(S.NaN, S.ComplexInfinity) or value.is_real is False:
                 raise InputError(f"The values in {name} must be finite and real, not {value}.")
         return Atoms(with_shares(component.pairs, name))
+    if isinstance(component, Density) and any(x.is_nonpositive for x in component.lengths):
+        raise InputError(f"The support of {name} must have its lower end first.")
     if isinstance(component, Density) and component.weight.free_symbols <= {U}:
         _require_density(component, name)
     if not component.free_symbols and tuple(component.values) != component.bases:

@@ -5,22 +5,9 @@ from __future__ import annotations
 import sympy
 
 from theorykit import limits
-from theorykit.distributions.reading import listed as distribution  # noqa: F401
-from theorykit.distributions.shares import (  # noqa: F401
-    Requirement,
-    merged,
-    share_requirements,
-    weighted,
-)
 from theorykit.errors import InputError
 from theorykit.numerics.means import DiscreteMean, Mean
 from theorykit.numerics.nodes import Node
-
-
-def mean_over(integrand: sympy.Expr, variable: sympy.Symbol, pairs: sympy.Tuple) -> DiscreteMean:
-    """The mean over one variable with these (value, share) pairs."""
-    points = merged(((value,), share) for value, share in pairs)
-    return DiscreteMean(integrand, sympy.Tuple(variable), points)
 
 
 def for_tape(expr: sympy.Expr) -> sympy.Expr:

@@ -383,7 +383,7 @@ class _Inner:
                 U if self.tape._recorded[v] != self.tape.record(g) else x
                 for v, g, x in zip(variables, given, component.values, strict=True)
             )
-            self.component = self.component.func(sympy.Tuple(*kept), *self.component.args[1:])
+            self.component = self.component.with_values_only(sympy.Tuple(*kept))
 
     def constants(self, arithmetic: Arithmetic) -> Array:
         """The moduli of its numbers, and of the least and the greatest typical value."""

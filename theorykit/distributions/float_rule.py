@@ -1,0 +1,162 @@
+"""Integrals over an interval in float64, for arrays of parameters.
+
+The rule for Gaussian means does the work, after a change of variable that takes its density away.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import sympy
+from sympy import Expr, S
+
+from theorykit.caching import cached
+from theorykit.errors import TheoryError
+from theorykit.formulas import structure
+from theorykit.formulas.numpy_form import NumpyForm
+from theorykit.formulas.structure import AXES, X
+from theorykit.gaussian.integration.panels import batch_for
+from theorykit.gaussian.integration.template import Inner, Template
+from theorykit.numerics.nodes import with_nodes_hidden, with_sums_written_out
+from theorykit.numerics.quadrature.batch import REACH, Array, Batch, Landmarks
+
+_OFFSET = sympy.Symbol("#offset", positive=True)
+# Where the weight has this share of its mass, the rule does not look for narrow features.
+_NEGLIGIBLE = 1e-22
+_SAME_MASS = 1e-11
+
+
+@dataclass(frozen=True)
+class _Map:
+    """From (−REACH, REACH) onto an interval. Unless it `is_linear`, it nears both ends fast."""
+
+    low: float
+    high: float
+    is_linear: bool
+
+    def __call__(self, x: Array) -> tuple[Array, Array, Array, Array]:
+        """The points, their distances from the two ends, and the slope of the map there."""
+        low, high, length = self.low, self.high, self.high - self.low
+        y, slope = 10 * np.sinh(x / 10), np.cosh(x / 10)
+        if np.isinf(low) and np.isinf(high):
+            return np.sinh(y), y + np.inf, y + np.inf, np.cosh(y) * slope
+        if np.isinf(high):
+            return low + np.exp(y), np.exp(y), y + np.inf, np.exp(y) * slope
+        if np.isinf(low):
+            return high - np.exp(-y), y + np.inf, np.exp(-y), np.exp(-y) * slope
+        if self.is_linear:
+            done, left, slope = (1 + x / REACH) / 2, (1 - x / REACH) / 2, 0 * x + 0.5 / REACH
+        else:
+            done, left = 1 / (1 + np.exp(-y)), 1 / (1 + np.exp(y))
+            slope = slope * done * left
+        return low * left + high * done, length * done, length * left, length * slope
+
+    def inverse(self, t: Any) -> Array:
+        low, high, t = self.low, self.high, np.asarray(t, dtype=float)
+        if self.is_linear:
+            return (2 * t - low - high) * REACH / (high - low)
+        y = np.arcsinh(t) if np.isinf(low) and np.isinf(high) else 0 * t
+        for gap, end, sign in ((t - low, low, 1), (high - t, high, -1)):
+            y = y + sign * np.log(np.maximum(gap, 1e-300)) if np.isfinite(end) else y
+        return 10 * np.arcsinh(y / 10)
+
+
+@dataclass(frozen=True)
+class Weight:
+    """A `formula` in X without parameters, with its integral `mass` and its `kinks`."""
+
+    formula: Expr
+    low: Expr
+    high: Expr
+    mass: float = 1.0
+    kinks: tuple[float, ...] = ()
+    has_plain_ends: bool = False
+
+    @functools.cached_property
+    def map(self) -> _Map:
+        return _Map(float(self.low), float(self.high), self.has_plain_ends)
+
+    @functools.cached_property
+    def _forms(self) -> list[NumpyForm]:
+        """In the point, and in its distance from each end, which floats keep however small."""
+        points = [sympy.Symbol(_OFFSET.name, real=True), self.low + _OFFSET, self.high - _OFFSET]
+        formulas = (self.formula.xreplace({X: x}) if x.is_finite else S.Zero for x in points)
+        return [NumpyForm(sympy.Tuple(formula), [_OFFSET.name]) for formula in formulas]
+
+    def at(self, x: Array) -> tuple[Array, Array]:
+        """The points, and the weight times the slope of the map."""
+        t, above, below, slope = self.map(x)
+        if np.isinf(self.map.low) and np.isinf(self.map.high):
+            return t, np.nan_to_num(self._forms[0].without_overflow(t)[0] * slope, posinf=np.inf)
+        sides = (
+            form.without_overflow(gap)[0]
+            for form, gap in zip(self._forms[1:], (above, below), strict=True)
+        )
+        return t, np.nan_to_num(np.where(above < below, *sides) * slope, posinf=np.inf)
+
+    @functools.cached_property
+    def is_resolved(self) -> bool:
+        """Whether the rule finds all of the mass. It may step over a narrow peak."""
+        one = Batch(lambda t: (np.ones(t.shape), None, True), lambda: Landmarks((), (), ()))
+        mass, error = self.applied_to(one)()
+        return bool(abs(mass - self.mass) + error < _SAME_MASS * self.mass)
+
+    def applied_to(self, plain: Batch) -> Batch:
+        """The integral of the weight times the integrand of `plain`."""
+
+        def integrand(x: Array, *parameters: Array) -> tuple[Array, Array | None, Any]:
+            t, weights = self.at(x)
+            is_weighed = weights != 0
+            values, errors, is_resolved = plain.integrand(
+                np.where(is_weighed, t, self.map(0.1 + 0 * x[:1, :1])[0]), *parameters
+            )
+            is_far = ((abs(x) > 3) & (weights < _NEGLIGIBLE * self.mass)).all(axis=1)
+            factor = np.sqrt(2 * np.pi) * np.exp(x * x / 2)
+            values = np.where(is_weighed, values * weights, 0) * factor
+            errors = None if errors is None else np.where(is_weighed, errors * weights, 0) * factor
+            return values, errors, is_far | is_resolved
+
+        def landmarks(*parameters: Array) -> Landmarks:
+            cuts, centres, widths = plain.landmarks(*parameters)
+            places = list(map(self.map.inverse, centres))
+            beside = (self.map.inverse(np.add(c, w)) for c, w in zip(centres, widths, strict=True))
+            narrowed = [
+                np.maximum(abs(x - place), 1e-14) for x, place in zip(beside, places, strict=True)
+            ]
+            return Landmarks([*map(self.map.inverse, (*cuts, *self.kinks))], places, narrowed)
+
+        return Batch(integrand, landmarks)
+
+
+@cached(256)
+def float_rule(
+    integrand: Expr, weight: Weight, names: Sequence[str]
+) -> Callable[..., tuple[Array, Array]] | None:
+    """The integral and its error as a function of the named parameters, if floats can try it."""
+    expr = with_sums_written_out(integrand)
+    if expr.has(sympy.floor, sympy.ceiling) or with_nodes_hidden(expr)[0].has(sympy.DiracDelta):
+        return None
+    try:
+        expr, constants = with_nodes_hidden(
+            expr.xreplace({node: Inner.of(node) for node in Inner.wanted(expr, (X,))})
+        )
+        formula, values = structure.lifted(
+            structure.bounded_form(expr).xreplace(constants), AXES, numbers=True
+        )
+        plain = batch_for(Template(formula, sympy.Tuple((1,)), 1, structure.slots(len(values))))
+    except TheoryError:
+        return None
+    if plain is None:
+        return None
+    batch, coefficients = weight.applied_to(plain), NumpyForm(sympy.Tuple(*values), names)
+
+    def integral(*arrays: Array) -> tuple[Array, Array]:
+        with np.errstate(all="ignore"):
+            found = map(np.asarray, coefficients.without_overflow(*arrays) if values else ())
+            return batch(*(np.where(c.imag, np.nan, c.real) for c in found))
+
+    return integral
