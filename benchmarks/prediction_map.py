@@ -16,7 +16,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 import theorykit as tk
-from theorykit.models.one_step.any_step import any_step_risk
+from theorykit.models.one_step.any_step import QUICK, any_step_risk
 from theorykit.models.one_step.validity import formula_doubts, prediction_doubts
 
 ACTIVATIONS = ("tanh", "erf", "relu", "softplus")
@@ -120,7 +120,7 @@ def formula_error(rng: np.random.Generator, **setting: Any) -> tuple[float, floa
     d, psi1, psi2, rate = (setting.pop(key) for key in ("d", "psi1", "psi2", "rate"))
     n, width = round(psi1 * d), round(psi2 * d)
     net = tk.TwoLayer(**setting, d=d, n=n, width=width, eta=rate * math.sqrt(width))
-    value = any_step_risk(net._setting).value  # Also where net.risk is refused.
+    value = any_step_risk(net._setting, QUICK).value  # Also where net.risk is refused.
     doubted = any(formula_doubts(net._descent, 1, value))
     trials = int(np.clip(8e6 / (width * (n + width)), 8, 100))
     simulated = net.simulate(trials=trials, rng=rng)

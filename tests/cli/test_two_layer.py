@@ -55,3 +55,13 @@ def test_a_doubt_is_printed_once(capsys):
 def test_bad_input_is_one_message(capsys, options, cause):
     code, out, err = run(capsys, options)
     assert (code, out) == (2, "") and cause in err and len(err.splitlines()) == 1
+
+
+def test_the_formula_and_another_norm(capsys):
+    options = "--d 128 --width 128 --measure formula gradient --norm 2,inf --format json"
+    printed = json.loads(run(capsys, options)[1])
+    net = tk.TwoLayer(student="tanh", teacher="relu", d=128, n=256, width=128, eta=8, ridge=1e-3)
+    assert printed["formula"] == {"estimate": float(net.risk), "stderr": None, "trials": 0}
+    longest = net.gradient_norms(norm="2,inf", trials=3, rng=0)["G"]
+    assert printed["norm of G"]["estimate"] == longest.mean
+    assert "formula" in run(capsys, options.replace("json", "text"))[1]

@@ -71,7 +71,7 @@ def test_the_digits_are_those_of_the_equations(n, weight_decay):
     numbers["weight_decay"] = weight_decay
     functions = lambda z: np.sin(z + 1), lambda z: np.cos(z + 1), lambda z: z + np.cos(z)
     risk = network(student="sin(z + 1)", teacher="z + cos(z)", **numbers).risk
-    assert float(risk) == pytest.approx(as_written(*functions, **numbers), rel=1e-9)
+    assert float(risk.evalf(10)) == pytest.approx(as_written(*functions, **numbers), rel=1e-9)
 
 
 @pytest.mark.parametrize(
@@ -79,6 +79,7 @@ def test_the_digits_are_those_of_the_equations(n, weight_decay):
     [
         ("tanh", "softplus", 4, 2, 1e-4),
         ("relu", "sign", 1, 3, 0),
+        ("tanh", "tanh", 10, 11, 0),
         ("relu", "abs(z - 1)", 3, 1, 0),
         ("z", "relu", 3, 2, 0),
     ],

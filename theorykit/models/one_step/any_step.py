@@ -30,10 +30,11 @@ import numpy as np
 from theorykit.caching import cached
 from theorykit.errors import ConvergenceError, DivergenceError
 from theorykit.models.gaussian_grid import Array, normal_density, panel_rule
-from theorykit.models.one_step.conditioning import Centred, FiniteSetting, centred
+from theorykit.models.one_step.conditioning import Centred, FiniteSetting, Moments, centred
 
-_ORDERS = (32, 38, 48, 60, 76, 96)  # Nodes for κ and for ζ, tried in turn.
-_AIMED_ERROR, _LARGEST_ERROR = 1e-13, 1e-5  # Relative.
+_ORDERS = (22, 26, 32, 38, 48, 60, 76, 96)  # Nodes for κ and for ζ, tried in turn.
+QUICK, FULL = 1e-8, 1e-13  # Relative errors to aim at.
+_LARGEST_ERROR = 1e-5
 _NEGLECTED = 1e-15  # The share of a Gaussian weight that lies beyond a grid.
 # Penalties that stand in for 0, where g can be infinite: as a share of μ2², and for a linear
 # student of μ1². They fall as the grids are refined, so the error estimate includes their effect.
@@ -57,11 +58,11 @@ class Risk(NamedTuple):
 
 
 @cached(1024)
-def any_step_risk(setting: FiniteSetting) -> Risk:
-    """The risk, on grids that are refined until two of them agree."""
+def any_step_risk(setting: FiniteSetting, aim: float) -> Risk:
+    """The risk, on grids that are refined until two of them agree to `aim`, if any do."""
     step = _Step.of(setting)
     best, earlier, solution = Risk(math.nan, math.inf), math.nan, None
-    aim = _AIMED_ERROR * max(1, math.sqrt(setting.n) / 100)  # Rounding errors grow like √n.
+    aim = max(aim, 1e-15 * math.sqrt(setting.n))  # Rounding errors grow like √n.
     for order in _ORDERS:
         equations = _Equations.of(step, order)
         solution = equations.solve(solution)
@@ -142,12 +143,13 @@ class _Channel(NamedTuple):
 
 
 class _Solution(NamedTuple):
-    """1 + D at each κ, and g at each ζ with each ω and χ."""
+    """1 + D at each κ, and g at each ζ with each ω and χ, for the penalty z."""
 
     kappa: Array
     gain: Array
     zeta: Array
     g: Array
+    z: float
 
 
 class _Linearised(NamedTuple):
@@ -192,11 +194,13 @@ class _Equations:
         cuts = np.abs(teacher.cuts) / max(abs(step.gamma), 1e-9)
         kappa, w = _half_line(end, min(4, 2 / max(sharpest, 1e-9)), cuts, order)
 
-        both, options = np.r_[kappa, -kappa], {"terms": 2, "share": _NEGLECTED}
-        features = student.moments(both, alpha, s, order=order + 8, **options)
-        label = teacher.moments(
-            both, np.array([step.gamma]), np.array([step.off_gamma]), order=4 * order, **options
-        )
+        def moments(f: Centred, kappa: Array, alpha: object, s: object, order: int) -> Moments:
+            neuron = np.array(alpha, float, ndmin=1), np.array(s, float, ndmin=1)
+            return f.moments(kappa, *neuron, terms=2, order=order, share=_NEGLECTED)
+
+        both = np.r_[kappa, -kappa]
+        features = moments(student, both, alpha, s, order + 8)
+        label = moments(teacher, both, step.gamma, step.off_gamma, 4 * order)
         channels = [
             _Channel(_part(F, sign), _part(y, sign)[:, 0], copies)
             for F, y, copies in zip(
@@ -205,10 +209,10 @@ class _Equations:
             for sign in (1, -1)
         ]
         r = _part(label.rest, 1)[:, 0]
-        plain = student.moments(np.zeros(1), np.zeros(1), np.ones(1), order=order + 8, **options)
+        plain = moments(student, np.zeros(1), 0, 1, order + 8)
         missed = max(
-            abs(w @ (r + sum(c.target**2 for c in channels)) / teacher.variance - 1),
-            abs((np.sum(plain.coefficients**2) + plain.rest.item()) / student.variance - 1),
+            abs(float(w @ (r + sum(c.target**2 for c in channels))) / teacher.variance - 1),
+            abs(float(np.sum(plain.coefficients**2) + plain.rest.item()) / student.variance - 1),
         )
         least = _LEAST_PENALTY * student.nonlinear or _LEAST_LINEAR_PENALTY * student.variance
         z = max(setting.penalty, least * (_ORDERS[0] / order) ** 4)
@@ -223,12 +227,16 @@ class _Equations:
             columns = np.log(coarser.g).reshape(len(coarser.zeta), -1).T
             g = np.transpose([np.interp(self.zeta, coarser.zeta, x) for x in columns]).ravel()
             point = np.exp(np.r_[np.interp(self.kappa, coarser.kappa, np.log(coarser.gain)), g])
+            point *= coarser.z / self.z  # A smaller penalty raises the solution by at most this.
         for _ in range(_NEWTON_STEPS):
             image, jacobian, _ = self._linearised(point)
             change = np.linalg.solve(np.eye(len(point)) - jacobian, image - 1)
             point = point * np.maximum(1 + change, 1e-3)
             if np.r_[self.w, self.q] @ change**2 < 1e-15:  # The next step would be this small.
-                return _Solution(self.kappa, point[: len(self.w)], self.zeta, point[len(self.w) :])
+                gain, g = np.split(point, [len(self.w)])
+                return _Solution(self.kappa, gain, self.zeta, g, self.z)
+        if coarser is not None:  # That start may have been below the solution.
+            return self.solve(None)
         raise ConvergenceError(
             "The equations for the risk did not converge. Take a larger ridge, or use simulate()."
         )

@@ -16,7 +16,7 @@ from theorykit.formulas.mpmath_form import Context
 from theorykit.formulas.numbers import exact
 from theorykit.formulas.symbols import Z, symbol
 from theorykit.gaussian.activation import activation
-from theorykit.models.one_step.any_step import Risk, any_step_risk
+from theorykit.models.one_step.any_step import FULL, QUICK, Risk, any_step_risk
 from theorykit.models.one_step.conditioning import FiniteSetting
 from theorykit.montecarlo.simulator import Simulation
 from theorykit.numerics.evaluate import missing_values
@@ -42,7 +42,7 @@ class AnyStepNode(Node):
     def approximate(self, ctx: Context) -> Approximation:
         numbers = (int(x) if i < 3 else float(x) for i, x in enumerate(self.args[2:]))
         setting = FiniteSetting(*map(activation, self.args[:2]), *numbers)  # type: ignore[arg-type]
-        return Approximation(*map(ctx.mpf, any_step_risk(setting)))
+        return Approximation(*map(ctx.mpf, any_step_risk(setting, FULL)))
 
     def _eval_derivative(self, parameter: sympy.Symbol) -> sympy.Expr:
         name = parameter.name
@@ -89,29 +89,29 @@ class AnyStepRisk(Definition):
         return Label("risk", "R_1", RESTS_ON)
 
     def simulation(self) -> Simulation:
-        return self.net._simulation()
+        return self.net._training()
 
-    @property
-    def _risk(self) -> Risk:
+    def _risk(self, aim: float) -> Risk:
         if self.free:
             raise missing_values(self.free)
-        return any_step_risk(self.net._after_one_step())
+        return any_step_risk(self.net._after_one_step(), aim)
 
-    def _rounded(self, digits: int) -> sympy.Float | None:
+    def _rounded(self, digits: int, aim: float = QUICK) -> sympy.Float | None:
         """The value to this many digits, unless its error could change one of them."""
-        value, error = self._risk
+        value, error = self._risk(aim)
         low, high = (f"{value + side * _SAFETY * error:.{digits - 1}e}" for side in (-1, 1))
         return sympy.Float(low, digits) if low == high and digits <= _MOST_DIGITS else None
 
     def evalf(self, digits: int) -> sympy.Expr:
-        if (value := self._rounded(digits)) is None:
+        if (value := self._rounded(digits) or self._rounded(digits, FULL)) is None:
             raise ConvergenceError(
                 f"TwoLayer.risk is solved in float64, which does not settle {digits} digits here. "
-                "Ask for fewer, or call evalf() for as many as there are."
+                f"Ask for fewer, and at most {_MOST_DIGITS}."
             )
         return value
 
     def evalf_up_to(self, digits: int) -> sympy.Expr:
+        """With the digits that the first grids settle, which are usually 6 or more."""
         found = map(self._rounded, range(min(digits, _MOST_DIGITS), 0, -1))
         return next(filter(None, found), None) or self.evalf(digits)
 
@@ -119,7 +119,7 @@ class AnyStepRisk(Definition):
         """For arithmetic on it. By itself it has more."""
         if self.free:
             return _MOST_DIGITS - _GUARD_DIGITS + 1
-        value, error = self._risk
+        value, error = self._risk(FULL)
         return max(int(math.log10(value / error)) - _GUARD_DIGITS, 1)
 
     def array_function(self) -> Callable[..., Any]:

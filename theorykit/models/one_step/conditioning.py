@@ -101,8 +101,8 @@ class Centred:
                 found[k, rows] = coefficient = np.einsum("ij,ij->i", weighted, left)
                 left -= coefficient[:, None] * h if k else coefficient[:, None]
             found[terms, rows] = np.einsum("ij,ij,ij->i", weights, left, left)
-        found = found.reshape(terms + 1, len(kappa), len(alpha))
-        return Moments(found[:-1], found[-1])
+        tables = found.reshape(terms + 1, len(kappa), len(alpha))
+        return Moments(tables[:-1], tables[-1])
 
 
 @cached(64)

@@ -20,7 +20,7 @@ from theorykit.modeling.parameter import CustomParameter
 from theorykit.modeling.results import result
 from theorykit.models.one_step import two_layer_inputs as inputs
 from theorykit.models.one_step import validity
-from theorykit.models.one_step.any_step import any_step_risk
+from theorykit.models.one_step.any_step import QUICK, any_step_risk
 from theorykit.models.one_step.any_step_result import RESTS_ON, AnyStepRisk
 from theorykit.models.one_step.conditioning import FiniteSetting, centred
 from theorykit.models.one_step.prediction import predicted_risk
@@ -123,10 +123,12 @@ class TwoLayer(Model):
         """
         setting = self._after_one_step()
         if inputs.is_fitted_exactly(self._network):
-            return Quantity(Formula(sympy.S.Zero, self._simulation(), self._results["risk"].label))
+            return Quantity(Formula(sympy.S.Zero, self._training(), self._results["risk"].label))
         if self.eta and self.steps:
             inputs.warn_of_jump(self._network.student)
-        doubts = validity.formula_doubts(self._descent, self.steps, any_step_risk(setting).value)
+        doubts = validity.formula_doubts(
+            self._descent, self.steps, any_step_risk(setting, QUICK).value
+        )
         validity.warn_of(doubts, "The formula for the risk", validity.FORMULA_ERROR)
         return Quantity(AnyStepRisk(self))
 
@@ -321,7 +323,7 @@ class TwoLayer(Model):
             return self._setting
         return dataclasses.replace(self._setting, eta=0.0, weight_decay=0.0)
 
-    def _simulation(self) -> Simulation:
+    def _training(self) -> Simulation:
         if (needed := trial_bytes(self.d, self.n, self.width)) > _CHECKED_BYTES:
             return Unreachable("networks of this size are too large to train; check a smaller one")
         return Simulator(

@@ -29,7 +29,8 @@ _HIGHEST_THRESHOLD = 8  # The degree past which a measured exponent is more than
 _HIGHEST_FIT = 16  # The degree past which a fitted polynomial cannot be extrapolated in float64.
 _ROUNDING = 1e-13  # Of a kernel's values.
 _LARGEST_CORRECTION = 0.03  # Of a formula that holds to leading order in 1/d.
-_FEW_TRIALS = {"pilot": 16, "max_trials": 2_000}
+# For a trial that scatters very little.
+_precise = partial(Simulator, pilot=16, max_trials=2_000)
 
 
 def _dithered(trial: Callable[..., float], size: float, rng: np.random.Generator, *d: int) -> float:
@@ -60,7 +61,7 @@ def network_threshold(k: sympy.Expr) -> Simulation:
 def _threshold(trial: Callable[..., float], degree: sympy.Expr, reason: str) -> Simulation:
     if degree > _HIGHEST_THRESHOLD:
         return Unreachable(f"past degree {_HIGHEST_THRESHOLD} it shows only beyond float64")
-    exponent = Simulator(partial(trial, int(degree)), reason, atol=0.005, **_FEW_TRIALS)
+    exponent = _precise(partial(trial, int(degree)), reason, atol=0.005)
     return Indirect(reason, partial(_same_claim, exponent))
 
 
@@ -97,7 +98,7 @@ def unlearned_energy(setting: SpikedSetting, values: Values) -> Simulation:
     trial = partial(polynomial_fit_trial, link=nonlinearity(link.given), degree=degree)
     energy = to_float(link.energy)
     trial, atol = partial(_dithered, trial, energy), 1e-10 * energy
-    return Simulator(trial, f"the best polynomial of degree {degree}", atol=atol, **_FEW_TRIALS)
+    return _precise(trial, f"the best polynomial of degree {degree}", atol=atol)
 
 
 def polynomial(kernel: Kernel, degree: int, values: Values) -> Simulation:
@@ -136,7 +137,7 @@ def _fit(trial: Callable[..., float], kernel: Kernel, degree: int, at: float = 1
     atol = max(rounding, 1e-7) * to_float(kernel.at_one)
     trial = partial(_dithered, trial, to_float(kernel.at_one))
     what = "a polynomial fitted to a sampled Gram matrix"
-    return Simulator(trial, what, sizes, tolerance=0.02, atol=atol, cost=_constant, **_FEW_TRIALS)
+    return _precise(trial, what, sizes, tolerance=0.02, atol=atol, cost=_constant)
 
 
 def _constant(d: int) -> float:
@@ -153,7 +154,7 @@ def bulk_constant(kernel: Kernel, values: Values) -> Simulation:
     trial = partial(gram.polynomial_trial, d=round(d), kernel=kernel.to_numpy(), degree=1, at=0)
     size = to_float(kernel.at_one)
     trial, atol = partial(_dithered, trial, size), 10 * _ROUNDING * size
-    return Simulator(trial, "the mean of a sampled Gram matrix", atol=atol, **_FEW_TRIALS)
+    return _precise(trial, "the mean of a sampled Gram matrix", atol=atol)
 
 
 def eigenvalue(
@@ -183,9 +184,9 @@ def eigenvalue(
             break
     else:
         return Unreachable("it is below the rounding errors of the kernel's values in float64")
-    options = {"kernel": kernel.to_numpy(), "d": int(size), "theta": spike, "degrees": (m, j - m)}
+    trial = partial(gram.eigenvalue_trial, kernel=kernel.to_numpy(), degrees=(m, j - m))
     simulator = Simulator(
-        partial(gram.eigenvalue_trial, **options),
+        partial(trial, d=int(size), theta=spike),
         "a sampled kernel between two Hermite products",
         tolerance=0.05,
         atol=None if g else 0.05 * scale * unit(size, spike),
@@ -215,7 +216,7 @@ def _coefficient_at(degree: int, bias: float) -> tuple[float, Simulation]:
     if abs(bias) > 25:
         return 0, Unreachable("the Gaussian density is too small for float64 at this bias")
     trial = partial(network.blind_bias_trial, degree=degree, bias=bias)
-    return 0, Simulator(trial, "a Hermite coefficient of a shifted ReLU", atol=1e-3, **_FEW_TRIALS)
+    return 0, _precise(trial, "a Hermite coefficient of a shifted ReLU", atol=1e-3)
 
 
 def relu_line(
@@ -247,8 +248,8 @@ def _rebuilt(
     """A claim that is some multiple of the weight scales all weights by as much."""
     if claim and not weight:
         return claim, Unreachable("this neuron has no weight that the claim could scale")
-    options = {"weight": NumpyForm(v, ("s", "b")), "z": z, "scale": claim / weight if weight else 1}
-    trial = partial(network.rebuilt_trial, c=c, **options)
+    scale = claim / weight if weight else 1
+    trial = partial(network.rebuilt_trial, weight=NumpyForm(v, ("s", "b")), z=z, c=c, scale=scale)
     return float(NumpyForm(f, ("z",))(z)), Simulator(trial, "weighted ReLU neurons")
 
 

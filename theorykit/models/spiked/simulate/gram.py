@@ -55,4 +55,5 @@ def eigenvalue_trial(
         products = np.add.outer(products, variance * np.outer(z, z)).ravel()
         weights = np.outer(weights, np.outer(w, w)).ravel()
     others = np.sqrt(rng.gamma((d - 2) / 2, 2, _BULK_DRAWS)) * rng.standard_normal(_BULK_DRAWS)
-    return sum(kernel((side * others[:, None] + products) / d) @ weights for side in (1, -1)) / 2
+    values = kernel((products + others[:, None]) / d) + kernel((products - others[:, None]) / d)
+    return values @ weights / 2
