@@ -22,12 +22,14 @@ from theorykit.errors import ConvergenceError
 Array = np.ndarray[Any, np.dtype[Any]]
 
 _PANEL_NODES = 12
-_SMOOTH = 1e-7  # Of a panel's last Legendre terms. A Gauss rule errs by about the square of this.
+# A panel is smooth if its last Legendre terms are this small. Its rule errs by about the square.
+_SMOOTH = 1e-7
 _SHORTEST_PANEL = 1e-11
 _MOST_LANDMARKS = 2_000
 _NEGLIGIBLE = 1e-22  # Of f² φ beside its peak.
 _TABLE_ACCURACY = 1e-10
-_WIDEST_RANGE = 1e-5  # Of E f² within a table; past it, rounding spoils the small end.
+# A table is not used if E f² varies by more than this factor, since its small values lose digits.
+_WIDEST_RANGE = 1e-5
 _ROUNDING = 1e-13
 _ORDINARY_POINT = 0.1234567
 BLOCK = 1 << 13  # Entries worked on together, so that they stay in the processor's cache.
@@ -43,7 +45,7 @@ class Nonlinearity:
     function: Callable[[Array], Array] = field(compare=False)
     derivative: Callable[[Array], Array] | None = field(default=None, compare=False)
     kinks: tuple[float, ...] = field(default=(), compare=False)
-    # Callables need not compare equal after pickling. This does, so a worker keeps its tables.
+    # Functions are not equal to their pickled copies, so a worker's caches use this as the key.
     identity: uuid.UUID = field(default_factory=uuid.uuid4, repr=False)
 
     def __call__(self, points: Array) -> Array:
@@ -203,10 +205,8 @@ def hermite_values(points: Array, degree: int, *, times: Array | float = 1.0) ->
         before, current = current, (points * current - math.sqrt(k) * before) / math.sqrt(k + 1)
 
 
-def hermite_spectrum(
-    f: Nonlinearity, norms: Array, degree: int, *, power: int = 1
-) -> tuple[Array, Array]:
-    """Hermite coefficients of f(norm ξ)**power, and E f(norm ξ)², with a row for each norm.
+def hermite_spectrum(f: Nonlinearity, norms: Array, degree: int) -> tuple[Array, Array]:
+    """Hermite coefficients of f(norm ξ), and E f(norm ξ)², with a row for each norm.
 
     Both are smooth in the norm even where f has kinks, so they are interpolated in log(norm).
     """
@@ -214,36 +214,36 @@ def hermite_spectrum(
     centres = np.rint(position / 2) * 2
     spectrum = np.empty((len(norms), degree + 2))
     for centre in set(centres.tolist()):
-        table, chosen = _table(f, centre, degree, power), centres == centre
+        table, chosen = _table(f, centre, degree), centres == centre
         if table is None:
-            spectrum[chosen] = [_spectrum(f, row, degree, power)[0] for row in norms[chosen, None]]
+            spectrum[chosen] = [_spectrum(f, row, degree)[0] for row in norms[chosen, None]]
         else:
             angles = np.arccos(position[chosen] - centre)
             spectrum[chosen] = np.cos(angles[:, None] * np.arange(len(table))) @ table
     return spectrum[:, :-1], spectrum[:, -1]
 
 
-def _spectrum(f: Nonlinearity, norms: Array, degree: int, power: int) -> Array:
+def _spectrum(f: Nonlinearity, norms: Array, degree: int) -> Array:
     nodes, weights = f.rule(np.zeros_like(norms), norms, width=8 / math.sqrt(degree + 9))
     values = f(norms[:, None] * nodes)
-    terms = hermite_values(nodes, degree, times=weights * values**power)
+    terms = hermite_values(nodes, degree, times=weights * values)
     return np.column_stack([*(term.sum(axis=1) for term in terms), (weights * values**2).sum(1)])
 
 
 @cached(256)
-def _table(f: Nonlinearity, centre: float, degree: int, power: int) -> Array | None:
+def _table(f: Nonlinearity, centre: float, degree: int) -> Array | None:
     """Chebyshev series of the spectrum for norms within a factor 2 of 2**centre, if one fits."""
     for order in (23, 47, 95, 191):
         try:
             table: Array = chebyshev.chebinterpolate(  # type: ignore[type-var]
-                lambda position: _spectrum(f, 2 ** (centre + position), degree, power), order
+                lambda position: _spectrum(f, 2 ** (centre + position), degree), order
             )
         except ConvergenceError:
             return None  # The norms in use may be smaller than those that overflow.
         energies = chebyshev.chebval([-1, 0, 1], table[:, -1])
         if energies.min() < _WIDEST_RANGE * energies.max():
             return None
-        sizes = energies.min() ** np.append(np.full(degree + 1, power / 2), 1)
+        sizes = energies.min() ** np.append(np.full(degree + 1, 1 / 2), 1)
         if (np.abs(table[-2:]) <= _TABLE_ACCURACY * sizes).all():
             return table
     return None

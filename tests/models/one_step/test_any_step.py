@@ -121,7 +121,7 @@ def test_a_linear_problem_without_noise_has_no_risk():
 @pytest.mark.slow
 @pytest.mark.parametrize("changes", [{"weight_decay": 0.5}, {"ridge": 0, "n": 128}])
 def test_its_check_trains_networks(changes):
-    sizes = {"d": 128, "n": 512, "width": 256, "eta": 12}
+    sizes = {"d": 128, "n": 512, "width": 224, "eta": 12}
     risk = network(student="relu", teacher="relu", **sizes | changes).risk
     assert risk.check(rng=0).status == "agrees"
     assert risk.check(claim=1.2 * risk, rng=0).status == "disagrees"

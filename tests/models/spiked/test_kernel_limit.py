@@ -235,6 +235,17 @@ def test_critical_psi_without_a_ridge():
     assert float(isotropic.critical_psi(0.25, "t", ridge=0)) == 0.75
 
 
+def test_critical_psi_in_a_name():
+    model = tk.Spiked("h2 + h3", beta="1/2")
+    swept = model.critical_psi("epsilon").sweep(epsilon=[0.5, 1.5])["critical_psi"]
+    assert list(swept) == [np.inf, float(model.critical_psi(1.5))]
+
+
+def test_no_spike_needs_beta_zero():
+    with pytest.raises(tk.InputError, match="beta=0"):
+        tk.Spiked("h1", beta=0.5, psi=2).sweep("kernel_risk", spike_scale=[0, 2])
+
+
 def test_critical_psi_may_be_zero_or_infinite():
     assert tk.Spiked("h2", beta=0.6).critical_psi(1e-9) == 0
     with pytest.raises(tk.DivergenceError, match="No psi"):

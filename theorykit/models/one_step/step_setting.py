@@ -13,6 +13,7 @@ from theorykit.models.one_step.optimal_ridge import OptimalRidge
 from theorykit.models.one_step.setting import Setting, moments
 from theorykit.models.one_step.small_step import SmallStep
 from theorykit.montecarlo.simulator import Simulation, Unreachable
+from theorykit.numerics.evaluate import evalf
 
 
 class StepSetting(Setting):
@@ -43,6 +44,8 @@ class StepSetting(Setting):
         if name == "critical_eta":
             return Unreachable("a threshold is sharp only in the limit; check spike and overlap")
         experiment = TraceExperiment(**self.as_floats())
+        if name == "B1" and abs(evalf(self.point.expr(name), 3)) < experiment.teacher.variance / 2:
+            return experiment.B1_through_overlap()
         if name in ("variance", "B1", "B2"):
             return experiment.after(name)
         measure, _, when = name.rpartition("_")

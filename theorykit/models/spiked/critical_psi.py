@@ -8,9 +8,11 @@ are among the real roots of one polynomial, and none can be missed.
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import sympy
 
 from theorykit.errors import DivergenceError, InputError
@@ -111,6 +113,16 @@ class CriticalPsi(Parametrized, Definition):
     def label(self) -> Label:
         rests_on = f"Definition 2 and {self.risk.label().rests_on}"
         return Label("critical_psi", r"\psi_*", rests_on)
+
+    def array_function(self) -> Callable[..., Any]:
+        return np.vectorize(self._value_at, otypes=[float]) if self.parameters() else self._value_at
+
+    def _value_at(self, *point: float) -> float:
+        values = {name: exact(x, name) for name, x in zip(self.parameters(), point, strict=True)}
+        try:
+            return to_float(self.with_values(values).expr)
+        except DivergenceError:
+            return np.inf
 
     def slope(self, name: str) -> sympy.Expr:
         raise InputError(f"critical_psi has no derivative in {name}. Compare two values instead.")

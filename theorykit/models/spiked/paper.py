@@ -9,9 +9,10 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import sympy
 
 from theorykit.caching import cached
@@ -382,6 +383,11 @@ class Spiked(KernelsAtFiniteSize, NetworkResults, Model):
         2
         """
         return phase_diagram.draw(self._setting, ax)
+
+    def _columns(self, names: Sequence[str], points: Mapping[str, Any]) -> dict[str, Any]:
+        for index in np.flatnonzero(points.get("spike_scale", 1) == 0):  # It needs beta = 0.
+            self.subs(spike_scale=0, beta=points["beta"][index] if "beta" in points else self.beta)
+        return super()._columns(names, points)
 
     def _quantity(self, name: str) -> Quantity:
         """Each of its results comes with its own label and simulation."""

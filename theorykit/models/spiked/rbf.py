@@ -29,7 +29,7 @@ from theorykit.quantity.definition import Definition, Label
 _CONDITIONAL_DIGITS = 6
 # A digit is given only with this many right ones after it, so that it is rounded correctly.
 _ROUNDING_DIGITS = 7
-# A trial's time goes with its memory, so the bytes summed over all trials cap a check's time.
+# A trial's time is about proportional to its memory, so a check's trials share this many bytes.
 _CHECK_BYTES, _FEWEST_TRIALS = 1e11, 32
 _FLOAT_BITS = 64
 _EXTRA_BITS = 32
@@ -73,7 +73,7 @@ class SpectralRisk(_RiskNode):
     tolerance = 0.35
 
     def approximate(self, ctx: Context) -> Approximation:
-        # The truncations follow the precision, so a second run shows their error with the rounding.
+        # More precision also keeps more terms, so a second run shows both kinds of error.
         link = self.link
         coarse = spectral_risk(link, self.problem(ctx))
         fine = spectral_risk(link, self.problem(context(ctx.prec + _EXTRA_BITS)))

@@ -12,7 +12,7 @@ import sympy
 
 from theorykit import limits
 from theorykit.caching import cached
-from theorykit.errors import InputError
+from theorykit.errors import DivergenceError, InputError
 from theorykit.formulas.mpmath_form import Context, Number
 from theorykit.formulas.numbers import nonnegative
 from theorykit.formulas.symbols import names_in, symbol
@@ -172,7 +172,9 @@ class SpikedSetting(Parametrized):
 
     def effective_dimension(self, d: sympy.Expr) -> sympy.Expr:
         if self.spike_scale == 0:
-            raise InputError("d_eff = d/theta needs a spike. Give a positive spike_scale.")
+            raise DivergenceError(
+                "d_eff = d/theta is infinite without a spike. Give a positive spike_scale."
+            )
         return PowerOfD(d, 1 - self.beta) / self.spike_scale
 
     def samples(self, d: int, rng: np.random.Generator | None = None) -> int:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ import numpy as np
 
 from theorykit.caching import cached
 from theorykit.models.one_step.simulate.network import Dataset, Network, threshold_gap, trial_bytes
-from theorykit.montecarlo.simulator import Simulation, Simulator, Unreachable
+from theorykit.montecarlo.simulator import Indirect, Simulation, Simulator, Unreachable
 from theorykit.simulators.nonlinearity import Array, Nonlinearity
 from theorykit.simulators.regression import count, ridge_fit
 
@@ -36,6 +36,7 @@ class Errors(NamedTuple):
     bias: float
     variance: float
     training_error: float
+    overlap: float  # E f̂ f*, for the fit f̂ to labels without noise.
     B1: float
     B2: float
 
@@ -75,10 +76,15 @@ class OneStepExperiment:
     def after(self, measure: str = "risk") -> Simulation:
         trial = functools.partial(self._after, measure)
         what = f"the {measure} of a network after one gradient step"
-        simulation = self._unreachable_step() or self._simulator(trial, what, self._past_step())
-        if measure == "B1" and isinstance(simulation, Simulator):  # A difference, often near 0.
-            return replace(simulation, atol=0.05 * self.teacher.variance)
-        return simulation
+        return self._unreachable_step() or self._simulator(trial, what, self._past_step())
+
+    def B1_through_overlap(self) -> Simulation:
+        """For a B1 near 0, which has too few right digits in a simulation."""
+        reason = "B1 is a small difference, so it is checked through the overlap in it"
+        return Indirect(reason, self._implied_overlap)
+
+    def _implied_overlap(self, B1: float) -> tuple[float, Simulation]:
+        return (self.teacher.variance - B1) / 2, self.after("overlap")
 
     def delta(self) -> Simulation:
         what = "the fall in a network's risk over one gradient step"
@@ -244,8 +250,9 @@ class _Fit:
         bias = population.risk(readouts[:, 0]) + from_signs
         residuals = np.mean((features @ readouts - self.labels) ** 2, axis=0)
         training_error = residuals[0] + residuals[1:].sum() / _NOISE_DRAWS
-        B1 = population.teacher_energy - 2 * population.overlap @ readouts[:, 0]
-        return Errors(bias + variance, bias, variance, training_error, B1, bias - B1)
+        overlap = population.overlap @ readouts[:, 0]
+        B1 = population.teacher_energy - 2 * overlap
+        return Errors(bias + variance, bias, variance, training_error, overlap, B1, bias - B1)
 
     def luck_of_direction(self, first: Array) -> list[float]:
         """How much harder x_1 is to fit than the average coordinate, by two measures.

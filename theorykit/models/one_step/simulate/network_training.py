@@ -51,7 +51,7 @@ class Trained:
         return risk if is_reliable else self.sampled_risk(_TEST_POINTS)
 
     def sampled_risk(self, points: int) -> float:
-        """The same risk from at least this many test inputs, in which nothing cancels."""
+        """The risk on at least this many test inputs, for a fit whose large weights cancel."""
         rng, network = np.random.default_rng(self.test_seed), replace(self.network, n=_TEST_BATCH)
         errors = []
         for _batch in range(math.ceil(points / _TEST_BATCH)):
