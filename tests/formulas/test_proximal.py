@@ -112,3 +112,9 @@ def test_its_variable_is_bound_and_it_prints_as_typed():
     assert {s.name for s in expr.free_symbols} == {"t"}
     assert tk.Quantity(str(expr)).expr == expr
     assert r"\operatorname{prox}" in sympy.latex(expr**2)
+
+
+@pytest.mark.parametrize("formula", ["abs(t)", "softplus(t)"])
+def test_a_random_step_that_may_be_negative_is_refused(formula):
+    with pytest.raises(tk.InputError, match="negative V"):
+        tk.expect(f"prox({formula}, t, z, 1)").evalf()

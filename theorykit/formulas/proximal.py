@@ -116,7 +116,12 @@ class nonnegative(RealFunction):
         return self.args[0].is_positive
 
     def singular_arguments(self) -> tuple[Expr, ...]:
-        return ()
+        return self.args
+
+    def proof_form(self) -> Expr:
+        """Ball arithmetic refuses the square root of what may be negative."""
+        roots = (sympy.Mul(S.Zero, sympy.sqrt(x), evaluate=False) for x in self.args)
+        return sympy.Add(self.args[0], *roots, evaluate=False)
 
     def fdiff(self, argindex: int = 1) -> Expr:
         return S.One if argindex == 1 else S.Zero
@@ -151,6 +156,12 @@ class curvature_of(nonnegative):
     @classmethod
     def eval(cls, value: Expr, *others: Expr) -> Expr | None:
         return value if value.is_nonnegative or not value.free_symbols else None
+
+    def singular_arguments(self) -> tuple[Expr, ...]:
+        return ()
+
+    def proof_form(self) -> Expr:
+        return self.args[0]
 
     def compute(self, ctx: Context, *arguments: Number) -> Number:
         return arguments[0]

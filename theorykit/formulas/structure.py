@@ -95,7 +95,7 @@ def _with_scaled_tails(expr: sympy.Mul) -> Expr:
             others = [f for f in expr.args if f is not power and f not in exponentials]
             if degree(x, names) > _HIGHEST_RADICAND:
                 # With parameters under roots, x is no polynomial, but u may be a multiple of x².
-                if x.has(sympy.Function) or sympy.count_ops(x) > _LONGEST_TAIL:
+                if sympy.count_ops(x) > _LONGEST_TAIL:
                     continue
                 ratios = {f: sympy.cancel(f.exp / x**2) for f in exponentials}
                 total = sympy.Add(*(r for r in ratios.values() if r.is_Number))

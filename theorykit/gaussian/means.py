@@ -9,13 +9,20 @@ import sympy
 
 from theorykit.caching import cached
 from theorykit.errors import ConvergenceError, InputError, UnprovableError
+from theorykit.formulas.calculus import distributional_derivative, pointwise_derivative
 from theorykit.formulas.power_series import NoExpansionError
+from theorykit.formulas.special import normal_pdf
+from theorykit.formulas.structure import degree
 from theorykit.formulas.symbols import Z
 from theorykit.gaussian import integration, rules
 from theorykit.gaussian.integration.growth import is_tame
 from theorykit.gaussian.node import GaussianIntegral
 from theorykit.gaussian.taylor import SeriesRing, pole_order
-from theorykit.numerics.nodes import depends_through_a_node, with_sums_written_out
+from theorykit.numerics.nodes import (
+    depends_through_a_node,
+    with_nodes_hidden,
+    with_sums_written_out,
+)
 from theorykit.proofs.forms import NormalMean
 
 _NEARBY = sympy.Rational(1, 2**20)
@@ -76,6 +83,14 @@ def _nested_mean(
     expr: sympy.Expr, variables: tuple[sympy.Symbol, ...], covariance: sympy.ImmutableMatrix
 ) -> sympy.Expr:
     """No rule looks into an inner mean, so the terms that hold one are left to quadrature."""
+    if spikes := {
+        x for x in with_nodes_hidden(expr)[0].atoms(sympy.DiracDelta) if x.has(*variables)
+    }:
+        mark, spike = sympy.Dummy(real=True), next(sympy.ordered(spikes))
+        weight = pointwise_derivative(expr.xreplace({spike: mark}), mark)
+        if len(variables) == 1 and not weight.has(mark) and degree(spike.args[0], variables) == 1:
+            rest = _mean(expr.xreplace({spike: sympy.S.Zero}), variables, covariance)
+            return rest + _at_spike(weight, spike, variables[0], sympy.sqrt(covariance[0]))
     terms = sympy.Add.make_args(expr)
     nested = [t for t in terms if depends_through_a_node(t, variables)]
     plain = sympy.Add(*(term for term in terms if term not in nested))
@@ -83,6 +98,17 @@ def _nested_mean(
         nested, plain = list(terms), sympy.S.Zero
     factor, rest = sympy.Add(*nested).as_independent(*variables, as_Add=False)
     return factor * Expectation(rest, variables, covariance) + _mean(plain, variables, covariance)
+
+
+def _at_spike(
+    weight: sympy.Expr, spike: sympy.DiracDelta, x: sympy.Symbol, spread: sympy.Expr
+) -> sympy.Expr:
+    """E[weight · δ⁽ⁿ⁾(a x + b)], by parts."""
+    slope = spike.args[0].diff(x)
+    mass = weight * normal_pdf(x / spread) / (spread * abs(slope))
+    for _ in range(sum(spike.args[1:])):
+        mass = -distributional_derivative(mass, x) / slope
+    return mass.xreplace({x: -spike.args[0].xreplace({x: 0}) / slope}).doit()
 
 
 def _series(node: sympy.Expr, offset: sympy.Symbol, terms: int, *, is_inner: bool) -> sympy.Expr:

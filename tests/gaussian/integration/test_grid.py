@@ -177,3 +177,10 @@ def test_terms_that_cancel_to_0_in_float64_are_not_left_out():
 def test_a_negative_step_in_a_prox_has_no_mean():
     form = node("prox(softplus(t), t, V, z)^2").estimate_form(("V",))
     assert np.isnan(form(np.array([-1.0, 1.0]))[0]).tolist() == [True, False]
+
+
+def test_the_slope_of_a_nested_mean_at_a_moving_step():
+    inner = np.tanh(1 + LINE) ** 2 @ WEIGHTS
+    slope = tk.Quantity("E[step(u - a)*log(1 + E[tanh(u + v)^2, v]), u]").diff("a").subs(a=1)
+    expected = -np.log1p(inner) * np.exp(-0.5) / np.sqrt(2 * np.pi)
+    assert float(slope) == pytest.approx(expected, rel=1e-12)

@@ -89,7 +89,8 @@ class Batch:
             low, high, owner = low[is_left], high[is_left], np.tile(owner[is_left], 2)
             middle = (low + high) / 2
             low, high = np.concatenate([low, middle]), np.concatenate([middle, high])
-        error += _ROUNDING * mass + _UNDERFLOW
+        # A tiny or huge value is the exponential of a large number, whose rounding it magnifies.
+        error += _ROUNDING * mass * (1 + abs(np.log(mass + _UNDERFLOW)) / 2) + _UNDERFLOW
         return value, np.where(np.isfinite(error + value), error, np.inf)
 
     def _first_panels(self, parameters: list[Any], count: int) -> tuple[Array, Array, Array]:

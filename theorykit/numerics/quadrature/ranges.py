@@ -14,7 +14,7 @@ from theorykit.caching import cached
 from theorykit.errors import InputError
 from theorykit.formulas.functions import GAMMAS, JUMPS, RECORDS, WAVES, record_of
 from theorykit.formulas.mpmath_form import COMPARISONS, Context, Number, operation
-from theorykit.formulas.proximal import SmoothProx, curvature_of
+from theorykit.formulas.proximal import SmoothProx, curvature_of, nonnegative
 from theorykit.formulas.scaled_erf import erfcx, scaled_erf_window
 from theorykit.formulas.special import bvn_cdf, owens_t
 from theorykit.formulas.structure import X, Y, derivative, is_smooth, normal_form, shown, varies
@@ -146,7 +146,11 @@ class Ranges:
             return around(expr, self.ctx)
         if isinstance(expr, sympy.Piecewise):
             return self._cases(expr)
-        if isinstance(expr, curvature_of):
+        if isinstance(expr, nonnegative):
+            if not isinstance(expr, curvature_of) and any(self(x).high < 0 for x in expr.args):
+                raise NotRealError(
+                    "a prox in it has a negative V, or a function that is not convex"
+                )
             return Range(*(max(end, self.ctx.zero) for end in self(expr.args[0])))
         if expr.is_Add:
             return self._tightened(expr, self._fold(intervals.add, expr.args))
