@@ -19,11 +19,11 @@ import sympy
 from theorykit import limits
 from theorykit.caching import cached
 from theorykit.equations import transitions
+from theorykit.equations.bounded import BoundedSystem, Interval
 from theorykit.equations.branches import named
 from theorykit.equations.newton import NOISE, Equations, Linearised, Roots, settle
-from theorykit.equations.setting import Interval, Setting
 from theorykit.equations.subspaces import Subspace
-from theorykit.equations.transitions import Solved
+from theorykit.equations.transitions import FloatRoot
 from theorykit.errors import ConvergenceError
 from theorykit.formulas.symbols import symbol
 from theorykit.numerics.arithmetic import Array, Floats
@@ -31,6 +31,9 @@ from theorykit.numerics.arithmetic import Array, Floats
 # Steps, on the local scale. One as short as the second may turn a corner.
 _LONGEST, _CORNER, _SHORTEST = 0.1, 1e-6, 1e-9
 _MOST_TURN, _CORRECTIONS, _CONVERGED = 0.3, 6, 1e-7
+# While the parameter makes up this much of the tangent no fold is near, so steps may be twice as
+# long, and rougher.
+_FAR_FROM_A_FOLD, _ROUGHLY = 0.3, 2e-4
 # The local scale is this many times the distance to an end, plus a share of the whole interval.
 _REACH, _LEAST_SHARE = 8, 0.05
 # A curve has run into a trivial solution when it is this near, with the parameter this far to go.
@@ -51,11 +54,11 @@ class Knot(NamedTuple):
     noise: Array
     orientation: float = 0
     kind: str = ""
-    exact: Solved | None = None
+    exact: FloatRoot | None = None
 
 
 @dataclass
-class Curve:
+class SolutionCurve:
     """Knots in order, and the places at which it ends for no known reason."""
 
     tracer: Tracer
@@ -95,25 +98,25 @@ class Arc:
         return parts
 
     def guess(self, places: Array) -> Array:
-        """Interpolated points of the subspace's setting, at these values of the parameter."""
+        """Interpolated points of the subspace's system, at these values of the parameter."""
         along = np.maximum.accumulate(self._path[self.tracer.row])
         points = np.array([np.interp(places, along, row) for row in self._path])
         points[self.tracer.row] = places
-        return points[self.tracer.to_setting]
+        return points[self.tracer.to_system]
 
     def at(self, places: Array) -> Roots:
         """The solutions at these values of the parameter; those off the arc are not `found`."""
-        setting, guess = self.tracer.space.setting, self.guess(places)
+        system, guess = self.tracer.space.system, self.guess(places)
         roots = Roots(
             guess.copy(), np.zeros_like(guess), (self.low <= places) & (places <= self.high)
         )
-        if setting.unknowns and (on := roots.found.copy()).any():
+        if system.unknowns and (on := roots.found.copy()).any():
             with np.errstate(all="ignore"):
-                polished = settle(setting.equations, guess[:, on], Floats())
+                polished = settle(system.equations, guess[:, on], Floats())
             roots.point[:, on], roots.error[:, on], roots.found[on] = polished
             for k in np.flatnonzero(roots.found):  # Newton's method must not have left the arc.
-                moved = (roots.point[:, k] - guess[:, k])[self.tracer.from_setting]
-                scale = self.tracer.scale(guess[self.tracer.from_setting, k])
+                moved = (roots.point[:, k] - guess[:, k])[self.tracer.from_system]
+                scale = self.tracer.scale(guess[self.tracer.from_system, k])
                 roots.found[k] = _length(moved[: len(scale)] / scale) < _LONGEST / 4
         return roots
 
@@ -128,10 +131,10 @@ class Tracer:
         self, space: Subspace, every: Sequence[Subspace], parameter: sympy.Symbol, span: Interval
     ) -> None:
         self.space, self.smaller = space, [other for other in every if other.lies_in(space)]
-        self.curve = space.setting.with_unknown(parameter, span)
+        self.curve = space.system.with_unknown(parameter, span)
         self.row = len(self.curve.unknowns) - 1
-        self.to_setting = [self.curve.symbols.index(x) for x in space.setting.symbols]
-        self.from_setting = np.argsort(self.to_setting)
+        self.to_system = [self.curve.symbols.index(x) for x in space.system.symbols]
+        self.from_system = np.argsort(self.to_system)
         self._moves = any(end.has(parameter) for ends in self.curve.domain for end in ends)
         self._fixed_ends: tuple[Array, Array] | None = None
 
@@ -157,9 +160,9 @@ class Tracer:
 
     def _offsets(self, point: Array) -> list[tuple[Array, Array]]:
         """For each smaller subspace, the distances from it, and which unknowns it pins."""
-        whole, found = self.space.embedded(point[self.to_setting, None]), []
+        whole, found = self.space.embedded(point[self.to_system, None]), []
         for other in self.smaller:
-            offset = other.offset(whole)[self.space.free_rows, 0][self.from_setting]
+            offset = other.offset(whole)[self.space.free_rows, 0][self.from_system]
             is_pinned = np.array([x.name in dict(other.pinned) for x in self.curve.unknowns])
             found.append((offset[: self.row + 1], is_pinned))
         return found
@@ -174,9 +177,9 @@ class Tracer:
         curved = np.outer(bends[0], 1 - shares) - np.outer(bends[1], shares)
         return first.point[:, None] + np.outer(chord, shares) + curved * shares * (1 - shares)
 
-    def trace(self, point: Array, *, past_folds: bool = True) -> Curve:
-        """The curve through a point of the subspace's setting, in both directions."""
-        point, along = point[self.from_setting], np.eye(self.row + 1)[-1]
+    def trace(self, point: Array, *, past_folds: bool = True) -> SolutionCurve:
+        """The curve through a point of the subspace's system, in both directions."""
+        point, along = point[self.from_system], np.eye(self.row + 1)[-1]
         with np.errstate(all="ignore"):
             scale = self.scale(point)
             jacobian = self._linearised(point, along).jacobian[:-1, :, 0] * scale
@@ -185,16 +188,16 @@ class Tracer:
                 tangent = np.linalg.svd(np.vstack([jacobian, 0 * along]))[2][-1]
                 start = self._corrected(point, tangent / scale, scale)
             if start is None:
-                return Curve(self, [], [self._named(point)])
+                return SolutionCurve(self, [], [self._named(point)])
             ahead = self._one_way(start, past_folds)
             if ahead.knots[-1] is start and len(ahead.knots) > 1:
                 return ahead
             behind = self._one_way(_reversed(start), past_folds)
         knots = [*map(_reversed, reversed(behind.knots[1:])), *ahead.knots]
-        return Curve(self, knots, ahead.lost + behind.lost)
+        return SolutionCurve(self, knots, ahead.lost + behind.lost)
 
-    def _one_way(self, start: Knot, past_folds: bool) -> Curve:
-        curve, step = Curve(self, [start]), _LONGEST / 4
+    def _one_way(self, start: Knot, past_folds: bool) -> SolutionCurve:
+        curve, step = SolutionCurve(self, [start]), _LONGEST / 4
         for _ in range(limits.BRANCH_STEPS):
             last = curve.knots[-1]
             if self._has_ended(last, start):
@@ -215,7 +218,10 @@ class Tracer:
             if not past_folds and last.tangent[-1] * knots[-1].tangent[-1] < 0 and len(knots) > 1:
                 curve.knots.pop()
                 return curve
-            step = min(step * np.clip(_MOST_TURN / 2 / max(turn, 1e-9), 0.7, 2), _LONGEST)
+            longest = _LONGEST * (
+                1 + _is_far_from_a_fold(knots[-1].tangent, self.scale(last.point))
+            )
+            step = min(step * np.clip(_MOST_TURN / 2 / max(turn, 1e-9), 0.7, 2), longest)
         raise ConvergenceError(
             f"A branch is still going after {limits.BRANCH_STEPS:,} steps, at "
             f"{self._named(last.point)}. Narrow the domain or the range."
@@ -349,7 +355,8 @@ class Tracer:
             if not (length <= allowed and _length(noise / scale) < _LONGEST * _MOST_TURN / 10):
                 return None
             point[: self.row + 1] -= change
-            if length < _CONVERGED * min(1, step / _LONGEST * 100):
+            enough = _ROUGHLY if _is_far_from_a_fold(tangent, scale) else _CONVERGED
+            if length < enough * min(1, 4 * step / _LONGEST):
                 error = noise + abs(change) * length / step
                 return Knot(point, tangent, error, local.orientation[0])
             allowed = length / 2
@@ -360,7 +367,7 @@ class Tracer:
 
 
 @cached(64)
-def _with_plane(curve: Setting) -> Equations:
+def _with_plane(curve: BoundedSystem) -> Equations:
     """The equations and normal · y = level, with their derivatives in the level."""
     *normal, level = (symbol(f"plane#{k}") for k in range(len(curve.unknowns) + 1))
     plane = sympy.Add(*map(sympy.Mul, normal, curve.unknowns)) - level
@@ -370,6 +377,10 @@ def _with_plane(curve: Setting) -> Equations:
 
 def _length(vector: Array) -> float:
     return float(np.sqrt(vector @ vector))
+
+
+def _is_far_from_a_fold(tangent: Array, scale: Array) -> bool:
+    return bool(abs(tangent[-1]) / scale[-1] > _FAR_FROM_A_FOLD * _length(tangent / scale))
 
 
 def _turn(first: Knot, second: Knot, scale: Array) -> float:

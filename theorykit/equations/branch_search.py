@@ -13,12 +13,12 @@ import sympy
 from theorykit import limits
 from theorykit.equations import transitions
 from theorykit.equations.arclength import Arc, Tracer
+from theorykit.equations.bounded import Interval
 from theorykit.equations.newton import NOISE
 from theorykit.equations.search import roots_of, solutions
-from theorykit.equations.setting import Interval
-from theorykit.equations.solution import Solution, Source
+from theorykit.equations.solution import Origin, Solution
 from theorykit.equations.subspaces import Subspace, diagonal_blocks, holding, subspaces
-from theorykit.equations.transitions import Solved
+from theorykit.equations.transitions import FloatRoot
 from theorykit.errors import ConvergenceError, TheoryError
 from theorykit.numerics.arithmetic import Array
 
@@ -32,7 +32,7 @@ _BESIDE, _SAME = 1e-3, 1e-7
 _GRID, _NEAR_AN_END, _WITHIN_A_GAP = 81, np.array([1e-6, 1e-4, 1e-2]), (0.01, 0.3, 0.7, 0.99)
 
 
-class Samples(NamedTuple):
+class SampledArc(NamedTuple):
     """An arc at the values of the parameter in `places`, as whole points. NaN is off the arc."""
 
     arc: Arc
@@ -57,16 +57,16 @@ class BranchSearch:
     """
 
     def __init__(
-        self, source: Source, parameter: sympy.Symbol, span: Interval, start: Array | None
+        self, origin: Origin, parameter: sympy.Symbol, span: Interval, start: Array | None
     ) -> None:
-        self.source, self.parameter = source, parameter
-        self._point = source.setting.point(source.values)
-        self.row = source.setting.symbols.index(parameter)
-        self.span = source.setting.values_of(span, self._point)[0][:, 0]
+        self.origin, self.parameter = origin, parameter
+        self._point = origin.system.point(origin.values)
+        self.row = origin.system.symbols.index(parameter)
+        self.span = origin.system.values_of(span, self._point)[0][:, 0]
         self.positive = (parameter.name,) if self.span[0] >= 0 else ()
         self.is_logarithmic = bool(0 < 100 * self.span[0] <= self.span[1])
         varying = {parameter.name: float(self._place(_SLICES[0]))}
-        self._spaces = subspaces(source.setting, source.values, varying)
+        self._spaces = subspaces(origin.system, origin.values, varying)
         self._tracers = {
             space: Tracer(space, self._spaces, parameter, span) for space in self._spaces
         }
@@ -111,25 +111,25 @@ class BranchSearch:
     def _across(self) -> Iterator[tuple[Subspace, Array]]:
         """The solutions at a few values of an unknown, for any value of the parameter."""
         for space, tracer in self._tracers.items():
-            known, curve = space.setting.fewest_known(), tracer.curve
+            known, curve = space.system.fewest_known(), tracer.curve
             if len(known) != 1:
                 continue
-            (row,), point = known, self._point[space.free_rows][tracer.from_setting]
+            (row,), point = known, self._point[space.free_rows][tracer.from_system]
             point[tracer.row] = self._place(_SLICES[0])
             low, high = (float(ends[row]) for ends in curve.ends(point))
             first = low if np.isfinite(low) else min(high, 1) - 2
-            setting = curve.with_parameter(row)
-            order = [curve.symbols.index(x) for x in setting.symbols]
-            if any(end.has(*setting.unknowns) for ends in setting.domain for end in ends):
+            system = curve.with_parameter(row)
+            order = [curve.symbols.index(x) for x in system.symbols]
+            if any(end.has(*system.unknowns) for ends in system.domain for end in ends):
                 continue
             for share in _CROSS_SLICES:
                 point[row] = first + share * (high - first if np.isfinite(high) else 2)
                 try:
-                    roots, _, is_simple = roots_of(setting, point[order])
+                    roots, _, is_simple = roots_of(system, point[order])
                 except ConvergenceError:
                     continue
                 for root in roots.T[is_simple]:
-                    yield space, root[np.argsort(order)][tracer.to_setting]
+                    yield space, root[np.argsort(order)][tracer.to_system]
 
     def _follow(self, space: Subspace, root: Array) -> None:
         """Add the curve through a solution, unless it is known."""
@@ -152,7 +152,7 @@ class BranchSearch:
 
     def _is_known(self, space: Subspace, root: Array) -> bool:
         tracer = self._tracers[space]
-        point = root[tracer.from_setting]
+        point = root[tracer.from_system]
         scale, place = tracer.scale(point), point[tracer.row]
         for arc in (arc for arc in self.arcs if arc.tracer is tracer):
             if not arc.low - _SAME * scale[-1] <= place <= arc.high + _SAME * scale[-1]:
@@ -166,13 +166,13 @@ class BranchSearch:
                 return True
         return False
 
-    def _add(self, kind: str, tracer: Tracer, exact: Solved) -> None:
+    def _add(self, kind: str, tracer: Tracer, exact: FloatRoot) -> None:
         space, count = tracer.space, tracer.row + 1
-        point = np.delete(exact.point, range(count, len(exact.setting.unknowns)))
-        whole = space.embedded(point[tracer.to_setting, None])[:, 0]
+        point = np.delete(exact.point, range(count, len(exact.system.unknowns)))
+        whole = space.embedded(point[tracer.to_system, None])[:, 0]
         near = _SAME * (abs(whole) + _BESIDE * np.ptp(self.span))
         if not any(t.kind == kind and (abs(t.whole - whole) <= near).all() for t in self.found):
-            solution = self.source.at(exact.setting, exact.point, dict(space.pinned), kind)
+            solution = self.origin.at(exact.system, exact.point, dict(space.pinned), kind)
             self.found.append(Transition(kind, whole[self.row], whole, solution))
 
     def grid(self, arcs: Sequence[Arc]) -> Array:
@@ -199,20 +199,20 @@ class BranchSearch:
                 self.doubts += [] if is_steep else [f"The slope at {at} is not known."]
                 continue
             determinant = block.det(method="berkowitz")
-            values, errors = (x[0] for x in space.setting.values_of([determinant], points))
+            values, errors = (x[0] for x in space.system.values_of([determinant], points))
             signs = np.sign(values) * (abs(values) > NOISE * errors)
-            setting = transitions.extended(tracer.curve, [], [*tracer.curve.residuals, determinant])
+            system = transitions.extended(tracer.curve, [], [*tracer.curve.residuals, determinant])
             is_near = (signs[:-1] * signs[1:] <= 0) & (signs[:-1] != signs[1:])
             for k in np.flatnonzero(is_near & np.isfinite(np.diff(values))):
                 share = values[k] / (values[k] - values[k + 1])
                 guess = (points[:, k] + share * (points[:, k + 1] - points[:, k]))[
-                    tracer.from_setting
+                    tracer.from_system
                 ]
                 exact, width = (
-                    transitions.solved(setting, guess),
+                    transitions.solved(system, guess),
                     np.ptp(points[:, k : k + 2], axis=1),
                 )
-                step = width[tracer.from_setting][tracer.row]
+                step = width[tracer.from_system][tracer.row]
                 if exact and abs(exact.point[tracer.row] - guess[tracer.row]) <= step:
                     self._add("bifurcation", tracer, exact)
                     cuts.append(exact.point[tracer.row])
@@ -222,7 +222,7 @@ class BranchSearch:
         return arc.cut(cuts)
 
     @functools.cached_property
-    def samples(self) -> list[Samples]:
+    def samples(self) -> list[SampledArc]:
         """Each arc on the common grid and at its own knots, ordered by the first unknown."""
         places, found = self.grid(self.arcs), []
         for arc in self.arcs:
@@ -231,9 +231,9 @@ class BranchSearch:
             roots = arc.at(here)
             whole, error = space.embedded(roots.point), np.zeros((len(self._point), len(here)))
             error[space.free_rows] = roots.error
-            found.append(Samples(arc, here, np.where(roots.found, whole, np.nan), error))
+            found.append(SampledArc(arc, here, np.where(roots.found, whole, np.nan), error))
 
-        def position(samples: Samples) -> tuple[float, float]:
+        def position(samples: SampledArc) -> tuple[float, float]:
             arc = samples.arc
             middle = arc.tracer.space.embedded(arc.guess(np.array([(arc.low + arc.high) / 2])))
             return middle[0, 0], arc.low

@@ -11,7 +11,7 @@ from theorykit.equations import transitions
 from theorykit.equations.arclength import Arc
 from theorykit.equations.branch_search import BranchSearch, Transition
 from theorykit.equations.newton import NOISE
-from theorykit.equations.solution import Source
+from theorykit.equations.solution import Origin
 from theorykit.errors import ConvergenceError
 from theorykit.formulas.symbols import substitute
 from theorykit.gaussian.node import GaussianIntegral
@@ -21,11 +21,11 @@ from theorykit.numerics.evaluate import is_proved_zero
 _SAME, _MIRRORED = 1e-9, 1e-5
 
 
-def potential_bounds(source: Source, whole: Array) -> Array:
+def potential_bounds(origin: Origin, whole: Array) -> Array:
     """The least and the most that the potential can be at each whole point; −inf for a NaN."""
     bounds, exists = np.full((2, whole.shape[1]), -np.inf), np.isfinite(whole).all(axis=0)
     if exists.any():
-        values, errors = source.setting.values_of([source.potential], whole[:, exists])
+        values, errors = origin.system.values_of([origin.potential], whole[:, exists])
         spread = NOISE * errors[0] + 1e-12 * abs(values[0])
         found = np.array([values[0] - spread, values[0] + spread])
         bounds[:, exists] = np.where(np.isnan(found), -np.inf, found)
@@ -34,11 +34,11 @@ def potential_bounds(source: Source, whole: Array) -> Array:
 
 def crossings(search: BranchSearch) -> list[Transition]:
     """The crossings among the arcs that the search has found."""
-    if search.source.potential is None:
+    if search.origin.potential is None:
         return []
     places, arcs = search.grid(search.arcs), [samples.arc for samples in search.samples]
     points = [samples.whole[:, np.isin(samples.places, places)] for samples in search.samples]
-    least, most = np.stack([potential_bounds(search.source, x) for x in points], axis=1)
+    least, most = np.stack([potential_bounds(search.origin, x) for x in points], axis=1)
     found: list[Transition] = []
     leader = int(np.argmax(least[:, 0]))
     for k in range(1, len(places)):
@@ -55,14 +55,14 @@ def crossings(search: BranchSearch) -> list[Transition]:
 
 def _crossed(search: BranchSearch, before: Arc, after: Arc, between: Array) -> list[Transition]:
     """Where the potentials of two arcs are equal, `between` two values of the parameter."""
-    source, one, other = search.source, before.tracer, after.tracer
-    copy, names = other.space.setting.renamed("_after")
-    first, second = (tracer.space.restricted(source.potential) for tracer in (one, other))
+    origin, one, other = search.origin, before.tracer, after.tracer
+    copy, names = other.space.system.renamed("_after")
+    first, second = (tracer.space.restricted(origin.potential) for tracer in (one, other))
     residuals = [*one.curve.residuals, *copy.residuals, first - substitute(second, names)]
-    setting = transitions.extended(one.curve, copy.unknowns, residuals)
+    system = transitions.extended(one.curve, copy.unknowns, residuals)
     guesses = [arc.guess(between.mean(keepdims=True))[:, 0] for arc in (before, after)]
-    guess = np.insert(guesses[0][one.from_setting], one.row + 1, guesses[1][: other.row])
-    exact = transitions.solved(setting, guess)
+    guess = np.insert(guesses[0][one.from_system], one.row + 1, guesses[1][: other.row])
+    exact = transitions.solved(system, guess)
     if exact is None or not between[0] <= (place := exact.point[one.row]) <= between[1]:
         raise ConvergenceError(
             f"The equilibrium changes its branch between {search.parameter} = {between[0]:.6g} and "
@@ -70,7 +70,7 @@ def _crossed(search: BranchSearch, before: Arc, after: Arc, between: Array) -> l
         )
     arcs = [before, after, *(arc for arc in search.arcs if arc not in (before, after))]
     there = np.hstack([_whole_point(arc, place) for arc in arcs])
-    least, most = potential_bounds(source, there)
+    least, most = potential_bounds(origin, there)
     if least.max() > most[:2].max() + _SAME * abs(least.max()):
         third = arcs[np.argmax(least)]  # It leads for less than a step of the grid.
         return [
@@ -79,13 +79,13 @@ def _crossed(search: BranchSearch, before: Arc, after: Arc, between: Array) -> l
         ]
     pinned = dict(one.space.pinned) | {f"{name}_after": x for name, x in other.space.pinned}
     point, zero = exact.point, {search.parameter.name: sympy.S.Zero}
-    if abs(place) < _SAME * np.ptp(search.span) and (flipped := _symmetry(source, zero, there)):
+    if abs(place) < _SAME * np.ptp(search.span) and (flipped := _symmetry(origin, zero, there)):
         # No number of digits could show that the parameter is 0, as it is for a magnet.
-        source = dataclasses.replace(source, values={**source.values, **zero})
+        origin = dataclasses.replace(origin, values={**origin.values, **zero})
         pinned |= zero | {f"{name}_after": x for name, x in flipped.items()}
-        setting, place = one.space.setting, 0.0
+        system, place = one.space.system, 0.0
     return [
-        Transition("crossing", place, there[:, 0], source.at(setting, point, pinned, "crossing"))
+        Transition("crossing", place, there[:, 0], origin.at(system, point, pinned, "crossing"))
     ]
 
 
@@ -94,9 +94,9 @@ def _whole_point(arc: Arc, place: float) -> Array:
     return np.where(roots.found, arc.tracer.space.embedded(roots.point), np.nan)
 
 
-def _symmetry(source: Source, zero: dict[str, sympy.Expr], there: Array) -> dict[str, sympy.Expr]:
+def _symmetry(origin: Origin, zero: dict[str, sympy.Expr], there: Array) -> dict[str, sympy.Expr]:
     """The changes of sign that take the first point to the second, if they keep the system."""
-    unknowns, values = source.setting.unknowns, {**source.values, **zero}
+    unknowns, values = origin.system.unknowns, {**origin.values, **zero}
     before, after = there[: len(unknowns), :2].T
     if not np.allclose(abs(before), abs(after), rtol=_MIRRORED, atol=0):
         return {}
@@ -111,8 +111,8 @@ def _symmetry(source: Source, zero: dict[str, sympy.Expr], there: Array) -> dict
         forms = (changed, changed.xreplace({mean: _mirrored(mean, plain) for mean in means}))
         return any(is_proved_zero(form - sign * plain) for form in forms for sign in signs)
 
-    is_symmetric = all(keeps(residual, (1, -1)) for residual in source.setting.residuals)
-    return flipped if is_symmetric and keeps(source.potential, (1,)) else {}
+    is_symmetric = all(keeps(residual, (1, -1)) for residual in origin.system.residuals)
+    return flipped if is_symmetric and keeps(origin.potential, (1,)) else {}
 
 
 def _mirrored(mean: GaussianIntegral, original: sympy.Expr) -> sympy.Expr:

@@ -38,7 +38,7 @@ class Diagram:
     """
 
     def __init__(self, search: BranchSearch) -> None:
-        self._search, self._setting = search, search.source.setting
+        self._search, self._system = search, search.origin.system
 
     @functools.cached_property
     def _crossings(self) -> list[Transition]:
@@ -66,7 +66,7 @@ class Diagram:
     @functools.cached_property
     def table(self) -> Table:
         """Points on all the branches. A branch is numbered anew after each fold or bifurcation."""
-        count, rows = len(self._setting.unknowns), []
+        count, rows = len(self._system.unknowns), []
         for number, (arc, _, whole, error) in enumerate(self._search.samples, start=1):
             is_clear = (error <= abs(whole) * 10.0**-_TABLE_DIGITS).all(axis=0)
             whole = whole[:, is_clear]
@@ -77,13 +77,13 @@ class Diagram:
         whole = np.array(points).T
         columns = {"branch": list(numbers), self._search.parameter.name: whole[self._search.row]}
         columns |= {
-            x.name: row for x, row in zip(self._setting.unknowns, whole[:count], strict=True)
+            x.name: row for x, row in zip(self._system.unknowns, whole[:count], strict=True)
         }
         headers = {name: Latex(f"${latex(symbol(name))}$") for name in list(columns)[1:]}
-        if self._setting.iterates:
+        if self._system.iterates:
             columns["stable"] = list(stable)
-        if (potential := self._search.source.potential) is not None:
-            value, error = (x[0] for x in self._setting.values_of([potential], whole))
+        if (potential := self._search.origin.potential) is not None:
+            value, error = (x[0] for x in self._system.values_of([potential], whole))
             is_clear = error <= abs(value) * 10.0**-_TABLE_DIGITS
             columns["potential"] = np.where(is_clear, value, np.nan)
             trivial = [s.arc.tracer.space.restricted(potential) == 0 for s in self._search.samples]
@@ -95,7 +95,7 @@ class Diagram:
 
         Circles mark the folds, squares the bifurcations, and dotted lines the crossings.
         """
-        names = [x.name for x in self._setting.unknowns]
+        names = [x.name for x in self._system.unknowns]
         if (name := names[0] if y is None else spelled(y)) not in names:
             raise InputError(f"y must be one of the unknowns {', '.join(names)}, not {name}.")
         ax, row = plotting.axes(ax), names.index(name)

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from theorykit.equations.bounded import BoundedSystem
 from theorykit.equations.branches import named, shown
 from theorykit.equations.crossings import potential_bounds
 from theorykit.equations.search import solutions
-from theorykit.equations.setting import Setting
-from theorykit.equations.solution import Solution, Source
+from theorykit.equations.solution import Origin, Solution
 from theorykit.equations.subspaces import subspaces
 from theorykit.errors import ConvergenceError, InputError
 from theorykit.numerics.arithmetic import Array, Precise
@@ -23,41 +23,41 @@ if TYPE_CHECKING:
 _NEAR_AN_END, _END_BITS = 1e-11, 160
 
 
-def fixed_points(source: Source) -> list[tuple[Solution, Array]]:
+def fixed_points(origin: Origin) -> list[tuple[Solution, Array]]:
     """Each solution in the domain, with its whole point in floats, in order."""
-    setting = source.setting
+    system = origin.system
     found = []
-    for space, root in solutions(subspaces(setting, source.values), setting.point(source.values)):
-        if _is_inside(space.setting, root, source.values):
+    for space, root in solutions(subspaces(system, origin.values), system.point(origin.values)):
+        if _is_inside(space.system, root, origin.values):
             whole = space.embedded(root[:, None])[:, 0]
-            found.append((source.at(space.setting, root, dict(space.pinned)), whole))
+            found.append((origin.at(space.system, root, dict(space.pinned)), whole))
     if not found:
-        at = " at " + ", ".join(f"{name} = {shown(x, 10)}" for name, x in source.values.items())
-        raise ConvergenceError(f"No solution was found in the domain{at * bool(source.values)}.")
+        at = " at " + ", ".join(f"{name} = {shown(x, 10)}" for name, x in origin.values.items())
+        raise ConvergenceError(f"No solution was found in the domain{at * bool(origin.values)}.")
     return sorted(found, key=lambda pair: [float(f"{x:.12g}") for x in pair[1]])
 
 
-def _is_inside(setting: Setting, root: Array, values: Values) -> bool:
+def _is_inside(system: BoundedSystem, root: Array, values: Values) -> bool:
     """Whether a root is in the domain. Floats cannot tell if it is very close to an end."""
-    if not setting.margins():
+    if not system.margins():
         return True
-    margins = setting.values_of(setting.margins(), root[:, None])[0]
-    if (margins > _NEAR_AN_END * abs(root[: len(setting.unknowns)]).max()).all():
+    margins = system.values_of(system.margins(), root[:, None])[0]
+    if (margins > _NEAR_AN_END * abs(root[: len(system.unknowns)]).max()).all():
         return True
-    given = tuple(values[p.name] for p in setting.parameters)
-    point, error, _ = setting.near(root).solution(given, (), _END_BITS)
-    return bool(setting.equations.is_inside(point, Precise(context(_END_BITS)), error.max())[0])
+    given = tuple(values[p.name] for p in system.parameters)
+    point, error, _ = system.near(root).solution(given, (), _END_BITS)
+    return bool(system.equations.is_inside(point, Precise(context(_END_BITS)), error.max())[0])
 
 
-def equilibrium(source: Source) -> tuple[Solution, Array]:
+def equilibrium(origin: Origin) -> tuple[Solution, Array]:
     """The only solution in the domain, or the one with the largest potential."""
-    found = fixed_points(source)
-    if source.potential is not None:
-        least, most = potential_bounds(source, np.array([whole for _, whole in found]).T)
+    found = fixed_points(origin)
+    if origin.potential is not None:
+        least, most = potential_bounds(origin, np.array([whole for _, whole in found]).T)
         found = [pair for pair, top in zip(found, most, strict=True) if top >= least.max()]
     if len(found) > 1:
-        listed = "; ".join(named(source.setting.unknowns, whole) for _, whole in found[:5])
-        tied = "" if source.potential is None else " with the largest potential"
+        listed = "; ".join(named(origin.system.unknowns, whole) for _, whole in found[:5])
+        tied = "" if origin.potential is None else " with the largest potential"
         raise InputError(
             f"There are {len(found)} solutions{tied} in the domain: {listed}. Choose one with "
             "start=, or get them all from fixed_points()."

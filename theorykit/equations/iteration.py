@@ -7,10 +7,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import sympy
 
+from theorykit.equations.bounded import BoundedSystem
 from theorykit.equations.branches import named
 from theorykit.equations.newton import NOISE, is_finite
 from theorykit.equations.root import SWEEP_DIGITS
-from theorykit.equations.setting import Setting
 from theorykit.errors import ConvergenceError
 from theorykit.numerics.arithmetic import Arithmetic, Array, Floats, Precise
 from theorykit.numerics.evaluate import approximate
@@ -21,25 +21,25 @@ _BITS = ((128, 512, 4096), (96, 256))
 
 
 def trajectory(
-    setting: Setting, values: Mapping[str, sympy.Expr], known: Sequence[int], steps: int
+    system: BoundedSystem, values: Mapping[str, sympy.Expr], known: Sequence[int], steps: int
 ) -> Array:
     """A row for each unknown and a column for each step, with `SWEEP_DIGITS` right digits.
 
     `values` holds the parameters, and the starts of the `known` rows. The other unknowns are
     computed from those at each step.
     """
-    count, right = len(setting.unknowns), 0
-    for bits in (0, *_BITS[setting.equations.has_integrals]):
+    count, right = len(system.unknowns), 0
+    for bits in (0, *_BITS[system.equations.has_integrals]):
         arithmetic: Arithmetic = Floats()
-        point = setting.point(values)
+        point = system.point(values)
         if bits:
             ctx = context(bits)
-            arithmetic = Precise(ctx, {p: values[p.name] for p in setting.parameters})
-            given = (values.get(x.name, sympy.S.Zero) for x in setting.symbols)
+            arithmetic = Precise(ctx, {p: values[p.name] for p in system.parameters})
+            given = (values.get(x.name, sympy.S.Zero) for x in system.symbols)
             point = np.array([[approximate(x, ctx).value] for x in given], dtype=object)
         with np.errstate(all="ignore"):
-            points, roundings = _run(setting, point, known, steps, arithmetic)
-            errors = _errors(setting, points.astype(float), roundings, known)
+            points, roundings = _run(system, point, known, steps, arithmetic)
+            errors = _errors(system, points.astype(float), roundings, known)
             path = points[:count].astype(float)
             is_right = errors <= abs(path) * 10.0**-SWEEP_DIGITS / NOISE + Floats.tiny
             is_right &= np.isfinite(path)
@@ -47,7 +47,7 @@ def trajectory(
         if right == steps + 1:
             return path
         if bits and right == points.shape[1] - 1 and not np.isfinite(path[:, -1]).all():
-            last = named(setting.unknowns, path[:, max(right - 1, 0)])
+            last = named(system.unknowns, path[:, max(right - 1, 0)])
             raise ConvergenceError(
                 f"Step {right} is not real, or too large for floats. It follows from {last}."
             )
@@ -58,11 +58,11 @@ def trajectory(
 
 
 def _run(
-    setting: Setting, point: Array, known: Sequence[int], steps: int, arithmetic: Arithmetic
+    system: BoundedSystem, point: Array, known: Sequence[int], steps: int, arithmetic: Arithmetic
 ) -> tuple[Array, Array]:
     """The points, up to the first without a value, and the new rounding error in each unknown."""
-    tape, count = setting.equations.tape, len(setting.unknowns)
-    pairs = zip(setting.unknowns, setting.residuals, strict=True)
+    tape, count = system.equations.tape, len(system.unknowns)
+    pairs = zip(system.unknowns, system.residuals, strict=True)
     updates = [tape.record(x - residual) for x, residual in pairs]
     points, roundings, rows = [], [], list(known)
     rounding = abs(point[:count]) * arithmetic.eps
@@ -72,7 +72,7 @@ def _run(
             point[rows], rounding[rows] = tape.run(
                 [updates[k] for k in rows], (), point, arithmetic
             )
-        for row in setting.derived(known):
+        for row in system.derived(known):
             point[[row]], rounding[[row]] = tape.run([updates[row]], (), point, arithmetic)
         points.append(point)
         roundings.append(rounding)
@@ -81,9 +81,9 @@ def _run(
     return np.hstack(points), np.hstack(roundings)
 
 
-def _errors(setting: Setting, points: Array, roundings: Array, known: Sequence[int]) -> Array:
+def _errors(system: BoundedSystem, points: Array, roundings: Array, known: Sequence[int]) -> Array:
     """The error at each step: earlier roundings carried by the Jacobians, as independent errors."""
-    equations, count = setting.equations, len(setting.unknowns)
+    equations, count = system.equations, len(system.unknowns)
     entries = [entry for row in equations.jacobian for entry in row]
     jacobians = equations.tape.run((), entries, points, Floats())[0].T.reshape(-1, count, count)
     # Errors far below the smallest float can grow to matter, so they are kept as logarithms.
@@ -100,7 +100,7 @@ def _errors(setting: Setting, points: Array, roundings: Array, known: Sequence[i
                 log_size - largest
             )
         shape = np.hstack([carried, np.diag(np.exp(fresh - largest))])
-        for row in setting.derived(known):
+        for row in system.derived(known):
             shape[row] += _times(
                 np.where(np.arange(count) == row, 0, slopes[step, row])[None], shape
             )[0]

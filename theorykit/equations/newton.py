@@ -32,7 +32,7 @@ _FEW_UNKNOWNS, _LEAST_SCALE = 3, 1e-150
 # Up to this condition number, each correction by a float inverse gains at least so many bits.
 _FLOAT_CONDITION, _BITS_A_CORRECTION = 1e6, 30
 # The chord method gains about 12 digits a step. Past so many bits, Newton's doubling is faster.
-_CHORD_BITS, _CHORD_CONTRACTION = 400, 1e-5
+_CHORD_BITS, _CHORD_CONTRACTION = 400, 1e-3
 
 _ByOrder = dict[tuple[int, ...], list[int]]
 
@@ -198,38 +198,46 @@ def settle(equations: Equations, point: Array, arithmetic: Arithmetic) -> Roots:
 
 
 def _by_chords(equations: Equations, point: Array, arithmetic: Arithmetic) -> Roots | None:
-    """`settle` with the Jacobian kept in floats, which spares most of the precise integrals.
+    """`settle` with one Jacobian, in floats, for all steps. This spares most of the integrals.
 
-    The result is None unless each step is far shorter than the one before.
+    The result is None unless each step is far shorter than the one before, as at a simple root.
     """
-    ctx, rows = arithmetic.ctx, equations.unknown
-    if ctx is None or ctx.prec > _CHORD_BITS or point.shape[1] != 1 or not equations.has_integrals:
+    rows, is_precise = equations.unknown, arithmetic.ctx is not None
+    if not equations.has_integrals or (is_precise and arithmetic.ctx.prec > _CHORD_BITS):
         return None
     if (rough := point.astype(complex)).imag.any():
         return None
     local = Linearised(equations, rough.real.copy(), Floats())
-    if not (is_finite(local.noise)[0] and local.noise.all()):
+    if not (is_finite(local.noise).all() and local.noise.all()):
         return None
-    point, inverse, last = point.copy(), local.inverse.astype(object), ctx.inf
+    point, inverse = point.copy(), local.inverse.astype(object if is_precise else float)
     # The rounding errors of floats are the scale on which unknowns of unlike sizes are compared.
-    scale = local.noise.astype(object)
-    for count in range(_SETTLING_STEPS):
-        residual, rounding = equations.tape.run(equations.residuals, (), point, arithmetic)
-        if not is_finite(residual + rounding)[0]:
+    scale, last = local.noise.astype(inverse.dtype), None
+    residual, rounding = local.residual, local.rounding
+    for _ in range(_SETTLING_STEPS):
+        if is_precise or last is not None:
+            residual, rounding = equations.tape.run(equations.residuals, (), point, arithmetic)
+        if not is_finite(residual + rounding).all():
             return None
         step = _times(inverse, residual)
         point[rows] -= step
         noise = _times(abs(inverse), rounding) + abs(point[rows]) * arithmetic.eps
-        length = (abs(step) / scale).max()
-        at_noise = count and (abs(step) <= noise * NOISE).all()
-        if not length or (length > last * _CHORD_CONTRACTION and not at_noise):
+        length = (abs(step) / scale).max(axis=0) + arithmetic.tiny
+        at_noise = (abs(step) <= noise * NOISE).all(axis=0)
+        if last is None:
+            # Only from a simple root do the next steps undo this nudge.
+            nudge = noise * _PROBE
+            point[rows] += nudge
+            length = length + (nudge / scale).max(axis=0) * (2 / _CHORD_CONTRACTION)
+        elif not (at_noise | (length <= last * _CHORD_CONTRACTION)).all():
             return None
-        # The rate of convergence varies with the direction of the error, so allow for a worse one.
-        left = abs(step) if at_noise else scale * (length * _PROBE * length / last)
-        if at_noise or (count and (left <= noise).all()):
-            error = abs(np.zeros_like(point))
-            error[rows] = (left + noise) * NOISE
-            return Roots(point, error, np.ones(1, dtype=bool))
+        else:
+            # The rate of convergence varies with the direction of the error: allow for a worse one.
+            left = np.where(at_noise, abs(step), scale * (length * _PROBE * length / last))
+            if (at_noise | (left <= noise).all(axis=0)).all():
+                error = abs(np.zeros_like(point))
+                error[rows] = (left + noise) * NOISE
+                return Roots(point, error, np.ones(point.shape[1], dtype=bool))
         last = length
     return None
 

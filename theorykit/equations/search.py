@@ -12,9 +12,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from theorykit import limits
+from theorykit.equations.bounded import BoundedSystem
 from theorykit.equations.branches import named
 from theorykit.equations.newton import NOISE, Linearised, is_finite, search, settle
-from theorykit.equations.setting import Setting
 from theorykit.equations.subspaces import Subspace
 from theorykit.errors import ConvergenceError
 from theorykit.numerics.arithmetic import Array, Floats
@@ -38,7 +38,7 @@ def solutions(
     found = []
     for space in spaces:
         smaller = [other for other in spaces if other.lies_in(space)]
-        roots, errors, is_simple = roots_of(space.setting, point[space.free_rows])
+        roots, errors, is_simple = roots_of(space.system, point[space.free_rows])
         for root, error, simple in zip(roots.T, errors.T, is_simple, strict=True):
             whole = space.embedded(root[:, None])
             slack = np.zeros_like(whole)
@@ -55,24 +55,24 @@ def solutions(
     return found
 
 
-def roots_of(setting: Setting, point: Array) -> tuple[Array, Array, Array]:
+def roots_of(system: BoundedSystem, point: Array) -> tuple[Array, Array, Array]:
     """The distinct solutions as columns, their errors, and whether each is a simple root."""
-    if not setting.unknowns:
+    if not system.unknowns:
         return point, np.zeros_like(point), np.ones(1, dtype=bool)
-    known, (low, high) = setting.fewest_known(), setting.ends(point)
-    is_cheap = not setting.equations.has_integrals
+    known, (low, high) = system.fewest_known(), system.ends(point)
+    is_cheap = not system.equations.has_integrals
     grids = [_grids(low[row], high[row], is_cheap) for row in known]
     with np.errstate(all="ignore"):
         if len(known) > 1:
-            return _from_many_starts(setting, point, known, grids, is_cheap)
+            return _from_many_starts(system, point, known, grids, is_cheap)
         if not known:
-            solved = setting.completed(point, ())
-            return _polished(setting, solved, np.zeros(1, dtype=bool))
-        scans = [_Scan(setting, point, known[0], grid) for grid in grids[0]]
+            solved = system.completed(point, ())
+            return _polished(system, solved, np.zeros(1, dtype=bool))
+        scans = [_Scan(system, point, known[0], grid) for grid in grids[0]]
         if not any(np.isfinite(scan.value).any() for scan in scans):
             raise ConvergenceError("The equations have no real value anywhere in the domain.")
         starts, is_sure = zip(*(scan.starts() for scan in scans), strict=True)
-        return _polished(setting, np.hstack(starts), np.concatenate(is_sure))
+        return _polished(system, np.hstack(starts), np.concatenate(is_sure))
 
 
 def _grids(low: float, high: float, is_cheap: bool) -> list[Array]:
@@ -102,10 +102,10 @@ class _Scan:
     An interval is split until the values and slopes at its ends leave no room for a hidden root.
     """
 
-    def __init__(self, setting: Setting, point: Array, row: int, grid: Array) -> None:
-        self.setting, self.point, self.row = setting, point, row
-        spent = {number for number, _ in setting.derived([row]).values()}
-        (self.number,) = set(range(len(setting.residuals))) - spent
+    def __init__(self, system: BoundedSystem, point: Array, row: int, grid: Array) -> None:
+        self.system, self.point, self.row = system, point, row
+        spent = {number for number, _ in system.derived([row]).values()}
+        (self.number,) = set(range(len(system.residuals))) - spent
         table = self._measured(grid)
         while True:
             self.x, self.value, self.slope, self.noise = table
@@ -114,7 +114,7 @@ class _Scan:
                 break
             if len(self.x) + 2 * len(left) > limits.SCAN_POINTS:
                 raise ConvergenceError(
-                    f"The equations oscillate too much in {setting.unknowns[row]} to be searched "
+                    f"The equations oscillate too much in {system.unknowns[row]} to be searched "
                     f"with {limits.SCAN_POINTS:,} points. Narrow the domain."
                 )
             new = self.x[left] + np.diff(self.x)[left] * np.array([[0.34], [0.67]])
@@ -124,10 +124,10 @@ class _Scan:
     def _points(self, x: Array) -> Array:
         points = np.repeat(self.point, len(x), axis=1)
         points[self.row] = x
-        return self.setting.completed(points, [self.row])
+        return self.system.completed(points, [self.row])
 
     def _measured(self, x: Array) -> Array:
-        local = Linearised(self.setting.equations, self._points(x), Floats())
+        local = Linearised(self.system.equations, self._points(x), Floats())
         # The other equations hold, so this entry of the inverse is 1 over the total derivative.
         slope = 1 / local.inverse[self.row, self.number]
         noise = np.fmax(local.rounding[self.number], local.noise[self.row] * abs(slope))
@@ -188,7 +188,11 @@ class _Scan:
 
 
 def _from_many_starts(
-    setting: Setting, point: Array, known: Sequence[int], grids: list[list[Array]], is_cheap: bool
+    system: BoundedSystem,
+    point: Array,
+    known: Sequence[int],
+    grids: list[list[Array]],
+    is_cheap: bool,
 ) -> tuple[Array, Array, Array]:
     """Rounds of Newton's method from new starts, until one of them finds nothing new."""
     count, found = _STARTS[is_cheap] * len(known), np.empty((len(point), 0))
@@ -199,13 +203,13 @@ def _from_many_starts(
         starts, index = np.repeat(point, count, axis=1), np.arange(count) + number * count + 1
         for row, values, stride in zip(known, choices, strides, strict=False):
             starts[row] = np.quantile(values, index * stride % 1)
-        starts = setting.completed(starts, known)
-        ended, _, arrived = search(setting.equations, starts, Floats(), flow=False, steps=_STEPS)
+        starts = system.completed(starts, known)
+        ended, _, arrived = search(system.equations, starts, Floats(), flow=False, steps=_STEPS)
         starts = np.hstack([found, ended[:, arrived]])
-        low, high = (ends[:, None] for ends in setting.ends(point))
+        low, high = (ends[:, None] for ends in system.ends(point))
         x = starts[: len(low)]
         is_ordinary = (np.minimum(x - low, high - x) > _ORDINARY[0]) & (abs(x) < _ORDINARY[1])
-        roots = _polished(setting, starts, is_ordinary.all(axis=0))
+        roots = _polished(system, starts, is_ordinary.all(axis=0))
         if (number and roots[0].shape[1] == found.shape[1]) or not roots[2].all():
             break
         found = roots[0]
@@ -223,9 +227,9 @@ def _ordinary(grid: Array) -> Array:
     return np.concatenate([np.repeat(grid[is_plain], 6), grid])
 
 
-def _polished(setting: Setting, starts: Array, is_sure: Array) -> tuple[Array, Array, Array]:
+def _polished(system: BoundedSystem, starts: Array, is_sure: Array) -> tuple[Array, Array, Array]:
     """The distinct roots that `starts` lead to. One that `is_sure` is kept though not simple."""
-    equations, count = setting.equations, len(setting.unknowns)
+    equations, count = system.equations, len(system.unknowns)
     if not starts.shape[1]:
         return starts, starts, is_sure
     near, _, arrived = search(equations, starts, Floats(), flow=False, contract=True)

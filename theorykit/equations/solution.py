@@ -14,10 +14,10 @@ from theorykit.display.steps import Step
 from theorykit.display.text import text_in_math
 from theorykit.distributions.shares import Requirement
 from theorykit.equations.averages import for_tape
+from theorykit.equations.bounded import BoundedSystem
 from theorykit.equations.branches import named
 from theorykit.equations.problem import Problem
 from theorykit.equations.root import Root, Solved
-from theorykit.equations.setting import Setting
 from theorykit.equations.subspaces import holding, subspaces
 from theorykit.errors import InputError, TheoryError
 from theorykit.formulas.symbols import names_in, spelled, substitute, symbol
@@ -36,10 +36,10 @@ _NO_OBJECT = Unreachable(
 
 
 @dataclass(frozen=True)
-class Source:
+class Origin:
     """What a solution keeps of its system. `parts` are the named formulas from `where`."""
 
-    setting: Setting
+    system: BoundedSystem
     values: Values
     parts: Mapping[str, sympy.Expr]
     potential: sympy.Expr | None
@@ -47,17 +47,17 @@ class Source:
     as_read: tuple[Step, ...]
     requirements: tuple[Requirement, ...]
 
-    def at(self, setting: Setting, point: Array, pinned: Values, kind: str = "") -> Solution:
-        """The solution of `setting` that a flat point of floats is close to.
+    def at(self, system: BoundedSystem, point: Array, pinned: Values, kind: str = "") -> Solution:
+        """The solution of `system` that a flat point of floats is close to.
 
-        `pinned` gives the unknowns that `setting` lacks. `kind` names a transition.
+        `pinned` gives the unknowns that `system` lacks. `kind` names a transition.
         """
-        exact, derived = dict(pinned), setting.derived(())
+        exact, derived = dict(pinned), system.derived(())
         for row, (_, formula) in derived.items():
-            exact[setting.unknowns[row].name] = substitute(formula, exact)
-        problem = None if len(derived) == len(setting.unknowns) else setting.near(point)
-        count = sum("#" not in x.name for x in setting.unknowns)
-        place = f" near {named(setting.unknowns[:count], point)}" * (problem is not None)
+            exact[system.unknowns[row].name] = substitute(formula, exact)
+        problem = None if len(derived) == len(system.unknowns) else system.near(point)
+        count = sum("#" not in x.name for x in system.unknowns)
+        place = f" near {named(system.unknowns[:count], point)}" * (problem is not None)
         return Solution(self, problem, exact, f"the {kind or 'solution'}{place}", kind)
 
 
@@ -73,9 +73,9 @@ class Solution(Mapping[str, Quantity]):
     """
 
     def __init__(
-        self, source: Source, problem: Problem | None, exact: Values, words: str, kind: str = ""
+        self, origin: Origin, problem: Problem | None, exact: Values, words: str, kind: str = ""
     ) -> None:
-        self._source, self._problem, self._words, self._kind = source, problem, words, kind
+        self._origin, self._problem, self._words, self._kind = origin, problem, words, kind
         solved = [x.name for x in problem.unknowns] if problem else []
         self._formulas = {
             name: Root.of(problem, k, problem.parameters)
@@ -84,7 +84,7 @@ class Solution(Mapping[str, Quantity]):
         } | {name: x for name, x in exact.items() if not set(names_in(x)) & set(solved)}
         self._formulas |= {k: substitute(x, self._formulas) for k, x in exact.items()}
         self._exact = exact
-        own = [x.name for x in source.setting.unknowns]
+        own = [x.name for x in origin.system.unknowns]
         # The names of helper unknowns, such as the entries of a null vector, hold a #.
         others = (name for name in self._formulas if name not in own and "#" not in name)
         self._names = (*own, *others)
@@ -93,11 +93,11 @@ class Solution(Mapping[str, Quantity]):
     def __getitem__(self, key: object) -> Quantity:
         name = spelled(key)
         if name not in self._quantities:
-            is_part = name in self._source.parts
+            is_part = name in self._origin.parts
             if not is_part and name not in self._names:
                 raise KeyError(name)
             formula = (
-                self._output(name, self._source.parts[name]) if is_part else self._formulas[name]
+                self._output(name, self._origin.parts[name]) if is_part else self._formulas[name]
             )
             self._quantities[name] = self._quantity(name, formula, latex(symbol(name)))
         return self._quantities[name]
@@ -105,9 +105,9 @@ class Solution(Mapping[str, Quantity]):
     @property
     def potential(self) -> Quantity:
         """The system's potential at this solution."""
-        if self._source.potential is None:
+        if self._origin.potential is None:
             raise InputError("The system has no potential. Give self_consistent a potential=.")
-        return self._quantity("potential", self._output("potential", self._source.potential), "")
+        return self._quantity("potential", self._output("potential", self._origin.potential), "")
 
     def _formula_at(self, name: str, formula: sympy.Expr, values: Values) -> Quantity:
         """Any formula in the unknowns as a Quantity, with `values` for some parameters."""
@@ -124,8 +124,8 @@ class Solution(Mapping[str, Quantity]):
         It is None if the equations are not all of the form x = f(x), or if the linear terms do not
         decide, as at a fold.
         """
-        setting, values = self._source.setting, self._source.values
-        if not setting.iterates or self._kind in ("fold", "bifurcation"):
+        system, values = self._origin.system, self._origin.values
+        if not system.iterates or self._kind in ("fold", "bifurcation"):
             return None
         if missing := tuple(sorted({name for q in self.values() for name in q.parameters})):
             raise missing_values(missing)
@@ -133,10 +133,10 @@ class Solution(Mapping[str, Quantity]):
         if any(x.has(sympy.I) for x in (*numbers.values(), *values.values())):
             return None
         values = {
-            p.name: numbers.get(p.name, values.get(p.name, sympy.S.One)) for p in setting.parameters
+            p.name: numbers.get(p.name, values.get(p.name, sympy.S.One)) for p in system.parameters
         }
-        point = setting.point(values | numbers)
-        space = holding(subspaces(setting, values), point)
+        point = system.point(values | numbers)
+        space = holding(subspaces(system, values), point)
         return space.stability(point[space.free_rows])[0]
 
     def _in_floats(self) -> dict[str, sympy.Expr]:
@@ -162,10 +162,10 @@ class Solution(Mapping[str, Quantity]):
         return Root.of(extended, len(problem.unknowns), extended.parameters)
 
     def _quantity(self, name: str, formula: sympy.Expr, shown: str) -> Quantity:
-        source, label = self._source, Label(name, shown, self._words)
-        steps = (*source.steps, Step(self._words))
-        solved = Solved(formula, _NO_OBJECT, label, steps, (), source.requirements)
-        return with_reading(Quantity(solved.with_values(source.values)), *source.as_read)
+        origin, label = self._origin, Label(name, shown, self._words)
+        steps = (*origin.steps, Step(self._words))
+        solved = Solved(formula, _NO_OBJECT, label, steps, (), origin.requirements)
+        return with_reading(Quantity(solved.with_values(origin.values)), *origin.as_read)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._names)
@@ -179,7 +179,7 @@ class Solution(Mapping[str, Quantity]):
 
     def _repr_latex_(self) -> str:
         rows = ["& " + showing.as_math(definition_of(quantity)) for quantity in self.values()]
-        return aligned([*rows, *(step.latex() for step in self._source.as_read)])
+        return aligned([*rows, *(step.latex() for step in self._origin.as_read)])
 
 
 class Solutions(list[Solution]):
@@ -188,7 +188,7 @@ class Solutions(list[Solution]):
     def _rows(self) -> Iterator[tuple[list[tuple[str, str]], str]]:
         for solution in self:
             quantities = dict(solution)
-            if solution._source.potential is not None:
+            if solution._origin.potential is not None:
                 quantities["potential"] = solution.potential
             stable = solution.is_stable
             remark = solution._kind or (

@@ -15,8 +15,8 @@ import sympy
 
 from theorykit.caching import cached
 from theorykit.equations.averages import written_out
+from theorykit.equations.bounded import BoundedSystem
 from theorykit.equations.newton import Linearised
-from theorykit.equations.setting import Setting
 from theorykit.errors import TheoryError
 from theorykit.formulas.symbols import assume_positive, names_in, substitute, symbol
 from theorykit.numerics.arithmetic import Array, Floats
@@ -40,18 +40,18 @@ class Subspace:
     for any value of the others. With nothing pinned, it is the whole space.
     """
 
-    whole: Setting
+    whole: BoundedSystem
     values: Pairs
     pinned: Pairs = ()
     solved: tuple[int, ...] = ()
 
     @property
     def free_rows(self) -> list[int]:
-        """The rows of a whole point that make a point of `setting`."""
+        """The rows of a whole point that make a point of `system`."""
         return [k for k, x in enumerate(self.whole.symbols) if x.name not in dict(self.pinned)]
 
     @property
-    def setting(self) -> Setting:
+    def system(self) -> BoundedSystem:
         """The other equations, for the other unknowns."""
         return _reduced(self)
 
@@ -60,7 +60,7 @@ class Subspace:
         return _at(formula, dict(self.pinned))
 
     def embedded(self, point: Array) -> Array:
-        """The whole point, from a point of `setting`."""
+        """The whole point, from a point of `system`."""
         whole = np.zeros((len(self.whole.symbols), point.shape[1]))
         whole[self.free_rows] = point
         for row, x in enumerate(self.whole.unknowns):
@@ -84,20 +84,20 @@ class Subspace:
         return _transverse(self, positive)
 
     def stability(self, point: Array, positive: tuple[str, ...] = ()) -> list[bool | None]:
-        """For each solution of `setting`, whether x ← f(x) leads back to it; None if unknown."""
-        count, setting = point.shape[1], self.setting
+        """For each solution of `system`, whether x ← f(x) leads back to it; None if unknown."""
+        count, system = point.shape[1], self.system
         if not self.whole.iterates:
             return [None] * count
         blocks = []
-        if setting.unknowns:
+        if system.unknowns:
             with np.errstate(all="ignore"):
-                blocks.append(Linearised(setting.equations, point, Floats()).jacobian)
+                blocks.append(Linearised(system.equations, point, Floats()).jacobian)
         for block in diagonal_blocks(self.transverse(positive)):
             if block.has(sympy.oo, -sympy.oo, sympy.nan):
                 is_steep = block.rows == 1 and block[0].is_infinite
                 blocks.append(np.full((1, 1, count), 1e300 if is_steep else np.nan))
             else:
-                blocks.append(setting.values_of(list(block), point)[0].reshape(*block.shape, -1))
+                blocks.append(system.values_of(list(block), point)[0].reshape(*block.shape, -1))
         largest = np.array([_largest_multiplier(block) for block in blocks])
         is_stable, is_unstable = (largest < 1 - _MARGINAL).all(0), (largest > 1 + _MARGINAL).any(0)
         return [bool(a) if a or b else None for a, b in zip(is_stable, is_unstable, strict=True)]
@@ -128,11 +128,11 @@ def _at(formula: sympy.Expr, values: Mapping[str, sympy.Expr]) -> sympy.Expr:
 
 
 @cached(64)
-def _reduced(subspace: Subspace) -> Setting:
+def _reduced(subspace: Subspace) -> BoundedSystem:
     whole = subspace.whole
     rows = [k for k in subspace.free_rows if k < len(whole.unknowns)]
     kept = (x for k, x in enumerate(whole.residuals) if k not in subspace.solved)
-    return Setting(
+    return BoundedSystem(
         tuple(whole.unknowns[k] for k in rows),
         whole.parameters,
         tuple(map(subspace.restricted, kept)),
@@ -162,43 +162,45 @@ def _transverse(subspace: Subspace, positive: tuple[str, ...]) -> sympy.Immutabl
 
 
 def subspaces(
-    setting: Setting, values: Mapping[str, sympy.Expr], varying: Mapping[str, float] | None = None
+    system: BoundedSystem,
+    values: Mapping[str, sympy.Expr],
+    varying: Mapping[str, float] | None = None,
 ) -> list[Subspace]:
     """The subspaces in which equations hold identically, the smallest first and the whole last.
 
     A parameter in `varying` has no fixed value, and is given a typical one.
     """
-    return _subspaces(setting, tuple(values.items()), tuple((varying or {}).items()))
+    return _subspaces(system, tuple(values.items()), tuple((varying or {}).items()))
 
 
 @cached(64)
 def _subspaces(
-    setting: Setting, values: Pairs, varying: tuple[tuple[str, float], ...]
+    system: BoundedSystem, values: Pairs, varying: tuple[tuple[str, float], ...]
 ) -> list[Subspace]:
-    point = setting.point(dict(values) | {name: sympy.Rational(x) for name, x in varying})
-    low, high = setting.ends(point)
+    point = system.point(dict(values) | {name: sympy.Rational(x) for name, x in varying})
+    low, high = system.ends(point)
     first = np.where(np.isfinite(low), low, np.minimum(high - 2, 0))
     last = np.where(np.isfinite(high), high, np.maximum(first, 0) + 2)
     shares = np.resize(_GENERIC, len(low)) * 0.97 ** np.arange(len(low))
     point[: len(low), 0] = first + shares * (last - first)
-    tried = [Subspace(setting, values, pinned) for pinned in _pinnings(setting, low, high)]
+    tried = [Subspace(system, values, pinned) for pinned in _pinnings(system, low, high)]
     found = []
     if tried:
         # Floats rule out most of them, far faster than algebra could.
         points = np.hstack([each.embedded(point[each.free_rows]) for each in tried])
-        residuals, errors = setting.values_of(setting.residuals, points)
+        residuals, errors = system.values_of(system.residuals, points)
         may_hold = (abs(residuals) <= 16 * errors + 1e-14).T
         for each, row in zip(tried, may_hold, strict=True):
             if solved := _solved(each, np.flatnonzero(row).tolist()):
-                found.append(Subspace(setting, values, each.pinned, solved))
-    return [*sorted(found, key=lambda each: -len(each.pinned)), Subspace(setting, values)]
+                found.append(Subspace(system, values, each.pinned, solved))
+    return [*sorted(found, key=lambda each: -len(each.pinned)), Subspace(system, values)]
 
 
-def _pinnings(setting: Setting, low: Array, high: Array) -> Iterator[Pairs]:
+def _pinnings(system: BoundedSystem, low: Array, high: Array) -> Iterator[Pairs]:
     choices = [
         [(x.name, end) for end in ends if not end.is_infinite] + [(x.name, sympy.S.Zero)] * holds
         for x, ends, holds in zip(
-            setting.unknowns, setting.domain, ((low < 0) & (high > 0)).tolist(), strict=True
+            system.unknowns, system.domain, ((low < 0) & (high > 0)).tolist(), strict=True
         )
     ]
     sizes = dict.fromkeys([1, len(choices), *range(2, len(choices))])

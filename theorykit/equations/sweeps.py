@@ -9,28 +9,30 @@ import numpy as np
 import sympy
 
 from theorykit.equations.arclength import Tracer
+from theorykit.equations.bounded import BoundedSystem
 from theorykit.equations.branches import shown
 from theorykit.equations.continuation import Line, follow
 from theorykit.equations.newton import Equations, Linearised
 from theorykit.equations.problem import Problem
 from theorykit.equations.root import SWEEP_DIGITS, Root, values_in_floats
-from theorykit.equations.setting import Setting
 from theorykit.equations.subspaces import holding, subspaces
 from theorykit.errors import ConvergenceError, InputError, TheoryError
 from theorykit.formulas.numbers import exact
 from theorykit.numerics.arithmetic import Array, Floats
 
-Point = dict[str, sympy.Expr]
+Values = dict[str, sympy.Expr]
 # Neighbours whose difference the slopes predict to within this share are on one branch.
 _PREDICTED, _SAME, _MOST_FOLLOWED = 0.5, 1e-6, 200
 
 
-class Grid:
-    """The `points` of a sweep as whole points of `setting`, with NaN for the unknowns."""
+class SweepGrid:
+    """The `points` of a sweep as whole points of `system`, with NaN for the unknowns."""
 
-    def __init__(self, setting: Setting, points: Mapping[str, Array], shape: list[int]) -> None:
-        self.setting, self.names, self.count = setting, list(points), len(setting.unknowns)
-        columns = np.array([points[p.name] for p in setting.parameters]).reshape(
+    def __init__(
+        self, system: BoundedSystem, points: Mapping[str, Array], shape: list[int]
+    ) -> None:
+        self.system, self.names, self.count = system, list(points), len(system.unknowns)
+        columns = np.array([points[p.name] for p in system.parameters]).reshape(
             -1, math.prod(shape)
         )
         self.whole = np.vstack([np.full((self.count, columns.shape[1]), np.nan), columns])
@@ -39,18 +41,18 @@ class Grid:
         # Why some of the points have no solution, by their index.
         self.failures: dict[int, TheoryError] = {}
 
-    def values(self, at: int) -> Point:
-        given = zip(self.setting.parameters, self.whole[self.count :, at].tolist(), strict=True)
+    def values(self, at: int) -> Values:
+        given = zip(self.system.parameters, self.whole[self.count :, at].tolist(), strict=True)
         return {p.name: exact(x, p.name, allow_complex=True) for p, x in given}
 
     def named(self, at: int) -> str:
         given = dict(
-            zip(map(str, self.setting.parameters), self.whole[self.count :, at], strict=True)
+            zip(map(str, self.system.parameters), self.whole[self.count :, at], strict=True)
         )
         return ", ".join(f"{name} = {shown(given[name], 10)}" for name in self.names)
 
     def row(self, axis: int) -> int:
-        return [x.name for x in self.setting.symbols].index(self.names[axis])
+        return [x.name for x in self.system.symbols].index(self.names[axis])
 
     def solve(self, problem: Problem, at: Array) -> None:
         """Fill in these points, each from the start or by the rule of `problem`."""
@@ -65,7 +67,7 @@ class Grid:
         except TheoryError as failure:
             self.failures[at[0]] = failure
 
-    def solve_each(self, find: Callable[[Point], Array], at: Array) -> None:
+    def solve_each(self, find: Callable[[Values], Array], at: Array) -> None:
         """Fill in these points with `find(values)`, which gives the unknowns there."""
         for k in at.tolist():
             try:
@@ -86,15 +88,15 @@ class Grid:
                     break
 
     def _along(self, first: int, curve: Array, row: int) -> None:
-        setting, places = self.setting, self.whole[row, curve]
-        parameter, values = setting.symbols[row], self.values(first)
+        system, places = self.system, self.whole[row, curve]
+        parameter, values = system.symbols[row], self.values(first)
         del values[parameter.name]
         span = (exact(places.min(), "low"), exact(places.max(), "high"))
         if span[0] == span[1]:
             self.whole[:, curve] = self.whole[:, [first]]
             return
         typical = {parameter.name: float(places.min() + np.ptp(places) * 0.513)}
-        spaces, start = subspaces(setting, values, typical), self.whole[:, [first]]
+        spaces, start = subspaces(system, values, typical), self.whole[:, [first]]
         space = holding(spaces, start)
         tracer = Tracer(space, spaces, parameter, span)
         reached = [start[row, 0]]
@@ -106,7 +108,7 @@ class Grid:
                 roots.point[:, k] = arc.guess(places[on][[k]])[:, 0]
             is_short = (roots.error > abs(roots.point) * 10.0**-SWEEP_DIGITS).any(axis=0)
             for k in np.flatnonzero(is_short | ~roots.found):
-                roots.point[:, k] = _precisely(space.setting, roots.point[:, k])
+                roots.point[:, k] = _precisely(space.system, roots.point[:, k])
             self.whole[: self.count, curve[on]] = space.embedded(roots.point)[: self.count]
         self.whole[:, first] = start[:, 0]
         for k in curve[np.isnan(self.whole[:, curve]).any(axis=0)]:
@@ -117,7 +119,7 @@ class Grid:
 
     def change_of_branch(self, axes: list[int]) -> tuple[int, int] | None:
         """Two neighbours along these axes that no branch of solutions is seen to join."""
-        setting = self.setting
+        system = self.system
         for number, axis in enumerate(reversed(axes)):
             # The first points of the curves stand for them, once each curve is known to be whole.
             index = (
@@ -134,7 +136,7 @@ class Grid:
             pairs = np.hstack([[x[:-1], x[1:]] for x in ordered])
             if not pairs.size:
                 continue
-            equations = Equations.of(setting.residuals, setting.symbols, moving=[row])
+            equations = Equations.of(system.residuals, system.symbols, moving=[row])
             with np.errstate(all="ignore"):
                 pairs = pairs[:, ~self._are_predicted(equations, row, pairs)]
                 for part in np.array_split(pairs, 1 + pairs.shape[1] // _MOST_FOLLOWED, axis=1):
@@ -169,10 +171,10 @@ class Grid:
         return path.arrived & is_same.all(axis=0)
 
 
-def _precisely(setting: Setting, guess: Array) -> Array:
+def _precisely(system: BoundedSystem, guess: Array) -> Array:
     """A flat point near `guess` with all the digits of a sweep, or with NaN for its unknowns."""
-    count, point = len(setting.unknowns), guess.copy()
-    problem, columns = setting.near(guess), list(guess[count:, None])
+    count, point = len(system.unknowns), guess.copy()
+    problem, columns = system.near(guess), list(guess[count:, None])
     try:
         roots = (Root.of(problem, row, problem.parameters) for row in range(count))
         point[:count] = [values_in_floats(root, columns, 1)[0] for root in roots]

@@ -19,6 +19,7 @@ from theorykit.display.steps import READ_AS, Step
 from theorykit.distributions.shares import Requirement, share_requirements
 from theorykit.equations import averages
 from theorykit.equations.asymptotics import decaying_branch
+from theorykit.equations.bounded import WHOLE_LINE, BoundedSystem, Interval, read_interval
 from theorykit.equations.branch_search import BranchSearch
 from theorykit.equations.branches import Branch, FromInfinity, FromStart, named
 from theorykit.equations.diagram import Diagram
@@ -27,11 +28,10 @@ from theorykit.equations.iteration import trajectory
 from theorykit.equations.problem import Problem
 from theorykit.equations.reading import Notation
 from theorykit.equations.root import SWEEP_DIGITS, Bound, Root, require_at_arrays
-from theorykit.equations.setting import WHOLE_LINE, Interval, Setting, read_interval
-from theorykit.equations.solution import Solution, Solutions, Source, aligned
+from theorykit.equations.solution import Origin, Solution, Solutions, aligned
 from theorykit.equations.spectrum import Spectrum
 from theorykit.equations.support import Transform, spectrum_of
-from theorykit.equations.sweeps import Grid
+from theorykit.equations.sweeps import SweepGrid
 from theorykit.errors import ConvergenceError, InputError
 from theorykit.formulas.numbers import exact, named_values
 from theorykit.formulas.reading.names import is_variable_name
@@ -223,13 +223,13 @@ class System:
         if start is None and self._needs_search(given):
             return self._equilibrium(given)
         problem, words = self._problem(given, start)
-        source = self._source(given)
-        solution = Solution(source, problem, {}, words)
+        origin = self._origin(given)
+        solution = Solution(origin, problem, {}, words)
         root = definition_of(solution[self.unknowns[0]]).expr
         if not root.free_symbols:
             problem.require_branch(root.values)
-            if source.setting.margins() and isinstance(problem.branch, FromInfinity):
-                _require_inside(source.setting, problem.roughly(root.values), words)
+            if origin.system.margins() and isinstance(problem.branch, FromInfinity):
+                _require_inside(origin.system, problem.roughly(root.values), words)
         return solution
 
     def fixed_points(
@@ -251,8 +251,8 @@ class System:
         m = 0  (unstable)
         m = 0.957504  (stable)
         """
-        source = self._source(self._numbers(named_values(values, keywords), self.parameters))
-        return Solutions(solution for solution, _ in fixed_points(source))
+        origin = self._origin(self._numbers(named_values(values, keywords), self.parameters))
+        return Solutions(solution for solution, _ in fixed_points(origin))
 
     def branches(
         self,
@@ -280,11 +280,11 @@ class System:
         if name in named:
             raise InputError(f"{name} is the parameter that varies, so it takes no value.")
         ends = read_interval(span, f"The range of {name}")
-        source = self._source(self._numbers(named, [p for p in self.parameters if p != name]))
+        origin = self._origin(self._numbers(named, [p for p in self.parameters if p != name]))
         for end in ends:
             self._numbers({**named, name: end}, self.parameters)
-        point = None if start is None else self._first_point(source, name, ends, start)
-        search = BranchSearch(source, symbol(name), ends, point)
+        point = None if start is None else self._first_point(origin, name, ends, start)
+        search = BranchSearch(origin, symbol(name), ends, point)
         if not search.arcs:
             raise ConvergenceError(
                 f"No branch of solutions was found in the domain for {name} from {ends[0]} to "
@@ -314,14 +314,14 @@ class System:
         array([0., 1., 2., 5.])
         """
         given = self._numbers(named_values(values, keywords), self.parameters)
-        setting = self._source(given).setting
-        if not setting.iterates:
+        system = self._origin(given).system
+        if not system.iterates:
             raise InputError("iterate needs equations x = f(x), each with its unknown on the left.")
         count = limits.whole_number(steps, "steps", most=limits.ITERATIONS)
-        first = self._start(start, setting, given)
+        first = self._start(start, system, given)
         if any(not number.is_extended_real for number in first.values()):
             raise InputError("iterate takes a real start.")
-        path = trajectory(setting, given | first, [self.unknowns.index(x) for x in first], count)
+        path = trajectory(system, given | first, [self.unknowns.index(x) for x in first], count)
         results = dict(zip(self.unknowns, path, strict=True))
         symbols = {name: latex(symbol(name)) for name in results}
         points = {"step": np.arange(count + 1)}
@@ -362,10 +362,10 @@ class System:
             raise InputError(f"errors must be 'raise' or 'nan', not {errors!r}.")
         axes = self._complete(named_values(values, keywords), self.parameters)
         points = grid(axes, allow_complex=True)
-        source = self._source({})
-        require_at_arrays(source.requirements, tuple(points), list(points.values()))
+        origin = self._origin({})
+        require_at_arrays(origin.requirements, tuple(points), list(points.values()))
         shape = [len(grid({name: x}, allow_complex=True)[name]) for name, x in axes.items()]
-        table = Grid(source.setting, points, shape)
+        table = SweepGrid(origin.system, points, shape)
         if start is None and self._needs_search(axes):
             solve = functools.partial(table.solve_each, self._equilibrium_in_floats)
         else:
@@ -488,13 +488,13 @@ class System:
             raise InputError(f"The equations divide by 0{''.join(f' at {n} = 0' for n in zeros)}.")
         return typed
 
-    def _source(self, given: Values) -> Source:
+    def _origin(self, given: Values) -> Origin:
         unknowns, lefts = tuple(map(symbol, self.unknowns)), [left for left, _ in self._equations]
         residuals = tuple(_closed(averages.for_tape(side)) for side in self._typed(given))
         if iterates := set(lefts) == set(unknowns):
             residuals = tuple(residuals[lefts.index(unknown)] for unknown in unknowns)
         domain = tuple(dict(self._domain).get(name, WHOLE_LINE) for name in self.unknowns)
-        setting = Setting(
+        system = BoundedSystem(
             unknowns, tuple(map(symbol, self.parameters)), residuals, domain, iterates
         )
         as_read = tuple(
@@ -503,9 +503,7 @@ class System:
         )
         outputs = {name: averages.for_tape(x) for name, x in self._parts}
         potential = self._potential and _closed(averages.for_tape(self._potential))
-        return Source(
-            setting, given, outputs, potential, self._steps, as_read, self._requirements()
-        )
+        return Origin(system, given, outputs, potential, self._steps, as_read, self._requirements())
 
     def _needs_search(self, given: Mapping[str, object]) -> bool:
         """Whether, without a start, a solution must be chosen from all that there are."""
@@ -513,25 +511,23 @@ class System:
         return bool(self.variable is None and has_choice and set(given) == set(self.parameters))
 
     def _equilibrium(self, given: Values) -> Solution:
-        return equilibrium(self._source(self._numbers(dict(given), self.parameters)))[0]
+        return equilibrium(self._origin(self._numbers(dict(given), self.parameters)))[0]
 
     def _equilibrium_in_floats(self, given: Values) -> list[float]:
         return [q.to_numpy()() for q in self._equilibrium(given).values()]
 
     def _problem(self, given: Values, start: object) -> tuple[Problem, str]:
         """The problem, and its branch in words."""
-        setting = self._source(given).setting
-        if start is not None or (self.variable is None and not setting.fewest_known()):
-            first = self._start({} if start is None else start, setting, given)
-            derived = setting.derived([self.unknowns.index(name) for name in first])
+        system = self._origin(given).system
+        if start is not None or (self.variable is None and not system.fewest_known()):
+            first = self._start({} if start is None else start, system, given)
+            derived = system.derived([self.unknowns.index(name) for name in first])
             starts = (
                 derived[k][1] if k in derived else first[x] for k, x in enumerate(self.unknowns)
             )
-            branch = FromStart(tuple(starts), setting.iterates, tuple(derived), setting.margins())
+            branch = FromStart(tuple(starts), system.iterates, tuple(derived), system.margins())
             words = ", ".join(f"{name} = {at}" for name, at in first.items())
-            return setting.problem(branch), "the solution" + f" from the start {words}" * bool(
-                words
-            )
+            return system.problem(branch), "the solution" + f" from the start {words}" * bool(words)
         if self.variable is None:
             raise InputError(
                 "Choose a solution: give start=, or a variable= in which it decays. "
@@ -539,25 +535,25 @@ class System:
             )
         z, typed = symbol(self.variable), self._typed(given)
         sums = tuple(_closed(averages.written_out(side)) for side in typed)
-        asymptote = decaying_branch(sums, setting.unknowns, z)
+        asymptote = decaying_branch(sums, system.unknowns, z)
         residuals = tuple(_closed(averages.for_tape(side)) for side in typed)
         residuals = residuals if asymptote.residuals == sums else asymptote.residuals
-        is_rational = all(residual.is_rational_function(z, *setting.unknowns) for residual in sums)
+        is_rational = all(residual.is_rational_function(z, *system.unknowns) for residual in sums)
         problem = Problem(
-            residuals, setting.unknowns, setting.parameters, FromInfinity(asymptote, is_rational)
+            residuals, system.unknowns, system.parameters, FromInfinity(asymptote, is_rational)
         )
         return problem, f"the branch with {asymptote} at large {z}"
 
     def _on_branch(self, branch: Branch, words: str, needed: Sequence[sympy.Symbol]) -> Solution:
         """The solution that a model's own rule picks. The rule reads the `needed` parameters."""
-        source, helpers = self._source({}), branch.moving()
-        kept = dict.fromkeys(p for p in (*source.setting.parameters, *needed) if p not in helpers)
-        problem = Problem(source.setting.residuals, source.setting.unknowns, tuple(kept), branch)
+        origin, helpers = self._origin({}), branch.moving()
+        kept = dict.fromkeys(p for p in (*origin.system.parameters, *needed) if p not in helpers)
+        problem = Problem(origin.system.residuals, origin.system.unknowns, tuple(kept), branch)
         at_the_end = dict.fromkeys(helpers, sympy.S.Zero)
         steps = tuple(Step(x.reason, x.left, x.right.xreplace(at_the_end)) for x in self._steps)
-        return Solution(dataclasses.replace(source, steps=steps, as_read=()), problem, {}, words)
+        return Solution(dataclasses.replace(origin, steps=steps, as_read=()), problem, {}, words)
 
-    def _start(self, start: Any, setting: Setting, given: Values) -> dict[str, sympy.Expr]:
+    def _start(self, start: Any, system: BoundedSystem, given: Values) -> dict[str, sympy.Expr]:
         """The numbers in a user's start, by name, from which the other unknowns follow."""
         if isinstance(start, Mapping):
             named = named_values(start, {})
@@ -567,7 +563,7 @@ class System:
                 zip((*self.unknowns, "too many"), start if is_list else [start], strict=False)
             )
         known = [row for row, name in enumerate(self.unknowns) if name in named]
-        if set(named) - set(self.unknowns) or len(known) + len(setting.derived(known)) < len(
+        if set(named) - set(self.unknowns) or len(known) + len(system.derived(known)) < len(
             self.unknowns
         ):
             raise InputError(
@@ -578,7 +574,7 @@ class System:
         for row in known:
             name, (low, high) = (
                 self.unknowns[row],
-                substitute(sympy.Tuple(*setting.domain[row]), given),
+                substitute(sympy.Tuple(*system.domain[row]), given),
             )
             numbers[name] = x = exact(named[name], f"The start of {name}", allow_complex=True)
             if x.free_symbols or x.has(sympy.oo, -sympy.oo):
@@ -590,7 +586,7 @@ class System:
                 )
         return numbers
 
-    def _first_point(self, source: Source, name: str, span: Interval, start: object) -> Array:
+    def _first_point(self, origin: Origin, name: str, span: Interval, start: object) -> Array:
         """The solution in floats from which `branches` follows one branch."""
         places: Sequence[object] = span
         if isinstance(start, Mapping) and name in (named := named_values(start, {})):
@@ -600,11 +596,11 @@ class System:
         failures = []
         for place in places:
             try:
-                solution = self.solve({**source.values, name: place}, start=start)
+                solution = self.solve({**origin.values, name: place}, start=start)
             except ConvergenceError as failure:
                 failures.append(failure)
             else:
-                return source.setting.point({**source.values, name: place, **solution._in_floats()})
+                return origin.system.point({**origin.values, name: place, **solution._in_floats()})
         raise failures[0]
 
     @printable
@@ -632,9 +628,9 @@ class System:
         return aligned([*map(row, self._steps), *bounds])
 
 
-def _require_inside(setting: Setting, point: Array, words: str) -> None:
-    if not setting.equations.is_inside(point.real, Floats())[0]:
-        at = named(setting.unknowns, point[:, 0])
+def _require_inside(system: BoundedSystem, point: Array, words: str) -> None:
+    if not system.equations.is_inside(point.real, Floats())[0]:
+        at = named(system.unknowns, point[:, 0])
         raise ConvergenceError(f"On {words}, {at} lies outside the domain. Give start=.")
 
 

@@ -12,8 +12,8 @@ import numpy as np
 import sympy
 
 from theorykit.equations.averages import written_out
+from theorykit.equations.bounded import WHOLE_LINE, BoundedSystem
 from theorykit.equations.newton import NOISE, search, settle
-from theorykit.equations.setting import WHOLE_LINE, Setting
 from theorykit.formulas.calculus import pointwise_derivative
 from theorykit.formulas.symbols import symbol
 from theorykit.numerics.arithmetic import Array, Floats
@@ -21,43 +21,47 @@ from theorykit.numerics.arithmetic import Array, Floats
 _STEPS = 20
 
 
-class Solved(NamedTuple):
-    """A simple root of `setting` in floats: a flat point, and the error of each entry."""
+class FloatRoot(NamedTuple):
+    """A simple root of `system` in floats: a flat point, and the error of each entry."""
 
-    setting: Setting
+    system: BoundedSystem
     point: Array
     error: Array
 
 
-def solved(setting: Setting, guess: Array) -> Solved | None:
+def solved(system: BoundedSystem, guess: Array) -> FloatRoot | None:
     """The root close to a flat `guess`, if Newton's method goes straight to one."""
     with np.errstate(all="ignore"):
         start = guess[:, None]
-        near, _, arrived = search(setting.equations, start, Floats(), flow=False, steps=_STEPS)
+        near, _, arrived = search(system.equations, start, Floats(), flow=False, steps=_STEPS)
         if not arrived[0]:
             return None
-        point, error, found = settle(setting.equations, near, Floats())
-    return Solved(setting, point[:, 0], error[:, 0]) if found[0] else None
+        point, error, found = settle(system.equations, near, Floats())
+    return FloatRoot(system, point[:, 0], error[:, 0]) if found[0] else None
 
 
 def extended(
-    curve: Setting, helpers: Sequence[sympy.Symbol], residuals: Sequence[sympy.Expr]
-) -> Setting:
+    curve: BoundedSystem, helpers: Sequence[sympy.Symbol], residuals: Sequence[sympy.Expr]
+) -> BoundedSystem:
     """The unknowns of a curve, of which the parameter is the last, and `helpers`."""
     unknowns = (*curve.unknowns, *helpers)
-    return Setting(unknowns, curve.parameters, tuple(residuals), (WHOLE_LINE,) * len(unknowns))
+    return BoundedSystem(
+        unknowns, curve.parameters, tuple(residuals), (WHOLE_LINE,) * len(unknowns)
+    )
 
 
-def fold(curve: Setting, guess: Array, direction: Array, scale: Array) -> Solved | None:
+def fold(curve: BoundedSystem, guess: Array, direction: Array, scale: Array) -> FloatRoot | None:
     """Where the Jacobian in the unknowns has a null vector, which is about `direction`."""
     count = len(curve.residuals)
     vector, helpers, start = _normalised("v", direction[:count], scale[:count])
     rates = _jacobian(curve)[:, :count] * vector
-    setting = extended(curve, helpers, [*curve.residuals, *rates])
-    return solved(setting, np.insert(guess, count + 1, start))
+    system = extended(curve, helpers, [*curve.residuals, *rates])
+    return solved(system, np.insert(guess, count + 1, start))
 
 
-def branch_point(curve: Setting, guess: Array, jacobian: Array, scale: Array) -> Solved | None:
+def branch_point(
+    curve: BoundedSystem, guess: Array, jacobian: Array, scale: Array
+) -> FloatRoot | None:
     """Where two curves cross: the Jacobian in the unknowns and the parameter loses a rank.
 
     Those are more equations than unknowns. Moore (1980) adds an unknown shift of the residuals
@@ -69,13 +73,13 @@ def branch_point(curve: Setting, guess: Array, jacobian: Array, scale: Array) ->
     # An unknown that should be 1, unlike one that should be 0, has a relative error to judge by.
     shift = (one - 1) * sympy.Integer(2) ** int(np.frexp(sizes[-1])[1])
     shifted = sympy.Matrix(curve.residuals) + shift * vector
-    setting = extended(curve, [one, *helpers], [*shifted, *(vector.T * _jacobian(curve))])
-    found = solved(setting, np.insert(guess, count + 1, [1, *start]))
+    system = extended(curve, [one, *helpers], [*shifted, *(vector.T * _jacobian(curve))])
+    found = solved(system, np.insert(guess, count + 1, [1, *start]))
     meets = found is not None and abs(found.point[count + 1] - 1) <= NOISE * found.error[count + 1]
     return found if meets else None
 
 
-def _jacobian(curve: Setting) -> sympy.Matrix:
+def _jacobian(curve: BoundedSystem) -> sympy.Matrix:
     residuals = map(written_out, curve.residuals)
     return sympy.Matrix([[pointwise_derivative(f, x) for x in curve.unknowns] for f in residuals])
 

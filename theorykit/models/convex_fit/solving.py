@@ -15,9 +15,9 @@ from theorykit.numerics.arithmetic import Array
 
 _ROUNDS, _SETTLING, _NEWTON_STEPS = 16, 0.25, 10
 # Where the solution is lost, a v below the first or a V above the second tells why.
-_VANISHED, _DIVERGED = 1e-9, 30
+_VANISHED, _DIVERGED = 1e-6, 30
 # The added ridge ends at this share of the strength, or of 1 if the strength is 0.
-_LEAST_RIDGE = 1e-8
+_LEAST_RIDGE = 1e-6
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ WHOLE_LINE: Interval = (-sympy.oo, sympy.oo)
 
 
 @dataclass(frozen=True)
-class Setting:
+class BoundedSystem:
     """residuals = 0, for `unknowns` that each lie in an interval of the `domain`.
 
     If it `iterates`, residual number i is x_i − f_i(x). A point is an array with a row for each
@@ -119,22 +119,22 @@ class Setting:
 
     def with_unknown(
         self, parameter: sympy.Symbol, interval: Interval, *more: sympy.Expr
-    ) -> Setting:
-        """The setting with this parameter as a last unknown, and with `more` residuals."""
+    ) -> BoundedSystem:
+        """The system with this parameter as a last unknown, and with `more` residuals."""
         others = tuple(p for p in self.parameters if p != parameter)
         unknowns, domain = (*self.unknowns, parameter), (*self.domain, interval)
-        return Setting(unknowns, others, (*self.residuals, *more), domain)
+        return BoundedSystem(unknowns, others, (*self.residuals, *more), domain)
 
-    def with_parameter(self, row: int) -> Setting:
-        """The setting with the unknown of this row as a first parameter."""
-        return Setting(
+    def with_parameter(self, row: int) -> BoundedSystem:
+        """The system with the unknown of this row as a first parameter."""
+        return BoundedSystem(
             self.unknowns[:row] + self.unknowns[row + 1 :],
             (self.unknowns[row], *self.parameters),
             self.residuals,
             self.domain[:row] + self.domain[row + 1 :],
         )
 
-    def renamed(self, suffix: str) -> tuple[Setting, dict[str, sympy.Expr]]:
+    def renamed(self, suffix: str) -> tuple[BoundedSystem, dict[str, sympy.Expr]]:
         """A copy for a second solution, and the new symbol of each unknown."""
         new = {x.name: sympy.Symbol(x.name + suffix, real=True) for x in self.unknowns}
         residuals = tuple(substitute(residual, new) for residual in self.residuals)
@@ -142,16 +142,16 @@ class Setting:
 
 
 @cached(64)
-def _equations(setting: Setting) -> Equations:
-    return Equations.of(setting.residuals, setting.symbols, margins=setting.margins())
+def _equations(system: BoundedSystem) -> Equations:
+    return Equations.of(system.residuals, system.symbols, margins=system.margins())
 
 
 @cached(64)
-def _explicit(setting: Setting) -> list[tuple[int, int, sympy.Expr]]:
+def _explicit(system: BoundedSystem) -> list[tuple[int, int, sympy.Expr]]:
     """The row, the equation and the formula of each unknown that an equation gives directly."""
     found = []
     for (row, x), (number, residual) in itertools.product(
-        enumerate(setting.unknowns), enumerate(setting.residuals)
+        enumerate(system.unknowns), enumerate(system.residuals)
     ):
         rest, term = residual.as_independent(x, as_Add=True)
         # A factor that could be 0 would hide the solutions at which it is.
