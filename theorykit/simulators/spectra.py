@@ -16,7 +16,9 @@ from theorykit.simulators.matrices import Ensemble
 
 # An extreme eigenvalue approaches an edge at the Tracy–Widom rate.
 _EDGE_ORDER = 2 / 3
-_SIDE = 64
+_SIDE, _SPACINGS = 64, 6
+# An overlap of 0 is confirmed to this size.
+_NO_OVERLAP = 0.02
 # A sampled eigenvalue this close to an atom, relative to the largest, is part of it.
 _ATOM_WIDTH = 1e-11
 
@@ -64,7 +66,11 @@ def _outermost(side: int, limit: float, atoms: Sequence[float], matrix: Any) -> 
 def _response(side: int, is_additive: bool, matrix: Any) -> float:
     values = _eigenvalues(matrix, [] if is_additive else [0.0])
     kept = (values if is_additive else values[values != 0])[::side]
-    return np.sum((1 if is_additive else kept[:-1]) / (kept[-1] - kept[:-1])) / len(values)
+    # At the eigenvalue itself the sum is too noisy, so it is taken a few spacings off the axis.
+    # Beside a square-root edge that moves its real and imaginary parts equally.
+    point = kept[-1] + 1j * (kept[-1] - kept[-_SPACINGS])
+    total = np.sum((1 if is_additive else kept) / (point - kept)) / len(values)
+    return total.real - total.imag
 
 
 @dataclass(frozen=True)
@@ -79,7 +85,8 @@ class Spike:
         return self._simulator(0, "the outermost eigenvalue", _EDGE_ORDER if is_edge else 1)
 
     def overlap(self) -> Simulator:
-        return self._simulator(1, "the outermost eigenvector", 1)
+        simulator = self._simulator(1, "the outermost eigenvector", 1)
+        return dataclasses.replace(simulator, atol=_NO_OVERLAP)
 
     def _simulator(self, part: int, what: str, order: float) -> Simulator:
         plain = self.ensemble.simulator(np.trace, f"{what} of spiked matrices", side=_SIDE)

@@ -39,7 +39,7 @@ from theorykit.numerics.quadrature.pieces import all_critical_arguments
 # A point is approached to this share of its distance from the next one.
 _NEAR = 2.0**-14
 _BITS_A_POINT, _EXACT_DEGREE, _CELLS = 6, 8, 2_048
-_SHORT_NUMBER_BITS, _ZERO_BITS, _FLOAT_ERROR = 12, 300, 1e-11
+_SHORT_NUMBER_BITS, _ZERO_BITS, _FLOAT_ERROR = 12, 336, 1e-11
 
 
 @dataclass(frozen=True)
@@ -391,7 +391,7 @@ class _BandMean(SpectralNode):
 
     def approximate(self, ctx: Context) -> Approximation:
         if ctx.prec > _ZERO_BITS:
-            rough = self.approximate(context(_ZERO_BITS // 2))
+            rough = self.approximate(context(_ZERO_BITS))
             if abs(rough.value) < rough.error:  # Most likely it is 0, and more work is in vain.
                 return rough
         expr = self.args[1].xreplace({_V: X})
