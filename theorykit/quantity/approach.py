@@ -132,6 +132,12 @@ class Approach(NamedTuple):
                     "Evaluate at large values instead."
                 )
             return polynomial + _REMAINDER * offset**length
+        moved = self.moved(node)
+        if (
+            isinstance(moved, Node)
+            and (quick := moved.taylor_polynomial(self.offset, length)) is not None
+        ):
+            return quick + _REMAINDER * offset**length
         try:
             term = node.smooth_beside(name, point, self.side)
         except NeedsValuesError:
@@ -243,7 +249,8 @@ class _Expander(NamedTuple):
 
     def _expand(self, branch: sympy.Expr) -> sympy.Expr:
         # SymPy's own series is neater, but far too slow among many unknown constants.
-        found = power_series(branch, self.offset, self.terms or 1) if self.nodes else None
+        is_quick = self.nodes or branch.has(_REMAINDER)
+        found = power_series(branch, self.offset, self.terms or 1) if is_quick else None
         if self.terms:
             return series_at_zero(branch, self.offset, self.terms) if found is None else found
         if found is None or found.has(self.offset):

@@ -27,6 +27,7 @@ from theorykit.quantity import composition, derived, showing
 from theorykit.quantity.arrays import ArrayFunction
 from theorykit.quantity.definition import Definition, Formula, Values
 from theorykit.quantity.minimum import Minimiser
+from theorykit.quantity.naming import told_apart
 from theorykit.tables.sweep import RIGHT_DIGITS, grid, sweep_table
 from theorykit.tables.table import Table
 
@@ -144,7 +145,7 @@ class Quantity:
     @property
     def steps(self) -> Steps:
         """How it was derived: the rules or equations used."""
-        return Steps(self._definition.steps())
+        return Steps(told_apart(self._definition.steps()))
 
     @property
     def as_read(self) -> Steps:
