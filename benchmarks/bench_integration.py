@@ -22,7 +22,12 @@ from theorykit.formulas.symbols import Z
 from theorykit.quantity.core import definition_of
 
 DIGITS = 50
-PAIRS = ("tanh(u)*tanh(v)", "elu(u)*softplus(v)", "log(1 + exp(u) + exp(v))")
+PAIRS = (
+    "tanh(u)*tanh(v)",
+    "elu(u)*softplus(v)",
+    "log(1 + exp(u) + exp(v))",
+    "tanh(u + 1)*softplus(u*v)",
+)
 
 
 def plain_quad(function) -> mpmath.mpf:
@@ -48,18 +53,43 @@ def sigmoidal_ratios() -> Iterator[float]:
         yield cpu_seconds(theirs, before=forget) / cpu_seconds(ours, before=forget)
 
 
+def by_scipy(a: float) -> float:
+    def weighted(z: float) -> float:
+        return math.tanh(a * z + 0.5) ** 2 * math.exp(-z * z / 2) / math.sqrt(2 * math.pi)
+
+    return scipy.integrate.quad(weighted, -np.inf, np.inf, epsabs=0, epsrel=1e-10)[0]
+
+
 def array_ratio() -> float:
     slopes = np.linspace(0.1, 5, 2_000)
     ours = tk.expect("tanh(a*z + 1/2)^2").to_numpy()
+    assert abs(ours(slopes)[-1] / by_scipy(slopes[-1]) - 1) < 1e-10
+    return cpu_seconds(lambda: list(map(by_scipy, slopes))) / cpu_seconds(lambda: ours(slopes))
 
-    def theirs(a: float) -> float:
-        def weighted(z: float) -> float:
-            return math.tanh(a * z + 0.5) ** 2 * math.exp(-z * z / 2) / math.sqrt(2 * math.pi)
 
-        return scipy.integrate.quad(weighted, -np.inf, np.inf, epsabs=0, epsrel=1e-10)[0]
+def single_call_ratio() -> float:
+    """One point a call, as Newton's method asks for them."""
+    slopes = np.linspace(0.1, 5, 100)
+    ours = tk.expect("tanh(a*z + 1/2)^2").expr.estimate_form(("a",))
+    assert abs(ours(slopes[-1])[0] / by_scipy(slopes[-1]) - 1) < 1e-10
+    return cpu_seconds(lambda: list(map(by_scipy, slopes))) / cpu_seconds(
+        lambda: list(map(ours, slopes))
+    )
 
-    assert abs(ours(slopes)[-1] / theirs(slopes[-1]) - 1) < 1e-10
-    return cpu_seconds(lambda: list(map(theirs, slopes))) / cpu_seconds(lambda: ours(slopes))
+
+def plane_ratio() -> float:
+    shifts = np.linspace(0.5, 1, 10)
+    ours = tk.expect("tanh(u + a)*softplus(u*v)", variable="u v").to_numpy()
+
+    def theirs() -> float:
+        def weighted(v: float, u: float) -> float:
+            density = math.exp(-(u * u + v * v) / 2) / (2 * math.pi)
+            return math.tanh(u + 1) * math.log1p(math.exp(u * v)) * density
+
+        return scipy.integrate.dblquad(weighted, -9, 9, -9, 9, epsabs=1e-11, epsrel=1e-10)[0]
+
+    assert abs(ours(1) / theirs() - 1) < 1e-10
+    return len(shifts) * cpu_seconds(theirs) / cpu_seconds(lambda: ours(shifts))
 
 
 def measure() -> Iterator[Result]:
@@ -71,6 +101,12 @@ def measure() -> Iterator[Result]:
         detail=f"{len(ratios)} cases, from {min(ratios):.1f}× to {max(ratios):.1f}×",
     )
     yield Result("to_numpy() on 2,000 slopes, against scipy.integrate.quad", array_ratio())
+    yield Result(
+        "One slope a call, with its error, against scipy.integrate.quad", single_call_ratio()
+    )
+    yield Result(
+        "A mean in two variables in float64, against scipy.integrate.dblquad", plane_ratio()
+    )
     for formula in PAIRS:
         work = functools.partial(tk.expect(formula, rho="3/10").evalf, 30)
         seconds = cpu_seconds(work, repeats=1, before=forget)

@@ -32,6 +32,8 @@ _ROUNDING, _SMALLEST = 2.0**-53, 5e-324
 _FUNCTION_ERROR, NODE_ERROR = 4, 400
 # An argument is moved by this many times its error, so that the change shows above rounding.
 _PROBE = 16
+# A constant below this, or above its reciprocal, is kept as an exponent.
+_SMALL = 1e-50
 _SWITCHES = (*JUMPS, sympy.atan2, *COMPARISONS)
 
 
@@ -84,7 +86,8 @@ class NumpyForm:
 
     def scaled(self, *arrays: Any) -> scaled.Pair:
         """The value as m and e, which stand for m·exp(e)."""
-        return self._scaled_form(arrays)
+        with np.errstate(all="ignore"):
+            return self._scaled_form(arrays)
 
     @functools.cached_property
     def _scaled_form(self) -> _Form:
@@ -213,6 +216,10 @@ def _plain(
 def _on_pairs(tree: _Tree) -> Callable[..., Any]:
     """The function at the head of `tree`, for values that are written as m·exp(e)."""
     expr, function = tree[:2]
+    is_constant = getattr(expr, "is_number", False) and not hasattr(expr, "approximate")
+    if is_constant and not _SMALL < abs(function(())) < 1 / _SMALL and expr.is_nonzero:
+        pair = np.float64(sympy.sign(expr)), np.float64(sympy.log(abs(expr)))
+        return lambda arrays: pair
     if not tree.parts:
         return lambda arrays: (function(arrays), 0.0)
     if isinstance(expr, sympy.Tuple):

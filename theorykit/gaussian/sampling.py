@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,8 +19,6 @@ from theorykit.montecarlo.simulator import Combined, Simulation, Simulator, Unre
 from theorykit.numerics.evaluate import has_nodes
 from theorykit.numerics.precision import context
 from theorykit.simulators.gaussian import POINTS, GaussianTrial, mixture_for
-
-_Scaled = Callable[[Sequence[Floats]], tuple[Any, Any]]
 
 # A draw costs its points times its components, and the budget shrinks to match.
 _PILOT, _LEAST_BUDGET, _BUDGET = 120, 4_000, 60_000
@@ -99,13 +96,15 @@ class _Integrand:
 
     def __init__(self, expr: sympy.Expr, variables: tuple[sympy.Symbol, ...], root: Floats) -> None:
         self.expr, self.variables, self.root = expr, variables, root
-        self._scaled = _scaled(expr, tuple(variable.name for variable in variables))
+        self._scaled = NumpyForm(expr, [variable.name for variable in variables]).scaled
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Integrand, (self.expr, self.variables, self.root)
 
     def __call__(self, points: Floats) -> tuple[Floats, Floats]:
-        return self._scaled(list(self.root @ points))
+        mantissas, exponents = self._scaled(*self.root @ points)
+        zeros = np.zeros(points.shape[1:])
+        return np.where(np.imag(mantissas), np.nan, np.real(mantissas)) + zeros, exponents + zeros
 
     def hints(self) -> Floats:
         """A point on each side of each breakpoint of one variable, however narrow or far."""
@@ -117,49 +116,6 @@ class _Integrand:
             edges = []
         edges = [edges[0] - 1, *edges, edges[-1] + 1] if edges else []
         return np.array([[(a + b) / 2 for a, b in itertools.pairwise(edges)]]) / self.root
-
-
-def _scaled(expr: sympy.Expr, names: tuple[str, ...]) -> _Scaled:
-    if isinstance(expr, sympy.cosh | sympy.sinh):
-        argument, is_odd = NumpyForm(expr.args[0], names), isinstance(expr, sympy.sinh)
-        return lambda x: _hyperbolic(argument(*x), is_odd=is_odd)
-    base, power = expr.as_base_exp()
-    if power != 1 and base.is_number and base.is_positive:
-        exponent = NumpyForm(power * sympy.log(base), names)
-        return lambda x: (np.ones_like(x[0]), exponent(*x))
-    if power != 1 and power.is_Number:
-        inner = _scaled(base, names)
-        return lambda x: _power(*inner(x), float(power))
-    if expr.is_Mul or (expr.is_Add and expr.has(sympy.exp, sympy.cosh, sympy.sinh)):
-        parts, join = (
-            [_scaled(part, names) for part in expr.args],
-            _product if expr.is_Mul else _sum,
-        )
-        return lambda x: join(*zip(*(part(x) for part in parts), strict=True))
-    if expr.is_Rational and expr != 0:
-        sign, logarithm = float(sympy.sign(expr)), float(sympy.log(abs(expr)))
-        return lambda x: (np.full_like(x[0], sign), np.full_like(x[0], logarithm))
-    plain = NumpyForm(expr, names)
-    return lambda x: (plain(*x), np.zeros_like(x[0]))
-
-
-def _hyperbolic(x: Floats, *, is_odd: bool) -> tuple[Floats, Floats]:
-    decay = np.expm1(-2 * np.abs(x)) / 2
-    return -np.sign(x) * decay if is_odd else 1 + decay, np.abs(x)
-
-
-def _power(mantissa: Floats, exponent: Floats, power: float) -> tuple[Floats, Floats]:
-    return np.sign(mantissa) ** power, power * (np.log(np.abs(mantissa)) + exponent)
-
-
-def _product(mantissas: Sequence[Floats], exponents: Sequence[Floats]) -> tuple[Floats, Floats]:
-    return np.prod(mantissas, axis=0), np.sum(exponents, axis=0)
-
-
-def _sum(mantissas: Sequence[Floats], exponents: Sequence[Floats]) -> tuple[Floats, Floats]:
-    present = np.where(np.equal(mantissas, 0), -1e300, exponents)
-    top = present.max(axis=0)
-    return np.sum(mantissas * np.exp(present - top), axis=0), top
 
 
 def _is_accurate(

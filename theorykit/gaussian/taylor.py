@@ -66,7 +66,7 @@ class SeriesRing:
         """For each product of factors that hold the variables, what multiplies it."""
         groups = defaultdict(list)
         for monomial, number in polynomial.items():
-            random, fixed = [], [QQ.to_sympy(number)]
+            random, fixed = [S.One], [QQ.to_sympy(number)]
             for base in self.fields:
                 twice = (monomial + _HALF & _MASK) - _HALF
                 monomial = monomial - twice >> _BITS
@@ -128,7 +128,7 @@ class SeriesRing:
     def _composed(self, function: Callable[[Expr], Expr], argument: Expr) -> _Polynomial:
         centre, rest = self._centre(argument)
         x = sympy.Dummy(real=True)
-        term, power, total = function(x), {0: QQ(1)}, {}
+        term, power, total = function(x), self(S.One), self(S.Zero)
         if not all(is_clearly_nonzero(g.xreplace({x: centre})) for g in singular_arguments(term)):
             raise NoExpansionError
         for order in range(1, self.end + 1):

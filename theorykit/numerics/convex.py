@@ -175,7 +175,7 @@ class _Analysis:
         gap = next(g for g in gaps if T in g.free_symbols or len(gaps) == 1 or g is gaps[-1])
         for low, high, sign in self._stretches(gap, piece.low, piece.high):
             if is_switch:
-                branch = choose_branches(node, lambda g, sign=sign: S(sign) if g == gap else None)
+                branch = choose_branches(node, {gap: S(sign)}.get)
                 formula = f.xreplace({node: branch})
             else:
                 needs_a_sign = isinstance(node, sympy.log) or (

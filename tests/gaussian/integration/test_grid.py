@@ -13,7 +13,7 @@ from scipy.integrate import quad
 import theorykit as tk
 from tests.gaussian.integration.bare import by_quadrature, by_sympy, node
 from tests.support import assert_close
-from theorykit.gaussian.integration import arrays, digits
+from theorykit.gaussian.integration import arrays, digits, mehler
 from theorykit.gaussian.means import Expectation, mean
 from theorykit.numerics.evaluate import evalf
 from theorykit.numerics.means import DiscreteMean
@@ -27,6 +27,7 @@ ONE_STEP_RSB = "E[E[cosh(a*u + b*v)^m*tanh(a*u + b*v)^2, v]/E[cosh(a*u + b*v)^m,
 
 @pytest.fixture(autouse=True)
 def without_other_methods(monkeypatch):
+    monkeypatch.setattr(mehler, "mehler_mean", lambda *law: None)
     monkeypatch.setattr(digits, "_on_pieces", lambda *law: pytest.fail(str(law)))
     monkeypatch.setattr(arrays.ArrayForm, "_precise", lambda *point: pytest.fail(str(point)))
 
@@ -181,6 +182,6 @@ def test_a_negative_step_in_a_prox_has_no_mean():
 
 def test_the_slope_of_a_nested_mean_at_a_moving_step():
     inner = np.tanh(1 + LINE) ** 2 @ WEIGHTS
-    slope = tk.Quantity("E[step(u - a)*log(1 + E[tanh(u + v)^2, v]), u]").diff("a").subs(a=1)
+    slope = tk.Quantity("E[step(u - a)*log(1 + E[tanh(u + v)^2, v]), u]").diff("a")
     expected = -np.log1p(inner) * np.exp(-0.5) / np.sqrt(2 * np.pi)
-    assert float(slope) == pytest.approx(expected, rel=1e-12)
+    assert slope.to_numpy()(1) == pytest.approx(expected, rel=1e-12)

@@ -16,12 +16,15 @@ from theorykit.errors import ConvergenceError, DivergenceError, InputError, Unre
 from theorykit.formulas import structure
 from theorykit.formulas.numpy_form import NumpyForm
 from theorykit.formulas.structure import AXES, Variables
+from theorykit.gaussian.integration import grid, panels
+from theorykit.gaussian.integration.template import Inner, Template, template_of
 from theorykit.numerics.checked_form import redo
+from theorykit.numerics.quadrature.batch import Array, Batch
 
 # The estimate is that of the coarser of two rules, so the true error is far smaller.
 _ACCEPTED_ERROR = 2e-11
 # Past this many points of a grid in two variables, adaptive panels are cheaper.
-_POINTS_IN_A_PLANE = 1_500_000
+_POINTS_IN_A_PLANE = 4_000_000
 
 
 @dataclass(frozen=True)
@@ -58,8 +61,6 @@ class ArrayForm:
     @functools.cached_property
     def _routes(self) -> list[_Route]:
         """With inner Gaussian means on the grid, and then with each as a function of its own."""
-        from theorykit.gaussian.integration.template import template_of  # Slow to import.
-
         law, found = (self.expr, self.variables, self.covariance), []
         with contextlib.suppress(ConvergenceError):
             found = [template_of(*law)]
@@ -102,57 +103,49 @@ class ArrayForm:
 
 
 class _Route:
-    """Float64 quadrature of one template."""
+    """Float64 quadrature of one template: on a grid if it has several axes, else on panels."""
 
     def __init__(
-        self, template: Any, coefficients: tuple[Expr, ...], names: tuple[str, ...]
+        self, template: Template, coefficients: tuple[Expr, ...], names: tuple[str, ...]
     ) -> None:
-        from theorykit.gaussian.integration import grid, panels
-
         self.template, self.is_odd = template, structure.parity(template.formula, AXES) < 0
-        self.coefficients = NumpyForm(sympy.Tuple(*coefficients), names)
-        self.has_grid = (
-            template.count > 1
-            and not template.formula.has(grid.Inner)
-            and bool(grid.grids_for(template))
-        )
-        self._panels, self._grid = panels, grid
+        self.form = NumpyForm(sympy.Tuple(*coefficients), names)
+        is_gridded = template.count > 1 and not template.formula.has(Inner)
+        self.has_grid = is_gridded and bool(grid.grids_for(template))
 
     @functools.cached_property
-    def batch(self) -> Any:
-        return self._panels.batch_for(self.template)
+    def batch(self) -> Batch | None:
+        return panels.batch_for(self.template)
 
-    def fill(self, arrays: list[Any], where: Any, values: Any, errors: Any) -> Any:
-        """Write the means at the points `where`, and say at which of those there can be one."""
-        coefficients = [
-            np.where(c.imag, np.nan, c.real) if c.dtype == complex else c
-            for c in map(np.asarray, self.coefficients.without_overflow(*arrays))
-        ]
+    def _coefficients(self, arrays: list[Array]) -> list[Array]:
+        """NaN where one is not real, or is the V of a prox and negative."""
+        found = [np.asarray(c) for c in self.form.without_overflow(*arrays)]
+        found = [np.where(c.imag, np.nan, c.real) if c.dtype == complex else c for c in found]
         for k in self.template.steps:
-            coefficients[k] = np.where(coefficients[k] < 0, np.nan, coefficients[k])
+            found[k] = np.where(found[k] < 0, np.nan, found[k])
+        return found
+
+    def fill(self, arrays: list[Array], where: Array, values: Array, errors: Array) -> Array:
+        """Write the means at the points `where`. Returns the points that float64 has dealt with."""
+        coefficients = self._coefficients(arrays)
         total = sum(coefficients, np.zeros(where.shape))
         is_quick = where & np.isfinite(total) & self.template.is_tame(coefficients)
         if self.is_odd:
             values[is_quick] = errors[is_quick] = 0
         elif self.has_grid:
             columns = [np.broadcast_to(c, where.shape) for c in coefficients]
-            points = _POINTS_IN_A_PLANE * (1 if self.template.outer == 2 else 20)
+            points = _POINTS_IN_A_PLANE if self.template.count == 2 else grid.MOST_POINTS
             for index in zip(*np.nonzero(is_quick), strict=True):
                 with contextlib.suppress(ConvergenceError):
-                    mean = self._grid.cheapest(
-                        self.template,
-                        [c[index] for c in columns],
-                        points if self.template.count == 2 else self._grid.MOST_POINTS,
-                    )
+                    mean = grid.cheapest(self.template, [c[index] for c in columns], points)
                     values[index], errors[index] = mean.in_floats()
         if (is_left := is_quick & ~(errors < np.inf)).any() and self.batch:
-            own = (
-                c if c.size == 1 else np.broadcast_to(c, where.shape)[is_left] for c in coefficients
-            )
-            values[is_left], errors[is_left] = self.batch(
-                *(c.reshape(()) if c.size == 1 else c for c in own)
-            )
-        # A coefficient that is NaN has left its domain, unless it is 0/0 at a special point.
-        return is_quick | (
-            np.isnan(total) & (functools.reduce(np.logical_and, [x != 0 for x in arrays], True))
+            values[is_left], errors[is_left] = self.batch(*(_at(c, is_left) for c in coefficients))
+        # A coefficient that is NaN has left its domain, unless it is 0/0 where a parameter is 0.
+        return is_quick | functools.reduce(
+            np.logical_and, (x != 0 for x in arrays), np.isnan(total)
         )
+
+
+def _at(array: Array, where: Array) -> Array:
+    return array.reshape(()) if array.size == 1 else np.broadcast_to(array, where.shape)[where]

@@ -16,9 +16,11 @@ from theorykit.formulas import structure
 from theorykit.formulas.mpmath_form import Context
 from theorykit.formulas.proximal import SmoothProx
 from theorykit.formulas.structure import AXES, Variables
+from theorykit.gaussian.integration import grid
 from theorykit.gaussian.integration.finiteness import require_finite
 from theorykit.gaussian.integration.reduction import Reduced, reduced
 from theorykit.gaussian.integration.single import single_mean
+from theorykit.gaussian.integration.template import template_of
 from theorykit.numerics.evaluate import approximate
 from theorykit.numerics.nodes import depends_through_a_node, outermost_nodes
 from theorykit.numerics.precision import Approximation, context
@@ -26,7 +28,7 @@ from theorykit.numerics.precision import Approximation, context
 # Callers add guard bits, so the result may be this many bits short.
 _SPARED_BITS = 10
 _GUARD_BITS = 16
-# Constants longer than this make the interval arithmetic of `single_mean` slow.
+# Constants longer than this make interval arithmetic slow.
 _LONG_BITS = 40
 _LARGEST_COEFFICIENT = 1e60
 _Values = tuple[tuple[sympy.Symbol, Expr], ...]
@@ -65,7 +67,10 @@ def _converted(raw: tuple[Any, Any], ctx: Context) -> Approximation:
 
 @cached(4096)
 def _mean(expr: Expr, variables: Variables, covariance: ImmutableMatrix, bits: int) -> Any:
-    """Cached by precision, so that digits do not depend on what was asked before."""
+    """By the quickest method that applies.
+
+    It is cached by precision, so that digits do not depend on what was asked before.
+    """
     law = expr, variables, covariance
     if depends_through_a_node(expr, variables):
         if found := _on_a_grid(*law, (), bits):
@@ -80,7 +85,13 @@ def _mean(expr: Expr, variables: Variables, covariance: ImmutableMatrix, bits: i
         if found := _on_a_grid(*law, (), bits):
             return found
         raise
-    if function.rho is not None or expr.has(SmoothProx) or structure.detail_bits(expr) > _LONG_BITS:
+    is_slow_in_intervals = expr.has(SmoothProx) or structure.detail_bits(expr) > _LONG_BITS
+    if function.rho is not None and not (is_slow_in_intervals or expr.has(sympy.DiracDelta)):
+        from theorykit.gaussian.integration import mehler
+
+        if structure.parity(function.expr) >= 0 and (approx := mehler.mehler_mean(*function, bits)):
+            return approx.value._mpf_, approx.error._mpf_
+    if function.rho is not None or is_slow_in_intervals:
         with contextlib.suppress(ConvergenceError):
             if found := _on_a_grid(*law, (), bits):
                 return found
@@ -104,9 +115,6 @@ def _on_a_grid(
     expr: Expr, variables: Variables, covariance: ImmutableMatrix, values: _Values, bits: int
 ) -> tuple[Any, Any] | None:
     """None if the formula is not of the kind that a grid takes."""
-    from theorykit.gaussian.integration import grid
-    from theorykit.gaussian.integration.template import template_of
-
     ctx, failure = context(bits + _GUARD_BITS), None
     known = {symbol: approximate(value, ctx) for symbol, value in values}
     for inline in (True, False):

@@ -73,9 +73,9 @@ class Features:
         self.limits: list[Limit] = []
         self.has_curved_kinks = False
         self._examine(formula)
-        self.lines, self.bends, self.limits = (
-            list(dict.fromkeys(found)) for found in (self.lines, self.bends, self.limits)
-        )
+        self.lines = list(dict.fromkeys(self.lines))
+        self.bends = list(dict.fromkeys(self.bends))
+        self.limits = list(dict.fromkeys(self.limits))
 
     def _examine(self, formula: Expr) -> None:
         for part in structure.varying_parts(formula):

@@ -195,7 +195,7 @@ class GridMean:
 
     def size(self, nats: float = FLOAT_NATS, effort: float = 1) -> float:
         """About how many points a rule has."""
-        counts = [axis.count(nats, effort) for axis in self.axes]
+        counts = [axis.size(nats, effort) for axis in self.axes]
         return math.prod(counts) if max(counts) < _MOST_NODES else math.inf
 
     def in_floats(self) -> tuple[float, float]:
@@ -229,10 +229,9 @@ class GridMean:
                 raise TooFineError("is beyond the range of float64 where its mass lies")
             little, wider = math.exp(-nats - 1.5), []
             for k, axis in enumerate(self.axes):
-                shares = [total.spill] * 2
-                if (
-                    k < self.grid.outer
-                ):  # For each unit of length, since the last weight may be tiny.
+                shares = np.full(2, total.spill)
+                if k < self.grid.outer:
+                    # For each unit of length, since the last weight may be tiny.
                     shares = (total.profiles[k] / rules[k][1])[[0, -1]] / (8 * total.mass)
                 low, high = (
                     end * (1.15 if share > little else 1)
@@ -255,11 +254,11 @@ class GridMean:
         step = (0.5, 1.5, 2.5, 4)[outer - 1]
         rules = [axis.rule(FLOAT_NATS, 0.5) for axis in self.axes[outer:]]
         for axis in reversed(self.axes[:outer]):
-            marks = [c for c, _ in axis.bends] + [
+            places = [c for c, _ in axis.bends] + [
                 float(c) + d for c in axis.cuts for d in (-1e-9, 1e-9)
             ]
             x = np.append(
-                np.arange(0.1 - REACH, REACH, step), [c for c in marks if least < abs(c) < REACH]
+                np.arange(0.1 - REACH, REACH, step), [c for c in places if least < abs(c) < REACH]
             )
             rules.insert(0, (x, np.ones_like(x)))
         if math.prod(len(x) for x, _ in rules) > self.points_left:
@@ -363,7 +362,7 @@ class GridMean:
             for a, cuts in zip(self.axes, self.grid.cuts, strict=True)
         ]
         is_line = len(self.axes) == 1 and not self.grid.formula.has(Inner, SmoothProx)
-        work_left = allowed = _WORK_ON_A_LINE if is_line else MOST_WORK
+        work_left = allowed = float(_WORK_ON_A_LINE if is_line else MOST_WORK)
 
         def rule(effort: float) -> tuple[Number, Number, float]:
             nonlocal work_left
@@ -431,7 +430,8 @@ class GridMean:
         effort: float,
         ctx: Context,
     ) -> Approximation:
-        points, factor = {}, constant_vector(1 / sympy.sqrt(2 * sympy.pi), ctx.prec)
+        points: dict[sympy.Symbol, Vector] = {}
+        factor = constant_vector(1 / sympy.sqrt(2 * sympy.pi), ctx.prec)
         for k, axis in enumerate(self.axes):
             x, dx = axis.precise_rule(nats, effort, ctx.prec)
             weights = (
@@ -508,7 +508,7 @@ def _cost(formula: Expr, points: float, counts: list[int]) -> float:
     for part in structure.varying_parts(formula):
         own = math.prod(n for x, n in zip(AXES, counts, strict=False) if x in part.free_symbols)
         if isinstance(part, Inner | SmoothProx):
-            each = 20_000 if isinstance(part, Inner) else 80
+            each = 20_000.0 if isinstance(part, Inner) else 80
         elif not part.is_Function or isinstance(part, AxisSum | sympy.Piecewise):
             each = len(part.args) / 2 if not part.is_Pow or part.exp.is_Integer else 12
         elif type(part).__module__.startswith("sympy.functions.elementary"):

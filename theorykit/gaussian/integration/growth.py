@@ -125,8 +125,8 @@ def _of_mean(node: sympy.Expr, variables: Variables) -> Envelope | None:
         return _averaged(found, _LOG_DEGREE) if found and found.is_bounded else None
     everything = (*variables, *node.variables)
     forms = (envelope_of(form(node.integrand), everything) for form in (lambda x: x, bounded_form))
-    found = (_averaged(x, 2 if hasattr(node, "covariance") else _LOG_DEGREE) for x in forms)
-    return next(filter(None, found), None)
+    means = (_averaged(x, 2 if hasattr(node, "covariance") else _LOG_DEGREE) for x in forms)
+    return next(filter(None, means), None)
 
 
 def _averaged(envelope: Envelope | None, order: float) -> Envelope | None:
@@ -174,14 +174,13 @@ def _composed(expr: sympy.Basic, parts: list[Envelope]) -> Envelope | None:
 def _of_prox(expr: SmoothProx, parts: list[Envelope]) -> Envelope | None:
     """A prox lies within |w − t| + V|f′(t)| of any point t, and a fixed f has a fixed t."""
     w, V, *values = parts
-    size, slope = max(w.size, V.size), _ANY_CONSTANT
+    slope = _BOUNDED
     if not all(value.is_bounded for value in values):
-        inside = expr.slopes()[0].xreplace({T: sympy.S.Zero})
-        is_whole = all(end.is_infinite for end in expr.piece[1:])
-        if not is_whole or (slope := envelope_of(inside, expr.slots)) is None or slope.size.order:
+        at_zero = envelope_of(expr.slopes()[0].xreplace({T: sympy.S.Zero}), expr.slots)
+        if at_zero is None or at_zero.size.order or not all(x.is_infinite for x in expr.piece[1:]):
             return None
-        slope = _either([Envelope(x.size.power(slope.size.degree), _ABSENT) for x in values])
-    size = max(size, V.size.times(slope.size))
+        slope = max(value.size.power(at_zero.size.degree) for value in values)
+    size = max(w.size, V.size.times(slope))
     low, high = expr.piece[1:]
     return Envelope(
         _ABSENT if high.is_nonpositive else size, _ABSENT if low.is_nonnegative else size

@@ -38,7 +38,10 @@ def batch_for(template: Template) -> Batch | None:
     heights = [zero_of(line, Y) for line in lines if line.diff(Y) != 0]
     lines = [line.xreplace({Y: y}) for line in lines for y in _BLUR]
     lines += [one - other for one, other in itertools.combinations(heights, 2)]
-    bends = [Bend(*sympy.Tuple(*bend[:2]).xreplace({Y: S.Zero}), bend.is_wave) for bend in bends]
+    bends = [
+        Bend(x.xreplace({Y: S.Zero}), scale.xreplace({Y: S.Zero}), is_wave)
+        for x, scale, is_wave in bends
+    ]
     limits = [
         x._replace(argument=x.argument.xreplace({Y: y}))
         for x in limits

@@ -123,9 +123,13 @@ class Template:
         """Where the signs of the coefficients show that the mean exists."""
         if self.is_always_tame or not coefficients:
             return self.is_always_tame
-        columns = np.broadcast_arrays(*coefficients)
-        signs = np.sign(np.nan_to_num(columns)).reshape(len(columns), -1).T.astype(int).tolist()
-        return np.reshape([self._is_tame_for(tuple(row)) for row in signs], columns[0].shape) > 0
+        columns = np.array(np.broadcast_arrays(*coefficients))
+        signs = (1 * (columns > 0) - (columns < 0)).reshape(len(columns), -1).T
+        kinds, index = (
+            np.unique(signs, axis=0, return_inverse=True) if len(signs) > 1 else (signs, 0)
+        )
+        found = np.array([self._is_tame_for(tuple(row)) for row in kinds.tolist()], dtype=bool)
+        return (found[index] if len(signs) else found).reshape(columns.shape[1:])
 
     def _is_tame_for(self, signs: tuple[int, ...]) -> bool:
         if signs not in self._tame_signs:

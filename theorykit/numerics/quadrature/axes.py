@@ -82,7 +82,7 @@ class Axis(NamedTuple):
         spacing = Spacing(_rounded((g + even) / (2 * math.pi)), tuple(terms), *ends)
         return spacing if self.cuts else spacing.denser(effort)
 
-    def count(self, nats: float, effort: float) -> float:
+    def size(self, nats: float, effort: float) -> float:
         """About how many nodes its rule has."""
         length = self.spacing(nats, effort).length()
         return (
