@@ -64,7 +64,7 @@ def draw(d, histories, large_steps):
 
 if __name__ == "__main__":
     options = panels.options(__doc__, "one_step_figure_4.png")
-    d, trials = (512, 50) if options.paper else (24, 20)
+    d, trials = (512, 50) if options.paper else (48, 20)
     d = options.size or d
     run = {"trials": options.trials or trials, "rng": 0, "n_jobs": options.jobs}
     histories = measure_many_steps(d, **run)

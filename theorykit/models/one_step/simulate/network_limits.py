@@ -250,7 +250,7 @@ class _Fit:
         bias = population.risk(readouts[:, 0]) + from_signs
         residuals = np.mean((features @ readouts - self.labels) ** 2, axis=0)
         training_error = residuals[0] + residuals[1:].sum() / _NOISE_DRAWS
-        overlap = population.overlap @ readouts[:, 0]
+        overlap = float(population.overlap @ readouts[:, 0])
         B1 = population.teacher_energy - 2 * overlap
         return Errors(bias + variance, bias, variance, training_error, overlap, B1, bias - B1)
 
