@@ -20,8 +20,8 @@ from theorykit.formulas.symbols import substitute
 from theorykit.numerics.arithmetic import Array, Floats
 from theorykit.numerics.evaluate import evalf
 from theorykit.numerics.precision import FLOAT_DIGITS
+from theorykit.quantity.intervals import Interval, read_interval
 
-Interval = tuple[sympy.Expr, sympy.Expr]
 WHOLE_LINE: Interval = (-sympy.oo, sympy.oo)
 
 
@@ -160,11 +160,9 @@ def _explicit(system: BoundedSystem) -> list[tuple[int, int, sympy.Expr]]:
     return found
 
 
-def read_interval(ends: object, name: str) -> Interval:
-    """A user's pair (low, high), whose ends may be infinite or formulas."""
-    if not isinstance(ends, tuple | list) or len(ends) != 2:
-        raise InputError(f"{name} must be a pair (low, high), not {ends!r}.")
-    low, high = (exact(end, f"An end of {name[0].lower()}{name[1:]}") for end in ends)
+def read_range(ends: object, name: str) -> Interval:
+    """A user's interval, which must not be empty."""
+    low, high = read_interval(ends, name)
     if low == high or (high - low).is_extended_negative:
         raise InputError(f"{name} is empty: it runs from {low} to {high}. Put the lower end first.")
     return low, high

@@ -255,6 +255,7 @@ def search(
 
     With `flow`, the residuals are x − f(x), and the steps keep to the direction of x ← f(x).
     With `contract`, the search ends unless each step is clearly shorter than the one before.
+    A search with few `steps` also shortens each of them less patiently.
     """
     point, rows = point.copy(), equations.unknown
     found, active = np.zeros(point.shape[1], dtype=bool), np.arange(point.shape[1])
@@ -270,7 +271,7 @@ def search(
         found[active] = exact | (local.relative(local.step, abs(local.x)) < _CLOSE)
         if found[active].all():
             break
-        moved = _shortened(equations, here, local, move, must_improve=not flow)
+        moved = _shortened(equations, here, local, move, min(steps // 4 + 4, _HALVINGS), not flow)
         if vanishing.any():  # Steps towards a root at 0 are never small beside the unknown.
             snapped = here.copy()
             snapped[rows] = np.where(vanishing, local.x * 0, moved[rows])
@@ -345,13 +346,21 @@ def _along_flow(local: Linearised, count: int) -> Array:
 
 
 def _shortened(
-    equations: Equations, point: Array, local: Linearised, move: Array, *, must_improve: bool
+    equations: Equations,
+    point: Array,
+    local: Linearised,
+    move: Array,
+    most: int,
+    must_improve: bool,
 ) -> Array:
-    """`point` after as much of `move` as keeps the equations defined, and if asked better."""
+    """`point` after `move`, which is halved, at `most` so often, until the equations have a value.
+
+    With `must_improve` it is also halved until Newton's next step is no longer than this one.
+    """
     moved, arithmetic = point.copy(), local.arithmetic
     scale, left = abs(local.x) + abs(local.step), is_finite(move)
     before = local.relative(local.step, scale)
-    for halvings in range(_HALVINGS):
+    for halvings in range(most):
         trial = point.copy()
         trial[equations.unknown] = local.x - move * 0.5**halvings
         if (good := left & equations.is_inside(trial, arithmetic)).any():

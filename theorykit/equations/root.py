@@ -20,17 +20,18 @@ from theorykit.formulas.floats import exact_value
 from theorykit.formulas.mpmath_form import Context
 from theorykit.formulas.numbers import exact
 from theorykit.formulas.symbols import names_in, substitute
-from theorykit.numerics.arithmetic import Array, Entries
+from theorykit.numerics.arithmetic import Array, Entries, Floats
 from theorykit.numerics.checked_form import CheckedForm
 from theorykit.numerics.evaluate import evalf
-from theorykit.numerics.nodes import Held, NeedsValuesError, Node
+from theorykit.numerics.nodes import Held, NeedsValuesError, Node, outermost_nodes
 from theorykit.numerics.precision import FLOAT_DIGITS, Approximation
 from theorykit.proofs.forms import System, SystemRoot, provable
 from theorykit.quantity import expansion, slopes
 from theorykit.quantity.definition import Definition, Formula, Values
 from theorykit.quantity.puiseux import constant_bits
 
-SWEEP_DIGITS = 10
+# The digits of a sweep, and those of an estimate whose error the caller will judge.
+SWEEP_DIGITS, _ROUGH = 10, 4
 # Branches are chosen in floats, which must be able to tell a point from one 2^-this away.
 _DEEPEST_PROBE = 40
 
@@ -81,7 +82,14 @@ class Root(Node):
         return Approximation(value if value.imag else value.real, error)
 
     def array_form(self, names: tuple[str, ...]) -> Callable[..., Any]:
-        return functools.partial(_at_arrays, self, names)
+        return functools.partial(_at_arrays, self, names, False)
+
+    def estimate_form(self, names: tuple[str, ...]) -> Callable[..., tuple[Any, Any]]:
+        return functools.partial(_at_arrays, self, names, True)
+
+    def most_digits(self) -> int:
+        nodes = outermost_nodes(sympy.Tuple(*self.problem.constants()))
+        return min([super().most_digits(), *(node.most_digits() for node in nodes)])
 
     def proof_form(self) -> sympy.Expr:
         problem = self.problem
@@ -174,13 +182,15 @@ def _guess(problem: Problem, values: Sequence[sympy.Expr], bits: int) -> list[sy
     return [exact_value(x.real) for x in point]
 
 
-def _at_arrays(root: Root, names: tuple[str, ...], *arguments: Any) -> Any:
+def _at_arrays(root: Root, names: tuple[str, ...], with_errors: bool, *arguments: Any) -> Any:
     arrays = np.broadcast_arrays(*(np.asarray(argument) + 0.0 for argument in arguments))
     shape = arrays[0].shape if arrays else ()
     columns = [
         np.broadcast_to(column_of(value, names, arrays), shape).ravel() for value in root.values
     ]
-    return values_in_floats(root, columns, int(np.prod(shape))).reshape(shape)[()]
+    found = _estimates(root, columns, int(np.prod(shape)), _ROUGH if with_errors else SWEEP_DIGITS)
+    values, errors = (part.reshape(shape)[()] for part in found)
+    return (values, errors) if with_errors else values
 
 
 def column_of(value: sympy.Expr, names: tuple[str, ...], arrays: Sequence[Array]) -> Entries:
@@ -198,16 +208,23 @@ def values_in_floats(root: Root, columns: Sequence[Array], count: int) -> Array:
 
     A point without a solution is NaN, unless no point has one.
     """
+    return _estimates(root, columns, count, SWEEP_DIGITS)[0]
+
+
+def _estimates(
+    root: Root, columns: Sequence[Array], count: int, digits: int
+) -> tuple[Array, Array]:
+    """The values, each with at least these `digits`, and their errors."""
     problem = root.problem
     point, error, found = problem.in_floats(columns, count, root.orders)
     row = problem.row(root.index, root.orders)
-    values = point[row].copy()
+    values, errors = point[row].copy(), error[row].copy()
     if np.iscomplexobj(values):
         # A path through the complex plane leaves a trace of an imaginary part in a real solution.
         is_real = ~point[len(problem.unknowns) : len(problem.symbols)].imag.any(axis=0)
         values.imag[is_real & (abs(values.imag) <= error[row])] = 0
     failures = []
-    for at in np.flatnonzero(~(found & (error[row] <= abs(values) * 10.0**-SWEEP_DIGITS))):
+    for at in np.flatnonzero(~(found & (error[row] <= abs(values) * 10.0**-digits))):
         pairs = zip(problem.parameters, columns, strict=True)
         try:
             exactly = [exact(column[at].item(), p.name, allow_complex=True) for p, column in pairs]
@@ -216,9 +233,10 @@ def values_in_floats(root: Root, columns: Sequence[Array], count: int) -> Array:
             failures.append(failure)
             number = complex(np.nan)
         values[at] = number if np.iscomplexobj(values) else np.nan if number.imag else number.real
+        errors[at] = abs(number) * Floats.eps
     if failures and len(failures) == count:
         raise failures[0]
-    return values
+    return values, errors
 
 
 @dataclass(frozen=True)
@@ -230,6 +248,11 @@ class Solved(Formula):
     @property
     def takes_complex(self) -> bool:
         return True
+
+    def most_digits(self) -> int:
+        return min(
+            [super().most_digits(), *(x.most_digits() for x in outermost_nodes(self.formula))]
+        )
 
     def with_values(self, values: Values) -> Definition:
         updated = super().with_values(values)

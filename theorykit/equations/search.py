@@ -25,7 +25,7 @@ _DECADES, _PER_DECADE, _EVEN = (8, 14), (2, 12), (24, 400)
 # An irrational offset keeps a grid off round numbers, where solutions often are.
 _OFFSET = np.sqrt(2) - 1
 _NARROWEST, _NARROWEST_GAP = 1e-14, 1e-7
-_STARTS, _ROUNDS, _STEPS = (24, 200), 8, 40
+_STARTS, _ROUNDS, _STEPS = (24, 100), 8, 24
 # A value this many times above the rounding error shows that floats work on that side.
 _WELL_CLEAR = 1e6
 _ORDINARY = (1e-3, 1e2)

@@ -19,7 +19,7 @@ from theorykit.display.steps import READ_AS, Step
 from theorykit.distributions.shares import Requirement, share_requirements
 from theorykit.equations import averages
 from theorykit.equations.asymptotics import decaying_branch
-from theorykit.equations.bounded import WHOLE_LINE, BoundedSystem, Interval, read_interval
+from theorykit.equations.bounded import WHOLE_LINE, BoundedSystem, Interval, read_range
 from theorykit.equations.branch_search import BranchSearch
 from theorykit.equations.branches import Branch, FromInfinity, FromStart, named
 from theorykit.equations.diagram import Diagram
@@ -147,7 +147,7 @@ def _read_domain(domain: object) -> dict[str, Interval]:
     if not isinstance(domain, Mapping | None):
         raise InputError("domain must be a dict such as {'q': (0, 1), 'p': (0, 'oo')}.")
     given = named_values(domain, {}).items()
-    return {name: read_interval(ends, f"The domain of {name}") for name, ends in given}
+    return {name: read_range(ends, f"The domain of {name}") for name, ends in given}
 
 
 def _with_real_symbols(expr: sympy.Basic) -> Any:
@@ -279,7 +279,7 @@ class System:
         name, named = spelled(parameter), named_values(values, keywords)
         if name in named:
             raise InputError(f"{name} is the parameter that varies, so it takes no value.")
-        ends = read_interval(span, f"The range of {name}")
+        ends = read_range(span, f"The range of {name}")
         origin = self._origin(self._numbers(named, [p for p in self.parameters if p != name]))
         for end in ends:
             self._numbers({**named, name: end}, self.parameters)

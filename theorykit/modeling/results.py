@@ -17,9 +17,9 @@ from theorykit.errors import InputError, TheoryError
 from theorykit.formulas.reader import read_text
 from theorykit.formulas.symbols import names_in
 from theorykit.gaussian.activation import Activation
-from theorykit.montecarlo.simulator import Simulation, Simulator, Unreachable, checked_sizes
-from theorykit.quantity import derived, expansion
-from theorykit.quantity.core import Quantity, as_trial_number, definition_of, with_averages
+from theorykit.montecarlo.simulator import Simulation, Simulator
+from theorykit.quantity import derived, expansion, trials
+from theorykit.quantity.core import Quantity, definition_of, with_averages
 from theorykit.quantity.definition import Definition, Label, Values
 
 
@@ -62,10 +62,9 @@ def result(
     """
     if not isinstance(symbol, str):
         raise InputError('Give a result its symbol, as in @tk.result("R").')
-    if trial is not None and not callable(trial):
-        raise InputError("trial must be a function, called as trial(rng).")
-    checked = None if sizes is None else checked_sizes(sizes)
-    simulator = trial and Simulator(trial, "the model's trial", checked, order)
+    simulator = (
+        None if trial is None else trials.simulator_of(trial, sizes, order, "the model's trial")
+    )
     return lambda method: Result(method, symbol, rests_on, simulator)
 
 
@@ -77,6 +76,7 @@ class Result(property):
     ) -> None:
         super().__init__(method)
         self.method, self.simulator, self.__doc__ = method, simulator, method.__doc__
+        self.__module__ = method.__module__  # Without it, doctest skips the method's examples.
         self.label = Label(method.__name__, symbol, rests_on)
         self.takes_options = len(inspect.signature(method).parameters) > 1
 
@@ -210,15 +210,7 @@ class ModelResult(Definition):
         simulator = self.model._results[self.name].simulator
         if simulator is None:
             return self.model._simulation(self.name) or self.returned.simulation()
-        accepted = list(inspect.signature(simulator.trial).parameters.values())
-        named = {p.name for p in accepted[1 if simulator.sizes is None else 2 :]}
-        takes_all = any(p.kind is p.VAR_KEYWORD for p in accepted)
-        values = {k: x for k, x in self.model._values.items() if takes_all or k in named}
-        for key, value in values.items():
-            if isinstance(value, sympy.Expr) and (value.is_infinite or value.free_symbols):
-                return Unreachable(f"a simulation cannot be run at {key} = {value}")
-        trial = functools.partial(simulator.trial, **{k: _plain(x) for k, x in values.items()})
-        return Simulator(trial, simulator.description, simulator.sizes, simulator.order)
+        return trials.at_values(simulator, self.model._values, _plain)
 
 
 def _is_end(value: object, ends: tuple[sympy.Expr, ...]) -> bool:
@@ -256,4 +248,4 @@ def _plain(value: Any) -> Any:
         return {_plain(key): _plain(share) for key, share in value.items()}
     if isinstance(value, tuple):
         return [_plain(item) for item in value]
-    return as_trial_number(value) if isinstance(value, sympy.Expr) else value
+    return trials.as_trial_number(value) if isinstance(value, sympy.Expr) else value

@@ -21,7 +21,7 @@ from theorykit.formulas.mpmath_form import Context
 from theorykit.formulas.symbols import names_in, substitute
 from theorykit.numerics.checked_form import CheckedForm
 from theorykit.numerics.evaluate import approximate, has_nodes
-from theorykit.numerics.nodes import Node, outermost_nodes
+from theorykit.numerics.nodes import Held, Node, outermost_nodes
 from theorykit.numerics.precision import Approximation
 from theorykit.numerics.quadrature.pieces import all_critical_arguments
 from theorykit.quantity.slopes import close_nodes, length, moving_nodes, stay_clear_of_zero
@@ -38,21 +38,13 @@ class _Step(NamedTuple):
     formula: sympy.Expr
 
 
-class _Steps(sympy.Atom):
-    """A list of steps inside an expression. SymPy compares only the name of the last."""
+class _Steps(Held):
+    """A list of steps and their parameters. SymPy compares only the name of the last step."""
 
-    __slots__ = ("parameters", "steps")
-
-    def __new__(cls, steps: tuple[_Step, ...], parameters: tuple[sympy.Symbol, ...]) -> _Steps:
-        held = super().__new__(cls)
-        held.steps, held.parameters = steps, parameters
-        return held
-
-    def __getnewargs__(self) -> tuple[Any, ...]:
-        return self.steps, self.parameters
+    __slots__ = ()
 
     def _hashable_content(self) -> tuple[str]:
-        return (self.steps[-1].name.name,)
+        return (self.content[0][-1].name.name,)
 
 
 class Part(Node):
@@ -126,10 +118,10 @@ class Part(Node):
         return _part(steps)
 
     def _sympystr(self, printer: Any) -> str:
-        return f"P{len(self.args[0].steps)}" + self._arguments(printer, "({})")
+        return f"P{len(self.args[0].content[0])}" + self._arguments(printer, "({})")
 
     def _latex(self, printer: Any, exp: str | None = None) -> str:
-        head = f"P_{{{len(self.args[0].steps)}}}" + (f"^{{{exp}}}" if exp else "")
+        head = f"P_{{{len(self.args[0].content[0])}}}" + (f"^{{{exp}}}" if exp else "")
         return head + self._arguments(printer, r"\left({}\right)")
 
     def _arguments(self, printer: Any, brackets: str) -> str:
@@ -176,7 +168,7 @@ def definitions(expr: sympy.Expr) -> list[tuple[sympy.Expr, sympy.Expr]]:
     """For a display: the name of each step of the parts in `expr`, with its formula."""
     rows = {}
     for part in sympy.ordered(expr.atoms(Part)):
-        steps = list(part.args[0].steps)
+        steps = list(part.args[0].content[0])
         named: dict[sympy.Expr, sympy.Expr] = {}
         for count, step in enumerate(steps, start=1):
             named[step.name] = _part(steps[:count])
@@ -225,7 +217,7 @@ def _part(steps: list[_Step]) -> Part:
             kept.append(step)
             needed |= _names(step)
     parameters = tuple(sympy.ordered(needed - {step.name for step in kept}))
-    return Part(_Steps(tuple(reversed(kept)), parameters), *parameters)
+    return Part(_Steps((tuple(reversed(kept)), parameters)), *parameters)
 
 
 @cached(4096)
@@ -235,14 +227,14 @@ def _names(step: _Step) -> frozenset[sympy.Symbol]:
 
 @cached(256)
 def _with_values(part: Part) -> tuple[_Step, ...]:
-    held, *values = part.args
-    if tuple(values) == held.parameters:
-        return held.steps
+    (own, parameters), values = part.args[0].content, part.args[1:]
+    if values == parameters:
+        return own
     inner = sympy.Tuple(*values).atoms(Part)
     names = {x: x.steps()[-1].name for x in inner}
-    known = {p: value.xreplace(names) for p, value in zip(held.parameters, values, strict=True)}
+    known = {p: value.xreplace(names) for p, value in zip(parameters, values, strict=True)}
     steps = _in_order(inner)
-    for step in held.steps:
+    for step in own:
         steps.append(_step(step.formula.xreplace(known)))
         known[step.name] = steps[-1].name
     return tuple(steps)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import inspect
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -20,10 +19,10 @@ from theorykit.formulas.numbers import exact, named_values, substitution
 from theorykit.formulas.reader import read_formula
 from theorykit.formulas.reading.averages import Average
 from theorykit.formulas.symbols import spelled
-from theorykit.montecarlo.simulator import Simulation, Simulator, checked_sizes
+from theorykit.montecarlo.simulator import Simulation
 from theorykit.numerics.evaluate import evalf, missing_values, sign_of
 from theorykit.numerics.precision import FLOAT_DIGITS
-from theorykit.quantity import composition, derived, showing
+from theorykit.quantity import composition, derived, intervals, showing, trials
 from theorykit.quantity.arrays import ArrayFunction
 from theorykit.quantity.definition import Definition, Formula, Values
 from theorykit.quantity.minimum import Minimiser
@@ -113,10 +112,10 @@ class Quantity:
             as_read = formula._as_read
             formula = formula._definition if trial is None else formula
         if not isinstance(formula, Definition):
-            if trial is not None and not callable(trial):
-                raise InputError("trial must be a function, called as trial(rng).")
-            own_sizes = None if sizes is None else checked_sizes(sizes)
-            simulate = functools.partial(own_simulation, trial, own_sizes, order)
+            simulate: Callable[[Values], Simulation] | Simulation = derived.WITHOUT_TRIAL
+            if trial is not None:
+                simulator = trials.simulator_of(trial, sizes, order, "your trial")
+                simulate = functools.partial(trials.at_values, simulator)
             formula = Formula(read_formula(formula), simulate)
         object.__setattr__(self, "_definition", formula)
         object.__setattr__(self, "_as_read", as_read)
@@ -229,11 +228,11 @@ class Quantity:
         definition, ranges = self._definition, {}
         for parameter, ends in (over or {}).items():
             definition, name, _ = Quantity(definition)._varying(parameter)
-            ranges[name] = _finite_range(name, ends)
+            ranges[name] = intervals.finite_range(ends, name)
         if missing := [name for name in definition.parameters() if name not in ranges]:
             raise missing_values(tuple(missing))
         for name, ends in ranges.items():
-            _require_in_domain(definition, name, *ends)
+            intervals.require_in_domain(definition, name, ends)
         if reason := definition.why_unprovable():
             raise UnprovableError(reason)
         wanted = (6 if ranges else showing.SHOWN_DIGITS) if digits is None else digits
@@ -318,10 +317,8 @@ class Quantity:
         3
         """
         definition, name, _ = self._varying(parameter)
-        within = _domain_of(definition, name) if within is None else within
-        if not isinstance(within, tuple | list) or len(within) != 2:
-            raise InputError(f"within must be a pair (low, high), not {within!r}.")
-        low, high = (exact(end, "An end of within") for end in within)
+        within = intervals.domain_of(definition, name) if within is None else within
+        low, high = intervals.read_interval(within, "within")
         return self._derived(Minimiser(definition, name, low, high))
 
     def sweep(self, values: Mapping[Any, object] | None = None, /, **keywords: object) -> Table:
@@ -471,29 +468,6 @@ def with_reading(source: Quantity | Definition, *as_read: Step) -> Quantity:
     return quantity
 
 
-def _finite_range(name: str, ends: object) -> tuple[sympy.Expr, sympy.Expr]:
-    if not isinstance(ends, tuple | list) or len(ends) != 2:
-        raise InputError(f"The range of {name} must be a pair (low, high), not {ends!r}.")
-    low, high = (exact(end, f"An end of the range of {name}") for end in ends)
-    if not all(end.is_number and end.is_finite is not False for end in (low, high)):
-        raise InputError(f"The range of {name} must lie between two finite numbers.")
-    return low, high
-
-
-def _domain_of(definition: Definition, name: str) -> tuple[sympy.Expr, sympy.Expr]:
-    """The ends of the values that a parameter can have."""
-    is_positive = any(x.name == name and x.is_positive for x in definition.expr.free_symbols)
-    return definition.domain(name) or (sympy.S.Zero if is_positive else -sympy.oo, sympy.oo)
-
-
-def _require_in_domain(
-    definition: Definition, name: str, low: sympy.Expr, high: sympy.Expr
-) -> None:
-    first, last = _domain_of(definition, name)
-    if (low - first).is_extended_negative or (last - high).is_extended_negative:
-        raise InputError(f"{name} must stay between {first} and {last}. Narrow its range.")
-
-
 def with_averages(expr: sympy.Expr) -> Quantity | sympy.Expr:
     return hooks.with_gaussian_means(expr) if expr.has(Average) else expr
 
@@ -519,22 +493,3 @@ def _floor(expr: sympy.Expr) -> int:
         raise InputError(f"As an int the value is past the limit of {limits.DIGITS:,} digits.")
     nearest = int(evalf(expr, len(str(int(size))) + 2) + sympy.S.Half)
     return nearest - (sign_of(expr - nearest) < 0)
-
-
-def as_trial_number(value: sympy.Expr) -> float:
-    """A whole number stays one, since a trial may use it as a count."""
-    return int(value) if value.is_Integer and abs(value) < 2**53 else float(value)
-
-
-def own_simulation(
-    trial: Callable[..., Any] | None, sizes: tuple[int, ...] | None, order: float, values: Values
-) -> Simulation:
-    """The user's `trial`, with the parameters that it names."""
-    if trial is None:
-        return derived.WITHOUT_TRIAL
-    accepted = inspect.signature(trial).parameters
-    takes_any = any(p.kind is p.VAR_KEYWORD for p in accepted.values())
-    keywords = {
-        name: as_trial_number(v) for name, v in values.items() if takes_any or name in accepted
-    }
-    return Simulator(functools.partial(trial, **keywords), "your trial", sizes, order)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
@@ -13,7 +14,7 @@ import sympy
 
 from theorykit import limits
 from theorykit.display.steps import Step
-from theorykit.errors import InputError
+from theorykit.errors import ConvergenceError, InputError
 from theorykit.formulas import guards
 from theorykit.formulas.symbols import names_in, substitute
 from theorykit.montecarlo.simulator import Simulation
@@ -109,7 +110,13 @@ class Definition(ABC):
         return False
 
     def evalf_up_to(self, digits: int) -> sympy.Expr:
-        return self.evalf(min(digits, self.most_digits()))
+        """The value to these digits or, for a method of fixed accuracy, to as many as it has."""
+        wanted = min(digits, most := self.most_digits())
+        while most < limits.DIGITS and wanted > 1:  # Terms that cancel leave it fewer.
+            with contextlib.suppress(ConvergenceError):
+                return self.evalf(wanted)
+            wanted = wanted * 3 // 4
+        return self.evalf(wanted)
 
     def array_function(self) -> Callable[..., Any]:
         """A float64 function of `parameters`, in that order."""

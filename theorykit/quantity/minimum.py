@@ -17,6 +17,7 @@ from theorykit.errors import ConvergenceError, DivergenceError, InputError, Theo
 from theorykit.formulas.calculus import switching_gaps
 from theorykit.formulas.floats import exact_value
 from theorykit.formulas.mpmath_form import Context, Number
+from theorykit.formulas.numpy_form import EstimatingForm
 from theorykit.formulas.symbols import names_in, substitute
 from theorykit.montecarlo.simulator import Combined, Simulation, Unreachable
 from theorykit.numerics.budget import within_budget
@@ -193,7 +194,11 @@ def _candidates(problem: ArgMin) -> list[_Candidate]:
     if (slope := slopes.derivative(formula, bound.name)) == 0:
         raise InputError(f"The quantity is flat in {bound.name}, so it has no single minimiser.")
     x = _survey_points(problem)
-    values, rates = (CheckedForm(f, [bound.name])(x) for f in (formula, slope))
+    values = CheckedForm(formula, [bound.name])(x)
+    # Only the sign of the slope matters, which floats can mostly tell without ten digits.
+    rates, errors = EstimatingForm(slope, [bound.name]).with_errors(x)
+    if (is_unclear := ~(abs(rates) > 100 * errors)).any():
+        rates[is_unclear] = CheckedForm(slope, [bound.name])(x[is_unclear])
     known = np.flatnonzero(~np.isnan(values))
     if not len(known) or np.ptp(known) >= len(known) + 1 or len(known) < 0.9 * len(x):
         raise InputError(
