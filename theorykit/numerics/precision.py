@@ -106,7 +106,9 @@ def _right_bits(ctx: Context, value: Number, error: Number) -> float:
 
 def _is_decided(value: Number, error: Number, digits: int) -> bool:
     """Whether the error, though it leaves few bits to spare, cannot change any digit."""
-    return error < abs(value) and _rounded(value - error, digits) == _rounded(value + error, digits)
+    if not error < abs(value) < math.inf:
+        return False
+    return bool(_rounded(value - error, digits) == _rounded(value + error, digits))
 
 
 def _rounded(value: Number, digits: int) -> sympy.Float:

@@ -185,3 +185,12 @@ def test_the_slope_of_a_nested_mean_at_a_moving_step():
     slope = tk.Quantity("E[step(u - a)*log(1 + E[tanh(u + v)^2, v]), u]").diff("a")
     expected = -np.log1p(inner) * np.exp(-0.5) / np.sqrt(2 * np.pi)
     assert slope.to_numpy()(1) == pytest.approx(expected, rel=1e-12)
+
+
+def test_a_term_whose_mass_is_out_of_reach_is_not_overlooked():
+    mean = node("tanh(z)^2 + exp(a*z - a^2/2)")
+    law = mean.integrand, mean.variables, mean.covariance
+    (a,) = mean.free_symbols
+    assert digits.integrate_at(*law, {a: sympy.Integer(100)}, context(96)) is None
+    near = digits.integrate_at(*law, {a: sympy.Integer(20)}, context(96))
+    assert float(near.value) == pytest.approx(1 + np.tanh(LINE) ** 2 @ WEIGHTS, rel=1e-13)
