@@ -17,7 +17,7 @@ from theorykit.display.console import printable
 from theorykit.display.latex import latex
 from theorykit.display.steps import READ_AS, Step
 from theorykit.distributions.shares import Requirement, share_requirements
-from theorykit.equations import averages
+from theorykit.equations import averages, showing
 from theorykit.equations.asymptotics import decaying_branch
 from theorykit.equations.bounded import WHOLE_LINE, BoundedSystem, Interval, read_range
 from theorykit.equations.branch_search import BranchSearch
@@ -28,7 +28,7 @@ from theorykit.equations.iteration import trajectory
 from theorykit.equations.problem import Problem
 from theorykit.equations.reading import Notation
 from theorykit.equations.root import SWEEP_DIGITS, Bound, Root, require_at_arrays
-from theorykit.equations.solution import Origin, Solution, Solutions, aligned
+from theorykit.equations.solution import Origin, Solution, Solutions
 from theorykit.equations.spectrum import Spectrum
 from theorykit.equations.support import Transform, spectrum_of
 from theorykit.equations.sweeps import SweepGrid
@@ -603,29 +603,22 @@ class System:
                 return origin.system.point({**origin.values, name: place, **solution._in_floats()})
         raise failures[0]
 
+    def to_latex(self) -> str:
+        """The equations as they were typed, with their "where" list, for a paper's math mode.
+
+        Examples
+        --------
+        >>> "tanh" in tk.self_consistent("m = tanh(beta*m)").to_latex()
+        True
+        """
+        return showing.system_as_math(self._steps, self._domain)
+
     @printable
     def __repr__(self) -> str:
-        def line(step: Step) -> str:
-            sides = " = ".join(str(side) for side in (step.left, step.right) if side is not None)
-            return {"where": "  where ", "the potential": "potential: "}.get(
-                step.reason, ""
-            ) + sides
-
-        bounds = (f"{name} in [{low}, {high}]" for name, (low, high) in self._domain)
-        return "\n".join(filter(None, [*map(line, self._steps), ", ".join(bounds)]))
+        return showing.system_as_text(self._steps, self._domain)
 
     def _repr_latex_(self) -> str:
-        def row(step: Step) -> str:
-            left = r"\text{potential}" if step.left is None else latex(step.left)
-            return (
-                r"\text{where}\quad " * (step.reason == "where") + f"{left} &= {latex(step.right)}"
-            )
-
-        bounds = (
-            rf"{latex(symbol(name))} &\in {latex(sympy.Interval(*ends))}"
-            for name, ends in self._domain
-        )
-        return aligned([*map(row, self._steps), *bounds])
+        return rf"$\displaystyle {self.to_latex()}$"
 
 
 def _require_inside(system: BoundedSystem, point: Array, words: str) -> None:

@@ -13,14 +13,11 @@ import sympy
 
 from theorykit import limits
 from theorykit.display.console import printable
-from theorykit.display.latex import latex
-from theorykit.display.numbers import float_numeral
 from theorykit.display.steps import Step
 from theorykit.display.text import text_in_math
 from theorykit.errors import DivergenceError, InputError
 from theorykit.formulas.numbers import named_values
-from theorykit.gaussian.activation import Activation
-from theorykit.modeling import sweeping
+from theorykit.modeling import showing, sweeping
 from theorykit.modeling.parameter import Parameter, names_of, with_names
 from theorykit.modeling.results import ModelResult, Result
 from theorykit.montecarlo.running import root_seed
@@ -251,21 +248,22 @@ class Model:
     def _equations(self) -> Sequence[Step]:
         return ()
 
+    def to_latex(self) -> str:
+        r"""Its parameters, assumptions and equations, for a paper's math mode.
+
+        Examples
+        --------
+        >>> r"\psi_1 = 2" in tk.LinearRidge(teacher="z", psi1=2, ridge=1, noise_std=0).to_latex()
+        True
+        """
+        return showing.as_math(self)
+
     @printable
     def __repr__(self) -> str:
-        given = ", ".join(f"{name}={_as_text(value)}" for name, value in self._values.items())
-        lines = [*(text for text, _ in self._assumptions()), *map(str, self._equations())]
-        return "\n  ".join([f"{type(self).__name__}({given})", *lines])
+        return showing.as_text(self)
 
     def _repr_latex_(self) -> str:
-        shown = {key: _as_latex(self._parameters[key], x) for key, x in self._values.items()}
-        functions = [shown.pop(key) for key, x in self._values.items() if isinstance(x, Activation)]
-        title = rf"\textbf{{{type(self).__name__.replace('_', ' ')}:}}\ "
-        lines = list(filter(None, (r",\ ".join(group) for group in (functions, shown.values()))))
-        lines = [title + "".join(lines[:1]), *lines[1:], *(x for _, x in self._assumptions())]
-        lines += [s.latex().replace("&&", r"\qquad").replace("&", "") for s in self._equations()]
-        rows = " \\\\\n".join(f"& {line}" for line in lines)
-        return f"$\\displaystyle \\begin{{aligned}}\n{rows}\n\\end{{aligned}}$"
+        return rf"$\displaystyle {self.to_latex()}$"
 
 
 class UnknownParameterError(InputError, TypeError):
@@ -280,21 +278,3 @@ def _restored(kind: type[M], values: dict[str, Any]) -> M:
     model = object.__new__(kind)
     model.__setstate__(values)
     return model
-
-
-def _as_text(value: object) -> str:
-    if isinstance(value, Activation | str):
-        return repr(getattr(value, "name", value))
-    return f"{value:.12g}" if isinstance(value, float) else str(value)
-
-
-def _as_latex(parameter: Parameter, value: Any) -> str:
-    if isinstance(value, Activation):
-        return f"{parameter.symbol}(z) = {latex(value.expr)}"
-    if isinstance(value, sympy.Symbol) and value.name == parameter._name:
-        return parameter.symbol + r"\text{ free}"
-    if isinstance(value, str | float):
-        shown = text_in_math(value) if isinstance(value, str) else float_numeral(value, 12).latex()
-    else:
-        shown = latex(dict(value) if isinstance(value, Mapping) else value)
-    return f"{parameter.symbol} = {shown}"

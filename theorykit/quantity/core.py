@@ -378,6 +378,16 @@ class Quantity:
             )
         return showing.draw(self._definition, ax, limits)
 
+    def to_latex(self) -> str:
+        r"""It as a paper prints it, for math mode, with a "where" list that defines its symbols.
+
+        Examples
+        --------
+        >>> tk.Quantity("a/2").to_latex()
+        '\\frac{a}{2}'
+        """
+        return showing.as_math(self._definition)
+
     def _derived(self, definition: Definition) -> Quantity:
         return with_reading(definition, *self._as_read)
 
