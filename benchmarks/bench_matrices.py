@@ -14,6 +14,7 @@ from benchmarks.harness import Result, cpu_seconds, forget
 from theorykit import limits
 
 D, PSI1, PSI2, MU1, MU2, SHIFT = 1_500, 2, 1, 0.6, 0.17, 0.2
+NOISE, WIDTHS = 0.5, np.linspace(0.04, 4, 100)
 
 
 def _m2() -> object:
@@ -56,9 +57,29 @@ def _solve(build: Callable[[], object], notes: list[str]) -> None:
     notes.append(trace.steps[0].reason)
 
 
+def _risk_curve() -> np.ndarray:
+    """The test error of ReLU random features at 100 widths, from the expression."""
+    x, new, w = (tk.gaussian_matrix(*shape) for shape in ((PSI1, 1), (1, 1), (1, "psi2")))
+    train, test = (tk.random_features("relu", inputs, w) for inputs in (x, new))
+    predict = test @ (train.T @ train + SHIFT).inv() @ train.T
+    miss = predict @ x - new
+    risk = tk.limit_trace(miss @ miss.T + NOISE**2 * predict @ predict.T)
+    return risk.to_numpy()(WIDTHS)
+
+
+def _one_fit(d: int = 1_000) -> float:
+    """One real fit at the middle width, by a Cholesky factor, tested on d new points."""
+    rng, n, width = np.random.default_rng(0), PSI1 * d, round(WIDTHS[49] * d)
+    x, w = rng.standard_normal((n + d, d)) / np.sqrt(d), rng.standard_normal((d, width))
+    features, y = (np.maximum(x @ w, 0) - (2 * np.pi) ** -0.5) / np.sqrt(d), x @ rng.normal(size=d)
+    train, labels = features[:n], y[:n] + NOISE * rng.standard_normal(n)
+    factor = scipy.linalg.cho_factor(train.T @ train + SHIFT * np.eye(width))
+    return np.mean((features[n:] @ scipy.linalg.cho_solve(factor, train.T @ labels) - y[n:]) ** 2)
+
+
 def _refuse() -> None:
     try:
-        tk.limit_trace(_resolvent_power(limits.PENCIL_SIZE))
+        tk.limit_trace((tk.gaussian_matrix(1, 1) + 3).inv() ** limits.PENCIL_SIZE)
     except tk.InputError:
         return
     raise AssertionError("A pencil past the limit was accepted.")
@@ -72,6 +93,14 @@ def measure() -> Iterator[Result]:
         sampling / ours,
         at_least=1,
         detail=f"{ours:.3f} s against {sampling:.2f} s; the sample is off by {error:.0e}",
+    )
+    ours, fitting = cpu_seconds(_risk_curve, before=forget), cpu_seconds(_one_fit)
+    error = abs(_one_fit() / _risk_curve()[49] - 1)
+    yield Result(
+        "random features: one fit at d = 1,000 over a 100-point risk curve",
+        fitting / ours,
+        at_least=1,
+        detail=f"{ours:.3f} s against {fitting:.2f} s; the fit is off by {error:.0%}",
     )
     families = {
         "power {} of a resolvent": (_resolvent_power, (1, 4, 8, 16, 30)),

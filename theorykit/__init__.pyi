@@ -37,6 +37,7 @@ from theorykit.models.one_step.baselines import LinearRidge as LinearRidge
 from theorykit.models.one_step.baselines import TangentKernel as TangentKernel
 from theorykit.models.one_step.paper import OneStep as OneStep
 from theorykit.models.one_step.two_layer import TwoLayer as TwoLayer
+from theorykit.models.spectral_ridge.paper import SpectralRidge as SpectralRidge
 from theorykit.models.spiked.paper import Spiked as Spiked
 from theorykit.montecarlo.checking import check as check
 from theorykit.montecarlo.estimate import Estimate as Estimate

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import contextlib
 import decimal
 import functools
 import math
@@ -15,7 +16,7 @@ import numpy as np
 import sympy
 
 from theorykit.caching import cached
-from theorykit.equations.newton import Linearised, settle
+from theorykit.equations.newton import Linearised, Roots, settle
 from theorykit.equations.problem import Orders, Problem, Values
 from theorykit.equations.root import SWEEP_DIGITS
 from theorykit.errors import ConvergenceError, InputError, TheoryError
@@ -29,7 +30,7 @@ from theorykit.matrices.on_spectrum import Base, NotAnalyticError, OnSpectrum
 from theorykit.matrices.pencils.shortening import Measure
 from theorykit.matrices.rational import Interpolant, decimals, to_decimal
 from theorykit.matrices.terms import VARIABLE, is_complex
-from theorykit.numerics.arithmetic import Array, Precise
+from theorykit.numerics.arithmetic import Arithmetic, Array, Floats, Precise
 from theorykit.numerics.evaluate import approximate, evalf
 from theorykit.numerics.nodes import Held, NeedsValuesError, Node
 from theorykit.numerics.precision import Approximation, context
@@ -40,7 +41,6 @@ from theorykit.quantity import expansion
 MOST_POLES = (400, 100)
 # The error of a sum is judged by another, whose functions are fitted this many bits worse.
 _COARSER_BITS, _GUARD_BITS = 8, 64
-_AMPLIFIED = 64
 _SWEEP_BITS, _SWEEP_COLUMNS = 64, 200
 # A trace that cannot be told from 0 with this many bits is not tried with more.
 _ZERO_BITS = 208
@@ -209,12 +209,16 @@ def _at_arrays(node: FunctionTrace, names: tuple[str, ...], *arguments: Any) -> 
 
 def _in_floats(nodes: list[FunctionTrace]) -> dict[FunctionTrace, float]:
     """NaN where there is no value."""
-    try:
-        pairs = zip(nodes, _traces(nodes, _SWEEP_BITS), strict=True)
-        known = {node: float(x) for node, (x, error) in pairs if error <= abs(x) / 10**SWEEP_DIGITS}
-    except TheoryError:
-        known = {}
-    if len(left := [node for node in nodes if node not in known]) > 1 and not known:
+    known: dict[FunctionTrace, float] = {}
+    for are_floats in (True, False):
+        with contextlib.suppress(TheoryError):
+            pairs = zip(nodes, _traces(nodes, _SWEEP_BITS, are_floats=are_floats), strict=True)
+            known |= {
+                at: float(x) for at, (x, error) in pairs if error <= abs(x) / 10**SWEEP_DIGITS
+            }
+        if not (left := [node for node in nodes if node not in known]):
+            return known
+    if len(left) > 1 and not known:
         return _in_floats(left[: len(left) // 2]) | _in_floats(left[len(left) // 2 :])
     for node in left:
         try:
@@ -224,8 +228,10 @@ def _in_floats(nodes: list[FunctionTrace]) -> dict[FunctionTrace, float]:
     return known
 
 
-def _traces(nodes: Sequence[FunctionTrace], bits: int) -> list[Approximation]:
-    """The values of nodes that differ only in their functions."""
+def _traces(
+    nodes: Sequence[FunctionTrace], bits: int, *, are_floats: bool = False
+) -> list[Approximation]:
+    """The values of nodes that differ only in their functions. Resolvents may be in floats."""
     word, values = nodes[0].word, nodes[0].values
     fits = []
     for k, base in enumerate(word.bases):
@@ -235,7 +241,8 @@ def _traces(nodes: Sequence[FunctionTrace], bits: int) -> list[Approximation]:
     ctx = context(precision)
     poles = tuple(tuple(fit.interpolant.poles) for fit in fits)
     with decimal.localcontext(decimals(precision + _GUARD_BITS)):
-        table, noise = _resolvent_traces(word, values, nodes[0].orders, poles, ctx.prec)
+        own = None if are_floats else ctx
+        table, noise = _resolvent_traces(word, values, nodes[0].orders, poles, own)
 
         def total(array: Array, weights: Sequence[Array]) -> Array:
             rows = array @ weights[-1]
@@ -301,60 +308,66 @@ def _fitted(functions: tuple[OnSpectrum, ...], bits: int, most_poles: int) -> _F
 
 @cached(16)
 def _resolvent_traces(
-    word: Word, values: Values, orders: Orders, poles: tuple[tuple[complex, ...], ...], bits: int
+    word: Word,
+    values: Values,
+    orders: Orders,
+    poles: tuple[tuple[complex, ...], ...],
+    ctx: Context | None,
 ) -> tuple[Array, Array]:
-    """The traces with Re and Im of each resolvent, in Decimals, an axis for each function.
+    """The traces with Re and Im of each resolvent, an axis for each function, and their errors.
 
-    Their errors come second.
+    They come as Decimals, from a solution in `ctx` or else in floats.
     """
-    problem, ctx = word.problem, context(bits)
-    count, row = max(map(len, poles)), problem.row(0, orders)
+    problem, count = word.problem, max(map(len, poles))
+    named = dict(zip(problem.parameters, values, strict=True))
+    known = {p: x for p, x in named.items() if p not in word.shifts}
+    arithmetic = Floats() if ctx is None else Precise(ctx, known)
     shifts = {z: -np.resize(own, count) for z, own in zip(word.shifts, poles, strict=True)}
-    point, error = _solutions(word, values, orders, shifts, ctx)
+    with np.errstate(all="ignore"):
+        point, error, found = _solutions(problem, named, orders, shifts, arithmetic)
+    if not found.all():
+        raise ConvergenceError(f"The equations of {word.text} are singular beside the spectrum.")
+    real = np.frompyfunc(lambda x: to_decimal(x.real) if ctx else Decimal(x.real), 1, 1)
     if len(poles) == 1:
-        parts = [to_decimal(x) for value in point[row] for x in (value.real, value.imag)]
-        return np.array(parts), np.repeat([to_decimal(ctx.mpf(x)) for x in error[row]], 2)
+        trace, noise = (x[problem.row(0, orders)] for x in (point, error))
+        return real(np.stack([trace, trace * -1j], axis=1).ravel()), real(noise.repeat(2))
     rows, cols = map(len, poles)
-    same, mirrored, noise = _in_pairs(word, values, orders, point, rows, cols, ctx)
+    same, mirrored, noise = _in_pairs(word, orders, point, rows, cols, arithmetic)
     # The errors of the unknowns at single poles pass into the pairs in about the same share.
-    shares = (error / (abs(point) + error + ctx.eps**4))[error < abs(point)]
-    noise += (abs(same) + abs(mirrored)) * shares.max(initial=ctx.eps) * _AMPLIFIED
-    table = np.empty((rows, 2, cols, 2), dtype=object)
-    for j, k in np.ndindex(rows, cols):
-        plus, minus = (same[j, k] + mirrored[j, k]) / 2, (same[j, k] - mirrored[j, k]) / 2
-        parts = [to_decimal(x) for x in (plus.real, minus.imag, plus.imag, -minus.real)]
-        table[j, :, k, :] = [parts[:2], parts[2:]]
-    errors = np.array([[to_decimal(ctx.mpf(x)) for x in line] for line in noise])
-    return table.reshape(2 * rows, 2 * cols), errors.repeat(2, axis=0).repeat(2, axis=1)
+    is_clear = error < abs(point)
+    share = (error[is_clear] / abs(point[is_clear])).max(initial=arithmetic.eps)
+    noise = noise + (abs(same) + abs(mirrored)) * share
+    plus, minus = (same + mirrored) / 2, (same - mirrored) / 2
+    table = np.array([[plus, minus * -1j], [plus * -1j, -minus]]).transpose(2, 0, 3, 1)
+    return real(table.reshape(2 * rows, 2 * cols)), real(noise).repeat(2, axis=0).repeat(2, axis=1)
 
 
 def _solutions(
-    word: Word, values: Values, orders: Orders, shifts: dict[sympy.Symbol, Array], ctx: Context
-) -> tuple[Array, Array]:
-    """The unknowns at each column of `shifts`, and their errors. Floats find the branch."""
-    problem, count = word.problem, len(next(iter(shifts.values())))
-    named = dict(zip(problem.parameters, values, strict=True))
+    problem: Problem,
+    named: dict[sympy.Symbol, sympy.Expr],
+    orders: Orders,
+    shifts: dict[sympy.Symbol, Array],
+    arithmetic: Arithmetic,
+) -> Roots:
+    """The unknowns at each column of `shifts`. Floats find the branch."""
+    count, ctx = len(next(iter(shifts.values()))), arithmetic.ctx or context(_SWEEP_BITS)
     numbers = {p: approximate(evalf(x, ctx.dps + 3), ctx).value for p, x in named.items()}
     columns = [shifts[p] if p in shifts else complex(x) for p, x in numbers.items()]
+    if arithmetic.ctx is None:
+        return problem.in_floats(columns, count, orders)
     rough, _, found = problem.in_floats(columns, count)
-    arithmetic = Precise(ctx, {p: x for p, x in named.items() if p not in shifts})
-    point = arithmetic.to_complex(rough)
+    point, unknown = arithmetic.to_complex(rough), slice(len(problem.unknowns))
     for k in np.flatnonzero(~found):
         at = {z: exact(complex(own[k]), z.name, allow_complex=True) for z, own in shifts.items()}
         solved = problem.solution(tuple((named | at).values()), (), ctx.prec).point
-        point[: len(problem.unknowns), k] = arithmetic.to_complex(
-            solved[: len(problem.unknowns), 0]
-        )
+        point[unknown, k] = arithmetic.to_complex(solved[unknown, 0])
     for row, p in enumerate(problem.parameters, start=len(problem.unknowns)):
         point[row] = arithmetic.to_complex(shifts[p]) if p in shifts else numbers[p]
-    point, error, found = settle(*problem.extended(point, orders, arithmetic), arithmetic)
-    if not found.all():
-        raise ConvergenceError(f"The equations of {word.text} are singular beside the spectrum.")
-    return point, error
+    return settle(*problem.extended(point, orders, arithmetic), arithmetic)
 
 
 def _in_pairs(
-    word: Word, values: Values, orders: Orders, solved: Array, rows: int, cols: int, ctx: Context
+    word: Word, orders: Orders, solved: Array, rows: int, cols: int, arithmetic: Arithmetic
 ) -> tuple[Array, Array, Array]:
     """The trace at each pair of poles, at the pair with the second mirrored, and the error.
 
@@ -362,8 +375,6 @@ def _in_pairs(
     resolvent, so the unknowns that depend on both solve linear equations.
     """
     problem, count = word.problem, len(word.problem.unknowns)
-    exact_values = dict(zip(problem.parameters, values, strict=True))
-    arithmetic = Precise(ctx, {p: x for p, x in exact_values.items() if p not in word.shifts})
     equations = problem.extended(solved[: len(problem.symbols), :1], orders, arithmetic)[0]
     first, second = (_dependents(problem, shift) for shift in word.shifts)
     symbols = [*problem.symbols, *problem.unknowns * (len(equations.unknown) // count - 1)]
@@ -372,17 +383,19 @@ def _in_pairs(
     linear, trace = equations.part(joint, joint), problem.row(0, orders) % len(symbols)
     others = solved[of_second, :cols]
     others = np.concatenate([others, np.conjugate(others)], axis=1)
-    table, noise = np.empty((2, rows, 2 * cols), dtype=object)
+    table, noise = [], []
     for j in range(rows):
         point = np.repeat(solved[:, j : j + 1], 2 * cols, axis=1)
         point[of_second] = others
-        point[linear.unknown] = ctx.zero
-        if joint:
+        point[linear.unknown] *= 0
+        noise.append(abs(point[trace]) * arithmetic.eps)
+        if trace in linear.unknown:
             local = Linearised(linear, point, arithmetic)
             point[linear.unknown] -= local.step
-        table[j] = point[trace]
-        noise[j] = local.noise[linear.unknown.index(trace)] if trace in linear.unknown else 0
-    return table[:, :cols], table[:, cols:], noise[:, :cols] + noise[:, cols:]
+            noise[-1] = local.noise[linear.unknown.index(trace)]
+        table.append(point[trace])
+    same, mirrored = np.hsplit(np.array(table), 2)
+    return same, mirrored, sum(np.hsplit(np.array(noise), 2))
 
 
 def _dependents(problem: Problem, shift: sympy.Symbol) -> set[sympy.Symbol]:

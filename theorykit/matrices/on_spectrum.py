@@ -28,6 +28,7 @@ from theorykit.numerics.evaluate import approximate, evalf, has_nodes
 from theorykit.numerics.precision import Approximation, context
 from theorykit.numerics.quadrature.pieces import all_critical_arguments, is_singular_at, pieces
 from theorykit.quantity import expansion
+from theorykit.quantity.core import definition_of
 
 # Edges and atoms are known to 10 digits, so each is widened by this share.
 _PADDING = 2e-9
@@ -66,7 +67,10 @@ class Base:
 
     def mean(self, formula: sympy.Expr, values: Values, ctx: Context) -> Approximation:
         """The mean of a function of its eigenvalues, by integration over their law."""
-        raise NotAnalyticError("not yet")
+        law = _spectrum(self.transform, values)
+        variable = symbol("#x")
+        mean = law.expect(formula.xreplace({VARIABLE: variable}))
+        return approximate(definition_of(mean).expr, ctx)
 
 
 @cached(64)

@@ -5,7 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from theorykit.equations.systems import self_consistent
-from theorykit.matrices.expressions import diagonal_matrix, gaussian_matrix
+from theorykit.matrices.expressions import (
+    diagonal_matrix,
+    gaussian_matrix,
+    haar_matrix,
+    random_features,
+    wigner_matrix,
+)
 from theorykit.matrices.laws import marchenko_pastur, semicircle
 from theorykit.matrices.traces import limit_trace
 from theorykit.quantity.core import Quantity
@@ -28,6 +34,7 @@ def cases() -> Iterator[tuple[str, Quantity]]:
     x, noise, w = gaussian_matrix(2, 1), gaussian_matrix(2, 1), gaussian_matrix(1, 1)
     scales = diagonal_matrix(1, {1: "1/2", 2: "1/2"})
     features = x @ w + noise / 2
+    rotation, relu = haar_matrix(1), random_features("relu", x, w)
     expressions = {
         "a moment": (x.T @ x) ** 3,
         "an inverse with no ridge": (x.T @ x).inv(),
@@ -35,6 +42,10 @@ def cases() -> Iterator[tuple[str, Quantity]]:
         "random features": x @ x.T @ (features @ features.T + "1/2").inv(),
         "a nested inverse": ((w @ w.T + 1).inv() + scales).inv(),
         "an inverse that is not symmetric": (w + scales + 1).inv() @ w.T,
+        "a free sum": (wigner_matrix(1) + rotation @ scales @ rotation.T + scales + 1).inv(),
+        "ReLU features": (relu @ relu.T + "1/5").inv(),
+        "a function of a matrix": (x.T @ x).apply("exp(-x)") @ scales,
+        "a pseudo-inverse": (x @ x.T).pinv(),
     }
     for name, expression in expressions.items():
         yield f"limit_trace of {name}", limit_trace(expression)

@@ -20,10 +20,8 @@ from theorykit.numerics.evaluate import evalf, sign_of
 
 Shape = tuple[sympy.Expr, sympy.Expr]
 # The variable of an activation, and of a function of a matrix.
-VARIABLE = sympy.Dummy("x", dummy_index=0, real=True)
+VARIABLE = sympy.Dummy("#x", dummy_index=0, real=True)
 PSEUDO_INVERSE = sympy.Piecewise((0, sympy.Eq(VARIABLE, 0)), (1 / VARIABLE, True))
-# It stands in for the variable during a substitution, since a parameter may be called x too.
-_HIDDEN = sympy.Symbol("#x", real=True)
 
 
 class Tag(NamedTuple):
@@ -226,10 +224,9 @@ def with_values(term: Term, values: Mapping[str, sympy.Expr]) -> Term:
         case "scalar":
             return scalar(_finite(put(term.detail), f"The scalar {term.detail}"))
         case "function" | "features":
-            formula = put(term.detail.expr.xreplace({VARIABLE: _HIDDEN}))
+            formula = put(term.detail.expr)
             if formula.has(sympy.nan, sympy.zoo, sympy.I):
                 raise InputError(f"{text(term)} is not defined and real at these values.")
-            formula = formula.xreplace({_HIDDEN: VARIABLE})
             term = term._replace(detail=sympy.Lambda(VARIABLE, formula))
     return rebuilt(term, parts)
 

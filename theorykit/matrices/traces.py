@@ -14,7 +14,7 @@ import sympy
 from theorykit.display.latex import latex
 from theorykit.display.steps import Step
 from theorykit.equations.root import Root, checked_at_arrays
-from theorykit.equations.spectrum import Spectrum
+from theorykit.equations.spectrum import Spectrum, spectrum_of_law
 from theorykit.equations.support import spectrum_of
 from theorykit.errors import InputError
 from theorykit.formulas.numbers import exact, named_values, real_array
@@ -22,7 +22,7 @@ from theorykit.formulas.symbols import names_in, substitute, symbol
 from theorykit.matrices import terms, writing
 from theorykit.matrices.expressions import Matrix, checked_name, term_of
 from theorykit.matrices.pencils.modular import is_symmetric
-from theorykit.matrices.recipes import recipe_of, to_float
+from theorykit.matrices.recipes import recipe_of
 from theorykit.matrices.reduction import Reduction, Summand, reduced, transform
 from theorykit.matrices.rewriting import complex_scalars, require_only_shifts_complex
 from theorykit.matrices.terms import Term
@@ -99,17 +99,19 @@ def limit_spectrum(
     for value in complex_scalars(term):
         raise InputError(f"A spectrum needs a real matrix, but {writing.text(term)} holds {value}.")
     if not term.is_random:
-        return _diagonal_spectrum(term)
+        return spectrum_of_law(terms.law_of_entries(term), recipe_of(term).eigenvalues)
     stieltjes = transform(term, symbol("z"))
     _Trace(term).checked()
-    return spectrum_of(stieltjes, recipe_of(term).eigenvalues)
+    return spectrum_of(stieltjes, recipe_of(term).eigenvalues, functools.partial(_moment, term))
 
 
-def _diagonal_spectrum(term: Term) -> Spectrum:
-    atoms: dict[float, sympy.Expr] = {}
-    for (value,), share in terms.law_of_entries(term).pairs:
-        atoms[to_float(value)] = atoms.get(to_float(value), 0) + share
-    return Spectrum((), {x: to_float(atoms[x]) for x in sorted(atoms)}, abs)
+def _moment(term: Term, order: int) -> sympy.Expr | None:
+    """The limit trace of a power, if one pencil gives it."""
+    try:
+        reduction = reduced(terms.power(term, sympy.Integer(order)))
+    except InputError:
+        return None
+    return reduction.expr if all(x.node is None for x in reduction.summands) else None
 
 
 @dataclass(frozen=True)

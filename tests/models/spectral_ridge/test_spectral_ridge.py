@@ -1,0 +1,141 @@
+import pickle
+
+import mpmath
+import numpy as np
+import pytest
+import sympy
+
+import theorykit as tk
+from tests.support import assert_close, reference
+
+POWER_LAW = tk.SpectralRidge(
+    eigenvalues="k^(-2)", signal="k^(-3)", n=100, ridge=1e-3, noise_std=0.1
+)
+
+
+def risk_in_floats(eigenvalues, signal, n, ridge, noise_std):
+    low, high = 1e-200, 1e10
+    for _ in range(70):
+        kappa = np.sqrt(low * high)
+        is_small = ridge / kappa + np.sum(eigenvalues / (eigenvalues + kappa)) > n
+        low, high = (kappa, high) if is_small else (low, kappa)
+    gain = n / (n - np.sum((eigenvalues / (eigenvalues + kappa)) ** 2))
+    bias = gain * np.sum(signal * (kappa / (eigenvalues + kappa)) ** 2)
+    return bias + (gain - 1) * noise_std**2
+
+
+def test_reference_value():
+    (case,) = (x for x in reference("matrices") if x["what"] == "power-law learning curve")
+    assert_close(pickle.loads(pickle.dumps(POWER_LAW.risk)).evalf(30), case["value"], 30)
+    assert_close((POWER_LAW.bias + POWER_LAW.variance).evalf(30), case["value"], 30)
+
+
+@pytest.mark.parametrize("n", [3, 10**9])
+def test_against_sums_in_closed_form(n):
+    """For λ = 1/k², the degrees of freedom are (u coth u − 1)/2 with u = π/√κ."""
+    with mpmath.workdps(70):
+
+        def freedom(kappa):
+            u = mpmath.pi / mpmath.sqrt(kappa)
+            return (u * mpmath.coth(u) - 1) / 2
+
+        u = mpmath.findroot(lambda u: u * mpmath.coth(u) - 1 - 2 * n, 2 * n)
+        kappa = (mpmath.pi / u) ** 2
+        # With s = λ the bias is κ² Σ λ/(λ + κ)² over the slope of the equation, which is n κ.
+        slope = -mpmath.diff(lambda t: freedom(kappa * t), 1)
+        expected = mpmath.nstr(n * kappa + (n / slope - 1), 55)
+    model = tk.SpectralRidge(eigenvalues="1/k^2", signal="1/k^2", n=n, noise_std=1)
+    assert_close(model.risk.evalf(50), expected, 50)
+
+
+def test_a_slow_tail():
+    """With a huge ridge nothing is learned, and the bias is the whole signal."""
+    model = tk.SpectralRidge(eigenvalues="k^(-2)", signal="k^(-1.01)", n=1, ridge=1e40)
+    assert_close(model.bias.evalf(25), sympy.zeta(sympy.Rational(101, 100)).evalf(30), 25)
+
+
+@pytest.mark.parametrize(
+    ("eigenvalues", "signal", "length"),
+    [
+        ("exp(-k)", "2^(-k)", 400),
+        ("exp(-sqrt(k))", "exp(-k/50)*(2 + tanh(k - 300))", 20_000),
+        ("k^(-8)", "step(40.5 - k)", 20_000),
+        ("1/(1 + exp(k - 60))", [1, 0, 2], 400),
+        (np.arange(1.0, 30_001) ** -0.5, "1/k", 30_000),
+        ([3, "1/3", 0, *[1] * 30], [1] * 33, 33),
+    ],
+)
+def test_against_plain_sums(eigenvalues, signal, length):
+    def listed(source):
+        if isinstance(source, str):
+            return tk.Quantity(source).to_numpy()(np.arange(1.0, length + 1))
+        floats = np.array(
+            [sympy.S(x) for x in source] if isinstance(source, list) else source, float
+        )
+        return np.pad(floats, (0, length - len(floats)))
+
+    model = tk.SpectralRidge(eigenvalues=eigenvalues, signal=signal, n=20, noise_std=0.3)
+    expected = [risk_in_floats(listed(eigenvalues), listed(signal), 20, x, 0.3) for x in (0, 0.01)]
+    assert float(model.risk) == pytest.approx(expected[0], rel=1e-12)
+    assert model.sweep("risk", ridge=[0, 0.01])["risk"] == pytest.approx(expected, rel=1e-10)
+
+
+def test_least_squares_beyond_the_peak():
+    model = tk.SpectralRidge(eigenvalues=[1, 2, 3, 0], signal=[1, 1, 1, 2], n=4, noise_std=1)
+    table = model.sweep("bias", "variance", n=[3, 4, 6])
+    assert [list(table[name]) for name in ("bias", "variance")] == [[np.inf, 8, 4], [np.inf, 3, 1]]
+    assert model.subs(signal=[1, 1, 1, 0], n=3).bias.expr == 0
+
+
+def test_the_optimal_ridge_for_a_matched_prior():
+    """If s = c λ, ridge regression is Bayes-optimal at the ridge σ²/c."""
+    model = POWER_LAW.subs(signal="4*k^(-2)", noise_std=1)
+    assert_close(model.optimal_ridge.evalf(12), "0.25", 12)
+
+
+def test_derivatives_against_differences():
+    model = tk.SpectralRidge(eigenvalues="k^(-a)", signal="k^(-3)", n=50, ridge=0.01, noise_std=1)
+    h = sympy.Rational(1, 10**10)
+    rise = model.risk.subs(a=2 + h) - model.risk.subs(a=2 - h)
+    assert_close(model.risk.diff("a").subs(a=2).evalf(15), (rise / (2 * h)).evalf(18), 15)
+
+
+@pytest.mark.parametrize("ridge", [0, 1])
+@pytest.mark.parametrize(("signal", "noise_std"), [("k^(-2)", 0), ("k^(-9)", 0), ("k^(-2.5)", 1)])
+def test_the_exponent_is_the_slope_of_the_curve(signal, noise_std, ridge):
+    model = tk.SpectralRidge(
+        eigenvalues="3/(k + 1)^1.5", signal=signal, n=1, ridge=ridge, noise_std=noise_std
+    )
+    early, late = model.sweep("risk", n=[1e11, 1e12])["risk"]
+    assert float(model.exponent) == pytest.approx(np.log10(early / late), abs=1e-3)
+
+
+def test_the_check_fits_real_regressions():
+    model = POWER_LAW.subs(n=30, ridge=0.1)
+    assert model.risk.check(rng=0).status == "agrees"
+    assert model.variance.check(claim=1.5 * model.variance, rng=0).status == "disagrees"
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"eigenvalues": "1/k"}, "sum of the eigenvalues 1/k over k is not finite"),
+        ({"signal": "exp(k)"}, "sum of the signal"),
+        ({"eigenvalues": "(k - 2)/k^3"}, "not negative, but is -1 at k = 1"),
+        ({"eigenvalues": [1, 2], "signal": [1]}, "2 eigenvalues"),
+        ({"eigenvalues": [0, 0]}, "all 0"),
+        ({"eigenvalues": None}, "missing"),
+        ({"signal": "step(1e6 - k)"}, "past the limit"),
+        ({"ridge": -1}, "not be negative"),
+    ],
+)
+def test_refusals(changes, message):
+    with pytest.raises(tk.InputError, match=message):
+        POWER_LAW.subs(changes)
+
+
+def test_what_has_no_value():
+    with pytest.raises(tk.DivergenceError, match="like a power"):
+        POWER_LAW.subs(eigenvalues="exp(-k)").exponent.evalf()
+    with pytest.raises(tk.ConvergenceError, match="not smooth"):
+        POWER_LAW.subs(signal="(2 + cos(pi*k))/k^2").risk.evalf()

@@ -1,0 +1,1 @@
+"""Ridge regression on n samples, for features with a given spectrum."""

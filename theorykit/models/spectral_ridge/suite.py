@@ -1,0 +1,16 @@
+"""The results of SpectralRidge, at a setting that is cheap to simulate."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from theorykit.models.spectral_ridge.paper import SpectralRidge
+from theorykit.quantity.core import Quantity
+
+
+def cases() -> Iterator[tuple[str, Quantity]]:
+    model = SpectralRidge(
+        eigenvalues="k^(-3/2)", signal="k^(-3/2)", n=50, ridge="1/2", noise_std="1/2"
+    )
+    for name in model._results:
+        yield name, getattr(model, name)
