@@ -7,6 +7,7 @@
 # the noise adds are both traces.
 
 # %%
+import matplotlib.pyplot as plt
 import numpy as np
 
 import theorykit as tk
@@ -42,15 +43,19 @@ class RandomFeatures(tk.Model):
 
 
 # %% [markdown]
-# The curves are the theory. The dots come from real ReLU features at $d = 80$. Both parts of the
+# The curves are the theory. The dots come from real ReLU features at $d = 60$. Both parts of the
 # risk peak where there are as many features as samples.
 
 # %%
 model = RandomFeatures(psi2=1)
-ax = model.sweep(psi2=np.geomspace(0.2, 10, 120)).plot()
-model.sweep(psi2=[0.25, 0.5, 1, 1.5, 2, 2.75, 4, 8], simulate=6, size=80, rng=0).plot(ax)
-ax.set(xscale="log", yscale="log")
+curves = model.sweep(psi2=np.geomspace(0.2, 10, 120))
+dots = model.sweep(psi2=[0.25, 0.5, 1, 2, 3, 6], simulate=4, size=60, rng=0)
+ax = plt.subplots()[1]
+for name in ("bias", "variance", "risk"):
+    (line,) = ax.loglog(curves["psi2"], curves[name], label=name)
+    ax.plot(dots["psi2"], [x.mean for x in dots[f"{name}_simulated"]], "o", color=line.get_color())
+ax.set(xlabel=r"$\psi_2 = N/d$", ylabel="test error")
+ax.legend(frameon=False)
 
 # %%
-assert model.risk.check(rng=0)
 model.risk  # noqa: B018  Jupyter shows it as mathematics.

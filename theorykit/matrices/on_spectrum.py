@@ -6,6 +6,7 @@ import dataclasses
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import sympy
@@ -27,14 +28,13 @@ from theorykit.numerics.arithmetic import Array
 from theorykit.numerics.evaluate import approximate, evalf, has_nodes
 from theorykit.numerics.precision import Approximation, context
 from theorykit.numerics.quadrature.pieces import all_critical_arguments, is_singular_at, pieces
-from theorykit.quantity import expansion
 from theorykit.quantity.core import definition_of
 
 # Edges and atoms are known to 10 digits, so each is widened by this share.
 _PADDING = 2e-9
 # Beside a removable singularity, a function changes by less than _STEADY over the step _NEAR.
 _NEAR, _STEADY = sympy.Rational(1, 2**200), 2.0**-150
-_HIGHEST_DEGREE, _MOST_DOUBLINGS = 8, 4
+_HIGHEST_DEGREE, _MOST_DOUBLINGS, _DIGITS = 8, 4, 50
 
 
 class NotAnalyticError(ConvergenceError):
@@ -118,7 +118,9 @@ class OnSpectrum:
                     return y.real
             except (ArithmeticError, ValueError):
                 pass
-            return approximate(value_or_limit(formula, sympy.Rational(x)), ctx).value.real
+            if (careful := value_at(formula, sympy.Rational(x), bits // 3)) is None:
+                raise InputError(f"{self.text} is not defined at the eigenvalue {x:.6g}.")
+            return approximate(careful, ctx).value
 
         return list(map(value, points.tolist()))
 
@@ -131,16 +133,22 @@ class OnSpectrum:
         return any(low <= x <= high for x in real for low, high in self.support)
 
 
-def value_or_limit(formula: sympy.Expr, x: sympy.Expr) -> sympy.Expr:
-    """The value at x. Where the formula is 0/0, as sin(x)/x is at 0, it is the limit."""
-    name = symbol("#x")
-    value = formula.xreplace({VARIABLE: x})
-    if value.has(sympy.nan):
-        try:
-            return expansion.limit(formula.xreplace({VARIABLE: name}), name.name, x, "+-")
-        except TheoryError:
-            return sympy.nan
-    return value
+def value_at(formula: sympy.Expr, x: sympy.Expr, digits: int = _DIGITS) -> sympy.Float | None:
+    """The value at x, or the limit where the formula is 0/0; None unless it is finite and real."""
+    if not (value := formula.xreplace({VARIABLE: x})).has(sympy.nan, sympy.zoo):
+        return _number(value, digits)
+    above, nearer, below = _beside(formula, x)
+    if not _are_steady([above, nearer, *([] if below is None else [below])]):
+        return None
+    return _number(formula.xreplace({VARIABLE: x + _NEAR / 100**digits}), digits)
+
+
+def _beside(formula: sympy.Expr, x: sympy.Expr) -> list[sympy.Float | None]:
+    return [_number(formula.xreplace({VARIABLE: x + step})) for step in (_NEAR, _NEAR**2, -_NEAR)]
+
+
+def _are_steady(values: list[Any]) -> bool:
+    return None not in values and max(values) - min(values) <= _STEADY * max(1, abs(values[0]))
 
 
 @cached(512)
@@ -191,8 +199,8 @@ def _roots(expr: sympy.Expr) -> Array | None:
 def _why_undefined(formula: sympy.Expr, low: float, high: float) -> str:
     """Of an atom, or of a band without its last digits at each edge."""
     if low == high:
-        value = value_or_limit(formula, sympy.Rational(str(low)))
-        return "" if _number(value) is not None else f"a share of the eigenvalues is {low:g}"
+        value = value_at(formula, sympy.Rational(str(low)))
+        return "" if value is not None else f"a share of the eigenvalues is {low:g}"
     start, end = (
         sympy.Rational(x + side * abs(x) * _PADDING) for x, side in ((low, 1), (high, -1))
     )
@@ -220,23 +228,25 @@ def _is_analytic(formula: sympy.Expr, low: sympy.Rational, high: sympy.Rational)
     ends = [x for x in (low, *(part.high for part in parts)) if is_singular_at(branch, x)]
     if not all(_is_removable(branch.xreplace({X: VARIABLE}), x) for x in ends):
         return False
+    if not low <= 0 <= high:
+        return True
     # An atom may sit at an edge at 0, so there the value itself counts.
-    at_zero = [value_or_limit(f, sympy.S.Zero) for f in (formula, branch.xreplace({X: VARIABLE}))]
-    return not low <= 0 <= high or expansion.are_equal(*at_zero)
+    return _are_steady(
+        [value_at(f, sympy.S.Zero) for f in (formula, branch.xreplace({X: VARIABLE}))]
+    )
 
 
 def _is_removable(formula: sympy.Expr, point: sympy.Expr) -> bool:
     """Whether the formula is real and steady on both sides of the point, and at it."""
-    steps = (_NEAR, _NEAR**2, -_NEAR)
-    values = [_number(formula.xreplace({VARIABLE: point + step})) for step in steps]
-    values.append(_number(value_or_limit(formula, point)) if None not in values else None)
-    return None not in values and max(values) - min(values) <= _STEADY * max(1, abs(values[0]))
+    return _are_steady(_beside(formula, point)) and _are_steady(
+        [value_at(formula, x) for x in (point, point + _NEAR)]
+    )
 
 
-def _number(value: sympy.Expr) -> sympy.Float | None:
+def _number(value: sympy.Expr, digits: int = _DIGITS) -> sympy.Float | None:
     """None unless it is finite and real."""
     try:
-        number = evalf(value, 60)
+        number = evalf(value, digits)
     except UnresolvedZeroError:
         return sympy.S.Zero
     except TheoryError:

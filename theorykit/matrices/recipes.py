@@ -10,7 +10,7 @@ import sympy
 
 from theorykit.distributions.law import Distribution
 from theorykit.formulas.symbols import symbol
-from theorykit.matrices.on_spectrum import value_or_limit
+from theorykit.matrices.on_spectrum import value_at
 from theorykit.matrices.terms import Term
 from theorykit.numerics.arithmetic import Array
 from theorykit.numerics.checked_form import CheckedForm
@@ -45,9 +45,13 @@ def _numbers(term: Term) -> tuple[Any, ...]:
         case "features":
             return (CheckedForm(term.detail(symbol("x")), ["x"]),)
         case "function":
-            at_zero = value_or_limit(term.detail.expr, sympy.S.Zero)
+            at_zero = value_at(term.detail.expr, sympy.S.Zero)
             form = CheckedForm(term.detail(symbol("x")), ["x"])
-            return (functools.partial(_filled_at_zero, form, CheckedForm(at_zero, [])()),)
+            return (
+                functools.partial(
+                    _filled_at_zero, form, np.nan if at_zero is None else float(at_zero)
+                ),
+            )
     return ()
 
 

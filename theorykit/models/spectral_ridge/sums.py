@@ -67,17 +67,17 @@ class Numbers(sympy.Basic):
             numbers = Numbers(sympy.Tuple(*law.components), sympy.Integer(len(source)))
         else:
             formula = read_formula(source)
-            numbers = Numbers(substitute(formula, {"k": K}), sympy.oo)
+            numbers = Numbers(substitute(formula, {"k": K}))
         numbers._require_nonnegative(name)
         return numbers
 
     @property
     def length(self) -> sympy.Expr:
-        return self.args[1]
+        return sympy.oo if self.is_endless else self.args[1]
 
     @property
     def is_endless(self) -> bool:
-        return bool(self.length.is_infinite)
+        return len(self.args) == 1
 
     @property
     def formula(self) -> sympy.Expr:
@@ -156,7 +156,7 @@ class Total(_Smooth):
     @staticmethod
     def of(summand: sympy.Expr, eigenvalues: Numbers, signal: Numbers, kappa: sympy.Expr) -> Any:
         if not summand.has(S):
-            return Total(summand, eigenvalues, Numbers(sympy.S.Zero, sympy.oo), kappa)
+            return Total(summand, eigenvalues, Numbers(sympy.S.Zero), kappa)
         return sympy.S.Zero if signal.formula == 0 else Total(summand, eigenvalues, signal, kappa)
 
     def approximate(self, ctx: Context) -> Approximation:
