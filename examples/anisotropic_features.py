@@ -1,8 +1,8 @@
 """The risk of random-features ridge regression on anisotropic inputs, derived and then simulated.
 
 Inputs are x ~ N(0, Σ) with tr Σ = d, and labels are ⟨x, β⟩ plus noise, with β ~ N(0, I/d). The
-features are tanh(Wᵀx)/√N. They act like (μ1 Wᵀx + μ2 ξ)/√N with ξ standard normal, so the risk is a
-trace of Gaussian matrices. The simulation uses the real tanh features and knows none of this.
+features are tanh(Wᵀx)/√N. The prediction on new inputs is a matrix times the labels, so the risk is
+a trace. The simulation fits real tanh features, and knows none of this.
 """
 
 import argparse
@@ -19,20 +19,13 @@ SPECTRA = {"isotropic": [1], "a quarter of the directions strong": [3.4, 0.2, 0.
 
 def predicted_risk(spectrum):
     """A Quantity in psi2 = N/d."""
-    student = tk.activation("tanh")
-    mu1, mu2 = student.mu1, student.mu2
     root = tk.diagonal_matrix(1, spectrum, name="Sigma") ** 0.5
-    X = tk.gaussian_matrix(PSI1, 1) @ root
-    W, Z = tk.gaussian_matrix(1, "psi2"), tk.gaussian_matrix(PSI1, "psi2")
-
-    # With F = √ψ2 Φ, the fit to labels √d y has the linear part B y and the remainder μ2 A y.
-    F = mu1 * X @ W + mu2 * Z
-    A = (F.T @ F + f"{RIDGE} * psi2").inv() @ F.T
-    B = mu1 * root @ W @ A
-    miss = B @ X - root
-    bias = tk.limit_trace(miss.T @ miss + mu2**2 * X.T @ A.T @ A @ X)
-    variance = PSI1 * tk.limit_trace(B.T @ B + mu2**2 * A.T @ A)
-    return bias + NOISE**2 * variance
+    X, new = tk.gaussian_matrix(PSI1, 1) @ root, tk.gaussian_matrix(1, 1) @ root
+    W = tk.gaussian_matrix(1, "psi2")
+    train, test = (tk.random_features("tanh", inputs, W) for inputs in (X, new))
+    predict = test @ (train.T @ train + f"{RIDGE} * psi2").inv() @ train.T
+    miss = predict @ X - new
+    return tk.limit_trace(miss @ miss.T + NOISE**2 * predict @ predict.T)
 
 
 def sampled_risk(spectrum, psi2, rng, d):

@@ -39,11 +39,11 @@ def trained(rng, times, d=200, step=0.01):
 
 
 times, rng = np.geomspace(0.02, 50, 12), np.random.default_rng(0)
-runs = np.array([trained(rng, times) for _ in range(8)])
+runs = np.array([trained(rng, times) for _ in range(24)])
 curve = np.geomspace(0.01, 100, 60)
 ax = plt.subplots()[1]
 ax.semilogx(curve, test_error.to_numpy()(curve), label="theory")
-ax.errorbar(times, runs.mean(0), runs.std(0, ddof=1) / 8**0.5, fmt="o", label="gradient descent")
+ax.errorbar(times, runs.mean(0), runs.std(0, ddof=1) / 24**0.5, fmt="o", label="gradient descent")
 ax.set(xlabel="time $t$", ylabel="test error")
 ax.legend(frameon=False)
 

@@ -167,14 +167,15 @@ def _summands(term: Term, name: str | None, taken: Collection[str | None]) -> tu
             weight = factors[0].base.shape[0] / term.shape[0]
             summands.append(_with_resolvents(factors, taken, names)._replace(weight=weight))
         else:
-            plain = terms.product(*word)
-            zero = terms.product(terms.scalar(sympy.S.Zero), _any_function(term))
-            summands.append(Summand(_derived(plain if plain.shape else terms.add(zero, plain))))
+            plain = terms.product(terms.scalar(sympy.S.One), *word)
+            summands.append(Summand(_derived(plain) if plain.shape else _of_scalar(plain, term)))
     return tuple(summands)
 
 
-def _any_function(term: Term) -> Term:
-    return next(x for x in term.parts() if x.kind == "function" and x.is_random).operands[0]
+def _of_scalar(scalar: Term, term: Term) -> Derivation:
+    """A pencil needs a shape, so the scalar is added to 0 times a matrix of `term`."""
+    base = next(x for x in term.parts() if x.kind == "function" and x.is_random).operands[0]
+    return _derived(terms.add(terms.product(terms.scalar(sympy.S.Zero), base), scalar))
 
 
 def _with_resolvents(

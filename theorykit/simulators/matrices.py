@@ -131,8 +131,8 @@ class Wishart(Ensemble):
 
 
 def normalised_trace(matrix: Any) -> float:
-    """The mean of the diagonal."""
-    return np.trace(matrix) / len(matrix)
+    """The mean of the diagonal, or its real part."""
+    return np.trace(matrix).real / len(matrix)
 
 
 def moment(order: int, matrix: Any) -> float:
