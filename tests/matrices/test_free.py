@@ -111,7 +111,8 @@ def test_two_traces_have_two_names():
     first, second = (tk.limit_trace((GRAM + LEVELS + z).inv()) for z in (1, 2))
     assert repr(first - second).startswith("m1 - m2 ≈ ")
     shown = (first - second)._repr_latex_()
-    assert shown.count("m_{1} &=") == shown.count("m_{2} &=") == 1
+    for text in (shown, (first - second).steps.latex()):
+        assert text.count("m_{1} &=") == text.count("m_{2} &=") == 1
 
 
 def test_a_chosen_name():

@@ -48,6 +48,13 @@ def test_a_function_alone(formula, function, psi, at_zero):
     assert_close(trace.evalf(20), digits(wishart_mean(function, psi, at_zero)), 20)
 
 
+@pytest.mark.slow
+def test_a_function_that_is_singular_on_the_spectrum():
+    assert_close(tk.limit_trace(GRAMS[1].apply("log(x)")).evalf(12), -1, 12)
+    expected = (8 / (3 * sympy.pi)).evalf(20)
+    assert_close(tk.limit_trace(tk.wigner_matrix(1).apply("abs(x)")).evalf(15), expected, 15)
+
+
 def test_a_hundred_steps_of_gradient_descent():
     step = (1 - GRAM / 10) ** 100
     expected = wishart_mean(lambda x: 2 * (1 - x / 10) ** 200, 2)
@@ -96,8 +103,8 @@ def test_pseudo_inverses():
     assert tk.limit_trace(wide.pinv() @ wide) == tk.Quantity("1/4")
     assert tk.limit_trace(tall.pinv() @ tall.pinv().T).expr == 1
     assert tk.limit_trace(tk.diagonal_matrix(1, [0, 2]).pinv()) == tk.Quantity("1/4")
-    curve = tk.limit_trace(general.pinv() @ general.pinv().T).to_numpy()([0.25, 3])
-    np.testing.assert_allclose(curve, [1 / 3, 1 / 2], rtol=1e-10)
+    curve = tk.limit_trace(general.pinv() @ general.pinv().T).to_numpy()([0.25, 0.5, 1, 2, 3])
+    np.testing.assert_allclose(curve, [1 / 3, 1, np.nan, 1, 1 / 2], rtol=1e-10)
     # A zero in a diagonal hides the rank from the shapes: half the columns leave a 2 × 1/2 matrix.
     masked = tall @ tk.diagonal_matrix(1, [0, 1])
     assert_close(tk.limit_trace((masked.T @ masked).pinv()).evalf(20), "0." + "3" * 25, 20)

@@ -135,7 +135,9 @@ def _joint_mean(
 def _mean_at(features: Term, integrand: sympy.Expr, variance: sympy.Expr) -> sympy.Expr:
     """The mean over a centred normal _U of this variance."""
     # The rules for closed forms need to know that the variance is positive.
-    is_plain = variance.is_number and not has_nodes(variance)
+    # A number is kept only where it may decide whether the mean is finite: a symbol is faster.
+    may_diverge = integrand.has(sympy.exp) and variance.is_number and not has_nodes(variance)
+    is_plain = variance.is_Rational or may_diverge
     q = variance if is_plain else symbol("#q", positive=True)
     normal = symbol("#z") if Z in integrand.free_symbols else Z
     try:

@@ -89,7 +89,7 @@ class FunctionTrace(Node):
 
     @property
     def formulas(self) -> tuple[sympy.Expr, ...]:
-        return tuple(function.expr for function in self.args[2])
+        return tuple(function(VARIABLE) for function in self.args[2])
 
     @property
     def values(self) -> Values:
@@ -395,7 +395,7 @@ def _in_pairs(
             noise[-1] = local.noise[linear.unknown.index(trace)]
         table.append(point[trace])
     same, mirrored = np.hsplit(np.array(table), 2)
-    return same, mirrored, sum(np.hsplit(np.array(noise), 2))
+    return same, mirrored, np.add(*np.hsplit(np.array(noise), 2))
 
 
 def _dependents(problem: Problem, shift: sympy.Symbol) -> set[sympy.Symbol]:

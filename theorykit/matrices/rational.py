@@ -119,7 +119,7 @@ def _grown(grid: Array, values: Array, contour: Array, log_error: float, most: i
     number = type(grid[0])
     is_precise = number is Decimal
     residual, term, log_term = values.copy(), grid * 0 + 1, np.zeros(len(contour))
-    poles, nodes, coefficients, errors = [], [], [], []
+    poles, nodes, coefficients, errors = list[complex](), list[float](), [], list[float]()
     row_sizes = abs(residual).max(axis=1)
     while len(poles) < most and log_term.min() < np.inf and (not errors or errors[-1] > log_error):
         pole = complex(contour[np.argmin(log_term) if poles else len(contour) // 2])

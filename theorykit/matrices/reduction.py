@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -16,7 +16,7 @@ from theorykit.display.latex import latex
 from theorykit.equations.root import Root
 from theorykit.equations.support import Transform
 from theorykit.errors import InputError
-from theorykit.formulas.symbols import names_in, symbol
+from theorykit.formulas.symbols import names_in, substitute, symbol
 from theorykit.matrices import rewriting, terms, writing
 from theorykit.matrices.equivalence import gaussian_equivalent
 from theorykit.matrices.finiteness import require_finite_means
@@ -126,23 +126,36 @@ def _derived(term: Term, name: str | None = None) -> Derivation:
     return derived(rewriting.with_haar_inverses_split(term), name)
 
 
-def _without_pseudo_inverses(term: Term, ridge: sympy.Symbol) -> tuple[Term, tuple[Term, ...]]:
-    """`term` with no "pinv" left, and the matrices for which that took a `ridge`."""
-    limits = []
+def with_plain_inverses(term: Term, values: Mapping[str, sympy.Expr]) -> Term:
+    """`term` with ordinary inverses for pseudo-inverses, wherever they serve at these values."""
 
+    def rule(part: Term) -> Term:
+        return (part.kind == "pinv" and _plain_pinv(part.operands[0], values)) or part
+
+    return terms.rewritten(term, rule)
+
+
+def _plain_pinv(base: Term, values: Mapping[str, sympy.Expr]) -> Term | None:
     def has_inverse(matrix: Term) -> bool:
         try:
-            reduced(terms.inverse(matrix)).require_value()
+            reduced(terms.inverse(terms.with_values(matrix, values))).require_value()
         except InputError:
             return False
         return True
+
+    return rewriting.pinv_by_inverses(base, has_inverse, lambda x: float(substitute(x, values)))
+
+
+def _without_pseudo_inverses(term: Term, ridge: sympy.Symbol) -> tuple[Term, tuple[Term, ...]]:
+    """`term` with no "pinv" left, and the matrices for which that took a `ridge`."""
+    limits = []
 
     def rule(part: Term) -> Term:
         if part.kind != "pinv":
             return part
         (base,) = part.operands
         is_numeric = not names_in(base.numbers())
-        if is_numeric and (plain := rewriting.pinv_by_inverses(base, has_inverse)):
+        if is_numeric and (plain := _plain_pinv(base, {})):
             return plain
         if term.has("function"):
             return rewriting.pinv_as_function(base)

@@ -84,25 +84,27 @@ def _square_runs(matrices: Sequence[Term]) -> list[Term]:
     return [product(*matrices[start:end]) for start, end in zip([0, *ends], ends, strict=False)]
 
 
-def pinv_by_inverses(base: Term, has_inverse: Callable[[Term], bool]) -> Term | None:
+def pinv_by_inverses(
+    base: Term, has_inverse: Callable[[Term], bool], size: Callable[[sympy.Expr], float]
+) -> Term | None:
     """A⁺ through ordinary inverses, if A or its factors on each side of a waist have full rank."""
 
     def of_full_rank(a: Term) -> Term | None:
         rows, cols = a.shape
         if rows == cols:
             return inverse(a) if has_inverse(a) else None
-        if rows < cols:
+        if size(rows) < size(cols):
             mirrored = of_full_rank(transpose(a))
             return mirrored and transpose(mirrored)
         gram = product(transpose(a), a)
         return product(inverse(gram), transpose(a)) if has_inverse(gram) else None
 
     if base.kind == "transpose":
-        mirrored = pinv_by_inverses(base.operands[0], has_inverse)
+        mirrored = pinv_by_inverses(base.operands[0], has_inverse, size)
         return mirrored and transpose(mirrored)
     factor, matrices = _scalar_and_matrices(base)
-    waist = min(range(len(matrices)), key=lambda k: matrices[k].shape[1])
-    if factor == 0 or not matrices[waist].shape[1] < min(base.shape):
+    waist = min(range(len(matrices)), key=lambda k: size(matrices[k].shape[1]))
+    if factor == 0 or size(matrices[waist].shape[1]) >= min(map(size, base.shape)):
         return of_full_rank(base)
     left = of_full_rank(product(*matrices[: waist + 1]))
     right = left and of_full_rank(product(*matrices[waist + 1 :]))

@@ -312,7 +312,10 @@ def _sign(number: sympy.Expr) -> int:
 
 def is_complex(value: sympy.Expr) -> bool:
     """Whether it is a number off the real line, or a formula that holds i."""
-    if value.is_Rational or not value.is_number or value.is_extended_real:
+    is_arithmetic = not value.atoms(sympy.Function) and all(
+        power.exp.is_Integer for power in value.atoms(sympy.Pow)
+    )
+    if is_arithmetic or not value.is_number or value.is_extended_real:
         return value.has(sympy.I)
     try:
         return not evalf(value, 2).is_extended_real

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -16,14 +17,21 @@ from theorykit.display.steps import Step
 from theorykit.equations.root import Root, checked_at_arrays
 from theorykit.equations.spectrum import Spectrum, spectrum_of_law
 from theorykit.equations.support import spectrum_of
-from theorykit.errors import InputError
+from theorykit.errors import InputError, TheoryError
 from theorykit.formulas.numbers import exact, named_values, real_array
 from theorykit.formulas.symbols import names_in, substitute, symbol
 from theorykit.matrices import terms, writing
 from theorykit.matrices.expressions import Matrix, checked_name, term_of
 from theorykit.matrices.pencils.modular import is_symmetric
 from theorykit.matrices.recipes import recipe_of
-from theorykit.matrices.reduction import Reduction, Summand, reduced, transform
+from theorykit.matrices.reduction import (
+    Reduction,
+    Summand,
+    reduced,
+    trace_of,
+    transform,
+    with_plain_inverses,
+)
 from theorykit.matrices.rewriting import complex_scalars, require_only_shifts_complex
 from theorykit.matrices.terms import Term
 from theorykit.montecarlo.simulator import Simulation
@@ -212,4 +220,24 @@ def _at_arrays(trace: _Trace, *arrays: Any) -> Any:
         columns.append(np.asarray(array) if np.iscomplexobj(array) else real_array(array, name))
     if any(complex_scalars(trace.term)):
         columns = [column + 0j for column in columns]
-    return checked_at_arrays(trace.expr, names, trace.term.requirements(), *columns)
+    if not (names and trace.term.has("pinv")):
+        return checked_at_arrays(trace.expr, names, trace.term.requirements(), *columns)
+    # Where the sizes stand in one order, the same ordinary inverses serve for the pseudo-inverses.
+    columns = list(np.broadcast_arrays(*columns))
+    flat, rules = [column.ravel() for column in columns], trace.term.requirements()
+    exprs = {size for part in trace.term.parts() for size in part.shape}
+    sizes = np.array(
+        [checked_at_arrays(size, names, rules, *flat).real + 0 * flat[0].real for size in exprs]
+    )
+    orders = np.sign(sizes[:, None] - sizes).reshape(-1, len(flat[0]))
+    groups = np.unique(orders, axis=1, return_inverse=True)[1].ravel()
+    values = np.full(len(groups), np.nan, np.result_type(*flat))
+    for at in (np.flatnonzero(groups == group) for group in set(groups)):
+        point = (exact(x[at[len(at) // 2]].item(), "A value", allow_complex=True) for x in flat)
+        with contextlib.suppress(TheoryError):  # The caller then takes these points one by one.
+            if len(at) > 1:
+                plain = with_plain_inverses(trace.term, dict(zip(names, point, strict=True)))
+                values[at] = checked_at_arrays(
+                    trace_of(plain), names, rules, *(x[at] for x in flat)
+                )
+    return values.reshape(columns[0].shape)

@@ -50,7 +50,9 @@ def told_apart(steps: Sequence[Step]) -> tuple[Step, ...]:
 
 def _new_names(steps: Iterable[Step]) -> dict[Any, Names]:
     owned = [s for s in steps if isinstance(s, OwnedStep) and isinstance(s.left, sympy.Symbol)]
-    defined = {(s.problem, s.left): s.is_named for s in reversed(owned)}
+    defined: dict[tuple[Any, Any], bool] = {
+        (s.problem, s.left): s.is_named for s in reversed(owned)
+    }
     uses = collections.Counter(left for _, left in defined)
     clashing = {_letter(left) for left, count in uses.items() if count > 1}
     sides = (side for s in steps for side in (s.left, s.right) if side is not None)

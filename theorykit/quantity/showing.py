@@ -30,8 +30,8 @@ _LONGEST_SHOWN, _MOST_NODES = 60, 2
 
 def as_text(definition: Definition) -> str:
     """The display for a terminal."""
-    name, (formula, equations) = definition.label().name, _formula_and_where(definition)
-    shown = _shown(definition, formula, name, str, " ≈ ", lambda note: f"  ({note})")
+    name = definition.label().name
+    shown, equations = _shown(definition, name, str, " ≈ ", lambda note: f"  ({note})")
     return "\n".join([shown, *(f"  where {equation}" for equation in equations)])
 
 
@@ -52,36 +52,23 @@ def as_math(definition: Definition) -> str:
     def remark(note: str) -> str:
         return r"\quad " + text_in_math(f"({note})")
 
-    formula, equations = _formula_and_where(definition)
-    shown = _shown(definition, formula, definition.label().symbol, latex, r" \approx ", remark)
+    shown, equations = _shown(definition, definition.label().symbol, latex, r" \approx ", remark)
     if equations:
         rows = rf"\displaystyle {shown} \\ \text{{where}} \\ {Steps(equations).latex()}"
         shown = rf"\begin{{array}}{{l}} {rows} \end{{array}}"
     return shown
 
 
-def _formula_and_where(definition: Definition) -> tuple[sympy.Expr | None, tuple[Step, ...]]:
-    """The formula with its unknowns told apart, or None if not needed; and their equations."""
-    where = _where(definition)
-    try:
-        problems = naming.problems_in(definition.expr)
-        is_hidden = not definition.parameters() and _is_hidden(definition, definition.label().name)
-        if len(problems) < 2 or is_hidden:
-            return None, where
-        owned = [s for s in definition.steps() if getattr(s, "problem", None) in problems]
-    except TheoryError:
-        return None, where
-    *steps, last = naming.told_apart(
-        [*dict.fromkeys([*owned, *where]), Step("", None, definition.expr)]
-    )
-    return last.right, tuple(steps)
-
-
-def _is_hidden(definition: Definition, name: str) -> bool:
-    """Whether it is a number whose formula would say less than its name and digits."""
-    expr = definition.expr
-    is_number = not (expr.free_symbols or expr.is_infinite)
-    return is_number and _is_long(expr, most_nodes=0 if name else _MOST_NODES)
+def _told_apart(
+    definition: Definition, where: tuple[Step, ...]
+) -> tuple[sympy.Expr, tuple[Step, ...]]:
+    """The formula and its equations, with distinct names if it holds several traces."""
+    if len(problems := naming.problems_in(definition.expr)) < 2:
+        return definition.expr, where
+    owned = [step for step in definition.steps() if getattr(step, "problem", None) in problems]
+    formula = Step("", None, definition.expr)
+    *steps, formula = naming.told_apart([*dict.fromkeys([*owned, *where]), formula])
+    return formula.right, tuple(steps)
 
 
 def _where(definition: Definition) -> tuple[Step, ...]:
@@ -97,25 +84,28 @@ def _where(definition: Definition) -> tuple[Step, ...]:
 
 def _shown(
     definition: Definition,
-    formula: sympy.Expr | None,
     name: str,
     write: Callable[[sympy.Expr], str],
     about: str,
     remark: Callable[[str], str],
-) -> str:
+) -> tuple[str, tuple[Step, ...]]:
+    """The first line of a display, and the equations below it."""
     sides, digits, note = [name] if name else [], "", definition.label().rests_on
+    where = _where(definition)
     try:
         expr = definition.expr
         is_number = not (expr.free_symbols or expr.is_infinite)
-        if not (is_hidden := _is_hidden(definition, name)):
-            sides.append(write(expr if formula is None else formula))
+        is_hidden = is_number and _is_long(expr, most_nodes=0 if name else _MOST_NODES)
+        if not is_hidden:
+            formula, where = _told_apart(definition, where)
+            sides += [write(formula)] if write(formula) != name else []
         if is_hidden or (is_number and not expr.is_Integer):
             value = definition.evalf_up_to(SHOWN_DIGITS)
             sides += ["0"] if value.is_zero else []  # A value is 0 only if that is proved.
             digits = "" if value.is_zero else about + write(value)
     except TheoryError as error:
         note = f"no value: {error}"
-    return (" = ".join(sides) + digits + (remark(note) if note else "")).strip()
+    return (" = ".join(sides) + digits + (remark(note) if note else "")).strip(), where
 
 
 def _is_long(expr: sympy.Expr, *, most_nodes: int) -> bool:

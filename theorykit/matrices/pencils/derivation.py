@@ -29,10 +29,10 @@ from theorykit.matrices.pencils.shortening import (
     shortened,
 )
 from theorykit.matrices.ridges import FromRidges, Inverted, Stage
-from theorykit.matrices.terms import Term, is_complex, law_of
+from theorykit.matrices.terms import Term, law_of
 from theorykit.numerics.evaluate import has_nodes
 
-_SHOWN_POINTS = 4
+_SHOWN_POINTS, _LONG = 4, 6
 
 
 @dataclass(frozen=True)
@@ -151,7 +151,7 @@ def _name_integrals(pencil: Pencil, taken: Collection[str]) -> dict[sympy.Expr, 
     """Put names in the place of complex scalars and of those without a closed form, such as μ1."""
 
     def integrals(expr: sympy.Basic) -> list[sympy.Expr]:
-        if not (has_nodes(expr) or is_complex(expr)):
+        if not (has_nodes(expr) or expr.has(sympy.I)):
             return []
         if expr.is_number and expr.has(sympy.I):
             return [expr]
@@ -165,7 +165,9 @@ def _name_integrals(pencil: Pencil, taken: Collection[str]) -> dict[sympy.Expr, 
         pencil.shifts,
     ]
     weights = (sympy.S(weight) for table in tables for weight in table.values())
-    found = dict.fromkeys(x for weight in weights for x in integrals(weight))
+    # The variances of a deep network's noises grow long, even in closed form.
+    long = [x for x in pencil.covariances.values() if x.is_number and x.count_ops() > _LONG]
+    found = dict.fromkeys([*long, *(x for w in weights if w not in long for x in integrals(w))])
     names = dict(zip(found, _free_names("c", len(found), taken), strict=True))
     for table in tables if names else ():
         table.update({at: sympy.S(weight).xreplace(names) for at, weight in table.items()})

@@ -185,8 +185,8 @@ class SpectralRidge(Model):
         total = self._sum(S * (1 - sympy.sign(L)), sympy.S.One)
         return total if total.free_symbols or evalf(total, 2) else sympy.S.Zero
 
-    def _simulated(self, formula: sympy.Expr, **parts: bool) -> Quantity:
-        simulate = functools.partial(_simulation, self, **parts)
+    def _simulated(self, formula: sympy.Expr, *, has_signal: bool, has_noise: bool) -> Quantity:
+        simulate = functools.partial(_simulation, self, has_signal=has_signal, has_noise=has_noise)
         return Quantity(Formula(formula, simulate, derivation=tuple(self._equations())))
 
     def _equations(self) -> Sequence[Step]:
@@ -199,8 +199,8 @@ def _require_summable(formula: sympy.Expr, name: str) -> None:
         _rough_sum(formula)
     except DivergenceError:
         raise InputError(
-            f"The sum of the {name} {shown(formula)} over k is not finite. Take a formula that "
-            "falls faster than 1/k, or give the eigenvalues as an array."
+            f"The sum of the {name} {shown(formula)} over k is not finite, or all but so. Take a "
+            "formula that falls faster than 1/k, or give the eigenvalues as an array."
         ) from None
 
 

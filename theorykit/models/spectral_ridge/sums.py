@@ -60,7 +60,7 @@ class Numbers(sympy.Basic):
             raise InputError(f"{name} is missing. Give an array, or a formula in k.")
         if isinstance(source, Numbers):
             numbers = source
-        elif isinstance(source, list | tuple | range) or getattr(source, "ndim", 0):
+        elif isinstance(source, list | tuple | range) or getattr(source, "ndim", 0) > 0:
             law = as_distribution(without_rounded_zeros(source, name), name)
             if law.dimension > 1:
                 raise InputError(f"{name} must be a flat list of numbers, or a formula in k.")
@@ -310,8 +310,8 @@ def _in_floats(node: EffectiveRidge, names: tuple[str, ...], *keys: _Key) -> tup
     def summed(summand: sympy.Expr, kappa: Any) -> Array:
         return node.total(summand).in_floats(names, kappa, *arrays)
 
-    sums = (functools.partial(summed, x) for x in (L / (L + KAPPA), L**2 / (L + KAPPA) ** 2))
-    kappa, error = effective_ridges(*sums, summed(L, 1.0), ridge, n)
+    freedom, squares = (functools.partial(summed, (L / (L + KAPPA)) ** k) for k in (1, 2))
+    kappa, error = effective_ridges(freedom, squares, summed(L, 1.0), ridge, n)
     is_zero = (ridge == 0) & (n >= rank_of(node.args[0]))
     return np.where(is_zero, np.nan, kappa), ~is_zero & ~(error <= _FLOAT_ERROR)
 
