@@ -20,6 +20,7 @@ from theorykit.matrices.terms import Term
 from theorykit.numerics.evaluate import has_nodes
 
 _U, _V = symbol("#u"), symbol("#v")
+_Q = symbol("#q", positive=True)
 _INVARIANT = ("gaussian", "haar")
 
 
@@ -119,7 +120,7 @@ def _moments(features: Term, variance: sympy.Expr) -> tuple[sympy.Expr, sympy.Ex
     if variance == 0:
         return features.detail(0), sympy.S.Zero
     mu0 = _mean_at(features, features.detail(_U), variance)
-    return mu0, _mean_at(features, _U * features.detail(_U), variance) / variance
+    return mu0, _mean_at(features, _U * features.detail(_U) / _Q, variance)
 
 
 def _joint_mean(
@@ -133,15 +134,15 @@ def _joint_mean(
 
 
 def _mean_at(features: Term, integrand: sympy.Expr, variance: sympy.Expr) -> sympy.Expr:
-    """The mean over a centred normal _U of this variance."""
+    """The mean over a centred normal _U of this variance, which the integrand calls _Q."""
     # The rules for closed forms need to know that the variance is positive.
     # A number is kept only where it may decide whether the mean is finite: a symbol is faster.
     may_diverge = integrand.has(sympy.exp) and variance.is_number and not has_nodes(variance)
     is_plain = variance.is_Rational or may_diverge
-    q = variance if is_plain else symbol("#q", positive=True)
+    q = variance if is_plain else _Q
     normal = symbol("#z") if Z in integrand.free_symbols else Z
     try:
-        value = mean(integrand.xreplace({_U: sympy.sqrt(q) * normal}), (normal,))
+        value = mean(integrand.xreplace({_U: sympy.sqrt(q) * normal, _Q: q}), (normal,))
     except DivergenceError as error:
         raise DivergenceError(
             f"The activation of the features of {writing.text(features.operands[0])} has no "

@@ -110,6 +110,7 @@ def test_the_exponent_is_the_slope_of_the_curve(signal, noise_std, ridge):
     assert float(model.exponent) == pytest.approx(np.log10(early / late), abs=1e-3)
 
 
+@pytest.mark.slow
 def test_the_check_fits_real_regressions():
     model = POWER_LAW.subs(n=30, ridge=0.1)
     assert model.risk.check(rng=0).status == "agrees"
@@ -134,6 +135,7 @@ def test_refusals(changes, message):
         POWER_LAW.subs(changes)
 
 
+@pytest.mark.slow
 def test_what_has_no_value():
     with pytest.raises(tk.DivergenceError, match="like a power"):
         POWER_LAW.subs(eigenvalues="exp(-k)").exponent.evalf()
