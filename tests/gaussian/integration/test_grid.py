@@ -194,3 +194,7 @@ def test_a_term_whose_mass_is_out_of_reach_is_not_overlooked():
     assert digits.integrate_at(*law, {a: sympy.Integer(100)}, context(96)) is None
     near = digits.integrate_at(*law, {a: sympy.Integer(20)}, context(96))
     assert float(near.value) == pytest.approx(1 + np.tanh(LINE) ** 2 @ WEIGHTS, rel=1e-13)
+
+
+def test_a_formula_that_is_odd_in_one_variable_has_the_mean_0():
+    assert by_quadrature("tanh(u + 1)*tanh(v*w)*sigmoid(u*v^2)", 10, variable="u v w").is_zero

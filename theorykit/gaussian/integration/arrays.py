@@ -13,9 +13,8 @@ import sympy
 from sympy import Expr, ImmutableMatrix
 
 from theorykit.errors import ConvergenceError, DivergenceError, InputError, UnresolvedZeroError
-from theorykit.formulas import structure
 from theorykit.formulas.numpy_form import NumpyForm
-from theorykit.formulas.structure import AXES, Variables
+from theorykit.formulas.structure import Variables
 from theorykit.gaussian.integration import grid, panels
 from theorykit.gaussian.integration.template import Inner, Template, template_of
 from theorykit.numerics.checked_form import redo
@@ -108,7 +107,7 @@ class _Route:
     def __init__(
         self, template: Template, coefficients: tuple[Expr, ...], names: tuple[str, ...]
     ) -> None:
-        self.template, self.is_odd = template, structure.parity(template.formula, AXES) < 0
+        self.template = template
         self.form = NumpyForm(sympy.Tuple(*coefficients), names)
         is_gridded = template.count > 1 and not template.formula.has(Inner)
         self.has_grid = is_gridded and bool(grid.grids_for(template))
@@ -130,7 +129,7 @@ class _Route:
         coefficients = self._coefficients(arrays)
         total = sum(coefficients, np.zeros(where.shape))
         is_quick = where & np.isfinite(total) & self.template.is_tame(coefficients)
-        if self.is_odd:
+        if self.template.is_odd:
             values[is_quick] = errors[is_quick] = 0
         elif self.has_grid:
             columns = [np.broadcast_to(c, where.shape) for c in coefficients]

@@ -15,7 +15,7 @@ from theorykit.errors import ConvergenceError
 from theorykit.formulas import structure
 from theorykit.formulas.mpmath_form import Context
 from theorykit.formulas.proximal import SmoothProx
-from theorykit.formulas.structure import AXES, Variables
+from theorykit.formulas.structure import Variables
 from theorykit.gaussian.integration import grid
 from theorykit.gaussian.integration.finiteness import require_finite
 from theorykit.gaussian.integration.reduction import Reduced, reduced
@@ -124,7 +124,7 @@ def _on_a_grid(
         if all(_is_moderate(*c) for c in coefficients) and grid.grids_for(template):
             floats = [float(c.value) for c in coefficients]
             if template.is_tame(floats):
-                if structure.parity(template.formula, AXES) < 0:
+                if template.is_odd:
                     return ctx.zero._mpf_, ctx.zero._mpf_
                 try:
                     value, error = grid.mean_of(template, coefficients, ctx, bits)

@@ -110,6 +110,13 @@ class Template:
         return {}
 
     @functools.cached_property
+    def is_odd(self) -> bool:
+        """In all axes together, or in one of several that are independent. Its mean is then 0."""
+        is_plain = not any(any(row[:-1]) for row in self.root)
+        groups = [AXES, *((x,) for x in AXES[: self.outer] if is_plain)]
+        return any(structure.parity(self.formula, group) < 0 for group in groups)
+
+    @functools.cached_property
     def steps(self) -> list[int]:
         """Which coefficients are the V of a prox, and so must not be negative."""
         sizes = {prox.args[1] for prox in self.formula.atoms(SmoothProx)}
