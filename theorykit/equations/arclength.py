@@ -304,7 +304,7 @@ class Tracer:
         distances = (_length((point - k.point)[:count] / scale) for k in (last, knot))
         if sum(distances) > length * (1.05 + turn) + _length(NOISE * exact.error[:count] / scale):
             return None
-        tangent = sum(k.tangent / _length(k.tangent / scale) for k in (last, knot))
+        tangent = np.add(*(k.tangent / _length(k.tangent / scale) for k in (last, knot)))
         tangent[-1] *= rates[0] * rates[1] > 0
         return [Knot(point, tangent, exact.error[:count], 0, kind, exact)]
 
@@ -337,7 +337,7 @@ class Tracer:
         nearest = self.between(last, knot, np.array([share]))[:count, 0]
         return _length((nearest - start.point[:count]) / scale) < _length(chord) / 50
 
-    def _linearised(self, point: Array, normal: Array, level: float | None = None) -> Linearised:
+    def _linearised(self, point: Array, normal: Array, level: Array | None = None) -> Linearised:
         level = normal @ point[: self.row + 1] if level is None else level
         column = np.concatenate([point, normal, [level]])[:, None]
         return Linearised(_with_plane(self.curve), column, Floats(), len(column) - 1)

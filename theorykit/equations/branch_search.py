@@ -86,7 +86,7 @@ class BranchSearch:
 
     def _search(self) -> None:
         """Follow each solution that is found across the diagram, or beside a bifurcation."""
-        places, searched = [self._place(share) for share in _SLICES], 0
+        places, searched = [float(self._place(share)) for share in _SLICES], 0
         for place in places:
             point = self._point.copy()
             point[self.row] = place

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,17 +13,19 @@ from theorykit.display import plotting
 from theorykit.display.console import printable
 from theorykit.display.latex import latex
 from theorykit.display.text import Latex
-from theorykit.equations.branch_search import BranchSearch, Transition
+from theorykit.equations.branch_search import BranchSearch, SampledArc, Transition
 from theorykit.equations.crossings import crossings
 from theorykit.equations.solution import Solutions
 from theorykit.errors import InputError
 from theorykit.formulas.symbols import spelled, symbol
+from theorykit.numerics.arithmetic import Array
 from theorykit.tables.table import Table
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _TABLE_DIGITS = 8
+_LINES = {True: ("-", "stable"), False: ("--", "unstable"), None: ("-", None)}
 _MARKS = {"fold": "o", "bifurcation": "s"}
 
 
@@ -66,61 +68,45 @@ class Diagram:
     @functools.cached_property
     def table(self) -> Table:
         """Points on all the branches. A branch is numbered anew after each fold or bifurcation."""
-        count, rows = len(self._system.unknowns), []
-        for number, (arc, _, whole, error) in enumerate(self._search.samples, start=1):
-            is_clear = (error <= abs(whole) * 10.0**-_TABLE_DIGITS).all(axis=0)
-            whole = whole[:, is_clear]
-            space = arc.tracer.space
-            stable = space.stability(whole[space.free_rows], self._search.positive)
-            rows += zip(itertools.repeat(number), whole.T, stable)
-        numbers, points, stable = zip(*rows, strict=True)
-        whole = np.array(points).T
-        columns = {"branch": list(numbers), self._search.parameter.name: whole[self._search.row]}
-        columns |= {
-            x.name: row for x, row in zip(self._system.unknowns, whole[:count], strict=True)
-        }
-        headers = {name: Latex(f"${latex(symbol(name))}$") for name in list(columns)[1:]}
-        if self._system.iterates:
-            columns["stable"] = list(stable)
-        if (potential := self._search.origin.potential) is not None:
-            value, error = (x[0] for x in self._system.values_of([potential], whole))
-            is_clear = error <= abs(value) * 10.0**-_TABLE_DIGITS
-            columns["potential"] = np.where(is_clear, value, np.nan)
-            trivial = [s.arc.tracer.space.restricted(potential) == 0 for s in self._search.samples]
-            columns["potential"][np.array(trivial)[np.array(numbers) - 1]] = 0
-        return Table(columns, _headers=headers, _right_digits=_TABLE_DIGITS)
+        search, parts = self._search, []
+        names = {search.parameter.name: search.row}
+        names |= {x.name: row for row, x in enumerate(self._system.unknowns)}
+        for number, (arc, _, points, errors) in enumerate(search.samples, start=1):
+            space, whole = arc.tracer.space, points[:, _are_right(points, errors).all(axis=0)]
+            part = {"branch": [number] * whole.shape[1]} | {
+                k: whole[row] for k, row in names.items()
+            }
+            if self._system.iterates:
+                part["stable"] = space.stability(whole[space.free_rows], search.positive)
+            if search.origin.potential is not None:
+                potential = space.restricted(search.origin.potential)
+                value, error = (x[0] for x in self._system.values_of([potential], whole))
+                part["potential"] = np.where(_are_right(value, error), value, np.nan)
+            parts.append(part)
+        columns = {key: [x for part in parts for x in part[key]] for key in parts[0]}
+        floats = {key: np.array(columns[key]) for key in columns if key not in ("branch", "stable")}
+        headers = {name: Latex(f"${latex(symbol(name))}$") for name in names}
+        return Table({**columns, **floats}, _headers=headers, _right_digits=_TABLE_DIGITS)
 
     def plot(self, ax: Axes | None = None, *, y: str | None = None) -> Axes:
         """Draw the unknown `y`, by default the first, with unstable parts dashed.
 
         Circles mark the folds, squares the bifurcations, and dotted lines the crossings.
         """
-        names = [x.name for x in self._system.unknowns]
+        search, names = self._search, [x.name for x in self._system.unknowns]
         if (name := names[0] if y is None else spelled(y)) not in names:
             raise InputError(f"y must be one of the unknowns {', '.join(names)}, not {name}.")
         ax, row = plotting.axes(ax), names.index(name)
-        color, styles = plotting.next_color(ax), {True: "-", False: "--", None: "-"}
-        for arc, _, whole, _ in self._search.samples:
-            space, whole = arc.tracer.space, whole[:, np.isfinite(whole).all(axis=0)]
-            stable = space.stability(whole[space.free_rows], self._search.positive)
-            ends = space.embedded(arc.guess(np.array([arc.low, arc.high])))
-            whole = np.hstack([ends[:, :1], whole, ends[:, 1:]])
-            known = [x for x in stable if x is not None] or [None]
-            kinds, first = [known[0], *stable, known[-1]], 0
-            for k in range(1, len(kinds)):
-                kinds[k] = kinds[k - 1] if kinds[k] is None else kinds[k]
-            for kind, run in itertools.groupby(kinds):
-                last = first + len(list(run))
-                part = whole[:, max(first - 1, 0) : last]
-                label = None if kind is None else "stable" if kind else "unstable"
-                ax.plot(part[self._search.row], part[row], styles[kind], color=color, label=label)
-                first = last
-        for kind, place, whole, _ in (*self._search.found, *self._crossings):
-            style = {"color": plotting.color(1), "label": kind}
-            if kind == "crossing":
-                ax.axvline(place, linestyle=":", **style)
-            else:
-                ax.plot(place, whole[row], _MARKS[kind], ms=5, zorder=3, **style)
+        color = plotting.next_color(ax)
+        for samples in search.samples:
+            for is_stable, whole in _stretches(samples, search.positive):
+                style, label = _LINES[is_stable]
+                ax.plot(whole[search.row], whole[row], style, color=color, label=label)
+        color = plotting.color(1)
+        for kind, place, whole, _ in search.found:
+            ax.plot(place, whole[row], _MARKS[kind], ms=5, zorder=3, color=color, label=kind)
+        for kind, place, _, _ in self._crossings:
+            ax.axvline(place, linestyle=":", color=color, label=kind)
         ax.set_xlabel(plotting.math(latex(self._search.parameter)))
         ax.set_ylabel(plotting.math(latex(symbol(name))))
         ax.set_xscale("log" if self._search.is_logarithmic else "linear")
@@ -145,3 +131,27 @@ class Diagram:
     def _listed(found: Sequence[Transition], kind: str) -> Solutions:
         ordered = sorted(found, key=lambda t: (float(f"{t.place:.10g}"), t.whole[0]))
         return Solutions(t.solution for t in ordered if t.kind == kind)
+
+
+def _are_right(values: Array, errors: Array) -> Array:
+    return errors <= abs(values) * 10.0**-_TABLE_DIGITS
+
+
+def _stretches(
+    samples: SampledArc, positive: tuple[str, ...]
+) -> Iterator[tuple[bool | None, Array]]:
+    """The parts of an arc that have one stability, as whole points that reach to the next part."""
+    arc, whole = samples.arc, samples.whole[:, np.isfinite(samples.whole).all(axis=0)]
+    space = arc.tracer.space
+    stable = space.stability(whole[space.free_rows], positive)
+    ends = space.embedded(arc.guess(np.array([arc.low, arc.high])))
+    whole = np.hstack([ends[:, :1], whole, ends[:, 1:]])
+    # The ends, and points that are marginal, take the stability of the point before them.
+    first = next((x for x in stable if x is not None), None)
+    kinds = itertools.accumulate(
+        [first, *stable, None], lambda old, new: old if new is None else new
+    )
+    done = 0
+    for kind, run in itertools.groupby(kinds):
+        start, done = done, done + len(list(run))
+        yield kind, whole[:, max(start - 1, 0) : done]

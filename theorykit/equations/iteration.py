@@ -108,7 +108,7 @@ def _errors(system: BoundedSystem, points: Array, roundings: Array, known: Seque
             errors[:, step:] = np.inf
             break
         errors[:, step] = np.exp(np.log(np.linalg.norm(shape, axis=1)) + largest)
-        shape, size = np.linalg.qr(shape.T, mode="r").T, abs(shape).max()
+        shape, size = np.linalg.qr(shape.T).R.T, abs(shape).max()
         shape, log_size = (shape / size, largest + np.log(size)) if size else (shape, -np.inf)
     return errors
 

@@ -203,7 +203,7 @@ def _by_chords(equations: Equations, point: Array, arithmetic: Arithmetic) -> Ro
     The result is None unless each step is far shorter than the one before, as at a simple root.
     """
     rows, is_precise = equations.unknown, arithmetic.ctx is not None
-    if not equations.has_integrals or (is_precise and arithmetic.ctx.prec > _CHORD_BITS):
+    if not equations.has_integrals or -arithmetic.log_eps > _CHORD_BITS * math.log(2):
         return None
     if (rough := point.astype(complex)).imag.any():
         return None

@@ -280,8 +280,8 @@ def require_at_arrays(
     """Refuse arrays of the named parameters that break a requirement."""
     for requirement in requirements:
         if set(names_in(requirement.expr)) <= set(names):
-            least = np.min(np.real(column_of(requirement.expr, names, arrays)), initial=np.inf)
-            requirement.check(sympy.Float(f"{least:g}"))
+            values = np.asarray(column_of(requirement.expr, names, arrays)).real
+            requirement.check(sympy.Float(values.min(initial=np.inf), 6))
 
 
 class Bound(Requirement):

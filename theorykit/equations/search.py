@@ -246,5 +246,5 @@ def _polished(system: BoundedSystem, starts: Array, is_sure: Array) -> tuple[Arr
     for k in sorted(np.flatnonzero((is_simple | is_sure) & is_inside), key=lambda k: ~is_simple[k]):
         gaps = abs(roots[:, kept] - roots[:, [k]])
         if not (gaps <= NOISE * (errors[:, kept] + errors[:, [k]])).all(axis=0).any():
-            kept.append(k)
+            kept.append(int(k))
     return roots[:, kept], errors[:, kept] * NOISE + Floats.tiny, is_simple[kept]

@@ -99,14 +99,20 @@ class Subspace:
             else:
                 blocks.append(system.values_of(list(block), point)[0].reshape(*block.shape, -1))
         largest = np.array([_largest_multiplier(block) for block in blocks])
-        is_stable, is_unstable = (largest < 1 - _MARGINAL).all(0), (largest > 1 + _MARGINAL).any(0)
-        return [bool(a) if a or b else None for a, b in zip(is_stable, is_unstable, strict=True)]
+        return [
+            True
+            if (radii < 1 - _MARGINAL).all()
+            else False
+            if (radii > 1 + _MARGINAL).any()
+            else None
+            for radii in largest.T
+        ]
 
 
 def _largest_multiplier(jacobian: Array) -> Array:
     """The spectral radius of the Jacobian of f, from that of x − f(x)."""
     stack = np.eye(len(jacobian)) - np.moveaxis(jacobian, 2, 0)
-    is_known = np.isfinite(stack).all(axis=(1, 2))
+    is_known = np.asarray(np.isfinite(stack).all(axis=(1, 2)))
     radius = abs(np.linalg.eigvals(np.where(is_known[:, None, None], stack, 0))).max(axis=1)
     return np.where(is_known, radius, np.nan)
 

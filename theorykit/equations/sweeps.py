@@ -19,8 +19,8 @@ from theorykit.equations.subspaces import holding, subspaces
 from theorykit.errors import ConvergenceError, InputError, TheoryError
 from theorykit.formulas.numbers import exact
 from theorykit.numerics.arithmetic import Array, Floats
+from theorykit.quantity.definition import Values
 
-Values = dict[str, sympy.Expr]
 # Neighbours whose difference the slopes predict to within this share are on one branch.
 _PREDICTED, _SAME, _MOST_FOLLOWED = 0.5, 1e-6, 200
 
@@ -41,7 +41,7 @@ class SweepGrid:
         # Why some of the points have no solution, by their index.
         self.failures: dict[int, TheoryError] = {}
 
-    def values(self, at: int) -> Values:
+    def values(self, at: int) -> dict[str, sympy.Expr]:
         given = zip(self.system.parameters, self.whole[self.count :, at].tolist(), strict=True)
         return {p.name: exact(x, p.name, allow_complex=True) for p, x in given}
 
@@ -67,7 +67,7 @@ class SweepGrid:
         except TheoryError as failure:
             self.failures[at[0]] = failure
 
-    def solve_each(self, find: Callable[[Values], Array], at: Array) -> None:
+    def solve_each(self, find: Callable[[Values], list[float]], at: Array) -> None:
         """Fill in these points with `find(values)`, which gives the unknowns there."""
         for k in at.tolist():
             try:
@@ -122,11 +122,9 @@ class SweepGrid:
         system = self.system
         for number, axis in enumerate(reversed(axes)):
             # The first points of the curves stand for them, once each curve is known to be whole.
-            index = (
-                self.index[(..., *[slice(1)] * (self.index.ndim - axis - 1))]
-                if number
-                else self.index
-            )
+            index = self.index
+            for later in range(axis + 1, index.ndim) if number else ():
+                index = index.take([0], axis=later)
             row, curves = (
                 self.row(axis),
                 np.moveaxis(index, axis, -1).reshape(-1, index.shape[axis]),

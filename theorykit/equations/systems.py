@@ -550,7 +550,9 @@ class System:
         kept = dict.fromkeys(p for p in (*origin.system.parameters, *needed) if p not in helpers)
         problem = Problem(origin.system.residuals, origin.system.unknowns, tuple(kept), branch)
         at_the_end = dict.fromkeys(helpers, sympy.S.Zero)
-        steps = tuple(Step(x.reason, x.left, x.right.xreplace(at_the_end)) for x in self._steps)
+        steps = tuple(
+            Step(x.reason, x.left, x.right and x.right.xreplace(at_the_end)) for x in self._steps
+        )
         return Solution(dataclasses.replace(origin, steps=steps, as_read=()), problem, {}, words)
 
     def _start(self, start: Any, system: BoundedSystem, given: Values) -> dict[str, sympy.Expr]:

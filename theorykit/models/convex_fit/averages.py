@@ -208,7 +208,7 @@ def _rules(labels: Expr, noise: Component) -> Iterator[tuple[Expr, Expr | None]]
     elif (levels := _thresholds(labels)) is None or noise.below(Z) is None:
         yield S.One, None
     else:
-        below = [S.Zero, *map(noise.below, levels), S.One]
+        below: list[Expr] = [S.Zero, *map(noise.below, levels), S.One]
         inside = [
             (a + b) / 2 for a, b in itertools.pairwise([levels[0] - 2, *levels, levels[-1] + 2])
         ]

@@ -55,7 +55,7 @@ def _formula(source: object, role: str, named: dict[str, str]) -> sympy.Expr:
     if isinstance(source, str):
         source = named.get(source.strip().lower(), source)
     is_word = isinstance(source, str) and source.isidentifier() and len(source) > 2
-    if named and is_word and not find_function(source):
+    if named and is_word and not find_function(str(source)):
         raise InputError(f"{role} must be a formula, or one of {', '.join(named)}, not {source!r}.")
     try:
         return read_formula(source)

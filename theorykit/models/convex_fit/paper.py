@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import sympy
 from sympy import Eq, Expr, S, oo, sqrt
@@ -172,7 +172,7 @@ class _Theory:
         curvature = self.V_hat + self.ridge
         return prox(self.strength * self.penalty(T), T, 1 / curvature, field / curvature)
 
-    def over_weights(self, function: object, factor: str = "") -> Expr:
+    def over_weights(self, function: Callable[[Expr], Expr], factor: str = "") -> Expr:
         """The mean of function(field), times w* or g if so named."""
         g = normal("g")
 

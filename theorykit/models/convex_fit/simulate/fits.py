@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from theorykit.errors import ConvergenceError
 from theorykit.montecarlo.simulator import Simulator
 
-Array = NDArray[np.float64]
+Array = NDArray[np.floating]
 _SIZES, _FITS, _TEST_POINTS = (32, 64, 128), 4, 1_000
 _TOLERANCE, _MOST_ROUNDS, _LOOK_EVERY, _ADAPT_UNTIL = 3e-4, 20_000, 10, 1_000
 # Stepping past the plain update speeds ADMM up (Eckstein and Bertsekas 1992).
