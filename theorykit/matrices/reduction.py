@@ -97,7 +97,7 @@ def reduced(term: Term, name: str | None = None) -> Reduction:
         )
         return Reduction(_summands(simple, name, taken), ridge, limits, term)
     except TooLargeError as error:
-        too_large = error
+        too_large = InputError(str(error))
     for least in _POWERS_AS_FUNCTIONS:
         with contextlib.suppress(InputError):
             collected = rewriting.with_functions_collected(term, from_power=least)
