@@ -13,13 +13,18 @@ from theorykit.gaussian.hermite import hermite
 from theorykit.gaussian.kernels import dual_kernel
 from theorykit.gaussian.tau.curve import tau
 from theorykit.gaussian.tau.infimum import tau_star
+from theorykit.matrices import spectra_suite
 from theorykit.matrices import suite as matrix_suite
 from theorykit.quantity.core import Quantity
 
 
 def cases() -> Iterator[tuple[str, Quantity]]:
     """Each quantity, named "group: case". A model package joins by having a `suite.cases()`."""
-    groups = {"gaussian": _gaussian_cases, "matrices": matrix_suite.cases}
+    groups = {
+        "gaussian": _gaussian_cases,
+        "matrices": matrix_suite.cases,
+        "spectra": spectra_suite.cases,
+    }
     for package in pkgutil.iter_modules(theorykit.models.__path__):
         if package.ispkg:
             suite = importlib.import_module(f"theorykit.models.{package.name}.suite")
