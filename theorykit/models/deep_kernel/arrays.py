@@ -252,5 +252,10 @@ class Curve:
 _curve = cached(64)(Curve)
 
 
+def prepare(recursion: Recursion) -> None:
+    """Build the table ahead of the first call, which then only reads it."""
+    _curve(recursion)._table  # noqa: B018
+
+
 class TooManyEntriesError(InputError):
     """As an InputError it ends the call, which would otherwise be tried again in parts."""

@@ -16,7 +16,8 @@ if TYPE_CHECKING:
     from theorykit.gaussian.activation import Activation
 
 _LEAST_WIDTH, _WIDTH_PER_LAYER = 256, 32
-_SETTLING_WIDTHS = (256, 512, 1024)
+_SETTLING_WIDTHS = (512, 1024, 2048)
+_MOST_TRIALS = 3_000
 # A claim of 0 is met within this share of the first layer's variance.
 _ZERO = 0.01
 
@@ -52,7 +53,9 @@ def simulation_of(
         "critical_weight_variance": network.tuned_weight_variance,
     }
     description = "networks of width d and depth d/16"
-    simulator = Simulator(trials[name], description, _SETTLING_WIDTHS, atol=atol)
+    simulator = Simulator(
+        trials[name], description, _SETTLING_WIDTHS, atol=atol, max_trials=_MOST_TRIALS
+    )
     return Combined(_depth_scale, (simulator,)) if name == "depth_scale" else simulator
 
 

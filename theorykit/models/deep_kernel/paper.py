@@ -20,6 +20,7 @@ from theorykit.modeling import sweeping
 from theorykit.modeling.model import Model
 from theorykit.modeling.parameter import CustomParameter, Parameter
 from theorykit.modeling.results import ModelResult, result
+from theorykit.models.deep_kernel.arrays import prepare
 from theorykit.models.deep_kernel.evidence import simulation_of
 from theorykit.models.deep_kernel.node import Kernel
 from theorykit.models.deep_kernel.phases import Settled
@@ -38,7 +39,7 @@ def _read_depth(value: object, name: str) -> int:
 
 
 class DeepKernel(Model):
-    r"""An infinitely wide network with `depth` hidden layers and a linear readout.
+    r"""An infinitely wide network with hidden layers and a linear readout.
 
     Two inputs have |x|² = d and the cosine ρ. Each layer has weights of variance σw²/n, where n is
     the number of its inputs, and biases of variance σb². With K⁰ = Θ⁰ = σw² ρ + σb², a layer gives
@@ -189,6 +190,8 @@ class _Result(ModelResult):
     def array_function(self) -> Callable[..., Any]:
         if not isinstance(self._node, Kernel):
             return super().array_function()
+        if self.parameters() == (str(self.rho),):
+            prepare(self._node.recursion)
         return functools.partial(_inside_domains, self, self._node.array_form(self.parameters()))
 
     def simulation(self) -> Simulation:

@@ -74,11 +74,11 @@ class Network:
         return total
 
     def _settled(self, rho: float, rng: np.random.Generator, width: int) -> Floats:
-        """The last pre-activations of a network whose depth grows with its width."""
-        h = self._layer(rng, width, _inputs(rho))[0]
+        """The pre-activations of the last layers of a network whose depth grows with its width."""
+        layers = [self._layer(rng, width, _inputs(rho))[0]]
         for _ in range(width // _NEURONS_PER_LAYER):
-            h = self._layer(rng, width, self.activation(h))[0]
-        return h
+            layers.append(self._layer(rng, width, self.activation(layers[-1]))[0])
+        return np.concatenate(layers[len(layers) // 2 :])
 
     def variance(self, rng: np.random.Generator, width: int) -> float:
         """The mean square of the pre-activations, far from the input."""
@@ -96,13 +96,14 @@ class Network:
         return self.weight_variance * float(np.mean(slopes[:, 0] * slopes[:, 1]))
 
     def tuned_weight_variance(self, rng: np.random.Generator, width: int) -> float:
-        """The last weight variance of a deep network that gives each layer the gain 1."""
-        h = rng.standard_normal(width)
+        """The weight variance of the last layers, if each layer is given the gain 1."""
+        # From a small input it settles soon, even where its variance tends to 0.
+        h, tuned = 1e-3 * rng.standard_normal(width), []
         for _ in range(width // _NEURONS_PER_LAYER):
-            tuned = 1 / float(np.mean(self.derivative(h) ** 2))
-            variance = tuned * np.mean(self.activation(h) ** 2) + self.bias_variance
+            tuned.append(1 / np.mean(self.derivative(h) ** 2))
+            variance = tuned[-1] * np.mean(self.activation(h) ** 2) + self.bias_variance
             h = math.sqrt(variance) * rng.standard_normal(width)
-        return tuned
+        return float(np.mean(tuned[len(tuned) // 2 :]))
 
 
 def _inputs(rho: float) -> Floats:
