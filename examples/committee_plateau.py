@@ -14,10 +14,10 @@ from scipy.special import erf
 
 import theorykit as tk
 
-ETA, D, RUNS, END = 1, 500, 6, 160
+ETA, D, RUNS, END = 1, 1000, 6, 120
 STUDENT, TEACHER = (1, 2), (3, 4)
 SIGNS = {1: "-", 2: "-", 3: "+", 4: "+"}  # In the teacher's output less the student's.
-START = {"Q11": 0.3, "Q12": 0, "Q22": 0.2, "R13": 0.1, "R14": 0, "R23": 0, "R24": 0.1}
+START = {"Q11": 0.3, "Q12": 0, "Q22": 0.2, "R13": 0.05, "R14": 0, "R23": 0, "R24": 0.05}
 
 
 def overlap(i, j):

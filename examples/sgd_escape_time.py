@@ -54,7 +54,7 @@ rng, starts, ax = np.random.default_rng(0), np.array([0.15, 0.2, 0.3, 0.4]), plt
 for k in (1, 2, 3):
     time = flow(k).hitting_time(f"m = {GOAL}")
     grid = np.geomspace(0.05, 0.45, 16)
-    (line,) = ax.loglog(grid, time.to_numpy()(grid), label=f"$k = {k}$")
+    (line,) = ax.semilogy(grid, time.to_numpy()(grid), label=f"$k = {k}$")
     runs = escape_times(k, np.repeat(starts, RUNS), rng).reshape(-1, RUNS)
     means, errors = runs.mean(axis=1), runs.std(axis=1, ddof=1) / np.sqrt(RUNS)
     ax.errorbar(starts, means, errors, fmt="o", color=line.get_color())

@@ -53,6 +53,11 @@ def test_values(rate, start, t, exact):
     assert_close(scalar(rate, start).at(t)["y"].evalf(15), exact, 15)
 
 
+def test_long_formulas_that_share_their_parts():
+    terms = " + ".join(f"asin(sqrt({k} + y^2)/9) + acos(sqrt({k} + y^2)/9)" for k in range(1, 31))
+    assert_close(scalar(f"-y*({terms})/30", 1).at(1)["y"].evalf(20), mp.exp(-mp.pi / 2), 20)
+
+
 def test_many_digits_and_named_parts():
     state = OSCILLATOR.at(3)
     assert_close(state["x"].evalf(40), mp.sin(3), 40)

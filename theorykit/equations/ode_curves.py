@@ -9,7 +9,7 @@ import numpy as np
 import sympy
 
 from theorykit.equations.ode_events import observed
-from theorykit.equations.ode_field import TIME, Field
+from theorykit.equations.ode_field import LONG, TIME, Field
 from theorykit.equations.ode_steps import states_at
 from theorykit.errors import ConvergenceError, InputError
 from theorykit.formulas.numbers import exact
@@ -47,7 +47,7 @@ def _forward(field: Field, exprs: sympy.Tuple, times: Array) -> Array:
         first = exprs.xreplace(dict(zip(field.unknowns, field.start, strict=True)))
         return np.array([[CheckedForm(close_nodes(x), ())()] for x in first])
     values, left = np.empty((len(exprs), len(times))), np.arange(len(times))
-    for bits in (None, 0, *_BITS[: 2 if field.has_integrals else None]):
+    for bits in (None, 0, *_BITS[: 2 if field.integrals else None]):
         ctx = context(bits) if bits else None
         arithmetic: Arithmetic = Precise(ctx) if ctx else Floats()
         chosen = [approximate(exact(x, "t"), ctx).value if ctx else x for x in times[left].tolist()]
@@ -73,6 +73,8 @@ def _by_scipy(field: Field, times: Array) -> tuple[Array, Array] | None:
     """The points and their errors, from runs with two tolerances. None if either fails."""
     if field.switches:  # A step could pass over a short stretch between two jumps.
         return None
+    if field.length > LONG or field.integrals > 1:
+        return None  # SciPy asks for one point at a time, and collocation for twenty at once.
     start = field.first_state(None)[0]
     size = 1e-3 * min(abs(start[start != 0]), default=1)
     runs = []

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,11 +15,13 @@ from theorykit.equations.averages import for_tape
 from theorykit.equations.tape import Tape
 from theorykit.errors import InputError
 from theorykit.formulas.calculus import switching_gaps
-from theorykit.formulas.mpmath_form import Context
+from theorykit.formulas.mpmath_form import Context, Number, to_mpmath
 from theorykit.numerics.arithmetic import Arithmetic, Array, Floats
-from theorykit.numerics.evaluate import approximate, has_nodes
+from theorykit.numerics.evaluate import approximate
+from theorykit.numerics.nodes import Node, outermost_nodes
+from theorykit.numerics.means import Mean
 from theorykit.numerics.precision import context
-from theorykit.quantity.slopes import close_nodes
+from theorykit.quantity.slopes import close_nodes, length
 
 
 def bound(name: str) -> sympy.Dummy:
@@ -27,6 +30,8 @@ def bound(name: str) -> sympy.Dummy:
 
 
 TIME = bound("t")
+# Rates with more parts than this are long.
+LONG = 600
 
 
 @cached(64)
@@ -52,8 +57,15 @@ class Field:
         return [_prepared(rate) for rate in self.rates]
 
     @property
-    def has_integrals(self) -> bool:
-        return any(map(has_nodes, self._formulas))
+    def length(self) -> int:
+        """The number of parts in the formulas of the rates."""
+        return sum(map(length, self._formulas))
+
+    @property
+    def integrals(self) -> int:
+        """How many integrals without a closed form one point needs. A double one counts twice."""
+        nodes = outermost_nodes(sympy.Tuple(*self._formulas))
+        return sum(len(getattr(node, "variables", [None])) for node in nodes if node.free_symbols)
 
     @functools.cached_property
     def is_autonomous(self) -> bool:
@@ -77,6 +89,12 @@ class Field:
         self, exprs: sympy.Tuple, points: Array, arithmetic: Arithmetic
     ) -> tuple[Array, Array]:
         """A row for each formula, with NaN where it has no real value; and errors, as floats."""
+        if arithmetic.ctx and (program := _shared_program(self, exprs, arithmetic.ctx)):
+            errors = self.values(exprs, points.astype(float), Floats())[1] / Floats.eps
+            with contextlib.suppress(ArithmeticError, TypeError, ValueError):
+                values = np.array([program(point) for point in points.T], dtype=object).T
+                if np.isfinite(errors).all():
+                    return values, float(arithmetic.eps) * (errors + abs(values.astype(float)))
         with np.errstate(all="ignore"):
             values, errors = self._tape.run(_registers(self._tape, exprs), (), points, arithmetic)
         return values, errors.astype(float)
@@ -106,11 +124,42 @@ class Field:
         )
 
 
+@cached(1024)
 def _prepared(expr: sympy.Expr) -> sympy.Expr:
     closed = close_nodes(for_tape(expr))
     if closed in (sympy.nan, sympy.zoo) or closed.has(sympy.zoo):
         raise InputError("The equations divide by 0 at these values of the parameters.")
     return closed
+
+
+@cached(32)
+def _shared_program(field: Field, exprs: sympy.Tuple, ctx: Context) -> Callable[[Array], list[Number]] | None:
+    """Long formulas in roots and arcsines, as those of a committee machine, at one point.
+
+    A tape computes each function's argument anew, and with its error. Here each part is computed
+    once, at twice the precision, so that the errors of floats can be scaled down to serve.
+    """
+    formulas = sympy.Tuple(*map(_prepared, exprs))
+    is_plain = not formulas.has(Node, Mean) and all(
+        isinstance(call, sympy.asin | sympy.acos | sympy.atan) for call in formulas.atoms(sympy.Function)
+    )
+    if not is_plain or length(formulas) <= LONG:
+        return None
+    fine, names = context(2 * ctx.prec), [*field.unknowns, TIME]
+    parts, results = sympy.cse(list(formulas), sympy.numbered_symbols("#", real=True), order="none")
+    names += [name for name, _ in parts]
+    steps = []
+    for formula in (*(part for _, part in parts), *results):
+        own = list(formula.free_symbols)
+        steps.append((to_mpmath(formula, own, fine), [*map(names.index, own)]))
+
+    def program(point: Array) -> list[Number]:
+        known = [fine.mpf(x) for x in point]
+        for function, operands in steps:
+            known.append(function(*(known[index] for index in operands)))
+        return [ctx.mpf(x) for x in known[len(names) :]]  # A complex value raises TypeError.
+
+    return program
 
 
 @cached(256)

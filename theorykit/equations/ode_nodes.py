@@ -35,7 +35,7 @@ from theorykit.quantity.slopes import close_nodes, is_clearly_nonzero
 
 # The highest working precisions, for formulas and for equations with integrals.
 MOST_BITS, MOST_BITS_WITH_INTEGRALS = 448, 224
-_GUARD_BITS = 16
+_GUARD_BITS, _BITS_FOR_A_FLOAT = 16, 64
 # A value that does not show with so many bits is most likely 0, and no more are spent on it.
 _BITS_FOR_A_ZERO = 208
 
@@ -70,7 +70,7 @@ class _OfFlow(Node):
         return all(x == 0 or (not is_clearly_nonzero(x) and is_proved_zero(x)) for x in rates)
 
     def _context(self, ctx: Context) -> Context:
-        most = MOST_BITS_WITH_INTEGRALS if self.field.has_integrals else MOST_BITS
+        most = MOST_BITS_WITH_INTEGRALS if self.field.integrals else MOST_BITS
         return context(min(ctx.prec + _GUARD_BITS, most))
 
     def _rate_of(self, expr: Expr) -> Expr:
@@ -250,7 +250,7 @@ class HittingTime(_OfFlow):
         try:
             return _first_zero(self.field, side * self.formula, self._words(), working)
         except UndecidedError:
-            if working.prec >= _BITS_FOR_A_ZERO or self.field.has_integrals:
+            if working.prec >= _BITS_FOR_A_ZERO or self.field.integrals:
                 raise
             return _first_zero(
                 self.field, side * self.formula, self._words(), context(_BITS_FOR_A_ZERO)
@@ -263,6 +263,8 @@ class HittingTime(_OfFlow):
                 found = there.in_floats() if there._side() else None
             except NeverError:
                 return np.inf
+            if there._side() and not (found and found.error <= RELATIVE_ERROR * found.value):
+                found = there.approximate(context(_BITS_FOR_A_FLOAT))
             is_right = found is not None and found.error <= RELATIVE_ERROR * found.value
             return float(found.value if found and is_right else evalf(there, 12))
 

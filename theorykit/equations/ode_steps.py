@@ -29,6 +29,8 @@ _FLOAT_DEGREE, _FLOAT_BITS, _SPARED_BITS = 20, 45, 16
 _CLOCK_BITS = 128
 _LARGEST, _SMALLEST = 1e150, 1e-290
 _NEWTON_STEPS = 10
+# A matrix of floats shrinks a correction by about 1e-13. Before that is seen, this is assumed.
+_FIRST_FACTOR = 2.0**-24
 # Events and switches are resolved this well, so that no crossing hides between two points.
 _WATCH_TOLERANCE = 1e-9
 
@@ -280,7 +282,7 @@ class Stepper:
         for _ in range(_NEWTON_STEPS + self.bits // 16):
             solved, size = self._corrected(solved, length)
             # The corrections shrink by a steady factor, so the next one need not be computed.
-            if size <= 1 or size * size <= earlier / 16:
+            if size <= 1 or size * (size / earlier if earlier else _FIRST_FACTOR) <= 1 / 16:
                 return solved
             earlier = size
         raise _RejectedError(0.4)

@@ -1,0 +1,1 @@
+"""Online SGD, against which the solutions of `tk.ode` are checked."""
