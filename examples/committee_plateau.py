@@ -14,7 +14,7 @@ from scipy.special import erf
 
 import theorykit as tk
 
-ETA, D, RUNS, END = 1, 1000, 6, 120
+ETA, D, RUNS, END = 1, 1000, 4, 100
 STUDENT, TEACHER = (1, 2), (3, 4)
 SIGNS = {1: "-", 2: "-", 3: "+", 4: "+"}  # In the teacher's output less the student's.
 START = {"Q11": 0.3, "Q12": 0, "Q22": 0.2, "R13": 0.05, "R14": 0, "R23": 0, "R24": 0.05}
@@ -94,9 +94,5 @@ ax = curve.plot(y="epsilon")
 ax.errorbar(times[10::10] - 0.5, runs.mean(axis=1), runs.std(axis=1) / np.sqrt(RUNS), fmt="o")
 ax.set(yscale="log", xlabel="steps over $d$", ylabel="test error")
 
-# %% [markdown]
-# The plateau ends at about the time when the error falls to 0.01.
-
 # %%
-print(flow.hitting_time("epsilon = 0.01").to_numpy()())
 flow.at(0)["epsilon"]  # Jupyter shows it as mathematics.

@@ -63,11 +63,11 @@ def ode(
 
     Examples
     --------
-    >>> flow = tk.ode({"m": "E[erf(m + g), g] - a*m"}, start={"m": 0.01}, a="1/3")
+    >>> flow = tk.ode({"m": "E[erf(m + sqrt(m)*g), g] - a*m"}, start={"m": 0.01}, a="1/3")
     >>> flow.at(5)["m"].evalf(20)
-    0
-    >>> flow.hitting_time("m = 1").evalf(10)
-    0
+    0.33032657149459524655
+    >>> flow.hitting_time("m = 1").evalf(20)
+    7.9271212699320591749
     """
     if not isinstance(equations, Mapping):
         raise InputError("Give a dict of each unknown's derivative, as in {'m': 'm - m^3'}.")
@@ -207,7 +207,7 @@ class Flow:
         >>> tk.ode({"x": "v", "v": "-x"}, start={"x": 0, "v": 1}).at(1)["x"].evalf(25)
         0.8414709848078965066525023
         """
-        if isinstance(t, list | tuple) or getattr(t, "ndim", 0):
+        if isinstance(t, list | tuple) or getattr(t, "ndim", False):
             raise InputError("t must be one time. For several, use sweep(t=…).")
         time = value_for("t", t)
         if time.is_infinite:

@@ -77,7 +77,7 @@ def _by_scipy(field: Field, times: Array) -> tuple[Array, Array] | None:
         return None  # SciPy asks for one point at a time, and collocation for twenty at once.
     start = field.first_state(None)[0]
     size = 1e-3 * min(abs(start[start != 0]), default=1)
-    runs = []
+    runs: list[Array] = []
     for tolerance in _TOLERANCES:
         # The second run starts a little apart, which shows how rounding errors grow.
         shift = len(runs) * 4 * Floats.eps * np.cos(np.arange(len(start)))

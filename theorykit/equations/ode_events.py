@@ -90,7 +90,7 @@ class Watch:
         curve, points = self._curve(step), step.grid.points
         positions = np.append(points, low_turns(curve, 1e-6) + points[0])
         gaps, errors = self._gaps(step, positions)
-        errors[len(points) :] += 1e-22 * abs(curve.coef).sum()  # Turns are found in floats only.
+        errors[len(points) :] += 1e-22 * np.abs(curve.coef).sum()  # Turns are found in floats only.
         order = np.argsort(positions)
         return positions[order], gaps[order], errors[order]
 

@@ -18,8 +18,8 @@ from theorykit.formulas.calculus import switching_gaps
 from theorykit.formulas.mpmath_form import Context, Number, to_mpmath
 from theorykit.numerics.arithmetic import Arithmetic, Array, Floats
 from theorykit.numerics.evaluate import approximate
-from theorykit.numerics.nodes import Node, outermost_nodes
 from theorykit.numerics.means import Mean
+from theorykit.numerics.nodes import Node, outermost_nodes
 from theorykit.numerics.precision import context
 from theorykit.quantity.slopes import close_nodes, length
 
@@ -133,7 +133,9 @@ def _prepared(expr: sympy.Expr) -> sympy.Expr:
 
 
 @cached(32)
-def _shared_program(field: Field, exprs: sympy.Tuple, ctx: Context) -> Callable[[Array], list[Number]] | None:
+def _shared_program(
+    field: Field, exprs: sympy.Tuple, ctx: Context
+) -> Callable[[Array], list[Number]] | None:
     """Long formulas in roots and arcsines, as those of a committee machine, at one point.
 
     A tape computes each function's argument anew, and with its error. Here each part is computed
@@ -141,7 +143,8 @@ def _shared_program(field: Field, exprs: sympy.Tuple, ctx: Context) -> Callable[
     """
     formulas = sympy.Tuple(*map(_prepared, exprs))
     is_plain = not formulas.has(Node, Mean) and all(
-        isinstance(call, sympy.asin | sympy.acos | sympy.atan) for call in formulas.atoms(sympy.Function)
+        isinstance(call, sympy.asin | sympy.acos | sympy.atan)
+        for call in formulas.atoms(sympy.Function)
     )
     if not is_plain or length(formulas) <= LONG:
         return None

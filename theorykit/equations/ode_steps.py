@@ -50,10 +50,10 @@ class Grid(NamedTuple):
 
 def low_turns(curve: Chebyshev, share: float) -> Array:
     """The turning points inside [0, 1] at which a curve is below this share of its size."""
-    height, slope = share * abs(curve.coef).sum(), curve.deriv()
-    if curve.coef[0] - abs(curve.coef[1:]).sum() >= height:
+    height, slope = share * np.abs(curve.coef).sum(), curve.deriv()
+    if curve.coef[0] - np.abs(curve.coef[1:]).sum() >= height:
         return np.empty(0)
-    roots = slope.trim(1e-13 * abs(slope.coef).max()).roots()
+    roots = slope.trim(1e-13 * np.abs(slope.coef).max()).roots()
     turns = roots.real[(abs(roots.imag) < 1e-6) & (abs(roots.real - 0.5) < 0.5)]
     return turns[curve(turns) < height]
 
@@ -351,7 +351,7 @@ class Stepper:
                 count, self.degree, -1
             )
         moved = np.concatenate([self._axes[:, None], np.clip(moved, -1e200, 1e200)], axis=1)
-        self._axes = np.linalg.qr(np.hstack([moved[:, -1], np.diag(local)]).T, mode="r").T
+        self._axes = np.linalg.qr(np.hstack([moved[:, -1], np.diag(local)]).T)[1].T
         # Independent errors add in squares. The factor allows for those that share a sign.
         return 4 * (np.hypot.reduce(abs(moved), axis=2) + local[:, None])
 

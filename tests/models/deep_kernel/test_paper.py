@@ -117,6 +117,14 @@ def test_closed_forms_derivatives_and_names():
     assert_close(kernel.diff("w").subs(w=2, rho=0.5).evalf(15), (above - below) / (2 * step), 15)
 
 
+def test_the_slope_of_a_kernel_with_integrals():
+    """By Price's theorem it is σw⁴ E f′(u) f′(v), which at ρ = 0 is a square."""
+    slope = model("tanh", 1, 4).nngp.diff("rho").subs(rho=0)
+    assert float(slope) == pytest.approx(
+        16 * normal_mean(lambda z: math.cosh(2 * z) ** -2) ** 2, rel=1e-12
+    )
+
+
 def test_sweeps_over_depth_and_variances():
     table = model("erf").sweep("ntk", depth=[0, 4], bias_variance=[0, 0.5], rho=0.25)
     rows = zip(table["depth"], table["bias_variance"], strict=True)

@@ -49,7 +49,7 @@ class Half:
         self.jumps, self.error = jumps, error
         on_angles = functools.partial(interpolate, low=0, high=_RIGHT_ANGLE, tolerance=error / 2)
         self.slope: Interpolant = on_angles(lambda x: slope(x) * np.sin(x) ** jumps)
-        self.size = max(float(abs(panel.coef).sum()) for panel in self.slope.panels)
+        self.size = max(float(np.abs(panel.coef).sum()) for panel in self.slope.panels)
         self.mean_slope = on_angles(
             lambda x: self._integral(x, _RIGHT_ANGLE) / np.sin(_RIGHT_ANGLE - x)
         )

@@ -195,10 +195,8 @@ class _Result(ModelResult):
         return functools.partial(_inside_domains, self, self._node.array_form(self.parameters()))
 
     def simulation(self) -> Simulation:
-        model = self.model
-        return simulation_of(
-            self.name, model.activation, *model._setting[1:], model.depth, self.rho
-        )
+        model, (_, w, b) = self.model, self.model._setting
+        return simulation_of(self.name, model.activation, w, b, model.depth, self.rho)
 
 
 def _inside_domains(result: _Result, function: Callable[..., Any], *arrays: Any) -> Any:

@@ -240,7 +240,9 @@ def _reached_correlation(setting: Setting, q: float) -> tuple[float, float]:
     If χ > 1 there is just one in [0, 1), since the map is convex there.
     """
     variance = context(64).mpf(q)
-    layer = FloatLayer(setting.layer, *map(float, setting[1:]), variance, variance)
+    layer = FloatLayer(
+        setting.layer, float(setting.weight), float(setting.bias), variance, variance
+    )
 
     def step(gap: float) -> tuple[Correlations, Array, Array]:
         return layer(Correlations(np.array([1 - gap]), np.array([gap])))

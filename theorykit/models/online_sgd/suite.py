@@ -36,4 +36,7 @@ def _time_to_halve(rng: np.random.Generator, d: int) -> float:
 def cases() -> Iterator[tuple[str, Quantity]]:
     flow = ode({"r": "(eta^2 - 2*eta)*E[r*g^2, g]"}, start={"r": 1}, eta=1)
     yield "error at t = 1", Quantity(flow.at(1)["r"], trial=_error_after_d_steps, sizes=_SIZES)
-    yield "time to halve", Quantity(flow.hitting_time("r = 1/2"), trial=_time_to_halve, sizes=_SIZES)
+    yield (
+        "time to halve",
+        Quantity(flow.hitting_time("r = 1/2"), trial=_time_to_halve, sizes=_SIZES),
+    )
