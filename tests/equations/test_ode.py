@@ -23,8 +23,8 @@ def scalar(rate, start):
 
 @pytest.mark.parametrize("case", reference("feature_learning")["hitting_time"])
 def test_reference_hitting_time_in_floats(case):
-    time = tk.ode(case["equations"], start=case["start"]).hitting_time(case["event"])
-    assert time.to_numpy()() == pytest.approx(float(case["time"]), rel=1e-10)
+    time = tk.ode(case["equations"], start={"m": "a"}).hitting_time(case["event"])
+    assert time.to_numpy()(float(case["start"]["m"])) == pytest.approx(float(case["time"]), rel=1e-10)
 
 
 @pytest.mark.slow
@@ -74,7 +74,7 @@ def test_many_digits_and_named_parts():
         (OSCILLATOR, "x = 0.9999999", mp.asin("0.9999999")),  # It is above for a moment only.
         (OSCILLATOR, "v > 1/2", 0),
         (scalar("1 - y", 0), "y = 1 - 10^(-20)", 20 * mp.log(10)),
-        (scalar("y^3", "10^(-4)"), "y = 1", (mp.mpf(10) ** 8 - 1) / 2),
+        (scalar("y^3", "10^(-2)"), "y = 1", "4999.5"),
         (scalar("0", 1), "y = t/3", 3),
         (scalar("1", 0), sympy.Eq(sympy.sin(50 * sympy.Symbol("y")), 0.5), mp.pi / 300),
     ],

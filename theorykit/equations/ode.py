@@ -19,6 +19,7 @@ from theorykit.equations.ode_curves import curves
 from theorykit.equations.ode_field import bound, field_of
 from theorykit.equations.ode_nodes import HittingTime, Value
 from theorykit.equations.reading import Notation
+from theorykit.equations.showing import system_as_math, system_as_text
 from theorykit.errors import InputError
 from theorykit.formulas import guards
 from theorykit.formulas.numbers import named_values
@@ -301,12 +302,11 @@ class Flow:
 
     @printable
     def __repr__(self) -> str:
-        return "\n".join(f"{step.left} = {step.right}" for step in self._steps)
+        return system_as_text(self._steps, ())
 
     def to_latex(self) -> str:
         """The equations, the start and the named parts, as a paper prints them."""
-        rows = " \\\\\n".join(f"{latex(step.left)} &= {latex(step.right)}" for step in self._steps)
-        return f"\\begin{{aligned}}\n{rows}\n\\end{{aligned}}"
+        return system_as_math(self._steps, ())
 
     def _repr_latex_(self) -> str:
         return rf"$\displaystyle {self.to_latex()}$"
