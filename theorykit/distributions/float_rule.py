@@ -19,6 +19,7 @@ from theorykit.errors import TheoryError
 from theorykit.formulas import structure
 from theorykit.formulas.numpy_form import NumpyForm
 from theorykit.formulas.structure import AXES, X
+from theorykit.gaussian.integration.growth import envelope_of
 from theorykit.gaussian.integration.panels import batch_for
 from theorykit.gaussian.integration.template import Inner, Template
 from theorykit.numerics.nodes import with_nodes_hidden, with_sums_written_out
@@ -27,7 +28,7 @@ from theorykit.numerics.quadrature.batch import REACH, Array, Batch, Landmarks
 _OFFSET = sympy.Symbol("#offset", positive=True)
 # Where the weight has this share of its mass, the rule does not look for narrow features.
 _NEGLIGIBLE = 1e-22
-_SAME_MASS = 1e-11
+_SAME_MASS, _UNDERFLOWING = 1e-11, 1e-100
 
 
 @dataclass(frozen=True)
@@ -105,12 +106,12 @@ class Weight:
         mass, error = self.applied_to(one)()
         return bool(abs(mass - self.mass) + error < _SAME_MASS * self.mass)
 
-    def applied_to(self, plain: Batch) -> Batch:
-        """The integral of the weight times the integrand of `plain`."""
+    def applied_to(self, plain: Batch, least: float = 0) -> Batch:
+        """The integral against the integrand of `plain`. Weights below `least` count as 0."""
 
         def integrand(x: Array, *parameters: Array) -> tuple[Array, Array | None, Any]:
             t, weights = self.at(x)
-            is_weighed = weights != 0
+            is_weighed = abs(weights) > least * self.mass
             values, errors, is_resolved = plain.integrand(
                 np.where(is_weighed, t, self.map(0.1 + 0 * x[:1, :1])[0]), *parameters
             )
@@ -140,6 +141,8 @@ def float_rule(
     expr = with_sums_written_out(integrand)
     if expr.has(sympy.floor, sympy.ceiling) or with_nodes_hidden(expr)[0].has(sympy.DiracDelta):
         return None
+    growth = envelope_of(expr, (X,))
+    is_slow = growth is not None and growth.size.order <= 0
     try:
         expr, constants = with_nodes_hidden(
             expr.xreplace({node: Inner.of(node) for node in Inner.wanted(expr, (X,))})
@@ -152,7 +155,9 @@ def float_rule(
         return None
     if plain is None:
         return None
-    batch, coefficients = weight.applied_to(plain), NumpyForm(sympy.Tuple(*values), names)
+    # Far out an inner mean underflows, and has no value. One that grows slowly is not needed there.
+    least = _UNDERFLOWING if formula.has(Inner) and is_slow else 0
+    batch, coefficients = weight.applied_to(plain, least), NumpyForm(sympy.Tuple(*values), names)
 
     def integral(*arrays: Array) -> tuple[Array, Array]:
         with np.errstate(all="ignore"):

@@ -16,7 +16,7 @@ from theorykit.simulators.matrices import Ensemble
 
 # An extreme eigenvalue approaches an edge at the Tracy–Widom rate.
 _EDGE_ORDER = 2 / 3
-_SIDE, _SPACINGS = 64, 6
+_SIDE, _SPACINGS = 64, 5
 # An overlap of 0 is confirmed to this size.
 _NO_OVERLAP = 0.02
 # A sampled eigenvalue this close to an atom, relative to the largest, is part of it.
@@ -44,7 +44,8 @@ def threshold(ensemble: Ensemble, side: int, *, is_additive: bool) -> Simulation
     simulator = ensemble.simulator(
         statistic, "the resolvent at the outermost eigenvalue", side=_SIDE
     )
-    return Combined(np.reciprocal, (dataclasses.replace(simulator, order=_EDGE_ORDER),))
+    simulator = dataclasses.replace(simulator, order=_EDGE_ORDER, tolerance=0.1, max_trials=1_000)
+    return Combined(np.reciprocal, (simulator,))
 
 
 def _eigenvalues(matrix: Any, atoms: Sequence[float]) -> Any:
