@@ -19,7 +19,7 @@ from theorykit.numerics.arithmetic import Array
 from theorykit.numerics.quadrature.line import working_context
 from theorykit.numerics.quadrature.survey import Panel, survey
 
-_CELLS, _CELLS_AN_OCTAVE, _OCTAVES = 512, 64, 300
+_CELLS, _CELLS_AN_OCTAVE, _OCTAVES = 8_192, 64, 300
 _SAMPLED_BITS = 50
 _BISECTIONS, _FARTHEST = 200, 200
 

@@ -1,4 +1,4 @@
-"""Means over distributions and the results of a Spectrum, at settings that are cheap to simulate."""
+"""Means over distributions and the results of a Spectrum, at settings that are cheap to check."""
 
 from __future__ import annotations
 
