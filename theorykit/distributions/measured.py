@@ -43,7 +43,7 @@ def exact_columns(table: Table) -> list[tuple[Array, Array]]:
     for column in distinct_rows(table)[0].T:
         ratios = [Decimal(repr(x)).as_integer_ratio() for x in column.tolist()]
         for at in np.flatnonzero(_may_be_simple(column)):
-            number = rational_from(column[at])
+            number = sympy.Rational(rational_from(column[at]))
             ratios[at] = number.p, number.q
         columns.append(tuple(np.array(ratios, dtype=object).T))
     return columns  # type: ignore[return-value]
@@ -85,7 +85,7 @@ def precise_mean(
     if not len(doubtful) and len(bases) <= 2 and not (expr.has(*SWITCHES) or has_nodes(expr)):
         # A whole vector at a time is many times faster, but knows no kinks.
         points = {
-            x: Vector.of(column, ctx.prec, np.log2(abs(rough) + 1e-320) + 1 - ctx.prec)
+            x: Vector.of(column.tolist(), ctx.prec, np.log2(abs(rough) + 1e-320) + 1 - ctx.prec)
             for x, column, rough in zip((X, Y), columns, rows.T, strict=False)
         }
         formula = structure.normal_form(expr.xreplace(dict(zip(bases, points, strict=False))))

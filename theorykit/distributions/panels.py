@@ -85,7 +85,7 @@ def panel_means(
                 allowed[:checked] * (arithmetic.eps * _TOLERANCE / _ROUGH) + noise * 4
             )
             passes = ((gaps <= allowed) & (sizes < np.inf)).all(axis=0) & ~is_done
-            np.add.at(scale, (slice(None), owners[passes]), sizes[:, passes])
+            np.add.at(scale.T, owners[passes], sizes[:, passes].T)
             is_done |= passes
         np.add.at(splits, owners[~is_done], 1)
         splits[

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import sympy
@@ -32,7 +33,7 @@ def panels_of(weight: Expr, low: Expr, high: Expr, bits: int) -> list[Panel]:
 
 
 @cached(16)
-def quantile_function(weight: Expr, low: Expr, high: Expr) -> Callable[[Array], Array]:
+def quantile_function(weight: Expr, low: Expr, high: Expr) -> Callable[[Array], Any]:
     """The inverse of the distribution function, interpolated between many narrow cells."""
     cells = [_cells(panel) for panel in panels_of(weight, low, high, _SAMPLED_BITS)]
     points, masses = (np.concatenate(part) for part in zip(*cells, strict=True))

@@ -38,7 +38,7 @@ def weighted(pairs: Iterable[tuple[object, object]], name: str) -> sympy.Tuple:
 
 def exact_point(value: object, name: str) -> sympy.Basic:
     """One value of a distribution: a number, or a Tuple of numbers that are drawn together."""
-    if isinstance(value, tuple | list | sympy.Tuple) or getattr(value, "ndim", 0):
+    if isinstance(value, tuple | list | sympy.Tuple) or getattr(value, "ndim", 0) > 0:
         point = [exact(x, f"A value in {name}") for x in value]  # type: ignore[attr-defined]
     else:
         point = [exact(value, f"A value in {name}")]

@@ -111,9 +111,13 @@ def extremes(component: Component) -> Sequence[Expr] | None:
     return None
 
 
+def _compared(first: Expr, second: Expr) -> int:
+    return sign_of(first - second)
+
+
 def outermost(values: Sequence[Expr]) -> tuple[Expr, Expr]:
     """The least and the greatest of some values."""
     if any(x.free_symbols or x.is_infinite for x in values):
         return sympy.Min(*values), sympy.Max(*values)
-    order = functools.cmp_to_key(lambda x, y: sign_of(x - y))
+    order = functools.cmp_to_key(_compared)
     return min(values, key=order), max(values, key=order)

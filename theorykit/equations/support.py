@@ -7,7 +7,7 @@ smooth are cut finer, and each point that they close in on is then found from th
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -72,7 +72,7 @@ def spectrum_of(
     return Spectrum(edges, atoms, solver.density, eigenvalues, _source=source)
 
 
-def _searched(transform: Transform) -> tuple[Sequence[float], Sequence[tuple[float, float]]]:
+def _searched(transform: Transform) -> tuple[list[float], list[tuple[float, float]]]:
     """The edges, and the atoms with their masses."""
     _require_bounded(transform)
     with np.errstate(all="ignore"):

@@ -153,8 +153,9 @@ class Tape:
             return self._list(self._means[averaged.pop()].at_each_point(expr))
         if isinstance(expr, LawMean) and _is_rational(expr.integrand, set(expr.variables)):
             self._law_means.append(expr)
-            terms = (self._product(self.record(s), self._mean(c, expr)) for c, s in expr.parts)
-            return self._sum(terms)
+            return self._sum(
+                self._product(self.record(s), self._mean(c, expr)) for c, s in expr.parts
+            )
         operands = sorted(self._recorded[symbol] for symbol in expr.free_symbols)
         return self._add(_Step("function", tuple(operands), expr))
 
@@ -298,8 +299,8 @@ class Tape:
         with_errors = set(self._needed_for(checked)[0] if checked else steps)
         groups = [[x for x in means if (x in with_errors) == wanted] for wanted in (True, False)]
         if means:
-            integrands = ([self._steps[x].detail[1] for x in group] for group in groups)
-            values, errors = inner.run(*integrands, point[: len(self._symbols)], arithmetic)
+            first, second = ([self._steps[x].detail[1] for x in group] for group in groups)
+            values, errors = inner.run(first, second, point[: len(self._symbols)], arithmetic)
             state.values.update(zip(groups[0] + groups[1], values, strict=True))
             state.errors.update(zip(groups[0], errors, strict=True))
 

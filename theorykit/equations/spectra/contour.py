@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -36,7 +36,7 @@ _GROWTH = 2**12
 _ON_AN_EDGE = 1e-9
 
 
-class Banded(Protocol):
+class Banded(Hashable, Protocol):
     """A law with a density on some `bands`, whose ends have 10 digits."""
 
     @property

@@ -79,7 +79,8 @@ class Population:
     def _over_densities(
         self, integrands: Callable[[Array, Array], Array], u: Array, ctx: Context | None
     ) -> tuple[Array | float, Array]:
-        arithmetic, total, error = arithmetic_of(ctx), 0, np.zeros(len(u))
+        arithmetic, error = arithmetic_of(ctx), np.zeros(len(u))
+        total: Array | float = 0
 
         def integrand(owners: Array, points: Array) -> tuple[Array, Array]:
             t, at = points[1], u[owners]

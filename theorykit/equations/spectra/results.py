@@ -70,7 +70,7 @@ class Result(Definition):
     def array_function(self) -> Callable[..., Any]:
         if self.what != "stieltjes":
             return super().array_function()
-        return self.source.stieltjes_function(*self.arguments, self.parameters())
+        return self.source.stieltjes_function(self.arguments[0], self.parameters())
 
     def label(self) -> Label:
         return Label(rests_on=self.source.name)

@@ -184,7 +184,7 @@ class Solved(Source):
 
 def _simple(number: Expr, rough: float) -> Expr | None:
     """The simple fraction that `number` agrees with to about 60 digits, if there is one."""
-    fraction = rational_from(rough).limit_denominator(10_000)
+    fraction = sympy.Rational(rough).limit_denominator(10_000)
     is_close = rough and abs(float(fraction) / rough - 1) < 1e-9
     return fraction if is_close and compared(number, fraction) == 0 else None
 
@@ -498,7 +498,7 @@ def _quantile_table(source: Solved) -> tuple[Array, Array]:
     points, masses = [], []
     for index, (low, high) in enumerate(source.bands):
         points.append(low + (high - low) * np.sin(np.pi * s / 2) ** 2)
-        masses += [[0], _Band(source, 2 * index, None).at((s[1:] + s[:-1]) / 2)[0]]
+        masses.append(np.append(0, _Band(source, 2 * index, None).at((s[1:] + s[:-1]) / 2)[0]))
     levels = np.cumsum(np.concatenate(masses))
     return levels / levels[-1], np.concatenate(points)
 

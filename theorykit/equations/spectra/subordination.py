@@ -76,7 +76,8 @@ class Subordination:
         """Whether x has the form above, and a and all wᵢ have one sign."""
         if self._floats[0].shape != (3, 2) or self._floats[0][2, 0] or not self._rate:
             return False
-        t = np.append(self.population.atoms[0], np.linspace(*self.population.intervals.T, 1000))
+        low, high = self.population.intervals.T
+        t = np.append(self.population.atoms[0], np.linspace(low, high, 1000))
         weights = -np.polyval(self._factor, t) / self._rate
         return bool((weights >= 0).all() and weights.any())
 
@@ -97,7 +98,9 @@ class Subordination:
             u, atoms = np.sort(self._turning_points()), []
             edges, errors, _, _ = self._at(u)
             # Only where the factor is 0 can the transform have a pole.
-            for root in np.unique(np.roots(self._factor).real):
+            a, b, c = self._factor
+            is_square = a and abs(b * b - 4 * a * c) <= 16 * _EPS * b * b
+            for root in [-b / (2 * a)] if is_square else np.roots(self._factor).real:
                 location = np.polyval(self._floats[0][::-1, 0], root)
                 distances = abs(self._poles() - root)
                 is_there = abs(u - root) < 64 * _EPS * distances[distances > 0].min()
@@ -107,7 +110,7 @@ class Subordination:
                 point = self._solved(location + 1j * height)
                 masses = height * self._stieltjes(point, self._at(point)[3]).imag
                 if abs(masses[1] / masses[0] - 1) < 1e-11:
-                    atoms.append((location, masses[0]))
+                    atoms.append((float(location), masses[0]))
                 elif not (abs(masses).max() < 1e-9 or masses[1] > 1.2 * masses[0] > 0):
                     return None
         is_right = (errors <= _EDGE_ERROR * abs(edges)).all()
@@ -157,7 +160,9 @@ class Subordination:
     def _reach(self) -> float:
         """A distance from all the tᵢ at which the sum of the wᵢ/(u − tᵢ)² is well below a."""
         ends = self._poles()[[0, -1], [0, 1]]
-        return 2 * np.sqrt(abs(np.polyval(self._factor, np.linspace(*ends, 3)) / self._rate).sum())
+        return 2 * np.sqrt(
+            abs(np.polyval(self._factor, np.linspace(ends[0], ends[1], 3)) / self._rate).sum()
+        )
 
     def _solved(self, x: Array, start: Array | None = None) -> Array:
         """The u with x(u) = `x`, by Newton's method with short steps; NaN where it fails."""

@@ -91,7 +91,7 @@ class Transform:
                     break
                 residual = equations.residual(point[:, active], precise)
                 step = (precise.to_complex(local.inverse[:, :, active]) * residual).sum(axis=1)
-                point[np.ix_(rows, active)] -= step
+                point[np.ix_(np.array(rows), active)] -= step
                 # Each correction is far below the one before, and so is the error that it leaves.
                 last[:, active] = abs(step) * 2.0**-_BITS_A_STEP
                 active = active[~(last[:, active] <= errors[:, active]).all(axis=0)]
