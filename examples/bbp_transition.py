@@ -31,7 +31,7 @@ for theta in strengths:
     sampled.append([values[-1], (v @ vectors[:, -1]) ** 2])
 
 figure, axes = plt.subplots(1, 3, figsize=(11, 3.2), layout="constrained")
-bulk.plot(axes[0], size=d)
+bulk.plot(axes[0], size=d).set_ylim(0, 0.65)
 thetas = np.linspace(0, 2, 201)
 curves = {"top eigenvalue": spike.location, "squared overlap": spike.overlap}
 for ax, (label, curve), dots in zip(axes[1:], curves.items(), np.transpose(sampled), strict=True):

@@ -189,6 +189,13 @@ def _stretches(density: Density, cuts: list[Expr], ctx: Context | None) -> list[
     def add(parts: sympy.Tuple, origin: Expr, side: int, length: Expr, growth: int) -> None:
         moved = parts.xreplace({X: origin + side * _OFFSET})
         if growth < 0:
+            # Factored, a polynomial that vanishes at the end no longer cancels there.
+            bases = (
+                p.base
+                for p in moved.atoms(sympy.Pow)
+                if 1 < structure.degree(p.base, (_OFFSET,)) <= 8
+            )
+            moved = moved.xreplace({base: sympy.factor(base) for base in bases})
             weight, *rest = moved.xreplace({_OFFSET: _OFFSET**2})
             in_root = sympy.Tuple(2 * _OFFSET * weight, *rest)
             if not any(is_singular_at(f.xreplace({_OFFSET: X}), sympy.S.Zero) for f in in_root):

@@ -158,7 +158,7 @@ class LineIntegral(Node):
 @cached(1024)
 def _closed(integrand: Expr, weight: Expr, low: Expr, high: Expr) -> Expr | None:
     product = integrand * weight
-    if (high - low).is_finite and is_tame(product, (X,)):
+    if (high - low).is_finite and is_tame(integrand, (X,)):
         moved = product.xreplace({X: X + (low + high) / 2})
         if structure.parity(moved, (X,)) < 0:
             return S.Zero

@@ -152,6 +152,10 @@ class _Family(Source):
         parts = (Atoms(sympy.Tuple(((0,), 1))), self.atom()), (bulk, 1 - self.atom())
         return Distribution(sympy.Tuple(*(part for part in parts if part[1] != 0)))
 
+    def cdf(self, x: sympy.Expr) -> sympy.Expr:
+        is_past = (gap := x - self.edges()[1]).is_number and sign_of(gap) >= 0
+        return S.One if is_past else super().cdf(x)
+
     def pdf(self, x: sympy.Expr) -> sympy.Expr:
         a, b = self.edges()
         inside = self._bulk(x, sqrt(sympy.expand((b - x) * (x - a))))
@@ -248,6 +252,10 @@ class _Semicircle(_Family):
 
     def moment(self, order: sympy.Integer) -> sympy.Expr:
         return S.Zero if order % 2 else sympy.catalan(order // 2)
+
+    def distribution(self) -> Distribution:
+        """Centred, so that the mean of an odd function is seen to be 0."""
+        return Distribution._of(Density.of(2 * U, sqrt(1 - U**2), -S.One, S.One, mass=pi / 2))
 
     def ensemble(self) -> sampled.Ensemble:
         return sampled.Wigner()

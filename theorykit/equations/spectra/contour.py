@@ -177,6 +177,11 @@ def _depth(piece: Piece, side: int, law: Banded, ctx: Context) -> int:
     # At a hard edge the transform grows like the distance to the power −1/2, or a little faster.
     edges = [x for band in law.bands for x in band if abs(float(point) - x) <= _ON_AN_EDGE * abs(x)]
     growth = 0.7 if edges and law.is_hard(edges[0]) else 0
+    if growth and point != 0:
+        raise ConvergenceError(
+            f"The formula has a kink or a pole at {float(point):.6g}, where the density has no "
+            "bound. Shift the matrix so that this edge lies at 0."
+        )
     depth = int(ctx.prec / (1 - growth))
     if not is_singular_at(piece.formula, point):
         return depth
@@ -198,7 +203,7 @@ def _depth(piece: Piece, side: int, law: Banded, ctx: Context) -> int:
             f"{shown(piece.formula)} has a pole at {float(point):.6g}, which lies on the spectrum, "
             "so no finite mean can be given. Add a ridge, or shift the pole."
         )
-    return int(1.1 * ctx.prec / max(1 - max(rate, 0) - growth, 0.08))
+    return int(1.1 * ctx.prec / max(1 - max(rate, -1) - growth, 0.08))
 
 
 def shown(expr: Expr) -> str:
@@ -256,7 +261,10 @@ def _is_analytic_under(
 
 
 def _values_on(formula: Expr, path: _Path, ctx: Context, level: int) -> tuple[Array, Array]:
-    return _values(formula, _nodes(path, level, ctx)[0], ctx)
+    # Beside a singular end the formula may cancel, so it takes all the bits of the points.
+    fine = context(ctx.prec + max(path.depths)) if isinstance(path, _Arc) else ctx
+    values, errors = _values(formula, _nodes(path, level, ctx)[0], fine)
+    return np.array([ctx.mpc(x) for x in values]), np.array([ctx.mpf(x) for x in errors])
 
 
 def _trapezoid(

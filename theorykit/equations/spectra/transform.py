@@ -17,7 +17,7 @@ from theorykit.numerics.arithmetic import Array, Floats, Precise
 from theorykit.numerics.evaluate import approximate, evalf
 from theorykit.numerics.precision import FLOAT_DIGITS, Approximation, context
 
-_BITS = 256
+_BITS, _TINY = 256, 1e-20
 _DENSITY_ERROR, _ON_THE_AXIS = 1e-9, 1e-40
 # With a float solution this accurate, each correction gains at least so many bits.
 _WELL_POSED, _BITS_A_STEP = 1e-11, 20
@@ -71,7 +71,11 @@ class Transform:
         """
         problem, floats, precise = self.root.problem, Floats(), Precise(ctx)
         with np.errstate(all="ignore"):
-            rough, _, found = self._in_floats(w.astype(complex))
+            # A point very close to 0 would make the whole batch start beyond the range of floats.
+            sizes = abs(points := w.astype(complex))
+            is_tiny = sizes < _TINY * sizes.max()
+            rough, _, found = self._in_floats(np.where(is_tiny, 1j * sizes.max(), points))
+            found &= ~is_tiny
             equations, rough = problem.extended(rough, (), floats)
             local, rows = Linearised(equations, rough, floats), equations.unknown
             point = precise.to_complex(np.nan_to_num(rough))
@@ -115,24 +119,18 @@ class Transform:
         for at in sorted(np.flatnonzero(~found), key=lambda k: -w[k].imag):
             roots = None
             for near, far in ((at - 1, at - 2), (at + 1, at + 2)):
-                if (
-                    0 <= far < len(w)
-                    and found[near]
-                    and found[far]
-                    and w[far].imag > w[near].imag > w[at].imag
-                ):
-                    power = ctx.ln(w[at].imag / w[near].imag) / ctx.ln(w[near].imag / w[far].imag)
-                    guess = finer.to_complex(point[:, [at]])
-                    for row in rows:
-                        x = point[row, near]
-                        guess[row] = x * (x / point[row, far]) ** power if point[row, far] else x
-                    roots = settle(equations, guess := finer.to_complex(guess), finer)
-                    if (
-                        roots.found[0]
-                        and (abs(roots.point - guess) <= abs(guess) / 8 + roots.error).all()
-                    ):
-                        break
-                    roots = None
+                is_known = 0 <= far < len(w) and found[near] and found[far]
+                if roots is None and is_known and w[far].imag * 0.99 > w[near].imag > w[at].imag:
+                    guess, heights = (
+                        finer.to_complex(point[:, [at]]),
+                        [w[k].imag for k in (far, near, at)],
+                    )
+                    guess[rows, 0] = [
+                        _extrapolated(*point[row, [far, near]], heights, finer.ctx) for row in rows
+                    ]
+                    roots = settle(equations, guess, finer)
+                    is_near = (abs(roots.point - guess) <= abs(guess) / 8 + roots.error).all()
+                    roots = roots if roots.found[0] and is_near else None
             if roots is None:
                 roots = self.solution(
                     exact_value(w[at].real), exact_value(w[at].imag), 0, 3 * ctx.prec
@@ -182,6 +180,19 @@ class Transform:
             # Edges are rounded, so a point between two of them may lie just outside the support.
             heights[at] = value.imag if value.imag > abs(value) * _ON_THE_AXIS**0.5 else 0
         return np.maximum(heights / np.pi, 0)
+
+
+def _extrapolated(far: Any, near: Any, heights: list[Any], ctx: Context) -> Any:
+    """An unknown at the last of three falling heights, from its values at the first two.
+
+    One that hardly moves is a constant plus a square root, and any other follows a power law.
+    """
+    far, near = ctx.convert(far), ctx.convert(near)
+    if abs(near - far) <= abs(near) / 100:
+        first, second, third = map(ctx.sqrt, heights)
+        return near + (near - far) * (third - second) / (second - first)
+    first, second, third = map(ctx.ln, heights)
+    return near * (near / far) ** ((third - second) / (second - first)) if far else near
 
 
 def unresolved(what: str) -> ConvergenceError:
