@@ -115,9 +115,10 @@ class Transform:
     ) -> None:
         """Solve where floats failed, close to an edge. There the unknowns follow power laws."""
         rows = equations.unknown
-        finer = Precise(context(3 * ctx.prec))
         for at in sorted(np.flatnonzero(~found), key=lambda k: -w[k].imag):
-            roots = None
+            # Each halving of the distance from a hard edge costs up to a bit.
+            lost = max(0, -ctx.mag(w[at].imag)) if w[at].imag else 0
+            roots, finer = None, Precise(context(ctx.prec * (2 + lost // ctx.prec + 1)))
             for near, far in ((at - 1, at - 2), (at + 1, at + 2)):
                 is_known = 0 <= far < len(w) and found[near] and found[far]
                 if roots is None and is_known and w[far].imag * 0.99 > w[near].imag > w[at].imag:
