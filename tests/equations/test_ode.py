@@ -24,7 +24,9 @@ def scalar(rate, start):
 @pytest.mark.parametrize("case", reference("feature_learning")["hitting_time"])
 def test_reference_hitting_time_in_floats(case):
     time = tk.ode(case["equations"], start={"m": "a"}).hitting_time(case["event"])
-    assert time.to_numpy()(float(case["start"]["m"])) == pytest.approx(float(case["time"]), rel=1e-10)
+    assert time.to_numpy()(float(case["start"]["m"])) == pytest.approx(
+        float(case["time"]), rel=1e-10
+    )
 
 
 @pytest.mark.slow
@@ -97,6 +99,10 @@ def test_curves_have_ten_digits():
     assert scalar("-y", 1).sweep(t=[100])["y"] == pytest.approx([math.exp(-100)], rel=1e-10, abs=0)
 
 
+def test_a_curve_that_underflows_is_zero():
+    assert scalar("-y", 1).sweep(t=[1000])["y"][0] == 0
+
+
 def test_parameters_stay_in_the_quantities():
     time = pickle.loads(pickle.dumps(LOGISTIC.hitting_time("m = c", b=0.01)))
     assert time.parameters == ("a", "c")
@@ -126,6 +132,7 @@ def test_a_hitting_time_can_be_the_time_of_a_value():
         (lambda: OSCILLATOR.hitting_time("x = 1").evalf(), tk.ConvergenceError, "turns back"),
         (lambda: OSCILLATOR.at("pi")["x"].evalf(), tk.ConvergenceError, "told from 0"),
         (lambda: scalar("-sqrt(y) - 1", 1).at(4)["y"].evalf(), tk.ConvergenceError, "not real"),
+        (lambda: scalar("-y", 1).at(1000)["y"].evalf(), tk.ConvergenceError, "is below"),
         (lambda: scalar("1/y", 0).at(1)["y"].evalf(), tk.InputError, "at the start"),
         (lambda: tk.ode("y' = y", start=1), tk.InputError, "dict"),
         (lambda: tk.ode({"t": "1"}, start=1), tk.InputError, "cannot be an unknown"),

@@ -20,6 +20,8 @@ from theorykit.numerics.precision import context
 from theorykit.quantity.slopes import close_nodes
 
 RELATIVE_ERROR = 1e-10
+# Errors are kept in floats, so no digits can be had below this.
+SMALLEST_VALUE = 1e-270
 _TOLERANCES = (3e-14, 5e-13)
 # An explicit method that needs more steps has most likely met a stiff problem.
 _MOST_EXPLICIT_STEPS = 600
@@ -56,7 +58,9 @@ def _forward(field: Field, exprs: sympy.Tuple, times: Array) -> Array:
             continue
         precise, errors = observed(field, exprs, *found, arithmetic)
         values[:, left] = precise.astype(float)
-        is_lost = errors > RELATIVE_ERROR * abs(values[:, left]) + Floats.tiny * 1e6
+        is_lost = errors > RELATIVE_ERROR * abs(values[:, left])
+        underflows = is_lost & (abs(values[:, left]) + errors < SMALLEST_VALUE)
+        values[:, left], is_lost = np.where(underflows, 0, values[:, left]), is_lost & ~underflows
         if bits and bits >= _BITS[1]:  # What cannot be told from 0 so far below its curve is 0.
             sizes = np.fmax(np.fmax.reduce(abs(values), axis=1), float(abs(found[0]).max()))
             is_zero = is_lost & (errors < 1e-36 * sizes[:, None]) & (abs(values[:, left]) <= errors)

@@ -12,7 +12,7 @@ from sympy import Expr, S, Tuple
 
 from theorykit.caching import cached
 from theorykit.equations.averages import written_out
-from theorykit.equations.ode_curves import RELATIVE_ERROR, curves
+from theorykit.equations.ode_curves import RELATIVE_ERROR, SMALLEST_VALUE, curves
 from theorykit.equations.ode_events import NeverError, UndecidedError, Watch, observed
 from theorykit.equations.ode_field import TIME, Field, bound, field_of
 from theorykit.equations.ode_steps import states_at
@@ -151,7 +151,13 @@ class Value(_OfFlow):
             )
         if not sign_of(self.time):
             return approximate(self.at_start(self.formula), ctx)
-        _state(self.field, self.time, None)  # Floats find a blow-up quickly.
+        rough = _state(self.field, self.time, None)  # Floats find a blow-up quickly.
+        size = abs(observed(self.field, Tuple(self.formula), *rough, Floats())[0].item())
+        if 0 < size < SMALLEST_VALUE:
+            raise ConvergenceError(
+                f"{self} is below {SMALLEST_VALUE:g}, where no digits can be given. Write an "
+                "equation for its logarithm."
+            )
         working = self._context(ctx)
         if working.prec > _BITS_FOR_A_ZERO:
             value, error = self._with(context(_BITS_FOR_A_ZERO))
