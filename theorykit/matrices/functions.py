@@ -41,7 +41,7 @@ from theorykit.quantity import expansion
 MOST_POLES = (400, 100)
 # The error of a sum is judged by another, whose functions are fitted this many bits worse.
 _COARSER_BITS, _GUARD_BITS = 8, 64
-_SWEEP_BITS, _SWEEP_COLUMNS = 64, 200
+_FLOAT_BITS, _SWEEP_BITS, _SWEEP_COLUMNS = 48, 64, 200
 # A trace that cannot be told from 0 with this many bits is not tried with more.
 _ZERO_BITS = 208
 
@@ -210,9 +210,9 @@ def _at_arrays(node: FunctionTrace, names: tuple[str, ...], *arguments: Any) -> 
 def _in_floats(nodes: list[FunctionTrace]) -> dict[FunctionTrace, float]:
     """NaN where there is no value."""
     known: dict[FunctionTrace, float] = {}
-    for are_floats in (True, False):
+    for are_floats, bits in ((True, _FLOAT_BITS), (False, _SWEEP_BITS)):
         with contextlib.suppress(TheoryError):
-            pairs = zip(nodes, _traces(nodes, _SWEEP_BITS, are_floats=are_floats), strict=True)
+            pairs = zip(nodes, _traces(nodes, bits, are_floats=are_floats), strict=True)
             known |= {
                 at: float(x) for at, (x, error) in pairs if error <= abs(x) / 10**SWEEP_DIGITS
             }
@@ -236,7 +236,7 @@ def _traces(
     fits = []
     for k, base in enumerate(word.bases):
         functions = tuple(_on_spectrum(word, base, node.formulas[k], values) for node in nodes)
-        fits.append(_fitted(functions, bits, MOST_POLES[len(word.bases) - 1]))
+        fits.append(_fitted(functions, bits, MOST_POLES[len(word.bases) - 1], are_floats))
     precision = bits + _GUARD_BITS // 2 + sum(fit.lost_bits for fit in fits)
     ctx = context(precision)
     poles = tuple(tuple(fit.interpolant.poles) for fit in fits)
@@ -268,7 +268,9 @@ class _Fit(NamedTuple):
 
 
 @cached(32)
-def _fitted(functions: tuple[OnSpectrum, ...], bits: int, most_poles: int) -> _Fit:
+def _fitted(
+    functions: tuple[OnSpectrum, ...], bits: int, most_poles: int, stay_close: bool
+) -> _Fit:
     support = functions[0].support
     if any(function.support != support for function in functions):
         raise ConvergenceError("The functions have no poles in common.")
@@ -282,7 +284,9 @@ def _fitted(functions: tuple[OnSpectrum, ...], bits: int, most_poles: int) -> _F
     with decimal.localcontext(decimals(bits + _GUARD_BITS)):
         columns = [list(map(to_decimal, f.at(grid, bits + _GUARD_BITS // 2))) for f in functions]
         values, most = np.array(columns).T, min(most_poles, len(grid) // 6)
-        found = rational.interpolant(grid, values, support, singular, landmarks, bits, most)
+        found = rational.interpolant(
+            grid, values, support, singular, landmarks, bits, most, stay_close=stay_close
+        )
     if not found.errors[-1] <= -bits:
         raise NotAnalyticError(
             f"{functions[0].text} varies too quickly on the spectrum to be written with "
