@@ -98,6 +98,12 @@ def reduced(term: Term, name: str | None = None) -> Reduction:
         return Reduction(_summands(simple, name, taken), ridge, limits, term)
     except TooLargeError as error:
         too_large = InputError(str(error))
+    # The inverse of a high power has many poles close to the spectrum, so it stays refused.
+    inverted = (x for part in term.parts() if part.is_inverse for x in part.operands[0].parts())
+    if any(
+        x.kind == "power" and x.is_random and x.detail >= _POWERS_AS_FUNCTIONS[0] for x in inverted
+    ):
+        raise too_large
     for least in _POWERS_AS_FUNCTIONS:
         with contextlib.suppress(InputError):
             collected = rewriting.with_functions_collected(term, from_power=least)

@@ -100,65 +100,33 @@ class Recipe(Ensemble):
 
 @dataclass(frozen=True)
 class Wigner(Ensemble):
-    """A symmetric Gaussian matrix with entries of variance 1/d, plus `strength` e1 e1ᵀ."""
-
-    strength: float = 0.0
+    """A symmetric Gaussian matrix with entries of variance 1/d."""
 
     def sides(self) -> list[float]:
         return [1.0]
 
     def sample(self, rng: Generator, d: int) -> Any:
         entries = rng.standard_normal((d, d))
-        matrix = (entries + entries.T) / math.sqrt(2 * d)
-        matrix[0, 0] += self.strength
-        return matrix
+        return (entries + entries.T) / math.sqrt(2 * d)
 
 
 @dataclass(frozen=True)
 class Wishart(Ensemble):
-    """The sample covariance of d/`ratio` points of N(0, I + `strength` e1 e1ᵀ)."""
+    """The sample covariance of d/`ratio` standard normal points."""
 
     ratio: float
-    strength: float = 0.0
 
     def sides(self) -> list[float]:
         return [1.0, 1 / self.ratio]
 
     def sample(self, rng: Generator, d: int) -> Any:
         points = rng.standard_normal((_rounded(1 / self.ratio, d, rng.random()), d))
-        points[:, 0] *= math.sqrt(1 + self.strength)
         return points.T @ points / len(points)
 
 
 def normalised_trace(matrix: Any) -> float:
     """The mean of the diagonal, or its real part."""
     return np.trace(matrix).real / len(matrix)
-
-
-def moment(order: int, matrix: Any) -> float:
-    """The mean of the eigenvalues to this power."""
-    return normalised_trace(np.linalg.matrix_power(matrix, order))
-
-
-def stieltjes(z: float, matrix: Any) -> float:
-    """The mean of 1/(eigenvalue − z)."""
-    return float(np.mean(1 / (np.linalg.eigvalsh(matrix) - z)))
-
-
-def share_of_zeros(matrix: Any) -> float:
-    """The share of the eigenvalues that are 0."""
-    return 1 - np.linalg.matrix_rank(matrix, hermitian=True) / len(matrix)
-
-
-def extreme_eigenvalue(index: int, matrix: Any) -> float:
-    """The least (0) or the greatest (−1) eigenvalue that is not 0."""
-    eigenvalues = np.linalg.eigvalsh(matrix)
-    return eigenvalues[abs(eigenvalues) > _ROUNDED_ZERO * abs(eigenvalues).max()][index]
-
-
-def top_overlap(matrix: Any) -> float:
-    """The squared first coordinate of the top eigenvector."""
-    return np.linalg.eigh(matrix)[1][0, -1] ** 2
 
 
 def _rounded(size: float, d: int, offset: float) -> int:
