@@ -162,3 +162,9 @@ def test_values_outside_the_domain():
     ):
         with pytest.raises(tk.InputError, match="a must be at least 0"):
             attempt()
+
+
+def test_few_digits_from_floats_allow_for_the_rounding_of_a_parameter():
+    system = tk.self_consistent("x = (b - 1)*E[tanh(g + 1), g]*1e14")
+    mean = mpmath.quad(lambda g: mpmath.tanh(g + 1) * mpmath.npdf(g), [-10, 0, 10])
+    assert_close(system.solve(b="1 + 1e-14")["x"].evalf(8), mean, 8)

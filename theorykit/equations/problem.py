@@ -44,6 +44,10 @@ class Problem:
         """What each row of a point stands for. The branch's own symbols end at 0."""
         return tuple(dict.fromkeys((*self.unknowns, *self.parameters, *self.branch.moving())))
 
+    @property
+    def has_integrals(self) -> bool:
+        return _equations(self, ()).has_integrals
+
     def row(self, index: int, orders: Orders) -> int:
         """The row of a point that holds this derivative of unknown number `index`."""
         return index - len(self.unknowns) if orders else index

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 import sympy
 
+from theorykit import limits
 from theorykit.caching import cached
 from theorykit.distributions.shares import Requirement
 from theorykit.equations.branches import FromInfinity
@@ -22,9 +24,9 @@ from theorykit.formulas.numbers import exact
 from theorykit.formulas.symbols import names_in, substitute
 from theorykit.numerics.arithmetic import Array, Entries, Floats
 from theorykit.numerics.checked_form import CheckedForm
-from theorykit.numerics.evaluate import evalf
+from theorykit.numerics.evaluate import approximate, evalf, has_nodes
 from theorykit.numerics.nodes import Held, NeedsValuesError, Node, outermost_nodes
-from theorykit.numerics.precision import FLOAT_DIGITS, Approximation
+from theorykit.numerics.precision import FLOAT_DIGITS, Approximation, to_digits
 from theorykit.proofs.forms import System, SystemRoot, provable
 from theorykit.quantity import expansion, slopes
 from theorykit.quantity.definition import Definition, Formula, Values
@@ -89,7 +91,23 @@ class Root(Node):
 
     def most_digits(self) -> int:
         nodes = outermost_nodes(sympy.Tuple(*self.problem.constants()))
-        return min([super().most_digits(), *(node.most_digits() for node in nodes)])
+        # Solving takes many means. Where each is slow, only floats do that with little work.
+        is_slow = (
+            x.most_digits() < limits.DIGITS or has_nodes(sympy.Tuple(*x.args)) for x in nodes
+        )
+        return SWEEP_DIGITS if self.problem.has_integrals and any(is_slow) else limits.DIGITS
+
+    def in_floats(self) -> Approximation:
+        """Its value from float64 alone, with a generous error. No free symbol is left."""
+        exact_values = np.array([complex(evalf(x, FLOAT_DIGITS)) for x in self.values])
+        # Each further column moves one parameter, to show what rounding it to a float has done.
+        moves = 1 + 4 * Floats.eps * np.eye(len(self.values), len(self.values) + 1, 1)
+        columns = exact_values.real[:, None] * moves
+        point, error, found = self.problem.in_floats(list(columns), moves.shape[1], self.orders)
+        values, errors = (x[self.problem.row(self.index, self.orders)] for x in (point, error))
+        if exact_values.imag.any() or values.imag.any() or not found.all():
+            raise ConvergenceError("Floats do not reach this solution.")
+        return Approximation(values[0].real, 8 * errors[0] + abs(values - values[0]).sum())
 
     def proof_form(self) -> sympy.Expr:
         problem = self.problem
@@ -253,6 +271,21 @@ class Solved(Formula):
         return min(
             [super().most_digits(), *(x.most_digits() for x in outermost_nodes(self.formula))]
         )
+
+    def evalf(self, digits: int) -> sympy.Expr:
+        """A few digits of roots with integrals come from floats, if those decide them."""
+        nodes = outermost_nodes(self.expr)
+        roots = [x for x in nodes if isinstance(x, Root) and x.problem.has_integrals]
+        if roots and digits <= SWEEP_DIGITS + 2 and not self.expr.free_symbols:
+            with contextlib.suppress(ConvergenceError):
+                rough = {root: root.in_floats() for root in roots}
+
+                def from_floats(ctx: Context) -> Approximation:
+                    known = {k: Approximation(*map(ctx.mpf, x)) for k, x in rough.items()}
+                    return approximate(self.expr, ctx, known)
+
+                return to_digits(from_floats, digits, extra_bits=0)
+        return super().evalf(digits)
 
     def with_values(self, values: Values) -> Definition:
         updated = super().with_values(values)
