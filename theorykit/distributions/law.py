@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -38,23 +39,16 @@ _DRAWS, _STRATA = 10, 2_048
 _SHOWN_ATOMS = 8
 
 
-@dataclass(frozen=True, repr=False)
-class Distribution:
-    """The law of a number, or of a few numbers that are drawn together. See `tk.distribution`."""
-
-    # (component, share) pairs.
-    _parts: sympy.Tuple
-
-    @staticmethod
-    def _of(component: Component) -> Distribution:
-        return Distribution(sympy.Tuple((component, 1)))
+class ProbabilityLaw(ABC):
+    """What `tk.distribution` gives. These members are the public ones of a Distribution."""
 
     @property
+    @abstractmethod
     def parameters(self) -> tuple[str, ...]:
         """The names that still need values, sorted."""
-        return names_in(self._parts)
 
-    def apply(self, formula: object, *, variable: object = None) -> Distribution:
+    @abstractmethod
+    def apply(self, formula: object, *, variable: object = None) -> ProbabilityLaw:
         """The law of a function of it. `variable` is as in `expect`.
 
         Examples
@@ -62,9 +56,8 @@ class Distribution:
         >>> tk.distribution({1: "1/4", 4: "3/4"}).apply("1/t")
         Distribution: 1/4 at 1, 3/4 at 1/4
         """
-        expr, variables = function_of(formula, variable, self.dimension, self.parameters)
-        return self.pushed(sympy.Tuple(expr), variables)
 
+    @abstractmethod
     def expect(self, formula: object, *, variable: object = None) -> Quantity:
         """The mean of a function of it: exact where that is easy, and else to any digits.
 
@@ -79,11 +72,9 @@ class Distribution:
         >>> laplace.expect("1/(1 + t^2)").evalf(20)
         0.62144962423581335764
         """
-        expr, variables = function_of(formula, variable, self.dimension, self.parameters)
-        shown = Step(READ_AS, None, LawMean(expr, sympy.Tuple(*variables), self._parts))
-        return with_reading(Quantity(_MeanOver(self, expr, variables)), shown)
 
-    def subs(self, /, *values: object, **keywords: object) -> Distribution:
+    @abstractmethod
+    def subs(self, /, *values: object, **keywords: object) -> ProbabilityLaw:
         """Give its parameters values, as keywords or in a mapping.
 
         Examples
@@ -91,11 +82,8 @@ class Distribution:
         >>> tk.distribution({0: "1 - r", 1: "r"}).subs(r="1/4")
         Distribution: 3/4 at 0, 1/4 at 1
         """
-        named = substitution(values, keywords)
-        if unknown := set(named) - set(self.parameters):
-            raise InputError(f"{min(unknown)} is not a parameter of this distribution.")
-        return self.with_values({name: exact(x, name) for name, x in named.items()})
 
+    @abstractmethod
     def sample(self, rng: Any, size: int) -> Array:
         """`size` independent draws, as floats. A law of pairs gives a row for each draw.
 
@@ -104,6 +92,39 @@ class Distribution:
         >>> tk.distribution("normal").sample(0, 5).shape
         (5,)
         """
+
+
+@dataclass(frozen=True, repr=False)
+class Distribution(ProbabilityLaw):
+    """The law of a number, or of a few numbers that are drawn together. See `tk.distribution`."""
+
+    # (component, share) pairs.
+    _parts: sympy.Tuple
+
+    @staticmethod
+    def _of(component: Component) -> Distribution:
+        return Distribution(sympy.Tuple((component, 1)))
+
+    @property
+    def parameters(self) -> tuple[str, ...]:
+        return names_in(self._parts)
+
+    def apply(self, formula: object, *, variable: object = None) -> Distribution:
+        expr, variables = function_of(formula, variable, self.dimension, self.parameters)
+        return self.pushed(sympy.Tuple(expr), variables)
+
+    def expect(self, formula: object, *, variable: object = None) -> Quantity:
+        expr, variables = function_of(formula, variable, self.dimension, self.parameters)
+        shown = Step(READ_AS, None, LawMean(expr, sympy.Tuple(*variables), self._parts))
+        return with_reading(Quantity(_MeanOver(self, expr, variables)), shown)
+
+    def subs(self, /, *values: object, **keywords: object) -> Distribution:
+        named = substitution(values, keywords)
+        if unknown := set(named) - set(self.parameters):
+            raise InputError(f"{min(unknown)} is not a parameter of this distribution.")
+        return self.with_values({name: exact(x, name) for name, x in named.items()})
+
+    def sample(self, rng: Any, size: int) -> Array:
         return self.at_levels(np.random.default_rng(rng).random(size))
 
     # The rest serves theorykit's own solvers and simulators.

@@ -11,7 +11,7 @@ import sympy
 from theorykit import limits
 from theorykit.distributions import families, validity
 from theorykit.distributions.components import FEW_VALUES, Atoms, Component, Density, Measured, U
-from theorykit.distributions.law import Distribution, function_of
+from theorykit.distributions.law import Distribution, ProbabilityLaw, function_of
 from theorykit.distributions.shares import exact_point, weighted, with_shares
 from theorykit.errors import InputError
 from theorykit.formulas.numbers import exact
@@ -28,7 +28,7 @@ def distribution(
     density: object = None,
     support: object = None,
     variable: object = None,
-) -> Distribution:
+) -> ProbabilityLaw:
     """A distribution, for a spectrum, a prior or a noise. Its names are parameters.
 
     Parameters
