@@ -14,6 +14,7 @@ import re
 from pathlib import Path
 
 from theorykit import hooks
+from theorykit.errors import refuse_attribute as _refuse_attribute
 
 __version__ = "0.1.0"
 
@@ -25,7 +26,7 @@ __all__ = sorted(_HOME_OF)
 
 def __getattr__(name: str) -> object:
     if name not in _HOME_OF:
-        raise AttributeError(f"module 'theorykit' has no attribute {name!r}")
+        _refuse_attribute("module 'theorykit'", name, __all__)
     value = getattr(importlib.import_module(_HOME_OF[name]), name)
     globals()[name] = value
     return value

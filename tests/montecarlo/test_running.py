@@ -18,7 +18,8 @@ from theorykit import limits
 from theorykit.montecarlo import running
 from theorykit.montecarlo.checking import check_simulation
 from theorykit.montecarlo.estimate import estimate_of
-from theorykit.montecarlo.running import Workers, progress_bar, run_trials
+from theorykit.montecarlo.progress import progress_bar
+from theorykit.montecarlo.running import Workers, run_trials
 from theorykit.montecarlo.simulator import Simulator
 
 SIZES = [8, 16, 32]
@@ -124,7 +125,7 @@ def test_ctrl_c_at_the_start_and_in_run_trials():
 def test_progress_shows_only_to_someone_watching(monkeypatch, capsys):
     def has_bar():
         with progress_bar(None, "trials") as bar:
-            return bar is not None
+            return bar.is_shown
 
     tk.check(2, wishart(), sizes=SIZES, rng=0)
     assert capsys.readouterr() == ("", "")

@@ -171,6 +171,7 @@ def test_refusals(make, cause):
         make()
 
 
+@pytest.mark.filterwarnings("ignore:The caption holds")
 def test_every_kind_of_table_compiles(tmp_path):
     verdict = tk.check(0.5, lambda rng: rng.random(1000), rng=0)
     formulas = ["erf(a)", "elu(a)", "max(a, 1)", "owens_t(a, 1/2)", "gamma(1/4)", "|a|*step(a)"]

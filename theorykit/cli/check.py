@@ -12,9 +12,11 @@ from collections.abc import Callable
 import numpy as np
 
 from theorykit.cli import output
+from theorykit.cli.wording import with_flags
 from theorykit.errors import InputError, TheoryError
 from theorykit.models import suite
-from theorykit.montecarlo.running import Block, Workers, progress_bar, root_seed
+from theorykit.montecarlo.progress import progress_bar
+from theorykit.montecarlo.running import Block, Workers, root_seed
 from theorykit.montecarlo.verdict import Verdict
 from theorykit.quantity.core import Quantity
 from theorykit.tables.table import table
@@ -51,9 +53,8 @@ def _run(arguments: argparse.Namespace) -> int:
             results = Workers(arguments.jobs).run(blocks)
             for (name, _), (verdict,) in zip(cases, results, strict=True):
                 verdicts[name] = verdict
-                if bar is not None:
-                    bar.set_postfix_str(name, refresh=False)
-                    bar.update()
+                bar.note = name
+                bar.advance()
     finally:
         if verdicts:
             _report(dict(cases), verdicts, arguments)
@@ -78,6 +79,6 @@ def _report(
     output.print_table(table(rows, digits=15 if as_floats else 6), arguments)
     for name, verdict in verdicts.items():
         if not verdict:
-            print(f"{name}: {verdict.status}. {verdict.reason}", file=sys.stderr)
+            print(f"{name}: {verdict.status}. {with_flags(verdict.reason, ())}", file=sys.stderr)
     counts = collections.Counter(verdict.status for verdict in verdicts.values())
     print(", ".join(f"{status}: {count}" for status, count in counts.items()), file=sys.stderr)

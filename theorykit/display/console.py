@@ -7,7 +7,7 @@ import functools
 import sys
 import unicodedata
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 T = TypeVar("T")
 
@@ -36,13 +36,13 @@ def _spell_out(error: UnicodeError) -> tuple[str, int]:
 codecs.register_error(_HANDLER, _spell_out)
 
 
-def spell_out_on(stream: Any) -> None:
+def spell_out_on(stream: object) -> None:
     """Make a text stream spell out the symbols that its encoding lacks."""
     if hasattr(stream, "reconfigure") and not _is_unicode(stream):
         stream.reconfigure(errors=_HANDLER)
 
 
-def _is_unicode(stream: Any) -> bool:
+def _is_unicode(stream: object) -> bool:
     return str(getattr(stream, "encoding", None) or "utf").lower().startswith("utf")
 
 

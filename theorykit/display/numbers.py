@@ -46,7 +46,7 @@ def rounded(value: Decimal, digits: int) -> Decimal:
 
 
 def numeral(value: Decimal) -> Numeral:
-    """All the digits of `value`, with a power of ten where zeros would mislead or crowd."""
+    """All the digits of `value`, with a power of ten in place of padding zeros."""
     if not value.is_finite():
         return Numeral(str(float(value)))
     if not value:
@@ -69,7 +69,7 @@ def to_error(mean: float, stderr: float) -> tuple[Decimal, Decimal]:
     """Both rounded to the first digit of `stderr`, or to its second if the first is 1 or 2."""
     if not (math.isfinite(mean) and math.isfinite(stderr) and stderr > 0):
         return rounded(Decimal(repr(float(mean))), 6), Decimal(repr(float(stderr)))
-    # A float has no digits below this, whatever the scatter says.
+    # A float has about 15 digits, so a smaller standard error would show digits that are noise.
     error = Decimal(max(stderr, abs(mean) * 1e-15))
     error = rounded(error, 2 if error.as_tuple().digits[0] < 3 else 1)
     return Decimal(mean).quantize(error, context=decimal_context(40)), error
@@ -96,7 +96,7 @@ def plus_minus(mean: float, stderr: float) -> Numeral:
 
 
 def _on_one_scale(value: Decimal, error: Decimal) -> tuple[Decimal, Decimal, int | None]:
-    """Both over one power of ten, and its exponent, where zeros would mislead or crowd."""
+    """Both divided by one power of ten, and its exponent; None if no padding zeros call for it."""
     value = value or value.copy_abs()
     size = max(value.copy_abs(), error).adjusted()
     if size >= _SMALLEST_POSITIONAL and int(error.as_tuple().exponent) <= 0:
@@ -111,7 +111,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def decimal_of(value: sympy.Expr) -> Decimal:
-    """The digits of a real SymPy Float, as many as its precision vouches for."""
+    """The digits of a real SymPy Float, as many as its precision holds."""
     if value.is_infinite:
         return Decimal("inf" if value.is_extended_positive else "-inf")
     if value.is_zero:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 
 from theorykit.errors import InputError
 
@@ -27,7 +29,7 @@ def axes(ax: Axes | None) -> Axes:
     return ax
 
 
-def points(limits: Any, count: int = 201) -> Any:
+def points(limits: Iterable[float], count: int = 201) -> NDArray[np.float64]:
     """Evenly spaced points between a user's two limits."""
     try:
         low, high = map(float, limits)

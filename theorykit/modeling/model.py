@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import inspect
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -15,7 +15,7 @@ from theorykit import limits
 from theorykit.display.console import printable
 from theorykit.display.steps import Step
 from theorykit.display.text import text_in_math
-from theorykit.errors import DivergenceError, InputError
+from theorykit.errors import DivergenceError, InputError, SuggestsAttributes, suggestion
 from theorykit.formulas.numbers import named_values
 from theorykit.modeling import showing, sweeping
 from theorykit.modeling.parameter import Parameter, names_of, with_names
@@ -24,12 +24,12 @@ from theorykit.montecarlo.running import root_seed
 from theorykit.montecarlo.simulator import Simulation
 from theorykit.quantity.core import Quantity, value_for
 from theorykit.quantity.definition import Values
-from theorykit.tables.table import Table, table
+from theorykit.tables.table import Table
 
 M = TypeVar("M", bound="Model")
 
 
-class Model:
+class Model(SuggestsAttributes):
     r"""A paper's setting. Subclass it, and declare its `tk.Parameter`s and `tk.result`s.
 
     A model is made with a keyword for each parameter, and cannot be changed. A parameter given as
@@ -57,7 +57,7 @@ class Model:
     _without_limits: ClassVar[tuple[str, ...]] = ()
     _values: dict[str, Any]
 
-    def __init_subclass__(cls, **options: Any) -> None:
+    def __init_subclass__(cls, **options: object) -> None:
         super().__init_subclass__(**options)
         found = {k: v for base in reversed(cls.__mro__) for k, v in vars(base).items()}
         cls._parameters = {k: v for k, v in found.items() if isinstance(v, Parameter)}
@@ -77,13 +77,14 @@ class Model:
             have = ", ".join(self._parameters) or "none"
             raise UnknownParameterError(
                 f"{min(unknown)} is not a parameter of {type(self).__name__}, which has {have}."
+                + suggestion(min(unknown), self._parameters)
             )
         given = {name: values.get(name, p.default) for name, p in self._parameters.items()}
         self.__setstate__({name: self._parameters[name]._read(x) for name, x in given.items()})
         self._check_values()
 
     def _check_values(self) -> None:
-        """Refuse values that are each in their domain, but do not go together."""
+        """Refuse values that are each in their domain, but are inconsistent with each other."""
 
     @functools.cached_property
     def _names(self) -> tuple[str, ...]:
@@ -124,7 +125,8 @@ class Model:
         """
         given = named_values(values, keywords)
         if unknown := set(given) - {*self._names, *self._parameters}:
-            raise InputError(f"{min(unknown)} is not a parameter of this model.")
+            hint = suggestion(min(unknown), [*self._names, *self._parameters])
+            raise InputError(f"{min(unknown)} is not a parameter of this model.{hint}")
         names = {key: value_for(key, given.pop(key)) for key in self._names if key in given}
         return self._substituted(names, given)
 
@@ -133,9 +135,9 @@ class Model:
         *results: str,
         simulate: int = 0,
         size: int | None = None,
-        rng: Any = None,
+        rng: object = None,
         n_jobs: int | None = None,
-        **values: Any,
+        **values: object,
     ) -> Table:
         """Results over a grid of parameters, in float64, with ten right digits at every point.
 
@@ -173,7 +175,19 @@ class Model:
         """The results at the points of a sweep. A model with a faster way overrides this."""
         return {name: sweeping.column(self, name, points) for name in names}
 
-    def check(self, *results: str, rng: Any = None, **options: Any) -> Table:
+    def check(
+        self,
+        *results: str,
+        rng: object = None,
+        sizes: Iterable[int] | None = None,
+        order: float | None = None,
+        tolerance: float | None = None,
+        atol: float | None = None,
+        max_trials: int | None = None,
+        n_jobs: int | None = None,
+        progress: bool | None = None,
+        **options: object,
+    ) -> Table:
         """A table of results, each with the verdict of its simulation.
 
         Without names, these are the model's main results. The options are those of `tk.check`.
@@ -186,14 +200,28 @@ class Model:
         """
         names, root = self._chosen(results), np.random.default_rng(root_seed(rng))
         quantities = [self._result(name) for name in names]
-        verdicts = [q.check(rng=root.spawn(1)[0], **options) for q in quantities]
-        return table({"result": list(names), "value": quantities, "verdict": verdicts})
+        check = functools.partial(
+            Quantity.check,
+            sizes=sizes,
+            order=order,
+            tolerance=tolerance,
+            atol=atol,
+            max_trials=max_trials,
+            n_jobs=n_jobs,
+            progress=progress,
+            **options,
+        )
+        verdicts = [check(quantity, rng=root.spawn(1)[0]) for quantity in quantities]
+        columns = {"result": list(names), "value": quantities, "verdict": verdicts}
+        symbols = {name: self._results[name].label.symbol for name in names}
+        return Table(columns, _row_symbols=symbols)
 
     def _chosen(self, names: Sequence[str]) -> Sequence[str]:
         for name in names:
             if not isinstance(name, str) or name not in self._results:
                 raise InputError(
                     f"{name!r} is not a result. Choose from {', '.join(self._results)}."
+                    + suggestion(name, self._results)
                 )
         if not (chosen := names or self._main_results or self._defined_results()):
             raise InputError(f"{type(self).__name__} has no result. Declare one with @tk.result.")
@@ -228,7 +256,7 @@ class Model:
     def __setstate__(self, values: dict[str, Any]) -> None:
         self.__dict__["_values"] = values
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return _restored, (type(self), self._values)
 
     def __eq__(self, other: object) -> bool:

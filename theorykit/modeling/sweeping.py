@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import sympy
+from numpy.typing import ArrayLike
 
 from theorykit import limits
 from theorykit.display.latex import latex
 from theorykit.errors import DivergenceError, InputError, TheoryError
 from theorykit.formulas.numbers import exact
-from theorykit.montecarlo.estimate import Estimate, estimate_of
+from theorykit.montecarlo.estimate import Estimate, Floats, estimate_of
+from theorykit.montecarlo.progress import Progress, progress_bar
 from theorykit.montecarlo.running import root_seed, run_trials
 from theorykit.montecarlo.simulator import Combined, Simulation, Simulator
 from theorykit.numerics.evaluate import missing_values
@@ -23,7 +25,11 @@ from theorykit.tables.cells import SIMULATED
 from theorykit.tables.sweep import RIGHT_DIGITS, grid, sweep_table
 from theorykit.tables.table import Table
 
-Points = Mapping[str, Any]
+if TYPE_CHECKING:
+    from theorykit.modeling.model import Model
+
+Points = Mapping[str, Floats]
+Trial = Callable[[np.random.Generator], float]
 
 
 @dataclass(frozen=True)
@@ -32,18 +38,28 @@ class SimulationOptions:
 
     trials: int
     size: int | None
-    rng: Any
+    rng: object
     n_jobs: int | None
 
-    def estimate(self, simulation: Simulation, rng: np.random.Generator) -> Estimate | None:
-        """None where no simulation reaches."""
+    def estimate(
+        self, simulation: Simulation, rng: np.random.Generator, bar: Progress
+    ) -> Estimate | None:
+        """The mean of the trials at one point, or None if it cannot be simulated."""
         if (found := self._trial(simulation)) is None:
+            bar.advance(self.trials, self.trials)
             return None
         trial, memory = found
-        options = {"rng": rng, "n_jobs": self.n_jobs, "memory": memory, "summarize": estimate_of}
-        return run_trials(trial, self.trials, **options)  # type: ignore[arg-type]
+        return run_trials(
+            trial,
+            self.trials,
+            rng=rng,
+            n_jobs=self.n_jobs,
+            progress=bar,
+            memory=memory,
+            summarize=estimate_of,
+        )
 
-    def _trial(self, simulation: Simulation) -> tuple[Any, float] | None:
+    def _trial(self, simulation: Simulation) -> tuple[Trial, float] | None:
         """A function of a generator that gives one number, and the bytes that it needs."""
         if isinstance(simulation, Simulator):
             sizes = [self.size or simulation.sizes[-1]] if simulation.sizes else []
@@ -58,16 +74,21 @@ class SimulationOptions:
         return functools.partial(_combined_draw, simulation.function, trials), max(memories)
 
 
-def _one_draw(trial: Any, sizes: list[int], rng: np.random.Generator) -> float:
+def _one_draw(trial: Callable[..., ArrayLike], sizes: list[int], rng: np.random.Generator) -> float:
     return float(np.mean(trial(rng, *sizes)))
 
 
-def _combined_draw(function: Any, trials: Sequence[Any], rng: np.random.Generator) -> float:
+def _combined_draw(
+    function: Callable[..., float], trials: Sequence[Trial], rng: np.random.Generator
+) -> float:
     return float(function(*(trial(rng) for trial in trials)))
 
 
 def sweep(
-    model: Any, names: Sequence[str], axes: Points, options: SimulationOptions | None
+    model: Model,
+    names: Sequence[str],
+    axes: Mapping[str, object],
+    options: SimulationOptions | None,
 ) -> Table:
     """The table of the results `names` over every combination of the values in `axes`."""
     _require_known(model, names, axes)
@@ -79,16 +100,20 @@ def sweep(
     results = model._columns(names, points)
     if options:
         rng = np.random.default_rng(root_seed(options.rng))
-        for name in names:
-            simulations = (definition_of(q).simulation() for q in at_each(model, name, points))
-            results[name + SIMULATED] = [options.estimate(s, rng.spawn(1)[0]) for s in simulations]
+        trials = options.trials * len(names) * len(next(iter(points.values())))
+        with progress_bar(None, "trials", trials) as bar:
+            for name in names:
+                results[name + SIMULATED] = [
+                    options.estimate(definition_of(quantity).simulation(), rng.spawn(1)[0], bar)
+                    for quantity in at_each(model, name, points)
+                ]
     symbols = {name: latex(sympy.Symbol(name)) for name in points}
     symbols |= {name: parameter.symbol for name, parameter in model._parameters.items()}
     symbols |= {name: symbol for name in names if (symbol := model._results[name].label.symbol)}
     return sweep_table(points, results, symbols=symbols, right_digits=RIGHT_DIGITS)
 
 
-def _require_known(model: Any, names: Sequence[str], axes: Points) -> None:
+def _require_known(model: Model, names: Sequence[str], axes: Mapping[str, object]) -> None:
     numbers = (k for k, x in model._values.items() if isinstance(x, sympy.Expr | int | float))
     known = dict.fromkeys([*numbers, *model._names])
     if not set(axes) <= set(known):  # A result may have names of its own, such as d.
@@ -109,12 +134,12 @@ def require_few(points: int) -> None:
         )
 
 
-def at(model: Any, point: Mapping[str, float]) -> Any:
+def at(model: Model, point: Mapping[str, float]) -> Model:
     """The model at one point. A key that is a symbolic name and a parameter means the name."""
     return model.subs({k: x for k, x in point.items() if k in (*model._names, *model._parameters)})
 
 
-def at_each(model: Any, name: str, points: Points) -> Iterator[Quantity]:
+def at_each(model: Model, name: str, points: Points) -> Iterator[Quantity]:
     """The result at each point in turn."""
     for row in zip(*(column.tolist() for column in points.values()), strict=True):
         point = dict(zip(points, row, strict=True))
@@ -122,8 +147,8 @@ def at_each(model: Any, name: str, points: Points) -> Iterator[Quantity]:
         yield quantity.subs({k: exact(x, k) for k, x in point.items() if k in quantity.parameters})
 
 
-def column(model: Any, name: str, points: Points) -> Any:
-    """All at once from the result's formula in the swept names, and else point by point."""
+def column(model: Model, name: str, points: Points) -> Floats:
+    """The result at all points: from its formula in the swept names, or else point by point."""
     values = np.full(len(next(iter(points.values()))), np.nan)
     free = {key: key for key in points if key in model._parameters and key not in model._names}
     try:
@@ -131,7 +156,7 @@ def column(model: Any, name: str, points: Points) -> Any:
         missing = tuple(key for key in general.parameters if key not in points)
         if not missing:
             values[:] = general.to_numpy()(*(points[key] for key in general.parameters))
-    except (TheoryError, TypeError):  # The method needs numbers.
+    except (TheoryError, TypeError):  # The result's method fails on symbols.
         missing = ()
     if missing:
         raise missing_values(missing)
@@ -140,8 +165,8 @@ def column(model: Any, name: str, points: Points) -> Any:
     return values
 
 
-def one_by_one(model: Any, name: str, points: Points) -> Any:
-    """The result from its digits at each point, with inf where it diverges."""
+def one_by_one(model: Model, name: str, points: Points) -> Floats:
+    """The result evaluated separately at each point, with inf where it diverges."""
     require_few(len(next(iter(points.values()))))
     values = []
     for quantity in at_each(model, name, points):

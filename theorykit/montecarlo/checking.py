@@ -11,10 +11,11 @@ from typing import Any
 import sympy
 
 from theorykit import limits
-from theorykit.errors import InputError
+from theorykit.errors import InputError, suggestion
 from theorykit.formulas.numbers import exact, nonnegative
 from theorykit.montecarlo.experiment import Experiment
-from theorykit.montecarlo.running import Workers, interruption, progress_bar, root_seed
+from theorykit.montecarlo.progress import progress_bar
+from theorykit.montecarlo.running import Workers, interruption, root_seed
 from theorykit.montecarlo.simulator import (
     Indirect,
     Plan,
@@ -33,7 +34,8 @@ _MEAN_TOLERANCE, _LIMIT_TOLERANCE = 0.01, 0.05
 _WIDEST_DEFAULT = 0.1
 # The step of a finite difference, as a share of the parameter's scale.
 _STEP = 1 / 64
-# A second step shows the bias of the first. At a whole multiple, one period could deceive both.
+# A second, longer step measures the bias of the first. Their ratio is not a whole number, since a
+# periodic function could then give both the same wrong slope.
 _COARSE_STEP = 2.13 * _STEP
 _SMALLEST, _LARGEST = 1e-290, 1e290
 
@@ -128,8 +130,11 @@ def check_simulation(
 ) -> Verdict:
     """`check` for any Simulation. An option that is given overrides the Simulators' own."""
     if unknown:
-        known = ", ".join(list(inspect.signature(check).parameters)[2:])
-        raise InputError(f"{', '.join(unknown)} is not an option of a check. They are {known}.")
+        known = list(inspect.signature(check).parameters)[2:]
+        raise InputError(
+            f"{', '.join(unknown)} is not an option of a check. They are {', '.join(known)}."
+            + suggestion(next(iter(unknown)), known)
+        )
     value, workers, seed = _claimed(claim), Workers(n_jobs), root_seed(rng)
     remark = ""
     if isinstance(simulation, Indirect):

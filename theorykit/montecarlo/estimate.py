@@ -12,10 +12,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from theorykit.display.console import printable
 from theorykit.display.numbers import counted, plus_minus
+from theorykit.errors import SuggestsAttributes
 
 Floats = NDArray[np.float64]
 
-# The tail index is read from this many of the most extreme draws, if they are a small share.
+# The tail index is estimated from the 100 most extreme draws, once there are at least 4,000.
 _EXTREMES, LEAST_FOR_TAIL = 100, 4000
 _ROUNDING = 1e-14
 # At the smallest size, each term of the bias is expected to be about this share of the one before.
@@ -102,7 +103,7 @@ class Sample:
 
     @property
     def freedom(self) -> float:
-        """The number of Gaussian draws that would fix the variance as well as these do."""
+        """The degrees of freedom of the variance estimate, which heavy tails reduce."""
         if self.is_constant:
             return math.inf
         second, _, fourth = self._central_moments
@@ -119,7 +120,7 @@ class Sample:
 
 
 @dataclass(frozen=True, repr=False)
-class Estimate:
+class Estimate(SuggestsAttributes):
     """The mean of independent trials, with its standard error.
 
     Attributes
@@ -161,9 +162,9 @@ def estimate_of(draws: ArrayLike) -> Estimate:
 
 @dataclass(frozen=True)
 class Fit:
-    """A limit, which is `weights @ means`, with the errors that it has beside the means' noise.
+    """The extrapolated limit, which is `weights @ means`, and its errors.
 
-    `stderr` includes a standard deviation for the terms of the bias that the data cannot fix.
+    `stderr` includes a standard deviation for the bias terms that the data leave undetermined.
     `misfit` is how far the limit moves if the order is fitted too; it is 0 for a good fit.
     """
 
@@ -177,7 +178,7 @@ class Fit:
 
 
 def extrapolate(sizes: Sequence[int], order: float, means: Floats, errors: Floats) -> Fit:
-    """The fit to all sizes, or if that is poor, the sharpest one without some of the smallest."""
+    """The fit to all sizes, or if that is poor, the most precise fit that drops small sizes."""
     unit = float(errors.max()) or 1.0
     y, noise = means / unit, np.maximum(errors / unit, 1e-6)
     x = (sizes[0] / np.array(sizes, dtype=float)) ** order
@@ -220,7 +221,7 @@ def _fit(x: Floats, y: Floats, noise: Floats, dropped: int, unit: float) -> Fit:
         best = int(chi_squares.argmin())
         misfit = max(abs(limits[best] - coefficients[0]), math.ulp(1.0))
         best_order = float(_OTHER_ORDERS[best])
-        # Scatter that no power explains is noise that the error bars have missed.
+        # If even the best order fits poorly, the error bars are too small, so add the excess.
         excess = max(chi_squares[best] / max(len(x) - 3, 1) - 1, 0)
         misfit += math.sqrt(excess) * float(np.linalg.norm(solution[0, : len(x)]))
     return Fit(

@@ -14,15 +14,18 @@ import numpy as np
 
 from theorykit.errors import InputError
 from theorykit.montecarlo.estimate import LEAST_FOR_TAIL, Fit, Floats, Sample, extrapolate
+from theorykit.montecarlo.progress import Progress
 from theorykit.montecarlo.running import Block, Workers, projected_memory
 from theorykit.montecarlo.simulator import Plan, Simulator
 
-# A block is this share of the calls before it, so there are few generators but enough tasks.
+# Each block has this share of the calls made so far. Larger blocks need fewer generators, and
+# smaller ones keep more workers busy.
 _BLOCK_SHARE = 1 / 64
 _HELD_DRAWS = 2**15
-# Draws that are all alike may hide an event of a probability up to about this over their number.
+# If n draws are all equal, an event of probability up to about _UNSEEN / n may have been missed.
 _UNSEEN = 10
-# So many batches are enough to show if their variance is a few times that of independent draws.
+# A batch is the array that one call returns. With 12 batches, we can detect that their means vary
+# a few times more than those of independent draws. A ratio below 1.2 is ignored.
 _LEAST_BATCHES, _CORRELATED = 12, 1.2
 # The skewness of an exponential draw.
 _SKEWED = 2
@@ -38,7 +41,7 @@ _ROUNDING = 1e-9
 
 
 class _Tally:
-    """A Sample that is extended in large pieces, which is far cheaper than block by block."""
+    """A Sample with a buffer, since adding many draws at once is far cheaper than a few."""
 
     def __init__(self) -> None:
         self.count = 0
@@ -58,7 +61,7 @@ class _Tally:
 
 
 class Stream:
-    """The draws of a trial at one size. They depend on the seed, not on when they are asked."""
+    """The draws of a trial at one size. They depend only on the seed and their position."""
 
     def __init__(self, simulator: Simulator, size: int | None, seed: tuple[int, ...]) -> None:
         self.trial, self.size = simulator.trial, size
@@ -142,7 +145,7 @@ def _as_draws(results: list[Any]) -> Floats | None:
 
 
 class SimulatedPart:
-    """A Simulator at work."""
+    """A Simulator with its draws so far, at each size."""
 
     def __init__(self, simulator: Simulator, seed: tuple[int, ...]) -> None:
         self.simulator, self.sizes = simulator, simulator.sizes or ()
@@ -164,8 +167,8 @@ class SimulatedPart:
     def may_hide_tail(self) -> bool:
         """Whether the draws are too few to show the rare large values that would close a gap.
 
-        The trials of a limit are dear, and are suspected only if skewed. A Simulator that sets
-        its own pilot vouches for its tails.
+        The trials of a limit are expensive, so more are asked for only if they are skewed. A
+        Simulator that sets its own pilot is trusted to have light tails.
         """
         return not self.simulator.pilot and any(
             stream.count < LEAST_FOR_TAIL
@@ -246,7 +249,7 @@ class Experiment:
     def budget(self) -> int:
         return sum(part.budget for part in self.parts)
 
-    def start(self, bar: Any) -> None:
+    def start(self, bar: Progress) -> None:
         """Refuse sizes that cannot fit, then run the pilot."""
         for part in self.parts:
             if not self._workers.are_remote:
@@ -257,7 +260,7 @@ class Experiment:
         self._draw([1] * len(self.streams), bar)
         self._draw([part.pilot(s) - s.count for part in self.parts for s in part.streams], bar)
 
-    def grow(self, reading: Reading, factor: float, bar: Any) -> bool:
+    def grow(self, reading: Reading, factor: float, bar: Progress) -> bool:
         """Raise the effort by about `factor`, where it helps most. False if the budget is spent."""
         parts = [part for part in self.parts for _ in part.streams]
         counts, costs = np.array([(s.count, s.cost) for s in self.streams]).T
@@ -279,7 +282,7 @@ class Experiment:
         self._draw(np.ceil(wanted).astype(int).tolist(), bar)
         return True
 
-    def _draw(self, draws: Sequence[int], bar: Any) -> None:
+    def _draw(self, draws: Sequence[int], bar: Progress) -> None:
         work: list[tuple[float, Stream, Block]] = []
         for experiment in filter(None, (self, self._twin)):
             wanted = iter(draws)
@@ -291,13 +294,11 @@ class Experiment:
                     work += [(i / len(blocks), stream, block) for i, block in enumerate(blocks)]
         # Every size advances at the same pace, so an interrupted run is still balanced.
         work.sort(key=lambda item: item[0])
-        if bar is not None:
-            bar.total += sum(block.calls for _, _, block in work)
+        bar.start_round(sum(_effort(stream, block) for _, stream, block in work))
         for index, results in enumerate(self._workers.run([block for _, _, block in work])):
             _, stream, block = work[index]
             stream.take(block, results)
-            if bar is not None:
-                bar.update(block.calls)
+            bar.advance(block.calls * stream.batch, _effort(stream, block))
             if stream.flaw:
                 return
 
@@ -350,7 +351,7 @@ class Experiment:
         return gap if math.isfinite(gap) else 0.0
 
     def parts_that_matter(self, reading: Reading) -> list[SimulatedPart]:
-        """Those whose mean the estimate depends on. A derivative's plan has others too."""
+        """The parts whose mean the estimate depends on. In a derivative, some cancel."""
         limits = np.array([fit.limit for fit in reading.fits])
         step = np.abs(limits).max(initial=0) or 1.0
         moves = np.array(
@@ -376,13 +377,17 @@ class Experiment:
         return math.hypot(*moves)
 
 
+def _effort(stream: Stream, block: Block) -> float:
+    return block.calls * stream.cost
+
+
 def _memory(simulator: Simulator, size: int) -> float:
     if simulator.memory:
         return simulator.memory(size)
     return projected_memory(lambda small: Block(simulator.trial, 0, 1, small).run(), size)
 
 
-def _value(function: Callable[[Any], float], means: Floats) -> float:
+def _value(function: Callable[..., float], means: Floats) -> float:
     try:
         with np.errstate(all="ignore"):
             return float(function(means))
@@ -391,11 +396,11 @@ def _value(function: Callable[[Any], float], means: Floats) -> float:
 
 
 def _linearize(
-    function: Callable[[Any], float], fits: Sequence[Fit]
+    function: Callable[..., float], fits: Sequence[Fit]
 ) -> tuple[float, list[float], bool]:
     """The value, its steepest secant in each mean, and whether it is free of poles nearby.
 
-    Secants stay honest where the derivative vanishes, as for the square of a mean near 0.
+    A derivative would understate the error where it vanishes, as for the square of a mean near 0.
     """
     limits = np.array([fit.limit for fit in fits])
     value, slopes, is_smooth = _value(function, limits), [], True

@@ -12,18 +12,23 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from theorykit import limits
 from theorykit.caching import cached
 from theorykit.errors import InputError, TheoryError
+from theorykit.montecarlo.progress import Progress, progress_bar
+
+if TYPE_CHECKING:
+    from threadpoolctl import ThreadpoolController
 
 _CGROUPS, _OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
-# Up to the first size, even a trial that holds dozens of d × d matrices fits anywhere.
-_SAFE_SIZE, _PROBE = 2048, 400
-_QUIET_SECONDS = 1.0
+# Up to this size, even a trial that holds dozens of d × d matrices fits in memory.
+_SAFE_SIZE = 2048
+# The memory of a larger trial is extrapolated from trials of this size and half of it.
+_PROBE = 400
 _OUR_STACK = {"theorykit", "functools", "contextlib", "numpy", "scipy", "sympy", "mpmath"}
 
 
@@ -71,10 +76,10 @@ def projected_memory(run: Callable[[int], object], size: int) -> float:
     if size <= _SAFE_SIZE:
         return 0
     try:
-        run(_PROBE // 2)  # What a first call imports is not measured.
+        run(_PROBE // 2)  # A first call may import modules, which must not be counted.
         first, second = _peak_memory(run, _PROBE // 2), _peak_memory(run, _PROBE)
     except TheoryError:
-        return 0  # It works only at the sizes that it was given with.
+        return 0  # The trial fails at these small sizes, so its memory is unknown.
     power = round(math.log2(second / first))
     return second * (size / _PROBE) ** min(max(power, 0), 3)
 
@@ -94,7 +99,7 @@ def _peak_memory(run: Callable[[int], object], size: int) -> float:
 
 @dataclass(frozen=True)
 class Block:
-    """Calls of a trial that share one generator, so that a cheap trial need not pay for its own."""
+    """Calls of a trial that share one generator, since making one can cost more than a trial."""
 
     trial: Callable[..., Any]
     seed: int
@@ -147,25 +152,6 @@ def root_seed(rng: object) -> int:
         ) from None
 
 
-@contextlib.contextmanager
-def progress_bar(progress: bool | None, unit: str, total: int = 0) -> Iterator[Any]:
-    """A tqdm bar, or None. By default there is one in a terminal or notebook, after a second."""
-    if progress not in (None, True, False):
-        raise InputError(f"progress must be True, False or None, not {progress!r}.")
-    shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
-    is_watched = hasattr(shell, "kernel") or getattr(sys.stderr, "isatty", bool)()
-    if not (is_watched if progress is None else progress):
-        yield None
-        return
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # Without ipywidgets it warns, and draws in text.
-        from tqdm.auto import tqdm
-
-    delay = 0 if progress else _QUIET_SECONDS
-    with tqdm(total=total, unit=f" {unit}", leave=False, delay=delay) as bar:
-        yield bar
-
-
 class Workers:
     """The joblib workers of one run. The caller's `joblib.parallel_config` picks their kind."""
 
@@ -192,7 +178,7 @@ class Workers:
         """The results of the blocks, in order."""
         import joblib
 
-        # One thread also without workers, since the rounding of BLAS depends on their number.
+        # BLAS rounds differently with more threads, so use one even when there are no workers.
         with _one_thread():
             if self._count == 1:
                 yield from map(Block.run, blocks)
@@ -210,7 +196,7 @@ class Workers:
                     warnings.simplefilter("ignore")  # joblib warns of the tasks that it cancels.
                     results.close()
 
-    def _all_at_once(self, tasks: Iterator[Any]) -> list[list[Any]]:
+    def _all_at_once(self, tasks: Iterator[object]) -> list[list[Any]]:
         """For backends such as "multiprocessing", which cannot hand results over one by one."""
         import joblib
 
@@ -226,14 +212,14 @@ class Workers:
 
 
 @cached(1)
-def _thread_pools(modules_loaded: int) -> Any:
-    """Finding the BLAS libraries is slow, and only an import can add one."""
+def _thread_pools(modules_loaded: int) -> ThreadpoolController:
+    """Finding the BLAS libraries is slow, so it is repeated only after new imports."""
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController()
 
 
-def _one_thread() -> Any:
+def _one_thread() -> contextlib.AbstractContextManager[object]:
     return _thread_pools(len(sys.modules)).limit(limits=1)
 
 
@@ -255,14 +241,15 @@ def run_trials(
     *,
     rng: object = None,
     n_jobs: int | None = None,
-    progress: bool | None = None,
+    progress: bool | Progress | None = None,
     memory: float = 0,
     summarize: Callable[[list[Any]], Any] = list,
 ) -> Any:
     """`summarize` of the list of what `trial(rng)` returns, each time with its own generator.
 
     `memory` is the bytes that one trial needs. On Ctrl-C the KeyboardInterrupt has the summary of
-    the finished trials as its attribute `partial`, or None if there are none.
+    the finished trials as its attribute `partial`, or None if there are none. `progress` may be
+    the bar of a longer run that these trials are a part of.
     """
     count = limits.whole_number(trials, "trials", least=1, most=limits.KEPT_TRIALS)
     workers, root = Workers(n_jobs), root_seed(rng)
@@ -270,11 +257,14 @@ def run_trials(
     blocks = [Block(trial, root + index) for index in range(count)]
     results: list[Any] = []
     try:
-        with progress_bar(progress, "trials", count) as bar:
+        with (
+            contextlib.nullcontext(progress)
+            if isinstance(progress, Progress)
+            else progress_bar(progress, "trials", count)
+        ) as bar:
             for finished in workers.run(blocks):
                 results += finished
-                if bar is not None:
-                    bar.update()
+                bar.advance()
     except KeyboardInterrupt:
         partial = summarize(results) if results else None
         so_far = "" if isinstance(partial, list | None) else f" So far: {partial}"

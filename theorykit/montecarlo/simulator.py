@@ -87,7 +87,7 @@ class Unreachable:
 
 @dataclass(frozen=True)
 class Indirect(Unreachable):
-    """The number is the mean of nothing, but a claim about it implies one that can be simulated.
+    """The number is not a mean, but a claim about it implies another that can be simulated.
 
     `implied(claim)` gives that other claim and its simulation. `reason` says what they are.
     """
@@ -162,7 +162,7 @@ def _same_scale(simulations: list[Simulation]) -> tuple[Simulation, ...]:
 
 
 def _difference(shift: float, plans: Sequence[Plan]) -> Plan | Unreachable:
-    """The chain rule: the means move along their own slopes, which are simulated apart."""
+    """The derivative by the chain rule. The derivative of each mean is simulated separately."""
     centre, above, below = plans
     if len({tuple(s.sizes for s in plan.simulators) for plan in plans}) > 1:
         return Unreachable("the simulation changes its form when the parameter is moved")

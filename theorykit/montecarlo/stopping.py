@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 from theorykit.display.numbers import plus_minus
 from theorykit.montecarlo.estimate import fits_slower_bias
 from theorykit.montecarlo.experiment import Experiment, Reading
+from theorykit.montecarlo.progress import Progress
 from theorykit.montecarlo.verdict import Status, Trend, Verdict, percent
 
-# The chance that an interval misses on one side, 2.5% in all, is shared among the looks. Those
-# too early to resolve the tolerance get almost none; the others get a falling geometric series.
+# The data are tested after each round of trials, which is called a look. Each look has its own
+# chance that the interval misses on one side, and these chances add up to 2.5%. A look with too few
+# trials to decide gets almost none of that, and the others get a decreasing geometric series.
 _EARLY_MISS, _FIRST_MISS, _MISS_RATIO = 2e-5, 0.008, 2 / 3
 _LEAST_GROWTH, _MOST_GROWTH = 1.4, 4.0
-# The next look is aimed at an error this many times smaller than the distance to be resolved.
+# The next round aims for a standard error this many times smaller than the gap to be resolved.
 _AIM = 3.4
-# The looks that are spent on a verdict that hinges on the fit of the bias.
+# How many more rounds are run when the verdict depends on the fit of the finite-size bias.
 _PATIENCE = {"inconclusive": 2, "disagrees": 3}
 # A check gives up after 1/16 of its budget, if it would need 16 times the budget.
 _HOPELESS = 16
@@ -33,7 +34,7 @@ class Judge:
         self._tolerance, self._atol = tolerance, atol
         self._miss = _FIRST_MISS
 
-    def decide(self, bar: Any, *, may_give_up: bool) -> Verdict:
+    def decide(self, bar: Progress, *, may_give_up: bool) -> Verdict:
         """The final verdict. With `may_give_up`, a budget that is far too small is not spent."""
         experiment, waited = self._experiment, 0
         experiment.start(bar)
@@ -52,12 +53,19 @@ class Judge:
                     return verdict
             elif may_give_up and self._is_hopeless(reading, verdict._margin):
                 return verdict
-            if bar is not None and math.isfinite(reading.stderr):
-                bar.set_postfix_str(
-                    str(plus_minus(reading.estimate, reading.stderr)), refresh=False
-                )
+            self._forecast(bar, reading, verdict, growth)
             if not experiment.grow(reading, min(max(growth, _LEAST_GROWTH), _MOST_GROWTH), bar):
                 return verdict
+
+    def _forecast(self, bar: Progress, reading: Reading, verdict: Verdict, growth: float) -> None:
+        """Tell the bar by what factor the work so far is expected to grow before the verdict."""
+        if math.isfinite(reading.stderr):
+            bar.note = str(plus_minus(reading.estimate, reading.stderr))
+        most = self._experiment.budget / self._experiment.trials
+        if reading.doubt or verdict.status == "disagrees" or self._hinges_on_fit(reading, verdict):
+            bar.expect(1, "at least")  # The error does not say how many more are needed.
+        else:
+            bar.expect(min(growth, most), "about" if growth < most else "up to")
 
     def look(self, reading: Reading) -> Verdict:
         """The verdict on the draws so far."""
@@ -101,7 +109,7 @@ class Judge:
         return reading.systematic > 5 * reading.noise and not reading.doubt
 
     def _is_settled(self, reading: Reading, margin: float) -> bool:
-        """Stopping at the first sign of a gap would exaggerate it, and spoil the error bar."""
+        """Whether a gap is measured well enough to stop. Stopping at once would overestimate it."""
         if any(part.may_hide_tail for part in self._experiment.parts):
             return False
         excess = abs(reading.estimate - self._claim) - margin
@@ -116,7 +124,7 @@ class Judge:
         return shows_no_gap and out_of_reach and spent * _HOPELESS > 1
 
     def _shortfall(self, reading: Reading, margin: float) -> float:
-        """The factor in trials that would decide, at the gap that the data favour."""
+        """By what factor the trials must grow to decide, if the true gap is the likeliest one."""
         gap = abs(reading.estimate - self._claim)
         if gap < margin + 2 * reading.stderr:
             # A gap of about the noise says little of the true one, which is most often 0.

@@ -11,6 +11,7 @@ import numpy as np
 from theorykit.display.console import printable
 from theorykit.display.numbers import Numeral, counted, float_numeral, plus_minus
 from theorykit.display.text import text_in_math
+from theorykit.errors import SuggestsAttributes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -31,7 +32,7 @@ class Trend:
 
 
 @dataclass(frozen=True, repr=False)
-class Verdict:
+class Verdict(SuggestsAttributes):
     """What a simulation says of a claim. It is true in an ``if`` only when it agrees.
 
     Attributes
@@ -95,7 +96,7 @@ class Verdict:
 
     def _numbers(self) -> dict[str, Numeral]:
         if math.isnan(self.estimate):
-            return {}  # The claim may then be one that a float rounds to 0.
+            return {}  # Nothing was simulated, perhaps because the claim underflows a float.
         return {
             "claim": float_numeral(self.claim, 6),
             "simulated": plus_minus(self.estimate, self.stderr),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,7 +14,13 @@ from theorykit import hooks, limits
 from theorykit.display.console import printable
 from theorykit.display.latex import latex, latex_inside
 from theorykit.display.steps import READ_AS, Step, Steps
-from theorykit.errors import DivergenceError, InputError, UnprovableError
+from theorykit.errors import (
+    DivergenceError,
+    InputError,
+    SuggestsAttributes,
+    UnprovableError,
+    suggestion,
+)
 from theorykit.formulas.numbers import exact, named_values, substitution
 from theorykit.formulas.reader import read_formula
 from theorykit.formulas.reading.averages import Average
@@ -32,6 +38,7 @@ from theorykit.tables.table import Table
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from sympy.printing.latex import LatexPrinter
 
     from theorykit.montecarlo.verdict import Verdict
     from theorykit.proofs.enclosure import Enclosure
@@ -39,7 +46,9 @@ if TYPE_CHECKING:
 _HIGHEST_ORDER = 100
 
 
-def _arithmetic(combine: Callable[[Any, Any], Any], *, reflected: bool = False) -> Any:
+def _arithmetic(
+    combine: Callable[[sympy.Expr, sympy.Expr], sympy.Expr], *, reflected: bool = False
+) -> Callable[[Quantity, object], Quantity]:
     def method(self: Quantity, other: object) -> Quantity:
         parts = [self._definition]
         if isinstance(other, Quantity):
@@ -56,14 +65,14 @@ def _arithmetic(combine: Callable[[Any, Any], Any], *, reflected: bool = False) 
     return method
 
 
-def _comparison(compare: Callable[[int, int], bool]) -> Any:
-    def method(self: Quantity, other: Any) -> bool:
+def _comparison(compare: Callable[[int, int], bool]) -> Callable[[Quantity, object], bool]:
+    def method(self: Quantity, other: object) -> bool:
         return compare(0 if self == other else sign_of((self - other)._definition.expr), 0)
 
     return method
 
 
-class Quantity:
+class Quantity(SuggestsAttributes):
     """A number or formula that is exact, can give any digits, and can be checked by simulation.
 
     A Quantity is immutable, lazy and picklable. Arithmetic on Quantities gives a Quantity.
@@ -123,7 +132,7 @@ class Quantity:
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError("A Quantity cannot be changed. subs() gives a new one.")
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return with_reading, (self._definition, *self._as_read)
 
     @property
@@ -184,7 +193,7 @@ class Quantity:
         DivergenceError
             If the value is infinite.
         ConvergenceError
-            If the digits cannot be had.
+            If it cannot be computed to that many digits.
 
         Examples
         --------
@@ -240,10 +249,23 @@ class Quantity:
             definition.expr, limits.checked_digits(wanted), ranges, [*definition.derivatives()]
         )
 
-    def check(self, *, claim: object = None, **options: Any) -> Verdict:
+    def check(
+        self,
+        *,
+        claim: object = None,
+        sizes: Iterable[int] | None = None,
+        order: float | None = None,
+        tolerance: float | None = None,
+        atol: float | None = None,
+        max_trials: int | None = None,
+        rng: object = None,
+        n_jobs: int | None = None,
+        progress: bool | None = None,
+        **options: object,
+    ) -> Verdict:
         """Compare the value, or someone else's `claim`, with a simulation of the defining object.
 
-        The options (`rng`, `tolerance`, `atol`, `sizes`, `n_jobs`, …) are those of `tk.check`.
+        The options are those of `tk.check`. One that is left out has this quantity's own default.
 
         Examples
         --------
@@ -256,7 +278,19 @@ class Quantity:
             raise missing_values(self.parameters)
         claimed = self if claim is None else Quantity(claim)
         value = claimed._definition.evalf_up_to(FLOAT_DIGITS)
-        return check_simulation(value, self._definition.simulation(), **options)
+        return check_simulation(
+            value,
+            self._definition.simulation(),
+            rng=rng,
+            sizes=sizes,
+            order=order,
+            tolerance=tolerance,
+            atol=atol,
+            max_trials=max_trials,
+            n_jobs=n_jobs,
+            progress=progress,
+            **options,
+        )
 
     def diff(self, parameter: object, order: int = 1) -> Quantity:
         """The derivative in a parameter; in one that its model has fixed, at that value.
@@ -308,8 +342,8 @@ class Quantity:
         that the parameter can have. If the quantity keeps falling towards an end, that end is the
         answer. Of equal minima the largest is given.
 
-        The valleys are found by a survey of the slope at 8 or more points a decade, so one that is
-        much narrower than its distance from an end and from 0 can be missed.
+        Local minima are found from the sign of the slope at 8 or more points a decade, so one that
+        is much narrower than its distance from an end and from 0 can be missed.
 
         Examples
         --------
@@ -379,7 +413,7 @@ class Quantity:
         return showing.draw(self._definition, ax, limits)
 
     def to_latex(self) -> str:
-        r"""It as a paper prints it, for math mode, with a "where" list that defines its symbols.
+        r"""LaTeX for a paper's math mode, with a "where" list that defines its symbols.
 
         Examples
         --------
@@ -397,7 +431,8 @@ class Quantity:
             have = f"Its parameters are {', '.join(known)}." if known else "It has none."
             if self._definition.freed(name):
                 have = f"Its model has fixed it: change it there, with model.subs({name}=…)."
-            raise InputError(f"{name} is not a parameter of this quantity. {have}")
+            hint = suggestion(name, known)
+            raise InputError(f"{name} is not a parameter of this quantity. {have}{hint}")
         return name
 
     def _varying(self, key: object) -> tuple[Definition, str, Values]:
@@ -457,7 +492,7 @@ class Quantity:
     def _sympy_(self) -> sympy.Expr:
         return self.expr
 
-    def _latex(self, printer: Any) -> str:
+    def _latex(self, printer: LatexPrinter) -> str:
         return latex_inside(composition.written_if_short(self._definition.expr), printer)
 
     def __format__(self, spec: str) -> str:
@@ -491,7 +526,7 @@ def value_for(name: str, value: object, allow_complex: bool = False) -> sympy.Ex
 
 
 def definition_of(quantity: Quantity) -> Definition:
-    """What stands behind a Quantity, for theorykit's own use."""
+    """The Definition of a Quantity, for theorykit's own use."""
     return quantity._definition
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import numbers
 from dataclasses import dataclass
 from decimal import Decimal
@@ -50,6 +51,13 @@ class Simulated:
 
 
 Cell: TypeAlias = str | Numeral | Simulated | sympy.Expr
+
+
+def without_nan(shown: Cell) -> Cell:
+    """A verdict that has no estimate is shown as its status alone."""
+    if isinstance(shown, Simulated) and shown.status and math.isnan(shown.mean):
+        return shown.status
+    return shown
 
 
 def simulated(value: object) -> Simulated | None:
@@ -103,14 +111,14 @@ def cell(value: Any, digits: int, *, exact: bool = False) -> Cell:
 
 
 def _as_float(value: Any) -> sympy.Expr:
-    """An mpmath number does not record its precision; its mantissa shows what it holds."""
+    """An mpmath number does not record its precision, so the length of its mantissa is used."""
     if isinstance(value, sympy.Float):
         return value
     return sympy.Float._new(value._mpf_, max(53, value._mpf_[3]))
 
 
 def definition_in(value: object) -> Any:
-    """What stands behind a Quantity, or None. A Quantity makes tables, so it is not imported."""
+    """The Definition of a Quantity, or None. Importing Quantity here would make a cycle."""
     return getattr(value, "_definition", None)
 
 

@@ -9,13 +9,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import sympy
+from numpy.typing import NDArray
 
 from theorykit.display import plotting
 from theorykit.display.latex import latex
 from theorykit.display.text import Latex
 from theorykit.errors import InputError
+from theorykit.montecarlo.estimate import Floats
 from theorykit.tables.cells import SIMULATED, Cell
 from theorykit.tables.floats import as_floats, standard_errors
+from theorykit.tables.parameters import without_false_zero
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -23,6 +26,9 @@ if TYPE_CHECKING:
 _LINE_STYLES = ("-", "--", ":", "-.")
 _MOST_CURVES_BY_DEFAULT = 7
 _MOST_CURVES = 100
+# Up to this many points, markers show that the line between them was not computed.
+_MOST_MARKED = 15
+_MARKERS = "os^Dv"
 
 
 @dataclass(frozen=True)
@@ -33,7 +39,7 @@ class Data:
     headings: Mapping[str, Cell]
     axes: tuple[str, ...]
 
-    def numbers(self, name: str) -> Any:
+    def numbers(self, name: str) -> Floats:
         if (numbers := as_floats(self.columns[name])) is None:
             raise InputError(f"Column {name!r} is not all numbers, so it cannot be drawn.")
         if np.iscomplexobj(numbers):
@@ -46,7 +52,7 @@ class Data:
             return plotting.math(latex(heading))
         return str(heading) if isinstance(heading, Latex) else plotting.plain(str(heading))
 
-    def levels(self, name: str) -> Any:
+    def levels(self, name: str) -> Floats:
         return np.unique(self.numbers(name))
 
 
@@ -77,17 +83,17 @@ def _with_simulations(data: Data, ys: list[str]) -> list[str]:
     return list(dict.fromkeys(ys + companions))
 
 
-def _groups(data: Data, names: list[str]) -> Iterator[tuple[str, Any]]:
+def _groups(data: Data, names: list[str]) -> Iterator[tuple[str, NDArray[np.bool_]]]:
     """The label and the rows of each combination of values of `names`."""
     levels = [data.levels(name) for name in names]
     if np.prod([len(values) for values in levels], dtype=float) > _MOST_CURVES:
         raise InputError(f"That would be over {_MOST_CURVES} curves. Sweep fewer values.")
+    cleaned = {name: without_false_zero(data.numbers(name)) for name in names}
     for values in itertools.product(*levels):
         rows = np.ones(len(next(iter(data.columns.values()))), dtype=bool)
         for name, value in zip(names, values, strict=True):
             rows &= data.numbers(name) == value
-        pairs = zip(names, values, strict=True)
-        yield ", ".join(f"{data.label(name)} = {value:g}" for name, value in pairs), rows
+        yield ", ".join(f"{data.label(name)} = {cleaned[name][rows][0]:g}" for name in names), rows
 
 
 def _curves(data: Data, ax: Axes | None, x: str, others: list[str], ys: list[str]) -> Axes:
@@ -117,7 +123,11 @@ def _curves(data: Data, ax: Axes | None, x: str, others: list[str], ys: list[str
                     **style,
                 )
             elif is_numeric and len(order) > 1:
-                dashes = _LINE_STYLES[families.index(family) % len(_LINE_STYLES)]
+                index = families.index(family)
+                dashes = _LINE_STYLES[index % len(_LINE_STYLES)]
+                # Simulated dots already mark the points, and must not be confused with theory.
+                if len(order) <= _MOST_MARKED and name + SIMULATED not in values:
+                    style |= {"marker": _MARKERS[index % len(_MARKERS)], "markersize": 4}
                 ax.plot(positions[order], means[order], linestyle=dashes, **style)
             else:
                 ax.plot(positions[order], means[order], "s", **style)
@@ -149,7 +159,7 @@ def _heat_map(data: Data, ax: Axes, x: str, y: str, value: str) -> Axes:
     return ax
 
 
-def _scale(levels: Any) -> str:
+def _scale(levels: Floats) -> str:
     """Logarithmic for values that are spaced more evenly that way, over a wide range."""
     levels = levels[np.isfinite(levels)]
     if len(levels) < 3 or levels[0] <= 0 or levels[-1] < 20 * levels[0]:
@@ -158,7 +168,7 @@ def _scale(levels: Any) -> str:
     return "log" if unevenness[1] < unevenness[0] else "linear"
 
 
-def _edges(levels: Any) -> Any:
+def _edges(levels: Floats) -> Floats:
     is_log = _scale(levels) == "log"
     centres = np.log(levels) if is_log else levels
     inner = (centres[1:] + centres[:-1]) / 2 if len(levels) > 1 else centres + 0.5

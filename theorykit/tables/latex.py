@@ -21,9 +21,12 @@ _SPOKEN = {
     "0": "Zero", "1": "One", "2": "Two", "3": "Three", "4": "Four", "5": "Five", "6": "Six",
     "7": "Seven", "8": "Eight", "9": "Nine", ".": "Point", "-": "Minus", "/": "Over", "+": "Plus",
 }  # fmt: skip
-# In characters of an article's type: a line, what a paragraph's indent and wide letters take from
-# it, the space between two columns, and the narrowest column that prose is broken to.
-_LINE, _MARGIN, _GAP, _NARROWEST = 70, 6, 2.5, 15
+# Widths are counted in characters of 10 pt type, which are about 5 pt each.
+_LINE = 70  # A line of a one-column article.
+_HALF_PAGE = 41  # A line of a two-column article, less an allowance for wide signs.
+_MARGIN = 6  # An allowance for wide letters and a paragraph's indent.
+_GAP = 2.5  # The space between two columns of a table.
+_NARROWEST = 15  # Prose is not broken into shorter lines than this.
 
 
 def mathematics(expr: sympy.Expr) -> str:
@@ -88,7 +91,13 @@ def _aligned(column: Sequence[Cell]) -> list[str]:
 
 def _length(cell: Cell) -> int:
     """About how many characters the cell prints."""
-    return len(re.sub(r"[\\{}$_^]", "", re.sub(r"\\[A-Za-z]+", "x", markup(cell))))
+    # A sign between two terms is wide, and has space on both sides.
+    text = re.sub(r" ?\\(times|pm) ?| [-+] ", "xxx", markup(cell))
+    return len(re.sub(r"[\\{}$_^]", "", re.sub(r"\\[A-Za-z]+", "x", text)))
+
+
+def _width(columns: Sequence[Sequence[Cell]]) -> float:
+    return sum(max(map(_length, column)) + _GAP for column in columns)
 
 
 def _is_prose(cell: Cell) -> bool:
@@ -101,7 +110,7 @@ def _line_share(columns: Sequence[Sequence[Cell]]) -> float | None:
     if not any(is_prose):
         return None
     widths = [max(map(_length, column)) for column in columns]
-    excess = sum(widths) + _GAP * len(columns) + _MARGIN - _LINE
+    excess = _width(columns) + _MARGIN - _LINE
     if excess <= 0:
         return None
     room = sum(itertools.compress(widths, is_prose)) - excess
@@ -135,10 +144,13 @@ def tabular(
     body = [r"\toprule", head, r"\midrule", *rows, r"\bottomrule"]
     lines = [rf"\begin{{tabular}}{{{'l' * len(columns)}}}", *_indented(body), r"\end{tabular}"]
     if caption is not None or label is not None:
-        # A label refers to the number that the caption gives.
+        # A label needs a caption, even an empty one, since the caption numbers the table.
         top = [r"\centering", rf"\caption{{{for_latex(caption or '')}}}"]
         top += [] if label is None else [rf"\label{{{checked_label(label)}}}"]
-        lines = [r"\begin{table}[htbp]", *_indented(top + lines), r"\end{table}"]
+        # table* spans both columns of a paper that has two, and is a plain table in any other.
+        is_wide = _width(headed) > _HALF_PAGE
+        kind, placement = ("table*", "tbp") if is_wide else ("table", "htbp")
+        lines = [rf"\begin{{{kind}}}[{placement}]", *_indented(top + lines), rf"\end{{{kind}}}"]
     return "\n".join(lines) + "\n"
 
 

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import os
 import re
+import warnings
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -14,18 +16,22 @@ import sympy
 
 from theorykit import limits
 from theorykit.display.console import printable
-from theorykit.display.text import Latex
-from theorykit.errors import InputError, TheoryError
+from theorykit.display.text import Latex, for_html
+from theorykit.errors import InputError, SuggestsAttributes, TheoryError, suggestion
 from theorykit.files import write_atomically
 from theorykit.formulas.reading.names import is_variable_name
-from theorykit.tables import formats, latex
-from theorykit.tables.cells import Cell, cell, definition_in
+from theorykit.montecarlo.verdict import Verdict
+from theorykit.tables import formats, latex, parameters
+from theorykit.tables.cells import Cell, cell, definition_in, without_nan
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from pandas import DataFrame, Index, Series
 
 Path = str | os.PathLike[str] | None
 _SHOWN_ROWS = 60
+# The rows shown of a longer table: the first ten and the last ten.
+_EXCERPT = (*range(10), *range(-10, 0))
 
 
 def table(
@@ -52,7 +58,8 @@ def table(
         The heading of a column: text, a SymPy expression or `tk.Latex`. A column named like a
         variable (mu1, lambda) is set as mathematics without it.
     caption, label : str, optional
-        With either, the LaTeX is a whole ``table`` float.
+        With either, the LaTeX is a whole float: ``table``, or ``table*`` if it is too wide for one
+        column of a two-column paper. A caption with mathematics must be a `tk.Latex`.
 
     Examples
     --------
@@ -88,10 +95,16 @@ def table(
 def _checked_caption(caption: object) -> str:
     if not isinstance(caption, str):
         raise InputError(f"caption must be text, not {caption!r}.")
+    if "$" in caption and not isinstance(caption, Latex):
+        warnings.warn(
+            "The caption holds $, which will be printed as a dollar sign. For mathematics, "
+            'write caption=tk.Latex(r"…").',
+            stacklevel=3,
+        )
     return caption
 
 
-def _frame_columns(frame: Any) -> dict[str, list[Any]]:
+def _frame_columns(frame: DataFrame) -> dict[str, list[object]]:
     """The columns of a DataFrame, after those of its index unless that only numbers the rows."""
     index, named = frame.index, []
     if index.nlevels > 1 or index.name is not None or index.dtype.kind not in "iu":
@@ -99,7 +112,7 @@ def _frame_columns(frame: Any) -> dict[str, list[Any]]:
             unnamed = "index" if index.nlevels == 1 else f"level_{level}"
             named.append((unnamed if name is None else name, index.get_level_values(level)))
     named += [(name, frame.iloc[:, position]) for position, name in enumerate(frame.columns)]
-    columns: dict[str, list[Any]] = {}
+    columns: dict[str, list[object]] = {}
     for key, values in named:
         parts = key if isinstance(key, tuple) else (key,)
         name = " ".join(filter(None, map(str, parts)))
@@ -114,8 +127,8 @@ def _frame_columns(frame: Any) -> dict[str, list[Any]]:
     return columns
 
 
-def _plain_cells(values: Any) -> list[Any]:
-    """pandas' own kinds of value: a missing one is left empty, and a bin or a date is text."""
+def _plain_cells(values: Series | Index) -> list[object]:
+    """The values, with a missing one as None, and one of pandas' own types (a date) as text."""
     return [
         None
         if is_missing and not isinstance(x, float)
@@ -154,7 +167,7 @@ def _columns_from(rows: Any) -> dict[str, Sequence[Any]]:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Table:
+class Table(SuggestsAttributes):
     """Columns of results. Get one from `tk.table` or a model's `sweep`.
 
     ``t["name"]`` is a column, and ``len(t)`` the number of rows. Each ``to_…`` method returns
@@ -177,6 +190,8 @@ class Table:
     # The columns that a sweep ran over, and how many digits of its other float columns are right.
     _axes: tuple[str, ...] = ()
     _right_digits: int | None = None
+    # The LaTeX of names in the first column, which a paper prints in their place.
+    _row_symbols: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -208,7 +223,11 @@ class Table:
         label: str | None = None,
     ) -> str:
         """A table for the booktabs package, with decimal points aligned."""
-        columns = list(self._cells(digits).values())
+        columns = list(self._readable_cells(digits).values())
+        columns[0] = [
+            Latex(f"${symbol}$") if (symbol := self._row_symbols.get(str(name))) else name
+            for name in columns[0]
+        ]
         caption = self._caption if caption is None else _checked_caption(caption)
         label = label or self._label
         return _deliver(latex.tabular(self._headings(), columns, caption, label), path)
@@ -235,13 +254,13 @@ class Table:
 
     def to_markdown(self, path: Path = None, *, digits: int | None = None) -> str:
         """A Markdown pipe table."""
-        return _deliver(
-            formats.markdown(self._headings(), self._cells(digits), self._caption), path
-        )
+        cells = self._readable_cells(digits)
+        return _deliver(formats.markdown(self._headings(), cells, self._caption), path)
 
     def to_html(self, path: Path = None, *, digits: int | None = None) -> str:
         """An HTML table."""
-        return _deliver(formats.html(self._headings(), self._cells(digits), self._caption), path)
+        cells = self._readable_cells(digits)
+        return _deliver(formats.html(self._headings(), cells, self._caption), path)
 
     def to_csv(self, path: Path = None, *, digits: int | None = None) -> str:
         """CSV. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
@@ -251,7 +270,7 @@ class Table:
         """A JSON list with an object for each row; numbers are decimal strings."""
         return _deliver(formats.json_records(self._cells(digits)), path)
 
-    def to_pandas(self) -> Any:
+    def to_pandas(self) -> DataFrame:
         """A DataFrame of floats and text. It needs pandas, from the `pandas` extra."""
         try:
             import pandas
@@ -284,7 +303,10 @@ class Table:
 
     def _require(self, name: object) -> None:
         if not isinstance(name, str) or name not in self._columns:
-            raise InputError(f"There is no column {name!r}. There are: {', '.join(self.columns)}.")
+            raise InputError(
+                f"There is no column {name!r}. There are: {', '.join(self.columns)}."
+                + suggestion(name, self.columns)
+            )
 
     def _headings(self) -> list[Cell]:
         return [self._heading(name) for name in self._columns]
@@ -301,37 +323,67 @@ class Table:
         is_mathematics = is_variable_name(name) and not re.search("_[A-Za-z]{4}", name)
         return sympy.Symbol(name) if is_mathematics else name
 
-    def _cells(self, digits: int | None, rows: slice = slice(None)) -> dict[str, list[Cell]]:
+    def _cells(
+        self, digits: int | None, rows: Sequence[int] | None = None
+    ) -> dict[str, list[Cell]]:
         wanted = self._digits if digits is None else limits.checked_digits(digits)
         cells = {}
         for name, values in self._columns.items():
             shown, exact = wanted, name in self._exact
             if self._right_digits and name not in self._axes and isinstance(values, np.ndarray):
                 shown = min(wanted, self._right_digits)
+            chosen = values if rows is None else [values[row] for row in rows]
             try:
-                cells[name] = [cell(value, shown, exact=exact) for value in values[rows]]
+                cells[name] = [cell(value, shown, exact=exact) for value in chosen]
             except TheoryError as error:
                 raise type(error)(f"In column {name!r}: {error}") from error
         return cells
 
+    def _readable_cells(
+        self, digits: int | None, rows: Sequence[int] | None = None
+    ) -> dict[str, list[Cell]]:
+        """The cells for a reader. CSV, JSON and macros have `_cells`, which programs rely on."""
+        cells = self._cells(digits, rows)
+        for name in self._axes:
+            if isinstance(values := self._columns[name], np.ndarray) and values.dtype == float:
+                values = parameters.without_false_zero(values)
+                chosen = values if rows is None else values[list(rows)]
+                cells[name] = [*parameters.uniform_numerals(chosen, digits or self._digits)]
+        return {name: list(map(without_nan, column)) for name, column in cells.items()}
+
     def _excerpt(self) -> dict[str, list[Cell]]:
         if len(self) <= _SHOWN_ROWS:
-            return self._cells(None)
-        head, tail = self._cells(None, slice(10)), self._cells(None, slice(-10, None))
-        gaps = [f"… ({len(self):,} rows)", *["…"] * (len(head) - 1)]
-        return {name: [*head[name], gap, *tail[name]] for name, gap in zip(head, gaps, strict=True)}
+            return self._readable_cells(None)
+        cells = self._readable_cells(None, _EXCERPT)
+        for index, column in enumerate(cells.values()):
+            column.insert(len(_EXCERPT) // 2, "…" if index else f"… ({len(self):,} rows)")
+        return cells
+
+    def _reasons(self) -> list[str]:
+        """Why each inconclusive verdict on show is so, after the name of its row."""
+        rows = range(len(self)) if len(self) <= _SHOWN_ROWS else _EXCERPT
+        names, rows_by_reason = self._columns[self.columns[0]], dict[str, list[str]]()
+        for row, values in itertools.product(rows, self._columns.values()):
+            if isinstance(verdict := values[row], Verdict) and verdict.status == "inconclusive":
+                name = names[row] if isinstance(names[row], str) else f"row {row % len(self) + 1}"
+                rows_by_reason.setdefault(verdict.reason, []).append(name)
+        return [f"{', '.join(where)}: {reason}" for reason, where in rows_by_reason.items()]
+
+    def _ipython_key_completions_(self) -> tuple[str, ...]:
+        return self.columns
 
     @printable
     def __repr__(self) -> str:
-        return formats.plain(self._excerpt(), self._caption)
+        return "\n".join([formats.plain(self._excerpt(), self._caption), *self._reasons()])
 
     def _repr_html_(self) -> str:
-        return formats.html(self._headings(), self._excerpt(), self._caption)
+        notes = "".join(f"<p>{for_html(reason)}</p>\n" for reason in self._reasons())
+        return formats.html(self._headings(), self._excerpt(), self._caption) + notes
 
 
 def as_plain_text(source: Table, *, digits: int | None = None) -> str:
     """Every row, where `repr` gives an excerpt of a long table."""
-    return formats.plain(source._cells(digits), source._caption) + "\n"
+    return formats.plain(source._readable_cells(digits), source._caption) + "\n"
 
 
 def right_digits(source: Table) -> int | None:
