@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import shlex
 import subprocess
 import sys
 
@@ -8,6 +9,7 @@ import pytest
 
 from tests.support import assert_close
 from theorykit.cli.main import COMMANDS, main
+from theorykit.cli.wording import with_flags
 
 
 def as_json(capsys, *words):
@@ -21,6 +23,40 @@ def test_help(command, capsys):
         main([command, "--help"])
     assert stop.value.code == 0
     assert f"theorykit {command}" in capsys.readouterr().out
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("command", COMMANDS)
+def test_the_examples_of_a_help_page_run_as_printed(command, capsys):
+    with pytest.raises(SystemExit):
+        main([command, "--help"])
+    page = capsys.readouterr().out.replace("\\\n", " ")
+    examples = [shlex.split(line) for line in page.splitlines() if line.startswith("  theorykit ")]
+    assert examples
+    for _, *words in examples:
+        assert main(words) == 0
+
+
+def test_no_command_prints_the_help(capsys):
+    assert main([]) == 2
+    page = capsys.readouterr().err
+    assert [command for command in COMMANDS if command not in page] == []
+
+
+@pytest.mark.parametrize(
+    ("message", "reworded"),
+    [
+        ("noise_std must not be negative.", "--noise-std must not be negative."),
+        ("n_jobs must not be 0.", "--jobs must not be 0."),
+        ("The ridge must be larger, not 'noise_std'.", None),
+        ("Give one with subs(ridge=…).", "Give one with --set ridge=…."),
+        ("Give start=, or start=1.", "Give --start, or --start 1."),
+        ("It takes max_trials=4_000.", "It takes max_trials=4_000 (in Python)."),
+    ],
+)
+def test_keywords_become_flags(message, reworded):
+    flags = ["--noise-std", "--jobs", "--ridge", "--set", "--start"]
+    assert with_flags(message, flags) == (reworded or message)
 
 
 def test_runs_as_a_module():
@@ -61,6 +97,12 @@ def test_kernel_commands(capsys):
         (["expect", "a*z", "--set", "a"], "NAME=VALUE"),
         (["expect"], "formula"),
         (["unknown"], "invalid choice"),
+        (["one-stpe"], "Did you mean 'one-step'?"),
+        (["expect", "z", "--digts=3"], "Did you mean --digits?"),
+        (["tau", "--studnet", "erf"], "Did you mean --student?"),
+        (["expect", "z", "--format", "jsno"], "Did you mean 'json'?"),
+        (["expect", "a*z^2", "--check"], "--set a="),
+        (["tau", "--student", "z", "--teacher", "z", "--weight-decay", "3"], ": --weight-decay"),
         (["errata", "unknown"], "no erratum"),
     ],
 )

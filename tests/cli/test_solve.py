@@ -1,5 +1,6 @@
 import json
 
+import mpmath
 import pytest
 import sympy
 
@@ -26,6 +27,30 @@ def test_complex_variable(capsys):
 def test_start(capsys):
     assert main(["solve", "x^2 = y", "y = 4", "--unknowns", "x,y", "--start", "-1,3"]) == 0
     assert "-2.0000" in capsys.readouterr().out
+
+
+def test_the_potential_chooses_among_the_solutions_in_the_domain(capsys):
+    words = ["solve", "s = T(beta*s + h)", "--where", "T(x)=tanh(x)", "--where", "h=-1/10"]
+    words += ["--domain", "s=-1,1", "--potential", "log(cosh(beta*s + h)) - beta*s^2/2"]
+    assert main([*words, "--set", "beta=2", "--diff", "beta", "--format", "json"]) == 0
+    rows = {name: float(row["value"]) for name, row in json.loads(capsys.readouterr().out).items()}
+    s = float(mpmath.findroot(lambda s: s - mpmath.tanh(2 * s - 0.1), -1))
+    assert rows["s"] == pytest.approx(s, rel=1e-13)
+    assert rows["potential"] == pytest.approx(float(mpmath.log(mpmath.cosh(2 * s - 0.1))) - s * s)
+    assert rows["ds/dbeta"] == pytest.approx(s * (1 - s * s) / (1 - 2 * (1 - s * s)))
+
+
+@pytest.mark.parametrize(
+    ("more", "cause"),
+    [
+        (["--domain", "x=1"], "NAME=LOW,HIGH"),
+        (["--where", "u"], "NAME=FORMULA"),
+        (["--domain", "x=-1,1"], "3 solutions"),
+    ],
+)
+def test_refusals_of_a_search(capsys, more, cause):
+    assert main(["solve", "x = tanh(2*x)", *more]) == 2
+    assert cause in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

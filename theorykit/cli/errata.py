@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from theorykit.cli import output
-from theorykit.errors import InputError
+from theorykit.errors import InputError, suggestion
 from theorykit.models.erratum import Erratum
 from theorykit.models.one_step import errata as one_step
 from theorykit.models.spiked import errata as spiked
@@ -50,7 +50,8 @@ def _chosen(keys: list[str]) -> Iterator[tuple[str, Erratum]]:
         erratum.key: (paper, erratum) for paper, errata in PAPERS.items() for erratum in errata
     }
     if unknown := [key for key in keys if key not in known]:
-        raise InputError(f"There is no erratum {unknown[0]!r}. There are: {', '.join(known)}.")
+        hint = suggestion(unknown[0], known) or f" There are: {', '.join(known)}."
+        raise InputError(f"There is no erratum {unknown[0]!r}.{hint}")
     return (known[key] for key in keys or known)
 
 
@@ -60,7 +61,7 @@ def _record(paper: str, erratum: Erratum) -> dict[str, Any]:
 
 
 def _own_table(record: dict[str, Any]) -> Table:
-    """A table for one erratum: one for them all would fit no page."""
+    """A table for one erratum, since a table of all of them would not fit on a page."""
     (_, paper), (_, place), *fields = record.items()
     rows = [{"field": name.replace("_", " "), "text": value} for name, value in fields]
     return table(rows, headers={"field": paper, "text": place})

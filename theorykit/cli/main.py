@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import importlib
+import itertools
 import os
 import re
 import sys
@@ -12,8 +13,10 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn
 
 from theorykit import __version__
+from theorykit.cli.examples import EXAMPLES
+from theorykit.cli.wording import with_flags
 from theorykit.display.console import spell_out_on
-from theorykit.errors import InputError, TheoryError
+from theorykit.errors import InputError, TheoryError, suggestion
 
 # Subcommand: (module:function, summary). The function adds its arguments to a parser and returns
 # the runner, `run(arguments) -> exit code`. Only the chosen one is imported.
@@ -38,19 +41,52 @@ COMMANDS = {
 _REFUSED, _INTERRUPTED = 2, 130
 
 
+class _Formatter(argparse.HelpFormatter):
+    """Wraps prose, but leaves an example's lines as they are, so that they can be copied."""
+
+    def _fill_text(self, text: str, width: int, indent: str) -> str:
+        fill = super()._fill_text
+        paragraphs = text.split("\n\n")
+        return "\n\n".join(x if "\n  " in x else fill(x, width, indent) for x in paragraphs)
+
+
 class _Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
         # An abbreviation that works today would break when a later flag shares its start.
-        super().__init__(**options, allow_abbrev=False)
+        super().__init__(**options, allow_abbrev=False, formatter_class=_Formatter)
         # Values such as -1e-3, -1/2 and -z^2 start with one dash; only -h is a short flag.
         self._negative_number_matcher = re.compile(r"-(?!-|h$)")
 
     def error(self, message: str) -> NoReturn:
-        raise InputError(f"{message}. See '{self.prog} --help'.")
+        if found := re.search(r"invalid choice: '(.*)' \(choose from (.*)\)", message):
+            word, choices = found[1], found[2].replace("'", "").split(", ")
+            hint = suggestion(word, choices)
+            message = message.partition(" (choose from")[0] if hint else message
+        else:
+            hint = ""
+        raise InputError(f"{message}.{hint} See '{self.prog} --help'.")
+
+    @property
+    def flags(self) -> list[str]:
+        return [flag for action in self._actions for flag in action.option_strings]
+
+    def require_known_flags(self, words: Sequence[str]) -> None:
+        """argparse would report the required flag as missing, and not the mistyped one."""
+        for word in itertools.takewhile("--".__ne__, words):
+            flag = word.partition("=")[0]
+            if re.fullmatch(r"--[A-Za-z][\w-]*", flag) and flag not in self.flags:
+                near = suggestion(flag[2:], [known.lstrip("-") for known in self.flags])
+                hint = re.sub(r"'([^']+)'", r"--\1", near)
+                raise InputError(f"unrecognized arguments: {flag}.{hint} See '{self.prog} --help'.")
 
 
-def _parse(words: list[str]) -> argparse.Namespace:
-    parser = _Parser(prog="theorykit", description="Formulas with checked digits.")
+def _parsers(words: list[str]) -> tuple[_Parser, _Parser]:
+    """The parser of the whole line, and that of the command chosen (or the first again)."""
+    parser = chosen = _Parser(
+        prog="theorykit",
+        description="Formulas with checked digits.",
+        epilog=f"Each command has its own --help.\n\n{_example('expect')}",
+    )
     parser.add_argument("--version", action="version", version=f"theorykit {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name, (home, summary) in COMMANDS.items():
@@ -59,7 +95,21 @@ def _parse(words: list[str]) -> argparse.Namespace:
             module, function = home.split(":")
             configure = getattr(importlib.import_module(f"theorykit.cli.{module}"), function)
             command.set_defaults(run=configure(command))
-    return parser.parse_args(words)
+            command.epilog = "\n\n".join(filter(None, [command.epilog, _example(name)]))
+            chosen = command
+    return parser, chosen
+
+
+def _example(command: str) -> str:
+    """Each example as a comment and a command, which is broken between flags to fit 80 columns."""
+    lines = ["examples:" if len(EXAMPLES[command]) > 1 else "example:"]
+    for purpose, arguments in EXAMPLES[command].items():
+        lines += [f"  # {purpose}", f"  theorykit {command}"]
+        for part in re.split(r" (?=--)", arguments):
+            if len(lines[-1]) + len(part) > 77:
+                lines[-1:] = [lines[-1] + " \\", "     "]
+            lines[-1] += " " + part
+    return "\n".join(lines)
 
 
 def _run(arguments: argparse.Namespace) -> int:
@@ -68,7 +118,7 @@ def _run(arguments: argparse.Namespace) -> int:
 
     with recording() as readings, warnings.catch_warnings():
         warnings.showwarning = lambda note, *_: print(
-            f"theorykit: warning: {note}", file=sys.stderr
+            f"theorykit: warning: {with_flags(str(note), arguments.flags)}", file=sys.stderr
         )
         code = int(arguments.run(arguments))
     for text, value in readings.items():
@@ -88,16 +138,24 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run the command line. Exit 0 on success, 1 if a check disagrees, 2 on a refusal."""
     for stream in (sys.stdout, sys.stderr):
         spell_out_on(stream)
+    words, flags = list(sys.argv[1:] if argv is None else argv), list[str]()
     try:
-        arguments = _parse(list(sys.argv[1:] if argv is None else argv))
+        parser, command = _parsers(words)
+        if not words:
+            parser.print_help(sys.stderr)
+            return _REFUSED
+        if not {"-h", "--help"} & set(words):
+            command.require_known_flags(words[:1] if command is parser else words)
+        arguments = parser.parse_args(words)
+        flags = arguments.flags = command.flags
         return _run(arguments)
     except TheoryError as error:
-        print(f"theorykit: {error}", file=sys.stderr)
+        print(f"theorykit: {with_flags(str(error), flags)}", file=sys.stderr)
         return _REFUSED
     except KeyboardInterrupt as interrupt:
         print(f"theorykit: interrupted. {interrupt}", file=sys.stderr)
         return _INTERRUPTED
     except BrokenPipeError:
-        # The reader has gone, as with `| head`; Python would complain again when it flushes.
+        # The pipe was closed, as by `| head`. Without this, Python's last flush would fail too.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0

@@ -98,7 +98,7 @@ def _run(kind: type[Model], keys: list[str], arguments: argparse.Namespace) -> i
     given = {key: getattr(arguments, key) for key in keys}
     numbers = {key: x for key, x in given.items() if key not in ("student", "teacher")}
     names = output.parameter_values(arguments)
-    lists: dict[str, Any] = {key: _split(x) for key, x in (numbers | names).items()}
+    lists: dict[str, Any] = {key: output.split_at_commas(x) for key, x in (numbers | names).items()}
     axes = {key: values for key, values in lists.items() if len(values) > 1}
     fixed: dict[str, Any] = given | {key: 1 for key in axes if key not in names}
     model = kind(**fixed)
@@ -121,14 +121,3 @@ def _run(kind: type[Model], keys: list[str], arguments: argparse.Namespace) -> i
     table = model.sweep(*arguments.show, **options, **axes)
     output.print_table(table, arguments, arguments.digits)
     return 0
-
-
-def _split(text: str) -> list[str]:
-    """At the commas outside brackets."""
-    parts: list[str] = []
-    for piece in text.split(","):
-        if parts and parts[-1].count("(") > parts[-1].count(")"):
-            parts[-1] += "," + piece
-        else:
-            parts.append(piece)
-    return parts

@@ -5,12 +5,12 @@ from __future__ import annotations
 import argparse
 import json
 import sys
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
 
 from theorykit import limits
+from theorykit.cli.wording import with_flags
 from theorykit.display.numbers import Numeral
 from theorykit.display.text import Latex, for_latex
 from theorykit.errors import InputError
@@ -21,7 +21,7 @@ from theorykit.tables.cells import Simulated, cell
 from theorykit.tables.table import Table, as_plain_text, table
 
 _DISAGREES = 1
-_WRITERS = {
+_WRITERS: dict[str, Callable[..., str]] = {
     "text": as_plain_text,
     "latex": Table.to_latex,
     "markdown": Table.to_markdown,
@@ -53,26 +53,46 @@ def add_output_options(
     parser.set_defaults(check=False)
     if check:
         parser.add_argument("--check", action="store_true", help="compare with a simulation")
-        parser.add_argument("--tolerance", type=float, help="of the check, such as 0.05")
+        parser.add_argument("--tolerance", type=float, help="the relative gap that agrees, as 0.05")
         add_simulation_options(parser, jobs=jobs)
 
 
 def add_parameter_options(parser: argparse.ArgumentParser) -> None:
     """--set NAME=VALUE, which `parameter_values` reads."""
     parser.add_argument(
-        "--set", action="append", default=[], metavar="NAME=VALUE", help="may be repeated"
+        "--set",
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="the value of a parameter; may be repeated",
     )
 
 
 def parameter_values(arguments: argparse.Namespace) -> dict[str, str]:
     """The values given with --set."""
+    return assignments(arguments.set, "--set takes NAME=VALUE")
+
+
+def assignments(items: Iterable[str], usage: str) -> dict[str, str]:
+    """The NAME=TEXT items of a repeated flag. `usage` starts the message that refuses one."""
     values: dict[str, str] = {}
-    for item in arguments.set:
+    for item in items:
         name, equals, value = (part.strip() for part in item.partition("="))
         if not (name and equals) or name in values:
-            raise InputError(f"--set takes NAME=VALUE, each name once, not {item!r}.")
+            raise InputError(f"{usage}, each name once, not {item!r}.")
         values[name] = value
     return values
+
+
+def split_at_commas(text: str) -> list[str]:
+    """The parts between commas, where a comma inside brackets does not count."""
+    parts: list[str] = []
+    for piece in text.split(","):
+        if parts and parts[-1].count("(") > parts[-1].count(")"):
+            parts[-1] += "," + piece
+        else:
+            parts.append(piece)
+    return parts
 
 
 def _seed(text: str) -> int:
@@ -83,7 +103,7 @@ def _seed(text: str) -> int:
 
 def print_table(source: Table, arguments: argparse.Namespace, digits: int | None = None) -> None:
     """Print a table in the format asked for."""
-    print(_WRITERS[arguments.format](source, digits=digits), end="")  # type: ignore[operator]
+    print(_WRITERS[arguments.format](source, digits=digits), end="")
 
 
 def report(
@@ -116,11 +136,11 @@ def report(
         print_table(table(rows, digits=digits, exact=True), arguments)
     for name, verdict in verdicts.items():
         if not verdict:
-            print(f"{name}: {verdict}", file=sys.stderr)
+            print(f"{name}: {with_flags(str(verdict), arguments.flags)}", file=sys.stderr)
     return _DISAGREES * any(verdict.status == "disagrees" for verdict in verdicts.values())
 
 
-def _value(quantity: Quantity, digits: int, formulas: bool) -> dict[str, Any]:
+def _value(quantity: Quantity, digits: int, formulas: bool) -> dict[str, object]:
     value = cell(quantity, digits)
     if formulas and isinstance(value, Numeral) and quantity.is_closed_form:
         return {"formula": quantity.expr, "value": value}
@@ -138,12 +158,12 @@ def _verdicts(
     }
 
 
-def verdict_cells(verdict: Verdict, *, as_floats: bool) -> dict[str, Any]:
+def verdict_cells(verdict: Verdict, *, as_floats: bool) -> dict[str, object]:
     """The estimate, standard error, status and tolerance, for JSON or rounded for a table."""
-    numbers: tuple[Any, Any] = None, None
+    numbers: tuple[object, object] = None, None
     if np.isfinite([verdict.estimate, verdict.stderr]).all():
-        numbers = float(verdict.estimate), float(verdict.stderr)
-        numbers = numbers if as_floats else Simulated(*numbers).parts()
+        floats = float(verdict.estimate), float(verdict.stderr)
+        numbers = floats if as_floats else Simulated(*floats).parts()
     return {
         "estimate": numbers[0],
         "stderr": numbers[1],
