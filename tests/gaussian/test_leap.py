@@ -63,6 +63,7 @@ def test_a_rotation_turns_the_directions_and_keeps_the_degrees(link, matrix):
         ("z1 + z1*z2 + z1*z3", [(1, 1), (1, 1)]),
         ("z1 + 10^(-200)*z1*z2 + He3(z2)", [(1, 1), (1, 1)]),
         ("z1 + (step(z1 - 30) - step(-z1 - 30))*z2 + He3(z2)", [(1, 1), (1, 1)]),
+        ("tanh(z1*z2*z3)", [(3, 3)]),
         ("h3", [(3, 1)]),
     ],
 )

@@ -30,6 +30,7 @@ from theorykit.gaussian.hermite.generating import (
     without,
 )
 from theorykit.gaussian.hermite.leading import MOST_UNPROVED, LeadingDegree, probes
+from theorykit.gaussian.means import Expectation
 from theorykit.numerics.evaluate import approximate, evalf, has_nodes, is_proved_zero
 from theorykit.numerics.precision import context
 
@@ -213,15 +214,14 @@ class Search:
             yield values | {x: values[x] / (1 + abs(values[x])) * stretch for x in self.variables}
 
     def _is_odd(self, directions: Sequence[Vector]) -> bool:
-        """Whether a reflection keeps f and U, but changes the sign of this derivative."""
-        for normal in set(directions):
+        """Whether a reflection that keeps U shows this derivative to equal its own negative."""
+        for normal in dict.fromkeys([*directions, *self.free.values()]):
             others = [vector for vector in directions if vector != normal]
-            if (len(directions) - len(others)) % 2 and all(
-                simplified(dot(normal, vector)) == 0 for vector in others
-            ):
+            if all(simplified(dot(normal, vector)) == 0 for vector in others):
                 shift = 2 * dot(normal, self.variables) / simplified(dot(normal, normal))
                 mirror = {x: x - shift * n for x, n in zip(self.variables, normal, strict=True)}
-                if _plain(self.link.xreplace(mirror)) == _plain(self.link):
+                sign = (-1) ** (len(directions) - len(others))
+                if _plain(self.link + sign * self.link.xreplace(mirror)) == 0:
                     return True
         return False
 
@@ -270,7 +270,9 @@ def _vanishes(expr: Expr) -> bool:
 
 def _is_nonzero(constant: Expr, bits: int) -> bool:
     if bits == _QUICK_BITS or has_nodes(constant):
-        value, error = approximate(constant, context(bits))
+        # In three or more variables, only the digits of floats come quickly.
+        is_costly = any(len(mean.variables) > 2 for mean in constant.atoms(Expectation))
+        value, error = approximate(constant, context(_QUICK_BITS if is_costly else bits))
         return bool(abs(value) > 16 * error)
     try:
         return bool(evalf(constant, 2))
