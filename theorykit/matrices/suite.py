@@ -30,6 +30,8 @@ def cases() -> Iterator[tuple[str, Quantity]]:
         yield f"{name} spike_overlap", law.spike_overlap(strength)
 
     yield "self_consistent solution", self_consistent("m = 1/(z + 1/(1 + m))").solve(z=1)["m"]
+    magnet = self_consistent("m = tanh(2*m)", potential="log(2*cosh(2*m)) - m^2")
+    yield "self_consistent potential", magnet.solve(start=1).potential
 
     x, noise, w = gaussian_matrix(2, 1), gaussian_matrix(2, 1), gaussian_matrix(1, 1)
     scales = diagonal_matrix(1, {1: "1/2", 2: "1/2"})

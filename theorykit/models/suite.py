@@ -7,6 +7,7 @@ import pkgutil
 from collections.abc import Iterator
 
 import theorykit.models
+from theorykit.gaussian import suite as gaussian_suite
 from theorykit.gaussian.activation import activation
 from theorykit.gaussian.expectation import expect
 from theorykit.gaussian.hermite import hermite
@@ -57,3 +58,4 @@ def _gaussian_cases() -> Iterator[tuple[str, Quantity]]:
     best = tau_star("relu", "softplus")
     yield "relu/softplus tau_star.tau", best.tau
     yield "relu/softplus tau_star.kappa", best.kappa
+    yield from gaussian_suite.cases()

@@ -102,7 +102,7 @@ class Definition(ABC):
 
     def most_digits(self) -> int:
         """How many digits the method can give at best; displays and tables ask for no more."""
-        return limits.DIGITS
+        return min([limits.DIGITS, *(part.most_digits() for part in self.sources())])
 
     @property
     def takes_complex(self) -> bool:
