@@ -1,4 +1,4 @@
-"""What was released keeps working, so a line of public_interface.txt may be added, never changed.
+"""What was released keeps working, so public_interface.txt only gains lines and optional keywords.
 
 `python -m tests.test_public_interface` prints the present interface.
 """

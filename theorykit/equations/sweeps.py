@@ -72,7 +72,7 @@ class SweepGrid:
         for k in at.tolist():
             try:
                 self.whole[: self.count, k] = find(self.values(k))
-            except ConvergenceError as failure:
+            except TheoryError as failure:
                 self.failures[k] = failure
 
     def along_branches(self, solve: Callable[[Array], None]) -> None:
