@@ -145,7 +145,7 @@ class Search:
                 slope = multiplied_out(slopes[key])
                 directions = [self.free[key], *others]
                 if (point := self._witness(slope, _QUICK_BITS)) is None:
-                    if self._is_odd(directions) or _vanishes(slope):
+                    if self._is_odd(directions, free) or _vanishes(slope):
                         continue
                     if (point := self._witness(slope, _CAREFUL_BITS)) is None:
                         is_proved = False
@@ -154,7 +154,8 @@ class Search:
                 if self.is_one_enough:
                     return True
                 keys = list(self.free)  # At another point of U the row may give another direction.
-        self.unproved += [] if is_proved else [k]
+        # Once every direction is found, the zeros that were passed over change nothing.
+        self.unproved += [] if is_proved or not self.free else [k]
         return len(self.free) < len(free)
 
     def _rows(
@@ -213,9 +214,9 @@ class Search:
         for values in probes(names):
             yield values | {x: values[x] / (1 + abs(values[x])) * stretch for x in self.variables}
 
-    def _is_odd(self, directions: Sequence[Vector]) -> bool:
+    def _is_odd(self, directions: Sequence[Vector], free: dict[int, Vector]) -> bool:
         """Whether a reflection that keeps U shows this derivative to equal its own negative."""
-        for normal in dict.fromkeys([*directions, *self.free.values()]):
+        for normal in dict.fromkeys([*directions, *free.values()]):
             others = [vector for vector in directions if vector != normal]
             if all(simplified(dot(normal, vector)) == 0 for vector in others):
                 shift = 2 * dot(normal, self.variables) / simplified(dot(normal, normal))
