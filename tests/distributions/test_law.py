@@ -47,6 +47,7 @@ def test_scipy_s_laws(frozen):
         ({1: "1/4", 4: "3/4"}, "1/t", "7/16"),
         ({0: "1 - r", "normal": "r"}, "t^4", "3*r"),
         ({(1, 2): "1/2", (3, 4): "1/2"}, "x*y", "7"),
+        (list(range(1, 151)), "a*t", "151*a/2"),
         ("laplace", "abs(t)^3", "6"),
         (stats.t(5), "t^2", "5/3"),
         (stats.beta(2, 3), "t", "2/5"),
@@ -98,6 +99,12 @@ def test_measured_values_are_read_as_short_lists_are():
     assert float(law.expect("abs(t - 3)")) == pytest.approx(abs(values - 3).mean(), rel=1e-14)
     assert tk.distribution(np.arange(201) - 100).expect("t^3").evalf(5) == 0
     assert pickle.loads(pickle.dumps(law)) == law != tk.distribution(values[::-1])
+
+
+def test_bounds_for_a_long_list():
+    pytest.importorskip("flint")
+    bounds = tk.distribution(np.arange(1, 151)).expect("1/t").enclosure(digits=20)
+    assert bounds.lower <= sympy.harmonic(150) / 150 <= bounds.upper
 
 
 def test_a_check_samples_the_law():

@@ -98,26 +98,24 @@ def precise_mean(
             term = _at_row(expr, bases, point, rows[at], ctx)
             total += int(counts[at]) * term.value
             error += int(counts[at]) * term.error + abs(total) * ctx.eps
-    if abs(total) <= error and _is_exactly_zero(expr, bases, measured):
+    if abs(total) <= error and exact_mean(integrand, variables, measured) == 0:
         return Approximation(ctx.zero, ctx.zero)
     return Approximation(total / len(measured.rows), error / len(measured.rows))
 
 
-def _is_exactly_zero(expr: Expr, bases: list[sympy.Dummy], measured: Measured) -> bool:
-    """Whether `expr` is a polynomial with rational coefficients whose sum is 0."""
+def exact_mean(
+    integrand: Expr, variables: Sequence[sympy.Symbol], measured: Measured
+) -> Expr | None:
+    """The mean of a polynomial of low degree, and None for any other integrand."""
+    expr, bases = measured.in_base(integrand, variables)
     if structure.degree(expr, tuple(bases)) > _EXACT_DEGREE:
-        return False
-    terms = sympy.Poly(expr, *bases).terms()
-    if not all(coefficient.is_Rational for _, coefficient in terms):
-        return False
+        return None
     columns = [np.frompyfunc(Fraction, 2, 1)(*column) for column in exact_columns(measured.table)]
-    counts = distinct_rows(measured.table)[1].astype(object)
-    sums = (
-        Fraction(c.p, c.q)
-        * math.prod((x**k for x, k in zip(columns, powers, strict=True)), start=counts).sum()
-        for powers, c in terms
-    )
-    return not sum(sums)
+    counts, total = distinct_rows(measured.table)[1].astype(object), sympy.S.Zero
+    for powers, coefficient in sympy.Poly(expr, *bases).terms():
+        factors = (x**k for x, k in zip(columns, powers, strict=True))
+        total += coefficient * sympy.Rational(math.prod(factors, start=counts).sum())
+    return total / len(measured.rows)
 
 
 def _at_row(

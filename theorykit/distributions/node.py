@@ -10,10 +10,12 @@ import numpy as np
 import sympy
 from sympy import Expr
 
+from theorykit import limits
 from theorykit.caching import cached
 from theorykit.distributions.components import Atoms, Component, Density, Measured, Normal
 from theorykit.distributions.integral import LineIntegral, bound_variables
 from theorykit.distributions.measured import (
+    exact_mean,
     mean_at_arrays,
     mean_with_errors,
     precise_mean,
@@ -21,6 +23,7 @@ from theorykit.distributions.measured import (
 )
 from theorykit.distributions.panel_integral import on_panels
 from theorykit.distributions.shares import merged
+from theorykit.errors import UnprovableError
 from theorykit.formulas.calculus import pointwise_derivative
 from theorykit.formulas.mpmath_form import Context
 from theorykit.formulas.numpy_form import NumpyForm
@@ -50,11 +53,25 @@ class LawMean(Mean, Node):
         if mean.integrand.free_symbols.isdisjoint(mean.variables):
             return mean.integrand
         if (unfolded := mean._unfolded()) is None:
-            return mean
+            measured = mean.parts[0][0]
+            is_short = len(measured.rows) <= limits.DISTRIBUTION_VALUES
+            exact = exact_mean(mean.integrand, mean.variables, measured) if is_short else None
+            return mean if exact is None else exact
         closed = unfolded.doit()
         is_faulty = with_nodes_hidden(closed)[0].has(sympy.nan, sympy.zoo, sympy.I)
         is_known = all(isinstance(c, Atoms | Density | Measured | Normal) for c, _ in mean.parts)
         return closed if is_faulty or (is_known and not closed.has(LineIntegral)) else mean
+
+    def proof_form(self) -> Expr:
+        """A sum, if the law has only atoms and not too many."""
+        terms = []
+        for component, share in self.parts:
+            if isinstance(component, Measured):
+                component = component.as_atoms(limits.DISTRIBUTION_VALUES)
+            if not isinstance(component, Atoms):
+                raise UnprovableError(f"{self} is a mean over a density or over too many values")
+            terms.append(share * component_mean(component, self.integrand, self.variables).as_sum())
+        return sympy.Add(*terms)
 
     def require_finite(self) -> None:
         """Raise DivergenceError if it has no parameters and does not exist."""

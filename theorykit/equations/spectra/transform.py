@@ -127,7 +127,8 @@ class Transform:
                         [w[k].imag for k in (far, near, at)],
                     )
                     guess[rows, 0] = [
-                        _extrapolated(*point[row, [far, near]], heights, finer.ctx) for row in rows
+                        _extrapolated(point[row, far], point[row, near], heights, finer.ctx)
+                        for row in rows
                     ]
                     roots = settle(equations, guess, finer)
                     is_near = (abs(roots.point - guess) <= abs(guess) / 8 + roots.error).all()
