@@ -42,16 +42,6 @@ _TOLERANCE = 0.1
 _FEATURES_A_SAMPLE, _MOST_ENTRIES = 25, 2 * 10**8
 
 
-class _FromZero(Parameter):
-    """A parameter that may be 0, where the formulas hold as they stand and need no limit."""
-
-    def _inside(self, number: sympy.Expr) -> sympy.Expr:
-        return number if number == 0 else super()._inside(number)
-
-    def _rule(self, side: int) -> str:
-        return "not be negative" if side > 0 else super()._rule(side)
-
-
 class SpectralRidge(Model):
     r"""Ridge regression on n samples of features with given variances.
 
@@ -86,9 +76,10 @@ class SpectralRidge(Model):
     eigenvalues = CustomParameter(r"\lambda_k", "the variance of feature k", Numbers.read)
     signal = CustomParameter("s_k", "the target's variance on feature k", Numbers.read)
     n = Parameter("n", "samples", domain=(0, "oo"))
-    ridge = _FromZero(r"\lambda", "the ridge", domain=(0, "oo"), default=0)
-    noise_std = _FromZero(r"\sigma", "label noise", domain=(0, "oo"), default=0)
+    ridge = Parameter(r"\lambda", "the ridge", domain=(0, "oo"), closed="left", default=0)
+    noise_std = Parameter(r"\sigma", "label noise", domain=(0, "oo"), closed="left", default=0)
 
+    _without_limits = ("ridge", "noise_std")
     _main_results = ("risk", "bias", "variance")
 
     def _check_values(self) -> None:
