@@ -25,7 +25,11 @@ def pointwise_derivative(expr: sympy.Expr, variable: sympy.Symbol) -> sympy.Expr
 
 
 def _with_nodes_hidden(expr: sympy.Expr) -> tuple[sympy.Expr, dict[sympy.Dummy, sympy.Expr]]:
-    """A jump inside an integral is no jump of its value, so a node differentiates itself."""
+    """Replace each node (a part without a closed form) by a symbol.
+
+    A node has its own rule for derivatives, since an integral may be smooth although its integrand
+    jumps.
+    """
     hidden, parts = {}, sympy.preorder_traversal(expr)
     for part in parts:
         if hasattr(part, "approximate"):
@@ -102,9 +106,10 @@ def switching_gaps(expr: sympy.Expr) -> list[sympy.Expr]:
 def choose_branches(
     expr: sympy.Expr, stand_in: Callable[[sympy.Expr], sympy.Expr | None]
 ) -> sympy.Expr:
-    """Decide each max, |·|, sign, step and condition for which `stand_in(gap)` is not None.
+    """Replace each max, |·|, sign, step and condition by one of its branches.
 
-    The stand-in is anything that has the sign of the gap.
+    Each of these switches where some expression, its gap, changes sign. `stand_in(gap)` returns
+    anything that has the sign of the gap, or None to leave that switch as it is.
     """
 
     def chosen(part: sympy.Basic) -> sympy.Basic:
@@ -128,7 +133,7 @@ def choose_branches(
 
 
 def _vanishes_on(jump: sympy.Expr, edge: sympy.Expr) -> bool:
-    """Whether the jump is plainly 0 where edge = 0, as at the kink of ELU."""
+    """Whether simple algebra shows the jump to be 0 where edge = 0, as at the kink of ELU."""
     if jump == 0:
         return True
     if jump.has(sympy.DiracDelta):
@@ -139,5 +144,5 @@ def _vanishes_on(jump: sympy.Expr, edge: sympy.Expr) -> bool:
             there = jump.xreplace({free: sympy.expand(free - edge / slope)})
             if there == 0 or (there.free_symbols and sympy.cancel(there) == 0):
                 return True
-    # A multiple of the edge, by a factor that has no pole.
+    # The jump also vanishes if it is the edge times a factor that has no pole.
     return bool(sympy.denom(sympy.cancel(jump / edge)).is_nonzero)

@@ -82,7 +82,7 @@ def _gelu_tanh(x: Expr) -> Expr:
 
 
 def _gelu(x: Expr, approximate: sympy.Basic = S.false) -> Expr:
-    """PyTorch names the approximation, and JAX switches it on."""
+    """`approximate` is a name in PyTorch and a Boolean in JAX, so both are accepted."""
     if approximate not in (S.true, S.false, Str("tanh"), Str("none")):
         raise InputError("approximate must be True, False, 'tanh' or 'none'.")
     return _gelu_tanh(x) if approximate in (S.true, Str("tanh")) else x * normal_cdf(x)

@@ -1,4 +1,4 @@
-"""The real and imaginary parts of erf(x + iy), which a wave on a half-line has for its mean.
+"""The real and imaginary parts of erf(x + iy), which arise in means such as E step(z) sin(z).
 
 SymPy would turn re(erf(x + iy)) into a sum of complex terms, whose value is real only by rounding.
 """
@@ -38,7 +38,7 @@ class _ErfPart(RealFunction):
         lost = 0
         while lost < _MOST_LOST_BITS:
             with ctx.extraprec(2 * _GUARD_BITS + lost + 2 * max(0, ctx.mag(x), ctx.mag(y))):
-                # Far out erf is 1 but for a tiny part, which erfc keeps.
+                # For large x, erf rounds to 1 and loses its small part, so erfc is used.
                 tail = ctx.erfc(ctx.mpc(abs(x), y))
                 value = ctx.sign(x) * (1 - tail.real) if cls._part == "real" else -tail.imag
                 cancelled = ctx.mag(tail) - ctx.mag(value) if value else ctx.prec

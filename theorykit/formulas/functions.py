@@ -1,7 +1,7 @@
-"""All that the engines know about each mathematical function, in one record a function.
+"""One record for each mathematical function, with all that the algorithms know about it.
 
-The catalogue builds the names that users type (relu, gelu, …) out of these. Of a function that has
-no record nothing is known, and whatever would need that knowledge is refused.
+The catalogue builds the names that users type (relu, gelu, …) out of these functions. Nothing is
+assumed of a function without a record: a computation that needs its properties is refused.
 """
 
 from __future__ import annotations
@@ -18,12 +18,12 @@ import sympy
 from sympy import Expr, S, oo, pi
 from sympy.core.function import AppliedUndef
 
-# How fast a size can grow with |x|: not at all, or like log|x|, |x|, exp|x| or exp(x²).
+# How fast a function can grow with |x|: not at all, or like log|x|, |x|, exp|x| or exp(x²).
 Rate = Literal["bounded", "log", "linear", "exp", "gaussian"]
 
 
 class Inverse(NamedTuple):
-    """Of an increasing function, whose values lie between `low` and `high`."""
+    """The inverse of an increasing function whose values lie between `low` and `high`."""
 
     function: Callable[[Expr], Expr]
     low: Expr = -oo
@@ -32,11 +32,12 @@ class Inverse(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Record:
-    """The fields without a default must be thought about. None always means "not known"."""
+    """The properties of one function. Fields without a default are required. None means unknown."""
 
     # The name in mpmath, or a function of a context and the arguments.
     values: str | Callable[..., Any] | None
-    # A function of float64 arrays, or its name in scipy.special. None takes mpmath point by point.
+    # A function of float64 arrays, or its name in scipy.special. If None, mpmath is called at each
+    # point.
     array: str | Callable[..., Any] | None
     # Poles and branch points: values of the last argument, or a function from the arguments to
     # expressions that vanish there.
@@ -47,26 +48,27 @@ class Record:
     zeros: Literal["nowhere", "at 0"] | None
     # Its domain, if it is monotone there.
     monotone_on: tuple[float, float] | None
-    # Of |f| on the whole real line.
+    # How fast |f| can grow on the real line. `reciprocal_growth` says the same of 1/|f|.
     growth: Rate | None
 
     is_nonnegative: bool = False
     reciprocal_growth: Rate | None = None
     inverse: Inverse | None = None
-    # The same function through others, which the engines then analyse in its place.
+    # The same function written in terms of others. That form is then analysed instead.
     rewrite: Callable[..., Expr] | None = None
     # The method of Arb's balls that gives proved values, and where it has branch cuts: left of
     # its singular points, on the real line outside ±1, or on the imaginary axis outside ±i.
     ball: str | None = None
     cuts: Literal["left", "outside ±1", "imaginary axis"] | None = None
-    # Which limit a constant argument must keep, since SymPy would work on a huge one for ever.
+    # Which size limit in `guards` applies to a constant argument. SymPy would never finish
+    # evaluating the function at a huge one.
     guard: Literal["growing", "periodic", "factorial"] | None = None
     # The arguments in which it is within exp(−x²/2) of its limits at ±∞.
     gaussian_tails: tuple[int, ...] = ()
-    # On one panel of a quadrature its argument may move by the first, plus the second times the
-    # argument's least size. The default is cautious.
+    # (a, b): on one quadrature panel, the argument x may vary by at most a + b·min|x|. The default
+    # is cautious.
     panel_move: tuple[float, float] = (2, 0.25)
-    # mpmath cannot take it of a number with more bits before the point.
+    # mpmath fails or is too slow if log2|x| is larger than this.
     argument_bits: float = math.inf
     # log2 of a bound on |f′(x)|, from log2|x| and log2|f(x)|.
     slope_bits: Callable[[Any, Any], Any] | None = None
@@ -127,7 +129,7 @@ def _tail_slope(x: Any, y: Any) -> Any:
     return y + np.maximum(x, 0) + 2
 
 
-# Families, from which a record says only how it differs.
+# Shared properties of similar functions. Each record names one of these, and lists what differs.
 _ANALYTIC = dataclasses.replace(UNKNOWN, singular=())
 _ODD_RISING = dataclasses.replace(_ANALYTIC, parity="odd", zeros="at 0", monotone_on=_LINE)
 _SIGMOID = dataclasses.replace(_ODD_RISING, growth="bounded", panel_move=(4, 4))
@@ -232,7 +234,7 @@ RECORDS: dict[str, Record] = {
     "ceiling": _like(_JUMP, "ceil", np.ceil, growth="linear", guard="periodic"),
     "frac": _like(UNKNOWN, None, rewrite=lambda x: x - sympy.floor(x)),
     "Mod": _like(UNKNOWN, None, rewrite=lambda x, period: x - period * sympy.floor(x / period)),
-    # It has no values, but a mean over it is as finite as one over a bounded function.
+    # It has no numerical values. It counts as bounded because it leaves a mean finite.
     "DiracDelta": _like(_ANALYTIC, None, growth="bounded"),
 
     "re": _like(_ANALYTIC, "re", np.real),
@@ -244,8 +246,8 @@ RECORDS: dict[str, Record] = {
     "owens_t": _like(_ANALYTIC, None, growth="bounded", gaussian_tails=(0,)),
     "bvn_cdf": _like(UNKNOWN, None, growth="bounded", gaussian_tails=(0, 1)),
 }
-# fmt: on
-# With a second argument these are other functions: another branch, and Hurwitz's.
+# With a second argument these are different functions: another branch of Lambert's W, and the
+# Hurwitz zeta function.
 _ONE_ARGUMENT_ONLY = {"LambertW", "zeta"}
 
 

@@ -101,7 +101,7 @@ def _is_too_long(number: sympy.Expr) -> bool:
 
 
 def _may_round_wrongly(number: sympy.Expr) -> bool:
-    """SymPy takes what agrees with an integer to many digits, such as erf(40), for that integer."""
+    """SymPy's floor treats a number very near an integer, such as erf(40), as that integer."""
     if number.is_Rational or not (number.is_number and number.is_real):
         return False
     value = number.evalf(60)

@@ -35,7 +35,7 @@ COMPARISONS: dict[type, Callable[[Any], bool]] = {
 def operation(expr: sympy.Expr, ctx: Context) -> tuple[Callable[..., Number], list[sympy.Expr]]:
     """The mpmath function at the head of `expr`, and the expressions that it is applied to.
 
-    A function of theorykit's own joins in through a method `compute(ctx, *arguments)`.
+    theorykit's own functions supply their values through a method `compute(ctx, *arguments)`.
     """
     name, arguments = type(expr).__name__, list(expr.args)
     if hasattr(expr, "compute"):

@@ -57,7 +57,7 @@ def tail_of(expr: sympy.Basic) -> tuple[Expr, Expr] | None:
 
 
 def divides_by_a_tail(expr: sympy.Basic) -> bool:
-    """Whether `expr` is a product like φ(x)/Φ(−x), whose factors underflow far before it does."""
+    """Whether `expr` is a ratio like φ(x)/Φ(−x), which stays moderate while its parts underflow."""
     return bool(expr.is_Mul) and any(
         f.is_Pow and f.exp.is_Integer and f.exp < 0 and tail_of(f.base) for f in expr.args
     )

@@ -28,11 +28,12 @@ _LOGIC: dict[type, Callable[..., Any]] = {
 }
 _REPAIR_BITS = 200
 _ROUNDING, _SMALLEST = 2.0**-53, 5e-324
-# In units of the rounding error: what a library function loses, and what a node's own form does.
+# The errors of a library function and of a node's float64 form, in units of the rounding error.
 _FUNCTION_ERROR, NODE_ERROR = 4, 400
-# An argument is moved by this many times its error, so that the change shows above rounding.
+# To see how an error propagates, the argument is moved by this many times that error, so that the
+# change is larger than rounding noise.
 _PROBE = 16
-# A constant below this, or above its reciprocal, is kept as an exponent.
+# A constant below this, or above its reciprocal, is stored by its logarithm.
 _SMALL = 1e-50
 _SWITCHES = (*JUMPS, sympy.atan2, *COMPARISONS)
 
@@ -41,7 +42,7 @@ class NumpyForm:
     """`expr` as a picklable function of arrays, one for each name, which broadcast.
 
     Where float64 overflows on the way to a finite value, that point is redone in mpmath. A value
-    that is not real is NaN. A function of theorykit's own joins in through a method
+    that is not real is NaN. theorykit's own functions supply their values through a method
     `compute_array(*arrays)`.
     """
 
@@ -72,11 +73,11 @@ class NumpyForm:
         return values[()]
 
     def raw(self, *arrays: Any) -> Any:
-        """The values as float64 gives them: unrepaired, not broadcast, and a tuple for a Tuple."""
+        """The float64 values, with no broadcasting or repair of overflow. A Tuple gives a tuple."""
         return self._form(arrays)
 
     def without_overflow(self, *arrays: Any) -> Any:
-        """As `raw`, for a Tuple. If a part overflows, all is redone with exponents kept apart."""
+        """As `raw`, for a Tuple. If a part overflows, all is redone with numbers m·exp(e)."""
         try:
             with np.errstate(over="raise", invalid="raise", divide="raise", under="ignore"):
                 return self._form(arrays)
@@ -133,7 +134,7 @@ class NumpyForm:
 
 
 class EstimatingForm(NumpyForm):
-    """Its nodes give their own absolute errors, and never work on for a relative accuracy."""
+    """A NumpyForm whose nodes report absolute errors, and do not refine values near 0."""
 
 
 def _as_result(values: Any, arrays: list[Any]) -> Any:
@@ -147,7 +148,7 @@ def _as_result(values: Any, arrays: list[Any]) -> Any:
 
 
 class _Tree(NamedTuple):
-    """`function` of the values of `parts`. One without parts is given all the arrays instead."""
+    """One operation: `function` of the values of `parts`. A leaf gets the input arrays instead."""
 
     expr: sympy.Basic
     function: Callable[..., Any]
@@ -188,7 +189,7 @@ def _new_tree(expr: sympy.Basic, form: NumpyForm, known: dict[sympy.Basic, _Tree
 def _plain(
     tree: _Tree, function_of: Callable[[_Tree], Any] = operator.attrgetter("function")
 ) -> _Form:
-    """A list of steps, in which a subexpression that occurs twice is computed once."""
+    """Compile the tree into a function that computes each repeated subexpression only once."""
     places: dict[int, int] = {}
     steps: list[tuple[Callable[..., Any], list[int]]] = []
 
@@ -396,7 +397,8 @@ def _head(expr: sympy.Basic) -> tuple[Callable[..., Any], Sequence[sympy.Basic]]
     if isinstance(expr, sympy.Tuple):
         return (lambda *entries: entries), expr.args
     if expr.is_Add or expr.is_Mul:
-        # On a grid, the operands with few axes are small arrays, so they are joined first.
+        # On a grid, operands that depend on few variables are small arrays, so combining them first
+        # is cheaper.
         return _sum if expr.is_Add else _product, sorted(expr.args, key=_count_of_axes)
     if type(expr) in _LOGIC:
         return _LOGIC[type(expr)], expr.args

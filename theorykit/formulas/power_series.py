@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import sympy
 
-# Coefficients beyond those asked for, which poles and cancellation use up.
+# Extra terms to try, since division by a pole and cancellation both shorten a series.
 _SPARE_TERMS = 3
 
 
@@ -42,7 +42,7 @@ class Laurent(NamedTuple):
 
 
 class Expander:
-    """Expands sums, products and powers in `variable`. A subclass may know more."""
+    """Expands sums, products and powers in `variable`. Subclasses add other functions."""
 
     def __init__(self, variable: sympy.Symbol) -> None:
         self.variable = variable
@@ -84,7 +84,8 @@ class Expander:
         f, order = base.coefficients, base.order * exponent
         if not order.is_Integer:
             raise NoExpansionError
-        if exponent.is_Integer and 0 < exponent <= len(f):  # This divides by nothing.
+        # Plain multiplication avoids dividing by f[0].
+        if exponent.is_Integer and 0 < exponent <= len(f):
             return functools.reduce(_product, [base] * int(exponent))
         g = [f[0] ** exponent]
         for k in range(1, len(f)):

@@ -1,6 +1,6 @@
 """The proximal map: the t that minimises f(t) + (t − w)²/(2V), for a convex f.
 
-Where f is smooth, that t solves t + V f′(t) = w. A kink of f attracts a whole interval of w.
+Where f is smooth, that t solves t + V f′(t) = w. A whole interval of w is mapped to each kink of f.
 """
 
 from __future__ import annotations
@@ -60,7 +60,8 @@ def prox(f: Expr, t: Expr, V: Expr, w: Expr) -> Expr:
     own = {free: T for free in f.free_symbols if free.name == t.name}
     values = []
     for case in hooks.convex_cases(f.xreplace(own), T):
-        # A parameter whose sign is required is marked itself, so that later rules know its sign.
+        # A parameter that must not be negative is wrapped in `nonnegative`, so that later rules
+        # know its sign.
         marked = {c: nonnegative(c) for c in case.requirements if c.is_Symbol}
         others = [c for c in case.requirements if c not in marked]
         pieces = [Piece(*(x.xreplace(marked) for x in piece)) for piece in case.pieces]
@@ -94,9 +95,9 @@ def _on_piece(piece: Piece, V: Expr, w: Expr) -> Expr:
 
 
 class nonnegative(RealFunction):
-    """Its first argument, with the demand that no argument be negative once it has a value.
+    """Equals its first argument, and raises an error if any argument is given a negative value.
 
-    It is how a prox that is written out with symbols still refuses V < 0 and a concave f.
+    A prox whose closed form is written with symbols thereby still refuses V < 0 and a concave f.
     """
 
     is_nonnegative = True
@@ -119,7 +120,7 @@ class nonnegative(RealFunction):
         return self.args
 
     def proof_form(self) -> Expr:
-        """Ball arithmetic refuses the square root of what may be negative."""
+        """The value plus 0·√x for each argument x, so that a proof fails if x may be negative."""
         roots = (sympy.Mul(S.Zero, sympy.sqrt(x), evaluate=False) for x in self.args)
         return sympy.Add(self.args[0], *roots, evaluate=False)
 
@@ -151,7 +152,7 @@ class nonnegative(RealFunction):
 
 
 class curvature_of(nonnegative):
-    """f″ of a convex f, whose form need not show that it is not negative. It is its argument."""
+    """Marks f″ of a convex f as not negative, which SymPy may not see. It equals its argument."""
 
     @classmethod
     def eval(cls, value: Expr, *others: Expr) -> Expr | None:
@@ -176,8 +177,9 @@ _families: weakref.WeakValueDictionary[object, Any] = weakref.WeakValueDictionar
 class OfPiece(RealFunction):
     """A family of SymPy functions with one class for each `piece`.
 
-    The last arguments are the values of the piece's `slots`. So f is hidden from whatever walks
-    through an expression, while its parameters are substituted and differentiated as usual.
+    The last arguments are the values of the piece's `slots` (placeholders for the parameters of f).
+    Code that walks through an expression therefore never sees f, while its parameters are
+    substituted and differentiated as usual.
     """
 
     family: ClassVar[type[OfPiece]]
@@ -208,7 +210,7 @@ def _rebuilt(family: type[OfPiece], piece: Piece, count: int, arguments: tuple[E
 class SmoothProx(OfPiece):
     """The t in the piece with t + V f′(t) = w. Its arguments are w, V and the parameters of f.
 
-    For a w that no t of the piece reaches, it is the nearer end.
+    If the equation has no solution in the piece, the value is the nearer end of the piece.
     """
 
     @classmethod
@@ -230,7 +232,7 @@ class SmoothProx(OfPiece):
         return None
 
     def at_the_root(self, expr: Expr) -> Expr:
-        """A formula in T and the slots, with this value for T."""
+        """`expr`, a formula in T and the slots, with this prox substituted for T."""
         return self.filled(expr, self.args[2:], self)
 
     def singular_arguments(self) -> tuple[Expr, ...]:
@@ -274,7 +276,8 @@ class SmoothProx(OfPiece):
             raise InputError("A prox takes real arguments, and its V must not be negative.")
         start = float(self.compute_array(*(np.float64(x) for x in (w, V, *values))))
         t, earlier = ctx.mpf(start) if abs(start) < _HUGE else w, None
-        # f′ may lose digits, and so may a root near 0. Two precisions must agree.
+        # Cancellation in f′, or a root near 0, may lose digits. So the precision is raised until
+        # two results agree.
         for doublings in range(_DOUBLINGS):
             with ctx.extraprec(_GUARD_BITS + (ctx.prec if doublings else 0) * (2**doublings - 1)):
                 t = self._refined(ctx, t, w, V, values)
@@ -317,8 +320,8 @@ class SmoothProx(OfPiece):
 def _solve(slopes: Callable[..., Any], V: Any, w: Any, t: Any, ends: Any, eps: Any) -> Any:
     """Newton's method for t + V f′(t) = w, on arrays of floats or of mpmath numbers.
 
-    The left side rises at least as fast as t, so each residual r puts the root between t − 2r and
-    t. A step that leaves that bracket, or does not shrink fast enough, gives way to bisection.
+    The left side has a slope of at least 1, so a residual r at t puts the root between t − 2r and
+    t. Bisection replaces any step that leaves this bracket or does not shrink fast enough.
     """
     low, high = ends
     for end, side in zip(ends, (-1, 1), strict=True):
@@ -336,7 +339,7 @@ def _solve(slopes: Callable[..., Any], V: Any, w: Any, t: Any, ends: Any, eps: A
         residual, steepness = t + V * slope - w, 1 + V * curvature
         step = residual / steepness
         size, moved, blur = abs(step), t - step, 4 * eps * abs(t)
-        # A NaN counts as done, but not one that stands for ∞/∞.
+        # A NaN residual ends the search at that point. A NaN step from ∞/∞ does not.
         is_done = (size <= blur + noise / steepness) & (steepness < np.inf) | (residual != residual)
         if count > _FREE_STEPS:
             is_done |= high - low <= blur + eps**16

@@ -29,7 +29,7 @@ from theorykit.formulas.symbols import Z, names_in, substitute, symbol
 _HEAD = re.compile(
     r"[\s$]*(?:\\?[^\W\d]\w*(?:\^\*|\^\{\*\}|\^\\star)?\((\w+)\)\s*&?:?=(?!=)|lambda\s+(\w+)\s*:)"
 )
-# As a whole function, LeakyReLU(0.2) gives an option and not a point.
+# Given as the whole function, LeakyReLU(0.2) means the slope 0.2, not the value at 0.2.
 _WITH_OPTIONS = re.compile(
     r"(\s*(?:leaky[-_ ]?relu|elu|softplus|hard[-_ ]?tanh|silu|swish)\()([-0-9][-0-9./, e]*\)\s*)",
     re.IGNORECASE,
@@ -39,7 +39,7 @@ _readings: ContextVar[dict[str, sympy.Basic] | None] = ContextVar("readings", de
 
 @contextlib.contextmanager
 def recording() -> Iterator[dict[str, sympy.Basic]]:
-    """A dict that gathers each text that is read meanwhile, with what it was read as."""
+    """Yield a dict that maps each text read inside the `with` block to its expression."""
     found: dict[str, sympy.Basic] = {}
     token = _readings.set(found)
     try:

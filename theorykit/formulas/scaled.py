@@ -62,7 +62,7 @@ def _tail(x: Pair, *, is_scaled: bool) -> Pair:
     return mantissa, value**2 * (float(is_scaled) - is_above)
 
 
-# By the NumPy function that each replaces, and by the name of the SymPy function.
+# The rules for pairs. RULES is keyed by the NumPy function, and BY_NAME by the SymPy name.
 RULES: dict[Any, Callable[..., Pair]] = {
     np.exp: lambda x: (np.float64(1), plain(x)),
     np.log: lambda x: (np.log(x[0]) + x[1], 0.0),

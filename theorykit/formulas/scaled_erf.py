@@ -1,4 +1,4 @@
-"""Two relatives of erfc that keep their digits, and their ranges tight, far out in a tail."""
+"""Scaled forms of erfc that stay accurate for large arguments, also in interval arithmetic."""
 
 from __future__ import annotations
 

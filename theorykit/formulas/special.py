@@ -1,7 +1,8 @@
 """Owen's T and the bivariate normal distribution function, as SymPy functions.
 
-Both are made of wedges. W(h, a) = T(h, ∞) − T(h, a) is the probability that x > |h| and y > a x
-for independent standard normal x and y. Sums of wedges keep their digits far into the tails.
+Both are computed from wedge probabilities. The wedge W(h, a) = T(h, ∞) − T(h, a) is the probability
+that x > |h| and y > a x for independent standard normal x and y. Sums of wedges stay accurate far
+into the tails.
 """
 
 from __future__ import annotations
@@ -59,7 +60,8 @@ class RealFunction(sympy.Function):
     def _eval_evalf(self, prec: int) -> Expr | None:
         if not all(argument.is_number for argument in self.args):
             return None
-        # Steep in its arguments in the tails, so they are refined until the value settles.
+        # In the tails the value is sensitive to its arguments, so the precision is doubled until
+        # two results agree.
         ctx, previous = mpmath.MPContext(), None
         for doublings in range(1, 6):
             ctx.prec = prec * 2**doublings + _GUARD_BITS
@@ -234,7 +236,7 @@ def _upper(ctx: Context, x: Number) -> Number:
 
 
 def _is_far(ctx: Context, h: Number, a: Number) -> bool:
-    """Whether W(h, a), about exp(−(ah)²/2) of T(h, ∞), is below the precision."""
+    """Whether W(h, a) is negligible beside T(h, ∞). Their ratio is about exp(−(ah)²/2)."""
     return (a * h) ** 2 / 2 > ctx.prec
 
 

@@ -73,7 +73,7 @@ def _as_window(expr: Expr) -> tuple[Expr, Expr] | None:
 
 
 def _with_one_exponential(expr: sympy.Mul) -> Expr:
-    """The product, with the Gaussian decay of sums like φ(x + 1) − φ(x − 1) taken out of them."""
+    """The product, with a common exponential factored out of sums like φ(x + 1) − φ(x − 1)."""
     exponents, factors = [], []
     for factor in expr.args:
         base, power = (factor, S.One) if isinstance(factor, sympy.exp) else factor.as_base_exp()
@@ -176,7 +176,7 @@ def _with_bounded_ratios(product: sympy.Mul) -> Expr:
 
 
 def multiplied_out(expr: Expr) -> Expr:
-    """`expr` with its products of sums opened, as far as those sums hold exponentials."""
+    """`expr` with products multiplied out, but only over sums that contain an exponential."""
     if not (expr.is_Add or expr.is_Mul or is_natural_power(expr)):
         return expr
     if expr.is_Add:
@@ -189,16 +189,17 @@ def multiplied_out(expr: Expr) -> Expr:
 
 
 def slots(count: int) -> tuple[sympy.Symbol, ...]:
-    """The first of the symbols that `lifted` uses. No formula can spell their names."""
+    """The first `count` slots, the placeholders that `lifted` uses. Users cannot type them."""
     return tuple(sympy.Symbol(f"#{index}", real=True) for index in range(count))
 
 
 def lifted(
     expr: sympy.Basic, variables: Variables, *, numbers: bool = False
 ) -> tuple[sympy.Basic, tuple[Expr, ...]]:
-    """`expr` with a slot for each largest part that is free of the variables, and those parts.
+    """Replace each largest constant part of `expr` by a slot. Return the result and those parts.
 
-    A part without any symbol stays as it is, unless `numbers` is set and it is not a short one.
+    A part is constant if it is free of `variables`. A plain number is kept as it is, unless
+    `numbers` is set; then only very short ones, such as 2 or 1/3, are kept.
     """
     found: dict[Expr, int] = {}
 
@@ -302,7 +303,7 @@ def linear_form(expr: Expr, variables: Variables) -> tuple[Expr, ...] | None:
 
 
 def linear_parts(expr: sympy.Basic, variables: Variables) -> dict[Expr, tuple[Expr, ...]]:
-    """The largest linear subexpressions, through which alone `expr` sees the variables."""
+    """The largest subexpressions that are linear in the variables, with their coefficients."""
     if expr.free_symbols.isdisjoint(variables):
         return {}
     if isinstance(expr, Expr) and (form := linear_form(expr, variables)):
@@ -363,7 +364,7 @@ def varying_parts(expr: sympy.Basic) -> tuple[sympy.Basic, ...]:
 
 
 def parity(expr: sympy.Basic, variables: Variables = (X, Y)) -> int:
-    """1 if `expr` is plainly even when all variables change sign, −1 if plainly odd, else 0."""
+    """1 if the form of `expr` shows it to be even in all variables together, −1 if odd, else 0."""
     if not expr.args:
         return -1 if expr in variables else 1
     if hasattr(expr, "approximate"):
@@ -392,7 +393,7 @@ def is_periodic(expr: sympy.Basic) -> bool:
 
 @cached(4096)
 def detail_bits(expr: sympy.Basic) -> int:
-    """The bits of the longest constant, which limit how fine or how far out a feature can be."""
+    """The bit length of the longest constant, which bounds how narrow or distant a feature is."""
     if expr.is_Rational:
         return min(max(expr.p.bit_length(), expr.q.bit_length()), _MOST_DETAIL_BITS)
     if isinstance(expr, sympy.exp) and expr.args[0].is_Rational:

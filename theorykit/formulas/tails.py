@@ -45,7 +45,7 @@ def without_flat_terms(expr: Expr, offset: sympy.Symbol) -> Expr:
 
 
 def _escape(x: Expr, offset: sympy.Symbol) -> tuple[Expr, int]:
-    """(p, sign) if x is of the size of offset**−p at most. The sign is 0 if x may stay finite."""
+    """(p, sign) such that |x| = O(offset**−p) and x → sign·∞. The sign is 0 if that is unknown."""
     if not x.has(offset):
         return S.Zero, 0
     coefficient, power = x.leadterm(offset)
@@ -56,7 +56,10 @@ def _escape(x: Expr, offset: sympy.Symbol) -> tuple[Expr, int]:
 
 
 def _growth(expr: Expr, offset: sympy.Symbol, *, is_inverted: bool = False) -> Expr | None:
-    """A p such that `expr` is below some exp(c offset**−p), or a power if p is 0; else None."""
+    """A p such that |expr| ≤ exp(c offset**−p) for some c, or None if none is known.
+
+    The value 0 means that it grows at most like a power of 1/offset.
+    """
     if not expr.has(offset) or expr == offset:
         return S.Zero
     if isinstance(expr, sympy.exp):
@@ -66,7 +69,8 @@ def _growth(expr: Expr, offset: sympy.Symbol, *, is_inverted: bool = False) -> E
         return _growth(expr.base, offset, is_inverted=is_inverted or not expr.exp.is_positive)
     if isinstance(expr, erf_re | erf_im):
         return 2 * _escape(expr.args[1], offset)[0]
-    # A sum with a tail or an exponential in it may cancel to something flat, and so may their logs.
+    # A sum with a tail or an exponential may be smaller than any power, so no bound is known for
+    # its reciprocal or its logarithm.
     if not (expr.is_Add or expr.is_Mul or isinstance(expr, _SLOW)):
         return None
     if is_inverted and any(f.has(offset) for f in expr.atoms(sympy.exp, RealFunction, *_TAILS)):
@@ -99,7 +103,7 @@ def limit_at_zero(expr: Expr, offset: sympy.Symbol) -> Expr:
 
 
 def _limit(expr: Expr, offset: sympy.Symbol) -> Expr:
-    """Φ₂ and T are continuous up to their edges, where they have no series."""
+    """The limit. Φ₂ and T are continuous even where they have no series, so values are put in."""
     marks = {f: sympy.Dummy() for f in expr.atoms(owens_t, bvn_cdf) if f.has(offset)}
     plain = expr.xreplace(marks)
     if marks and plain.is_polynomial(*marks.values()):

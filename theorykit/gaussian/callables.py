@@ -31,13 +31,13 @@ _DOUBLE_DIGITS, _MPMATH_DIGITS = 12, 100
 # Up to this working precision, float64 is tried alone.
 _FLOAT_WORKING_BITS = 80
 _GUARD_BITS = 16
-# `evalf` wants 20 bits beyond the last digit, so as to round it as the true value would be.
-# Floats have too few: with these waived, the last digit is right to within one unit.
+# `evalf` asks for 20 bits beyond the last digit, to round it correctly. Float64 has too few, so
+# this many are waived. The last digit is then right to within one unit.
 _WAIVED_BITS = 16
-# A digit counts if its unit is so many times the error.
+# A digit is trusted if one unit in its place is at least this many times the error.
 _MARGIN = 128
 _PILOT, _BUDGET = 40, 4_000
-# In a check, a mean counts as 0 within this share of E|f|.
+# In a check by simulation, a mean counts as 0 if it is below this fraction of E|f|.
 _ZERO = 0.01
 
 
@@ -112,7 +112,7 @@ class CallableMean(Definition):
         in_floats = max(self._float_digits(), 1)
         if self._why_only_floats():
             return in_floats
-        # A singular point can cost so many digits that not even a float's worth is left.
+        # A singular point can leave fewer correct digits than float64 has.
         had = _digits_in(*self.approx(context(_FLOAT_WORKING_BITS + _GUARD_BITS)))
         return had if 0 < had < FLOAT_DIGITS else _MPMATH_DIGITS
 

@@ -98,7 +98,7 @@ def expect(
 def _with_typed_averages(
     expr: sympy.Expr, variable: object, rho: object, covariance: object, positive: object
 ) -> Quantity:
-    """The text has taken some means itself. What it leaves random is averaged over as well."""
+    """The quantity for a text with its own averages. Whatever is still random is averaged too."""
     given = JointNormal()
     if (variable, rho, covariance) != (None, None, None):
         inside = sympy.Tuple(expr, *(average.integrand for average in expr.atoms(Average)))
@@ -127,7 +127,7 @@ def typed_formula(expr: sympy.Expr, given: JointNormal | None = None) -> Quantit
 
 
 def is_plain_callable(source: object) -> TypeGuard[Callable[..., Any]]:
-    """Whether `source` is a Python function, which can be called but not looked into."""
+    """Whether `source` is a Python function, and not a symbolic one."""
     is_symbolic = isinstance(source, sympy.Basic | sympy.FunctionClass) or hasattr(
         source, "_sympy_"
     )

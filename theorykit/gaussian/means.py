@@ -43,7 +43,7 @@ class Expectation(GaussianIntegral):
             return None
 
     def proof_form(self) -> sympy.Expr:
-        """What the rules can close is closed, and the rest must be in one variable."""
+        """The form for proofs: a mean in one variable, or else a closed form found by the rules."""
         if len(self.variables) > 1 or self.integrand.has(sympy.DiracDelta):
             if (closed := self.doit()).has(self):
                 raise UnprovableError(
@@ -82,7 +82,7 @@ def _mean(
 def _nested_mean(
     expr: sympy.Expr, variables: tuple[sympy.Symbol, ...], covariance: sympy.ImmutableMatrix
 ) -> sympy.Expr:
-    """No rule looks into an inner mean, so the terms that hold one are left to quadrature."""
+    """The mean of a formula with inner means. Terms that hold one are left to quadrature."""
     if spikes := {
         x for x in with_nodes_hidden(expr)[0].atoms(sympy.DiracDelta) if x.has(*variables)
     }:
@@ -112,8 +112,11 @@ def _at_spike(
 
 
 def _series(node: sympy.Expr, offset: sympy.Symbol, terms: int, *, is_inner: bool) -> sympy.Expr:
-    """The series holds where the variables are below some power of 1/offset. A tame integrand has
-    less than any power of the offset beyond that."""
+    """The Taylor polynomial of a mean, found by averaging that of its integrand.
+
+    The integrand's series holds while the variables are below some power of 1/offset. Beyond that,
+    a tame integrand contributes less than any power of the offset.
+    """
     if not isinstance(node, Expectation) or node.covariance.has(offset):
         raise NoExpansionError
     integrand, variables = node.integrand, node.variables

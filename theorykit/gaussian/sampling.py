@@ -20,9 +20,10 @@ from theorykit.numerics.evaluate import has_nodes
 from theorykit.numerics.precision import context
 from theorykit.simulators.gaussian import POINTS, GaussianTrial, mixture_for
 
-# A draw costs its points times its components, and the budget shrinks to match.
+# _BUDGET is for a draw of the usual cost. It shrinks in proportion to the number of points times
+# the number of mixture components.
 _PILOT, _LEAST_BUDGET, _BUDGET = 120, 4_000, 60_000
-# A mean counts as 0 within this share of E|f|.
+# A mean counts as 0 if it is below this fraction of E|f|.
 _ZERO = 0.01
 _MOST_TERMS = 8
 _SMALLEST, _LARGEST = 1e-280, 1e280
@@ -47,7 +48,7 @@ def simulation_of(
     searched = [form(term) for term in terms] if len(terms) <= _MOST_TERMS else [integrand]
     mixture = mixture_for(searched, integrand.hints())
 
-    # The weights' second moment is a Gaussian mean too, under a narrower law.
+    # The second moment of the weighted samples is a Gaussian mean too, with a smaller variance.
     widest = sympy.Rational(max((component.width for component in mixture or ()), default=2))
     if _is_infinite(expr**2, variables, covariance / (2 - 1 / widest**2)):
         return Unreachable("the samples have infinite variance, so no error bar would be honest")
@@ -78,7 +79,7 @@ def _is_infinite(
     try:
         return integration.has_finite_mean(expr, variables, covariance) is False
     except TheoryError:
-        return False  # Undecided: the draws' own tails are still watched.
+        return False  # Undecided. The simulation still tests its samples for heavy tails.
 
 
 def _root(covariance: sympy.ImmutableMatrix) -> Floats:

@@ -28,7 +28,7 @@ from theorykit.numerics.nodes import NeedsValuesError, outermost_nodes, with_nod
 from theorykit.quantity.slopes import is_clearly_nonzero
 
 _NEARBY = sympy.Rational(1, 2**40)
-# An argument must change, beside its own size, by an amount with this high a finite moment.
+# The relative rate of change of each argument must have a finite moment of this order.
 _MOMENT = 8
 
 
@@ -43,7 +43,7 @@ class OneSidedMean:
     side: int
 
     def smooth_integrand(self, integrand: sympy.Expr) -> sympy.Expr:
-        """An integrand that equals this one on the way, and has the mean's Taylor series."""
+        """An integrand that equals this one just beside the point, and may be differentiated."""
         inner = (node for node in outermost_nodes(integrand) if node.has(self.parameter))
         where = self.parameter.name, self.point, self.side
         integrand = integrand.xreplace({node: node.smooth_beside(*where) for node in inner})
@@ -70,7 +70,7 @@ class OneSidedMean:
     def _with_edges_in_order(
         self, integrand: sympy.Expr, gaps: list[sympy.Expr], singular: list[sympy.Expr]
     ) -> sympy.Expr:
-        """Where kinks pass through each other at the point, the integrand on this side of it.
+        """Rewrite the integrand for this side of the point, if two kinks cross there.
 
         step(z) step(z − a) is step(z − a) for a > 0, and step(z) for a < 0.
         """
@@ -122,7 +122,7 @@ class OneSidedMean:
         return None if ratio.has(*self.variables) else ratio
 
     def _meet(self, first: sympy.Expr, second: sympy.Expr) -> bool:
-        """Whether two edges, of which one moves, lie on each other at the point."""
+        """Whether two kinks, of which at least one moves, coincide at the point."""
         if not sympy.Tuple(first, second).has(self.parameter):
             return False
         first, second = self._at_point(first), self._at_point(second)
@@ -164,7 +164,7 @@ class OneSidedMean:
                 raise self._refusal()
 
     def _touches_zero(self, gap: sympy.Expr) -> bool:
-        """Whether two kinks are born at the point, as those of |z² − a| are at a = 0."""
+        """Whether `gap` has a double zero at the point, as in |z² − a| at a = 0."""
         there = self._at_point(gap)
         if not gap.has(self.parameter) or len(there.free_symbols) != 1:
             return False
@@ -179,7 +179,7 @@ class OneSidedMean:
         )
 
     def _depends_on_other_values(self, argument: sympy.Expr) -> bool:
-        """Whether some values of the other parameters could make `argument` collapse."""
+        """Whether `argument` could vanish identically for some values of the other parameters."""
         there = self._at_point(argument)
         if not argument.has(self.parameter) or there.free_symbols <= set(self.variables):
             return False

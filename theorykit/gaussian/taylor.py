@@ -22,8 +22,9 @@ from theorykit.formulas.structure import Variables, is_natural_power, singular_a
 from theorykit.numerics.budget import Budget
 from theorykit.quantity.slopes import is_clearly_nonzero
 
-# A monomial is one integer, with a signed field of these bits for twice the power of each factor.
-# Multiplying two is then an addition. The lowest field is that of the offset.
+# A monomial is packed into one integer. Each factor has a signed field of _BITS bits, which holds
+# twice its power, so multiplying monomials is adding integers. The lowest field belongs to the
+# offset.
 _BITS = 16
 _HALF, _MASK = 1 << _BITS - 1, (1 << _BITS) - 1
 _MOST_PRODUCTS = 20_000_000

@@ -1,7 +1,7 @@
 """The derivative of an integrand, with a point mass at every jump.
 
-Steps and cases show their jumps. Others are hidden behind a denominator, as that of atan(1/z) is,
-and are looked for here.
+Steps and piecewise formulas have explicit jumps. This module finds the others, which occur at the
+zero of a denominator, as in atan(1/z).
 """
 
 from __future__ import annotations
@@ -32,7 +32,7 @@ _DISTANCE = sympy.Dummy("distance", real=True)
 
 
 class UnknownJump(Node):
-    """The size of a jump that was not found. It matters only if its edge is ever reached."""
+    """The size of a jump that could not be found. Evaluating it raises an error."""
 
     is_real = True
 
@@ -75,7 +75,7 @@ def weak_derivative(
 
 
 def may_be_zero(expr: Expr) -> bool:
-    """Whether the form of `expr` leaves open that it has a zero, for some real values."""
+    """Whether `expr` may have a real zero, as far as its form shows."""
     expr = normal_form(expr)
     if expr.is_Mul or isinstance(expr, scaled_erf_window):
         return any(map(may_be_zero, expr.args if expr.is_Mul else expr.args[1:]))

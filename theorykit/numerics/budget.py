@@ -16,7 +16,8 @@ from sympy.core.cache import clear_cache
 T = TypeVar("T")
 
 DEFAULT_CALLS = 3_000_000
-# Work that needs less than this share of its budget would fit it with an empty cache too.
+# Work that needs less than this share of its budget is assumed to fit it with an empty SymPy cache
+# too.
 _SURELY_WITHIN = 1 / 20
 _local = threading.local()
 
@@ -60,7 +61,7 @@ def _counted(work: Callable[[], T], calls: int) -> T:
         nonlocal left
         if event == "call":
             left -= 1
-            # Python drops an error raised while a generator is closed, and the hook with it.
+            # Python ignores an error raised while a generator is closed, and removes the hook.
             if left < 0 and not frame.f_code.co_flags & inspect.CO_GENERATOR:
                 raise _Spent
 
@@ -69,13 +70,13 @@ def _counted(work: Callable[[], T], calls: int) -> T:
         with outside_budget(), _hooked(count):
             return work()
     except _Spent:
-        mpmath.mp.prec = precision  # SymPy raises it for a while, and may have been stopped then.
+        mpmath.mp.prec = precision  # SymPy may have been stopped while it had raised this.
         raise
 
 
 @contextlib.contextmanager
 def _hooked(count: Callable[..., None]) -> Iterator[None]:
-    """Debuggers and coverage tools use the tracing hook. Beside them, the profiling one serves."""
+    """Install `count` as the tracing hook, or as the profiling hook if a debugger has that one."""
     is_taken = sys.gettrace() is not None and sys.getprofile() is None
     get, install = (sys.getprofile, sys.setprofile) if is_taken else (sys.gettrace, sys.settrace)
     previous: Any = get()

@@ -53,7 +53,7 @@ class CheckedForm(NumpyForm):
             n: exact(x, n, allow_complex=True) for n, x in zip(self.names, point, strict=True)
         }
         try:
-            if not self._has_nodes:  # This spares SymPy the substitution, which is slow.
+            if not self._has_nodes:  # Avoid SymPy's substitution, which is slow.
                 ctx = context(_QUICK_BITS)
                 known = {s: approximate(values[s.name], ctx) for s in self.expr.free_symbols}
                 value, error = approximate(self.expr, ctx, known)

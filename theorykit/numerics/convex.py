@@ -35,7 +35,7 @@ _NOT_FINITE = (oo, -oo, sympy.zoo, sympy.nan)
 
 
 class _NotConvexError(InputError):
-    """The bare reason."""
+    """The function is not convex. The message holds only the reason."""
 
 
 class _UndecidedError(Exception):
@@ -102,7 +102,7 @@ def _shown(expr: Expr) -> str:
 
 
 class _Analysis:
-    """One attempt, in which these factors are taken to have these `signs`."""
+    """Finds the pieces of f in one case, in which certain factors have the given `signs`."""
 
     def __init__(self, signs: Mapping[Expr, int]) -> None:
         self.signs = signs
@@ -206,7 +206,10 @@ class _Analysis:
         return self.sign(-other if other.is_infinite else point - other)
 
     def _inverted(self, gap: Expr) -> tuple[int, Expr] | None:
-        """For c F(u) − b with a rising F: ±1, and a simpler gap that has ± its sign."""
+        """Simplify a gap c F(u) − b with an increasing F.
+
+        Returns (s, g), where s = ±1 and s·g has the sign of the gap.
+        """
         if gap.is_positive or record_of(gap).zeros == "nowhere":
             return (1, S.One) if gap != 1 else None
         rest, term = gap.as_independent(T, as_Add=True)
@@ -250,7 +253,7 @@ class _Analysis:
 def _innermost_obstacle(expr: sympy.Basic, passed: frozenset[Expr]) -> Expr | None:
     if T not in expr.free_symbols:
         return None
-    # The formula of a case means nothing until its condition is known to hold.
+    # Examine the conditions first, since each formula is valid only under its condition.
     inner = [c for _, c in expr.args] if isinstance(expr, sympy.Piecewise) else []
     for part in (*inner, *expr.args):
         if (found := _innermost_obstacle(part, passed)) is not None:
@@ -264,7 +267,7 @@ def _coefficients(quadratic: Expr) -> list[Expr]:
 
 
 def _joined(pieces: Iterable[Piece]) -> list[Piece]:
-    """Without the cuts across which one polynomial holds."""
+    """Merge neighbouring pieces that have the same polynomial."""
     joined: list[Piece] = []
     for piece in pieces:
         if joined and piece.formula == joined[-1].formula and piece.formula.is_polynomial(T):
@@ -301,7 +304,7 @@ def _at_ends(expr: Expr, piece: Piece) -> tuple[Expr, Expr]:
 
 
 def _bending(piece: Piece) -> Expr:
-    """A formula in the parameters that is negative exactly if f″ is so somewhere on the piece."""
+    """A formula in the parameters that is negative exactly if f″ < 0 somewhere on the piece."""
     curvature = piece.formula.diff(T, 2)
     if structure.degree(piece.formula, (T,)) <= 2:
         return curvature
@@ -398,7 +401,8 @@ def _is_convex(piece: Piece) -> bool:
 class ConvexityTest(OfPiece):
     """1 if the piece is convex at the values of its parameters, and else −1.
 
-    These follow a first argument that settles the matter if it is not negative.
+    The arguments are a test value and then the parameters. If the test value is not negative, the
+    piece is already known to be convex.
     """
 
     @classmethod

@@ -72,7 +72,7 @@ def _is_far(x: sympy.Expr) -> bool:
 
 
 def _with_tails_exposed(expr: sympy.Expr) -> sympy.Expr:
-    """With erf x = 1 − erfc x for large x, the 1 cancels by algebra and not at huge precision."""
+    """Write erf x as 1 − erfc x for large x, so that the 1 cancels exactly by algebra."""
     tails = {}
     for part in expr.atoms(sympy.erf, sympy.erfc):
         if _is_far(x := part.args[0]):
@@ -90,7 +90,8 @@ def is_proved_zero(expr: sympy.Expr) -> bool:
     if has_huge_power(expr):
         return False
     expr = _with_tails_exposed(expr)
-    # SymPy would evaluate these numerically, and the budget cannot see inside its integers.
+    # Hide these, since SymPy would evaluate them with huge integers. The budget counts only calls,
+    # and so could not stop that.
     hidden = {
         part: sympy.Dummy()
         for part in sympy.preorder_traversal(expr)
@@ -170,7 +171,7 @@ class _Evaluation:
             return self.unknown
 
     def _sum(self, terms: list[Approximation]) -> Approximation:
-        # The rounding counts against the largest term: fsum drops those far below it.
+        # Rounding is relative to the largest term, since fsum drops terms far below it.
         largest = max(abs(term.value) for term in terms)
         error = sum(term.error for term in terms) + largest * self.ctx.eps * len(terms)
         return Approximation(self.ctx.fsum(term.value for term in terms), error)
@@ -185,7 +186,7 @@ class _Evaluation:
     def _apply(
         self, function: Callable[..., Number], arguments: list[Approximation]
     ) -> Approximation:
-        """The error is how far the function moves when each argument moves by its own."""
+        """Apply `function`, and estimate its error by moving each argument by twice its error."""
         ctx = self.ctx
         point = [argument.value for argument in arguments]
         if any(error > max(abs(x), 1) / 256 for x, error in arguments):

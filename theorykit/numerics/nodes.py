@@ -60,7 +60,7 @@ class Node(sympy.Expr):
     def approximate_at(
         self, values: Mapping[sympy.Symbol, sympy.Expr], ctx: Context
     ) -> Approximation:
-        """The value at these exact values of its symbols. Override it to spare the substitution."""
+        """The value at these exact values of its symbols. Override it to avoid substituting."""
         there = self.xreplace(values)
         if there.has(sympy.nan, sympy.zoo):
             return Approximation(ctx.nan, ctx.inf)

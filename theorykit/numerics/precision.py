@@ -1,4 +1,4 @@
-"""Working precision: private mpmath contexts, and the loop that earns each digit."""
+"""Private mpmath contexts, and the loop that raises the precision until the digits are right."""
 
 from __future__ import annotations
 
@@ -68,7 +68,7 @@ def to_digits(approximate: Approximator, digits: int, *, extra_bits: int) -> sym
         value, error = approximate(ctx)
         parts = [value.real, value.imag] if value.imag else [value.real]
         if len(parts) == 2 and _right_bits(ctx, abs(value), error) >= 3 * needed:
-            # So far below the other part, what cannot be told from 0 is rounding noise.
+            # A part that cannot be told from 0, and is this far below the other, is rounding noise.
             parts = [part if abs(part) > 4 * error else None for part in parts]
         right = min(_right_bits(ctx, part, error) for part in parts if part is not None)
         is_last = bits >= first + extra_bits
@@ -86,7 +86,8 @@ def to_digits(approximate: Approximator, digits: int, *, extra_bits: int) -> sym
 def by_agreement(compute: Callable[[Context], Number]) -> Approximator:
     """Estimate the error of `compute` by running it again with more bits.
 
-    Only for computations in which nothing cancels completely, since two runs agree on a 0.
+    Use it only where nothing cancels completely, since both runs could then give the same wrong
+    value.
     """
 
     def approximate(ctx: Context) -> Approximation:
@@ -105,15 +106,15 @@ def _right_bits(ctx: Context, value: Number, error: Number) -> float:
 
 
 def _is_decided(value: Number, error: Number, digits: int) -> bool:
-    """Whether the error, though it leaves few bits to spare, cannot change any digit."""
+    """Whether value − error and value + error round to the same digits."""
     if not error < abs(value) < math.inf:
         return False
     return bool(_rounded(value - error, digits) == _rounded(value + error, digits))
 
 
 def _rounded(value: Number, digits: int) -> sympy.Float:
-    # Through the decimal: rounding to the Float's bits first could change the last digit.
-    # A mantissa of thousands of digits would pass Python's limit on printing integers.
+    # Round in decimal, since rounding to the Float's bits first could change the last digit. The
+    # mantissa is shortened first, to stay within Python's limit on printing integers.
     shortened = libmp.normalize(*value._mpf_, bits_for(digits) + 4 * _ROUNDING_BITS, "n")
     raw = libmp.from_str(libmp.to_str(shortened, digits), libmp.dps_to_prec(digits), "n")
     return sympy.Float._new(raw, libmp.dps_to_prec(digits), zero=False)

@@ -1,1 +1,1 @@
-"""Proved bounds, by ball arithmetic. A floating-point number may guide a proof, never enter it."""
+"""Proved bounds, by ball arithmetic. Floats serve only as guesses, which are then verified."""

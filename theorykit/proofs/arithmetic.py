@@ -34,8 +34,9 @@ _CONSTANTS = {
 class Arithmetic:
     """Turns formulas into functions of `variable`, with the balls `known` for the other names.
 
-    It never raises once it runs, since Arb cannot pass an error on. It lists in `not_real` the
-    parts that it found to be outside their domain, and `was_clipped` says that one may be.
+    The functions never raise, since Arb cannot pass an exception on. Instead, `not_real` lists the
+    parts whose argument was outside their domain, and `was_clipped` says that an argument was
+    partly outside.
     """
 
     def __init__(
@@ -103,7 +104,7 @@ class Arithmetic:
         record, name = record_of(expr), type(expr).__name__
         if expr.is_Pow:
             if isinstance(expr.base, sympy.cosh) and expr.exp.is_Integer and expr.exp < 0:
-                # On a wide ball cosh holds 0, while Arb bounds sech well.
+                # On a wide ball, Arb's enclosure of cosh contains 0, while that of sech is tight.
                 return lambda x: balls.power(x.sech(), -expr.exp.p), expr.base.args
             if expr.exp.is_Integer:
                 return _whole_power(int(expr.exp)), [expr.base]
@@ -170,7 +171,7 @@ class Arithmetic:
         return test(side) if side or (gap.is_zero() and not self.is_complex) else None
 
     def _either(self, *values: Ball) -> Ball:
-        """Where a formula may switch, it is not analytic, and has any of these values."""
+        """The union of the branches that may apply. On complex balls it is NaN: not analytic."""
         return self._nan if self.is_complex else functools.reduce(arb.union, map(arb, values))
 
     def _by_cases(self, cases: list[tuple[Form, Form]], x: Ball) -> Ball:

@@ -62,7 +62,7 @@ def ends(x: Ball) -> tuple[Any, Any]:
 
 
 def _fraction(point: Ball, side: int) -> Any:
-    """An exact ball as a fraction. One of astronomical size is moved towards `side`."""
+    """An exact ball as a fraction. If its exponent is huge, it is rounded towards `side`."""
     mantissa, exponent = map(int, point.man_exp())
     if abs(exponent) <= _LARGEST_EXPONENT:
         return mantissa * Fraction(2) ** exponent

@@ -47,7 +47,7 @@ class NormalMean(Node):
         return self.args[0].free_symbols - {self.args[1]}
 
     def partial(self, parameter: sympy.Symbol) -> Expr:
-        """Under the integral, once the variable has been shifted so that no jump moves."""
+        """The derivative under the integral, after shifting the variable so that no jump moves."""
         integrand, x = self.args
         lines = {}
         for gap in _gaps(integrand, with_poles=True):
@@ -78,7 +78,7 @@ class NormalMean(Node):
 
 
 def shifted(expr: Expr, x: sympy.Symbol, origin: Expr, side: int = 1) -> Expr:
-    """`expr` at origin + side·x, written so that what vanishes at the origin plainly does."""
+    """`expr` at origin + side·x, simplified so that linear parts vanish exactly at their zeros."""
     return expr.xreplace(
         {
             part: side * form[0] * x + sympy.cancel(part.xreplace({x: origin}))
@@ -95,11 +95,11 @@ class System:
     unknowns: tuple[sympy.Symbol, ...]
     parameters: tuple[sympy.Symbol, ...]
     guess: Callable[[Sequence[Expr], int], Sequence[Expr]] = field(compare=False)
-    # What tells one solution of these equations from another.
+    # A key that tells apart the solutions of these equations.
     branch: object = None
     # How many of the first unknowns are positive at the solution that is meant, and at no other.
     positive: int = 0
-    # How many of the last unknowns are derivatives, of which `guess` knows nothing.
+    # How many of the last unknowns are derivatives. `guess` gives no values for these.
     derived: int = 0
     # Whether `guess` may go over to another solution as the parameters move.
     may_jump: bool = False
@@ -219,10 +219,10 @@ def singular_points(integrand: Expr, x: sympy.Symbol) -> set[Expr]:
 
 @cached(1024)
 def slope(expr: Expr, parameter: sympy.Symbol, ignoring: sympy.Symbol | None = None) -> Expr:
-    """The derivative, which has no finite bounds on a range of `parameter` where `expr` may jump.
+    """The derivative in `parameter`, built to have no finite bounds wherever `expr` may jump.
 
-    So wherever `expr` and this have finite bounds, the mean value theorem holds. The caller sees
-    to the jumps that depend on the variable `ignoring`.
+    So the mean value theorem holds wherever both have finite bounds. The caller must handle the
+    jumps that depend on the variable `ignoring`.
     """
     if parameter not in expr.free_symbols:
         return S.Zero

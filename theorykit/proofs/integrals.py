@@ -20,7 +20,8 @@ from theorykit.proofs.forms import shifted, singular_points
 from theorykit.proofs.tails import Tail
 
 _FURTHEST, _CUT_TRIALS = 5_000, 6
-# A stretch round a singular point is left out, but never one shorter than 2 to minus this power.
+# An interval next to a singular point is bounded instead of integrated. Its length is at least
+# 2^-_DEEPEST_CUT.
 _DEEPEST_CUT = 4_000
 
 
@@ -123,7 +124,7 @@ class _Problem:
                 cut = balls.power_of_two(-depth)
                 if not cut < length:
                     return NAN
-                # In the logarithm of the distance the integrand is tame.
+                # As a function of log(distance) the integrand has no singularity.
                 stretched = normal_form(local.xreplace({x: sympy.exp(x)}) * sympy.exp(x))
                 return self.between(stretched, cut.log(), length.log()) + arb(0, bound.upper())
             depth = min(depth + depth // 2 if trial < 2 else 3 * depth, _DEEPEST_CUT)

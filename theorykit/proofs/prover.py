@@ -34,9 +34,9 @@ _COST_OF_A_FORMULA, _COST_OF_A_GUESS = 40, 2_000
 
 
 class Prover:
-    """It counts its work, and keeps how it enclosed each mean, and the last box of each system.
+    """Encloses formulas within a work budget, and records how each mean and root was enclosed.
 
-    A ball is NaN where this precision or box gives no bound, and `obstacle` then may say why.
+    A ball is NaN if this precision or box gives no bound. `obstacle` may then hold the reason.
     """
 
     def __init__(self) -> None:
@@ -125,7 +125,10 @@ class Prover:
         return box
 
     def _joins(self, system: System, spans: list[Any], box: list[Ball], bits: int) -> bool:
-        """Whether the solution meant at each corner is in the box, so that neighbours join up."""
+        """Whether the intended solution at each corner of the parameters' box lies in `box`.
+
+        Then neighbouring boxes enclose the same branch.
+        """
         slack = balls.power_of_two(-bits // 2)
         for corner in itertools.product(*spans):
             self.budget.left -= _COST_OF_A_GUESS / 4
@@ -139,7 +142,7 @@ class Prover:
         return True
 
     def _centre(self, system: System, parameters: Known, bits: int) -> list[Ball] | None:
-        """A point near the root, for the middle of the parameters. Nothing rests on its quality."""
+        """A guess of the root at the parameters' midpoints. The proof does not rely on it."""
         middle = {name: value.mid() for name, value in parameters.items()}
         self.budget.left -= _COST_OF_A_GUESS
         try:
@@ -193,7 +196,8 @@ class Prover:
             if not all(move.is_finite() for move in moves):
                 return None
             if all(abs(move) < radius for move, radius in zip(moves, radii, strict=True)):
-                # Finite values on the box exclude the poles that a derivative need not show.
+                # Check that the residuals are finite on the box, since their derivatives may not
+                # show a pole.
                 whole = (
                     self.value(f, at(box), 2 * _LEAST_BITS, surely_real=True)
                     for f in system.residuals

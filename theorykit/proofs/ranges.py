@@ -21,12 +21,13 @@ from theorykit.proofs.forms import SystemRoot, slope
 from theorykit.proofs.prover import Prover
 
 Box = tuple[tuple[Fraction, Fraction], ...]
-# An extreme near 0 is pursued down to this share of the largest value.
+# An extreme near 0 needs correct digits only down to this fraction of the largest value.
 _NEGLIGIBLE = Fraction(1, 10**9)
 _SPARE_BITS = 48
 # A box is halved this often at most; less often while it has no finite bounds.
 _DEEPEST, _DEEPEST_WITHOUT_BOUNDS = 100, 24
-# A root that fails on so small a share of the range is likely near a fold, where solving is slow.
+# If a root cannot be enclosed on so small a fraction of the range, it is probably near a fold
+# (where two solutions merge). Solving is slow there, so it is charged extra.
 _NARROW, _COST_NEAR_A_FOLD = 1 / 50, 100_000
 
 
@@ -40,9 +41,9 @@ class _Examined(NamedTuple):
 
 
 class RangeSearch:
-    """Narrows the least and the greatest value of `expr` on a box. Its bounds hold at any time.
+    """Narrows the bounds of `expr` on a box by branch and bound. They are valid at every step.
 
-    There are none on a box where one of the `guards` has no finite bounds.
+    A box counts as unbounded if one of the `guards` has no finite bounds on it.
     """
 
     def __init__(
@@ -120,7 +121,7 @@ class RangeSearch:
             with balls.precision(self.bits + 32):
                 attained = min(attained, balls.ends(sign * found.centre)[1])
             bound = max(known_bound, found.low if sign > 0 else -found.high)
-            # Of boxes without any bound the newest comes first, which runs into a pole soon.
+            # Among unbounded boxes the newest comes first, so that a pole is found quickly.
             heapq.heappush(heap, (bound, -next(order), box))
 
         push(self.whole, -math.inf)

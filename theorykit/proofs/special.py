@@ -22,7 +22,9 @@ def _erfcx_at(x: Ball) -> Ball:
 
 
 def erfcx(x: Ball) -> Ball:
-    """On a wide ball exp(x²) erfc(x) would hold 0, so the mean value theorem is used.
+    """exp(x²) erfc(x).
+
+    On a wide ball that product is too loose, so the mean value theorem is used.
 
     The function is the integral of 2 exp(−t² − 2xt)/√π over t > 0. That shows its derivative to be
     largest in size at the real point furthest left.

@@ -82,7 +82,7 @@ def _image(function: Callable[[Ball], Ball], x: Interval) -> Interval:
 
 
 def _bounded_image(function: Any, x: Interval) -> Interval:
-    """Of one of SymPy's monotone functions that has finite limits at infinity."""
+    """The image of `x` under a monotone SymPy function that has finite limits at infinity."""
 
     def at(end: Any) -> Interval:
         if isinstance(end, float):
@@ -117,7 +117,7 @@ class Bound(NamedTuple):
         return self._replace(c=self.c.times(factor))
 
     def scale_to(self, exponent: Interval) -> Bound:
-        """Without c, and to a power."""
+        """The bound with c = 1, raised to the power `exponent`."""
         return Bound(ONE, *(part.times(exponent) for part in self[1:]))
 
 
@@ -167,7 +167,7 @@ class Tail:
         if f[1:] == (ZERO, ZERO, ZERO):
             return f.c
         x = Interval(self.start, _INF)
-        # Each way to gather the exponent bounds it, so their intersection does.
+        # Both groupings of the exponent give valid intervals, so take their intersection.
         ways = (
             f.k.times(self._log_x).plus(f.a.times(x).plus(f.b).times(x)),
             f.a.times(x).plus(self._per_x(f)).times(x),
@@ -319,7 +319,7 @@ class Tail:
         return u.scaled(slopes) if slopes.is_finite else None
 
     def _far_out(self, expr: sympy.Expr, u: Bound, values: Interval) -> Bound:
-        """A function of an argument `u` that is not bounded."""
+        """The bound of a function whose argument `u` is unbounded."""
         record, name = record_of(expr), type(expr).__name__
         if name in ("sinh", "cosh"):
             up, down = self.exp(u), self.exp(u.scaled(_MINUS_ONE))

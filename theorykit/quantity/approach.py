@@ -30,7 +30,7 @@ from theorykit.quantity.slopes import (
 )
 from theorykit.quantity.special_values import NOT_FINITE
 
-# Terms of a node's Taylor polynomial beyond those asked for, which a pole beside it uses up.
+# Extra terms of a node's Taylor polynomial, since dividing by a power of the offset loses some.
 _SPARE_TERMS = 3
 _REMAINDER = sympy.Symbol("remainder", real=True)
 _ALMOST_ONE = sympy.Rational(9, 10)
@@ -73,7 +73,7 @@ class Approach(NamedTuple):
         return substitute(expr, {self.name: value})
 
     def formula(self) -> sympy.Expr:
-        """`expr` in the offset alone, once it is seen to have values there."""
+        """`expr` as a function of the offset alone. Raises if it cannot be evaluated near 0."""
         if others := sorted(set(names_in(self.expr)) - {self.name}):
             raise NeedsValuesError(
                 f"The expansion in {self.name} about {self.point} depends on the value of "
@@ -208,7 +208,7 @@ class _Expander(NamedTuple):
         return next(arguments, None) is None
 
     def _general(self, local: sympy.Expr) -> sympy.Expr:
-        """On the branch that holds for a small offset, which SymPy itself may mistake."""
+        """The expansion for general parameters. Branches are chosen first, as SymPy may err."""
         local = local.replace(sympy.sinc, lambda x: sympy.sin(x) / x)  # SymPy fails on its own.
         local = local.replace(erfcx, self._without_erfcx)
         local = local.replace(

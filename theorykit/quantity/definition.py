@@ -62,11 +62,11 @@ class Definition(ABC):
         return names_in(self.expr)
 
     def idle_names(self) -> tuple[str, ...]:
-        """Names of its model that it does not depend on. They are accepted, and change nothing."""
+        """Parameters of its model that it does not depend on. Their values are ignored."""
         return ()
 
     def freed(self, name: str) -> tuple[Definition, Values] | None:
-        """If its model has fixed `name`: itself with that left as a name, and the fixed value."""
+        """If its model has fixed `name`: the definition with `name` free again, and the value."""
         return None
 
     def label(self) -> Label:
@@ -112,7 +112,8 @@ class Definition(ABC):
     def evalf_up_to(self, digits: int) -> sympy.Expr:
         """The value to these digits or, for a method of fixed accuracy, to as many as it has."""
         wanted = min(digits, most := self.most_digits())
-        while most < limits.DIGITS and wanted > 1:  # Terms that cancel leave it fewer.
+        # Cancellation between terms may leave fewer digits.
+        while most < limits.DIGITS and wanted > 1:
             with contextlib.suppress(ConvergenceError):
                 return self.evalf(wanted)
             wanted = wanted * 3 // 4
@@ -180,7 +181,7 @@ def compose(
 
 
 def put_values(expr: sympy.Expr, values: Values) -> sympy.Expr:
-    """Substitute, keep to each symbol's assumptions, and close the nodes that now can be."""
+    """Substitute, refuse a negative value for a positive symbol, and look for closed forms."""
     for free in expr.free_symbols:
         value = values.get(free.name)
         if value is not None and free.is_positive and value.is_extended_negative:

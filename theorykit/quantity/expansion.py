@@ -56,7 +56,7 @@ def sides_of(expr: sympy.Expr, name: str, point: sympy.Expr, direction: str) -> 
 
 
 def on_each_side(expand: Callable[[int], Any], sides: list[int]) -> list[Any]:
-    """A side is left out if the equations have no solution there, as inside a spectrum."""
+    """`expand` on each side, skipping one where the formula has no value, as inside a spectrum."""
     found, failures = [], []
     for side in sides:
         try:
@@ -265,7 +265,8 @@ class Limit(Node):
         def at(*arrays: Any) -> Any:
             columns = np.broadcast_arrays(*arrays)
             values = np.full(columns[0].shape, np.nan)
-            # A very small or large number could hide a change at a smaller offset than these.
+            # A very small or large parameter could change the behaviour at offsets below those
+            # sampled.
             is_plain = puiseux.constant_bits(formula) < _PLAIN_BITS and len(sides) == 1
             sizes = np.where(np.array(columns) == 0, 1, np.abs(columns))
             is_open = is_plain & (abs(np.log2(sizes)) < _PLAIN_BITS).all(axis=0)
@@ -279,7 +280,10 @@ class Limit(Node):
         return at
 
     def smooth_beside(self, name: str, point: sympy.Expr, side: int) -> sympy.Expr:
-        """It is smooth where each root keeps its power law. A ridgeless one changes at n = d."""
+        """It is smooth where each root keeps its leading power.
+
+        Ridgeless limits change at n = d.
+        """
         formula, bound, end, sides = self.args
         if names_in(self) != (name,):
             raise NeedsValuesError(f"Whether {self} is smooth depends on its other parameters.")

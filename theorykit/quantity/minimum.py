@@ -31,7 +31,7 @@ from theorykit.quantity.definition import Definition, Label, Values
 from theorykit.quantity.derived import Derivative, given
 from theorykit.quantity.puiseux import constant_bits
 
-# Points of the survey: for each decade of the distance from an end, and evenly over a finite range.
+# How many points are scanned: per decade of distance from an end, and evenly over a finite range.
 _A_DECADE, _EVENLY = 8, 100
 _DENSER_FOR_CLOSED_FORMS = 25
 _LEAST_DECADES, _MOST_DECADES, _MOST_VALLEYS = 7, 100, 200
@@ -143,7 +143,7 @@ class ArgMin(_InOneName):
         return super().smooth_beside(name, point, side)
 
     def _eval_derivative(self, symbol: sympy.Symbol) -> sympy.Expr:
-        """The slope stays 0 at the minimum, and that equation is differentiated."""
+        """By implicit differentiation of the equation slope = 0."""
         formula, bound = self.args[:2]
         slope = slopes.derivative(formula, bound.name)
         rate = -slopes.derivative(slope, symbol.name) / slopes.derivative(slope, bound.name)
@@ -244,7 +244,7 @@ def _value(constant: sympy.Expr) -> Approximation:
 
 
 def _survey_points(problem: ArgMin) -> Any:
-    """They crowd towards each finite end and towards 0, at every scale of the constants."""
+    """The points to scan, spaced geometrically towards each finite end and towards 0."""
     formula, _, low, high = problem.args
     decades = min(_LEAST_DECADES + constant_bits(formula) // 3, _MOST_DECADES)
     density = 1 if has_nodes(formula) else _DENSER_FOR_CLOSED_FORMS
@@ -263,7 +263,7 @@ def _survey_points(problem: ArgMin) -> Any:
 
 @cached(64)
 def _closed_form(valley: sympy.Expr) -> sympy.Expr:
-    """The floor of a valley in closed form, if that can be found and proved."""
+    """The minimiser in closed form, if one can be found and proved. Otherwise `valley` itself."""
     if not isinstance(valley, _Valley):
         return valley
     formula, bound, low, high = valley.args

@@ -26,7 +26,8 @@ _T = sympy.Dummy("t", dummy_index=0, positive=True)
 _DENOMINATORS = (1, 2, 3, 4, 6)
 _MOST_SAMPLES = 80
 _LEAST_BITS_A_SAMPLE = 3
-# A formula that falls with a larger power than this is below every power, as exp(-1/t) is.
+# A formula with a larger leading power than this is taken to vanish faster than any power, as
+# exp(-1/t) does.
 _FLAT = 10_000
 
 _Coefficients = dict[sympy.Rational, Approximation]
@@ -105,7 +106,7 @@ def constant_bits(formula: sympy.Expr) -> int:
 
 
 def _confirming_bits(formula: sympy.Expr) -> int:
-    """A feature at a still smaller distance would spoil an extrapolation to this many bits."""
+    """The bits to which an extrapolation must converge, so as to rule out a finer feature."""
     return 96 + 3 * constant_bits(formula)
 
 

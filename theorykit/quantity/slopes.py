@@ -37,7 +37,7 @@ def derivative(expr: sympy.Expr, name: str) -> sympy.Expr:
             "give every parameter a value."
         )
     variables = [s for s in expr.free_symbols if s.name == name]
-    # Where a formula is infinite or has no value it is not a constant, with derivative 0.
+    # Where a piece is infinite or NaN, its derivative must be NaN. SymPy would give 0.
     undefined = sympy.Dummy(real=True)
     pieces = {piece for part in expr.atoms(sympy.Piecewise) for piece in part.args}
     marked = expr.xreplace(
@@ -83,7 +83,7 @@ def stay_clear_of_zero(
 
 
 def is_clearly_nonzero(expr: sympy.Expr, values: dict[str, sympy.Expr] | None = None) -> bool:
-    """Whether `expr` is finite and can be told from 0. One with names counts as not 0."""
+    """Whether `expr` is finite and can be told from 0. One with free symbols counts as not 0."""
     try:
         value = close_nodes(substitute(expr, values or {}))
         if value.has(*NOT_FINITE) or value == 0:

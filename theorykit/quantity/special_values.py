@@ -53,7 +53,7 @@ def _at_zero(part: sympy.Expr, offset: sympy.Symbol) -> sympy.Expr | None:
 
 
 def _leading_coefficient(part: sympy.Expr, offset: sympy.Symbol) -> sympy.Expr:
-    """Factors are taken one by one, and 1 stands for a part without other names."""
+    """The coefficient of the lowest power of `offset`, or 1 if it has no other parameter."""
     if part.free_symbols <= {offset}:
         return sympy.S.One
     if not part.has(offset):
@@ -97,6 +97,6 @@ def zeros_of(factor: sympy.Expr) -> list[tuple[sympy.Symbol, sympy.Expr]] | None
 
 
 def divides_by(result: sympy.Expr, factor: sympy.Expr) -> bool:
-    """Whether `result` plainly has no value where `factor` is 0, and so claims nothing there."""
+    """Whether `result` divides by `factor`, and so has no value where that is 0."""
     powers = (power.base for power in result.atoms(sympy.Pow) if power.exp.is_negative)
     return any({factor, -factor} & {base, *_vanishing_factors(base)} for base in powers)

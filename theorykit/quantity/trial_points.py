@@ -19,7 +19,7 @@ Point = dict[str, sympy.Expr]
 
 _ROUND = tuple(map(sympy.Rational, (1, 2, -1, 0.5, -0.5, 0)))
 _NEAR_END = 1e-3
-# An irrational share keeps points off the round values.
+# An irrational shift keeps the points away from round values.
 _OFF_ROUND = math.sqrt(0.2)
 # An infinite range is tried out to about this many times the size of its finite end.
 _REACH = 30

@@ -188,7 +188,7 @@ def _values_at(sides: list[Quantity], point: Point, digits: int) -> _Values | No
             values.append(None)
         except ConvergenceError:
             return None
-    # What is below every precision tried can be told from a number of ordinary size, or from none.
+    # A value that could not be told from 0 is compared as 0, unless the other side is tiny too.
     if None in values and any(value and value.is_finite and abs(value) < 1e-99 for value in values):
         return None
     left, right = (sympy.S.Zero if value is None else value for value in values)

@@ -8,7 +8,7 @@ from theorykit import limits
 from theorykit.errors import InputError
 from theorykit.testing import baseline, comparison
 
-# A stored value must be the new one, rounded; the excess allows for noise in a float at a tie.
+# Half a unit in the last digit, plus a little for a float that lies almost on a tie.
 _HALF_A_UNIT = "0.501"
 
 

@@ -18,10 +18,10 @@ from theorykit.formulas.symbols import symbol
 
 
 class Average(sympy.Expr):
-    """The mean of a formula over Gaussian variables, as typed. Its reader's caller computes it.
+    """A typed mean over Gaussian variables, which the caller of the reader must still compute.
 
-    Without variables, it is over whatever is random there. If `is_standard`, the text has said
-    that they are independent and standard.
+    If `variables` is empty, the caller decides what is random. If `is_standard`, the text has said
+    that the variables are independent and standard normal.
     """
 
     is_commutative = is_real = True
@@ -63,7 +63,7 @@ def outermost_averages(expr: sympy.Basic) -> set[Average]:
 def plain_average(
     formula: sympy.Expr, /, *variables: sympy.Expr, is_standard: bool = False
 ) -> sympy.Expr:
-    """What the reader makes of an average, unless its caller knows further distributions."""
+    """Build an `Average`. A caller that supports other distributions passes its own builder."""
     if not all(variable.is_Symbol for variable in variables):
         raise InputError("name what is averaged: E[f, g] for a normal g.")
     return Average(formula, list(dict.fromkeys(variables)), is_standard)
@@ -83,7 +83,7 @@ class AverageReader(CallReader):
         self.make_average = make_average
         # For each open integral, its differentials so far: a marker, the letter D or d, a variable.
         self.differentials: list[list[tuple[sympy.Dummy, str, sympy.Symbol]]] = []
-        # The variables of averages whose end no bracket shows.
+        # The variables of averages written without brackets, whose extent could be misread.
         self.loosely_bound: dict[sympy.Symbol, Token] = {}
 
     def word(self, token: Token) -> sympy.Basic:
@@ -100,11 +100,11 @@ class AverageReader(CallReader):
         return super().word(token)
 
     def average(self, token: Token) -> sympy.Expr:
-        """After 𝔼 or ℙ, which may have a subscript."""
+        """Read the average that follows 𝔼 or ℙ, which may have a subscript."""
         return self._averaged(token, *self._subscript())
 
     def angled(self, token: Token) -> sympy.Expr:
-        """After ⟨."""
+        """Read the average that follows ⟨."""
         with self.nested(inside_bars=False):
             formula = self.number(self.conditional())
         self.require("⟩", "⟨ is never closed. It stands for an average, not a scalar product.")
@@ -165,7 +165,7 @@ class AverageReader(CallReader):
         return self.build(token, self.make_average, formula.xreplace(laws), *variables, **options)
 
     def _subscript(self) -> tuple[list[sympy.Symbol], dict[sympy.Symbol, sympy.Expr]]:
-        """The variables, and each that has a normal law as a function of a standard one."""
+        """Read the variables in a subscript. For x ~ N(m, v), also return the map x → m + √v x."""
         if not self.accept("_"):
             return [], {}
         if not self.accept("{"):
@@ -196,7 +196,7 @@ class AverageReader(CallReader):
             return False
         letter, rest = self.next.text[0], self.next.text[1:]
         if not rest and self.ahead(1).kind == "name":
-            # A lone d may be a dimension, once the integral has its differential.
+            # Once the integral has a differential, a plain d is read as a parameter.
             is_upright = self.next.typed != letter
             is_open = letter == "D" or is_upright or not self.differentials[-1]
             rest = self.ahead(1).text if is_open else ""
@@ -209,7 +209,7 @@ class AverageReader(CallReader):
         return marker
 
     def integral(self, token: Token) -> sympy.Expr:
-        """After ∫. It reaches to the next + or −, and its Dz or dz may stand anywhere in that."""
+        """Read what follows ∫, up to the next + or −. The Dz or dz may stand anywhere in it."""
         ends = {"_": -sympy.oo, "^": sympy.oo}
         written: set[str] = set()
         while self.at(*(set(ends) - written)):
@@ -248,7 +248,7 @@ class AverageReader(CallReader):
         return self.build(token, self.make_average, formula, *variables, is_standard=True)
 
     def require_bound(self, formula: sympy.Expr) -> None:
-        """Refuse a formula in which an average seems to end before its variable does."""
+        """Refuse a formula that uses the variable of an unbracketed average outside it."""
         for variable, token in self.loosely_bound.items():
             outside = formula.xreplace({a: sympy.Dummy() for a in outermost_averages(formula)})
             if variable in outside.free_symbols:

@@ -27,12 +27,12 @@ _SOMETIMES_FUNCTIONS = {
     "Q": "the normal tail write Phi(-…)",
     "W": "Lambert's function write LambertW(…)",
 }
-# These are functions too often to pass in silence, if their bracket holds the variable.
+# These names often denote functions, so a warning is given if a bracket with x or z follows.
 _FUNCTIONS_OF_THE_VARIABLE = re.compile("(?:[fghFH]|sigma)(?:[0-9_].*)?|eta|psi|rho|[lLVG]")
 # Papers call the variable of a function by these letters, and its coefficients by others.
 _VARIABLES = {"x", "z"}
 _LOGARITHMS = {"log", "ln", "log2", "log_2", "log10", "log_10"}
-# log 2 cosh x is one logarithm, as in every free energy of spins.
+# log 2 cosh x means log(2 cosh x), as in the free energy of a spin.
 _INSIDE_A_LOGARITHM = {"cosh", "sinh", "cos", "sin"}
 _COMPARISONS = ("<", "<=", ">", ">=", "!=", "in")
 _WIDE_SPACE = re.compile(r"\\[,;: ]|\\q?quad|~")
@@ -195,7 +195,7 @@ class CallReader(Cursor):
         group, start = self.group(), self.next.position
         is_set_up = token.text != "indicator"
         items, options = self.bracket(is_call=is_set_up)
-        # Braces do not show in print, so they settle nothing that a reader could doubt.
+        # Braces are invisible in print, so they do not resolve an ambiguous argument.
         is_invisible = group[0].text == "{" and group[1].text not in ("(", "[")
         if is_invisible and not at_top_level(group, "+", "-", ",", *_COMPARISONS):
             inner = self.text[start + 1 : self.last.position]
@@ -309,7 +309,7 @@ class CallReader(Cursor):
         return self.build(token, lambda: guards.bounded(function(*bound.args, **bound.kwargs)))
 
     def _as_argument(self, token: Token, name: str, value: sympy.Basic) -> sympy.Basic:
-        """A condition counts as 1 or 0, except where a function asks for one or for a switch."""
+        """Turn a condition into 1 or 0, unless the function expects a condition or a flag there."""
         if value == libraries.NONE and name.endswith(("min", "max")):
             return value
         if name in ("condition", "inplace", "approximate", "other"):

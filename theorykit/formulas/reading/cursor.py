@@ -45,7 +45,8 @@ class Cursor(ABC):
         self.index = 0
         self.depth = 0
         self.inside_bars = False
-        # The depths at which a \bmod stands. Unlike Python's %, it may take a whole sum.
+        # The bracket depths at which a \bmod stands. Unlike Python's %, it may apply to a whole
+        # sum.
         self.moduli: set[int] = set()
 
     @abstractmethod
@@ -118,7 +119,7 @@ class Cursor(ABC):
         self.doubts.append(f"{note}\n{marked(self.text, token.position)}")
 
     def build(self, token: Token, make: Callable[..., Any], *args: Any, **options: Any) -> Any:
-        """Call SymPy, and blame `token` for whatever it refuses."""
+        """Call `make`, and report any error from it at the position of `token`."""
         try:
             value = make(*args, **options)
         except (InputError, ConvergenceError) as error:

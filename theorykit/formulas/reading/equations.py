@@ -23,7 +23,8 @@ def sides_of_equations(
 ) -> list[list[list[Token]]]:
     """For each equation the tokens of its two sides, or of one if it has no equals sign."""
     if (index := _TIME_INDEX.search(text)) and "t" in index.groups():
-        text = _IN_TIME.sub(lambda found: " " * len(found[0]), text)  # The fixed point has none.
+        # The fixed-point equation has no time index.
+        text = _IN_TIME.sub(lambda found: " " * len(found[0]), text)
     elif index:
         problem = "this looks like a time index. For the fixed point leave it out on both sides."
         raise error_at(text, index.start(), problem)
@@ -62,7 +63,7 @@ def _with_depths(tokens: list[Token]) -> Iterator[tuple[int, Token]]:
 
 
 def _split(tokens: list[Token], separators: tuple[str, ...]) -> list[list[Token]]:
-    """At the separators outside all brackets. An & or a line break that separates nothing goes."""
+    """Split at the separators outside all brackets, and drop each & or line break of layout."""
     parts: list[list[Token]] = [[]]
     in_cases = 0
     for depth, token in _with_depths(tokens):

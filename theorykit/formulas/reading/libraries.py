@@ -33,7 +33,7 @@ def plain(value: sympy.Basic) -> sympy.Basic:
 
 
 def _one_argument(*names: str) -> dict[str, Builder]:
-    """A second argument would be an output array, an axis or a name."""
+    """Allow one argument only, since a second would be an output array, an axis or a name."""
 
     def alone(function: Builder) -> Builder:
         return lambda x: function(x)
@@ -90,7 +90,7 @@ def _in_place(function: Builder) -> Builder:
     return lambda x, inplace=S.false: function(x)
 
 
-# Every library that has one of these means the same by it.
+# These functions mean the same in every library that has them.
 _EVERYWHERE = {
     **_one_argument(
         "exp", "expm1", "log", "log1p", "log2", "log10", "sqrt", "cbrt", "square", "abs",

@@ -15,7 +15,7 @@ _WORDS = {
     "tr", "det", "var", "cov", "sup", "lim", "sum", "arg", "re", "im", "ei", "si", "ci", "ai",
     "pr", "sh", "ch", "th", "tg", "lg", "dim", "pdf", "cdf", "std", "eps", "snr", "mse",
 }  # fmt: skip
-# Functions that theorykit lacks, and whose names are one slip away from another's.
+# Functions that theorykit lacks. They must not be taken for misspellings of known ones.
 _OTHER_FUNCTIONS = {"erfcinv", "erfinvc", "softmin", "softmax", "loggammaq", "hardshrink"}
 _SURELY_A_WORD = 6
 
@@ -48,10 +48,10 @@ def unknown_word(word: str, typed: str = "") -> str:
 
 
 def _likely_meant(word: str) -> str | None:
-    """The known name of which `word` is a slip of the fingers.
+    """The known name of which `word` is probably a misspelling.
 
-    Short names of different functions differ in one letter, as gelu and celu do. So in those only
-    swapped and doubled letters count as slips.
+    Short names of different functions can differ in one letter, as gelu and celu do. So in short
+    names only swapped and doubled letters count as mistakes.
     """
     word = word.lower().replace("_", "")
     if word in _OTHER_FUNCTIONS or len(word) < 3:

@@ -191,7 +191,7 @@ def tokenize(text: str, start: int = 0) -> list[Token]:
     tokens: list[Token] = []
     position = start
     plain = _STYLED.sub(lambda letter: unicodedata.normalize("NFKC", letter[0]), text)
-    # These keep the length, so that an error still marks the right place.
+    # These substitutions keep the length of the text, so that errors mark the right place.
     plain = re.sub(r"\\\[([A-Z][a-z]+)\]", _mathematica_letter, plain)
     plain = re.sub(r"\^\{\*([0-9])\}", r"^*^\1 ", plain)
     if imaginary := re.search(r"(?<![\w.])1(?:\.0?)?j\b", plain):

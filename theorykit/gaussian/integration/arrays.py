@@ -20,7 +20,7 @@ from theorykit.gaussian.integration.template import Inner, Template, template_of
 from theorykit.numerics.checked_form import redo
 from theorykit.numerics.quadrature.batch import Array, Batch
 
-# The estimate is that of the coarser of two rules, so the true error is far smaller.
+# The error estimate is that of the coarser of two rules, so the true error is far smaller.
 _ACCEPTED_ERROR = 2e-11
 # Past this many points of a grid in two variables, adaptive panels are cheaper.
 _POINTS_IN_A_PLANE = 4_000_000
@@ -30,7 +30,7 @@ _POINTS_IN_A_PLANE = 4_000_000
 class ArrayForm:
     """E[expr] on arrays of the named parameters, to at least 10 digits; NaN where there is no mean.
 
-    A point at which float64 quadrature does not vouch for them is redone by `pointwise`.
+    `pointwise` recomputes each point at which the error of float64 quadrature is too large.
     """
 
     expr: Expr
@@ -46,9 +46,9 @@ class ArrayForm:
         return self._values(arguments, are_checked=True)[0][()]
 
     def with_errors(self, *arguments: Any) -> tuple[Any, Any]:
-        """The values with their absolute errors, however large. NaN where float64 is not enough.
+        """The values and their absolute errors, however large. Both are NaN where float64 fails.
 
-        Only a formula that float64 quadrature cannot even try is taken point by point.
+        `pointwise` is used only where float64 quadrature cannot be attempted at all.
         """
         return self._values(arguments, are_checked=False)
 
@@ -59,7 +59,7 @@ class ArrayForm:
 
     @functools.cached_property
     def _routes(self) -> list[_Route]:
-        """With inner Gaussian means on the grid, and then with each as a function of its own."""
+        """The methods to try: inner means as extra grid axes, then as separate functions."""
         law, found = (self.expr, self.variables, self.covariance), []
         with contextlib.suppress(ConvergenceError):
             found = [template_of(*law)]
@@ -69,7 +69,7 @@ class ArrayForm:
         return [route for route in routes if route.batch or route.has_grid]
 
     def _values(self, arguments: Sequence[Any], *, are_checked: bool) -> tuple[Any, Any]:
-        # A parameter of the surrounding formula alone must not multiply the integrals.
+        # Ignore parameters that the mean does not depend on, so that no integral is repeated.
         arrays = [
             np.asarray(x if own else 1, float) for x, own in zip(arguments, self._own, strict=True)
         ]
@@ -117,7 +117,7 @@ class _Route:
         return panels.batch_for(self.template)
 
     def _coefficients(self, arrays: list[Array]) -> list[Array]:
-        """NaN where one is not real, or is the V of a prox and negative."""
+        """The template's coefficients. NaN where one is not real, or is a negative V of a prox."""
         found = [np.asarray(c) for c in self.form.without_overflow(*arrays)]
         found = [np.where(c.imag, np.nan, c.real) if c.dtype == complex else c for c in found]
         for k in self.template.steps:
@@ -140,7 +140,8 @@ class _Route:
                     values[index], errors[index] = mean.in_floats()
         if (is_left := is_quick & ~(errors < np.inf)).any() and self.batch:
             values[is_left], errors[is_left] = self.batch(*(_at(c, is_left) for c in coefficients))
-        # A coefficient that is NaN has left its domain, unless it is 0/0 where a parameter is 0.
+        # A NaN coefficient means that there is no mean. But if a parameter is 0, it may be a
+        # removable 0/0, so that point is left to `pointwise`.
         return is_quick | functools.reduce(
             np.logical_and, (x != 0 for x in arrays), np.isnan(total)
         )

@@ -1,7 +1,7 @@
-"""The Gaussian mean of a function that can be called but not looked into.
+"""The Gaussian mean of a Python function whose formula is unknown.
 
-Panels are halved until the last Chebyshev coefficients on each are negligible. The nodes reach to
-the ends of a panel, so no kink or jump escapes; a spike between two nodes does.
+Panels are halved until the last Chebyshev coefficients on each are negligible. The nodes include
+the ends of a panel, so every kink and jump is seen. A spike between two nodes can be missed.
 """
 
 from __future__ import annotations
@@ -18,12 +18,14 @@ from theorykit.errors import ConvergenceError, InputError
 from theorykit.formulas.mpmath_form import Context, Number
 from theorykit.numerics.precision import Approximation
 
-# The density is about to underflow at the first. The others serve where the function overflows.
+# Limits of |z| to try. The density underflows just past 37; the smaller limits are for functions
+# that overflow sooner.
 REACHES = (37, 24, 16, 12, 10)
 _FINE_REACH, _FINE_PANELS_A_UNIT = 6, 4
 _LAST_COEFFICIENTS = 6
 _MOST_CALLS = 250_000
-# A function is watched for poles, whatever the density, until it is resolved to this share.
+# To detect poles, panels are halved until f itself (without the density) has this relative
+# accuracy.
 _WATCHED = 1e-4
 _TOWERING = 100
 
@@ -42,7 +44,8 @@ class _Panel(NamedTuple):
     value: Number
     error: Number
     mass: Number
-    # Without the density: the largest |f|, how far f is from a polynomial, and |f| around here.
+    # Of f without the density: the largest |f|, the distance from a polynomial, and the median |f|
+    # on the original panel.
     peak: Number
     roughness: Number
     usual: Number
@@ -107,7 +110,7 @@ class _Quadrature:
         for panel in first:
             queue(panel)
         for _ in range(_MOST_CALLS // (2 * len(self.nodes))):
-            # Nothing is gained below the error of the panels that cannot be halved.
+            # The error of panels too short to halve limits the accuracy, so stop well below it.
             enough = max(2 * eps * mass, sum(panel.error for panel in finished) / _TOWERING)
             if not heap or (heap[0][0] and -heap[0][1] <= enough):
                 break

@@ -67,7 +67,7 @@ def _converted(raw: tuple[Any, Any], ctx: Context) -> Approximation:
 
 @cached(4096)
 def _mean(expr: Expr, variables: Variables, covariance: ImmutableMatrix, bits: int) -> Any:
-    """By the quickest method that applies.
+    """The mean and its error as raw mpmath numbers, by the quickest method that applies.
 
     It is cached by precision, so that digits do not depend on what was asked before.
     """
@@ -114,7 +114,7 @@ def _on_pieces(function: Reduced, bits: int) -> tuple[Any, Any]:
 def _on_a_grid(
     expr: Expr, variables: Variables, covariance: ImmutableMatrix, values: _Values, bits: int
 ) -> tuple[Any, Any] | None:
-    """None if the formula is not of the kind that a grid takes."""
+    """The mean and its error by a product rule, or None if no grid suits the formula."""
     ctx, failure = context(bits + _GUARD_BITS), None
     known = {symbol: approximate(value, ctx) for symbol, value in values}
     for inline in (True, False):

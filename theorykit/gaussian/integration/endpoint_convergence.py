@@ -1,7 +1,8 @@
 """Whether an integral converges at a singular point or at infinity.
 
-The integrand is evaluated, with intervals, at distances far smaller or larger than any constant in
-it. There it follows its leading term, so the mass in one octave tells whether the masses add up.
+An octave is a range of distances from d to 2d, and its mass is the integral of |f| over it. The
+masses are estimated by interval arithmetic, at distances far smaller or larger than any constant in
+f. There f follows its leading term, so a few octaves show whether the sum of all converges.
 """
 
 from __future__ import annotations
@@ -40,7 +41,7 @@ def converges_at(formula: Expr, point: Expr, side: int) -> bool | None:
 
 
 def plainly_diverges_at(formula: Expr, point: Expr, side: int) -> bool:
-    """The first and cheapest look of `converges_at`, for when there are many places to try."""
+    """Whether the first and cheapest test of `converges_at` shows divergence."""
     depth = structure.far_bits(formula)
     masses = [_octave_mass(formula, point, side, k * depth, 8 * depth) for k in (1, 2, 4)]
     return _clear_verdict(masses) is False
@@ -72,7 +73,7 @@ def _octave_mass_in(formula: Expr, point: Expr, side: int, depth: int, ctx: Cont
 
 
 def _clear_verdict(masses: list[Range]) -> bool | None:
-    """From the masses of octaves k, 2k and 4k, if they fall or rise by far more than a log does."""
+    """Whether it converges, if the masses of octaves k, 2k and 4k fall or rise steeply."""
     first, second, third = masses
     if not third.high or third.high < max(second.low, min(first.high, 1)) / 2**_CLEAR_BITS:
         return True

@@ -28,19 +28,22 @@ _POLE_DISTANCE = sympy.Rational(3, 2)
 
 
 class Limit(NamedTuple):
-    """Between nearby nodes, `argument` may move by `move`, plus `share` times its least size."""
+    """A limit on how much `argument` may vary between nearby nodes: move + share·min|argument|."""
 
     argument: Expr
     move: float
     share: float
 
     def is_kept(self, low: Array, high: Array) -> Array:
-        """Given the least and the greatest value of the argument. NaN passes."""
+        """Whether an argument that ranges from `low` to `high` is within the limit. NaN is."""
         return ~(high - low > self.move + self.share * np.maximum(np.maximum(low, -high), 0))
 
 
 class Bend(NamedTuple):
-    """The integrand changes where `argument` is within `scale` of 0, or anywhere for a wave."""
+    """A region of rapid change: where |argument| is below about `scale`.
+
+    For a periodic function (`is_wave`) that region is the whole line.
+    """
 
     argument: Expr
     scale: Expr
@@ -62,9 +65,11 @@ def zero_of(line: Expr, variable: sympy.Symbol) -> Expr:
 
 
 class Features:
-    """The linear forms at whose zeros a formula switches, its bends, and its limits.
+    """What quadrature must know of a formula: its kinks, bends and limits of variation.
 
-    The bends only say where to put nodes. It is the limits that show that nothing narrow hides.
+    The kinks lie at the zeros of the linear forms in `lines`. The `bends` only guide where nodes
+    are placed. The `limits` are checked afterwards, to show that no narrow feature lies between two
+    nodes.
     """
 
     def __init__(self, formula: Expr) -> None:
@@ -112,7 +117,7 @@ class Features:
             self.bends.append(Bend(argument, S.One))
 
     def _examine_prox(self, prox: SmoothProx) -> None:
-        """A prox bends at the w that it maps to a bend of f′, and to either side of that."""
+        """A prox changes fastest near each w that it maps to a bend of f′."""
         (w, V, *values), (slope, curvature) = prox.args, prox.slopes()
         at_root = Features(slope.xreplace({T: AXES[0]}))
         put = dict(zip(prox.slots, values, strict=True))
@@ -126,7 +131,7 @@ class Features:
         for (centre, width), side in itertools.product(places or [(S.Zero, S.One)], (-1, 0, 1)):
             t, scale = centre.xreplace(put), width.xreplace(put)
             steepness = 1 + V * prox.filled(curvature, tuple(values), t)
-            # For a large V it bends out in the tails of f″, where V f″ has fallen to about 1.
+            # For a large V it also bends in the tails of f″, where V f″ has fallen to about 1.
             t += side * scale * sympy.log(4 * steepness) / 3
             reaching = t + V * prox.filled(slope, tuple(values), t)
             if not reaching.has(sympy.zoo, sympy.nan, sympy.I):
@@ -135,7 +140,7 @@ class Features:
             self._keep_clear(gap)
 
     def _examine_inner(self, inner: Inner) -> None:
-        """An inner mean blurs whatever depends on its own variables, and keeps the rest."""
+        """Add the features of an inner mean. Averaging widens those in its own variables."""
         node = inner.written()
         if not hasattr(node, "integrand"):
             return
@@ -157,7 +162,7 @@ _NO_ARGUMENT = (sympy.Piecewise, AxisSum, nonnegative)
 
 
 def _follows_its_functions(expr: Expr) -> bool:
-    """Whether `expr` is like 1 + exp(·), which is resolved wherever the exponential is."""
+    """Whether `expr` is like 1 + exp(·), so that nodes which resolve the exponential resolve it."""
     terms = (term.as_independent(*AXES, as_Add=False)[1] for term in sympy.Add.make_args(expr))
     kinds = (sympy.exp, sympy.cosh, sympy.erfc, erfcx, AxisSum, Inner)
     return all(head == 1 or isinstance(head, kinds) for head in terms)

@@ -88,7 +88,7 @@ def _examine(expr: Expr, variables: Variables, covariance: ImmutableMatrix) -> N
 
 
 def _examine_line(expr: Expr) -> None:
-    """Raise, with the bare reason, unless the integral of |expr| over X is finite."""
+    """Raise an error that holds only the reason, unless ∫|expr| dX is finite."""
     undecided = None
     ends = [(expr, sympy.oo, -1), (expr, -sympy.oo, 1)]
     for formula, point, side in itertools.chain(_singular_ends(expr), ends):
@@ -123,7 +123,7 @@ def _all_pieces(expr: Expr) -> Iterator[Piece]:
     if not structure.is_periodic(expr):
         yield from pieces(expr, -far, far)
         return
-    # Periodic singularities never end: those of each part nearest to 0 stand for the rest.
+    # There may be infinitely many singular points, so only those nearest to 0 are examined.
     for part in structure.varying_parts(expr):
         for argument in structure.singular_arguments(part):
             for point in _nearest_zeros(argument, far):

@@ -1,8 +1,9 @@
 """Means over up to four axes by a product rule, in float64 or to any precision.
 
-A coarse look finds where the mass lies. Then rules of rising density, which share no node, are
-compared until two agree, and their full difference is the error. Digits beyond float64 take the
-same steps in `Vector`s, on the parts of the grid that float64 has shown to matter.
+A coarse grid first finds where the mass lies. Then rules with more and more nodes, none of them
+shared, are compared until two agree. Their difference is the error estimate. For more digits than
+float64 has, the same steps run on `Vector`s, but only on the parts of the grid where float64 has
+found terms that matter.
 """
 
 from __future__ import annotations
@@ -38,22 +39,24 @@ from theorykit.numerics.quadrature.vectors import Vector, log_size
 
 # An accuracy of exp(−n) is n nats.
 FLOAT_NATS = 30.0
-# With more, what lies beyond the reach of float64 could matter.
+# At a higher accuracy, the tails where the density underflows in float64 could matter.
 MOST_NATS = 400
 # The work allowed for one mean, in points of float64 grids, and in microseconds of Vectors.
 MOST_POINTS, MOST_WORK = 2_000_000_000, 60_000_000
-# On a line, interval arithmetic can take over, unless there is an inner mean.
+# One-dimensional means get less work, since `integrate_line` can take over from the grid.
 _WORK_ON_A_LINE = 1_000_000
-# For nested means, and in three or four variables, float64 answers a request for so few bits.
+# For nested means, and in three or four variables, requests up to this many bits use float64.
 _BITS_FROM_FLOATS = 70
 _FEW_NODES, _MOST_NODES = 150, 20_000
 _BLOCK, _PRECISE_BLOCK = 2**15, 2**12
 # Each rule is at least this much denser than the last. The ratio is far from any simple fraction.
 _DENSER = 1.1371
 _ROUNDING = 8 * np.finfo(float).eps
-# Float64 decides which terms matter, so it must be near the precise sum, also at the fringe.
+# Float64 decides which terms are kept, so it is checked: its sum must match the precise sum to
+# _AGREEMENT. Terms within a factor _FRINGE of being dropped must also be small when recomputed.
 _AGREEMENT, _FRINGE = 1e-6, 1e4
-# exp(s x) has its mass at x = s. If s is beyond the reach, other terms could hide it.
+# exp(s x) times the density peaks at x = s. For a larger s than this, the peak could lie outside
+# the grid and be missed.
 _STEEPEST = 30
 # Where a bend depends on other variables, it is sized for these values of them.
 _FAR, _TYPICAL = 4, 2
@@ -73,8 +76,11 @@ class TooFineError(ConvergenceError):
 
 
 class _Sum(NamedTuple):
-    """`profiles` holds Σ|terms| at each node of each outer axis. `spill` is the largest share
-    that the end nodes have in an inner mean."""
+    """A quadrature sum in float64.
+
+    `profiles` holds Σ|terms| at each node of each outer axis. `spill` is the largest fraction of an
+    inner mean that comes from its two end nodes.
+    """
 
     value: float
     profiles: list[Array]
@@ -86,7 +92,7 @@ class _Sum(NamedTuple):
 
 
 class _Block(NamedTuple):
-    """Where `is_fringe`, float64 has found the terms of the box far below 2^most."""
+    """A box of the grid. Where `is_fringe`, float64 has found its terms to be far below 2^most."""
 
     box: _Box
     is_fringe: Array
@@ -95,7 +101,7 @@ class _Block(NamedTuple):
 
 @cached(512)
 def grid_for(template: Template) -> Grid | None:
-    """None if a kink does not lie across one axis."""
+    """The template's grid, or None if a kink is not perpendicular to an axis."""
     features = Features(template.formula)
     if features.has_curved_kinks or any(len(x.free_symbols & {*AXES}) > 1 for x in features.lines):
         return None
@@ -125,7 +131,8 @@ class Grid:
         inner = [x.name for w in (WEIGHTS, _EDGE_WEIGHTS) for x in w[self.outer : self.count]]
         self.form = NumpyForm(sympy.Tuple(self.formula, *spills), [*names, *inner])
         self.density = NumpyForm(density, names)
-        # The bends cover an argument that is linear in each variable. Others must be watched.
+        # The nodes at the bends resolve any argument that is linear in each variable. For the other
+        # arguments, `_is_resolved` checks the limits.
         self.limits = [
             (limit, NumpyForm(sympy.Tuple(limit.argument), [*names, *inner]))
             for limit in features.limits
@@ -146,7 +153,7 @@ class Grid:
         )
 
     def axes(self, coefficients: Sequence[Any]) -> list[Axis]:
-        """With the reach that suits a bounded formula in float64."""
+        """The axes at these coefficients, wide enough for a bounded formula in float64."""
         found, reach = [], math.sqrt(2 * FLOAT_NATS) + 0.5
         for cuts, centres, widths, sharpness, (spread,) in self.marks.raw(*coefficients):
             if not (spread > 1e-6 and np.isfinite(sharpness).all()):
@@ -162,7 +169,7 @@ class Grid:
 
 
 def _bends(features: Features, x: sympy.Symbol) -> tuple[list[Expr], list[Expr], list[Expr]]:
-    """The centres and widths of the bends that lie across the axis, and 1/width of others."""
+    """The centres and widths of the bends at a fixed x, and 1/width of all other bends."""
     centres, widths, sharpness = [], [], []
     for bend in features.bends:
         if (found := bend.along(x)) is None:
@@ -254,7 +261,7 @@ class GridMean:
         return [axis.rule(nats, effort) for axis in self.axes]
 
     def _wide_enough(self, nats: float, effort: float) -> tuple[list[_Rule], _Sum]:
-        """A rule and its sum, after widening each axis until nothing is left at its ends."""
+        """A rule and its sum, after widening each axis until its end terms are negligible."""
         while True:
             total = self._sum(rules := self._rules(nats, effort))
             if not 1e-250 < total.mass < 1e250:
@@ -263,7 +270,7 @@ class GridMean:
             for k, axis in enumerate(self.axes):
                 shares = np.full(2, total.spill)
                 if k < self.grid.outer:
-                    # For each unit of length, since the last weight may be tiny.
+                    # Divide by the weight, since a tiny last weight could hide a large value.
                     shares = (total.profiles[k] / rules[k][1])[[0, -1]] / (8 * total.mass)
                 low, high = (
                     end * (1.15 if share > little else 1)
@@ -280,7 +287,7 @@ class GridMean:
         self.axes = axes
 
     def _find_the_mass(self, nats: float) -> None:
-        """Set the reach of each axis from a coarse grid out to ±37, and from the landmarks."""
+        """Set the range of each axis from a coarse grid out to ±37, with its kinks and bends."""
         outer, least = self.grid.outer, math.sqrt(2 * nats) + 0.2
         self.axes = [axis._replace(low=-least, high=least) for axis in self.axes]
         step = (0.5, 1.5, 2.5, 4)[outer - 1]
@@ -299,7 +306,7 @@ class GridMean:
         if not math.isfinite(total.mass):
             raise TooFineError("has no finite value in float64 at some points")
         for k, profile in enumerate(total.profiles if total.mass else ()):
-            # From each node that matters, as far as the density takes to fall the rest of the way.
+            # Extend past each significant node until the density has made it negligible.
             left = least - np.sqrt(-2 * np.log(profile / profile.max()))
             x, left = rules[k][0][left > 0], left[left > 0]
             wider[k] = wider[k]._replace(
@@ -308,7 +315,7 @@ class GridMean:
         self._reach(wider)
 
     def _shaped(self, rules: list[_Rule]) -> tuple[list[Array], list[Array]]:
-        """Nodes and weights along their axes. The weights hold the density of each plain axis."""
+        """Nodes and weights, shaped to broadcast. Weights of plain axes include the density."""
         nodes, weights = [], []
         for k, (x, dx) in enumerate(rules):
             shape = _along(k, len(rules))
@@ -361,7 +368,7 @@ class GridMean:
         return _Sum(float(np.sum(sums)), profiles, spill)
 
     def _is_resolved(self, rules: list[_Rule]) -> bool:
-        """Whether every watched argument moves little from node to node, along sample lines."""
+        """Whether each argument keeps to its limit from node to node, on sample grid lines."""
         for k, (x, _) in enumerate(rules if self.grid.limits else ()):
             strides = [1 if j == k else len(rule[0]) // 12 + 1 for j, rule in enumerate(rules)]
             nodes = [
@@ -442,7 +449,7 @@ class GridMean:
         return blocks
 
     def rounding_error(self) -> float:
-        """What float64 loses inside the formula, from a very coarse rule in both arithmetics."""
+        """The rounding error of the formula in float64, from one coarse sum in two precisions."""
         ctx = context(128)
         rounded = [Approximation(x, abs(x) * 2.0**-53) for x in map(ctx.mpf, self.coefficients)]
         self.axes = [Axis((), (), 1, 0, False, -3.5, 3.5)] * len(self.axes)
@@ -495,9 +502,10 @@ def _along(axis: int, count: int) -> tuple[int, ...]:
 def _until_settled(
     rule: Callable[[float], tuple[Any, Any, float] | None], nats: float, effort: float
 ) -> tuple[Any, Any, float]:
-    """The value, its error and the effort that was enough.
+    """Refine a rule until two sums agree. Return the value, its error and the effort needed.
 
-    `rule(effort)` gives a sum, its error from other causes than the rule, and Σ|terms|.
+    The effort is a factor on the density of nodes. `rule(effort)` gives a sum, its error from
+    rounding and truncation, and Σ|terms|; or None if the nodes are too sparse.
     """
     coarse, last = None, effort
     gains = [(0.0, 0.0)]
@@ -522,7 +530,7 @@ def _until_settled(
 
 
 def _cuts(cuts: list[Expr], known: dict[Expr, Approximation], ctx: Context) -> tuple[Number, ...]:
-    """The cuts within reach, each once. Float64 must be able to tell them apart."""
+    """The distinct positions of kinks within ±REACH. Float64 must be able to tell them apart."""
     found = (approximate(cut, ctx, known) for cut in cuts)
     kept: list[Number] = []
     for x, error in sorted(
@@ -564,7 +572,7 @@ def _variants(template: Template) -> tuple[Template, ...]:
 def cheapest(
     template: Template, coefficients: Sequence[float], points: float = MOST_POINTS
 ) -> GridMean:
-    """The mean on the grid with fewer points, unless the first has few enough."""
+    """Set up the mean on the first grid if that is small, and else on the cheaper grid."""
     means = []
     for grid in grids_for(template):
         with contextlib.suppress(TooFineError):
@@ -573,7 +581,8 @@ def cheapest(
                 break
     if not means:
         raise TooFineError
-    # In independent directions, fewer parts of the formula can be computed on one axis alone.
+    # The second grid counts triple: with independent axes, fewer parts of the formula depend on one
+    # axis alone.
     return (
         min(means, key=lambda mean: mean.size() * (1 if mean is means[0] else 3))
         if means[1:]
@@ -584,7 +593,7 @@ def cheapest(
 def mean_of(
     template: Template, coefficients: Sequence[Approximation], ctx: Context, bits: int
 ) -> tuple[Any, Any]:
-    """The mean and its error. Where no other method is left, that may be the error of float64."""
+    """The mean and its error. If no other method applies, it may have only float64's accuracy."""
     mean = cheapest(template, [float(c.value) for c in coefficients])
     if template.count == template.outer and mean.rise(template.formula) > _STEEPEST * REACH:
         raise TooFineError("may have its mass too far from 0")

@@ -45,7 +45,7 @@ _LOG_DEGREE = 1e-3
 
 
 class Envelope(NamedTuple):
-    """The growth of the positive part of a real function, of its negative part, and of 1/|f|.
+    """Bounds on the growth of the positive part of a real f, of its negative part, and of 1/|f|.
 
     The last is None if the function may vanish.
     """
@@ -79,14 +79,14 @@ def is_tame(expr: sympy.Expr, variables: Variables) -> bool:
 
 
 def may_vanish(expr: sympy.Expr) -> bool:
-    """Whether the form of an expression in X and Y leaves open that it has a zero."""
+    """Whether an expression in X and Y may have a zero, as far as its form shows."""
     envelope = envelope_of(expr, (X, Y))
     return envelope is None or envelope.inverse is None
 
 
 @cached(8192)
 def envelope_of(expr: sympy.Basic, variables: Variables) -> Envelope | None:
-    """None if `expr` may be singular or not real somewhere."""
+    """Bounds on the growth of `expr`, or None if it may be singular or not real somewhere."""
     if expr in variables:
         return Envelope(Growth(0, 1), Growth(0, 1))
     if expr.is_Rational:
@@ -113,11 +113,12 @@ def envelope_of(expr: sympy.Basic, variables: Variables) -> Envelope | None:
 
 
 def _of_mean(node: sympy.Expr, variables: Variables) -> Envelope | None:
-    """Of a mean inside a mean. A law that is not Gaussian may have no exponential moments."""
+    """The envelope of an inner mean. A law that is not Gaussian may have no exponential moments."""
     if not hasattr(node, "integrand"):
         return None
     rest = sympy.Tuple(*(x for x in node.args if x != node.integrand))
-    if any(rest.has(x) and x not in node.variables for x in variables):  # The law itself moves.
+    # The law depends on the variables.
+    if any(rest.has(x) and x not in node.variables for x in variables):
         is_linear = hasattr(node, "covariance") and all(
             is_tame(c, variables) for c in node.covariance
         )
@@ -172,7 +173,7 @@ def _composed(expr: sympy.Basic, parts: list[Envelope]) -> Envelope | None:
 
 
 def _of_prox(expr: SmoothProx, parts: list[Envelope]) -> Envelope | None:
-    """A prox lies within |w − t| + V|f′(t)| of any point t, and a fixed f has a fixed t."""
+    """The envelope of a prox, from |prox − t| ≤ |w − t| + V|f′(t)|, which holds for any t."""
     w, V, *values = parts
     slope = _BOUNDED
     if not all(value.is_bounded for value in values):
@@ -229,7 +230,7 @@ def _power(base: Envelope, power: Envelope, exponent: sympy.Expr) -> Envelope | 
 
 
 def _function(name: str, x: Envelope) -> Envelope | None:
-    """From the function's record, unless the sign of `x` tells more."""
+    """The envelope of a function of `x`, from its record or from a sharper rule of its own."""
     if name == "log":
         return Envelope(x.above.log(), x.inverse.log()) if x.inverse and x.is_positive else None
     if name == "LambertW":

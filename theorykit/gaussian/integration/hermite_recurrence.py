@@ -13,7 +13,7 @@ from theorykit.formulas.mpmath_form import Context, Number
 from theorykit.numerics.quadrature.vectors import Vector
 
 _GUARD_BITS = 40
-# Power sums grow longer with each degree, so that past this one the recurrence is faster.
+# The integers in `_by_power_sums` grow with the degree. Past this one the recurrence is faster.
 _MOST_POWERS = 400
 
 
@@ -95,5 +95,5 @@ def _half_log_factorial(k: int) -> int:
 
 
 def scale(k: int, ctx: Context) -> Number:
-    """What is left of the normalisation of h_k by `hermite_sums`: a number near 1."""
+    """The factor, near 1, that completes the normalisation of h_k in `hermite_sums`."""
     return ctx.ldexp(1 / ctx.sqrt(math.factorial(k)), _half_log_factorial(k))

@@ -47,7 +47,7 @@ _UNIT_BITS = 24
 _LEAST_NODES = 16
 _FINER = 0.95
 _BISECTIONS = 4
-# From this precision on a trial grid is dear, and the spacing is found with far fewer bits.
+# Above _MANY_BITS a failed grid is expensive, so the step is first estimated with _TRIAL_BITS.
 _MANY_BITS, _TRIAL_BITS = 1_200, 640
 # In units of about one microsecond.
 _MOST_RECURRENCE = 30_000_000
@@ -111,7 +111,10 @@ def _total(parts: Iterable[Sum]) -> Sum:
 
 
 class _Grid(NamedTuple):
-    """Where the trapezoid rule samples `formula`. A mirrored one has the half from 0 up, twice."""
+    """The formula and range of a trapezoid rule.
+
+    If mirrored, only x ≥ 0 is sampled, and doubled.
+    """
 
     formula: sympy.Expr
     low: float
@@ -124,7 +127,7 @@ class _Grid(NamedTuple):
 
 
 class _Pass(Rules):
-    """The rules of the line for all degrees at once. The sums are whole multiples of 2^unit."""
+    """`Rules` for all degrees at once. The sums are whole multiples of 2^unit."""
 
     def __init__(
         self, ctx: Context, degrees: range, tolerance: int, budget: TransformBudget
@@ -132,7 +135,7 @@ class _Pass(Rules):
         super().__init__(ctx, tolerance, 0, budget.sampling)
         self.degrees = degrees
         self.unit: int = tolerance - _UNIT_BITS
-        self.frequency = math.sqrt(degrees.stop)  # That of the fastest polynomial, near 0.
+        self.frequency = math.sqrt(degrees.stop)  # The frequency of the highest h_k near 0.
         self.budget = budget
 
     def trimmed(self, plan: Survey) -> Survey:
@@ -169,7 +172,7 @@ class _Pass(Rules):
         return super().term_sizes(terms) + self._reach
 
     def summed(self, terms: Vector) -> Sum:
-        # A rounded node moves each polynomial by its slope.
+        # The rounding error of a node changes h_k in proportion to its slope.
         blur = self._nodes.errors + math.log2(2 * self.frequency + 64)
         error = log_sum(np.logaddexp2(terms.errors, terms.sizes + blur) + self._reach)
         values = hermite_sums(self._nodes, terms, self.degrees, self.unit)
@@ -191,7 +194,7 @@ class _Pass(Rules):
         return result if isinstance(result, Sum) else _total(map(self.total, result))
 
     def _drawn_in(self, panel: Panel, end: float) -> float:
-        """An outer end of a panel, moved in while the rest is negligible at every degree."""
+        """Move the outer end of a panel towards 0, while the part cut off is negligible."""
         ctx, inner = self.ctx, math.copysign(float(panel.stretch.smallest), end)
         for _ in range(_BISECTIONS if inner else 0):
             cut = (inner + end) / 2
@@ -204,9 +207,10 @@ class _Pass(Rules):
         return end
 
     def on_a_grid(self, plan: Survey, is_mirrored: bool) -> Sum | None:
-        """For one analytic formula that dies away at both ends, if no panel is very short.
+        """The trapezoid rule for one analytic formula that decays at both ends, or None.
 
-        The two grids that are compared are not nested, so that no wave can hide from both.
+        It is not used if a panel is very short. The two grids that are compared are not nested, so
+        an oscillation cannot be aliased in the same way on both.
         """
         panels, bits = plan.panels, self.ctx.prec
         if not panels or not is_one_bump(plan):
@@ -230,7 +234,7 @@ class _Pass(Rules):
         if bits > _MANY_BITS:
             margin = self._foreseen_margin(grid, plan.scale, margin)
         while (high - low) / (step := self._step(margin)) < affordable:
-            # Both grids must be within the budget, or the first would be work in vain.
+            # Check first that the budget covers both grids, since one alone is useless.
             count = 2 * len(grid.indices(step))
             Work(self.budget.sampling.left).spend(_enveloped(formula), count, bits)
             fine, coarse = self._on_two_grids(grid, step)
@@ -242,7 +246,7 @@ class _Pass(Rules):
         return None
 
     def _step(self, margin: float) -> float:
-        """That of a grid whose frequency lies `margin` above that of the polynomials."""
+        """The step whose sampling frequency lies `margin` above that of the polynomials."""
         return _short(2 * math.pi / (self.frequency + margin))
 
     def _on_two_grids(self, grid: _Grid, step: float) -> tuple[Sum, Sum]:
@@ -257,7 +261,11 @@ class _Pass(Rules):
         return sums(_short(step * _FINER)), sums(step)
 
     def _foreseen_margin(self, grid: _Grid, scale: float, margin: float) -> float:
-        """Near a pole the right bits grow in step with the margin. If faster, keep `margin`."""
+        """Estimate the margin that reaches the tolerance, from two trials at low precision.
+
+        If poles limit the convergence, the number of correct bits is linear in the margin and can
+        be extrapolated. Otherwise `margin` is returned unchanged.
+        """
         tolerance = math.floor(scale) - _TRIAL_BITS
         trial = _Pass(context(_TRIAL_BITS + 64), self.degrees[:2], tolerance, self.budget)
 

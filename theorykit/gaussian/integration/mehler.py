@@ -1,7 +1,7 @@
 """E f(X) g(Y) = Σ a_k b_k ρ^k, from the Hermite coefficients of f and g (Mehler's formula).
 
-By the Cauchy-Schwarz inequality the terms from k = n on add up to at most |ρ|^n times the norms
-of what is left of f and g, and Parseval's identity gives those.
+By the Cauchy-Schwarz inequality, the terms from k = n on add up to at most |ρ|^n times the product
+of the norms of the remainders of f and g. Parseval's identity gives those norms.
 """
 
 from __future__ import annotations
@@ -26,7 +26,7 @@ _COUNTS = (32, 64, 96, 128, 192, 256, 384, 512, 768, 1024, 1536, 2048)
 _PILOT_COUNT = 96
 _MOST_PRODUCTS = 12
 _GUARD_BITS = 12
-# A value that does not show with so many bits is most likely 0, and no more are spent on it.
+# A value that cannot be told from 0 with this many bits is probably 0, so no more are tried.
 _BITS_FOR_A_ZERO = 416
 
 
@@ -49,7 +49,8 @@ def mehler_mean(expr: Expr, rho: Expr, bits: int) -> Approximation | None:
         if approx is None:
             return None
         value, error = value + approx.value, error + approx.error
-    # Functions with kinks may meet only where the density is tiny, which cubature can resolve.
+    # With kinks, the product may be nonzero only where the density is tiny. The series cannot tell
+    # such a value from 0, but cubature can.
     total = Approximation(value, error)
     return total if is_smooth(expr) or not looks_like_zero(total) else None
 
@@ -100,7 +101,7 @@ def _series(f: Expr, g: Expr, rho: Expr, bits: int, ctx: Context) -> Approximati
                 for p, x, y in zip(powers, a, b, strict=True)
             )
             return Approximation(value, error + tail + count * scale * (ratio_error + ctx.eps))
-        # What is left of a function that is analytic in a strip falls like exp(−c√k).
+        # The remainder of a function that is analytic in a strip falls like exp(−c√k).
         gained = max(float(ctx.log(scale / left, 2)), 0)
         hopeful = (n for n in _COUNTS if n * rate + gained * math.sqrt(n / count) >= bits - 8)
         count = next((n for n in hopeful if count < n <= affordable), 0)
@@ -122,7 +123,7 @@ def _left_over(
 
 @cached(64)
 def _squared_norm(function: Expr, bits: int, ctx: Context) -> Number:
-    """Estimated from above."""
+    """An estimate from above of E function²."""
     return ctx.fsum(single_mean(function**2, bits))
 
 

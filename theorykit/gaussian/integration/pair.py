@@ -31,7 +31,7 @@ from theorykit.numerics.quadrature.samples import power_of_two
 
 PAIR_WEIGHT = sympy.exp(-(X**2) / 2 - Y**2 / 2)
 _LARGEST_REACH = 2**24
-# The work grows with the cube of the bits, so more than this are spent only on a value that shows.
+# The work grows with the cube of the bits, so more are used only if the value is clearly not 0.
 _BITS_FOR_A_ZERO = 208
 _MOST_BITS = 560
 
@@ -69,7 +69,7 @@ def _rough_cubature(expr: Expr, rho: Expr, ctx: Context) -> Approximation:
 
 
 def _cubature(expr: Expr, rho: Expr, bits: int) -> Approximation:
-    """Over a square that is widened until what lies outside it does not matter."""
+    """Integrate over a square, which is widened until the mass outside it is negligible."""
     reach = 2 ** math.ceil(math.log2(1.4 * bits + 48) / 2)
     while True:
         whole, parts = independent_cells(expr, rho, reach)
@@ -127,7 +127,7 @@ def _along_spike(weight: Expr, delta: sympy.DiracDelta, rho: Expr) -> Expr:
     form = structure.linear_form(argument, (X, Y))
     if form is None or not weight.free_symbols <= {X, Y}:
         raise _unclear_spike()
-    # Across the line runs Y, along which the argument rises at `rate`; X runs along it.
+    # Rotate the axes: X runs along the line, and Y across it. The argument has slope `rate` in Y.
     a, b = form
     rate, spread = sympy.sqrt(a**2 + 2 * rho * a * b + b**2), sympy.sqrt(1 - rho**2)
     images = {

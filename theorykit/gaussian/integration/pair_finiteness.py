@@ -26,7 +26,7 @@ from theorykit.gaussian.integration.tail_mass import has_plain_zeros, mass_betwe
 from theorykit.numerics.evaluate import sign_of
 from theorykit.numerics.quadrature.patches import patches
 
-# Numbers that no formula is likely to single out.
+# Arbitrary numbers, unlikely to be special points of any formula.
 _TYPICAL = (Rational(37, 101), Rational(-83, 113))
 _DIRECTIONS = ((1, 1), (1, -1), (1, 0), (0, 1), (2, 1), (1, 2), (2, -1), (1, -2))
 _NEAR_REACH = 4
@@ -34,9 +34,9 @@ _NEGLIGIBLE_BITS = -100
 
 
 def examine_pair(expr: Expr, rho: Expr) -> list[Expr]:
-    """Raise, with the bare reason, unless E|expr| is finite but for its Dirac deltas.
+    """Raise an error that holds only the reason, unless E|expr| is finite without Dirac deltas.
 
-    Returns the functions of X whose means those add.
+    Returns functions of X, whose means are the contributions of the Dirac deltas.
     """
     expr, lines = without_line_spikes(expr, rho)
     is_bounded_far_out = _decays(expr, rho)
@@ -70,7 +70,7 @@ def _quadratic_parts(expr: Expr, rho: Expr) -> Iterator[tuple[Expr, Expr, Expr] 
 
 
 def _decays(expr: Expr, rho: Expr) -> bool:
-    """Whether the density surely makes up for the growth, in every direction."""
+    """Whether `expr` times the density is known to decay in every direction."""
     with contextlib.suppress(UnresolvedZeroError):
         if all(
             part and sign_of(part[0]) < 0 < sign_of(part[0] * part[2] - part[1] ** 2)
@@ -120,7 +120,7 @@ def _is_mild(expr: Expr) -> bool:
 def _examine_poles(expr: Expr, rho: Expr) -> None:
     """On a patch every singularity lies along an edge, so a typical line across it decides."""
     reach = _NEAR_REACH if structure.is_periodic(expr) else 256 << structure.detail_bits(expr)
-    _, cells = independent_cells(expr, rho, reach)  # Which refuses what is not real.
+    _, cells = independent_cells(expr, rho, reach)  # This also raises if `expr` is not real.
     undecided = False
     for cell in () if _is_mild(expr) else cells:
         for patch in patches(cell, S.One, may_vanish):

@@ -17,7 +17,7 @@ from theorykit.gaussian.integration.features import Bend, Features, Limit, zero_
 from theorykit.gaussian.integration.template import Inner, Template
 from theorykit.numerics.quadrature.batch import Array, Batch, Landmarks
 
-# Averaging over Y blurs a kink; it then bends where its line crosses these values of Y.
+# Averaging over Y smooths a kink. Panels in X are cut where its line crosses these values of Y.
 _BLUR = (0, -3, 3, -9, 9)
 
 

@@ -33,7 +33,7 @@ def weighted(expr: Expr) -> Expr:
     """`expr` times the density of X, but for its constant factor."""
     if not structure.varies(expr):
         return expr * _WEIGHT
-    # SymPy's product would ask many slow questions of the exponent, to no end.
+    # Evaluating the product would make SymPy test many assumptions, which is slow.
     return structure.merge_exponentials(
         sympy.Mul(*sympy.Mul.make_args(expr), _WEIGHT, evaluate=False)
     )
@@ -54,7 +54,7 @@ def _unnormalised_mean(expr: Expr, bits: int) -> Approximation:
     integrand = weighted(expr)
     if bits <= _CHEAP_BITS or not looks_like_zero(approx := _unnormalised_mean(expr, bits // 2)):
         return integrate_line(integrand, bits)
-    # Most likely the value is 0, and each further bit is spent in vain: so only a little is spent.
+    # The value is probably 0, which no precision can show, so the work is limited.
     has_waves = any(isinstance(part, WAVES) for part in structure.varying_parts(expr))
     with contextlib.suppress(ConvergenceError):
         approx = integrate_line(integrand, bits, Work(_WORK_FOR_A_ZERO))
@@ -68,7 +68,7 @@ def _unnormalised_mean(expr: Expr, bits: int) -> Approximation:
 
 
 def looks_like_zero(approx: Approximation) -> bool:
-    """Whether the value hardly stands out from its error."""
+    """Whether the value is too small, compared with its error, to be told from 0."""
     return bool(abs(approx.value) < approx.error * 2**16)
 
 

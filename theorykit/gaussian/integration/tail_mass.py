@@ -25,7 +25,8 @@ _PLAIN = (sympy.Symbol, sympy.Add, sympy.Mul, sympy.Pow, sympy.Abs, sympy.Max, s
 def mass_between(expr: Expr, near: int, far: int, target: float) -> float:
     """log2 of an estimate from above of ∫|expr| between the squares with corners ±near and ±far.
 
-    It is improved until it is below `target`, or plainly cannot be. Poles must be integrable.
+    The estimate is refined until it is below `target`, or clearly cannot be. Poles must be
+    integrable.
     """
     ctx, order = context(96 + 2 * structure.detail_bits(expr)), itertools.count()
 

@@ -118,7 +118,10 @@ class Template:
 
     @functools.cached_property
     def steps(self) -> list[int]:
-        """Which coefficients are the V of a prox, and so must not be negative."""
+        """Whether the formula is odd in all axes together, or in one independent axis.
+
+        If so, its mean is 0.
+        """
         sizes = {prox.args[1] for prox in self.formula.atoms(SmoothProx)}
         return [k for k, slot in enumerate(self.slots) if slot in sizes]
 
@@ -154,9 +157,9 @@ class Template:
 def template_of(
     expr: Expr, variables: Variables, covariance: ImmutableMatrix, *, inline: bool = True
 ) -> tuple[Template, tuple[Expr, ...]] | None:
-    """The template and its coefficients, or None for an integrand with staircases or spikes.
+    """The template and its coefficients, or None if `expr` has floor, ceiling or a Dirac delta.
 
-    With `inline`, Gaussian means inside it become sums over further axes, while there are any.
+    With `inline`, Gaussian means inside it become sums over further axes, until all four are used.
     """
     expr = with_sums_written_out(expr)
     if nested := Inner.wanted(expr, variables):
@@ -188,12 +191,12 @@ def template_of(
 
 @cached(1024)
 def _shared(template: Template) -> Template:
-    """One object for equal templates, so that what it has worked out is kept."""
+    """Return one object for equal templates, so that they share their cached properties."""
     return template
 
 
 def _stable_form(expr: Expr) -> Expr:
-    """The bounded form. A derivative may hold φ in a sum and 1/Φ outside it, so that is opened."""
+    """The bounded form, multiplied out if it divides by erfc, so that each φ/Φ can be combined."""
     hidden = {node: sympy.Dummy(real=True) for node in outermost_nodes(expr)}
     form = structure.bounded_form(expr.xreplace(hidden))
     if any(p.exp.is_negative and isinstance(p.base, sympy.erfc) for p in form.atoms(sympy.Pow)):

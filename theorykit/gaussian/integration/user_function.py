@@ -30,7 +30,7 @@ class FloatOnlyError(Exception):
 
 @contextlib.contextmanager
 def _mpmath_at(bits: int) -> Iterator[None]:
-    """`mpmath.exp` and its like can be told their precision in no other way."""
+    """Set mpmath's global precision, which a user's calls of `mpmath.exp` and the like follow."""
     with _GLOBAL_PRECISION, mpmath.workprec(bits):
         yield
 
@@ -66,7 +66,7 @@ def _float_value(function: Callable[..., Any], x: np.float64) -> float:
 
 
 def finite_values(function: Callable[..., Any], x: Any) -> Any:
-    """`float_values`, or NoValueError at the point nearest to 0 at which one is not finite."""
+    """`float_values`, or UndefinedPointError for the non-finite value nearest to z = 0."""
     values = float_values(function, x)
     if np.isfinite(values).all():
         return values
@@ -98,7 +98,8 @@ def precise_values(function: Callable[..., Any], ctx: Context, x: Any) -> Any:
             value, seen = _watched(function, mpmath.mp.make_mpf(point._mpf_))
             values.append(ctx.convert(value))
             floats.update(seen)
-    # Cancellation can leave a number as short as a float, but only a constant recurs.
+    # A number with only a float's bits may arise by cancellation. If it recurs at most points, it
+    # is a rounded constant in the function.
     for number, count in floats.most_common(1):
         if 2 * count > len(x):
             raise FloatOnlyError(f"it holds the float {number!r}")
@@ -106,9 +107,10 @@ def precise_values(function: Callable[..., Any], ctx: Context, x: Any) -> Any:
 
 
 def _watched(function: Callable[..., Any], x: Any) -> tuple[Any, set[float]]:
-    """The value, and the numbers with about a float's bits that mpmath was handed on the way.
+    """The value, and the numbers of about 53 bits that the function passed to mpmath.
 
-    A rounded constant changes the function smoothly, so no quadrature could tell.
+    These may be rounded constants. Such a constant changes the function smoothly, so the error
+    estimate of quadrature would not reveal it.
     """
     calls: list[str] = []
     given: list[Any] = []

@@ -52,7 +52,7 @@ def tau(
 
 def experiment(problem: TauProblem) -> SmoothedFit:
     """The sampling experiment that defines τ."""
-    # A name that centring has cancelled was only a constant added to the function.
+    # A parameter that centring removed was only an added constant, so any value will do.
     pair = (substitute(f, {n: sympy.S.One for n in names_in(f) if n != "z"}) for f in problem.typed)
     student, teacher = (nonlinearity(Activation(f, str(f))) for f in pair)
     return SmoothedFit(student, teacher, float(problem.kept), problem.is_standardized)

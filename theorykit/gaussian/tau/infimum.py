@@ -137,7 +137,7 @@ def _best(problem: TauProblem) -> _Candidate:
     candidates = [*_in_valleys(problem, survey), *_at_infinity(problem, survey)]
     if not candidates:
         raise ConvergenceError("tau has no minimum for |kappa| up to 1e7, and no limit was found.")
-    # The order settles ties: finite before infinite, and positive before negative.
+    # The first candidate wins a tie: finite before infinite, and positive before negative.
     return functools.reduce(_lower, candidates)
 
 

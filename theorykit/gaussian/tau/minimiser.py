@@ -26,7 +26,7 @@ _MATCHED_DERIVATIVES = 6
 
 
 class _AtValley(Node):
-    """Something at the minimum of τ between two values of κ; args end with these two."""
+    """A value at a local minimum of τ. The last two arguments are values of κ that bracket it."""
 
     is_real = True
     text, latex = "", ""
@@ -81,7 +81,7 @@ class Minimum(_AtValley):
 
 
 def slope_sign(problem: TauProblem, kappa: sympy.Rational, ctx: Context) -> int:
-    """The sign of dτ/dκ, or 0 if its error hides it."""
+    """The sign of dτ/dκ, or 0 if the slope is too small compared with its error."""
     value, error = problem.slope(kappa, ctx)
     return int(value > 2 * error) - int(value < -2 * error)
 
@@ -90,7 +90,10 @@ def slope_sign(problem: TauProblem, kappa: sympy.Rational, ctx: Context) -> int:
 def _root(
     problem: TauProblem, low: sympy.Rational, high: sympy.Rational, bits: int
 ) -> tuple[Any, Any]:
-    """The zero of dτ/dκ and its error, as raw mpmath numbers. A cheap run narrows the bracket."""
+    """The zero of dτ/dκ and its error, as raw mpmath numbers.
+
+    A run at low precision narrows the bracket first.
+    """
     ctx = context(bits)
     ends = [approximate(end, ctx).value for end in (low, high)]
     if bits > ROUGH_BITS:

@@ -23,7 +23,7 @@ from theorykit.quantity.slopes import derivative
 
 KAPPA = symbol("kappa")
 _U, _V, _XI = symbol("u"), symbol("v"), symbol("xi")
-# The work on G grows like κ/s.
+# The work on G grows like κ/s, so past this ratio `formula` is used instead.
 _STEEPEST = 150
 
 

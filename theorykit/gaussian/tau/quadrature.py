@@ -1,6 +1,7 @@
 """τ and dτ/dκ at a number, as one integral over x of (σ*(x) − G(κx))² and of its derivative.
 
-G is a table of polynomials and no formula, so the panels are laid out here, on its cells.
+G is known only as a polynomial on each cell. `integrate_line` needs a formula to choose its panels,
+so here they are laid out along the cells instead.
 """
 
 from __future__ import annotations
@@ -42,7 +43,7 @@ def value_and_slope(
     energy = approximate(mean(teacher**2), ctx)
     integral = _Integral(student, teacher, kept, kappa, ctx)
     sums, error = integral.total(energy.value)
-    # A feature of the teacher that the panels have missed shows in its mean square.
+    # If the panels have missed a feature of the teacher, their sum for E σ*² is wrong too.
     missed = abs(sums[_ENERGY] - energy.value) + energy.error
     error += 4 * missed + 2 * sums[_DRIFT]
     return Approximation(sums[_TAU], error), Approximation(sums[_SLOPE], error)
@@ -64,7 +65,7 @@ class _Integral:
         self.panels = Budget(_MOST_PANELS)
 
     def total(self, scale: Number) -> tuple[Any, Number]:
-        """Outwards from 0 on each side, until a panel adds nothing and the density is tiny."""
+        """Sum panels outwards from 0 on each side, until they and the density are negligible."""
         ctx, sums, error = self.ctx, np.zeros(4, dtype=object), self.ctx.zero
         reach = ctx.sqrt(2 * ctx.prec * ctx.ln2)
         for side in (1, -1):
@@ -79,7 +80,7 @@ class _Integral:
         return sums, error + 64 * ctx.eps * sum(abs(sums))
 
     def _edges(self, side: int) -> Iterator[Number]:
-        """The borders of G's cells, the teacher's kinks, and enough others."""
+        """The ends of the panels: G's cell borders, the teacher's kinks, and cuts in wide gaps."""
         edge, borders = self.ctx.zero, (RADIUS * k / abs(self.rate) for k in itertools.count(1, 2))
         border = next(borders)
         while True:
@@ -92,7 +93,7 @@ class _Integral:
         if not self.panels.allows(1):
             raise ConvergenceError("tau takes more work than is allowed. Ask for fewer digits.")
         rules = Rules(self.ctx, log_size(tolerance) + 4, 0, Work())
-        # Where the density is small, fewer of a panel's digits count.
+        # Where the density is small, a panel needs fewer correct bits.
         bits = max(self.ctx.prec - int(min(abs(low), abs(high)) ** 2 / 2), 32)
         if found := rules.until_settled(
             functools.partial(self._sum, low, high), rules.tolerance + bits

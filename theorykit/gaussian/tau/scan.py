@@ -1,4 +1,4 @@
-"""A float64 survey of τ over all scales of κ, to find every valley.
+"""A float64 scan of τ over all scales of κ, to find every local minimum (valley).
 
 x and κ lie on geometric grids of one ratio, so all products κx lie on a third, and the smoothed
 student is evaluated only there.
@@ -28,7 +28,7 @@ _KAPPA_STRIDE = 3
 # The survey's own error, as a share of τ: valleys this close to the deepest are all examined.
 MARGIN = 0.03
 _NOISE = 1e-9
-# Rounding in the student hides a teacher that is smaller than it by more than this.
+# If the teacher is smaller than this fraction of the student, rounding errors hide it.
 _RESOLVED = 1e-11
 _NEAR, _GAUSSIAN_REACH, _CELLS_PER_UNIT, _FAR_NODES = 30, 9, 4096, 24
 
@@ -79,7 +79,7 @@ def survey(problem: TauProblem) -> Scan:
 
 
 def _least_kappa(problem: TauProblem) -> float:
-    """A κ below which the student hardly moves beside the teacher, so that τ has no valley."""
+    """A κ below which G(κx) varies little compared with the teacher, so τ has no minimum there."""
     x, weights = np.polynomial.hermite_e.hermegauss(_FAR_NODES)
     weights = weights / weights.sum()
     size = math.sqrt(float(evalf(mean(problem.teacher**2), 3)))
@@ -123,7 +123,7 @@ def _blurred(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
 
 
 def _require_resolved(targets: Any, weights: Any, x: Any) -> None:
-    """A teacher with features finer than 1/κ at the end of the survey may be fitted beyond it."""
+    """Refuse a teacher that varies on so fine a scale that the best κ may lie beyond the scan."""
     innermost = targets[:, x < 1 / _KAPPA_RANGE[1]]
     if np.ptp(innermost, axis=1).max() > 0.1 * np.sqrt((targets**2 @ weights).sum()):
         raise ConvergenceError(

@@ -1,1 +1,1 @@
-"""Integrals over the real line, with what makes them hard read from the expression."""
+"""Quadrature that finds an integrand's kinks, poles and narrow peaks from its formula."""

@@ -1,8 +1,8 @@
 """The rule along one axis of a grid: dense where the integrand bends, and sparse elsewhere.
 
 The nodes are the x at which t(x) = g x + Σ f asinh((x − centre)/width) is a whole number, so the
-rule is the trapezoid rule in t. A bend of any narrowness then costs only its logarithm in nodes.
-An axis with kinks takes Gauss-Legendre panels of equal length in t instead.
+rule is the trapezoid rule in t. A bend of width w then needs only about log(1/w) extra nodes. An
+axis with kinks takes Gauss-Legendre panels of equal length in t instead.
 """
 
 from __future__ import annotations
@@ -22,12 +22,12 @@ from theorykit.numerics.quadrature.batch import Array
 from theorykit.numerics.quadrature.rules import legendre_rule
 from theorykit.numerics.quadrature.vectors import Vector
 
-# Wider bends than this are left to the density's own nodes.
+# A bend wider than this needs no extra nodes: those for the density resolve it.
 _WIDEST = 8
 
 
 class Spacing(NamedTuple):
-    """The map t(x), on the stretch from `low` to `high`. Each term is f, a centre and a width."""
+    """The map t(x) on the interval from `low` to `high`. Each term is (f, centre, width)."""
 
     g: float
     terms: tuple[tuple[float, float, float], ...]
@@ -56,9 +56,10 @@ class Spacing(NamedTuple):
 class Axis(NamedTuple):
     """What is known of an integrand along one axis, over the stretch from `low` to `high`.
 
-    `spread` is the deviation of the variable when the others are fixed. Poles that may lie
-    anywhere along the axis are at least 1/`sharpness` away from it. If it `is_tapered`, they get
-    fewer nodes far from 0, where the terms are small.
+    `cuts` are the kinks, and each bend is (centre, width). `spread` is the standard deviation of
+    the variable when the others are fixed. Complex poles whose position is unknown lie at least
+    1/`sharpness` from the real axis. If `is_tapered`, fewer nodes are spent on them far from 0,
+    where the terms are small.
     """
 
     cuts: tuple[Number, ...]
@@ -144,7 +145,10 @@ def _float_legendre(count: int) -> tuple[Array, Array]:
 
 
 def _levels(spacing: Spacing) -> tuple[range, float]:
-    """The whole numbers k, and a shift: t = k + shift. No two rules then share a node."""
+    """The integers k and the shift of the nodes t = k + shift.
+
+    The shift depends on the spacing, so that different rules do not share nodes.
+    """
     first, last = spacing.t(np.array([spacing.low, spacing.high]))
     shift = round((0.2 + 0.6 * (97 * spacing.g % 1)) * 1024) / 1024
     return range(math.floor(first - shift), math.ceil(last - shift) + 1), shift

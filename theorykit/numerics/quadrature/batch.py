@@ -42,8 +42,9 @@ class Landmarks(NamedTuple):
 class Batch:
     """E f(x, *parameters) for a standard normal x. Each function takes arrays that broadcast.
 
-    `integrand` gives values, their errors (or None), and for each row of points whether nothing
-    narrow can lie between them. `landmarks` depends on the parameters alone.
+    `integrand` returns the values, their errors (or None), and for each row of points whether it is
+    resolved, that is, no narrow feature can lie between them. `landmarks` depends on the parameters
+    alone.
     """
 
     integrand: Callable[..., tuple[Array, Array | None, Any]]
@@ -75,7 +76,7 @@ class Batch:
             scale = mass + np.bincount(owner, sizes * is_resolved, count)
             gaps = np.where(is_thin, sizes, gaps)
             is_close = gaps <= _TOLERANCE * scale[owner] + 2 * inherited
-            # A NaN ends its panel too, and spoils the mean.
+            # A panel with a NaN is not refined, and makes the error of its mean infinite.
             is_done = is_thin | (is_resolved > 0) & is_close | ~np.isfinite(gaps)
             kept = slice(None) if (is_last := is_done.all()) else is_done
             for total, parts in ((value, sums), (mass, sizes), (error, gaps + inherited)):
@@ -89,7 +90,7 @@ class Batch:
             low, high, owner = low[is_left], high[is_left], np.tile(owner[is_left], 2)
             middle = (low + high) / 2
             low, high = np.concatenate([low, middle]), np.concatenate([middle, high])
-        # A tiny or huge value is the exponential of a large number, whose rounding it magnifies.
+        # A tiny or huge value is exp(u) for a large |u|, and has |u| times the rounding error.
         error += _ROUNDING * mass * (1 + abs(np.log(mass + _UNDERFLOW)) / 2) + _UNDERFLOW
         return value, np.where(np.isfinite(error + value), error, np.inf)
 
@@ -114,8 +115,12 @@ class Batch:
     def _summed(
         self, low: Array, high: Array, owner: Array, parameters: list[Any], *, with_noise: bool
     ) -> Array:
-        """For each panel its sum, the gap to a coarser rule, Σ|terms|, the error that they
-        inherit, and whether it is resolved. Few panels are taken at once, to stay in the cache."""
+        """Five rows of results, with a column for each panel.
+
+        They are the sum, its difference from a coarser rule, Σ|terms|, the error from the integrand
+        and the tails, and whether the panel is resolved. Panels are taken in blocks that fit the
+        CPU cache.
+        """
         nodes, fine, difference = _rules()
         results = np.zeros((5, len(owner)))
         for start in range(0, len(owner), _PANELS_AT_ONCE):
@@ -125,14 +130,15 @@ class Batch:
             x = (left + radius) + radius * nodes
             own = [p[owner[rows], None] if p.ndim else p for p in parameters]
             values, errors, results[4, rows] = self.integrand(x, *own)
-            if with_noise and errors is None:  # Over so short a step, only noise bends.
+            # A second difference over so short a step measures only rounding noise.
+            if with_noise and errors is None:
                 beside = (self.integrand(x + side * radius, *own)[0] for side in (-5e-10, 5e-10))
                 errors = abs(sum(beside) - 2 * values) / 2
             weights = np.exp(-0.5 * x * x) * radius
             terms = values * weights
             sizes = np.abs(terms)
             results[:3, rows] = terms @ fine, np.abs(terms @ difference), sizes @ fine
-            # What lies beyond the reach is judged by the last values inside it.
+            # Estimate the tails beyond ±REACH from the outermost values.
             beyond = sizes[:, 0] * (left[:, 0] == -REACH) + sizes[:, -1] * (right[:, 0] == REACH)
             results[3, rows] = beyond * REACH / radius[:, 0]
             if errors is not None:

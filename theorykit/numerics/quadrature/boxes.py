@@ -1,4 +1,4 @@
-"""Rectangles that hide nothing from a product rule: `survey`, in two dimensions."""
+"""Cutting the plane into rectangles on which a product rule misses nothing, as `survey` does."""
 
 from __future__ import annotations
 
@@ -75,7 +75,7 @@ def too_fine() -> ConvergenceError:
 
 
 def rough_size(expr: Expr, ranges: Ranges, is_integrable: Callable[[Expr], bool]) -> Number:
-    """The largest |expr|, with each factor's singularity at a zero that `is_integrable` cut off."""
+    """An estimate of the largest |expr|. A pole at a zero that `is_integrable` is capped."""
     ctx = ranges.ctx
     if expr.is_Add or expr.is_Mul:
         sizes = [rough_size(part, ranges, is_integrable) for part in expr.args]
@@ -131,7 +131,7 @@ def _unresolved_axes(box: Box, ctx: Context) -> list[int]:
     across, up = box.sides
     if is_fine(across, up):
         return []
-    # Halving an axis is of use if the box would be resolved, were it very thin along that axis.
+    # Halving along an axis helps if a very thin slice across that axis is resolved.
     helps = [is_fine(across.typical, up), is_fine(across, up.typical)]
     if all(helps):
         return [int(_spread(box, across.typical, up, ctx) > _spread(box, across, up.typical, ctx))]
@@ -139,7 +139,7 @@ def _unresolved_axes(box: Box, ctx: Context) -> list[int]:
 
 
 def _spread(box: Box, across: Range, up: Range, ctx: Context) -> Number:
-    """The largest move of an argument, as a share of what is allowed."""
+    """The largest variation of an argument on the box, as a fraction of what is allowed."""
     ranges, shares = Ranges.over(across, up, ctx), [ctx.zero]
     for part in varying_parts(box.patch.formula):
         for argument in set(singular_arguments(part)) - box.vanishing:

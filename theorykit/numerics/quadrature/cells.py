@@ -31,9 +31,9 @@ from theorykit.numerics.quadrature.ranges import NotRealError, Range, Ranges, ar
 from theorykit.numerics.quadrature.zeros import zeros
 
 _MOST_CELLS = 200
-# A function of a linear form with a steeper slope than this gets a cell's edge along its centre.
+# If a function has a linear argument with a slope above this, cells are cut along its zero.
 _STEEP = 4
-# Shares of a width at which nothing special is likely to happen.
+# Arbitrary fractions of a width, unlikely to be special points.
 _INSIDE = (0.4721, 0.6187)
 
 
@@ -103,7 +103,7 @@ def _arguments(node: sympy.Basic, square: Range, ctx: Context) -> list[Expr]:
 
 
 def _steep_lines(formula: Expr, ctx: Context) -> Locus:
-    """A narrow ridge costs few panels if it runs along an edge, and very many otherwise."""
+    """The centre lines of steep functions. A narrow ridge needs far fewer boxes along an edge."""
     curves = []
     for part in structure.varying_parts(formula):
         has_centre = part.is_Function and not isinstance(part, WAVES) and part is not formula
@@ -134,7 +134,7 @@ def _cut(cell: Cell, found: Locus, ctx: Context) -> Iterator[Cell]:
 
 
 def _merged(rows: list[tuple[Piece, list[Expr]]]) -> Iterator[Cell]:
-    """The cells between successive curves, each as wide as its two curves stay neighbours."""
+    """The cells between successive curves. Cells between the same two curves are joined."""
     begun: dict[tuple[Expr, Expr], Cell] = {}
     for part, curves in rows:
         earlier, begun = begun, {}
@@ -177,7 +177,7 @@ def _height(curve: Expr, at: Ranges) -> Number | None:
 
 
 def _distinct(curves: list[Expr], strip: Piece, ctx: Context) -> list[Expr]:
-    """The curves that are real on `strip`, without those that only restate an earlier one."""
+    """The curves that are real on `strip`, without those that equal an earlier one."""
     points = [_inside(strip, ctx, share) for share in _INSIDE]
     kept: dict[Expr, list[Number]] = {}
     for curve in curves:

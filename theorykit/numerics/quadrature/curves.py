@@ -15,7 +15,7 @@ from theorykit.formulas.structure import X, Y, linear_parts, normal_form
 from theorykit.numerics.quadrature.ranges import Range, Ranges
 from theorykit.numerics.quadrature.zeros import zeros
 
-# The inverses of other functions have poles or are slow, which costs more than solving gains.
+# The functions that are inverted. The inverses of others have poles or are slow to evaluate.
 _SOLVED = (sympy.exp, sympy.log, sympy.sinh, sympy.asinh, sympy.tanh)
 
 
@@ -24,9 +24,10 @@ class UnsolvedCurveError(ConvergenceError):
 
 
 class Locus(NamedTuple):
-    """Between the zeros of the `guards`, taken in order, each curve is analytic or not real.
+    """The `curves` Y = c(X) on which an expression vanishes.
 
-    Both are functions of X. There may be more curves than needed, but never fewer.
+    Between successive zeros of the `guards`, which are functions of X, each curve is either
+    analytic or not real. There may be more curves than needed, but never fewer.
     """
 
     guards: tuple[Expr, ...] = ()
@@ -95,7 +96,7 @@ def _quadratic(expr: Expr, *, with_points: bool) -> Locus:
     if a == 0:
         return Locus((b,), (-c / b,)) if b != 0 else Locus((c,))
     discriminant = sympy.expand(b**2 - 4 * a * c)
-    # Both signs are taken, so that of the root does not matter.
+    # Both ±root are used, so an absolute value in the root can be dropped.
     root = sympy.sqrt(sympy.factor(discriminant)).replace(sympy.Abs, lambda x: x)
     offsets = [] if root.has(sympy.I) else [root, -root]
     offsets += [0] * with_points

@@ -53,8 +53,8 @@ def _symbols(expr: sympy.Basic) -> frozenset[sympy.Symbol]:
 class GridSampler(Sampler):
     """Each symbol has a Vector that lies along its own axis, or a single value.
 
-    With a `whole` sampler, this one covers the block `index` of its grid. It takes from there
-    what varies along one axis only, so that is computed once.
+    If `whole` is given, this sampler covers only the block `index` of that sampler's grid. Parts
+    that vary along one axis only are taken from `whole`, so that they are computed once.
     """
 
     def __init__(
@@ -128,7 +128,7 @@ class GridSampler(Sampler):
         return np.where(*truths) if len(truths) == 3 else ~truths[0] if truths else bool(condition)
 
     def _prox(self, expr: SmoothProx) -> Vector:
-        """Newton's method from the values in float64. The last step is the error."""
+        """Newton's method from the float64 values. The last step is the error estimate."""
         w, V, *values = arguments = [self(x) for x in expr.args]
         start = expr.compute_array(*(x.floats() for x in arguments))
         t = Vector.from_floats(np.nan_to_num(start), self.bits)

@@ -22,7 +22,7 @@ def add(x: Interval, y: Interval, bits: int) -> Interval:
 def multiply(x: Interval, y: Interval, bits: int) -> Interval:
     if (fzero, fzero) in (x, y):
         return _EVERYTHING if {finf, fninf} & {*x, *y} else (fzero, fzero)
-    # Turned round until each interval lies above 0 or holds it.
+    # Negate an interval that lies below 0, so that each upper end is positive.
     if mpf_sign(x[1]) <= 0:
         return _negated(multiply(_negated(x), y, bits))
     if mpf_sign(y[1]) <= 0:

@@ -1,7 +1,7 @@
 """The integral of an expression over the real line, with an estimate of its error.
 
-Every estimate is the full difference from a coarser rule, never an extrapolation from it. The two
-rules share no grid, so that a wave cannot hide between the nodes of both.
+Each error estimate is the full difference from a coarser rule, never an extrapolation from it. The
+two rules have different nodes, so that an oscillation cannot be aliased in the same way on both.
 """
 
 from __future__ import annotations
@@ -52,7 +52,7 @@ def working_context(expr: sympy.Expr, bits: int) -> Context:
 
 
 def integrate_line(expr: sympy.Expr, bits: int, work: Work | None = None) -> Approximation:
-    """The integral of `expr`, in normal form, to about 2^-bits of the finite one of |expr|."""
+    """The integral of `expr`, in normal form, to about 2^-bits of ∫|expr|, which must be finite."""
     ctx = working_context(expr, bits)
     if (parity := structure.parity(expr)) < 0:
         return Approximation(ctx.zero, ctx.zero)
@@ -86,7 +86,8 @@ class Rules:
     ) -> Sum:
         """The total over panels or boxes; `attempt` gives the sum of one, or its smaller parts.
 
-        The survey can put the scale far too low, so the heavy parts correct it for the rest.
+        The parts are taken in order of mass. The survey may underestimate the total, so each large
+        sum raises the tolerance for the remaining parts.
         """
         order = itertools.count()
         heap = sorted((-part.mass, next(order), part) for part in parts)
@@ -168,7 +169,7 @@ class Rules:
     def _gauss(self, panel: Panel) -> Sum | None:
         bits, (low, high) = self.ctx.prec, panel.stretch
         centre, radius = (Vector.of([x / 2], bits) for x in (low + high, high - low))
-        # Nodes and ends are rounded, which matters on a panel much shorter than its distance.
+        # Rounding the nodes matters on a panel that is much shorter than its distance from 0.
         blur = log_size(panel.stretch.largest / (high - low)) + 6 - bits
 
         def rule(count: int) -> Sum:
@@ -206,9 +207,9 @@ class Rules:
         )
 
     def trapezoid(self, plan: Survey, *, is_even: bool) -> Sum | None:
-        """For one analytic formula that dies away at both ends, if no panel is very short.
+        """The trapezoid rule for one analytic formula that decays at both ends, or None.
 
-        If it `is_even`, the panels may start at its middle, 0.
+        It is not used if a panel is very short. If `is_even`, the panels may cover only x ≥ 0.
         """
         panels, bits = plan.panels, self.ctx.prec
         if not panels or not is_one_bump(plan):

@@ -18,7 +18,7 @@ from theorykit.numerics.quadrature.cells import Cell
 from theorykit.numerics.quadrature.ranges import Range, Ranges
 from theorykit.numerics.quadrature.vectors import log_size
 
-# While a map is substituted the new coordinates are positive, so that they leave square roots.
+# The new coordinates are positive during a substitution, so that SymPy simplifies √(s²) to s.
 _S, _T = sympy.Dummy("s", positive=True), sympy.Dummy("t", positive=True)
 _MOST_SPLIT_CORNERS = 5
 _HIGHEST_EXPANDED_DEGREE = 8
@@ -54,7 +54,7 @@ def _on_square(formula: Expr, cell: Cell, share: Expr, is_right: bool, is_upper:
 
 
 def _untangled(formula: Expr, depth: int = 0) -> Iterator[Patch]:
-    """Duffy's map opens a singular corner into an edge, on each side of the diagonal."""
+    """Split a singular corner along the diagonal, and turn it into an edge by Duffy's map."""
     orders = {g: _orders(g, structure.detail_bits(formula)) for g in _singular_arguments(formula)}
     if not any(corner for _, _, corner in orders.values()):
         left, lower = (frozenset(g for g, order in orders.items() if order[k]) for k in (0, 1))
@@ -97,11 +97,11 @@ def _orders(argument: Expr, detail: int) -> tuple[bool, bool, bool]:
 
 
 def _substituted(expr: Expr, images: dict[Expr, Expr]) -> Expr:
-    """What vanishes on an edge is rewritten so that it does so without cancellation."""
+    """Substitute, and expand arguments that vanish at the corner so that nothing cancels there."""
     tidied = {part: _tidy(part.xreplace(images)) for part in structure.linear_parts(expr, (X, Y))}
     for argument in filter(_is_short, _singular_arguments(expr)):
         expanded = _tidy(argument.xreplace(images))
-        # Any other keeps its form, on which interval arithmetic is far sharper.
+        # Other arguments keep their form, which gives tighter intervals.
         if expanded.xreplace({_S: S.Zero, _T: S.Zero}) == 0:
             tidied[argument] = expanded
     return expr.xreplace(tidied | images)

@@ -44,7 +44,7 @@ class Piece(NamedTuple):
 
 
 def analysis_context(expr: sympy.Basic) -> Context:
-    """The precision at which two points of `expr` that cannot be told apart are the same."""
+    """A precision so high that two points of `expr` which agree to it are taken to be equal."""
     return context(256 + 4 * detail_bits(expr))
 
 
@@ -84,10 +84,10 @@ def stretch_of(piece: Piece, ctx: Context) -> Range:
 
 
 def innermost_obstacle(expr: sympy.Basic, passed: frozenset[sympy.Basic]) -> sympy.Basic | None:
-    """A part that switches or may be singular, and holds no other but those already `passed`."""
+    """The innermost part of `expr` that switches, or may be singular and is not in `passed`."""
     if not varies(expr):
         return None
-    # The formula of a case means nothing until its condition is known to hold.
+    # Examine the conditions first, since each formula is valid only under its condition.
     inner = [c for _, c in expr.args] if isinstance(expr, sympy.Piecewise) else expr.args
     for part in inner:
         if (found := innermost_obstacle(part, passed)) is not None:

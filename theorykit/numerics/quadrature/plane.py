@@ -23,7 +23,7 @@ from theorykit.numerics.quadrature.vectors import Vector, log_size, log_sum
 _Rule = Callable[[int], tuple[Vector, Vector]]
 
 _MOST_WORK = 60_000_000
-# While the count along one axis is chosen, the other has so few nodes.
+# The number of nodes on the other axis, while trials choose the number for one axis.
 _PILOT_NODES = 4
 _PILOT_MARGIN_BITS = 3
 _DEEPEST_T = 12
@@ -37,7 +37,7 @@ def integrate_boxes(layout: Layout, ctx: Context, bits: int) -> Approximation:
 
 
 def _even(count: float) -> int:
-    """Rounded up to few enough different counts that their rules are reused."""
+    """Round up to a multiple of 2 or 4, so that cached rules are reused."""
     step = 2 if count < 16 else 4
     return step * math.ceil(count / step)
 

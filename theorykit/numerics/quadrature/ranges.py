@@ -29,7 +29,7 @@ _HUGE_BITS, _HUGE_ARGUMENT_PRECISION = 64, 512
 _SATURATED = 256
 _TAYLOR_DEPTH = 3
 _NEAR_ONE_BITS = 8
-# A range this many bits narrower than its size is the rounding error of one point.
+# A range this many bits narrower than its size counts as one point with its rounding error.
 _POINT_BITS = 64
 _SLOPE_DEPTH, _LARGEST_SERIES_ARGUMENT, _LARGEST_WINDOW_BITS = 4, 10**6, 5_000
 
@@ -180,7 +180,7 @@ class Ranges:
         return self._apply(intervals.multiply, ends, _nearly_one(self.ctx))
 
     def _tightened(self, expr: sympy.Add, plain: Range) -> Range:
-        """The terms of a sum move together, which the mean value theorem takes into account."""
+        """Narrow the range of a sum by the mean value theorem, since its terms may cancel."""
         if not self.depth or sum(map(varies, expr.args)) < 2 or 2 * plain.smallest > plain.largest:
             return plain
         ctx, (low, high) = self.ctx, self.stretch
@@ -244,7 +244,7 @@ class Ranges:
         if domain[0] > -_INF:
             x = self._inside(expr, x, domain)
         if isinstance(expr, sympy.erfinv) and 1 - x.smallest < _SATURATED * ctx.eps:
-            # mpmath would search for minutes, for a value that the precision does not give.
+            # The value is too sensitive for this precision, and mpmath would take minutes.
             return Range(ctx.one, ctx.inf) if x.sign > 0 else Range(ctx.ninf, -ctx.one)
         return self._image(type(expr), x)
 
@@ -262,7 +262,7 @@ class Ranges:
     def _wave(self, x: Range, *, is_sine: bool) -> Range:
         ctx, fine = self.ctx, context(2 * self.ctx.prec + 16)
         low, high = self._widened(*map(ctx.sin if is_sine else ctx.cos, x))
-        # The extremes lie where this count of half turns is whole: the maxima where it is even.
+        # The extremes lie where this multiple of π is an integer, and the maxima where it is even.
         first, last = (fine.convert(end) / fine.pi - 0.5 * is_sine for end in x)
         for turn in range(int(fine.ceil(first)), int(fine.floor(last)) + 1):
             low, high = (-ctx.one, high) if turn % 2 else (low, ctx.one)
@@ -367,7 +367,7 @@ class Ranges:
         return Range(max(low - slack, bound.low), min(high + slack, bound.high))
 
     def _size_bound(self, expr: sympy.Expr, ranges: list[Range]) -> Range:
-        """What is known of a function's values without looking at its shape."""
+        """A range from general bounds on the function, without using its derivatives."""
         ctx = self.ctx
         if isinstance(expr, bvn_cdf):
             return Range(ctx.zero, ctx.one)
@@ -379,7 +379,7 @@ class Ranges:
             # It is convex, and above 0.885.
             return self._rough(ctx.mpf(0.88), max(self._value(expr, [x]) for x in ranges[0]))
         if isinstance(expr, sympy.hyper) and all(b.is_positive for b in expr.bq):
-            # No term of its series is larger than that of this one.
+            # The series with the largest |parameters| and |x| bounds this one term by term.
             reach = ranges[-1].largest
             if reach < (_LARGEST_SERIES_ARGUMENT if len(expr.ap) <= len(expr.bq) else 1):
                 sizes = [x.largest for x in ranges]

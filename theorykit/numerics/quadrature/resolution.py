@@ -12,16 +12,16 @@ from theorykit.formulas.scaled_erf import erfcx
 from theorykit.formulas.structure import varies
 from theorykit.numerics.quadrature.ranges import Range, Ranges
 
-# Between the largest and the smallest size of an expression that must stay clear of 0.
+# If an expression must stay away from 0, its size may vary by at most this factor on a panel.
 LARGEST_RATIO = 8
-# Above this degree, a power is a bump as narrow as an exponential's.
+# A power above this degree can form a peak as narrow as an exponential does.
 HIGH_POWER = 16
 
 
 def is_resolved(expr: Expr, ranges: Ranges, vanishing: frozenset[Expr] = frozenset()) -> bool:
     """Whether no part of the analytic `expr` has a feature far narrower than the stretch.
 
-    The singular arguments in `vanishing` may reach 0, because the rule is made for that.
+    The arguments in `vanishing` may reach 0, because the tanh-sinh rule handles that singularity.
     """
     if not expr.args or not varies(expr):
         return True
@@ -34,7 +34,8 @@ def is_resolved(expr: Expr, ranges: Ranges, vanishing: frozenset[Expr] = frozens
         is_resolved(argument, ranges, vanishing) for argument in _arguments(expr)
     ):
         return True
-    return _is_noise(ranges(expr).width, expr, ranges)  # Saturated: nothing inside shows.
+    # It is also resolved if it is constant to within rounding, as tanh is far from 0.
+    return _is_noise(ranges(expr).width, expr, ranges)
 
 
 def _is_noise(size: Number, expr: Expr, ranges: Ranges) -> bool:

@@ -39,14 +39,14 @@ def _legendre(count: int, bits: int) -> tuple[Any, Any]:
     gap = one - (nodes * nodes >> bits)
     slope = (count * (before - (nodes * value >> bits)) << bits) // gap
     step = (value << bits) // slope
-    # The differential equation moves the slope to the new node, saving a second recurrence.
+    # Legendre's differential equation gives the slope at the new node without another recurrence.
     slope -= step * (2 * (nodes * slope >> bits) - count * (count + 1) * value) // gap
     nodes = nodes - step
     return nodes, (2 << 5 * bits) // ((one * one - nodes * nodes) * slope * slope)
 
 
 def tanh_sinh_rule(t: Vector) -> tuple[Vector, Vector]:
-    """The nodes in (0, 1), which near 0 doubly exponentially as `t` grows, and |d(node)/dt|."""
+    """The nodes in (0, 1) and |d(node)/dt|. They tend to 0 doubly exponentially as `t` grows."""
     rising = t.exp()
     falling = rising**-1
     odds = (rising + -falling).exp()

@@ -89,7 +89,8 @@ def refined_sample(
 ) -> Vector:
     """`formula` at X = origin + offset, redone with more bits where its error exceeds `allowed`.
 
-    This is how nodes get closer to a singular point than the working precision can tell.
+    The extra bits let nodes lie closer to a singular point than the working precision could
+    resolve.
     """
 
     def at(index: Any, bits: int) -> Vector:

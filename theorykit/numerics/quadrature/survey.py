@@ -1,8 +1,8 @@
-"""Panels that hide nothing from a quadrature rule, found before the integrand is sampled.
+"""Cutting the line into panels on which quadrature misses nothing, before any sampling.
 
-Two rules can agree because both step over a narrow feature. So the line is halved until, on each
-panel, the argument of every function moves little on the scale of that function, or until interval
-arithmetic shows that the panel holds too little mass to matter.
+Two rules can agree because both step over a narrow feature. So panels are halved until the argument
+of every function varies little on each (the panel is then resolved), or until interval arithmetic
+shows that the panel's mass, the integral of |f| over it, is negligible.
 """
 
 from __future__ import annotations
@@ -105,7 +105,7 @@ def too_fine(expr: Expr) -> ConvergenceError:
 
 
 def _is_hopeless(panel: Panel, ctx: Context, negligible: float) -> bool:
-    """Whether all across the panel, slivers that matter are too wide at the finest cut allowed."""
+    """Whether the panel matters and would be unresolved even at the finest subdivision allowed."""
     low, width = panel.stretch.low, panel.stretch.width
     if not panel.is_analytic or ctx.isinf(width) or panel.mass <= negligible:
         return False
@@ -144,7 +144,10 @@ def _weighed(panel: Panel, ctx: Context) -> Panel:
 
 
 def _is_one_of_many_singular(panel: Panel) -> bool:
-    """Periodic singularities never end, so far out they are judged by the values between them."""
+    """Whether this is a distant panel of a periodic formula, which may have endless poles.
+
+    Its mass is then estimated from values between them.
+    """
     stretch = panel.stretch
     is_far = stretch.smallest >= max(_CORE, stretch.width)
     return is_far and not panel.is_analytic and structure.is_periodic(panel.formula)
@@ -177,7 +180,10 @@ def _refined(panel: Panel, ctx: Context) -> list[Panel] | None:
 
 
 def _is_overrated(panel: Panel, ctx: Context) -> bool:
-    """Far out, intervals take φ/Φ for huge unless the panel is short. Halving it is cheap."""
+    """Whether interval arithmetic has overestimated the mass of a long, distant panel.
+
+    That happens for ratios such as φ/Φ, and halving the panel cures it.
+    """
     stretch = panel.stretch
     is_far_and_long = _CORE <= stretch.smallest < 8 * stretch.width
     return is_far_and_long and panel.mass > _typical_mass(panel, ctx) + _SLACK_BITS
@@ -208,7 +214,8 @@ def _tail(panel: Panel, ctx: Context) -> Panel:
 def _is_ready(panel: Panel, ctx: Context) -> bool:
     if not panel.is_singular:
         return is_resolved(panel.formula, panel.ranges or Ranges(panel.stretch, ctx))
-    # The tanh-sinh rule sees every scale at a singular end, but needs each scale to be plain.
+    # The tanh-sinh rule handles the singular end, but each range of distances from d to 2d must be
+    # resolved.
     low, high = panel.stretch
     pole, reach = (low, high - low) if panel.poles[0] is not None else (high, low - high)
     if abs(reach) > 2:
@@ -219,7 +226,7 @@ def _is_ready(panel: Panel, ctx: Context) -> bool:
         if not is_resolved(panel.formula, Ranges(shell, ctx)):
             return False
         reach /= 2
-    # No constant sets a scale below this one, but a wave such as cos(1/x) goes on for ever.
+    # No constant in the formula creates a finer feature, but cos(1/x) oscillates at every scale.
     nearest = Ranges(Range(*sorted([pole + reach / 2, pole + reach])), ctx)
     waves = (part for part in structure.varying_parts(panel.formula) if isinstance(part, WAVES))
     return all(nearest(wave.args[0]).width <= record_of(wave).panel_move[0] for wave in waves)

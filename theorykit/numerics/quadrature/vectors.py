@@ -19,10 +19,10 @@ from mpmath import libmp
 from theorykit.caching import cached
 from theorykit.formulas.mpmath_form import Context, Number
 
-# Floats must hold the exponents with a few bits to spare.
+# The exponents are also stored as floats, which must hold them exactly.
 _LARGEST_EXPONENT = 2**48
 _ZERO_EXPONENT = -(2**52)
-# An error is followed to first order only while it is this many bits below its scale.
+# Errors are propagated to first order only while they are this many bits below their scale.
 LINEAR_BITS = 6
 _GUARD_BITS = 12
 _TABLE_BITS = 6
@@ -73,7 +73,7 @@ class Vector:
         limited = np.where(
             is_zero, exponents, exponents.clip(-_LARGEST_EXPONENT, _LARGEST_EXPONENT)
         )
-        # What underflows is made larger, so all of it counts as error.
+        # A number that underflows has been rounded up, so all of it counts as error.
         errors = np.where(limited > exponents, np.maximum(errors, limited + bits), errors)
         return cls(mantissas, limited, errors, bits)
 
@@ -251,7 +251,7 @@ class Vector:
         return Vector.rounded(_times_exp(series, head, point), powers - point, errors, self.bits)
 
     def log(self) -> Vector:
-        """A float's worth of the logarithm, corrected by a short series for artanh."""
+        """A float64 estimate of the logarithm, corrected by a short series for artanh."""
         usable = (self.errors < self.sizes - LINEAR_BITS) & (self.mantissas > 0)
         point = self.bits + _GUARD_BITS
         x = np.where(usable, self.mantissas, 1 << self.bits - 1) << _GUARD_BITS

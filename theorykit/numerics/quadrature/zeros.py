@@ -22,7 +22,7 @@ from theorykit.numerics.quadrature.ranges import Range, Ranges, around, constant
 MOST_ZEROS = 4_000
 _MOST_STRETCHES = 3_000
 _HIGHEST_MULTIPLICITY = 6
-# Not X, which is replaced in formulas that may hold an IsolatedZero.
+# The bound variable differs from X, so that substituting for X leaves an IsolatedZero intact.
 _BOUND = sympy.Dummy("t", real=True)
 
 
@@ -175,7 +175,10 @@ def _knots(expr: Expr, stretch: Range, ctx: Context) -> list[Expr]:
 
 
 def _order_without_zero(expr: Expr, stretch: Range, ctx: Context) -> int | None:
-    """The lowest derivative with no zero here. High ones are costly, so are tried late."""
+    """The order of the lowest derivative without a zero on `stretch`, or None.
+
+    High derivatives are costly, so they are tried only on short intervals.
+    """
     ranges = Ranges(stretch, ctx, depth=0)
     narrowness = ctx.mag(max(stretch.largest, 1)) - ctx.mag(stretch.width)
     for order in range(min(2 + max(narrowness, 0) // 2, _HIGHEST_MULTIPLICITY + 1)):
