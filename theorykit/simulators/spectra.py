@@ -16,7 +16,7 @@ from theorykit.simulators.matrices import Ensemble
 
 # An extreme eigenvalue approaches an edge at the Tracy–Widom rate.
 _EDGE_ORDER = 2 / 3
-_SIDE, _SPACINGS = 64, 5
+_SIDE = 64
 # An overlap of 0 is confirmed to this size.
 _NO_OVERLAP = 0.02
 # A sampled eigenvalue this close to an atom, relative to the largest, is part of it.
@@ -44,7 +44,7 @@ def threshold(ensemble: Ensemble, side: int, *, is_additive: bool) -> Simulation
     simulator = ensemble.simulator(
         statistic, "the resolvent at the outermost eigenvalue", side=_SIDE
     )
-    simulator = dataclasses.replace(simulator, order=_EDGE_ORDER, tolerance=0.1, max_trials=1_000)
+    simulator = dataclasses.replace(simulator, order=1 / 2, max_trials=10_000)
     return Combined(np.reciprocal, (simulator,))
 
 
@@ -67,11 +67,16 @@ def _outermost(side: int, limit: float, atoms: Sequence[float], matrix: Any) -> 
 def _response(side: int, is_additive: bool, matrix: Any) -> float:
     values = _eigenvalues(matrix, [] if is_additive else [0.0])
     kept = (values if is_additive else values[values != 0])[::side]
-    # At the eigenvalue itself the sum is too noisy, so it is taken a few spacings off the axis.
-    # Beside a square-root edge that moves its real and imaginary parts equally.
-    point = kept[-1] + 1j * (kept[-1] - kept[-_SPACINGS])
-    total = np.sum((1 if is_additive else kept) / (point - kept)) / len(values)
-    return total.real - total.imag
+    # At the eigenvalue itself the sum is too noisy, so it is taken at a height h off the axis.
+    # Beside a square-root edge that moves its real part like √h, which two heights cancel. With
+    # about √d eigenvalues within h, what is left falls like 1/√d.
+    rank = len(kept) - math.sqrt(len(kept)) / 2 - 1
+    height = kept[-1] - np.interp(rank, np.arange(len(kept)), kept)
+    near, far = (
+        np.sum((1 if is_additive else kept) / (kept[-1] + 1j * h - kept)).real / len(values)
+        for h in (height / 2, 2 * height)
+    )
+    return 2 * near - far
 
 
 @dataclass(frozen=True)
