@@ -3,7 +3,7 @@ DEV := .venv/bin
 DEMO := .venv-demo/bin
 ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1
 
-.PHONY: demo test test-slow test-long test-versions lint bench
+.PHONY: demo test test-slow test-long test-versions lint bench docs docs-draft
 
 demo: .venv-demo/installed
 	@$(DEMO)/theorykit one-step --student tanh --teacher softplus --psi1 4 --psi2 2 --eta 1 \
@@ -29,6 +29,12 @@ lint: .venv/installed
 
 bench: .venv/installed
 	$(ONE_THREAD) $(DEV)/python -m benchmarks
+
+docs: .venv/installed
+	$(ONE_THREAD) $(DEV)/python -m docs.site
+
+docs-draft: .venv/installed
+	$(DEV)/python -m docs.site --draft
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -10,6 +10,7 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import pytest
 
+from theorykit.cli.errata import PAPERS
 from theorykit.cli.main import main
 
 ROOT = Path(__file__).parent.parent
@@ -72,3 +73,9 @@ def test_links(page):
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text("utf-8")
     assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
+
+
+def test_the_errata_page_lists_every_erratum():
+    page = (ROOT / "docs" / "errata.md").read_text("utf-8")
+    keys = [erratum.key for of_paper in PAPERS.values() for erratum in of_paper]
+    assert sorted(re.findall(r"`([a-z0-9]+(?:-[a-z0-9]+)+)`", page)) == sorted(keys)

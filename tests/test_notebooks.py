@@ -1,34 +1,41 @@
-"""The derivations and examples run to their end in a real Jupyter kernel."""
+"""The tutorial, the derivations and the examples run to their end in a real Jupyter kernel."""
 
-from pathlib import Path
+import json
 
 import pytest
 
-jupytext = pytest.importorskip("jupytext")
-nbclient = pytest.importorskip("nbclient")
-nbformat = pytest.importorskip("nbformat")
+pytest.importorskip("jupytext")
+pytest.importorskip("nbclient")
 
-ROOT = Path(__file__).parent.parent
-EXAMPLES = [path for path in sorted(ROOT.glob("examples/*.py")) if "__main__" in path.read_text()]
-NOTEBOOKS = [path for path in sorted(ROOT.glob("examples/*.py")) if "# %%" in path.read_text()]
-NOTEBOOKS += sorted(ROOT.glob("derivations/*.py"))
-pytestmark = pytest.mark.slow
+from docs.site import notebooks
 
 
-def execute(notebook, folder):
-    resources = {"metadata": {"path": str(folder)}}
-    nbclient.NotebookClient(notebook, kernel_name="python3", resources=resources).execute()
-    return [output for cell in notebook.cells for output in cell.get("outputs", [])]
+def each(paths):
+    return pytest.mark.parametrize("path", paths, ids=lambda path: path.stem)
 
 
-@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
-def test_derivation(path, tmp_path):
-    outputs = execute(jupytext.read(path), tmp_path)
-    assert any("text/latex" in output.get("data", {}) for output in outputs)
+@pytest.mark.slow
+@each(notebooks.SOURCES)
+def test_it_runs_and_shows_its_results(path):
+    outputs = [output for cell in notebooks.run(path).cells for output in cell.get("outputs", [])]
+    if notebooks.is_script(path):
+        assert any(output.get("name") != "stderr" for output in outputs)
+    else:
+        assert any("text/latex" in output.get("data", {}) for output in outputs)
+    assert not notebooks.needs_run(path), "the site would run it a second time"
 
 
-@pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)
-def test_example(path, tmp_path):
-    cell = nbformat.v4.new_code_cell(f'%run "{path.as_posix()}"')
-    outputs = execute(nbformat.v4.new_notebook(cells=[cell]), tmp_path)
-    assert outputs or list(tmp_path.iterdir())
+@each([notebooks.TUTORIAL, *notebooks.DERIVATIONS])
+def test_it_is_stored_without_outputs(path):
+    notebook = json.loads(path.read_text("utf-8"))
+    assert notebook["metadata"]["kernelspec"]["name"] == "python3"
+    used = [cell for cell in notebook["cells"] if cell.get("outputs")]
+    assert used == [], "Choose Edit > Clear Outputs of All Cells, and save it."
+
+
+def test_a_changed_notebook_is_run_again(tmp_path):
+    path = tmp_path / "example.py"
+    path.write_text("# %%\n1")
+    before = notebooks.fingerprint(path)
+    path.write_text("# %%\n2")
+    assert notebooks.fingerprint(path) != before

@@ -1,0 +1,1 @@
+"""The tools that build the documentation site. `make docs` runs them."""
