@@ -10,7 +10,7 @@ import theorykit as tk
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--output", default="risk_after_one_step.png")
-    parser.add_argument("--size", type=int, default=64, help="the input dimension d of the dots")
+    parser.add_argument("--size", type=int, default=32, help="the input dimension d of the dots")
     arguments = parser.parse_args()
 
     model = tk.OneStep(

@@ -26,8 +26,11 @@ def run_notebooks() -> None:
     # The scripts take longest. Starting them first keeps every core busy to the end.
     stale.sort(key=notebooks.is_script, reverse=True)
     with ProcessPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
-        for path, _ in zip(stale, pool.map(notebooks.run, stale), strict=True):
-            print("ran", path.relative_to(ROOT), flush=True)
+        runs = {path.relative_to(ROOT): pool.submit(notebooks.run, path) for path in stale}
+        for name, run in runs.items():
+            print(f"{name}: {run.exception() or 'done'}", flush=True)
+    if failed := [str(name) for name, run in runs.items() if run.exception()]:
+        raise SystemExit(f"These did not run to their end: {', '.join(failed)}")
 
 
 def staged(path: Path) -> Path:

@@ -23,7 +23,8 @@ def escaped(docstring: str) -> str:
     """Keep the stars and bars of formulas such as τ* and |z| from being read as markup."""
     blocks = re.split(r"(^ *>>>.*(?:\n.+)*)", docstring, flags=re.MULTILINE)
     blocks[::2] = [CODE_OR_MARK.sub(lambda m: m[1] or f"\\{m[2]}", text) for text in blocks[::2]]
-    return "".join(blocks)
+    # In reStructuredText a letter cannot follow a closing backtick, as in `Parameter`s.
+    return re.sub(r"(`\w+`)(?=\w)", r"\1\\ ", "".join(blocks))
 
 
 def entry(kind: str, heading: str, docstring: str | None, contents: str = "") -> str:
@@ -42,15 +43,16 @@ def member_entry(cls: type, name: str, function: object, is_method: bool) -> str
 
 def page(name: str, value: object, *, is_exported: bool) -> str:
     heading = name
-    # SymPy's functions and the exceptions have no signature of their own.
-    if is_exported and not (inspect.isclass(value) and issubclass(value, (Exception, sympy.Basic))):
+    inherits_call = inspect.isclass(value) and issubclass(value, (Exception, str, sympy.Basic))
+    if is_exported and not inherits_call:
         heading += signature(value)
     if inspect.isclass(value):
         contents = "".join(member_entry(value, *member) for member in members(value))
         body = entry("class", heading, inspect.getdoc(value), contents)
     else:
         body = entry("function", heading, inspect.getdoc(value))
-    return f"{name}\n{'=' * len(name)}\n\n{body}"
+    module = f".. py:currentmodule:: {value.__module__}"  # Two modules may use one class name.
+    return f"{name}\n{'=' * len(name)}\n\n{module}\n\n{body}"
 
 
 def reachable_classes(exported: list[object]) -> list[type]:

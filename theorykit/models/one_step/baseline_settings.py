@@ -2,7 +2,7 @@
 
 Both are ridge regression with the kernel μ1² ⟨x, x′⟩/d and a penalty t. The variables are those
 of `resolvent` at infinite width, where F = t x + q = ψ1.
-derivations/linear_and_tangent_kernel.py shows that this is (A.2).
+derivations/linear_and_tangent_kernel.ipynb shows that this is (A.2).
 """
 
 from __future__ import annotations

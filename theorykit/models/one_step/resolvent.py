@@ -6,7 +6,7 @@ With s = m2/m1, q = 1 − s and x = q/(μ1² s), the two equations are one:
 
 F counts the degrees of freedom of the fit, per input dimension, so a and b are the samples and
 the neurons that are left over. The physical root is the only one with x, a and b positive.
-derivations/quartic.py derives this, and derivations/risk_gain.py the traces below.
+derivations/quartic.ipynb derives this, and derivations/risk_gain.ipynb the traces below.
 """
 
 from __future__ import annotations

@@ -18,7 +18,7 @@ class Balance(NamedTuple):
 
     On the physical branch, where x, a and b are positive, the left side rises from 0 to infinity
     with x. It is written as a ratio of positive sums whose logarithm has a slope between 1/2 and 2
-    in log x. derivations/quartic.py shows this.
+    in log x. derivations/quartic.ipynb shows this.
     """
 
     linear: Value

@@ -1,7 +1,7 @@
 """The limits after a step of size η = Θ(1): Lemma 16, Proposition 20 and Theorem 21.
 
 Each is the formula of Ba et al. (2022), rearranged into sums of positive terms.
-derivations/risk_gain.py proves that the two are equal.
+derivations/risk_gain.ipynb proves that the two are equal.
 """
 
 from __future__ import annotations
