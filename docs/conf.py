@@ -11,7 +11,6 @@ extensions = [
 ]
 exclude_patterns = ["downloads"]
 default_role = "literal"
-add_module_names = False
 
 myst_enable_extensions = ["dollarmath", "attrs_block"]
 myst_dmath_double_inline = True

@@ -51,8 +51,7 @@ def page(name: str, value: object, *, is_exported: bool) -> str:
         body = entry("class", heading, inspect.getdoc(value), contents)
     else:
         body = entry("function", heading, inspect.getdoc(value))
-    module = f".. py:currentmodule:: {value.__module__}"  # Two modules may use one class name.
-    return f"{name}\n{'=' * len(name)}\n\n{module}\n\n{body}"
+    return f"{name}\n{'=' * len(name)}\n\n{body}"
 
 
 def reachable_classes(exported: list[object]) -> list[type]:
@@ -62,7 +61,7 @@ def reachable_classes(exported: list[object]) -> list[type]:
         functions = [member[1] for member in members(value)] if inspect.isclass(value) else [value]
         for function in functions:
             found += [cls for cls in dict.fromkeys(returned_classes(function)) if cls not in found]
-    return found[len(exported) :]
+    return [cls for cls in found[len(exported) :] if cls.__name__ not in tk.__all__]
 
 
 def pages() -> dict[str, str]:
