@@ -13,6 +13,7 @@ import sympy
 from theorykit import limits
 from theorykit.display import plotting
 from theorykit.display.console import printable
+from theorykit.display.histogram import Floats, draw_density, without_tails
 from theorykit.display.latex import latex
 from theorykit.display.text import text_in_math
 from theorykit.distributions.components import Atoms, Measured
@@ -28,10 +29,10 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _SHOWN_DIGITS, _SHOWN_ATOMS = 6, 20
-_CURVE_POINTS = 200
-_BINS = 60
 # A sampled eigenvalue this close to an atom, relative to the largest, is part of it.
 _ATOM_WIDTH = 1e-9
+# An unbounded spectrum is drawn over the range of a sampled matrix of this size.
+_SIZE_FOR_TAILS = 500
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -172,10 +173,11 @@ class Spectrum:
             values[inside] = self._density(points[inside])
         return values[()]
 
-    def plot(self, ax: Axes | None = None, *, size: int = 1000, rng: Any = 0) -> Axes:
+    def plot(self, ax: Axes | None = None, *, size: int = 1000, rng: Any = 0, log: bool = False) -> Axes:
         """Draw the density over the histogram of one sampled matrix, and return the Axes.
 
         `size` is about the longest side of the matrices drawn; 0 leaves the histogram out.
+        `log` makes the density axis logarithmic, and the eigenvalue axis too if none is negative.
 
         Examples
         --------
@@ -185,15 +187,12 @@ class Spectrum:
         size = limits.whole_number(size, "size", most=limits.PLOTTED_MATRIX)
         intervals, ax = self._intervals(), plotting.axes(ax)
         color = plotting.next_color(ax)
-        if size and intervals and self._eigenvalues is not None:
-            self._histogram(ax, self._eigenvalues(np.random.default_rng(rng), size), color)
-        # These crowd at the edges, where the density is steep.
-        shares = (1 - np.cos(np.linspace(0, np.pi, _CURVE_POINTS))) / 2
-        x = np.ravel([low + (high - low) * shares for low, high in intervals])
-        y = self.density(x)
-        ax.plot(x, y, color=color, label="limit")
-        if x.size:  # At a hard edge the density has no bound, and would flatten the rest.
-            ax.set_ylim(0, 1.1 * min(y.max(), 3 * np.quantile(y, 0.75)))
+        if intervals:
+            sample, weight = self._sample(size, rng)
+            if not np.isfinite(intervals).all():
+                intervals = without_tails(intervals, self._sample(_SIZE_FOR_TAILS, 0)[0])
+                sample = sample[(intervals[0][0] <= sample) & (sample <= intervals[-1][1])]
+            draw_density(ax, self.density, intervals, sample, weight, color=color, log=log)
         for location, share in self.atoms.items():
             label = f"atom of {float(share):.3g} at {float(location):.3g}"
             ax.axvline(float(location), color=color, linestyle=":", label=label)
@@ -201,13 +200,14 @@ class Spectrum:
         ax.legend(frameon=False)
         return ax
 
-    def _histogram(self, ax: Axes, eigenvalues: Any, color: str) -> None:
-        spread = eigenvalues
+    def _sample(self, size: int, rng: Any) -> tuple[Floats, float]:
+        """The eigenvalues of one matrix that belong to no atom, and the mass of each."""
+        if not size or self._eigenvalues is None:
+            return np.zeros(0), 0.0
+        spread = eigenvalues = self._eigenvalues(np.random.default_rng(rng), size)
         for location in self.atoms:
             spread = spread[abs(spread - float(location)) > _ATOM_WIDTH * abs(eigenvalues).max()]
-        counts, bins = np.histogram(spread, bins=_BINS)
-        heights = counts / (len(eigenvalues) * np.diff(bins))
-        ax.stairs(heights, bins, fill=True, color=color, alpha=0.3, label="one sampled matrix")
+        return spread, 1 / len(eigenvalues)
 
     def _intervals(self) -> list[tuple[float, float]]:
         return _pairs([float(edge) for edge in self.edges])

@@ -200,18 +200,20 @@ class Model(SuggestsAttributes):
         """
         names, root = self._chosen(results), np.random.default_rng(root_seed(rng))
         quantities = [self._result(name) for name in names]
-        check = functools.partial(
-            Quantity.check,
-            sizes=sizes,
-            order=order,
-            tolerance=tolerance,
-            atol=atol,
-            max_trials=max_trials,
-            n_jobs=n_jobs,
-            progress=progress,
-            **options,
-        )
-        verdicts = [check(quantity, rng=root.spawn(1)[0]) for quantity in quantities]
+        verdicts = [
+            quantity.check(
+                rng=root.spawn(1)[0],
+                sizes=sizes,
+                order=order,
+                tolerance=tolerance,
+                atol=atol,
+                max_trials=max_trials,
+                n_jobs=n_jobs,
+                progress=progress,
+                **options,
+            )
+            for quantity in quantities
+        ]
         columns = {"result": list(names), "value": quantities, "verdict": verdicts}
         symbols = {name: self._results[name].label.symbol for name in names}
         return Table(columns, _row_symbols=symbols)

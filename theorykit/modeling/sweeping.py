@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import sympy
-from numpy.typing import ArrayLike
 
 from theorykit import limits
 from theorykit.display.latex import latex
@@ -74,7 +73,7 @@ class SimulationOptions:
         return functools.partial(_combined_draw, simulation.function, trials), max(memories)
 
 
-def _one_draw(trial: Callable[..., ArrayLike], sizes: list[int], rng: np.random.Generator) -> float:
+def _one_draw(trial: Callable[..., float | Floats], sizes: list[int], rng: np.random.Generator) -> float:
     return float(np.mean(trial(rng, *sizes)))
 
 
