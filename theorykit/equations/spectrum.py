@@ -20,7 +20,7 @@ from theorykit.distributions.components import Atoms, Measured
 from theorykit.distributions.law import Distribution, function_of
 from theorykit.equations.spectra.results import KINDS, Result, Spike
 from theorykit.equations.spectra.source import Fixed, Source, T
-from theorykit.errors import InputError
+from theorykit.errors import InputError, SuggestsAttributes
 from theorykit.formulas.numbers import exact
 from theorykit.formulas.symbols import names_in
 from theorykit.quantity.core import Quantity
@@ -36,7 +36,7 @@ _SIZE_FOR_TAILS = 500
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Spectrum:
+class Spectrum(SuggestsAttributes):
     """The limit of the eigenvalues of a symmetric random matrix.
 
     Attributes
@@ -173,7 +173,9 @@ class Spectrum:
             values[inside] = self._density(points[inside])
         return values[()]
 
-    def plot(self, ax: Axes | None = None, *, size: int = 1000, rng: Any = 0, log: bool = False) -> Axes:
+    def plot(
+        self, ax: Axes | None = None, *, size: int = 1000, rng: Any = 0, log: bool = False
+    ) -> Axes:
         """Draw the density over the histogram of one sampled matrix, and return the Axes.
 
         `size` is about the longest side of the matrices drawn; 0 leaves the histogram out.

@@ -73,7 +73,9 @@ class SimulationOptions:
         return functools.partial(_combined_draw, simulation.function, trials), max(memories)
 
 
-def _one_draw(trial: Callable[..., float | Floats], sizes: list[int], rng: np.random.Generator) -> float:
+def _one_draw(
+    trial: Callable[..., float | Floats], sizes: list[int], rng: np.random.Generator
+) -> float:
     return float(np.mean(trial(rng, *sizes)))
 
 
