@@ -49,6 +49,7 @@ def test_no_command_prints_the_help(capsys):
         ("noise_std must not be negative.", "--noise-std must not be negative."),
         ("n_jobs must not be 0.", "--jobs must not be 0."),
         ("The ridge must be larger, not 'noise_std'.", None),
+        ("It ends too early.\n    noise_std+\n              ^", None),
         ("Give one with subs(ridge=…).", "Give one with --set ridge=…."),
         ("Give start=, or start=1.", "Give --start, or --start 1."),
         ("It takes max_trials=4_000.", "It takes max_trials=4_000 (in Python)."),

@@ -35,6 +35,7 @@ def conjugate_kernel(parser: argparse.ArgumentParser) -> Runner:
     keys = ["student", "psi1", "psi2"]
     _add_setting_options(parser, OneStep, keys)
     parser.add_argument("--plot", metavar="PATH", help="draw the density over a histogram")
+    parser.add_argument("--log", action="store_true", help="give the plot logarithmic axes")
     output.add_output_options(parser, jobs=-1)
 
     def run(arguments: argparse.Namespace) -> int:
@@ -43,6 +44,8 @@ def conjugate_kernel(parser: argparse.ArgumentParser) -> Runner:
         spectrum = OneStep(**{key: getattr(arguments, key) for key in keys}, **unused).spectrum
         if arguments.plot:
             _save_plot(spectrum, arguments)
+        elif arguments.log:
+            raise InputError("--log belongs to a plot. Ask for one with --plot PATH.")
         edges = {f"edge{index}": edge for index, edge in enumerate(spectrum.edges, start=1)}
         atom = {"atom": spectrum.atoms[0]} if spectrum.atoms else {}
         return output.report(edges | atom, arguments)
@@ -54,7 +57,7 @@ def _save_plot(spectrum: Spectrum, arguments: argparse.Namespace) -> None:
     from matplotlib.figure import Figure
 
     figure = Figure(layout="constrained")
-    spectrum.plot(figure.subplots(), rng=arguments.seed)
+    spectrum.plot(figure.subplots(), rng=arguments.seed, log=arguments.log)
     try:
         figure.savefig(arguments.plot, dpi=150)
     except (OSError, ValueError) as error:

@@ -8,9 +8,10 @@ from collections.abc import Collection
 _RENAMED = {"rng": "--seed", "n_jobs": "--jobs"}
 # Options of a check, and functions, that the command line does not have.
 _PYTHON_ONLY = re.compile(r"\b(?:max_trials|atol|order)=[\w.+-]*\w|\b[a-z]+_\w+\(\)|\btk\.\w+")
-# Quoted text is the user's own, and is matched only so that it is skipped.
+# Quoted text and indented lines are the user's own, and are matched only to be skipped.
 _NAME = re.compile(
-    r"""(?<!\w)'[^']*'|"[^"]*"|(?<![\w.(*/^+-])(?P<name>[a-z]\w*)(?P<equals>=True\b|=(?!=))?"""
+    r"""(?<!\w)'[^']*'|"[^"]*"|\n  .*|"""
+    r"""(?<![\w.(*/^+-])(?P<name>[a-z]\w*)(?P<equals>=True\b|=(?!=))?"""
 )
 _SUBJECT_OF = re.compile(r": |(?:, [\w ]+,)? (?:must|holds|cannot|is a share|needs|names)\b")
 
