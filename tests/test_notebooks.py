@@ -1,6 +1,7 @@
 """The tutorial, the derivations and the examples run to their end in a real Jupyter kernel."""
 
 import json
+import re
 
 import pytest
 
@@ -22,6 +23,10 @@ def test_it_runs_and_shows_its_results(path):
         assert any(output.get("name") != "stderr" for output in outputs)
     else:
         assert any("text/latex" in output.get("data", {}) for output in outputs)
+    if path == notebooks.TUTORIAL:  # Its text says what each verdict will be.
+        shown = "\n".join(output.get("data", {}).get("text/plain", "") for output in outputs)
+        verdicts = re.findall(r"^(agrees|disagrees|inconclusive)", shown, re.MULTILINE)
+        assert verdicts == ["disagrees", "agrees", "disagrees", "agrees"]
     assert not notebooks.needs_run(path), "the site would run it a second time"
 
 

@@ -15,7 +15,7 @@ import theorykit.testing
 from tests.test_public_interface import members, returned_classes, signature
 from theorykit.testing.regression import Regression
 
-STYLE = Config(napoleon_use_ivar=True, napoleon_use_rtype=False)
+STYLE = Config(napoleon_use_ivar=True, napoleon_use_param=False, napoleon_use_rtype=False)
 CODE_OR_MARK = re.compile(r"(``.+?``|`[^`]+`)|([*|]|(?<=\w)_\b)")
 
 
@@ -24,7 +24,7 @@ def escaped(docstring: str) -> str:
     blocks = re.split(r"(^ *>>>.*(?:\n.+)*)", docstring, flags=re.MULTILINE)
     blocks[::2] = [CODE_OR_MARK.sub(lambda m: m[1] or f"\\{m[2]}", text) for text in blocks[::2]]
     # In reStructuredText a letter cannot follow a closing backtick, as in `Parameter`s.
-    return re.sub(r"(`\w+`)(?=\w)", r"\1\\ ", "".join(blocks))
+    return re.sub(r"(`[\w.]+`)(?=\w)", r"\1\\ ", "".join(blocks))
 
 
 def entry(kind: str, heading: str, docstring: str | None, contents: str = "") -> str:
@@ -41,13 +41,19 @@ def member_entry(cls: type, name: str, function: object, is_method: bool) -> str
     return entry("property", name, inspect.getdoc(function))
 
 
+def in_source_order(cls: type) -> list[tuple[str, object, bool]]:
+    """The members as the class lists them, since a docstring may refer to the one before."""
+    names = [name for base in cls.__mro__ for name in (*inspect.get_annotations(base), *vars(base))]
+    return sorted(members(cls), key=lambda member: names.index(member[0]))
+
+
 def page(name: str, value: object, *, is_exported: bool) -> str:
     heading = name
     inherits_call = inspect.isclass(value) and issubclass(value, (Exception, str, sympy.Basic))
     if is_exported and not inherits_call:
         heading += signature(value)
     if inspect.isclass(value):
-        contents = "".join(member_entry(value, *member) for member in members(value))
+        contents = "".join(member_entry(value, *member) for member in in_source_order(value))
         body = entry("class", heading, inspect.getdoc(value), contents)
     else:
         body = entry("function", heading, inspect.getdoc(value))
