@@ -1,10 +1,10 @@
 # %% [markdown]
-# # The BBP transition on a two-band bulk
+# # When a spike separates from a spectrum with two bands
 #
 # Add a spike $\theta vv^\top$, with a random unit vector $v$, to $M = W/2 + D$. Here $W$ is a
-# Wigner matrix and $D$ is diagonal with entries $\pm 1$. A weak spike leaves no trace. Beyond a
-# threshold an eigenvalue leaves the bulk, and its eigenvector starts to point along $v$ (Baik, Ben
-# Arous and Péché 2005; Benaych-Georges and Nadakuditi 2011).
+# Wigner matrix and $D$ is diagonal with entries $\pm 1$. A weak spike changes nothing. Beyond
+# a threshold one eigenvalue separates from the rest, and its eigenvector starts to point along $v$.
+# This is the BBP transition (Baik, Ben Arous and Péché 2005; Benaych-Georges and Nadakuditi 2011).
 
 # %%
 import matplotlib.pyplot as plt

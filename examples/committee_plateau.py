@@ -2,9 +2,10 @@
 # # The plateau of a soft committee machine
 #
 # A student $\sum_i g(w_i \cdot x)$ with two units and $g(z) = \mathrm{erf}(z/\sqrt 2)$ learns
-# from a teacher of the same form by online SGD, with the step $\eta/d$. Saad and Solla (1995) close
-# the dynamics in the overlaps $Q$ among the student's weights and $R$ with the teacher's, which are
-# orthonormal. The error rests on a plateau until each unit has chosen a teacher unit of its own.
+# from a teacher of the same form with orthonormal weights. It takes one step of size $\eta/d$ on
+# each fresh sample in $d$ dimensions. Let $Q$ hold the inner products among the student's weights,
+# and $R$ those with the teacher's. Saad and Solla (1995) give differential equations for $Q$ and
+# $R$. The error stays on a plateau until each unit has chosen a teacher unit of its own.
 
 # %%
 import itertools

@@ -1,9 +1,9 @@
 # %% [markdown]
 # # A neural scaling law
 #
-# A wide network acts as a linear model on fixed features. If their variances fall like $k^{-a}$ and
-# the target's energies like $k^{-b}$, the test error falls like a power of the number of samples.
-# Its exponent is $b - 1$, until that reaches $2a$ and the features become the limit.
+# A wide network acts as a linear model on fixed features. Let feature $k$ have the variance
+# $k^{-a}$, and carry the part $k^{-b}$ of the target's variance. The test error then falls like a
+# power of the number of samples. Its exponent is the smaller of $b - 1$ and $2a$.
 
 # %%
 import matplotlib.pyplot as plt

@@ -1,5 +1,5 @@
 # %% [markdown]
-# # How long online SGD takes to leave the equator
+# # How long online SGD takes to escape from a random start
 #
 # A neuron $h_k(w \cdot x)$ learns the labels $y = h_k(w^* \cdot x)$, whose information exponent is
 # $k$. Each step takes a fresh $x \sim N(0, I_d)$, moves $w$ along the sphere by $\delta/d$ times
