@@ -18,4 +18,4 @@ for depth, ax in enumerate(plt.subplots(1, 3, figsize=(10, 3), layout="constrain
     spectrum.plot(ax, size=800).set_title(f"layer {depth}")
 
 # %%
-spectrum  # noqa: B018  Jupyter shows it as mathematics.
+spectrum

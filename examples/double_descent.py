@@ -58,4 +58,4 @@ ax.set(xlabel=r"$\psi_2 = N/d$", ylabel="test error")
 ax.legend(frameon=False)
 
 # %%
-model.risk  # noqa: B018  Jupyter shows it as mathematics.
+model.risk

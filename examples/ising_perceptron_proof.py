@@ -22,7 +22,7 @@ system = tk.self_consistent(
 capacity = system.solve(start={"q": 0.55, "p": 2.5, "alpha": 0.8})["alpha"]
 bounds = capacity.enclosure(digits=12)
 assert sympy.Rational("0.833078599") <= bounds.lower <= bounds.upper <= sympy.Rational("0.8330786")
-bounds  # noqa: B018  Jupyter shows it as mathematics.
+bounds
 
 # %%
 print(bounds.steps)

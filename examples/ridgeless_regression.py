@@ -57,4 +57,4 @@ ax.set_yscale("log")
 print(model.sweep("risk", psi=[0.5, 2], ridge=[0, 0.1]).to_latex())
 verdicts = [model.subs(psi=x).risk.check(rng=0) for x in (0.5, 2)]
 assert all(verdicts), verdicts
-model.risk  # noqa: B018  Jupyter shows it as mathematics.
+model.risk

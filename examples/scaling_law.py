@@ -28,4 +28,4 @@ ax.legend(frameon=False)
 # %%
 noisy = model.subs(b=2, noise_std=0.5)
 print(noisy.risk.evalf(6), noisy.subs(ridge=noisy.optimal_ridge.evalf(6)).risk.evalf(6))
-model.exponent  # noqa: B018  Jupyter shows it as mathematics.
+model.exponent
