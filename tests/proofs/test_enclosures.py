@@ -24,7 +24,7 @@ from theorykit.cli.main import main
 from theorykit.formulas.structure import normal_form
 from theorykit.formulas.symbols import Z
 from theorykit.proofs import balls
-from theorykit.proofs.tails import Tail
+from theorykit.proofs.tails import TailBounder
 
 R = sympy.Rational
 MODEL = tk.OneStep(
@@ -190,7 +190,7 @@ OUTER = [
 def test_a_bound_on_a_tail_is_above_the_integrand(outer, first, second, side, start):
     f = tk.activation(outer.format(first, second)).expr
     with balls.precision(64):
-        bound = Tail({}, Z, start, side).bound(normal_form(f))
+        bound = TailBounder({}, Z, start, side).bound(normal_form(f))
     for x in (start, start + R(5, 7), 2 * start):
         # The power and the exponents are least and greatest at their ends, since x ≥ 1.
         scales = [

@@ -137,7 +137,8 @@ def _prox(f: Expr, t: Expr, V: Expr, w: Expr) -> Expr:
     return prox(f, t, V, w)
 
 
-def _unary(function: Builder) -> Builder:
+def unary(function: Builder) -> Builder:
+    """`function` with a signature of exactly one argument, which the reader checks."""
     return lambda x: function(x)
 
 
@@ -150,11 +151,11 @@ _SYMPY_NAMES = (
 
 # Keys are in lower case and without underscores.
 FUNCTIONS: dict[str, Builder] = {
-    **{name: _unary(getattr(sympy, name)) for name in _SYMPY_NAMES},
+    **{name: unary(getattr(sympy, name)) for name in _SYMPY_NAMES},
     "identity": lambda x: x,
     "relu": lambda x: sympy.Max(x, 0),
     "leakyrelu": _leaky_relu,
-    "abs": _unary(sympy.Abs),
+    "abs": unary(sympy.Abs),
     "step": lambda x, at_zero=S.Half: sympy.Heaviside(x, at_zero),
     "sigmoid": _sigmoid,
     "logsigmoid": lambda x: -_softplus(-x),
@@ -194,8 +195,8 @@ FUNCTIONS: dict[str, Builder] = {
     "huber": _huber,
     "prox": _prox,
     "logcosh": lambda x: sympy.log(sympy.cosh(x)),
-    "erfcx": _unary(erfcx),
-    "lambertw": _unary(sympy.LambertW),
+    "erfcx": unary(erfcx),
+    "lambertw": unary(sympy.LambertW),
     "lgamma": _log_abs_gamma,
     "mod": modulo,
     "round": _round,

@@ -5,12 +5,11 @@ SymPy would turn re(erf(x + iy)) into a sum of complex terms, whose value is rea
 
 from __future__ import annotations
 
-from typing import Any
-
 import sympy
 from sympy import Expr, I, S
+from sympy.printing.printer import Printer
 
-from theorykit.formulas.mpmath_form import Context, Number
+from theorykit.formulas.number_types import Array, Context, Number
 from theorykit.formulas.special import RealFunction
 
 _GUARD_BITS = 20
@@ -48,7 +47,7 @@ class _ErfPart(RealFunction):
         raise ArithmeticError("This part of erf is too small beside the other.")
 
     @classmethod
-    def compute_array(cls, x: Any, y: Any) -> Any:
+    def compute_array(cls, x: Array, y: Array) -> Array:
         """The values in float64."""
         from scipy.special import erf
 
@@ -57,10 +56,10 @@ class _ErfPart(RealFunction):
     def _complex(self) -> Expr:
         return sympy.erf(self.args[0] + I * self.args[1], evaluate=False)
 
-    def _sympystr(self, printer: Any) -> str:
+    def _sympystr(self, printer: Printer) -> str:
         return f"{self._part[:2]}({printer._print(self._complex())})"
 
-    def _latex(self, printer: Any, exp: str | None = None) -> str:
+    def _latex(self, printer: Printer, exp: str | None = None) -> str:
         text = rf"\operatorname{{{self._part[:2].title()}}} {printer._print(self._complex())}"
         return rf"\left({text}\right)^{{{exp}}}" if exp else text
 

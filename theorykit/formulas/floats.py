@@ -13,6 +13,7 @@ import sympy
 from mpmath import libmp
 
 from theorykit.formulas.guards import decimal_number
+from theorykit.formulas.number_types import Number, RawNumber
 
 _LARGEST_DENOMINATOR = 10_000
 _ULPS = 4
@@ -48,12 +49,12 @@ def rational_from(value: Any) -> sympy.Expr | None:
     return None
 
 
-def exact_value(number: Any) -> sympy.Rational:
+def exact_value(number: Number) -> sympy.Rational:
     """The fraction that an mpmath number is, bit for bit."""
     return sympy.Rational(*map(int, libmp.to_rational(number._mpf_)))
 
 
-def _from_float(value: Any) -> sympy.Expr:
+def _from_float(value: float | np.floating) -> sympy.Expr:
     if not math.isfinite(value):
         return sympy.Float(float(value))
     typed = Fraction(str(value))
@@ -63,11 +64,11 @@ def _from_float(value: Any) -> sympy.Expr:
     return sympy.Rational(typed.numerator, typed.denominator)
 
 
-def _bits_of(value: Any) -> int:
+def _bits_of(value: float | np.floating) -> int:
     return _DOUBLE_BITS if isinstance(value, float) else int(np.finfo(type(value)).nmant) + 1
 
 
-def _from_binary(raw: tuple[int, int, int, int], bits: int) -> sympy.Expr:
+def _from_binary(raw: RawNumber, bits: int) -> sympy.Expr:
     _, mantissa, exponent, _ = raw
     if not mantissa or (bits == _DOUBLE_BITS and abs(exponent) < 900):
         return _from_float(libmp.to_float(raw))

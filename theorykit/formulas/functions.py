@@ -18,11 +18,13 @@ import sympy
 from sympy import Expr, S, oo, pi
 from sympy.core.function import AppliedUndef
 
+from theorykit.formulas.number_types import Array, Context, Number
+
 # How fast a function can grow with |x|: not at all, or like log|x|, |x|, exp|x| or exp(x²).
 Rate = Literal["bounded", "log", "linear", "exp", "gaussian"]
 
 
-class Inverse(NamedTuple):
+class InverseFunction(NamedTuple):
     """The inverse of an increasing function whose values lie between `low` and `high`."""
 
     function: Callable[[Expr], Expr]
@@ -35,10 +37,10 @@ class Record:
     """The properties of one function. Fields without a default are required. None means unknown."""
 
     # The name in mpmath, or a function of a context and the arguments.
-    values: str | Callable[..., Any] | None
+    values: str | Callable[..., Number] | None
     # A function of float64 arrays, or its name in scipy.special. If None, mpmath is called at each
     # point.
-    array: str | Callable[..., Any] | None
+    array: str | Callable[..., Array] | None
     # Poles and branch points: values of the last argument, or a function from the arguments to
     # expressions that vanish there.
     singular: tuple[Expr | int, ...] | Callable[..., tuple[Expr, ...]] | None
@@ -53,7 +55,7 @@ class Record:
 
     is_nonnegative: bool = False
     reciprocal_growth: Rate | None = None
-    inverse: Inverse | None = None
+    inverse: InverseFunction | None = None
     # The same function written in terms of others. That form is then analysed instead.
     rewrite: Callable[..., Expr] | None = None
     # The method of Arb's balls that gives proved values, and where it has branch cuts: left of
@@ -71,7 +73,7 @@ class Record:
     # mpmath fails or is too slow if log2|x| is larger than this.
     argument_bits: float = math.inf
     # log2 of a bound on |f′(x)|, from log2|x| and log2|f(x)|.
-    slope_bits: Callable[[Any, Any], Any] | None = None
+    slope_bits: Callable[[Array, Array], Array | float] | None = None
 
 
 UNKNOWN = Record(
@@ -86,7 +88,7 @@ def _like(family: Record, values: Any, array: Any = None, **differences: Any) ->
     return dataclasses.replace(family, values=values, array=array, **differences)
 
 
-def erfc(ctx: Any, x: Any) -> Any:
+def erfc(ctx: Context, x: Number) -> Number:
     """mpmath's erfc, also for the huge arguments at which that overflows."""
     if x.imag or not ctx.isfinite(x) or ctx.mag(x) < _HUGE_ERFC_BITS:
         return ctx.erfc(x)
@@ -100,7 +102,7 @@ def erfc(ctx: Any, x: Any) -> Any:
     return total * ctx.exp(ctx.fneg(square, exact=True)) / (x * ctx.sqrt(ctx.pi))
 
 
-def _lambert_array(x: Any, branch: Any = 0) -> Any:
+def _lambert_array(x: Array, branch: Array | int = 0) -> Array:
     import scipy.special
 
     is_real = (x >= -1 / np.e) & ((branch == 0) | ((branch == -1) & (x < 0)))
@@ -121,11 +123,11 @@ def _hyper_poles(upper: sympy.Tuple, lower: sympy.Tuple, x: Expr) -> tuple[Expr,
     return (*poles, *[x - 1] * (len(upper) > len(lower)))
 
 
-def _at_most_one(x: Any, y: Any) -> float:
+def _at_most_one(x: Array, y: Array) -> float:
     return 0.2
 
 
-def _tail_slope(x: Any, y: Any) -> Any:
+def _tail_slope(x: Array, y: Array) -> Array:
     return y + np.maximum(x, 0) + 2
 
 
@@ -152,10 +154,10 @@ _JUMP = dataclasses.replace(_ANALYTIC, switch="jump")
 # fmt: off
 RECORDS: dict[str, Record] = {
     "exp": _like(_POSITIVE, "exp", np.exp, monotone_on=_LINE, growth="exp", reciprocal_growth="exp",
-        inverse=Inverse(sympy.log, S.Zero), guard="growing", panel_move=(48, 4),
+        inverse=InverseFunction(sympy.log, S.Zero), guard="growing", panel_move=(48, 4),
         argument_bits=20_000, slope_bits=lambda x, y: y, ball="exp"),
-    "log": _like(_BRANCHED, "log", np.log, monotone_on=(0, math.inf), inverse=Inverse(sympy.exp),
-        ball="log"),
+    "log": _like(_BRANCHED, "log", np.log, monotone_on=(0, math.inf), ball="log",
+        inverse=InverseFunction(sympy.exp)),
     "LambertW": _like(UNKNOWN, "lambertw", _lambert_array, singular=(-sympy.exp(-1),), zeros="at 0",
         panel_move=(4, 4), ball="lambertw", cuts="left"),
 
@@ -171,30 +173,32 @@ RECORDS: dict[str, Record] = {
         rewrite=lambda x: sympy.sin(x) / x, ball="sinc"),
     "asin": _like(_ARC, "asin", np.arcsin, parity="odd", zeros="at 0", ball="asin"),
     "acos": _like(_ARC, "acos", np.arccos, ball="acos"),
-    "atan": _like(_SIGMOID, "atan", np.arctan, inverse=Inverse(sympy.tan, -pi / 2, pi / 2),
+    "atan": _like(_SIGMOID, "atan", np.arctan,
+        inverse=InverseFunction(sympy.tan, -pi / 2, pi / 2),
         slope_bits=_at_most_one, ball="atan", cuts="imaginary axis"),
     "acot": _like(UNKNOWN, "acot", growth="bounded", rewrite=lambda x: sympy.atan(1 / x)),
     "atan2": _like(UNKNOWN, "atan2", np.arctan2, growth="bounded", rewrite=_atan2),
 
-    "sinh": _like(_ODD_RISING, "sinh", np.sinh, growth="exp", inverse=Inverse(sympy.asinh),
+    "sinh": _like(_ODD_RISING, "sinh", np.sinh, growth="exp", inverse=InverseFunction(sympy.asinh),
         guard="growing", panel_move=(16, 4), argument_bits=20_000, ball="sinh"),
     "cosh": _like(_POSITIVE, "cosh", np.cosh, parity="even", growth="exp",
         reciprocal_growth="bounded", guard="growing", panel_move=(16, 4), argument_bits=20_000,
         ball="cosh"),
     "tanh": _like(_SIGMOID, "tanh", np.tanh, argument_bits=40,
-        inverse=Inverse(lambda y: sympy.log((1 + y) / (1 - y)) / 2, -S.One, S.One), ball="tanh"),
+        ball="tanh",
+        inverse=InverseFunction(lambda y: sympy.log((1 + y) / (1 - y)) / 2, -S.One, S.One)),
     "coth": _like(UNKNOWN, "coth", parity="odd", rewrite=lambda x: 1 / sympy.tanh(x), ball="coth"),
     "sech": _like(_POSITIVE, "sech", lambda x: 1 / np.cosh(x), parity="even", growth="bounded",
         reciprocal_growth="exp", guard="growing", rewrite=lambda x: 1 / sympy.cosh(x), ball="sech"),
     "csch": _like(UNKNOWN, "csch", parity="odd", guard="growing",
         rewrite=lambda x: 1 / sympy.sinh(x), ball="csch"),
-    "asinh": _like(_SIGMOID, "asinh", np.arcsinh, growth="log", inverse=Inverse(sympy.sinh),
+    "asinh": _like(_SIGMOID, "asinh", np.arcsinh, growth="log", inverse=InverseFunction(sympy.sinh),
         slope_bits=_at_most_one, ball="asinh", cuts="imaginary axis"),
     "acosh": _like(_ARC, "acosh", np.arccosh, monotone_on=(1, math.inf), ball="acosh", cuts="left"),
     "atanh": _like(_ARC, "atanh", np.arctanh, parity="odd", zeros="at 0", ball="atanh"),
     "acoth": _like(UNKNOWN, "acoth", parity="odd", rewrite=lambda x: sympy.atanh(1 / x)),
 
-    "erf": _like(_SIGMOID, "erf", "erf", inverse=Inverse(sympy.erfinv, -S.One, S.One),
+    "erf": _like(_SIGMOID, "erf", "erf", inverse=InverseFunction(sympy.erfinv, -S.One, S.One),
         gaussian_tails=(0,), argument_bits=40, slope_bits=_at_most_one, ball="erf"),
     "erfc": _like(_TAIL, erfc, "erfc", growth="bounded", reciprocal_growth="gaussian",
         gaussian_tails=(0,)),
@@ -261,7 +265,7 @@ def record_of(expr: sympy.Basic) -> Record:
     return record
 
 
-def sympy_functions(test: Callable[[Record], object]) -> tuple[Any, ...]:
+def sympy_functions(test: Callable[[Record], object]) -> tuple[sympy.FunctionClass, ...]:
     """SymPy's classes whose record passes `test`, as `isinstance` and `has` take them."""
     names = (name for name, record in RECORDS.items() if test(record))
     return tuple(getattr(sympy, name) for name in names if hasattr(sympy, name))

@@ -12,10 +12,8 @@ import sympy
 from theorykit.errors import InputError
 from theorykit.formulas.functions import record_of
 from theorykit.formulas.normal_tails import with_tails
+from theorykit.formulas.number_types import Context, Number
 
-# mpmath is untyped; these names say which of its objects is meant.
-Context = Any
-Number = Any
 _Form = Callable[[Sequence[Number]], Any]
 
 CONSTANTS = {

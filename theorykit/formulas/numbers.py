@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import sympy
+from numpy.typing import ArrayLike
 
 from theorykit.errors import InputError
+from theorykit.formulas.number_types import Array
 from theorykit.formulas.reader import read_formula
 from theorykit.formulas.symbols import spelled
 
@@ -48,7 +49,7 @@ def nonnegative(
     return number
 
 
-def real_array(values: Any, name: str) -> Any:
+def real_array(values: ArrayLike | None, name: str) -> Array:
     """The argument `name` of a float64 function, as an array."""
     try:
         if values is not None and not np.iscomplexobj(values):
@@ -58,14 +59,16 @@ def real_array(values: Any, name: str) -> Any:
     raise InputError(f"{name} must be a real number or an array of them.")
 
 
-def substitution(arguments: tuple[Any, ...], keywords: Mapping[str, object]) -> dict[str, object]:
+def substitution(
+    arguments: tuple[object, ...], keywords: Mapping[str, object]
+) -> dict[str, object]:
     """`named_values` for a `subs`, which may also be called as SymPy's is: subs(a, 2)."""
     if len(arguments) == 2 and isinstance(arguments[0], str | sympy.Symbol):
         return named_values({arguments[0]: arguments[1]}, keywords)
     return named_values(arguments[0] if len(arguments) == 1 else arguments or None, keywords)
 
 
-def named_values(mapping: Any, keywords: Mapping[str, object]) -> dict[str, object]:
+def named_values(mapping: object, keywords: Mapping[str, object]) -> dict[str, object]:
     """One dict, by name, from the mapping and the keywords that `subs` and its like accept."""
     if mapping is not None and not isinstance(mapping, Mapping):
         raise InputError("Give values as keywords (a=2) or as one mapping ({'lambda': 2}).")

@@ -6,19 +6,22 @@ import functools
 import math
 import operator
 from collections.abc import Callable, Sequence
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import mpmath
 import numpy as np
 import sympy
 from mpmath.libmp import NoConvergence
+from numpy.typing import ArrayLike
 
 from theorykit.formulas import scaled
 from theorykit.formulas.functions import JUMPS, record_of
 from theorykit.formulas.mpmath_form import COMPARISONS, operation, to_mpmath
 from theorykit.formulas.normal_tails import divides_by_a_tail, tail_of, with_tails
+from theorykit.formulas.number_types import Array, Context
 
-_Form = Callable[[Sequence[Any]], Any]
+_Form = Callable[[Sequence[Array]], Any]
 
 _LOGIC: dict[type, Callable[..., Any]] = {
     sympy.And: lambda *parts: functools.reduce(np.logical_and, parts),
@@ -49,7 +52,7 @@ class NumpyForm:
     def __init__(self, expr: sympy.Expr, names: Sequence[str]) -> None:
         self.expr, self.names = expr, tuple(names)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return type(self), (self.expr, self.names)
 
     def constant(self, expr: sympy.Expr) -> complex:
@@ -64,7 +67,7 @@ class NumpyForm:
     def _form(self) -> _Form:
         return _plain(self._tree)
 
-    def __call__(self, *arguments: Any) -> Any:
+    def __call__(self, *arguments: ArrayLike) -> Any:
         arrays = [np.asarray(argument, dtype=float) for argument in arguments]
         with np.errstate(all="ignore"):
             values = _as_result(self._form(arrays), arrays)
@@ -94,7 +97,7 @@ class NumpyForm:
     def _scaled_form(self) -> _Form:
         return _plain(self._tree, _on_pairs)
 
-    def with_errors(self, *arguments: Any, are_rounded: bool = True) -> tuple[Any, Any]:
+    def with_errors(self, *arguments: ArrayLike, are_rounded: bool = True) -> tuple[Array, Array]:
         """The values, and an estimate of the error that rounding has left in each."""
         arrays = [np.asarray(argument, dtype=float) for argument in arguments]
         with np.errstate(all="ignore"):
@@ -111,7 +114,7 @@ class NumpyForm:
         sums = self.expr.atoms(sympy.Add)
         return any(len({term.is_positive for term in part.args} - {True}) for part in sums)
 
-    def _overflows(self, arrays: list[Any]) -> bool:
+    def _overflows(self, arrays: list[Array]) -> bool:
         if any(hasattr(part, "array_form") for part in sympy.preorder_traversal(self.expr)):
             return False
         try:
@@ -121,7 +124,7 @@ class NumpyForm:
             return True
         return False
 
-    def _repair(self, values: Any, arrays: Sequence[Any]) -> None:
+    def _repair(self, values: Array, arrays: Sequence[Array]) -> None:
         ctx = _private_context()
         precise = to_mpmath(self.expr, [sympy.Symbol(name) for name in self.names], ctx)
         for index in map(tuple, np.argwhere(~np.isfinite(values))):
@@ -137,7 +140,7 @@ class EstimatingForm(NumpyForm):
     """A NumpyForm whose nodes report absolute errors, and do not refine values near 0."""
 
 
-def _as_result(values: Any, arrays: list[Any]) -> Any:
+def _as_result(values: Array, arrays: list[Array]) -> Array:
     """A new real array of the common shape."""
     if np.iscomplexobj(values):
         values = np.where(values.imag == 0, values.real, np.nan)
@@ -153,7 +156,7 @@ class _Tree(NamedTuple):
     expr: sympy.Basic
     function: Callable[..., Any]
     parts: tuple[_Tree, ...] = ()
-    estimate: Callable[..., tuple[Any, Any]] | None = None
+    estimate: Callable[..., tuple[Array, Array]] | None = None
 
 
 def _tree(expr: sympy.Basic, form: NumpyForm, known: dict[sympy.Basic, _Tree]) -> _Tree:
@@ -187,7 +190,8 @@ def _new_tree(expr: sympy.Basic, form: NumpyForm, known: dict[sympy.Basic, _Tree
 
 
 def _plain(
-    tree: _Tree, function_of: Callable[[_Tree], Any] = operator.attrgetter("function")
+    tree: _Tree,
+    function_of: Callable[[_Tree], Callable[..., object]] = operator.attrgetter("function"),
 ) -> _Form:
     """Compile the tree into a function that computes each repeated subexpression only once."""
     places: dict[int, int] = {}
@@ -203,7 +207,7 @@ def _plain(
     last_use = {k: index for index, (_, operands) in enumerate(steps) for k in operands}
     freed = [[k for k in own if last_use[k] == index] for index, (_, own) in enumerate(steps)]
 
-    def run(arrays: Sequence[Any]) -> Any:
+    def run(arrays: Sequence[Array]) -> Any:
         values: list[Any] = [arrays]
         for (function, operands), spent in zip(steps, freed, strict=True):
             values.append(function(*[values[k] for k in operands]))
@@ -240,8 +244,11 @@ def _selected_pair(*pairs: scaled.Pair) -> scaled.Pair:
 
 
 def _tracked(
-    tree: _Tree, arrays: list[Any], input_error: float, known: dict[sympy.Basic, tuple[Any, Any]]
-) -> tuple[Any, Any]:
+    tree: _Tree,
+    arrays: list[Array],
+    input_error: float,
+    known: dict[sympy.Basic, tuple[Array, Array]],
+) -> tuple[Array, Array]:
     """The value and its error. A condition has the error 1 where rounding could change it."""
     expr, function, parts, estimate = tree
     if expr in known:
@@ -270,7 +277,7 @@ def _leaf_error(expr: sympy.Basic) -> int:
     return NODE_ERROR if expr.free_symbols else 1
 
 
-def _propagated(tree: _Tree, value: Any, values: Sequence[Any], errors: Sequence[Any]) -> Any:
+def _propagated(tree: _Tree, value: Array, values: Sequence[Array], errors: Sequence[Array]) -> Any:
     expr, function, parts, _ = tree
     if function is _sum:
         return sum(errors) + _ROUNDING * (len(parts) - 1) * sum(map(abs, values))
@@ -297,13 +304,13 @@ def _propagated(tree: _Tree, value: Any, values: Sequence[Any], errors: Sequence
     return change / _PROBE + abs(value) * (_FUNCTION_ERROR * _ROUNDING) + _SMALLEST
 
 
-def _private_context() -> Any:
+def _private_context() -> Context:
     ctx = mpmath.MPContext()
     ctx.prec = _REPAIR_BITS
     return ctx
 
 
-def _special() -> Any:
+def _special() -> ModuleType:
     import scipy.special  # Slow to import, and most formulas do without it.
 
     return scipy.special
@@ -313,15 +320,15 @@ def _count_of_axes(expr: sympy.Basic) -> int:
     return sum(free.is_Dummy for free in expr.free_symbols)
 
 
-def _sum(*terms: Any) -> Any:
+def _sum(*terms: Array) -> Array:
     return functools.reduce(operator.add, terms)
 
 
-def _product(*factors: Any) -> Any:
+def _product(*factors: Array) -> Array:
     return functools.reduce(operator.mul, factors)
 
 
-def _softplus(x: Any) -> Any:
+def _softplus(x: Array) -> Array:
     # Several times faster than np.logaddexp, which is not vectorised.
     return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
 
@@ -361,7 +368,7 @@ def _over_a_tail(expr: sympy.Mul) -> tuple[Callable[..., Any], Sequence[sympy.Ba
     u = sympy.Add(*(f.exp for f in exponentials))
     rest = sympy.Mul(*(f for f in expr.args if f is not power and f not in exponentials))
 
-    def ratio(factor: Any, x: Any, u: Any, reduced: Any) -> Any:
+    def ratio(factor: Array, x: Array, u: Array, reduced: Array) -> Array:
         below = np.where(x > 0, _special().erfcx(abs(x)), _special().erfc(x))
         return factor * np.exp(np.where(x > 0, reduced, u)) / below**k
 
@@ -370,11 +377,11 @@ def _over_a_tail(expr: sympy.Mul) -> tuple[Callable[..., Any], Sequence[sympy.Ba
     return ratio, [rest / scale**k, x, u, sympy.expand(reduced) if is_short else reduced]
 
 
-def _small_log_cosh(x: Any) -> Any:
+def _small_log_cosh(x: Array) -> Array:
     return np.log1p(2 * np.sinh(x / 2) ** 2)
 
 
-def _integer_power(x: Any, degree: int) -> Any:
+def _integer_power(x: Array, degree: int) -> Array:
     # NumPy calls pow() for degrees above 2, which is far slower than multiplying.
     if degree < 0:
         return 1 / _integer_power(x, -degree)
@@ -384,7 +391,7 @@ def _integer_power(x: Any, degree: int) -> Any:
     return half * x if degree % 2 else half
 
 
-def _select(*values_and_conditions: Any) -> Any:
+def _select(*values_and_conditions: Array) -> Array:
     result: Any = np.nan
     for index in range(len(values_and_conditions) - 2, -1, -2):
         result = np.where(values_and_conditions[index + 1], values_and_conditions[index], result)

@@ -8,17 +8,19 @@ from __future__ import annotations
 import contextlib
 import functools
 import weakref
-from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import ClassVar, NamedTuple, SupportsIndex
 
 import numpy as np
 import sympy
 from sympy import Expr, S, oo
+from sympy.printing.printer import Printer
 
 from theorykit import hooks
 from theorykit.errors import ConvergenceError, InputError
 from theorykit.formulas import structure
-from theorykit.formulas.mpmath_form import Context, Number, to_mpmath
+from theorykit.formulas.mpmath_form import to_mpmath
+from theorykit.formulas.number_types import Array, Context, Number
 from theorykit.formulas.numpy_form import NumpyForm
 from theorykit.formulas.special import RealFunction
 from theorykit.formulas.symbols import symbol
@@ -28,9 +30,10 @@ T = sympy.Symbol("#t", real=True)
 _GUARD_BITS, _DOUBLINGS = 32, 6
 _FREE_STEPS, _MOST_STEPS = 6, 2_000
 _HUGE = 1e300
+_Floats = Array | float
 
 
-class Piece(NamedTuple):
+class ConvexPiece(NamedTuple):
     """f equals the analytic `formula` between `low` and `high`, which may be infinite."""
 
     formula: Expr
@@ -46,7 +49,7 @@ class Case(NamedTuple):
     """
 
     condition: sympy.Basic
-    pieces: tuple[Piece, ...]
+    pieces: tuple[ConvexPiece, ...]
     slopes: tuple[tuple[Expr, Expr], ...]
     requirements: tuple[Expr, ...]
 
@@ -64,13 +67,13 @@ def prox(f: Expr, t: Expr, V: Expr, w: Expr) -> Expr:
         # know its sign.
         marked = {c: nonnegative(c) for c in case.requirements if c.is_Symbol}
         others = [c for c in case.requirements if c not in marked]
-        pieces = [Piece(*(x.xreplace(marked) for x in piece)) for piece in case.pieces]
+        pieces = [ConvexPiece(*(x.xreplace(marked) for x in piece)) for piece in case.pieces]
         slopes = [[x.xreplace(marked) for x in ends] for ends in case.slopes]
         values.append((_assembled(pieces, slopes, nonnegative(V, *others), w), case.condition))
     return sympy.Piecewise(*values)
 
 
-def _assembled(pieces: list[Piece], slopes: list[list[Expr]], V: Expr, w: Expr) -> Expr:
+def _assembled(pieces: list[ConvexPiece], slopes: list[list[Expr]], V: Expr, w: Expr) -> Expr:
     branches, reached = [], -oo
     for piece, (first, last) in zip(pieces, slopes, strict=True):
         start, stop = _reaching(piece.low, first, V), _reaching(piece.high, last, V)
@@ -86,10 +89,10 @@ def _reaching(t: Expr, slope: Expr, V: Expr) -> Expr:
     return t if t.is_infinite else slope if slope.is_infinite else t + V * slope
 
 
-def _on_piece(piece: Piece, V: Expr, w: Expr) -> Expr:
+def _on_piece(piece: ConvexPiece, V: Expr, w: Expr) -> Expr:
     if structure.degree(piece.formula, (T,)) > 2:
         template, values = structure.lifted(sympy.Tuple(*piece), (T,))
-        return SmoothProx.of(Piece(*template), len(values))(w, V, *values)
+        return SmoothProx.of(ConvexPiece(*template), len(values))(w, V, *values)
     slope = piece.formula.diff(T)
     return (w - V * slope.xreplace({T: S.Zero})) / (1 + V * slope.diff(T))
 
@@ -127,27 +130,27 @@ class nonnegative(RealFunction):
     def fdiff(self, argindex: int = 1) -> Expr:
         return S.One if argindex == 1 else S.Zero
 
-    def _eval_simplify(self, **options: Any) -> Expr:
+    def _eval_simplify(self, **options: object) -> Expr:
         return self.args[0].simplify(**options)
 
     def compute(self, ctx: Context, *arguments: Number) -> Number:
         return arguments[0] if min(arguments) >= 0 else ctx.nan
 
-    def compute_array(self, *arguments: Any) -> Any:
+    def compute_array(self, *arguments: Array) -> Array:
         return np.where(functools.reduce(np.minimum, arguments) >= 0, arguments[0], np.nan)
 
-    def _sympystr(self, printer: Any) -> str:
+    def _sympystr(self, printer: Printer) -> str:
         text = printer._print(self.args[0])
         return text if self.args[0].is_Symbol or self.args[0].is_Integer else f"({text})"
 
     _pythoncode = _numpycode = _mpmathcode = _sympystr
 
-    def _latex(self, printer: Any, exp: str | None = None) -> str:
+    def _latex(self, printer: Printer, exp: str | None = None) -> str:
         text = printer._print(self.args[0])
         text = text if self.args[0].is_Symbol else rf"\left({text}\right)"
         return f"{{{text}}}^{{{exp}}}" if exp else text
 
-    def _pretty(self, printer: Any) -> Any:
+    def _pretty(self, printer: Printer) -> object:
         return printer._print(sympy.Symbol(str(self)))
 
 
@@ -167,11 +170,11 @@ class curvature_of(nonnegative):
     def compute(self, ctx: Context, *arguments: Number) -> Number:
         return arguments[0]
 
-    def compute_array(self, *arguments: Any) -> Any:
+    def compute_array(self, *arguments: Array) -> Array:
         return arguments[0]
 
 
-_families: weakref.WeakValueDictionary[object, Any] = weakref.WeakValueDictionary()
+_families: weakref.WeakValueDictionary[object, type[OfPiece]] = weakref.WeakValueDictionary()
 
 
 class OfPiece(RealFunction):
@@ -183,18 +186,18 @@ class OfPiece(RealFunction):
     """
 
     family: ClassVar[type[OfPiece]]
-    piece: ClassVar[Piece]
+    piece: ClassVar[ConvexPiece]
     slots: ClassVar[tuple[sympy.Symbol, ...]]
 
     @classmethod
-    def of(cls, piece: Piece, count: int) -> Any:
+    def of(cls, piece: ConvexPiece, count: int) -> type[OfPiece]:
         """The function for a piece that is written in T and the first `count` slots."""
         if (found := _families.get((cls, piece))) is None:
             members = {"family": cls, "piece": piece, "slots": structure.slots(count)}
             found = _families[cls, piece] = type(f"{cls.__name__}{tuple(piece)}", (cls,), members)
         return found
 
-    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[object, ...]:
         return _rebuilt, (self.family, self.piece, len(self.slots), self.args)
 
     @classmethod
@@ -203,7 +206,9 @@ class OfPiece(RealFunction):
         return expr.xreplace({T: t, **dict(zip(cls.slots, values, strict=True))})
 
 
-def _rebuilt(family: type[OfPiece], piece: Piece, count: int, arguments: tuple[Expr, ...]) -> Expr:
+def _rebuilt(
+    family: type[OfPiece], piece: ConvexPiece, count: int, arguments: tuple[Expr, ...]
+) -> Expr:
     return family.of(piece, count)(*arguments)
 
 
@@ -264,7 +269,7 @@ class SmoothProx(OfPiece):
             )
         return cls._forms
 
-    def compute_array(self, w: Any, V: Any, *values: Any) -> Any:
+    def compute_array(self, w: _Floats, V: _Floats, *values: _Floats) -> Array:
         slopes, ends = self._array_forms()
         w = np.where(V >= 0, w, np.nan)
         with np.errstate(all="ignore"):
@@ -274,7 +279,7 @@ class SmoothProx(OfPiece):
     def compute(self, ctx: Context, w: Number, V: Number, *values: Number) -> Number:
         if V < 0 or any(x.imag for x in (w, V, *values)):
             raise InputError("A prox takes real arguments, and its V must not be negative.")
-        start = float(self.compute_array(*(np.float64(x) for x in (w, V, *values))))
+        start = float(self.compute_array(*map(np.float64, (w, V, *values))))
         t, earlier = ctx.mpf(start) if abs(start) < _HUGE else w, None
         # Cancellation in f′, or a root near 0, may lose digits. So the precision is raised until
         # two results agree.
@@ -286,10 +291,12 @@ class SmoothProx(OfPiece):
             earlier = t
         return +t if abs(t) < abs(w) * ctx.eps**8 else ctx.nan
 
-    def _refined(self, ctx: Context, t: Number, w: Number, V: Number, values: Any) -> Number:
+    def _refined(
+        self, ctx: Context, t: Number, w: Number, V: Number, values: tuple[Number, ...]
+    ) -> Number:
         forms = [to_mpmath(x, (T, *self.slots), ctx) for x in (*self.slopes(), *self.piece[1:])]
 
-        def slopes(x: Any) -> list[Any]:
+        def slopes(x: Array) -> list[Array]:
             with contextlib.suppress(ZeroDivisionError):
                 return [np.array([f(x[0], *values)], dtype=object) for f in forms[:2]]
             return [np.array([ctx.nan])] * 2
@@ -305,19 +312,26 @@ class SmoothProx(OfPiece):
         f, low, high = (self.filled(x, self.args[2:], t) for x in self.piece)
         return sympy.Piecewise((f, (low <= t) & (t <= high)), (oo, True)), t
 
-    def _sympystr(self, printer: Any) -> str:
+    def _sympystr(self, printer: Printer) -> str:
         return f"prox({', '.join(map(printer._print, (*self._shown(), *self.args[1::-1])))})"
 
-    def _latex(self, printer: Any, exp: str | None = None) -> str:
+    def _latex(self, printer: Printer, exp: str | None = None) -> str:
         f, t, V, w = map(printer._print, (*self._shown(), *self.args[1::-1]))
         power = f"^{{{exp}}}" if exp else ""
         return rf"\operatorname{{prox}}{power}\left({t} \mapsto {f};\ {V},\ {w}\right)"
 
-    def _pretty(self, printer: Any) -> Any:
+    def _pretty(self, printer: Printer) -> object:
         return printer._print(sympy.Function("prox")(*self._shown(), *self.args[1::-1]))
 
 
-def _solve(slopes: Callable[..., Any], V: Any, w: Any, t: Any, ends: Any, eps: Any) -> Any:
+def _solve(
+    slopes: Callable[[Array], Sequence[Array]],
+    V: _Floats,
+    w: Array,
+    t: Array,
+    ends: tuple[Array, Array],
+    eps: Number,
+) -> Array:
     """Newton's method for t + V f′(t) = w, on arrays of floats or of mpmath numbers.
 
     The left side has a slope of at least 1, so a residual r at t puts the root between t − 2r and
@@ -332,7 +346,8 @@ def _solve(slopes: Callable[..., Any], V: Any, w: Any, t: Any, ends: Any, eps: A
     if not np.all(is_inside := (low < t) & (t < high)):
         margin = np.minimum(high - low, 1) / 2
         t = np.where(is_inside | (t != t), t, np.where(t <= low, low + margin, high - margin))
-    last = before = np.inf
+    last: _Floats = np.inf
+    before = last
     noise = 4 * eps * abs(w)
     for count in range(_MOST_STEPS):
         slope, curvature = slopes(t)
@@ -356,7 +371,7 @@ def _solve(slopes: Callable[..., Any], V: Any, w: Any, t: Any, ends: Any, eps: A
     raise ConvergenceError("The minimiser in a prox was not found. Simplify its function.")
 
 
-def _middle(low: Any, high: Any) -> Any:
+def _middle(low: Array, high: Array) -> Array:
     """Halfway, or halfway in order of magnitude if the ends are far apart."""
     near, far = np.minimum(abs(low), abs(high)), np.maximum(abs(low), abs(high))
     crosses = (low < 0) & (high > 0)

@@ -8,7 +8,7 @@ import itertools
 import re
 import traceback
 import warnings
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextvars import ContextVar
 from typing import Any
 
@@ -20,7 +20,6 @@ from theorykit.errors import InputError
 from theorykit.formulas.catalogue import find_function
 from theorykit.formulas.floats import rational_from
 from theorykit.formulas.reading.averages import Average
-from theorykit.formulas.reading.equations import sides_of_equations
 from theorykit.formulas.reading.parser import Parser
 from theorykit.formulas.reading.tokens import tokenize
 from theorykit.formulas.symbols import Z, names_in, substitute, symbol
@@ -83,25 +82,6 @@ def read_text(text: str, names: Collection[str] = ()) -> sympy.Expr:
     value, doubts = _parsed(text, tuple(names))
     _noted(text, value, doubts)
     return value
-
-
-def read_equations(
-    text: str,
-    unknowns: Collection[str],
-    variable: str,
-    names: Collection[str],
-    make_average: Callable[..., sympy.Expr],
-) -> list[tuple[sympy.Expr, sympy.Expr]]:
-    """The two sides of each equation in `text`. A formula alone is taken to equal 0."""
-    _require_short(text)
-    equations, doubts = [], []
-    for sides in sides_of_equations(text, unknowns, variable):
-        parsers = [Parser(text, side, {*unknowns, *names}, make_average) for side in sides]
-        left, right, *_ = (*(parser.formula() for parser in parsers), sympy.S.Zero)
-        equations.append((left, right))
-        doubts += [doubt for parser in parsers for doubt in parser.doubts]
-    _noted(text, sympy.Tuple(*(sympy.Eq(*sides, evaluate=False) for sides in equations)), doubts)
-    return equations
 
 
 def read_formula(source: object, *, averages: bool = False) -> sympy.Expr:

@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from theorykit.formulas.number_types import Array
+
 Pair = tuple[Any, Any]
 
 
@@ -16,7 +18,7 @@ def _is_plain(x: Pair) -> bool:
     return isinstance(x[1], float) and not x[1]
 
 
-def plain(x: Pair) -> Any:
+def plain(x: Pair) -> Array:
     """As floats."""
     return x[0] if _is_plain(x) else np.where(x[0] == 0, 0, x[0] * np.exp(x[1]))
 
@@ -63,7 +65,7 @@ def _tail(x: Pair, *, is_scaled: bool) -> Pair:
 
 
 # The rules for pairs. RULES is keyed by the NumPy function, and BY_NAME by the SymPy name.
-RULES: dict[Any, Callable[..., Pair]] = {
+RULES: dict[object, Callable[..., Pair]] = {
     np.exp: lambda x: (np.float64(1), plain(x)),
     np.log: lambda x: (np.log(x[0]) + x[1], 0.0),
     np.log1p: _log1p,

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 import sympy
 from sympy import Expr, S
 
 from theorykit.formulas.functions import erfc
-from theorykit.formulas.mpmath_form import Context, Number
+from theorykit.formulas.number_types import Array, Context, Number
 from theorykit.formulas.special import RealFunction
 
 _GUARD_BITS = 16
@@ -43,7 +41,7 @@ class erfcx(RealFunction):
         return ctx.exp(ctx.fmul(x, x, exact=True)) * erfc(ctx, x)
 
     @classmethod
-    def compute_array(cls, x: Any) -> Any:
+    def compute_array(cls, x: Array) -> Array:
         import scipy.special
 
         return scipy.special.erfcx(x)
@@ -78,7 +76,7 @@ class scaled_erf_window(RealFunction):
         return +value
 
     @classmethod
-    def compute_array(cls, c: Any, w: Any) -> Any:
+    def compute_array(cls, c: Array, w: Array) -> Array:
         near, far = (
             np.exp(s * (2 * abs(c) - s)) * erfcx.compute_array(abs(c) - s) for s in (w, -w)
         )

@@ -8,17 +8,17 @@ into the tails.
 from __future__ import annotations
 
 import itertools
-from typing import Any
 
 import mpmath
 import numpy as np
 import sympy
 from sympy import Expr, S
 from sympy.core.function import ArgumentIndexError
+from sympy.printing.printer import Printer
 
 from theorykit.caching import cached
 from theorykit.errors import InputError
-from theorykit.formulas.mpmath_form import Context, Number
+from theorykit.formulas.number_types import Array, Context, Number
 
 _GUARD_BITS = 40
 _TIDIED_LENGTH = 80
@@ -74,7 +74,7 @@ class RealFunction(sympy.Function):
             previous = value
         return None
 
-    def _latex(self, printer: Any, exp: str | None = None) -> str:
+    def _latex(self, printer: Printer, exp: str | None = None) -> str:
         arguments = ", ".join(printer._print(argument) for argument in self.args)
         power = f"^{{{exp}}}" if exp else ""
         return rf"{self._latex_name}{power}\left({arguments}\right)"
@@ -133,7 +133,7 @@ class owens_t(RealFunction):
         return +value
 
     @classmethod
-    def compute_array(cls, h: Any, a: Any) -> Any:
+    def compute_array(cls, h: Array, a: Array) -> Array:
         """The values in float64."""
         import scipy.special
 
@@ -210,7 +210,7 @@ class bvn_cdf(RealFunction):
             lost = 2 * cancelled
 
     @classmethod
-    def compute_array(cls, h: Any, k: Any, rho: Any) -> Any:
+    def compute_array(cls, h: Array, k: Array, rho: Array) -> Array:
         """The values in float64."""
         from scipy.special import ndtr
 
@@ -298,13 +298,13 @@ def _quadrant_parts(ctx: Context, h: Number, k: Number, rho: Number) -> list[Num
 
 
 @cached(64)
-def _laguerre_rule() -> tuple[Any, Any]:
+def _laguerre_rule() -> tuple[Array, Array]:
     from scipy.special import roots_laguerre
 
     return roots_laguerre(_LAGUERRE_NODES)
 
 
-def _wedge_array(h: Any, a: Any) -> Any:
+def _wedge_array(h: Array, a: Array) -> Array:
     from scipy.special import erf, ndtr
     from scipy.special import owens_t as owen
 

@@ -8,15 +8,16 @@ import itertools
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, SupportsIndex
 
 import mpmath
 import numpy as np
 import sympy
+from sympy.printing.printer import Printer
 
 from theorykit import limits
 from theorykit.errors import ConvergenceError, InputError, UnresolvedZeroError
-from theorykit.formulas.mpmath_form import Context, Number
+from theorykit.formulas.number_types import Context, Number, RawApproximation
 from theorykit.formulas.numbers import exact
 from theorykit.gaussian.integration import user_function
 from theorykit.gaussian.integration.black_box import REACHES, UndefinedPointError, opaque_mean
@@ -47,7 +48,7 @@ class CallableMean(Definition):
 
     function: Callable[..., Any]
     breakpoints: tuple[sympy.Expr, ...] = ()
-    _precise: dict[int, tuple[Any, Any] | str] = field(default_factory=dict, repr=False)
+    _precise: dict[int, RawApproximation | str] = field(default_factory=dict, repr=False)
 
     @classmethod
     def of(cls, function: Callable[..., Any], breakpoints: object) -> CallableMean:
@@ -85,7 +86,7 @@ class CallableMean(Definition):
         value, error = opaque_mean(values, [float(x) for x in self.breakpoints], mpmath.fp)
         return float(value), float(error) + 1e-300
 
-    def _in_mpmath(self, bits: int) -> tuple[Any, Any] | str:
+    def _in_mpmath(self, bits: int) -> RawApproximation | str:
         """The value and its error as raw numbers, or why the function gives only floats."""
         bits = min(bits, bits_for(_MPMATH_DIGITS) + 4 * _GUARD_BITS)
         if bits not in self._precise:
@@ -198,10 +199,10 @@ class CallableIntegral(Node):
         node.mean = mean
         return node
 
-    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[object, ...]:
         return _integral_of, (self.mean.function, self.mean.breakpoints)
 
-    def _hashable_content(self) -> tuple[Any, ...]:
+    def _hashable_content(self) -> tuple[object, ...]:
         return id(self.mean.function), *self.mean.breakpoints
 
     def approximate(self, ctx: Context) -> Approximation:
@@ -210,7 +211,7 @@ class CallableIntegral(Node):
             value, ctx.ldexp(error, -_WAIVED_BITS) if abs(value) > _MARGIN * error else error
         )
 
-    def doit(self, **hints: Any) -> sympy.Expr:
+    def doit(self, **hints: object) -> sympy.Expr:
         return self
 
     def _eval_derivative(self, symbol: sympy.Symbol) -> sympy.Expr:
@@ -220,10 +221,10 @@ class CallableIntegral(Node):
         name = str(getattr(self.mean.function, "__name__", ""))
         return name if name.isidentifier() else "f"
 
-    def _sympystr(self, printer: Any) -> str:
+    def _sympystr(self, printer: Printer) -> str:
         return f"E[{self._name()}(z)]"
 
-    def _latex(self, printer: Any, exp: str | None = None) -> str:
+    def _latex(self, printer: Printer, exp: str | None = None) -> str:
         name = self._name().replace("_", r"\_")
         return rf"\mathbb{{E}}\left[\operatorname{{{name}}}(z)\right]" + (
             f"^{{{exp}}}" if exp else ""

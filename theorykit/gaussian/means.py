@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import sympy
 
@@ -31,7 +30,7 @@ _NEARBY = sympy.Rational(1, 2**20)
 class Expectation(GaussianIntegral):
     """An integral that tries the rules again, since new values may have given it a closed form."""
 
-    def doit(self, **hints: Any) -> sympy.Expr:
+    def doit(self, **hints: object) -> sympy.Expr:
         integrand, variables = self._with_plain_names()
         return mean(integrand.doit(), variables, self.covariance)
 

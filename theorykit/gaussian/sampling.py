@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import itertools
-from typing import Any
 
 import numpy as np
 import sympy
@@ -99,7 +98,7 @@ class _Integrand:
         self.expr, self.variables, self.root = expr, variables, root
         self._scaled = NumpyForm(expr, [variable.name for variable in variables]).scaled
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return _Integrand, (self.expr, self.variables, self.root)
 
     def __call__(self, points: Floats) -> tuple[Floats, Floats]:

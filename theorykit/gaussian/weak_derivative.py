@@ -7,10 +7,10 @@ zero of a denominator, as in atan(1/z).
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import sympy
 from sympy import Expr
+from sympy.printing.printer import Printer
 
 from theorykit.errors import ConvergenceError, TheoryError
 from theorykit.formulas.calculus import (
@@ -19,7 +19,7 @@ from theorykit.formulas.calculus import (
     switching_gaps,
 )
 from theorykit.formulas.functions import record_of
-from theorykit.formulas.mpmath_form import Context
+from theorykit.formulas.number_types import Context
 from theorykit.formulas.scaled_erf import scaled_erf_window
 from theorykit.formulas.structure import normal_form, singular_arguments
 from theorykit.gaussian.integration.growth import envelope_of
@@ -45,10 +45,10 @@ class UnknownJump(Node):
     def _eval_evalf(self, prec: int) -> None:
         return None
 
-    def _sympystr(self, printer: Any) -> str:
+    def _sympystr(self, printer: Printer) -> str:
         return "jump"
 
-    def _latex(self, printer: Any) -> str:
+    def _latex(self, printer: Printer) -> str:
         return r"\mathrm{jump}"
 
 

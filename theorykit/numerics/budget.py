@@ -57,7 +57,7 @@ def within_budget(work: Callable[[], T], *, calls: int = DEFAULT_CALLS) -> T | N
 def _counted(work: Callable[[], T], calls: int) -> T:
     left = calls
 
-    def count(frame: FrameType, event: str, argument: Any) -> None:
+    def count(frame: FrameType, event: str, argument: object) -> None:
         nonlocal left
         if event == "call":
             left -= 1

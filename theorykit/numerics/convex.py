@@ -6,7 +6,6 @@ import contextlib
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
 
 import numpy as np
 import sympy
@@ -18,8 +17,8 @@ from theorykit.formulas import structure
 from theorykit.formulas.calculus import choose_branches, switching_gaps
 from theorykit.formulas.floats import exact_value
 from theorykit.formulas.functions import SWITCHES, record_of
-from theorykit.formulas.mpmath_form import Context, Number
-from theorykit.formulas.proximal import Case, OfPiece, Piece, T
+from theorykit.formulas.number_types import Array, Context, Number
+from theorykit.formulas.proximal import Case, ConvexPiece, OfPiece, T
 from theorykit.formulas.structure import X
 from theorykit.numerics.budget import within_budget
 from theorykit.numerics.evaluate import approximate, sign_of
@@ -38,7 +37,7 @@ class _NotConvexError(InputError):
     """The function is not convex. The message holds only the reason."""
 
 
-class _UndecidedError(Exception):
+class _UnknownSignError(Exception):
     """The pieces depend on the sign of `factor`, and on whether it is 0 if `zero_matters`."""
 
     def __init__(self, factor: Expr, zero_matters: bool) -> None:
@@ -65,7 +64,7 @@ def convex_cases(function: Expr, variable: sympy.Symbol) -> tuple[Case, ...]:
             found.append((conditions, _Analysis(signs).case(f)))
         except _NotConvexError as error:
             reasons.append(str(error))
-        except _UndecidedError as undecided:
+        except _UnknownSignError as undecided:
             g = undecided.factor
             ways = {0: sympy.Eq(g, 0), -1: g < 0, 1: g > 0}
             ways = ways if undecided.zero_matters else {-1: g < 0, 1: g >= 0}
@@ -109,7 +108,7 @@ class _Analysis:
         self.requirements: list[Expr] = []
 
     def case(self, f: Expr) -> Case:
-        pieces = _joined(self._pieces(Piece(f, -oo, oo), frozenset()))
+        pieces = _joined(self._pieces(ConvexPiece(f, -oo, oo), frozenset()))
         inside = [k for k, piece in enumerate(pieces) if not piece.formula.has(*_NOT_FINITE)]
         if not inside or inside[-1] - inside[0] >= len(inside) or -oo in (p[0] for p in pieces):
             raise _NotConvexError("the points where it is finite do not form an interval")
@@ -136,7 +135,7 @@ class _Analysis:
         try:
             if self.sign(value) < 0:
                 raise _NotConvexError(reason)
-        except _UndecidedError:
+        except _UnknownSignError:
             self.requirements.append(sympy.factor(value).as_content_primitive()[1])
 
     def sign(self, expr: Expr, *, zero_matters: bool = False) -> int:
@@ -159,11 +158,11 @@ class _Analysis:
             elif not zero_matters and (power % 2 == 0 or base.is_nonnegative or base.is_Pow):
                 sign = 1
             else:
-                raise _UndecidedError(base, zero_matters)
+                raise _UnknownSignError(base, zero_matters)
             product *= sign ** abs(int(power))
         return product
 
-    def _pieces(self, piece: Piece, passed: frozenset[Expr]) -> Iterator[Piece]:
+    def _pieces(self, piece: ConvexPiece, passed: frozenset[Expr]) -> Iterator[ConvexPiece]:
         """Cut at the innermost switch or singular point, and go on in each part."""
         f = piece.formula
         node = _innermost_obstacle(f, passed)
@@ -182,7 +181,7 @@ class _Analysis:
                     node.is_Pow and not node.exp.is_integer
                 )
                 formula = sympy.nan if sign < 0 and needs_a_sign else f
-            yield from self._pieces(Piece(formula, low, high), passed | {node})
+            yield from self._pieces(ConvexPiece(formula, low, high), passed | {node})
 
     def _stretches(self, gap: Expr, low: Expr, high: Expr) -> Iterator[tuple[Expr, Expr, int]]:
         """The intervals between the zeros of `gap`, with its sign on each."""
@@ -266,9 +265,9 @@ def _coefficients(quadratic: Expr) -> list[Expr]:
     return [quadratic.diff(T, k).xreplace({T: S.Zero}) / math.factorial(k) for k in (2, 1, 0)]
 
 
-def _joined(pieces: Iterable[Piece]) -> list[Piece]:
+def _joined(pieces: Iterable[ConvexPiece]) -> list[ConvexPiece]:
     """Merge neighbouring pieces that have the same polynomial."""
-    joined: list[Piece] = []
+    joined: list[ConvexPiece] = []
     for piece in pieces:
         if joined and piece.formula == joined[-1].formula and piece.formula.is_polynomial(T):
             piece = piece._replace(low=joined.pop().low)
@@ -287,7 +286,7 @@ def _stretch(low: Expr, high: Expr, bits: int, ctx: Context) -> Range:
     return Range(max(constant(low, ctx).value, -far), min(constant(high, ctx).value, far))
 
 
-def _at_ends(expr: Expr, piece: Piece) -> tuple[Expr, Expr]:
+def _at_ends(expr: Expr, piece: ConvexPiece) -> tuple[Expr, Expr]:
     """The limits of a convex function or its slope at the finite ends, from inside the piece."""
 
     def at(end: Expr, direction: str) -> Expr:
@@ -303,7 +302,7 @@ def _at_ends(expr: Expr, piece: Piece) -> tuple[Expr, Expr]:
     return at(piece.low, "+"), at(piece.high, "-")
 
 
-def _bending(piece: Piece) -> Expr:
+def _bending(piece: ConvexPiece) -> Expr:
     """A formula in the parameters that is negative exactly if f″ < 0 somewhere on the piece."""
     curvature = piece.formula.diff(T, 2)
     if structure.degree(piece.formula, (T,)) <= 2:
@@ -316,11 +315,11 @@ def _bending(piece: Piece) -> Expr:
         if not doubtful:
             return S.One
     template, values = structure.lifted(sympy.Tuple(*piece, *weights or ()), (T,))
-    test = ConvexityTest.of(Piece(*template[:3]), len(values))
+    test = ConvexityTest.of(ConvexPiece(*template[:3]), len(values))
     return test(sympy.Min(*weights) if weights else S.NegativeOne, *values)
 
 
-def _weights(piece: Piece) -> list[Expr] | None:
+def _weights(piece: ConvexPiece) -> list[Expr] | None:
     """Numbers c_k such that f = Σ c_k g_k, where each g_k is convex for all parameters."""
     factor, rest = piece.formula.as_independent(T, as_Add=False)
     weights = []
@@ -347,7 +346,7 @@ def _weights(piece: Piece) -> list[Expr] | None:
     return weights
 
 
-def _plain_weight(piece: Piece) -> Expr | None:
+def _plain_weight(piece: ConvexPiece) -> Expr | None:
     """A constant with the sign of f″ on the whole piece, if algebra shows one."""
     step = sympy.Dummy(positive=True)
     places = [T, piece.low + step, piece.high - step]
@@ -362,7 +361,7 @@ def _plain_weight(piece: Piece) -> Expr | None:
 
 
 @cached(4096)
-def _is_convex(piece: Piece) -> bool:
+def _is_convex(piece: ConvexPiece) -> bool:
     """For a piece without parameters: by algebra, or else by interval arithmetic.
 
     Far from 0, and where f″ cancels too much for intervals, its sign is only sampled.
@@ -411,7 +410,7 @@ class ConvexityTest(OfPiece):
             return S.One
         if any(value.free_symbols for value in values):
             return None
-        return S(1 if _is_convex(Piece(*(cls.filled(x, values) for x in cls.piece))) else -1)
+        return S(1 if _is_convex(ConvexPiece(*(cls.filled(x, values) for x in cls.piece))) else -1)
 
     def singular_arguments(self) -> tuple[Expr, ...]:
         return ()
@@ -422,7 +421,7 @@ class ConvexityTest(OfPiece):
     def compute(self, ctx: Context, *arguments: Number) -> Number:
         return ctx.mpf(1 if arguments[0] >= 0 else self.func(*map(exact_value, arguments)))
 
-    def compute_array(self, *arguments: Any) -> Any:
+    def compute_array(self, *arguments: Array) -> Array | float:
         def at(*point: float) -> float:
             is_finite = np.isfinite(point).all()
             return float(self.func(*map(sympy.Rational, point))) if is_finite else np.nan

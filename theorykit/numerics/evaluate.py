@@ -13,8 +13,9 @@ from mpmath.libmp import NoConvergence
 
 from theorykit.errors import ConvergenceError, DivergenceError, InputError, UnresolvedZeroError
 from theorykit.formulas.guards import has_huge_power
-from theorykit.formulas.mpmath_form import COMPARISONS, CONSTANTS, Context, Number, operation
+from theorykit.formulas.mpmath_form import COMPARISONS, CONSTANTS, operation
 from theorykit.formulas.normal_tails import with_tails
+from theorykit.formulas.number_types import Context, Number
 from theorykit.formulas.symbols import names_in
 from theorykit.numerics.budget import outside_budget, within_budget
 from theorykit.numerics.precision import Approximation, bits_for, context, to_digits
@@ -118,7 +119,7 @@ def approximate(
     return evaluation.approx(expr)
 
 
-class _UndecidedError(Exception):
+class _CloseConditionError(Exception):
     """A condition is too close to call at this precision."""
 
 
@@ -206,7 +207,7 @@ class _Evaluation:
     def _piece(self, expr: sympy.Piecewise) -> Approximation:
         try:
             chosen = next((piece for piece, test in expr.args if self._holds(test)), None)
-        except _UndecidedError:
+        except _CloseConditionError:
             return self.unknown
         if chosen is None:
             raise InputError("No case of the formula applies to these values.")
@@ -216,7 +217,7 @@ class _Evaluation:
         if type(condition) in COMPARISONS:
             gap = self.approx(condition.lhs - condition.rhs)
             if gap.error and abs(gap.value) <= 2 * gap.error:
-                raise _UndecidedError
+                raise _CloseConditionError
             return COMPARISONS[type(condition)](gap.value)
         if condition in (sympy.true, sympy.false):
             return bool(condition)

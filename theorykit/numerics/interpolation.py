@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.polynomial import Chebyshev
 
 from theorykit.errors import ConvergenceError
+from theorykit.formulas.number_types import Array
 
 _DEGREE = 23
 _MOST_PANELS = 200
@@ -21,7 +21,7 @@ class Interpolant:
 
     panels: tuple[Chebyshev, ...]
 
-    def __call__(self, x: Any) -> Any:
+    def __call__(self, x: Array) -> Array:
         owner = np.searchsorted([panel.domain[1] for panel in self.panels[:-1]], x)
         values = np.empty_like(x)
         for index in np.unique(owner):
@@ -30,7 +30,7 @@ class Interpolant:
 
 
 def interpolate(
-    function: Callable[[Any], Any], low: float, high: float, *, tolerance: float
+    function: Callable[[Array], Array], low: float, high: float, *, tolerance: float
 ) -> Interpolant:
     """Halve panels until the last coefficients are below `tolerance` times the function's size."""
     pending, panels, size = [(low, high)], [], 0.0

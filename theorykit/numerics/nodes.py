@@ -10,7 +10,7 @@ import sympy
 
 from theorykit import limits
 from theorykit.errors import ConvergenceError, UnresolvedZeroError
-from theorykit.formulas.mpmath_form import Context
+from theorykit.formulas.number_types import Array, Context
 from theorykit.formulas.numbers import exact
 from theorykit.formulas.numpy_form import NODE_ERROR
 from theorykit.formulas.symbols import substitute
@@ -67,7 +67,7 @@ class Node(sympy.Expr):
         # Only a closed form can show that a node is exactly 0.
         return approximate(there.doit() if 0 in values.values() else there, ctx)
 
-    def estimate_form(self, names: tuple[str, ...]) -> Callable[..., tuple[Any, Any]]:
+    def estimate_form(self, names: tuple[str, ...]) -> Callable[..., tuple[Array, Array]]:
         """As `array_form`, but with absolute errors, for a caller that needs no relative accuracy.
 
         Override it where a value that is nearly 0 by cancellation is otherwise slow.

@@ -12,7 +12,7 @@ import sympy
 from mpmath import libmp
 
 from theorykit.errors import ConvergenceError, UnresolvedZeroError
-from theorykit.formulas.mpmath_form import Context, Number
+from theorykit.formulas.number_types import Context, Number
 
 FLOAT_DIGITS = 18
 _BITS_PER_DIGIT = math.log2(10)

@@ -165,7 +165,7 @@ class Arithmetic:
             return self._nan
         return self._clipped(expr, lambda x: x if x == 0 else x**exponent, (0, math.inf), base)
 
-    def _compared(self, test: Callable[[Any], bool], gap: Ball) -> bool | None:
+    def _compared(self, test: Callable[[int], bool], gap: Ball) -> bool | None:
         """None if it may be either."""
         side = _side(gap)
         return test(side) if side or (gap.is_zero() and not self.is_complex) else None

@@ -8,10 +8,10 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import sympy
 from sympy import Expr, S
+from sympy.printing.printer import Printer
 
 from theorykit.caching import cached
 from theorykit.errors import UnprovableError
@@ -66,10 +66,10 @@ class NormalMean(Node):
         guards = sympy.Mul(*map(Nonzero, lines.values()))
         return guards * NormalMean(slope(integrand, parameter, ignoring=x), x)
 
-    def _sympystr(self, printer: Any) -> str:
+    def _sympystr(self, printer: Printer) -> str:
         return f"E[{printer._print(self._with_plain_name())}]"
 
-    def _latex(self, printer: Any, exp: str | None = None) -> str:
+    def _latex(self, printer: Printer, exp: str | None = None) -> str:
         inside = printer._print(self._with_plain_name())
         return rf"\mathbb{{E}}\left[{inside}\right]" + (f"^{{{exp}}}" if exp else "")
 
@@ -126,7 +126,7 @@ def _with_derivatives(system: System, index: int) -> System:
 class _HeldSystem(Held):
     __slots__ = ()
 
-    def _hashable_content(self) -> tuple[Any, ...]:
+    def _hashable_content(self) -> tuple[object, ...]:
         system = self.content
         parts = system.residuals, system.unknowns, system.parameters
         return (*(sympy.Tuple(*part) for part in parts), sympy.Tuple(system.branch or 0))
@@ -153,10 +153,10 @@ class SystemRoot(Node):
         moving = (pair for pair in enumerate(self.args[2:]) if parameter in pair[1].free_symbols)
         return sympy.Add(*(self.in_parameter(k) * slope(x, parameter) for k, x in moving))
 
-    def _sympystr(self, printer: Any) -> str:
+    def _sympystr(self, printer: Printer) -> str:
         return self.system.unknowns[self.args[1]].name
 
-    def _latex(self, printer: Any, exp: str | None = None) -> str:
+    def _latex(self, printer: Printer, exp: str | None = None) -> str:
         name = printer._print(sympy.Symbol(self._sympystr(printer)))
         return f"{{{name}}}^{{{exp}}}" if exp else name
 

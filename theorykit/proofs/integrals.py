@@ -17,7 +17,7 @@ from theorykit.proofs import balls
 from theorykit.proofs.arithmetic import Arithmetic
 from theorykit.proofs.balls import NAN, Ball, acb, arb
 from theorykit.proofs.forms import shifted, singular_points
-from theorykit.proofs.tails import Tail
+from theorykit.proofs.tails import TailBounder
 
 _FURTHEST, _CUT_TRIALS = 5_000, 6
 # An interval next to a singular point is bounded instead of integrated. Its length is at least
@@ -101,7 +101,7 @@ class _Problem:
         start = math.ceil(max(math.sqrt(2 * math.log(2) * self.bits) + 0.3, furthest + 1, 3))
         while start <= max(_FURTHEST, furthest + 2):
             if (
-                bound := Tail(self.known, self.x, start, side).integral(self.weighted)
+                bound := TailBounder(self.known, self.x, start, side).integral(self.weighted)
             ) < self.tolerance:
                 return start, bound
             start += 1 + start // (8 if bound.is_finite() else 1)
@@ -117,7 +117,7 @@ class _Problem:
         x, local = self.x, normal_form(shifted(self.weighted, self.x, point, side))
         inverted, depth = normal_form(local.xreplace({x: 1 / x}) / x**2), self.bits
         for trial in range(_CUT_TRIALS):
-            bound = Tail(self.known, x, 2**depth).integral(inverted)
+            bound = TailBounder(self.known, x, 2**depth).integral(inverted)
             if not bound.is_finite():
                 break
             if bound < self.tolerance or depth == _DEEPEST_CUT:

@@ -6,7 +6,6 @@ import itertools
 import math
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
-from typing import Any
 
 import sympy
 from sympy import Expr
@@ -124,7 +123,9 @@ class Prover:
         self.boxes[system] = box
         return box
 
-    def _joins(self, system: System, spans: list[Any], box: list[Ball], bits: int) -> bool:
+    def _joins(
+        self, system: System, spans: Sequence[tuple[Ball, ...]], box: list[Ball], bits: int
+    ) -> bool:
         """Whether the intended solution at each corner of the parameters' box lies in `box`.
 
         Then neighbouring boxes enclose the same branch.

@@ -81,7 +81,7 @@ def _image(function: Callable[[Ball], Ball], x: Interval) -> Interval:
     return first.hull(last)
 
 
-def _bounded_image(function: Any, x: Interval) -> Interval:
+def _bounded_image(function: sympy.FunctionClass, x: Interval) -> Interval:
     """The image of `x` under a monotone SymPy function that has finite limits at infinity."""
 
     def at(end: Any) -> Interval:
@@ -102,7 +102,7 @@ def _exp(x: Interval) -> Interval:
     return Interval(at(x.low, 0), at(x.high, 1))
 
 
-class Bound(NamedTuple):
+class GrowthBound(NamedTuple):
     """c x^k exp(a x² + b x). The intervals k, a and b are finite."""
 
     c: Interval
@@ -110,30 +110,30 @@ class Bound(NamedTuple):
     a: Interval = ZERO
     b: Interval = ZERO
 
-    def times(self, other: Bound) -> Bound:
-        return Bound(self.c.times(other.c), *map(Interval.plus, self[1:], other[1:]))
+    def times(self, other: GrowthBound) -> GrowthBound:
+        return GrowthBound(self.c.times(other.c), *map(Interval.plus, self[1:], other[1:]))
 
-    def scaled(self, factor: Interval) -> Bound:
+    def scaled(self, factor: Interval) -> GrowthBound:
         return self._replace(c=self.c.times(factor))
 
-    def scale_to(self, exponent: Interval) -> Bound:
+    def scale_to(self, exponent: Interval) -> GrowthBound:
         """The bound with c = 1, raised to the power `exponent`."""
-        return Bound(ONE, *(part.times(exponent) for part in self[1:]))
+        return GrowthBound(ONE, *(part.times(exponent) for part in self[1:]))
 
 
-_UNKNOWN = Bound(_ANY)
+_UNKNOWN = GrowthBound(_ANY)
 # log x lies between 0 and 3 x^(1/8), for x ≥ 1.
-_LOG_X = Bound(Interval(0, 3), _point(Fraction(1, 8)))
+_LOG_X = GrowthBound(Interval(0, 3), _point(Fraction(1, 8)))
 
 
-class Tail:
+class TailBounder:
     """Bounds in x = side × `variable` ≥ `start` ≥ 3, with the balls `known` for the other names."""
 
     def __init__(
         self, known: Mapping[sympy.Symbol, Ball], variable: sympy.Symbol, start: int, side: int = 1
     ) -> None:
         self.known, self.variable, self.start = known, variable, start
-        self._x = Bound(_point(side), ONE)
+        self._x = GrowthBound(_point(side), ONE)
         self.bound = functools.cache(self._bound)
         self._inverse = Interval(0, Fraction(1, start))
         # (log x)/x falls from x = e on.
@@ -156,14 +156,14 @@ class Tail:
                 return size * start**power / -power
             return balls.NAN
 
-    def _per_x(self, f: Bound) -> Interval:
+    def _per_x(self, f: GrowthBound) -> Interval:
         return f.b.plus(f.k.times(self._log_share))
 
-    def _per_square(self, f: Bound) -> Interval:
+    def _per_square(self, f: GrowthBound) -> Interval:
         """The exponent k log x + a x² + b x, over x²."""
         return f.a.plus(self._per_x(f).times(self._inverse))
 
-    def values(self, f: Bound) -> Interval:
+    def values(self, f: GrowthBound) -> Interval:
         if f[1:] == (ZERO, ZERO, ZERO):
             return f.c
         x = Interval(self.start, _INF)
@@ -175,7 +175,7 @@ class Tail:
         exponent = Interval(max(way.low for way in ways), min(way.high for way in ways))
         return f.c.times(_exp(exponent))
 
-    def add(self, f: Bound, g: Bound) -> Bound:
+    def add(self, f: GrowthBound, g: GrowthBound) -> GrowthBound:
         if ZERO in (f.c, g.c):
             return g if f.c == ZERO else f
         is_same = f[1:] == g[1:] and all(part.low == part.high for part in f[1:])
@@ -188,57 +188,57 @@ class Tail:
         if signed := [bound for bound in found if bound.c.sign]:
             return signed[0]
         if f.c.sign * g.c.sign > 0:  # The exponent of the sum lies between the two.
-            return Bound(f.c.plus(g.c), *map(Interval.hull, f[1:], g[1:]))
+            return GrowthBound(f.c.plus(g.c), *map(Interval.hull, f[1:], g[1:]))
         highest = (_point(max(p.high, q.high)) for p, q in zip(f[1:], g[1:], strict=True))
-        return found[0] if found else Bound(f.c.times(_UNIT).plus(g.c.times(_UNIT)), *highest)
+        return found[0] if found else GrowthBound(f.c.times(_UNIT).plus(g.c.times(_UNIT)), *highest)
 
-    def either(self, f: Bound, g: Bound) -> Bound:
-        return Bound(*map(Interval.hull, f, g))
+    def either(self, f: GrowthBound, g: GrowthBound) -> GrowthBound:
+        return GrowthBound(*map(Interval.hull, f, g))
 
-    def exp(self, f: Bound) -> Bound:
+    def exp(self, f: GrowthBound) -> GrowthBound:
         if (values := self.values(f)).is_finite:
-            return Bound(_exp(values))
-        if (b := self.values(f.times(Bound(ONE, _MINUS_ONE)))).is_finite:
-            return Bound(ONE, b=b)
-        if (a := self.values(f.times(Bound(ONE, _point(-2))))).is_finite:
-            return Bound(ONE, a=a)
-        return Bound(_exp(values))
+            return GrowthBound(_exp(values))
+        if (b := self.values(f.times(GrowthBound(ONE, _MINUS_ONE)))).is_finite:
+            return GrowthBound(ONE, b=b)
+        if (a := self.values(f.times(GrowthBound(ONE, _point(-2))))).is_finite:
+            return GrowthBound(ONE, a=a)
+        return GrowthBound(_exp(values))
 
-    def log(self, f: Bound) -> Bound:
+    def log(self, f: GrowthBound) -> GrowthBound:
         if f.c.sign <= 0 or not f.c.is_finite:
             return _UNKNOWN
-        terms = Bound(f.a, _point(2)), Bound(f.b, ONE), _LOG_X.scaled(f.k)
-        return functools.reduce(self.add, terms, Bound(_image(arb.log, f.c)))
+        terms = GrowthBound(f.a, _point(2)), GrowthBound(f.b, ONE), _LOG_X.scaled(f.k)
+        return functools.reduce(self.add, terms, GrowthBound(_image(arb.log, f.c)))
 
-    def power(self, f: Bound, exponent: Fraction) -> Bound:
+    def power(self, f: GrowthBound, exponent: Fraction) -> GrowthBound:
         is_whole, c = exponent.denominator == 1, f.c
         if exponent < 0 and c.sign > 0 and not c.is_finite:
             highest = self.power(f._replace(c=_point(c.low)), exponent)
             return highest._replace(c=highest.c.hull(ZERO))
         if not c.is_finite or (exponent < 0 and not c.sign) or (not is_whole and c.low < 0):
             is_nonnegative = (is_whole and exponent.numerator % 2 == 0) or c.low >= 0
-            return Bound(Interval(0, _INF)) if is_nonnegative else _UNKNOWN
+            return GrowthBound(Interval(0, _INF)) if is_nonnegative else _UNKNOWN
         if is_whole:
             c = _image(lambda x: balls.power(x, exponent.numerator), c)
         else:
             c = _image(lambda x: x if x == 0 else x ** balls.ball(exponent), c)
         return f.scale_to(_point(exponent))._replace(c=c if f.c.sign else c.hull(ZERO))
 
-    def absolute(self, f: Bound) -> Bound:
+    def absolute(self, f: GrowthBound) -> GrowthBound:
         return f.scaled(_point(f.c.sign)) if f.c.sign else f._replace(c=Interval(0, f.c.size))
 
-    def _constant(self, expr: sympy.Basic) -> Any:
+    def _constant(self, expr: sympy.Basic) -> Ball:
         return Arithmetic(self.known)(expr)(None)
 
-    def _bound(self, expr: sympy.Expr) -> Bound:
+    def _bound(self, expr: sympy.Expr) -> GrowthBound:
         if expr.is_Rational:
-            return Bound(_point(Fraction(expr.p, expr.q)))
+            return GrowthBound(_point(Fraction(expr.p, expr.q)))
         if self.variable not in expr.free_symbols:
-            return Bound(Interval(*balls.ends(self._constant(expr))))
+            return GrowthBound(Interval(*balls.ends(self._constant(expr))))
         if expr == self.variable:
             return self._x
         if expr.is_Add or expr.is_Mul:
-            combine = self.add if expr.is_Add else Bound.times
+            combine = self.add if expr.is_Add else GrowthBound.times
             return functools.reduce(combine, map(self.bound, expr.args))  # type: ignore[arg-type]
         if expr.is_Pow:
             if expr.exp.is_Rational:
@@ -250,7 +250,7 @@ class Tail:
             return self._extreme(expr)
         return self._function(expr)
 
-    def _any_power(self, base: Bound, exponent: Bound) -> Bound:
+    def _any_power(self, base: GrowthBound, exponent: GrowthBound) -> GrowthBound:
         if base.c.sign > 0 and (values := self.values(exponent)).is_finite:
             return base.scale_to(values).scaled(_exp(_image(arb.log, base.c).times(values)))
         return self.exp(self.log(base).times(exponent))
@@ -264,7 +264,7 @@ class Tail:
         truths = (sympy.Dummy() if t is None else t for t in map(self._truth, condition.args))
         return {sympy.true: True, sympy.false: False}.get(condition.func(*truths))
 
-    def _cases(self, expr: sympy.Piecewise) -> Bound:
+    def _cases(self, expr: sympy.Piecewise) -> GrowthBound:
         possible = []
         for value, condition in expr.args:
             if (truth := self._truth(condition)) is not False:
@@ -273,7 +273,7 @@ class Tail:
                 return functools.reduce(self.either, possible)
         return _UNKNOWN
 
-    def _extreme(self, expr: sympy.Expr) -> Bound:
+    def _extreme(self, expr: sympy.Expr) -> GrowthBound:
         side = 1 if isinstance(expr, sympy.Max) else -1
         possible = [
             self.bound(x)
@@ -290,7 +290,7 @@ class Tail:
         known = {name: balls.ball(*x) for name, x in zip(names, values, strict=True)}
         return Interval(*balls.ends(Arithmetic(known)(expr.func(*names))(None)))
 
-    def _function(self, expr: sympy.Expr) -> Bound:
+    def _function(self, expr: sympy.Expr) -> GrowthBound:
         record, name = record_of(expr), type(expr).__name__
         if record.rewrite:
             return self.bound(record.rewrite(*expr.args))
@@ -302,13 +302,15 @@ class Tail:
         if name in ("sign", "Heaviside"):
             sign = _point(u.c.sign) if u.c.sign else Interval(-1, 1)
             step = Interval(*(max(end, 0) for end in sign))
-            return Bound(sign if name == "sign" else step if u.c.sign else step.hull(others[0].c))
+            return GrowthBound(
+                sign if name == "sign" else step if u.c.sign else step.hull(others[0].c)
+            )
         values = list(map(self.values, arguments))
         if all(x.is_finite for x in values):
-            return self._near_zero(expr, u) or Bound(self._on_interval(expr, values))
+            return self._near_zero(expr, u) or GrowthBound(self._on_interval(expr, values))
         return self._far_out(expr, u, values[0])
 
-    def _near_zero(self, expr: sympy.Expr, u: Bound) -> Bound | None:
+    def _near_zero(self, expr: sympy.Expr, u: GrowthBound) -> GrowthBound | None:
         """f(u) = u f′(ξ) for a function with f(0) = 0, which keeps the rate at which u falls."""
         is_smooth = record_of(expr).switch == "smooth" and len(expr.args) == 1
         if not is_smooth or u[1:] == (ZERO, ZERO, ZERO) or expr.func(0) != 0:
@@ -318,7 +320,7 @@ class Tail:
         slopes = Interval(*balls.ends(Arithmetic(known)(expr.func(t).diff(t))(None)))
         return u.scaled(slopes) if slopes.is_finite else None
 
-    def _far_out(self, expr: sympy.Expr, u: Bound, values: Interval) -> Bound:
+    def _far_out(self, expr: sympy.Expr, u: GrowthBound, values: Interval) -> GrowthBound:
         """The bound of a function whose argument `u` is unbounded."""
         record, name = record_of(expr), type(expr).__name__
         if name in ("sinh", "cosh"):
@@ -332,13 +334,13 @@ class Tail:
             tails = sympy.erfc(abs(centre) - width) - sympy.erfc(abs(centre) + width)
             return self.bound(normal_form(sympy.exp(centre**2) * tails))
         if name in ("floor", "ceiling"):
-            return self.add(u, Bound(Interval(-1, 1)))
+            return self.add(u, GrowthBound(Interval(-1, 1)))
         if record.growth == "bounded" and record.monotone_on:
-            return Bound(_bounded_image(expr.func, values))
+            return GrowthBound(_bounded_image(expr.func, values))
         if isinstance(expr, WAVES) or name in ("owens_t", "bvn_cdf"):
-            return Bound(Interval(-1, 1))
+            return GrowthBound(Interval(-1, 1))
         if name == "asinh":
-            rising = self.log(self.add(self.absolute(u).scaled(_point(2)), Bound(ONE)))
+            rising = self.log(self.add(self.absolute(u).scaled(_point(2)), GrowthBound(ONE)))
             return rising.scaled(Interval(-1, 1))
         if name == "erfi":  # It is 2 exp(u²)/√π times Dawson's function, which is below 0.55.
             return self.exp(self.power(u, Fraction(2))).scaled(Interval(-1, 1))
@@ -350,18 +352,18 @@ class Tail:
             return self.exp(bound) if name == "gamma" else bound
         return _UNKNOWN
 
-    def _normal_tail(self, name: str, u: Bound, values: Interval) -> Bound:
+    def _normal_tail(self, name: str, u: GrowthBound, values: Interval) -> GrowthBound:
         square = self.power(u, Fraction(2))
         if values.high < _INF:
-            erfc, erfcx = Bound(_bounded_image(sympy.erfc, values)), None
+            erfc, erfcx = GrowthBound(_bounded_image(sympy.erfc, values)), None
         elif values.low >= 0:
             # For u ≥ 0, erfcx(u) lies between 1/2 and 4/3 of 1/(1 + u): by Mills' inequalities.
-            falling = self.power(self.add(u, Bound(ONE)), Fraction(-1))
+            falling = self.power(self.add(u, GrowthBound(ONE)), Fraction(-1))
             erfc, erfcx = None, falling.scaled(Interval(Fraction(1, 2), Fraction(4, 3)))
         else:
             # Of either sign, erfc(u) lies between exp(−2u²)/3 and 2.
             decay = self.exp(square.scaled(_point(-2))).scaled(_point(Fraction(1, 3)))
-            erfc, erfcx = self.either(decay, Bound(_point(2))), None
+            erfc, erfcx = self.either(decay, GrowthBound(_point(2))), None
         if name == "erfc":
             return erfc or self.exp(square.scaled(_MINUS_ONE)).times(erfcx or _UNKNOWN)
         return erfcx or self.exp(square).times(erfc or _UNKNOWN)

@@ -99,7 +99,7 @@ class Approach(NamedTuple):
         }
         local, nodes = with_nodes_hidden(self.moved(self.expr.xreplace(polynomials)))
         what = f"{'series' if terms else 'limit'} in {self.name}"
-        expand = _Expander(self.offset, terms, nodes)
+        expand = _LocalExpansion(self.offset, terms, nodes)
         try:
             found = within_budget(lambda: expand.with_special_cases(local), calls=8 * DEFAULT_CALLS)
         except (NotImplementedError, ValueError, TypeError, sympy.PoleError):
@@ -155,7 +155,7 @@ class Approach(NamedTuple):
         return polynomial + _REMAINDER * offset**length
 
 
-class _Expander(NamedTuple):
+class _LocalExpansion(NamedTuple):
     """The series in `offset` of a formula with hidden `nodes`; without `terms`, its limit."""
 
     offset: sympy.Symbol

@@ -11,6 +11,7 @@ import numpy as np
 
 from theorykit.display.console import printable
 from theorykit.errors import InputError, TheoryError, UnresolvedZeroError
+from theorykit.formulas.number_types import Array
 from theorykit.formulas.numbers import exact, real_array
 from theorykit.numerics.checked_form import redo
 from theorykit.numerics.precision import FLOAT_DIGITS
@@ -72,7 +73,7 @@ def with_special_cases(definition: Definition, function: Callable[..., Any], *ar
     return values[()]
 
 
-def _in_halves(function: Callable[..., Any], columns: list[Any]) -> Any:
+def _in_halves(function: Callable[..., Any], columns: list[Array]) -> Array:
     """The values of a function that has failed on these points as a whole."""
     if len(columns[0]) <= 1:
         return np.full(len(columns[0]), np.nan)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import math
-from typing import Any
 
 import sympy
+from sympy.printing.printer import Printer
 
 from theorykit.errors import (
     ConvergenceError,
@@ -15,7 +15,7 @@ from theorykit.errors import (
     TheoryError,
 )
 from theorykit.formulas.calculus import switching_gaps
-from theorykit.formulas.mpmath_form import Context
+from theorykit.formulas.number_types import Context
 from theorykit.formulas.symbols import names_in, substitute
 from theorykit.numerics.evaluate import approximate, evalf, has_nodes
 from theorykit.numerics.nodes import Node
@@ -133,12 +133,12 @@ class FiniteDifference(Node):
         volume = approximate(step, ctx).value ** int(order)
         return Approximation(value / volume, error / abs(volume))
 
-    def _sympystr(self, printer: Any) -> str:
+    def _sympystr(self, printer: Printer) -> str:
         function, point, order = self.args
         (variable,) = function.variables
         return f"(derivative {order} in {variable} at {point})"
 
-    def _latex(self, printer: Any, exp: str | None = None) -> str:
+    def _latex(self, printer: Printer, exp: str | None = None) -> str:
         function, point, order = self.args
         (variable,) = function.variables
         name, at = printer._print(variable), printer._print(point)

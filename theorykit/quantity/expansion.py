@@ -5,10 +5,11 @@ from __future__ import annotations
 import contextlib
 import math
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 import sympy
+from sympy.printing.printer import Printer
 
 from theorykit.errors import (
     ConvergenceError,
@@ -16,7 +17,7 @@ from theorykit.errors import (
     TheoryError,
 )
 from theorykit.formulas.calculus import choose_branches, pointwise_derivative
-from theorykit.formulas.mpmath_form import Context
+from theorykit.formulas.number_types import Array, Context
 from theorykit.formulas.numbers import exact
 from theorykit.formulas.symbols import names_in, substitute
 from theorykit.numerics.checked_form import CheckedForm, redo
@@ -35,6 +36,7 @@ from theorykit.quantity.special_values import NOT_FINITE
 
 # Two one-sided limits without closed forms count as one if they share this many digits.
 _COMPARED_DIGITS = 25
+_T = TypeVar("_T")
 _ROOT = sympy.Symbol("#root", positive=True)
 _FLOAT_STEPS, _SETTLED, _PLAIN_BITS = (1e-4, 1e-6), 1e-11, 12
 
@@ -55,7 +57,7 @@ def sides_of(expr: sympy.Expr, name: str, point: sympy.Expr, direction: str) -> 
     return [1 if side == "+" else -1 for side in direction]
 
 
-def on_each_side(expand: Callable[[int], Any], sides: list[int]) -> list[Any]:
+def on_each_side(expand: Callable[[int], _T], sides: list[int]) -> list[_T]:
     """`expand` on each side, skipping one where the formula has no value, as inside a spectrum."""
     found, failures = [], []
     for side in sides:
@@ -213,7 +215,7 @@ def one_sided_limit(expr: sympy.Expr, name: str, point: sympy.Expr, side: int) -
     return LocalSeries(coefficient if power == 0 else sympy.S.Zero)
 
 
-def _extrapolated(form: Callable[..., Any], columns: list[Any], step: float) -> Any:
+def _extrapolated(form: Callable[..., Array], columns: list[Array], step: float) -> Array:
     """At offset 0, from the polynomial through six offsets; NaN unless five give the same."""
     samples = form(*(column[:, None] for column in columns), step * np.arange(1, 7))
     fine = samples @ [(-1) ** k * math.comb(6, k + 1) for k in range(6)]
@@ -236,7 +238,7 @@ class Limit(Node):
         formula, bound, point, _ = self.args
         return formula.free_symbols - {bound} | point.free_symbols
 
-    def doit(self, **hints: Any) -> sympy.Expr:
+    def doit(self, **hints: object) -> sympy.Expr:
         if self.free_symbols:
             return self
         formula, bound, point, sides = self.args
@@ -247,7 +249,7 @@ class Limit(Node):
             raise DivergenceError(f"{self} is infinite.")
         return approximate(value, ctx)
 
-    def array_form(self, names: tuple[str, ...]) -> Callable[..., Any]:
+    def array_form(self, names: tuple[str, ...]) -> Callable[..., Array]:
         """By extrapolation in floats. A point where that does not settle is done precisely."""
         formula, bound, point, sides = self.args
         offset = sympy.Symbol("#offset", positive=True)
@@ -262,7 +264,7 @@ class Limit(Node):
                 return float(evalf(substitute(self, at).doit(), FLOAT_DIGITS))
             return math.nan
 
-        def at(*arrays: Any) -> Any:
+        def at(*arrays: Array) -> Array:
             columns = np.broadcast_arrays(*arrays)
             values = np.full(columns[0].shape, np.nan)
             # A very small or large parameter could change the behaviour at offsets below those
@@ -306,18 +308,18 @@ class Limit(Node):
             slope += pointwise_derivative(formula, bound) * point.diff(symbol)
         return Limit(slope, bound, point, sides)
 
-    def _shown(self, printer: Any) -> tuple[str, str, str, str]:
+    def _shown(self, printer: Printer) -> tuple[str, str, str, str]:
         formula, bound, point, sides = self.args
         plain = sympy.Symbol(bound.name, real=True)
         side = "" if len(sides) > 1 or point.is_infinite else "+" if sides[0] > 0 else "-"
         formula = formula.xreplace({bound: plain})
         return printer._print(formula), printer._print(plain), printer._print(point), side
 
-    def _sympystr(self, printer: Any) -> str:
+    def _sympystr(self, printer: Printer) -> str:
         formula, name, point, side = self._shown(printer)
         return f"limit({formula}, {name} -> {point}{side})"
 
-    def _latex(self, printer: Any, exp: str | None = None) -> str:
+    def _latex(self, printer: Printer, exp: str | None = None) -> str:
         formula, name, point, side = self._shown(printer)
         shown = rf"\lim_{{{name} \to {point}{side and '^' + side}}} \left[{formula}\right]"
         return rf"\left({shown}\right)^{{{exp}}}" if exp else shown

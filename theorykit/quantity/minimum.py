@@ -5,10 +5,11 @@ from __future__ import annotations
 import contextlib
 import functools
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import sympy
+from sympy.printing.printer import Printer
 
 from theorykit.caching import cached
 from theorykit.display.latex import latex
@@ -16,7 +17,7 @@ from theorykit.display.steps import Step
 from theorykit.errors import ConvergenceError, DivergenceError, InputError, TheoryError
 from theorykit.formulas.calculus import switching_gaps
 from theorykit.formulas.floats import exact_value
-from theorykit.formulas.mpmath_form import Context, Number
+from theorykit.formulas.number_types import Array, Context, Number, RawApproximation
 from theorykit.formulas.numpy_form import EstimatingForm
 from theorykit.formulas.symbols import names_in, substitute
 from theorykit.montecarlo.simulator import Combined, Simulation, Unreachable
@@ -90,7 +91,7 @@ class Minimiser(Definition):
         return Combined(step, (slope.with_values(point).simulation(),))
 
 
-def _newton_step(start: float, curvature: float, slope: Any) -> Any:
+def _newton_step(start: float, curvature: float, slope: float) -> float:
     return start - slope / curvature
 
 
@@ -104,11 +105,11 @@ class _InOneName(Node):
         formula, bound, *ends = self.args
         return formula.free_symbols - {bound} | sympy.Tuple(*ends).free_symbols
 
-    def _sympystr(self, printer: Any) -> str:
+    def _sympystr(self, printer: Printer) -> str:
         formula, bound = self._plain()
         return f"argmin({printer._print(formula)}, {bound})"
 
-    def _latex(self, printer: Any, exp: str | None = None) -> str:
+    def _latex(self, printer: Printer, exp: str | None = None) -> str:
         formula, bound = map(printer._print, self._plain())
         shown = rf"\operatorname*{{argmin}}_{{{bound}}} \left[{formula}\right]"
         return rf"\left({shown}\right)^{{{exp}}}" if exp else shown
@@ -121,7 +122,7 @@ class _InOneName(Node):
 class ArgMin(_InOneName):
     """The global minimiser between the ends, which is sought once no other name is left."""
 
-    def doit(self, **hints: Any) -> sympy.Expr:
+    def doit(self, **hints: object) -> sympy.Expr:
         return self if self.free_symbols else _closed_form(_candidates(self)[0].point)
 
     def approximate(self, ctx: Context) -> Approximation:
@@ -156,12 +157,12 @@ class _Valley(_InOneName):
     def approximate(self, ctx: Context) -> Approximation:
         return Approximation(*map(ctx.make_mpf, _floor_of(self, ctx.prec)))
 
-    def doit(self, **hints: Any) -> sympy.Expr:
+    def doit(self, **hints: object) -> sympy.Expr:
         return self
 
 
 @cached(256)
-def _floor_of(valley: _Valley, bits: int) -> tuple[Any, Any]:
+def _floor_of(valley: _Valley, bits: int) -> RawApproximation:
     formula, bound, low, high = valley.args
     ctx, slope = context(bits), slopes.derivative(formula, bound.name)
 
@@ -243,7 +244,7 @@ def _value(constant: sympy.Expr) -> Approximation:
     return approx
 
 
-def _survey_points(problem: ArgMin) -> Any:
+def _survey_points(problem: ArgMin) -> Array:
     """The points to scan, spaced geometrically towards each finite end and towards 0."""
     formula, _, low, high = problem.args
     decades = min(_LEAST_DECADES + constant_bits(formula) // 3, _MOST_DECADES)

@@ -9,13 +9,13 @@ the coefficients. A formula that is no such series, as with a logarithm, fails t
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import sympy
+from sympy.printing.printer import Printer
 
 from theorykit.caching import cached
 from theorykit.errors import ConvergenceError
-from theorykit.formulas.mpmath_form import Context, Number
+from theorykit.formulas.number_types import Context, Number
 from theorykit.formulas.structure import detail_bits
 from theorykit.numerics.evaluate import approximate, evalf
 from theorykit.numerics.nodes import Node
@@ -53,14 +53,14 @@ class PuiseuxCoefficient(Node):
         """It is printed first in a product, as a number is."""
         return sympy.Number.class_key()
 
-    def doit(self, **hints: Any) -> sympy.Expr:
+    def doit(self, **hints: object) -> sympy.Expr:
         return self
 
-    def _sympystr(self, printer: Any) -> str:
+    def _sympystr(self, printer: Printer) -> str:
         value = evalf(self, 15)
         return str(value) if value.is_positive else f"({value})"
 
-    def _latex(self, printer: Any, exp: str | None = None) -> str:
+    def _latex(self, printer: Printer, exp: str | None = None) -> str:
         value = evalf(self, 15)
         shown = printer._print(value)
         shown = shown if value.is_positive and not exp else rf"\left({shown}\right)"

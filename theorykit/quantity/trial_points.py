@@ -6,7 +6,6 @@ import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import sympy
 
@@ -73,7 +72,7 @@ class ParameterRanges:
     missing: tuple[str, ...]
 
     @staticmethod
-    def of(over: Any, names: Sequence[str]) -> ParameterRanges:
+    def of(over: object, names: Sequence[str]) -> ParameterRanges:
         """Read the option `over`, for these parameters."""
         if not isinstance(over, Mapping | None):
             raise InputError("over must be a dict of ranges, as in over={'a': (0, 5)}.")

@@ -8,7 +8,6 @@ import re
 from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
-from typing import Any
 
 from theorykit.display.numbers import numeral, rounded
 from theorykit.errors import InputError
@@ -90,7 +89,7 @@ def _is_count(value: object) -> bool:
     return type(value) is int and value >= 1
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
     document = dict(pairs)
     if len(document) < len(pairs):
         raise ValueError("a name stands twice")

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Collection, Sequence
-from typing import Any
 
 import sympy
+from sympy.printing.printer import Printer
 
 from theorykit.errors import InputError
 from theorykit.formulas.reading.calls import CallReader
@@ -27,7 +27,7 @@ class Average(sympy.Expr):
     is_commutative = is_real = True
 
     def __new__(
-        cls, integrand: sympy.Expr, variables: Sequence[sympy.Symbol], is_standard: Any = False
+        cls, integrand: sympy.Expr, variables: Sequence[sympy.Symbol], is_standard: object = False
     ) -> Average:
         return super().__new__(cls, integrand, sympy.Tuple(*variables), sympy.S(bool(is_standard)))
 
@@ -50,7 +50,7 @@ class Average(sympy.Expr):
     def _eval_evalf(self, prec: int) -> None:
         return None
 
-    def _sympystr(self, printer: Any) -> str:
+    def _sympystr(self, printer: Printer) -> str:
         return f"E[{', '.join(map(printer._print, (self.integrand, *self.variables)))}]"
 
 
@@ -155,9 +155,9 @@ class AverageReader(CallReader):
         self,
         token: Token,
         formula: sympy.Expr,
-        variables: list[Any],
+        variables: list[sympy.Basic],
         laws: dict[sympy.Symbol, sympy.Expr],
-        **options: Any,
+        **options: object,
     ) -> sympy.Expr:
         if options and self.make_average is plain_average:
             raise self.error("an average over listed values can stand only in an equation.", token)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import inspect
 import re
 from collections.abc import Callable, Collection
-from typing import Any
 
 import sympy
 
@@ -177,7 +176,7 @@ class CallReader(Cursor):
             value = self.apply(token, function, [Z], {})
         return value if exponent is None else self.build(token, guards.power, value, exponent)
 
-    def script(self, read: Callable[[], Any]) -> Any:
+    def script(self, read: Callable[[], sympy.Basic]) -> sympy.Basic:
         """Read a sub- or superscript. A name there is no call, whatever follows it."""
         if self.next.kind != "name":
             return read()
@@ -291,7 +290,11 @@ class CallReader(Cursor):
         return None if self.next.kind == "number" else True
 
     def apply(
-        self, token: Token, function: Any, items: list[sympy.Basic], options: dict[str, sympy.Basic]
+        self,
+        token: Token,
+        function: Builder,
+        items: list[sympy.Basic],
+        options: dict[str, sympy.Basic],
     ) -> sympy.Expr:
         signature = inspect.signature(function)
         try:

@@ -118,7 +118,9 @@ class Cursor(ABC):
     def doubt(self, note: str, token: Token) -> None:
         self.doubts.append(f"{note}\n{marked(self.text, token.position)}")
 
-    def build(self, token: Token, make: Callable[..., Any], *args: Any, **options: Any) -> Any:
+    def build(
+        self, token: Token, make: Callable[..., Any], *args: object, **options: object
+    ) -> Any:
         """Call `make`, and report any error from it at the position of `token`."""
         try:
             value = make(*args, **options)

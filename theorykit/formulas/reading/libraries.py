@@ -14,7 +14,14 @@ from sympy import Expr, Rational, S
 from sympy.core.symbol import Str
 
 from theorykit.errors import InputError
-from theorykit.formulas.catalogue import CONSTANTS, FUNCTIONS, Builder, find_function, real_root
+from theorykit.formulas.catalogue import (
+    CONSTANTS,
+    FUNCTIONS,
+    Builder,
+    find_function,
+    real_root,
+    unary,
+)
 from theorykit.formulas.special import normal_cdf, normal_pdf
 
 Text = Str
@@ -35,10 +42,7 @@ def plain(value: sympy.Basic) -> sympy.Basic:
 def _one_argument(*names: str) -> dict[str, Builder]:
     """Allow one argument only, since a second would be an output array, an axis or a name."""
 
-    def alone(function: Builder) -> Builder:
-        return lambda x: function(x)
-
-    return {name: alone(_F[name]) for name in names}
+    return {name: unary(_F[name]) for name in names}
 
 
 def _as_in_catalogue(*names: str) -> dict[str, Builder]:
@@ -49,7 +53,7 @@ def _gelu(x: Expr, approximate: sympy.Basic) -> Expr:
     return _F["gelu"](x, approximate)
 
 
-def _clamp(x: Expr, min: Any = NONE, max: Any = NONE) -> Expr:
+def _clamp(x: Expr, min: sympy.Basic = NONE, max: sympy.Basic = NONE) -> Expr:
     """If the bounds cross, every library gives the upper one."""
     min, max = -sympy.oo if min == NONE else min, sympy.oo if max == NONE else max
     return (
@@ -60,7 +64,11 @@ def _clamp(x: Expr, min: Any = NONE, max: Any = NONE) -> Expr:
 
 
 def _numpy_clip(
-    x: Expr, a_min: Any = NONE, a_max: Any = NONE, min: Any = NONE, max: Any = NONE
+    x: Expr,
+    a_min: sympy.Basic = NONE,
+    a_max: sympy.Basic = NONE,
+    min: sympy.Basic = NONE,
+    max: sympy.Basic = NONE,
 ) -> Expr:
     return _clamp(x, min if a_min == NONE else a_min, max if a_max == NONE else a_max)
 

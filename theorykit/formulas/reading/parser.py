@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterator
-from typing import Any
 
 import sympy
 
 from theorykit.formulas import guards
-from theorykit.formulas.catalogue import find_function, modulo, real_root
+from theorykit.formulas.catalogue import FUNCTIONS, modulo, real_root
 from theorykit.formulas.reading import libraries
 from theorykit.formulas.reading.averages import AverageReader
 from theorykit.formulas.reading.cursor import CLOSING, Given, is_condition
@@ -145,7 +144,7 @@ class Parser(AverageReader):
             value = self.build(token, sympy.Max, self.number(value), 0)
         elif token := self.accept("!"):
             name = "factorial2" if self.accept("!") else "factorial"
-            value = self.apply(token._replace(text=name), find_function(name), [value], {})
+            value = self.apply(token._replace(text=name), FUNCTIONS[name], [value], {})
         if token := self.accept("^"):
             if self._is_label():
                 raise self.error("a superscript in brackets is a label. Make it a subscript.")
@@ -183,7 +182,7 @@ class Parser(AverageReader):
             with self.nested(inside_bars=closing == "|"):
                 inner = self.number(self.sum())
             self.require(closing, f"the closing {closing} is missing.")
-            return self.apply(token._replace(text=name), find_function(name), [inner], {})
+            return self.apply(token._replace(text=name), FUNCTIONS[name], [inner], {})
         if self.accept("frac"):
             return self.build(token, operator.truediv, self.latex_argument(), self.latex_argument())
         if self.accept("binom"):
@@ -205,7 +204,7 @@ class Parser(AverageReader):
             raise self.error("it ends too early. A number or a name should follow.")
         raise self.error(f"a number or a name should stand before '{token.typed}'.")
 
-    def cases(self) -> Iterator[tuple[sympy.Expr, Any]]:
+    def cases(self) -> Iterator[tuple[sympy.Expr, sympy.Basic | bool]]:
         while not self.accept("endcases"):
             value = self.number(self.sum())
             self.accept(",")

@@ -6,19 +6,20 @@ import contextlib
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import sympy
+from numpy.typing import ArrayLike
 from sympy import Expr, ImmutableMatrix
 
 from theorykit.errors import ConvergenceError, DivergenceError, InputError, UnresolvedZeroError
+from theorykit.formulas.number_types import Array
 from theorykit.formulas.numpy_form import NumpyForm
 from theorykit.formulas.structure import Variables
 from theorykit.gaussian.integration import grid, panels
 from theorykit.gaussian.integration.template import Inner, Template, template_of
 from theorykit.numerics.checked_form import redo
-from theorykit.numerics.quadrature.batch import Array, Batch
+from theorykit.numerics.quadrature.batch import Batch
 
 # The error estimate is that of the coarser of two rules, so the true error is far smaller.
 _ACCEPTED_ERROR = 2e-11
@@ -37,15 +38,15 @@ class ArrayForm:
     variables: Variables
     covariance: ImmutableMatrix
     names: tuple[str, ...]
-    pointwise: Callable[..., Any] = field(compare=False)
+    pointwise: Callable[..., float] = field(compare=False)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return ArrayForm, (self.expr, self.variables, self.covariance, self.names, self.pointwise)
 
-    def __call__(self, *arguments: Any) -> Any:
+    def __call__(self, *arguments: ArrayLike) -> Array:
         return self._values(arguments, are_checked=True)[0][()]
 
-    def with_errors(self, *arguments: Any) -> tuple[Any, Any]:
+    def with_errors(self, *arguments: ArrayLike) -> tuple[Array, Array]:
         """The values and their absolute errors, however large. Both are NaN where float64 fails.
 
         `pointwise` is used only where float64 quadrature cannot be attempted at all.
@@ -68,7 +69,7 @@ class ArrayForm:
         routes = [_Route(*each, self.names) for each in found if each]
         return [route for route in routes if route.batch or route.has_grid]
 
-    def _values(self, arguments: Sequence[Any], *, are_checked: bool) -> tuple[Any, Any]:
+    def _values(self, arguments: Sequence[ArrayLike], *, are_checked: bool) -> tuple[Array, Array]:
         # Ignore parameters that the mean does not depend on, so that no integral is repeated.
         arrays = [
             np.asarray(x if own else 1, float) for x, own in zip(arguments, self._own, strict=True)

@@ -9,13 +9,13 @@ from __future__ import annotations
 import heapq
 import itertools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from theorykit.caching import cached
 from theorykit.errors import ConvergenceError, InputError
-from theorykit.formulas.mpmath_form import Context, Number
+from theorykit.formulas.number_types import Array, Context, Number
 from theorykit.numerics.precision import Approximation
 
 # Limits of |z| to try. The density underflows just past 37; the smaller limits are for functions
@@ -38,7 +38,7 @@ class UndefinedPointError(InputError):
         self.point, self.overflows = point, overflows
 
 
-class _Panel(NamedTuple):
+class _ChebyshevPanel(NamedTuple):
     low: Number
     high: Number
     value: Number
@@ -52,7 +52,7 @@ class _Panel(NamedTuple):
 
 
 def opaque_mean(
-    function: Callable[[Any], Any], cuts: Sequence[Number], ctx: Context
+    function: Callable[[Array], Array], cuts: Sequence[Number], ctx: Context
 ) -> Approximation:
     """E function(z), from arrays of the numbers of `ctx`, which may be mpmath's float context."""
     farthest: float = np.inf
@@ -71,7 +71,7 @@ def opaque_mean(
 
 
 class _Quadrature:
-    def __init__(self, function: Callable[[Any], Any], ctx: Context) -> None:
+    def __init__(self, function: Callable[[Array], Array], ctx: Context) -> None:
         self.function, self.ctx = function, ctx
         self.nodes, self.weights, self.last = _rule(ctx)
         self.exp = np.exp if self.nodes.dtype == float else np.frompyfunc(ctx.exp, 1, 1)
@@ -94,13 +94,13 @@ class _Quadrature:
         root = ctx.sqrt(2 * ctx.pi)
         return Approximation(ctx.fsum(panel.value for panel in panels) / root, error / root)
 
-    def _refined(self, first: list[_Panel]) -> list[_Panel]:
+    def _refined(self, first: list[_ChebyshevPanel]) -> list[_ChebyshevPanel]:
         order, eps = itertools.count(), self.ctx.eps
         mass = sum(panel.mass for panel in first)
-        finished: list[_Panel] = []
-        heap: list[tuple[bool, Number, int, _Panel]] = []
+        finished: list[_ChebyshevPanel] = []
+        heap: list[tuple[bool, Number, int, _ChebyshevPanel]] = []
 
-        def queue(panel: _Panel) -> None:
+        def queue(panel: _ChebyshevPanel) -> None:
             usual = max(panel.usual, mass)
             is_watched = (
                 min(panel.roughness, panel.peak * (panel.high - panel.low)) > _WATCHED * usual
@@ -125,7 +125,7 @@ class _Quadrature:
             raise _pole_error(heap[0][-1], "has poles, or varies too fast to be followed")
         return [*finished, *(entry[-1] for entry in heap)]
 
-    def _halves(self, panel: _Panel) -> list[_Panel]:
+    def _halves(self, panel: _ChebyshevPanel) -> list[_ChebyshevPanel]:
         low, high, eps = panel.low, panel.high, self.ctx.eps
         if high - low < max(abs(low) * eps * 256, eps**12):
             return []
@@ -137,14 +137,14 @@ class _Quadrature:
                 raise
             return []  # A node has met the singular point itself.
 
-    def _unsplittable(self, panel: _Panel, usual: Number) -> _Panel:
+    def _unsplittable(self, panel: _ChebyshevPanel, usual: Number) -> _ChebyshevPanel:
         if panel.peak * (panel.high - panel.low) > usual / _TOWERING:
             raise _pole_error(panel, "has a pole, so its mean may be infinite")
         # Most of the mass of a singularity can lie between the nodes.
         is_singular = panel.peak > _TOWERING * usual
         return panel._replace(error=panel.error + _TOWERING * panel.mass) if is_singular else panel
 
-    def _panel(self, low: Number, high: Number, usual: Number = None) -> _Panel:
+    def _panel(self, low: Number, high: Number, usual: Number = None) -> _ChebyshevPanel:
         radius = (high - low) / 2
         x = self.nodes * radius + (low + high) / 2
         # The ends are moved just inside, because a jump or a singular point may sit on them.
@@ -155,10 +155,10 @@ class _Quadrature:
         error, roughness = (np.abs(self.last @ row).sum() for row in (terms, values))
         usual = sorted(sizes)[len(sizes) // 2] if usual is None else usual
         value, mass = self.weights @ terms, self.weights @ np.abs(terms)
-        return _Panel(low, high, value, 2 * error, mass, sizes.max(), roughness, usual)
+        return _ChebyshevPanel(low, high, value, 2 * error, mass, sizes.max(), roughness, usual)
 
 
-def _pole_error(panel: _Panel, what: str) -> ConvergenceError:
+def _pole_error(panel: _ChebyshevPanel, what: str) -> ConvergenceError:
     return ConvergenceError(
         f"Near z = {round(float(panel.low), 9) + 0:g} the function {what}. Give it as a formula, "
         "whose singular points can be examined."
@@ -166,7 +166,7 @@ def _pole_error(panel: _Panel, what: str) -> ConvergenceError:
 
 
 @cached(16)
-def _rule(ctx: Context) -> tuple[Any, Any, Any]:
+def _rule(ctx: Context) -> tuple[Array, Array, Array]:
     """Clenshaw-Curtis nodes and weights, and the rows that give the last Chebyshev coefficients.
 
     The degree is odd, so the middle of a panel, a likely place for a singularity, is no node.

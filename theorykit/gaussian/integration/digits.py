@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import math
 from collections.abc import Mapping
-from typing import Any
 
 import sympy
 from sympy import Expr, ImmutableMatrix
@@ -13,7 +12,7 @@ from sympy import Expr, ImmutableMatrix
 from theorykit.caching import cached
 from theorykit.errors import ConvergenceError
 from theorykit.formulas import structure
-from theorykit.formulas.mpmath_form import Context
+from theorykit.formulas.number_types import Context, Number, RawApproximation
 from theorykit.formulas.proximal import SmoothProx
 from theorykit.formulas.structure import Variables
 from theorykit.gaussian.integration import grid
@@ -60,13 +59,15 @@ def integrate_at(
     return None
 
 
-def _converted(raw: tuple[Any, Any], ctx: Context) -> Approximation:
+def _converted(raw: RawApproximation, ctx: Context) -> Approximation:
     value, error = map(ctx.make_mpf, raw)
     return Approximation(+value, error + abs(value) * ctx.eps)
 
 
 @cached(4096)
-def _mean(expr: Expr, variables: Variables, covariance: ImmutableMatrix, bits: int) -> Any:
+def _mean(
+    expr: Expr, variables: Variables, covariance: ImmutableMatrix, bits: int
+) -> RawApproximation:
     """The mean and its error as raw mpmath numbers, by the quickest method that applies.
 
     It is cached by precision, so that digits do not depend on what was asked before.
@@ -99,7 +100,7 @@ def _mean(expr: Expr, variables: Variables, covariance: ImmutableMatrix, bits: i
 
 
 @cached(4096)
-def _on_pieces(function: Reduced, bits: int) -> tuple[Any, Any]:
+def _on_pieces(function: Reduced, bits: int) -> RawApproximation:
     """By interval arithmetic, which copes with poles, curved kinks and mass at any distance."""
     if function.rho is None:
         approx = single_mean(function.expr, bits)
@@ -113,7 +114,7 @@ def _on_pieces(function: Reduced, bits: int) -> tuple[Any, Any]:
 @cached(1024)
 def _on_a_grid(
     expr: Expr, variables: Variables, covariance: ImmutableMatrix, values: _Values, bits: int
-) -> tuple[Any, Any] | None:
+) -> RawApproximation | None:
     """The mean and its error by a product rule, or None if no grid suits the formula."""
     ctx, failure = context(bits + _GUARD_BITS), None
     known = {symbol: approximate(value, ctx) for symbol, value in values}
@@ -145,7 +146,7 @@ def _at(
     return approximate(expr, ctx, known | nodes)
 
 
-def _is_moderate(value: Any, error: Any) -> bool:
+def _is_moderate(value: Number, error: Number) -> bool:
     """Whether a coefficient is real, has a known sign, and is well within the range of floats."""
     if value.imag or not math.isfinite(error):
         return False

@@ -13,7 +13,7 @@ import sympy
 from sympy import Expr
 
 from theorykit.formulas import structure
-from theorykit.formulas.mpmath_form import Context
+from theorykit.formulas.number_types import Context
 from theorykit.numerics.precision import context
 from theorykit.numerics.quadrature.ranges import Range, Ranges, around
 

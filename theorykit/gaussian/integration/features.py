@@ -12,11 +12,11 @@ from sympy import Expr, S
 
 from theorykit.formulas import structure
 from theorykit.formulas.functions import RECORDS, SWITCHES, record_of
+from theorykit.formulas.number_types import Array
 from theorykit.formulas.proximal import SmoothProx, T, nonnegative
 from theorykit.formulas.scaled_erf import erfcx
 from theorykit.formulas.structure import AXES
 from theorykit.gaussian.integration.template import Inner
-from theorykit.numerics.quadrature.batch import Array
 from theorykit.numerics.quadrature.grid_samples import AxisSum
 from theorykit.numerics.quadrature.pieces import critical_arguments
 from theorykit.numerics.quadrature.resolution import HIGH_POWER, LARGEST_RATIO
@@ -27,7 +27,7 @@ _PIECEWISE_LINEAR = (sympy.Add, sympy.Mul, sympy.Abs, sympy.Max, sympy.Min)
 _POLE_DISTANCE = sympy.Rational(3, 2)
 
 
-class Limit(NamedTuple):
+class VariationLimit(NamedTuple):
     """A limit on how much `argument` may vary between nearby nodes: move + share·min|argument|."""
 
     argument: Expr
@@ -75,7 +75,7 @@ class Features:
     def __init__(self, formula: Expr) -> None:
         self.lines: list[Expr] = []
         self.bends: list[Bend] = []
-        self.limits: list[Limit] = []
+        self.limits: list[VariationLimit] = []
         self.has_curved_kinks = False
         self._examine(formula)
         self.lines = list(dict.fromkeys(self.lines))
@@ -99,11 +99,11 @@ class Features:
                 move, share = record_of(part).panel_move
                 scale = _POLE_DISTANCE * (2 if isinstance(part, sympy.exp) or not share else 1)
                 for x in filter(structure.varies, part.args):
-                    self.limits.append(Limit(x, move, share))
+                    self.limits.append(VariationLimit(x, move, share))
                     self.bends.append(Bend(x, scale, is_wave=not share))
             if part.is_Pow and not (part.exp.is_Rational and abs(part.exp) <= HIGH_POWER):
                 exponent = part.exp * sympy.log(abs(part.base))
-                self.limits.append(Limit(exponent, *RECORDS["exp"].panel_move))
+                self.limits.append(VariationLimit(exponent, *RECORDS["exp"].panel_move))
 
     def _add_kink(self, argument: Expr) -> None:
         if (branches := _linear_branches(argument)) is None:
@@ -112,7 +112,7 @@ class Features:
         self.lines += filter(structure.varies, branches or [])
 
     def _keep_clear(self, argument: Expr) -> None:
-        self.limits.append(Limit(argument, 0, LARGEST_RATIO - 1))
+        self.limits.append(VariationLimit(argument, 0, LARGEST_RATIO - 1))
         if structure.degree(argument, AXES) == 2:
             self.bends.append(Bend(argument, S.One))
 
@@ -127,7 +127,9 @@ class Features:
             )
         places = [found for bend in at_root.bends if (found := bend.along(AXES[0]))]
         if not places:
-            self.limits.append(Limit(1 + V * prox.at_the_root(curvature), 0, LARGEST_RATIO - 1))
+            self.limits.append(
+                VariationLimit(1 + V * prox.at_the_root(curvature), 0, LARGEST_RATIO - 1)
+            )
         for (centre, width), side in itertools.product(places or [(S.Zero, S.One)], (-1, 0, 1)):
             t, scale = centre.xreplace(put), width.xreplace(put)
             steepness = 1 + V * prox.filled(curvature, tuple(values), t)

@@ -13,7 +13,7 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import sympy
@@ -23,7 +23,7 @@ from theorykit.caching import cached
 from theorykit.errors import ConvergenceError
 from theorykit.formulas import structure
 from theorykit.formulas.functions import record_of
-from theorykit.formulas.mpmath_form import Context, Number
+from theorykit.formulas.number_types import Array, Context, Number
 from theorykit.formulas.numpy_form import NumpyForm
 from theorykit.formulas.proximal import SmoothProx
 from theorykit.formulas.structure import AXES
@@ -32,7 +32,7 @@ from theorykit.gaussian.integration.template import WEIGHTS, Inner, Template
 from theorykit.numerics.evaluate import approximate
 from theorykit.numerics.precision import Approximation, context
 from theorykit.numerics.quadrature.axes import Axis, merged_bends
-from theorykit.numerics.quadrature.batch import REACH, Array
+from theorykit.numerics.quadrature.batch import REACH
 from theorykit.numerics.quadrature.grid_samples import AxisSum, GridSampler
 from theorykit.numerics.quadrature.samples import constant_vector, power_of_two
 from theorykit.numerics.quadrature.vectors import Vector, log_size
@@ -75,7 +75,7 @@ class TooFineError(ConvergenceError):
         )
 
 
-class _Sum(NamedTuple):
+class _FloatSum(NamedTuple):
     """A quadrature sum in float64.
 
     `profiles` holds Σ|terms| at each node of each outer axis. `spill` is the largest fraction of an
@@ -91,7 +91,7 @@ class _Sum(NamedTuple):
         return float(self.profiles[0].sum())
 
 
-class _Block(NamedTuple):
+class _PreciseBlock(NamedTuple):
     """A box of the grid. Where `is_fringe`, float64 has found its terms to be far below 2^most."""
 
     box: _Box
@@ -100,15 +100,15 @@ class _Block(NamedTuple):
 
 
 @cached(512)
-def grid_for(template: Template) -> Grid | None:
+def grid_for(template: Template) -> ProductGrid | None:
     """The template's grid, or None if a kink is not perpendicular to an axis."""
     features = Features(template.formula)
     if features.has_curved_kinks or any(len(x.free_symbols & {*AXES}) > 1 for x in features.lines):
         return None
-    return Grid(template, features)
+    return ProductGrid(template, features)
 
 
-class Grid:
+class ProductGrid:
     """A template, compiled for grids."""
 
     def __init__(self, template: Template, features: Features) -> None:
@@ -152,7 +152,7 @@ class Grid:
             sympy.Tuple(*(sympy.Tuple(*(sympy.Tuple(*x) for x in m)) for m in marks)), names
         )
 
-    def axes(self, coefficients: Sequence[Any]) -> list[Axis]:
+    def axes(self, coefficients: Sequence[float]) -> list[Axis]:
         """The axes at these coefficients, wide enough for a bounded formula in float64."""
         found, reach = [], math.sqrt(2 * FLOAT_NATS) + 0.5
         for cuts, centres, widths, sharpness, (spread,) in self.marks.raw(*coefficients):
@@ -194,7 +194,7 @@ class GridMean:
     """One mean: a grid, with values for its coefficients."""
 
     def __init__(
-        self, grid: Grid, coefficients: Sequence[Any], points: float = MOST_POINTS
+        self, grid: ProductGrid, coefficients: Sequence[float], points: float = MOST_POINTS
     ) -> None:
         self.grid, self.points_left = grid, points
         self.coefficients = [np.float64(c) for c in coefficients]
@@ -260,7 +260,7 @@ class GridMean:
             raise TooFineError
         return [axis.rule(nats, effort) for axis in self.axes]
 
-    def _wide_enough(self, nats: float, effort: float) -> tuple[list[_Rule], _Sum]:
+    def _wide_enough(self, nats: float, effort: float) -> tuple[list[_Rule], _FloatSum]:
         """A rule and its sum, after widening each axis until its end terms are negligible."""
         while True:
             total = self._sum(rules := self._rules(nats, effort))
@@ -354,7 +354,7 @@ class GridMean:
                 max((np.fmax.reduce(x, axis=None, initial=0) for x in spills), default=0),
             )
 
-    def _sum(self, rules: list[_Rule]) -> _Sum:
+    def _sum(self, rules: list[_Rule]) -> _FloatSum:
         sums, spill = [], 0.0
         profiles = [np.zeros(len(x)) for x, _ in rules[: self.grid.outer]]
         for box, values, weights, own in self._blocks(rules, _BLOCK):
@@ -365,7 +365,7 @@ class GridMean:
                 before = earlier @ sizes.reshape(len(earlier), -1)
                 profiles[k][box[k]] += before * weights[k]
                 sizes = sizes @ weights[k]
-        return _Sum(float(np.sum(sums)), profiles, spill)
+        return _FloatSum(float(np.sum(sums)), profiles, spill)
 
     def _is_resolved(self, rules: list[_Rule]) -> bool:
         """Whether each argument keeps to its limit from node to node, on sample grid lines."""
@@ -429,7 +429,9 @@ class GridMean:
             self._find_the_mass(min(nats, MOST_NATS))
             return Approximation(*_until_settled(rule, nats, self.effort)[:2])
 
-    def _blocks_that_matter(self, rules: list[_Rule], mass: float, nats: float) -> list[_Block]:
+    def _blocks_that_matter(
+        self, rules: list[_Rule], mass: float, nats: float
+    ) -> list[_PreciseBlock]:
         """Boxes of the outer axes that hold all the terms but a share of exp(−nats − 2)."""
         blocks, outer = [], self.grid.outer
         least = mass * math.exp(-nats - 2) / math.prod(len(x) for x, _ in rules[:outer])
@@ -445,7 +447,9 @@ class GridMean:
                 pairs = zip(whole, box, strict=True)
                 moved = tuple(slice(a.start + b.start, a.start + b.stop) for a, b in pairs)
                 fringe = least * _FRINGE
-                blocks.append(_Block(moved, terms[box] < fringe, math.log2(_FRINGE * fringe)))
+                blocks.append(
+                    _PreciseBlock(moved, terms[box] < fringe, math.log2(_FRINGE * fringe))
+                )
         return blocks
 
     def rounding_error(self) -> float:
@@ -457,14 +461,14 @@ class GridMean:
             rules = [axis.rule(8, 1) for axis in self.axes]
             everything = tuple(slice(0, len(x)) for x, _ in rules[: self.grid.outer])
             value, error = self._precise_sum(
-                rounded, [_Block(everything, np.array(False), 0)], 8, 1, ctx
+                rounded, [_PreciseBlock(everything, np.array(False), 0)], 8, 1, ctx
             )
             return float(2 * abs(self._sum(rules).value - value) + error / 8)
 
     def _precise_sum(
         self,
         coefficients: Sequence[Approximation],
-        blocks: list[_Block],
+        blocks: list[_PreciseBlock],
         nats: float,
         effort: float,
         ctx: Context,
@@ -500,8 +504,8 @@ def _along(axis: int, count: int) -> tuple[int, ...]:
 
 
 def _until_settled(
-    rule: Callable[[float], tuple[Any, Any, float] | None], nats: float, effort: float
-) -> tuple[Any, Any, float]:
+    rule: Callable[[float], tuple[Number, Number, float] | None], nats: float, effort: float
+) -> tuple[Number, Number, float]:
     """Refine a rule until two sums agree. Return the value, its error and the effort needed.
 
     The effort is a factor on the density of nodes. `rule(effort)` gives a sum, its error from
@@ -559,7 +563,7 @@ def _cost(formula: Expr, points: float, counts: list[int]) -> float:
     return total
 
 
-def grids_for(template: Template) -> list[Grid]:
+def grids_for(template: Template) -> list[ProductGrid]:
     """The grids in the formula's own directions and, if they differ, in independent ones."""
     return [grid for each in _variants(template) if (grid := grid_for(each))]
 
@@ -592,7 +596,7 @@ def cheapest(
 
 def mean_of(
     template: Template, coefficients: Sequence[Approximation], ctx: Context, bits: int
-) -> tuple[Any, Any]:
+) -> tuple[Number, Number]:
     """The mean and its error. If no other method applies, it may have only float64's accuracy."""
     mean = cheapest(template, [float(c.value) for c in coefficients])
     if template.count == template.outer and mean.rise(template.formula) > _STEEPEST * REACH:
@@ -609,11 +613,11 @@ def mean_of(
 
 
 @cached(256)
-def _in_floats(grid: Grid, coefficients: tuple[float, ...]) -> tuple[float, float, float]:
+def _in_floats(grid: ProductGrid, coefficients: tuple[float, ...]) -> tuple[float, float, float]:
     mean = GridMean(grid, coefficients)
     return *mean.in_floats(), mean.effort
 
 
 @cached(256)
-def _rounding_error(grid: Grid, coefficients: tuple[float, ...]) -> float:
+def _rounding_error(grid: ProductGrid, coefficients: tuple[float, ...]) -> float:
     return GridMean(grid, coefficients).rounding_error()

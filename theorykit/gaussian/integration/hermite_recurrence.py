@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import math
 import operator
-from typing import Any
 
 import numpy as np
 
 from theorykit.caching import cached
-from theorykit.formulas.mpmath_form import Context, Number
+from theorykit.formulas.number_types import Array, Context, Number
 from theorykit.numerics.quadrature.vectors import Vector
 
 _GUARD_BITS = 40
@@ -17,7 +16,7 @@ _GUARD_BITS = 40
 _MOST_POWERS = 400
 
 
-def hermite_sums(nodes: Vector, terms: Vector, degrees: range, unit: int) -> Any:
+def hermite_sums(nodes: Vector, terms: Vector, degrees: range, unit: int) -> Array:
     """The sums at `degrees`, as whole multiples of 2^unit × `scale(k)`.
 
     The arithmetic is on Python integers, which is several times faster than on mpmath's numbers.
@@ -41,12 +40,12 @@ def hermite_sums(nodes: Vector, terms: Vector, degrees: range, unit: int) -> Any
     return sums[degrees.start :: degrees.step] >> spare
 
 
-def envelope_bits(nodes: Vector) -> Any:
+def envelope_bits(nodes: Vector) -> Array:
     """log2 of exp(x²/4) at each node."""
     return (nodes.fixed(-16).astype(float) / 2**16) ** 2 / (4 * math.log(2))
 
 
-def _shortest(nodes: Vector) -> tuple[Any, int]:
+def _shortest(nodes: Vector) -> tuple[Array, int]:
     """The nodes as whole multiples of 2^-places. Those of a uniform grid are short integers."""
     places = nodes.bits + 16
     points = nodes.fixed(-places)
@@ -55,7 +54,7 @@ def _shortest(nodes: Vector) -> tuple[Any, int]:
     return points >> unused, places - unused
 
 
-def _by_recurrence(squares: Any, places: int, current: Any, degrees: range) -> list[int]:
+def _by_recurrence(squares: Array, places: int, current: Array, degrees: range) -> list[int]:
     """He_{k+2} = (x² − 2k − 1) He_k − k(k − 1) He_{k−2}, divided by a power of 2 near √k!."""
     sums, previous, drop = [], current * 0, 0
     for k in degrees:
@@ -67,7 +66,7 @@ def _by_recurrence(squares: Any, places: int, current: Any, degrees: range) -> l
     return sums
 
 
-def _by_power_sums(squares: Any, places: int, weights: Any, degrees: range) -> list[int]:
+def _by_power_sums(squares: Array, places: int, weights: Array, degrees: range) -> list[int]:
     """The same for a uniform grid, exactly, and with two operations a node in place of six.
 
     The recurrence runs on the sums Σ u x^2m He_k, for which x² is a shift in m.

@@ -10,14 +10,14 @@ from __future__ import annotations
 import dataclasses
 import math
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import sympy
 
 from theorykit.errors import ConvergenceError
 from theorykit.formulas import structure
-from theorykit.formulas.mpmath_form import Context, Number
+from theorykit.formulas.number_types import Array, Context, Number
 from theorykit.formulas.structure import X
 from theorykit.formulas.symbols import Z
 from theorykit.gaussian.integration.hermite_recurrence import envelope_bits, hermite_sums, scale
@@ -110,7 +110,7 @@ def _total(parts: Iterable[Sum]) -> Sum:
     return Sum(sum(values), log_sum(errors), log_sum(sizes))
 
 
-class _Grid(NamedTuple):
+class _TrapezoidGrid(NamedTuple):
     """The formula and range of a trapezoid rule.
 
     If mirrored, only x ≥ 0 is sampled, and doubled.
@@ -168,7 +168,7 @@ class _Pass(Rules):
         allowed = self.tolerance - self._reach - weights.sizes - math.log2(len(offsets)) - 2
         return refined_sample(_enveloped(formula), origin, offsets, allowed, self.work) * weights
 
-    def term_sizes(self, terms: Vector) -> Any:
+    def term_sizes(self, terms: Vector) -> Array:
         return super().term_sizes(terms) + self._reach
 
     def summed(self, terms: Vector) -> Sum:
@@ -228,7 +228,7 @@ class _Pass(Rules):
         if log_sum(sizes) > self.tolerance or shortest < max(-low, high) * 2**-30:
             return None
 
-        grid = _Grid(formula, low, high, is_mirrored)
+        grid = _TrapezoidGrid(formula, low, high, is_mirrored)
         affordable = 2 * len(panels) * bits * max(1, bits / 400) + (high - low) * self.frequency
         margin = 48 / shortest
         if bits > _MANY_BITS:
@@ -249,7 +249,7 @@ class _Pass(Rules):
         """The step whose sampling frequency lies `margin` above that of the polynomials."""
         return _short(2 * math.pi / (self.frequency + margin))
 
-    def _on_two_grids(self, grid: _Grid, step: float) -> tuple[Sum, Sum]:
+    def _on_two_grids(self, grid: _TrapezoidGrid, step: float) -> tuple[Sum, Sum]:
         """The sums with a slightly shorter step, and with this one."""
 
         def sums(step: float) -> Sum:
@@ -260,7 +260,7 @@ class _Pass(Rules):
 
         return sums(_short(step * _FINER)), sums(step)
 
-    def _foreseen_margin(self, grid: _Grid, scale: float, margin: float) -> float:
+    def _foreseen_margin(self, grid: _TrapezoidGrid, scale: float, margin: float) -> float:
         """Estimate the margin that reaches the tolerance, from two trials at low precision.
 
         If poles limit the convergence, the number of correct bits is linear in the margin and can

@@ -13,7 +13,7 @@ from sympy import Expr
 
 from theorykit.caching import cached
 from theorykit.errors import ConvergenceError
-from theorykit.formulas.mpmath_form import Context, Number
+from theorykit.formulas.number_types import Context, Number
 from theorykit.formulas.structure import X, Y, is_smooth
 from theorykit.formulas.symbols import Z
 from theorykit.gaussian.integration.growth import is_tame

@@ -13,11 +13,11 @@ from theorykit.caching import cached
 from theorykit.errors import ConvergenceError
 from theorykit.formulas import structure
 from theorykit.formulas.calculus import distributional_derivative
-from theorykit.formulas.mpmath_form import Context
+from theorykit.formulas.number_types import Context
+from theorykit.formulas.special import normal_pdf
 from theorykit.formulas.structure import X, Y
 from theorykit.gaussian.integration.growth import may_vanish
 from theorykit.gaussian.integration.mehler import mehler_mean
-from theorykit.gaussian.integration.reduction import density
 from theorykit.gaussian.integration.single import looks_like_zero, single_mean
 from theorykit.gaussian.integration.tail_mass import mass_between
 from theorykit.numerics.precision import Approximation, context
@@ -137,7 +137,7 @@ def _along_spike(weight: Expr, delta: sympy.DiracDelta, rho: Expr) -> Expr:
     turned = {
         part: sympy.expand(part.xreplace(images)) for part in structure.linear_parts(weight, (X, Y))
     }
-    mass = weight.xreplace(turned) * density(Y) / rate
+    mass = weight.xreplace(turned) * normal_pdf(Y) / rate
     for _ in range(order):
         mass = -distributional_derivative(mass, Y) / rate
     line = mass.xreplace({Y: -argument.xreplace({X: 0, Y: 0}) / rate})

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-from typing import Any
 
 import numpy as np
 import sympy
@@ -11,11 +10,12 @@ from sympy import Expr, S
 
 from theorykit.caching import cached
 from theorykit.formulas import structure
+from theorykit.formulas.number_types import Array
 from theorykit.formulas.numpy_form import NumpyForm
 from theorykit.formulas.structure import Variables, X, Y
-from theorykit.gaussian.integration.features import Bend, Features, Limit, zero_of
+from theorykit.gaussian.integration.features import Bend, Features, VariationLimit, zero_of
 from theorykit.gaussian.integration.template import Inner, Template
-from theorykit.numerics.quadrature.batch import Array, Batch, Landmarks
+from theorykit.numerics.quadrature.batch import Batch, Landmarks
 
 # Averaging over Y smooths a kink. Panels in X are cut where its line crosses these values of Y.
 _BLUR = (0, -3, 3, -9, 9)
@@ -52,7 +52,11 @@ def batch_for(template: Template) -> Batch | None:
 
 
 def _batch(
-    formula: Expr, lines: list[Expr], bends: list[Bend], limits: list[Limit], symbols: Variables
+    formula: Expr,
+    lines: list[Expr],
+    bends: list[Bend],
+    limits: list[VariationLimit],
+    symbols: Variables,
 ) -> Batch:
     """The mean over the first of the symbols, as a function of the others."""
     x, names = symbols[0], [symbol.name for symbol in symbols]
@@ -63,7 +67,7 @@ def _batch(
     form = NumpyForm(outputs, [*names, *(symbol.name for symbol in inputs.values())])
     arguments = [NumpyForm(sympy.Tuple(*part.args), names) for part in inners]
 
-    def integrand(*at: Array) -> tuple[Array, Array | None, Any]:
+    def integrand(*at: Array) -> tuple[Array, Array | None, Array | bool]:
         found = [
             part.estimate(*args.raw(*at)) for part, args in zip(inners, arguments, strict=True)
         ]
@@ -72,7 +76,7 @@ def _batch(
         for k, (mean, error) in enumerate(found):
             moved = form.without_overflow(*at, *means[:k], mean + error, *means[k + 1 :])[0]
             errors = abs(moved - values) + (0 if errors is None else errors)
-        is_resolved: Any = True
+        is_resolved: Array | bool = True
         for limit, argument in zip(limits, moving, strict=True):
             is_resolved = is_resolved & limit.is_kept(argument.min(axis=1), argument.max(axis=1))
         return values, errors, is_resolved

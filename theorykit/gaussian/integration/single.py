@@ -12,8 +12,8 @@ from sympy import Expr
 from theorykit.errors import ConvergenceError, DivergenceError, InputError
 from theorykit.formulas import structure
 from theorykit.formulas.functions import WAVES
+from theorykit.formulas.special import normal_pdf
 from theorykit.formulas.structure import X
-from theorykit.gaussian.integration.reduction import density
 from theorykit.numerics.evaluate import approximate
 from theorykit.numerics.precision import Approximation, context
 from theorykit.numerics.quadrature.line import integrate_line
@@ -104,7 +104,7 @@ def without_spikes(expr: Expr) -> tuple[Expr, Expr]:
         weight = expr.xreplace(marks).diff(mark)
         if weight.has(*marks.values()):
             raise DivergenceError("it multiplies Dirac deltas, or applies a function to one")
-        total += sympy.Add(*_spike_masses(weight * density(X), *delta.args))
+        total += sympy.Add(*_spike_masses(weight * normal_pdf(X), *delta.args))
     return structure.normal_form(expr.xreplace(dict.fromkeys(deltas, sympy.S.Zero))), total
 
 

@@ -7,9 +7,9 @@ coefficients, which is what makes a mean cheap inside Newton's method.
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import sympy
@@ -19,13 +19,13 @@ from theorykit.caching import cached
 from theorykit.errors import ConvergenceError
 from theorykit.formulas import structure
 from theorykit.formulas.floats import exact_value
-from theorykit.formulas.mpmath_form import Context
+from theorykit.formulas.number_types import Array, Context
 from theorykit.formulas.proximal import SmoothProx
 from theorykit.formulas.special import RealFunction
 from theorykit.formulas.structure import AXES, Variables
 from theorykit.gaussian.integration.growth import is_tame
 from theorykit.gaussian.integration.reduction import in_directions
-from theorykit.numerics.nodes import Node, outermost_nodes, with_sums_written_out
+from theorykit.numerics.nodes import Node, outermost_nodes, with_nodes_hidden, with_sums_written_out
 from theorykit.numerics.precision import Approximation
 from theorykit.numerics.quadrature.grid_samples import AxisSum
 
@@ -64,10 +64,10 @@ class Inner(RealFunction):
     def singular_arguments(self) -> tuple[Expr, ...]:
         return ()
 
-    def estimate(self, *arrays: Any) -> tuple[Any, Any]:
+    def estimate(self, *arrays: Array) -> tuple[Array, Array]:
         return _estimate_form(self.node, tuple(x.name for x in self.symbols))(*arrays)
 
-    def compute_array(self, *arrays: Any) -> Any:
+    def compute_array(self, *arrays: Array) -> Array:
         return self.estimate(*arrays)[0]
 
     def at_point(self, ctx: Context, point: Sequence[Approximation]) -> Approximation:
@@ -76,7 +76,7 @@ class Inner(RealFunction):
 
 
 @cached(256)
-def _estimate_form(node: Node, names: tuple[str, ...]) -> Any:
+def _estimate_form(node: Node, names: tuple[str, ...]) -> Callable[..., tuple[Array, Array]]:
     return node.estimate_form(names)
 
 
@@ -129,7 +129,7 @@ class Template:
     def is_always_tame(self) -> bool:
         return is_tame(self.formula, AXES)
 
-    def is_tame(self, coefficients: Sequence[Any]) -> Any:
+    def is_tame(self, coefficients: Sequence[Array | float]) -> Array | bool:
         """Where the signs of the coefficients show that the mean exists."""
         if self.is_always_tame or not coefficients:
             return self.is_always_tame
@@ -173,11 +173,9 @@ def template_of(
         )
         root = sympy.eye(outer)
     else:
-        constants = {node: sympy.Dummy(real=True) for node in outermost_nodes(expr)}
-        expr, correlation = in_directions(
-            expr.xreplace(constants), variables, covariance, len(AXES)
-        )
-        expr = expr.xreplace({dummy: node for node, dummy in constants.items()})
+        outside, nodes = with_nodes_hidden(expr)
+        expr, correlation = in_directions(outside, variables, covariance, len(AXES))
+        expr = expr.xreplace(nodes)
         root, count = _cholesky(correlation), correlation.rows
     parts = structure.varying_parts(expr)
     if not parts or any(
@@ -197,11 +195,11 @@ def _shared(template: Template) -> Template:
 
 def _stable_form(expr: Expr) -> Expr:
     """The bounded form, multiplied out if it divides by erfc, so that each φ/Φ can be combined."""
-    hidden = {node: sympy.Dummy(real=True) for node in outermost_nodes(expr)}
-    form = structure.bounded_form(expr.xreplace(hidden))
+    outside, nodes = with_nodes_hidden(expr)
+    form = structure.bounded_form(outside)
     if any(p.exp.is_negative and isinstance(p.base, sympy.erfc) for p in form.atoms(sympy.Pow)):
         form = structure.bounded_form(structure.multiplied_out(form))
-    return form.xreplace({dummy: node for node, dummy in hidden.items()})
+    return form.xreplace(nodes)
 
 
 def _with_inner_means(

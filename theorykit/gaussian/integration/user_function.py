@@ -14,7 +14,7 @@ import mpmath
 import numpy as np
 
 from theorykit.errors import InputError
-from theorykit.formulas.mpmath_form import Context
+from theorykit.formulas.number_types import Array, Context, Number
 from theorykit.gaussian.integration.black_box import UndefinedPointError
 
 _FLOAT_BITS = 53
@@ -35,7 +35,7 @@ def _mpmath_at(bits: int) -> Iterator[None]:
         yield
 
 
-def float_values(function: Callable[..., Any], x: Any) -> Any:
+def float_values(function: Callable[..., Any], x: Array) -> Array:
     """The values at an array of points: inf where they overflow, NaN where there is none."""
     with _mpmath_at(_FLOAT_BITS), np.errstate(all="ignore"):
         with contextlib.suppress(Exception):  # It may take only one number at a time.
@@ -65,7 +65,7 @@ def _float_value(function: Callable[..., Any], x: np.float64) -> float:
     raise InputError(f"The function must return one real number, not a {type(value).__name__}.")
 
 
-def finite_values(function: Callable[..., Any], x: Any) -> Any:
+def finite_values(function: Callable[..., Any], x: Array) -> Array:
     """`float_values`, or UndefinedPointError for the non-finite value nearest to z = 0."""
     values = float_values(function, x)
     if np.isfinite(values).all():
@@ -90,7 +90,7 @@ def _overflows(function: Callable[..., Any], x: np.float64) -> bool:
     return False
 
 
-def precise_values(function: Callable[..., Any], ctx: Context, x: Any) -> Any:
+def precise_values(function: Callable[..., Any], ctx: Context, x: Array) -> Array:
     """The values at an array of numbers of `ctx`, or FloatOnlyError."""
     values, floats = [], collections.Counter[float]()
     with _mpmath_at(ctx.prec):
@@ -106,16 +106,16 @@ def precise_values(function: Callable[..., Any], ctx: Context, x: Any) -> Any:
     return np.array(values, dtype=object)
 
 
-def _watched(function: Callable[..., Any], x: Any) -> tuple[Any, set[float]]:
+def _watched(function: Callable[..., Any], x: Number) -> tuple[Number, set[float]]:
     """The value, and the numbers of about 53 bits that the function passed to mpmath.
 
     These may be rounded constants. Such a constant changes the function smoothly, so the error
     estimate of quadrature would not reveal it.
     """
     calls: list[str] = []
-    given: list[Any] = []
+    given: list[Number] = []
 
-    def watch(frame: FrameType, event: str, argument: Any) -> None:
+    def watch(frame: FrameType, event: str, argument: object) -> None:
         if _is_in_mpmath(frame) and frame.f_back and not _is_in_mpmath(frame.f_back):
             calls.append(frame.f_code.co_name)
             given.extend([*frame.f_locals.values(), *frame.f_locals.get("args", ())])

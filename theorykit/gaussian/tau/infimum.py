@@ -39,7 +39,7 @@ _MOST_VALLEYS = 8
 _WIDENINGS = (0, 1, 3, 9, 27)
 
 
-class _Candidate(NamedTuple):
+class _KappaCandidate(NamedTuple):
     kappa: sympy.Expr
     tau: sympy.Expr
     reason: str
@@ -128,11 +128,11 @@ class TauStar:
 
 
 @cached(64)
-def _best(problem: TauProblem) -> _Candidate:
+def _best(problem: TauProblem) -> _KappaCandidate:
     if not problem.student.has(Z):
         return _at(problem, sympy.S.Zero, "the student is constant, so every kappa is as good")
     if (kappa := perfect_fit(problem)) is not None:
-        return _Candidate(kappa, sympy.S.Zero, "here the smoothed student equals the teacher")
+        return _KappaCandidate(kappa, sympy.S.Zero, "here the smoothed student equals the teacher")
     survey = scan.survey(problem)
     candidates = [*_in_valleys(problem, survey), *_at_infinity(problem, survey)]
     if not candidates:
@@ -141,11 +141,11 @@ def _best(problem: TauProblem) -> _Candidate:
     return functools.reduce(_lower, candidates)
 
 
-def _at(problem: TauProblem, kappa: sympy.Expr, reason: str) -> _Candidate:
-    return _Candidate(kappa, TauCurve(problem, kappa).expr, reason)
+def _at(problem: TauProblem, kappa: sympy.Expr, reason: str) -> _KappaCandidate:
+    return _KappaCandidate(kappa, TauCurve(problem, kappa).expr, reason)
 
 
-def _lower(first: _Candidate, second: _Candidate) -> _Candidate:
+def _lower(first: _KappaCandidate, second: _KappaCandidate) -> _KappaCandidate:
     gap, error = approximate(second.tau - first.tau, context(ROUGH_BITS))
     if abs(gap) <= 2 * error:
         try:
@@ -164,7 +164,7 @@ def _is_symmetric(problem: TauProblem) -> bool:
     )
 
 
-def _in_valleys(problem: TauProblem, survey: scan.Scan) -> Iterator[_Candidate]:
+def _in_valleys(problem: TauProblem, survey: scan.Scan) -> Iterator[_KappaCandidate]:
     lowest = survey.tau.min() * (1 + scan.MARGIN)
     valleys = [valley for valley in survey.valleys() if survey.lowest_in(valley) <= lowest]
     if _is_symmetric(problem):
@@ -186,7 +186,7 @@ def _in_valleys(problem: TauProblem, survey: scan.Scan) -> Iterator[_Candidate]:
             yield _at(problem, kappa, "the slope of tau is 0 here")
         else:
             reason = f"the zero of the slope of tau between {float(low):.4g} and {float(high):.4g}"
-            yield _Candidate(found, Minimum.between(problem, low, high), reason)
+            yield _KappaCandidate(found, Minimum.between(problem, low, high), reason)
 
 
 def _is_level_at_zero(problem: TauProblem) -> bool:
@@ -224,7 +224,7 @@ def _bracket(
     return end(left, -1), end(right, 1)
 
 
-def _at_infinity(problem: TauProblem, survey: scan.Scan) -> Iterator[_Candidate]:
+def _at_infinity(problem: TauProblem, survey: scan.Scan) -> Iterator[_KappaCandidate]:
     for side, last in ((1, survey.tau[-1]), (-1, survey.tau[0])):
         if last <= survey.tau.min() * (1 + scan.MARGIN):
             candidate = _at(problem, side * sympy.oo, "tau falls towards its limit")

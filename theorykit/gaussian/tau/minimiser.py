@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
 
 import sympy
+from sympy.printing.printer import Printer
 
 from theorykit.caching import cached
 from theorykit.errors import ConvergenceError
 from theorykit.formulas.calculus import pointwise_derivative
 from theorykit.formulas.floats import exact_value
-from theorykit.formulas.mpmath_form import Context, Number
+from theorykit.formulas.number_types import Context, Number, RawApproximation
 from theorykit.formulas.symbols import Z
 from theorykit.gaussian.tau.problem import KAPPA, TauProblem
 from theorykit.numerics.budget import within_budget
@@ -36,7 +36,7 @@ class _AtValley(Node):
         return _problem(*(f(Z) if isinstance(f, sympy.Lambda) else f for f in self.args[:3]))
 
     @classmethod
-    def between(cls, problem: TauProblem, low: sympy.Rational, high: sympy.Rational) -> Any:
+    def between(cls, problem: TauProblem, low: sympy.Rational, high: sympy.Rational) -> sympy.Expr:
         bound = sympy.Dummy("z", dummy_index=0, real=True)
         pair = (
             sympy.Lambda(bound, f.xreplace({Z: bound})) for f in (problem.student, problem.teacher)
@@ -46,13 +46,13 @@ class _AtValley(Node):
     def kappa(self, ctx: Context) -> Approximation:
         return Approximation(*map(ctx.make_mpf, _root(self.problem, *self.args[3:], ctx.prec)))
 
-    def doit(self, **hints: Any) -> sympy.Expr:
+    def doit(self, **hints: object) -> sympy.Expr:
         return self
 
-    def _sympystr(self, printer: Any) -> str:
+    def _sympystr(self, printer: Printer) -> str:
         return self.text
 
-    def _latex(self, printer: Any, exp: str | None = None) -> str:
+    def _latex(self, printer: Printer, exp: str | None = None) -> str:
         return rf"\left({self.latex}\right)^{{{exp}}}" if exp else self.latex
 
 
@@ -89,7 +89,7 @@ def slope_sign(problem: TauProblem, kappa: sympy.Rational, ctx: Context) -> int:
 @cached(256)
 def _root(
     problem: TauProblem, low: sympy.Rational, high: sympy.Rational, bits: int
-) -> tuple[Any, Any]:
+) -> RawApproximation:
     """The zero of dτ/dκ and its error, as raw mpmath numbers.
 
     A run at low precision narrows the bracket first.

@@ -9,7 +9,7 @@ import sympy
 
 from theorykit.display.steps import Step, function_as_read
 from theorykit.errors import InputError
-from theorykit.formulas.mpmath_form import Context
+from theorykit.formulas.number_types import Context
 from theorykit.formulas.numbers import exact
 from theorykit.formulas.symbols import Z, names_in, symbol
 from theorykit.gaussian.activation import activation

@@ -9,14 +9,14 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import sympy
 
 from theorykit.caching import cached
 from theorykit.errors import ConvergenceError
-from theorykit.formulas.mpmath_form import Context, Number, to_mpmath
+from theorykit.formulas.mpmath_form import to_mpmath
+from theorykit.formulas.number_types import Array, Context, Number
 from theorykit.formulas.symbols import Z
 from theorykit.gaussian import integration
 from theorykit.gaussian.means import mean
@@ -64,7 +64,7 @@ class _Integral:
         self.kinks = [approximate(x, ctx).value for x in integration.breakpoints(teacher, Z)]
         self.panels = Budget(_MOST_PANELS)
 
-    def total(self, scale: Number) -> tuple[Any, Number]:
+    def total(self, scale: Number) -> tuple[Array, Number]:
         """Sum panels outwards from 0 on each side, until they and the density are negligible."""
         ctx, sums, error = self.ctx, np.zeros(4, dtype=object), self.ctx.zero
         reach = ctx.sqrt(2 * ctx.prec * ctx.ln2)
@@ -89,7 +89,7 @@ class _Integral:
             edge = min(border, edge + _WIDEST_PANEL, *kinks)
             border = next(borders) if edge == border else border
 
-    def _refined(self, low: Number, high: Number, tolerance: Number) -> tuple[Any, Number]:
+    def _refined(self, low: Number, high: Number, tolerance: Number) -> tuple[Array, Number]:
         if not self.panels.allows(1):
             raise ConvergenceError("tau takes more work than is allowed. Ask for fewer digits.")
         rules = Rules(self.ctx, log_size(tolerance) + 4, 0, Work())
@@ -108,7 +108,7 @@ class _Integral:
         size = log_size(sum(abs(values)))
         return Sum(values, log_sum([log_size(values[_DRIFT]), size - self.ctx.prec]), size)
 
-    def _panel(self, low: Number, high: Number, count: int) -> Any:
+    def _panel(self, low: Number, high: Number, count: int) -> Array:
         ctx, centre, radius = self.ctx, (low + high) / 2, (high - low) / 2
         index = int(ctx.nint(self.rate * centre / (2 * RADIUS)))
         piece, sums = self.cell(index), [ctx.zero] * 4

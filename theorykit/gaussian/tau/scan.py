@@ -9,11 +9,11 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from theorykit.errors import ConvergenceError
+from theorykit.formulas.number_types import Array
 from theorykit.formulas.numpy_form import NumpyForm
 from theorykit.gaussian.means import mean
 from theorykit.gaussian.tau.problem import TauProblem
@@ -37,8 +37,8 @@ _NEAR, _GAUSSIAN_REACH, _CELLS_PER_UNIT, _FAR_NODES = 30, 9, 4096, 24
 class Scan:
     """τ at rising values of κ, of both signs."""
 
-    kappa: Any
-    tau: Any
+    kappa: Array
+    tau: Array
 
     def valleys(self) -> list[tuple[int, int, int]]:
         """Indices (left wall, floor, right wall) of each local minimum, the deepest first."""
@@ -69,7 +69,7 @@ def survey(problem: TauProblem) -> Scan:
     _require_resolved(targets, weights, x)
     shifts = range(0, kappa_count, _KAPPA_STRIDE)
 
-    def taus(oriented: Any) -> list[float]:
+    def taus(oriented: Array) -> list[float]:
         return [((targets - oriented[:, i : i + x_count]) ** 2 @ weights).sum() for i in shifts]
 
     with np.errstate(all="ignore"):
@@ -97,7 +97,7 @@ def _least_kappa(problem: TauProblem) -> float:
     return float(kappas[np.argmax(is_still)] if is_still.any() else _KAPPA_RANGE[0])
 
 
-def _smoothed(problem: TauProblem, points: Any) -> Any:
+def _smoothed(problem: TauProblem, points: Array) -> Array:
     """G at the points, to the few digits that a survey needs."""
     if problem.is_smoothed_in_closed_form:
         return NumpyForm(problem.smoothed, ["z"])(points)
@@ -110,7 +110,7 @@ def _smoothed(problem: TauProblem, points: Any) -> Any:
     return values
 
 
-def _blurred(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+def _blurred(function: Callable[[Array], Array]) -> Callable[[Array], Array]:
     """y ↦ E function(y + ξ) for |y| < _NEAR, on a grid fine enough for kinks and jumps."""
     from scipy.interpolate import CubicSpline
 
@@ -122,7 +122,7 @@ def _blurred(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return CubicSpline(np.linspace(-_NEAR, _NEAR, len(blurred)), blurred)
 
 
-def _require_resolved(targets: Any, weights: Any, x: Any) -> None:
+def _require_resolved(targets: Array, weights: Array, x: Array) -> None:
     """Refuse a teacher that varies on so fine a scale that the best κ may lie beyond the scan."""
     innermost = targets[:, x < 1 / _KAPPA_RANGE[1]]
     if np.ptp(innermost, axis=1).max() > 0.1 * np.sqrt((targets**2 @ weights).sum()):

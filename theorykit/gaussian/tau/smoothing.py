@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import sympy
 
 from theorykit.caching import cached
-from theorykit.formulas.mpmath_form import Context, Number
+from theorykit.formulas.number_types import Context, Number
 from theorykit.formulas.symbols import Z
 from theorykit.gaussian.integration.hermite_transform import transform
 

@@ -16,9 +16,8 @@ from typing import NamedTuple
 import numpy as np
 
 from theorykit.caching import cached
-from theorykit.formulas.mpmath_form import Number
+from theorykit.formulas.number_types import Array, Number
 from theorykit.numerics.precision import context
-from theorykit.numerics.quadrature.batch import Array
 from theorykit.numerics.quadrature.rules import legendre_rule
 from theorykit.numerics.quadrature.vectors import Vector
 

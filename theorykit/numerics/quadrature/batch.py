@@ -11,8 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from theorykit.caching import cached
-
-Array = np.ndarray[Any, np.dtype[Any]]
+from theorykit.formulas.number_types import Array
 
 # The density is about to underflow here.
 REACH = 37.0
@@ -33,9 +32,9 @@ _PANELS_AT_ONCE = 512
 class Landmarks(NamedTuple):
     """The places of kinks and jumps, and the centre and width of each place where f bends."""
 
-    cuts: Sequence[Any]
-    centres: Sequence[Any]
-    widths: Sequence[Any]
+    cuts: Sequence[Array]
+    centres: Sequence[Array]
+    widths: Sequence[Array]
 
 
 @dataclass(frozen=True)
@@ -47,7 +46,7 @@ class Batch:
     alone.
     """
 
-    integrand: Callable[..., tuple[Array, Array | None, Any]]
+    integrand: Callable[..., tuple[Array, Array | None, Array | bool]]
     landmarks: Callable[..., Landmarks]
 
     def __call__(self, *parameters: Array) -> tuple[Array, Array]:

@@ -13,7 +13,7 @@ from sympy import Expr
 
 from theorykit.errors import ConvergenceError
 from theorykit.formulas.functions import record_of
-from theorykit.formulas.mpmath_form import Context, Number
+from theorykit.formulas.number_types import Context, Number
 from theorykit.formulas.structure import singular_arguments, varying_parts
 from theorykit.numerics.quadrature.patches import Patch
 from theorykit.numerics.quadrature.ranges import Range, Ranges

@@ -13,7 +13,7 @@ from theorykit.caching import cached
 from theorykit.errors import ConvergenceError
 from theorykit.formulas import structure
 from theorykit.formulas.functions import SWITCHES, WAVES
-from theorykit.formulas.mpmath_form import Context, Number
+from theorykit.formulas.number_types import Context, Number
 from theorykit.formulas.structure import X, Y
 from theorykit.numerics.quadrature.curves import Locus, joined, locus
 from theorykit.numerics.quadrature.pieces import (

@@ -10,7 +10,7 @@ from sympy import Expr
 
 from theorykit.errors import ConvergenceError
 from theorykit.formulas.functions import record_of
-from theorykit.formulas.mpmath_form import Context
+from theorykit.formulas.number_types import Context
 from theorykit.formulas.structure import X, Y, linear_parts, normal_form
 from theorykit.numerics.quadrature.ranges import Range, Ranges
 from theorykit.numerics.quadrature.zeros import zeros

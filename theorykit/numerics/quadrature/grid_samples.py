@@ -17,6 +17,7 @@ from theorykit.errors import ConvergenceError
 from theorykit.formulas.functions import record_of
 from theorykit.formulas.mpmath_form import COMPARISONS, operation
 from theorykit.formulas.normal_tails import with_tails
+from theorykit.formulas.number_types import Array
 from theorykit.formulas.proximal import SmoothProx, T, curvature_of
 from theorykit.formulas.special import RealFunction
 from theorykit.numerics.evaluate import approximate
@@ -34,11 +35,13 @@ class AxisSum(RealFunction):
         return ()
 
     @staticmethod
-    def compute_array(values: Any, weights: Any) -> Any:
+    def compute_array(values: Array, weights: Array) -> Array:
         return (values * weights).sum(axis=int(np.argmax(weights.shape)), keepdims=True)
 
     @staticmethod
-    def compute_scaled(values: tuple[Any, Any], weights: tuple[Any, Any]) -> tuple[Any, Any]:
+    def compute_scaled(
+        values: tuple[Array, Array], weights: tuple[Array, Array]
+    ) -> tuple[Array, Array]:
         axis = int(np.argmax(weights[0].shape))
         logs = values[1] + np.log(weights[0])
         top = logs.max(axis=axis, keepdims=True)
@@ -89,7 +92,7 @@ class GridSampler(Sampler):
         if expr.is_Add and (stable := with_tails(expr)) != expr:
             return self(stable)
         if expr.is_Add or expr.is_Mul:
-            groups: dict[tuple[Any, ...], list[Vector]] = {}
+            groups: dict[tuple[tuple[int, ...], ...], list[Vector]] = {}
             for part in sorted(expr.args, key=lambda part: len(self._axes(part))):
                 groups.setdefault(tuple(self._axes(part)), []).append(self(part))
             join = operator.add if expr.is_Add else operator.mul

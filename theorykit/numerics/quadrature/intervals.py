@@ -8,8 +8,9 @@ from __future__ import annotations
 from mpmath import libmp
 from mpmath.libmp import finf, fnan, fninf, fone, fzero, mpf_lt, mpf_mul, mpf_neg, mpf_sign
 
-Raw = tuple[int, int, int, int]
-Interval = tuple[Raw, Raw]
+from theorykit.formulas.number_types import RawNumber
+
+Interval = tuple[RawNumber, RawNumber]
 
 _EVERYTHING: Interval = (fninf, finf)
 

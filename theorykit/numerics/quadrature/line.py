@@ -18,7 +18,7 @@ import sympy
 
 from theorykit.errors import ConvergenceError
 from theorykit.formulas import structure
-from theorykit.formulas.mpmath_form import Context, Number
+from theorykit.formulas.number_types import Array, Context, Number
 from theorykit.numerics.precision import Approximation, context
 from theorykit.numerics.quadrature.ranges import constant
 from theorykit.numerics.quadrature.rules import legendre_rule, tanh_sinh_rule
@@ -109,7 +109,7 @@ class Rules:
     def summed(self, terms: Vector) -> Sum:
         return Sum(*terms.total(self.ctx), log_sum(terms.sizes) - 1)
 
-    def term_sizes(self, terms: Vector) -> Any:
+    def term_sizes(self, terms: Vector) -> Array:
         """log2 of the most that each term can add to a sum."""
         return np.maximum(terms.sizes, terms.errors)
 

@@ -12,7 +12,8 @@ from sympy import Expr
 from theorykit.caching import cached
 from theorykit.errors import ConvergenceError, DivergenceError, InputError
 from theorykit.formulas.functions import SWITCHES
-from theorykit.formulas.mpmath_form import COMPARISONS, Context, Number
+from theorykit.formulas.mpmath_form import COMPARISONS
+from theorykit.formulas.number_types import Context, Number
 from theorykit.formulas.special import bvn_cdf
 from theorykit.formulas.structure import (
     detail_bits,

@@ -11,7 +11,7 @@ from collections.abc import Callable
 import numpy as np
 
 from theorykit.errors import ConvergenceError
-from theorykit.formulas.mpmath_form import Context
+from theorykit.formulas.number_types import Context
 from theorykit.numerics.precision import Approximation
 from theorykit.numerics.quadrature.boxes import Box, Layout
 from theorykit.numerics.quadrature.line import Rules, Sum

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import sympy
 from mpmath.libmp import NoConvergence, fnan, fzero, mpf_lt
@@ -13,7 +13,8 @@ from mpmath.libmp import NoConvergence, fnan, fzero, mpf_lt
 from theorykit.caching import cached
 from theorykit.errors import InputError
 from theorykit.formulas.functions import GAMMAS, JUMPS, RECORDS, WAVES, record_of
-from theorykit.formulas.mpmath_form import COMPARISONS, Context, Number, operation
+from theorykit.formulas.mpmath_form import COMPARISONS, operation
+from theorykit.formulas.number_types import Context, Number, RawApproximation
 from theorykit.formulas.proximal import SmoothProx, curvature_of, nonnegative
 from theorykit.formulas.scaled_erf import erfcx, scaled_erf_window
 from theorykit.formulas.special import bvn_cdf, owens_t
@@ -84,7 +85,7 @@ def constant(expr: sympy.Expr, ctx: Context) -> Approximation:
 
 
 @cached(8192)
-def _constant(expr: sympy.Expr, bits: int) -> tuple[Any, Any]:
+def _constant(expr: sympy.Expr, bits: int) -> RawApproximation:
     ctx = context(bits)
     value, error = approximate(expr, ctx)
     if value.imag:
@@ -167,12 +168,14 @@ class Ranges:
             return self._simple(expr, self(expr.args[0]))
         return self._special(expr)
 
-    def _apply(self, function: Callable[..., Any], *ranges: Range) -> Range:
+    def _apply(self, function: Callable[..., intervals.Interval], *ranges: Range) -> Range:
         ctx = self.ctx
         low, high = function(*[(low._mpf_, high._mpf_) for low, high in ranges], ctx.prec)
         return self.everything if fnan in (low, high) else Range(*map(ctx.make_mpf, (low, high)))
 
-    def _fold(self, function: Callable[..., Any], parts: tuple[sympy.Expr, ...]) -> Range:
+    def _fold(
+        self, function: Callable[..., intervals.Interval], parts: tuple[sympy.Expr, ...]
+    ) -> Range:
         return functools.reduce(functools.partial(self._apply, function), map(self, parts))
 
     def _widened(self, one: Number, other: Number) -> Range:
@@ -218,7 +221,7 @@ class Ranges:
         ctx, bits = self.ctx, RECORDS[kind.__name__].argument_bits
         size = max(map(log_size, x))
         if size > bits:
-            limit = ctx.ldexp(1, bits)
+            limit = ctx.ldexp(1, int(bits))
             x = Range(
                 ctx.ninf if x.low < -limit else min(x.low, limit),
                 ctx.inf if x.high > limit else max(x.high, -limit),

@@ -7,7 +7,7 @@ from sympy import Expr
 
 from theorykit.formulas import structure
 from theorykit.formulas.functions import GAMMAS, RECORDS, record_of
-from theorykit.formulas.mpmath_form import Number
+from theorykit.formulas.number_types import Number
 from theorykit.formulas.scaled_erf import erfcx
 from theorykit.formulas.structure import varies
 from theorykit.numerics.quadrature.ranges import Range, Ranges

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from theorykit.caching import cached
+from theorykit.formulas.number_types import Array
 from theorykit.numerics.quadrature.vectors import Vector
 
 _GUARD_BITS = 32
@@ -24,7 +23,7 @@ def legendre_rule(count: int, bits: int) -> tuple[Vector, Vector]:
 
 
 @cached(256)
-def _legendre(count: int, bits: int) -> tuple[Any, Any]:
+def _legendre(count: int, bits: int) -> tuple[Array, Array]:
     """The positive nodes and their weights as multiples of 2^-bits, by Newton's method."""
     if bits <= 64:
         start = np.polynomial.legendre.leggauss(count)[0][count // 2 :]

@@ -6,7 +6,6 @@ import functools
 import math
 import operator
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 import sympy
@@ -15,7 +14,8 @@ from theorykit.caching import cached
 from theorykit.errors import ConvergenceError
 from theorykit.formulas import structure
 from theorykit.formulas.functions import RECORDS, WAVES, record_of
-from theorykit.formulas.mpmath_form import Context, Number, operation
+from theorykit.formulas.mpmath_form import operation
+from theorykit.formulas.number_types import Array, Context, Number
 from theorykit.formulas.scaled_erf import erfcx
 from theorykit.formulas.structure import X, Y
 from theorykit.numerics.budget import Budget
@@ -62,7 +62,7 @@ def _cost(formula: sympy.Expr, least_variables: int) -> float:
     return 1 + sum(of_head(part) for part in parts if len(part.free_symbols) >= least_variables)
 
 
-def _log_sizes(values: Sequence[Number]) -> Any:
+def _log_sizes(values: Sequence[Number]) -> Array:
     """`log_size` of each value."""
     return np.fromiter(map(log_size, values), float, len(values))
 
@@ -82,7 +82,7 @@ def refined_sample(
     formula: sympy.Expr,
     origin: sympy.Expr | None,
     offsets: Vector,
-    allowed: Any,
+    allowed: Array | float,
     work: Work,
     *,
     evenly_spaced: bool = False,
@@ -93,7 +93,7 @@ def refined_sample(
     resolve.
     """
 
-    def at(index: Any, bits: int) -> Vector:
+    def at(index: Array | slice, bits: int) -> Vector:
         points = offsets[index].exact(bits)
         work.spend(formula, len(points), bits)
         return sample(formula, {X: points + constant_vector(origin, bits) if origin else points})
@@ -104,11 +104,13 @@ def refined_sample(
     return _refined(at(slice(None), offsets.bits), at, allowed)
 
 
-def grid_sample(formula: sympy.Expr, x: Vector, y: Vector, allowed: Any, work: Work) -> Vector:
+def grid_sample(
+    formula: sympy.Expr, x: Vector, y: Vector, allowed: Array | float, work: Work
+) -> Vector:
     """As `refined_sample`, at every pair of an X in `x` and a Y in `y`, with Y running fastest."""
-    sampler = _GridSampler(x.exact(x.bits), y.exact(y.bits))
+    sampler = _PairSampler(x.exact(x.bits), y.exact(y.bits))
 
-    def at(index: Any, bits: int) -> Vector:
+    def at(index: Array, bits: int) -> Vector:
         work.spend(formula, len(index), bits)
         rows, columns = sampler.rows[index], sampler.columns[index]
         return sample(formula, {X: x[rows].exact(bits), Y: y[columns].exact(bits)})
@@ -117,7 +119,7 @@ def grid_sample(formula: sympy.Expr, x: Vector, y: Vector, allowed: Any, work: W
     return _refined(sampler.values(formula), at, allowed)
 
 
-def _refined(values: Vector, at: Callable[[Any, int], Vector], allowed: Any) -> Vector:
+def _refined(values: Vector, at: Callable[[Array, int], Vector], allowed: Array | float) -> Vector:
     bits = values.bits
     while 2 * bits <= _MOST_BITS:
         noise = values.sizes - values.bits + _SPARE_BITS
@@ -201,7 +203,11 @@ class Sampler:
         return self._mapped(function, x, usable, lambda sizes: slope_bits(x.sizes, sizes))
 
     def _mapped(
-        self, function: Callable[..., Number], x: Vector, usable: Any, slope: Callable[..., Any]
+        self,
+        function: Callable[..., Number],
+        x: Vector,
+        usable: Array,
+        slope: Callable[[Array], Array | float],
     ) -> Vector:
         pairs = zip(x.numbers(self.ctx), usable.ravel(), strict=True)
         values = [function(number) if ok else self.ctx.zero for number, ok in pairs]
@@ -210,7 +216,7 @@ class Sampler:
         errors = np.where(usable, errors, math.inf).ravel()
         return Vector.of(values, self.bits, errors).reshaped(usable.shape)
 
-    def by_ranges(self, expr: sympy.Expr, inner: list[sympy.Expr], indices: Any) -> Vector:
+    def by_ranges(self, expr: sympy.Expr, inner: list[sympy.Expr], indices: Array) -> Vector:
         """By interval arithmetic from the values of `inner`: slow, but it always applies."""
         ctx = self.ctx
         varying = [part for part in inner if structure.varies(part)]
@@ -244,7 +250,7 @@ class _EvenSampler(Sampler):
         return Vector.products(Vector.of([*factors], ctx.prec), self.count, self.bits)
 
 
-class _GridSampler(Sampler):
+class _PairSampler(Sampler):
     """What depends on one variable alone is computed on its axis, not on the whole grid."""
 
     def __init__(self, x: Vector, y: Vector) -> None:

@@ -19,7 +19,7 @@ from theorykit.errors import ConvergenceError
 from theorykit.formulas import structure
 from theorykit.formulas.floats import exact_value
 from theorykit.formulas.functions import WAVES, record_of
-from theorykit.formulas.mpmath_form import Context, Number
+from theorykit.formulas.number_types import Context, Number
 from theorykit.numerics.quadrature.pieces import is_singular_at, pieces, stretch_of
 from theorykit.numerics.quadrature.ranges import NotRealError, Range, Ranges, middle
 from theorykit.numerics.quadrature.resolution import is_resolved

@@ -11,13 +11,13 @@ import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from mpmath import libmp
+from numpy.typing import ArrayLike
 
 from theorykit.caching import cached
-from theorykit.formulas.mpmath_form import Context, Number
+from theorykit.formulas.number_types import Array, Context, Number, RawNumber
 
 # The exponents are also stored as floats, which must hold them exactly.
 _LARGEST_EXPONENT = 2**48
@@ -28,7 +28,8 @@ _GUARD_BITS = 12
 _TABLE_BITS = 6
 _TABLES = 4
 _REDUCED_BITS = _TABLES * _TABLE_BITS
-_BIT_LENGTH = np.frompyfunc(int.bit_length, 1, 1)
+_BIT_LENGTH: Callable[[Array], Array] = np.frompyfunc(int.bit_length, 1, 1)
+_Index = Array | slice | tuple[slice | None, ...]
 
 
 def log_size(x: Number) -> float:
@@ -39,7 +40,7 @@ def log_size(x: Number) -> float:
     return max(min(exponent + bits, _LARGEST_EXPONENT), -_LARGEST_EXPONENT)
 
 
-def log_sum(logs: Any) -> float:
+def log_sum(logs: ArrayLike) -> float:
     """log2 of the sum of the numbers with these log2."""
     return float(np.logaddexp2.reduce(logs, axis=None, initial=-math.inf))
 
@@ -51,13 +52,15 @@ class Vector:
     A number that the precision does not give has an infinite error. Shapes broadcast.
     """
 
-    mantissas: Any
-    exponents: Any
-    errors: Any
+    mantissas: Array
+    exponents: Array
+    errors: Array
     bits: int
 
     @classmethod
-    def rounded(cls, mantissas: Any, exponents: Any, errors: Any, bits: int) -> Vector:
+    def rounded(
+        cls, mantissas: Array, exponents: Array | int, errors: Array | float, bits: int
+    ) -> Vector:
         """From integers of any length."""
         excess = _BIT_LENGTH(mantissas).astype(np.int64) - bits
         exponents, least = exponents + excess, int(excess.min())
@@ -78,7 +81,7 @@ class Vector:
         return cls(mantissas, limited, errors, bits)
 
     @classmethod
-    def of(cls, numbers: Sequence[Number], bits: int, errors: Any = -math.inf) -> Vector:
+    def of(cls, numbers: Sequence[Number], bits: int, errors: Array | float = -math.inf) -> Vector:
         """From finite mpmath numbers."""
         raw = [x._mpf_ for x in numbers]
         mantissas = np.array([-int(m) if sign else int(m) for sign, m, _, _ in raw], dtype=object)
@@ -87,14 +90,14 @@ class Vector:
         return cls.rounded(mantissas, exponents, errors, bits)
 
     @classmethod
-    def from_floats(cls, numbers: Any, bits: int) -> Vector:
+    def from_floats(cls, numbers: ArrayLike, bits: int) -> Vector:
         """From finite floats, exactly."""
         fractions, exponents = np.frexp(np.atleast_1d(numbers).astype(float))
         mantissas = (fractions * 2.0**53).astype(np.int64).astype(object)
         return cls.rounded(mantissas, exponents.astype(np.int64) - 53, -math.inf, bits)
 
     @classmethod
-    def multiples(cls, indices: Any, step: float, bits: int) -> Vector:
+    def multiples(cls, indices: Sequence[int], step: float, bits: int) -> Vector:
         """Whole multiples of a float, exactly."""
         numerator, denominator = step.as_integer_ratio()
         mantissas = np.array(indices, dtype=object) * numerator
@@ -123,20 +126,22 @@ class Vector:
         pairs = zip(self.mantissas.ravel(), self.exponents.ravel().tolist(), strict=True)
         return [ctx.make_mpf(libmp.from_man_exp(m, e)) for m, e in pairs]
 
-    def floats(self) -> Any:
+    def floats(self) -> Array:
         leading = (self.mantissas >> self.bits - 60).astype(float)
         return np.ldexp(leading, (self.exponents + self.bits - 60).clip(-4_000, 4_000))
 
-    def _each(self, function: Callable[[Any], Any]) -> Vector:
-        return Vector(*map(function, (self.mantissas, self.exponents, self.errors)), self.bits)  # type: ignore[call-arg]
+    def _each(self, function: Callable[[Array], Array]) -> Vector:
+        return Vector(
+            function(self.mantissas), function(self.exponents), function(self.errors), self.bits
+        )
 
-    def reshaped(self, shape: Any) -> Vector:
+    def reshaped(self, shape: int | tuple[int, ...]) -> Vector:
         return self._each(lambda field: field.reshape(shape))
 
     def broadcast(self, shape: tuple[int, ...]) -> Vector:
         return self._each(lambda field: np.broadcast_to(field, shape))
 
-    def where(self, condition: Any, other: Vector) -> Vector:
+    def where(self, condition: Array | bool, other: Vector) -> Vector:
         """These numbers where the condition holds, and the others elsewhere."""
         return Vector(
             np.where(condition, self.mantissas, other.mantissas),
@@ -154,21 +159,21 @@ class Vector:
         return Vector.rounded(totals, units, np.logaddexp2(errors, rounding), self.bits)
 
     @functools.cached_property
-    def sizes(self) -> Any:
+    def sizes(self) -> Array:
         """log2 of each size, rounded up."""
         return np.where(self.exponents == _ZERO_EXPONENT, -math.inf, self.exponents + self.bits)
 
     def __len__(self) -> int:
         return len(self.mantissas)
 
-    def __getitem__(self, index: Any) -> Vector:
+    def __getitem__(self, index: _Index) -> Vector:
         return Vector(self.mantissas[index], self.exponents[index], self.errors[index], self.bits)
 
     def exact(self, bits: int) -> Vector:
         """The same numbers with at least as many bits, taken to have no error."""
         return Vector.rounded(self.mantissas, self.exponents, -math.inf, bits)
 
-    def updated(self, index: Any, other: Vector) -> Vector:
+    def updated(self, index: _Index, other: Vector) -> Vector:
         """With the entries at `index` replaced by those of `other`."""
         other = Vector.rounded(other.mantissas, other.exponents, other.errors, self.bits)
         fields = self.mantissas.copy(), self.exponents.copy(), self.errors.copy()
@@ -176,7 +181,7 @@ class Vector:
         fields[2][index] = other.errors
         return Vector(*fields, self.bits)
 
-    def fixed(self, unit: int) -> Any:
+    def fixed(self, unit: int) -> Array:
         """The numbers as whole multiples of 2^unit, rounded down."""
         extra = max(int(self.exponents.max()) - unit, 0)
         return (self.mantissas << extra) >> (unit + extra - self.exponents)
@@ -188,7 +193,7 @@ class Vector:
         value = ctx.make_mpf(libmp.from_man_exp(int(self.fixed(unit).sum()), unit))
         return value, log_sum([log_sum(self.errors), rounding])
 
-    def times_sign(self, signs: Any) -> Vector:
+    def times_sign(self, signs: Array | int) -> Vector:
         return Vector(self.mantissas * signs, self.exponents, self.errors, self.bits)
 
     def doubled(self, times: int = 1) -> Vector:
@@ -268,7 +273,7 @@ class Vector:
         return Vector.rounded(total, -point, errors, self.bits)
 
 
-def _fixed(raw: tuple[int, int, int, int], point: int) -> int:
+def _fixed(raw: RawNumber, point: int) -> int:
     """A raw mpmath number in fixed point, with `point` bits after the point."""
     return int(libmp.to_int(libmp.mpf_shift(raw, point)))
 
@@ -278,15 +283,15 @@ def _log_2(point: int) -> int:
     return _fixed(libmp.mpf_log(libmp.from_int(2), point + 8), point)
 
 
-def _times_exp(x: Any, head: Any, point: int) -> Any:
+def _times_exp(x: Array | int, head: Array, point: int) -> Array:
     """x·exp(head / 2^_REDUCED_BITS), in fixed point."""
     for place, table in enumerate(_exponential_tables(point)):
         x = x * table[head >> place * _TABLE_BITS & (1 << _TABLE_BITS) - 1] >> point
-    return x
+    return np.asarray(x)
 
 
 @cached(64)
-def _exponential_tables(point: int) -> list[Any]:
+def _exponential_tables(point: int) -> list[Array]:
     fine, tables = point + 2 * _TABLE_BITS, []
     for place in range(_TABLES):
         step = libmp.from_man_exp(1, place * _TABLE_BITS - _REDUCED_BITS)

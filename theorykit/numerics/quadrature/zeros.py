@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import itertools
-from typing import Any
 
 import sympy
 from sympy import Expr
+from sympy.printing.printer import Printer
 
 from theorykit.caching import cached
 from theorykit.errors import ConvergenceError
 from theorykit.formulas.floats import exact_value
 from theorykit.formulas.functions import WAVES, record_of
-from theorykit.formulas.mpmath_form import Context
+from theorykit.formulas.number_types import Context
 from theorykit.formulas.scaled_erf import scaled_erf_window
 from theorykit.formulas.structure import X, derivative, is_natural_power, line_of, shown, varies
 from theorykit.numerics.nodes import Node
@@ -42,7 +42,7 @@ class IsolatedZero(Node):
     def _eval_derivative(self, symbol: sympy.Symbol) -> Expr:
         return sympy.S.Zero
 
-    def _sympystr(self, printer: Any) -> str:
+    def _sympystr(self, printer: Printer) -> str:
         return str(self.evalf(15))
 
     _latex = _sympystr
