@@ -14,6 +14,7 @@ COLUMN, CELL = 224.0, 440.0
 INDENT, _INDENT_WIDTH, _TIMES_WIDTH = r"\quad ", 10.0, 13.0
 # What a break costs: between words or terms, between factors, and for each open bracket.
 _LINE, _AT_TERM, _AT_FACTOR, _PER_BRACKET = 10.0, 1.0, 6.0, 7.0
+_SPACE_AT_THE_END = re.compile(r"(\\ |\\q?quad|\s)+$")
 
 
 class _Piece(NamedTuple):
@@ -51,7 +52,7 @@ def broken(line: str, room: float = COLUMN) -> list[str]:
         text = "".join(piece.text for piece in pieces[start:end]).replace("}\0\\text{", "")
         lines.append((INDENT + pieces[start].lead) * bool(start) + text.replace("\0", ""))
         end = start
-    return [x + " " * x.endswith("\\") for x in map(str.strip, reversed(lines))]
+    return [_SPACE_AT_THE_END.sub("", line) for line in reversed(lines)]
 
 
 def _pieces(line: str, room: float, depth: int) -> Iterator[_Piece]:
@@ -113,6 +114,18 @@ def stacked(lines: Iterable[str], room: float = COLUMN) -> str:
     """The lines one below the other, flush left, each broken to fit."""
     rows = [row for line in lines for row in broken(line, room)]
     return rows[0] if len(rows) == 1 else aligned(f"& {row}" for row in rows)
+
+
+def where_list(rows: Iterable[str], room: float = COLUMN) -> list[str]:
+    """The word "where" and the definitions, with short ones side by side."""
+    lines: list[str] = []
+    for row in dict.fromkeys(rows):
+        joined = rf"{lines[-1]}, \quad {row}" if lines else rf"\text{{where }} {row}"
+        if width(joined) <= room:
+            lines[-1:] = [joined]
+        else:
+            lines += [row] if lines else [r"\text{where}", row]
+    return lines
 
 
 def aligned(rows: Iterable[str]) -> str:

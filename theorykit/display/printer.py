@@ -25,21 +25,28 @@ _PART_LETTERS, _RANDOM_LETTERS = "ABCDFGHJLMQSUVWY", ("xi", "zeta", "omega", "nu
 _WORTH_A_NAME, _SHORT_EXPONENT = 42.0, 45.0
 _MOST_REPEATED = 8
 _FUNCTIONS = {
-    CDF: r"\Phi", PDF: r"\varphi", sympy.Heaviside: r"\operatorname{step}", sympy.log: r"\log",
+    CDF: r"\Phi", PDF: r"\varphi", sympy.Heaviside: r"\operatorname{step}",
     sympy.acos: r"\arccos", sympy.asin: r"\arcsin", sympy.atan: r"\arctan", sympy.Min: r"\min",
-    sympy.Max: r"\max", sympy.gamma: r"\Gamma",
+    sympy.Max: r"\max", sympy.gamma: r"\Gamma", sympy.DiracDelta: r"\delta",
     **{getattr(sympy, f): rf"\operatorname{{{f}}}" for f in ("erf", "erfc", "erfi", "sign")},
     **{getattr(sympy, f"a{f}"): rf"\operatorname{{ar{f}}}" for f in ("sinh", "cosh", "tanh")},
 }  # fmt: skip
 # Their powers stand before the argument.
 _WAVES = {
     **{getattr(sympy, f): "\\" + f for f in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
+    sympy.log: r"\log",
     sympy.sech: r"\operatorname{sech}",
 }
 
 
 class OrderedSum(Expr):
     """A sum whose terms are printed in the given order. It is for display only."""
+
+    is_commutative, is_number = True, False
+
+
+class Remainder(Expr):
+    """O(size) at the end of a series. A second argument of 1 says "up to logarithms"."""
 
     is_commutative, is_number = True, False
 
@@ -137,7 +144,9 @@ class PaperPrinter(PlainPrinter):
             given = {name.partition("(")[0] for name in self._parts.values()}
             letters = itertools.chain(_PART_LETTERS, (f"Z_{{{k}}}" for k in itertools.count(1)))
             letter = next(x for x in letters if x not in given and x not in self._used)
-            inner = (x for x in _free_symbols(expr) if x.name in self._bound or x.name not in self._free)
+            inner = (
+                x for x in _free_symbols(expr) if x.name in self._bound or x.name not in self._free
+            )
             arguments = ", ".join(sorted(map(self._print, inner)))
             self._parts[text] = letter + f"({arguments})" * bool(arguments)
         return self._parts.get(text, text)
@@ -163,16 +172,17 @@ class PaperPrinter(PlainPrinter):
         else:
             text = super()._print(expr, **options)
         self._bound = outer
-        if options or expr.is_Atom or expr.is_Mul or outer or self._in_exponent:
+        is_product = expr.is_Mul or (expr.is_Pow and expr.exp.is_Integer)
+        if options or expr.is_Atom or is_product or outer or self._in_exponent:
             return text
         self._seen.append((expr, text))
-        return self._named(expr, text) if expr in self._repeated else text
+        return self._named(expr, text) if expr in self._repeated or text in self._parts else text
 
     def _form(self, expr: Expr) -> Expr:
         return expr if expr.is_Atom else with_normal_functions(expr, self._clashes)
 
     def _variables_of(self, mean: Expr) -> dict[str, str]:
-        """The letters of a mean's variables: new ones for those that mean something else outside."""
+        """The letters of a mean's variables, with new ones for those that are taken outside it."""
         if not (hasattr(mean, "integrand") and hasattr(mean, "variables")):
             return {}
         inside, letters = {x.name for x in mean.free_symbols}, {}
@@ -189,6 +199,8 @@ class PaperPrinter(PlainPrinter):
         name, arguments = _FUNCTIONS.get(type(call)) or _WAVES[type(call)], call.args
         if isinstance(call, sympy.Heaviside):
             arguments = call.pargs
+        elif isinstance(call, sympy.DiracDelta) and len(arguments) > 1:
+            name, arguments = rf"\delta^{{({arguments[1]})}}", arguments[:1]
         elif isinstance(call, sympy.Max) and len(arguments) == 2 and arguments[0] == 0:
             x = arguments[1]
             # A sum of parameters, as in max(0, 1 − γ), is no neuron's input.
@@ -198,12 +210,20 @@ class PaperPrinter(PlainPrinter):
         power = f"^{{{exp}}}" if exp else ""
         return name + power + inside if type(call) in _WAVES else name + inside + power
 
+    def _print_Remainder(self, rest: Expr) -> str:
+        return (r"\tilde{O}" if rest.args[1] else "O") + _brackets(self._print(rest.args[0]))
+
     def _print_Function(self, call: Expr, exp: str | None = None) -> str:
         # SymPy puts braces around the brackets, and a line cannot be broken inside braces.
         *head, last = atoms(text := super()._print_Function(call, exp))
         if last.head == "{" and not last.scripts and last.arguments[0].startswith(r"\left("):
             return "".join(x.text for x in head) + _brackets(last.arguments[0][6:-7].strip())
         return text
+
+    def _print_Derivative(self, rate: sympy.Derivative) -> str:
+        if not (rate.expr.is_Symbol and len(rate.variables) == 1):
+            return super()._print_Derivative(rate)
+        return rf"\partial {self._print(rate.expr)}/\partial {self._print(rate.variables[0])}"
 
     def _print_Abs(self, size: Expr, exp: str | None = None) -> str:
         return rf"\left|{self._print(size.args[0])}\right|" + (f"^{{{exp}}}" if exp else "")
@@ -295,7 +315,7 @@ class PaperPrinter(PlainPrinter):
             under = _brackets(under) if len(bottom) > 1 else under
             return f"{self._joined(top, is_alone=False)}/{under}"
         if self._room < math.inf:  # No fraction gets more than three storeys.
-            bottom = [(x, self._named(x, t) if _storeys(t) > 2 else t) for x, t in bottom]
+            bottom = [(x, self._with_named_base(x, t) if _storeys(t) > 2 else t) for x, t in bottom]
         divisor = sympy.Tuple(*(x for x, _ in bottom))
         under = self._fitted(divisor, self._joined(bottom, is_alone=True))
         beside = [pair for pair in top if _storeys(pair[1]) > 1 or r"\mathbb{E}" in pair[1]]
@@ -305,6 +325,12 @@ class PaperPrinter(PlainPrinter):
             over = self._joined([pair for pair in top if pair[0].is_Integer], is_alone=True)
         fraction = (S.One, rf"\frac{{{over}}}{{{under}}}")
         return self._joined([fraction, *beside], is_alone=False)
+
+    def _with_named_base(self, factor: Expr, text: str) -> str:
+        first, *others = atoms(text)
+        if factor.is_Pow and first.head == r"\left" and first.scripts and not others:
+            return f"{self._named(factor.base, first.arguments[1])}^{{{first.scripts[0]}}}"
+        return self._named(factor, text)
 
     def _print_Piecewise(self, cases: Expr) -> str:
         rows = []
@@ -369,6 +395,7 @@ def _place_in_product(factor: Expr) -> tuple[Any, ...]:
         base.is_Atom and not base.is_Symbol,
         base.is_Symbol and power.is_Integer,
         base.is_Add and power.is_Integer,
+        isinstance(base, sympy.Abs),
         base.is_Symbol or base.is_Add,
         isinstance(base, sympy.exp),
         not base.is_Piecewise,

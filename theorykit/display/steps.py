@@ -11,8 +11,8 @@ from theorykit.display.console import printable
 from theorykit.display.latex import as_in_notebook, latex
 from theorykit.display.lines import CELL, COLUMN, INDENT, aligned, broken, in_notebook
 from theorykit.display.printer import PaperPrinter
-from theorykit.display.widths import width
 from theorykit.display.text import text_in_math
+from theorykit.display.widths import width
 from theorykit.formulas.symbols import Z
 
 READ_AS = "as read"
@@ -77,7 +77,7 @@ def _continuing(steps: Sequence[Step]) -> Iterator[bool]:
 
 
 def sides_of(steps: Sequence[Step]) -> list[sympy.Basic]:
-    """All the formulas in the steps. The z of a definition f(z) = … is no parameter, and is left out."""
+    """All the formulas in the steps. In a definition f(z) = …, z is bound."""
     sides = []
     for step in steps:
         own = step.left.args if isinstance(step.left, sympy.core.function.AppliedUndef) else ()

@@ -28,8 +28,11 @@ _SIGNS = {
     r"\infty": 10.0, r"\cdots": 13.4, r"\ldots": 13.4, r"\Phi": 7.3, r"\Theta": 7.8, r"\top": 7.8,
     r"\langle": 3.9, r"\rangle": 3.9, r"\displaystyle": 0.0, r"\limits": 0.0,
 }  # fmt: skip
-RELATIONS = {"=", "<", ">", *r"\approx \sim \in \le \leq \ge \geq \neq \to \mapsto".split()}
-OPERATIONS = {"+", "-", *r"\pm \times \cdot \wedge \vee".split()}
+RELATIONS = {
+    "=", "<", ">", r"\approx", r"\sim", r"\in", r"\le", r"\leq", r"\ge", r"\geq", r"\neq", r"\to",
+    r"\mapsto",
+}  # fmt: skip
+OPERATIONS = {"+", "-", *[r"\pm", r"\times", r"\cdot", r"\wedge", r"\vee"]}
 _NAMED = re.compile(r"\\((arc)?(sin|cos|tan|cot|sec|csc)h?|exp|log|ln|max|min|lim|det)$")
 _UPRIGHT = {r"\text", r"\textbf", r"\mathrm", r"\operatorname", r"\operatorname*"}
 _DECORATIONS = {r"\hat", r"\bar", r"\tilde", r"\mathbb", r"\mathcal", r"\mathbf", r"\overline"}

@@ -7,7 +7,9 @@ from collections.abc import Sequence
 import sympy
 
 from theorykit.display.latex import latex
-from theorykit.display.steps import Step
+from theorykit.display.lines import COLUMN, stacked, where_list
+from theorykit.display.printer import PaperPrinter
+from theorykit.display.steps import Step, sides_of
 from theorykit.formulas.symbols import symbol
 from theorykit.quantity.intervals import Interval
 
@@ -27,11 +29,14 @@ def system_as_text(steps: Sequence[Step], domain: Domain) -> str:
 
 def system_as_math(steps: Sequence[Step], domain: Domain) -> str:
     """The same, for math mode."""
+    given = [step for step in steps if step.reason != "where"]
+    printer = PaperPrinter(sides_of(steps), room=COLUMN)
 
     def row(step: Step) -> str:
-        left = r"\text{potential}" if step.left is None else latex(step.left)
-        return r"\text{where}\quad " * (step.reason == "where") + f"{left} &= {latex(step.right)}"
+        left = r"\text{potential}" if step.left is None else printer.write(step.left)
+        return f"{left} = {printer.write(step.right)}"
 
-    bounds = (rf"{latex(symbol(x))} &\in {latex(sympy.Interval(*ends))}" for x, ends in domain)
-    body = r" \\ ".join([*map(row, steps), *bounds])
-    return rf"\begin{{aligned}} {body} \end{{aligned}}"
+    lines, parts = [*map(row, given)], [row(step) for step in steps if step not in given]
+    parts += [f"{name} = {part}" for name, part in printer.definitions()]
+    parts += [rf"{latex(symbol(x))} \in {latex(sympy.Interval(*ends))}" for x, ends in domain]
+    return stacked([*lines, *where_list(parts)])

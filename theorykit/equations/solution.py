@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import sympy
 
 from theorykit.display.console import printable
-from theorykit.display.latex import latex
+from theorykit.display.latex import as_in_notebook, latex
+from theorykit.display.lines import CELL, COLUMN, aligned, in_notebook, stacked
 from theorykit.display.steps import Step
 from theorykit.display.text import text_in_math
 from theorykit.distributions.shares import Requirement
@@ -178,8 +179,11 @@ class Solution(Mapping[str, Quantity]):
         return "\n".join(map(repr, self.values()))
 
     def _repr_latex_(self) -> str:
-        rows = ["& " + showing.as_math(definition_of(quantity)) for quantity in self.values()]
-        return aligned([*rows, *(step.latex() for step in self._origin.as_read)])
+        lines = showing.lines_of([*map(definition_of, self.values())], CELL)
+        return in_notebook(stacked(showing.with_reading(lines, self._origin.as_read), CELL))
+
+    def _latex(self, printer: object) -> str:
+        return stacked(showing.lines_of([*map(definition_of, self.values())], COLUMN))
 
 
 class Solutions(list[Solution]):
@@ -215,7 +219,9 @@ class Solutions(list[Solution]):
             + text_in_math(remark)
             for pairs, remark in self._rows()
         ]
-        return aligned(rows) if rows else None
+        return in_notebook(aligned(rows)) if rows else None
+
+    _latex = as_in_notebook
 
 
 def _digits(quantity: Quantity) -> str:
@@ -224,9 +230,3 @@ def _digits(quantity: Quantity) -> str:
         return str(expr if expr.is_Integer else quantity.evalf(6))
     except TheoryError:
         return "?"
-
-
-def aligned(rows: Iterable[str]) -> str:
-    """Rows of mathematics, for a notebook."""
-    body = r" \\ ".join(rows)
-    return rf"$\displaystyle \begin{{aligned}} {body} \end{{aligned}}$"

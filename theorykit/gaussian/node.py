@@ -143,6 +143,8 @@ class GaussianIntegral(Node):
 
     def _latex(self, printer: Any, exp: str | None = None) -> str:
         law = self._law(printer, r"\rho")
+        if self.covariance.free_symbols:  # Here ρ may be the name of something else.
+            law = law.replace(r"\rho=", r"\operatorname{corr} = ", 1)
         inside = printer._print(self._with_plain_names()[0])
         power = f"^{{{exp}}}" if exp else ""
         return rf"\mathbb{{E}}{law and '_{' + law + '}'}\left[{inside}\right]{power}"

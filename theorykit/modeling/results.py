@@ -187,6 +187,10 @@ class ModelResult(Definition):
     def where(self) -> tuple[Step, ...]:
         return self.returned.where()
 
+    def ascending(self) -> sympy.Expr:
+        """For a display: a series keeps its order and its remainder."""
+        return getattr(self.returned, "ascending", lambda: self.expr)()
+
     def evalf(self, digits: int) -> sympy.Expr:
         return self.returned.evalf(digits)
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import sympy
 
+from theorykit.display import series
 from theorykit.display.latex import latex
 from theorykit.display.steps import Step
 from theorykit.errors import ConvergenceError, TheoryError
@@ -19,7 +20,7 @@ from theorykit.formulas.calculus import switching_gaps
 from theorykit.formulas.floats import rational_from
 from theorykit.formulas.numbers import exact
 from theorykit.formulas.numpy_form import NumpyForm
-from theorykit.formulas.symbols import names_in, substitute
+from theorykit.formulas.symbols import names_in, substitute, symbol
 from theorykit.montecarlo.simulator import Combined, Simulation, Slope, Unreachable
 from theorykit.numerics.checked_form import CheckedForm, redo
 from theorykit.numerics.evaluate import evalf, has_nodes
@@ -32,7 +33,9 @@ from theorykit.quantity.derivative_at import by_differences, derivative_at
 
 # A limit that has no value at its point, as a ridgeless one, is simulated this far from it.
 _NEAR_THE_POINT, _CLOSE_ENOUGH = sympy.Rational(1, 10**5), 1e-3
-WITHOUT_TRIAL = Unreachable("this formula was given without a trial; pass trial= to tk.Quantity")
+WITHOUT_TRIAL = Unreachable(
+    "this formula was given without a trial; pass trial= to tk.Quantity or tk.result"
+)
 
 
 def slot(index: int) -> sympy.Symbol:
@@ -213,8 +216,8 @@ class Derivative(Definition):
         base = self.base.label()
         if not base.name:
             return Label(rests_on=base.rests_on)
-        symbol = rf"\partial_{{{latex(sympy.Symbol(self.name))}}} {base.symbol}"
-        return Label(f"d({base.name})/d{self.name}", symbol if base.symbol else "", base.rests_on)
+        shown = rf"\partial_{{{latex(sympy.Symbol(self.name))}}} {base.symbol}"
+        return Label(f"d({base.name})/d{self.name}", shown if base.symbol else "", base.rests_on)
 
     def steps(self) -> tuple[Step, ...]:
         return (*self.base.steps(), Step(f"derivative in {self.name}", None, self.expr))
@@ -232,6 +235,22 @@ class _Expanded(Formula):
     name: str = ""
     found: LocalSeries | None = None
     expand: Callable[[Definition], Definition] | None = None
+    # For a series: its point, and the first power that is left out.
+    truncation: tuple[sympy.Expr, int] | None = None
+
+    def ascending(self) -> sympy.Expr:
+        """For a display: a series in rising powers, which ends in O(·)."""
+        if self.base is None or self.truncation is None or self.name in dict(self.values):
+            return self.expr
+        point, order = substitute(self.truncation[0], dict(self.values)), self.truncation[1]
+        x = next((x for x in self.expr.free_symbols if x.name == self.name), symbol(self.name))
+        # A logarithm may first show in the terms that were left out.
+        logs = [f.args[0] for f in self.base.expr.atoms(sympy.log) if self.name in names_in(f)]
+        ends = [substitute(inside, {self.name: point}) for inside in logs]
+        has_logs = any(f.has(x) for f in self.expr.atoms(sympy.log)) or any(
+            end == 0 or end.has(sympy.oo, sympy.zoo, sympy.nan) for end in ends
+        )
+        return series.ascending(self.expr, x, point, order, has_logs=has_logs)
 
     def why_unprovable(self) -> str:
         assert self.base is not None
@@ -283,7 +302,8 @@ def series_of(base: Definition, name: str, point: sympy.Expr, terms: int) -> Def
     reason = "a truncated series is not the mean of anything; check the quantity it came from"
     steps = (*base.steps(), Step(words, None, found.expr))
     label = Label(rests_on=words)
-    return _Expanded(found.expr, Unreachable(reason), label, steps, (), base, name, found, again)
+    source = base, name, found, again, (point, terms)
+    return _Expanded(found.expr, Unreachable(reason), label, steps, (), *source)
 
 
 def limit_of(base: Definition, name: str, point: sympy.Expr, direction: str) -> Definition:

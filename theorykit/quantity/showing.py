@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
@@ -11,14 +12,17 @@ import sympy
 from theorykit import limits
 from theorykit.display import plotting
 from theorykit.display.latex import latex
+from theorykit.display.lines import CELL, COLUMN, in_notebook, stacked, where_list
 from theorykit.display.numbers import decimal_of
-from theorykit.display.steps import Step, Steps
+from theorykit.display.printer import PaperPrinter, Remainder, is_long
+from theorykit.display.steps import Step, sides_of
 from theorykit.display.text import text_in_math
 from theorykit.errors import InputError, TheoryError
 from theorykit.numerics.nodes import Node
-from theorykit.quantity import composition, naming
+from theorykit.quantity import composition, naming, typesetting
 from theorykit.quantity.arrays import with_special_cases
 from theorykit.quantity.definition import Definition
+from theorykit.quantity.typesetting import Printed
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -26,37 +30,105 @@ if TYPE_CHECKING:
 SHOWN_DIGITS = 15
 # A longer formula says less than the name and the digits do.
 _LONGEST_SHOWN, _MOST_NODES = 60, 2
+# A notebook shows a number without its equations if they are more than this. to_latex() has all.
+_MOST_BESIDE_A_NUMBER = 6
+_LABEL_WORDS = 4
+# An approximation is typically off by a percent or so, which makes further digits meaningless.
+_APPROXIMATE_DIGITS = 3
 
 
 def as_text(definition: Definition) -> str:
     """The display for a terminal."""
-    name = definition.label().name
-    shown, equations = _shown(definition, name, str, " ≈ ", lambda note: f"  ({note})")
+    shown, equations = _shown(definition)
     return "\n".join([shown, *(f"  where {equation}" for equation in equations)])
 
 
 def as_latex(definition: Definition, as_read: Sequence[Step] = ()) -> str:
     """The display for a notebook, with what was read unless that is in it already."""
-    shown = as_math(definition)
-    rows = [s for s in as_read if s.left is not None or latex(s.right) not in shown]
-    if rows:
-        shown = (
-            rf"\begin{{array}}{{l}} \displaystyle {shown} \\ {Steps(rows).latex()} \end{{array}}"
-        )
-    return rf"$\displaystyle {shown}$"
+    return in_notebook(stacked(with_reading(lines_of([definition], CELL), as_read), CELL))
 
 
 def as_math(definition: Definition) -> str:
-    """The name, formula and digits, for math mode."""
+    """The name, formula, digits and "where" list, for math mode in a column of a paper."""
+    return stacked(lines_of([definition], COLUMN))
 
-    def remark(note: str) -> str:
-        return r"\quad " + text_in_math(f"({note})")
 
-    shown, equations = _shown(definition, definition.label().symbol, latex, r" \approx ", remark)
-    if equations:
-        rows = rf"\displaystyle {shown} \\ \text{{where}} \\ {Steps(equations).latex()}"
-        shown = rf"\begin{{array}}{{l}} {rows} \end{{array}}"
-    return shown
+def with_reading(lines: Sequence[str], as_read: Sequence[Step]) -> list[str]:
+    """The lines, and one for each typed formula that they do not show."""
+    shown = " ".join(lines)
+    rows = [s for s in as_read if s.left is not None or latex(s.right) not in shown]
+    return [*lines, *(_equation(s, latex) + r" \qquad " + text_in_math(s.reason) for s in rows)]
+
+
+def lines_of(definitions: Sequence[Definition], room: float) -> list[str]:
+    """A line for each definition, and then one "where" list for them all."""
+    forms = [_printed(definition, is_brief=room > COLUMN) for definition in definitions]
+    where = list(dict.fromkeys(step for form in forms if form for step in form.where))
+    formulas = [form.formula for form in forms if form]
+    names = {x: name for form in forms if form for x, name in form.names.items()}
+    labels = [definition.label() for definition in definitions]
+    taken = " ".join(label.symbol for label in labels)
+    printer = PaperPrinter([*formulas, *sides_of(where)], names=names, room=room, taken=taken)
+    lines = []
+    for k, (definition, form) in enumerate(zip(definitions, forms, strict=True)):
+        # Results that rest on the same thing say so once.
+        is_last = all(later.rests_on != labels[k].rests_on for later in labels[k + 1 :])
+        lines.append(_first_line(definition, form, printer, labels[k].rests_on * is_last))
+    rows = [row for step in where if (row := _defining(step, printer.write))]
+    rows = [*(f"{name} = {part}" for name, part in printer.definitions()), *rows]
+    if rows and printer.standard_normals:
+        rows.append(", ".join(printer.standard_normals) + r" \sim \mathcal{N}(0, 1)")
+    return [*lines, *where_list(rows, room)]
+
+
+def _printed(definition: Definition, *, is_brief: bool) -> Printed | None:
+    """None if the name and the digits are all that is shown."""
+    with contextlib.suppress(TheoryError):
+        expr, is_number = definition.expr, not definition.parameters()
+        is_hidden = _is_hidden(expr, definition.label().name)
+        is_huge = expr.has(composition.Part) or is_long(expr)
+        if is_hidden and is_huge and (is_brief or not hasattr(definition, "as_printed")):
+            return None
+        form = typesetting.printed(definition)
+        if is_hidden and not form.where and (is_brief or _is_hidden(expr, "")):
+            return None
+        if is_number and is_brief and len(form.where) > _MOST_BESIDE_A_NUMBER:
+            return None if is_hidden else Printed(expr)
+        return form
+    return None
+
+
+def _first_line(
+    definition: Definition, form: Printed | None, printer: PaperPrinter, note: str
+) -> str:
+    sides, digits = [name] if (name := definition.label().symbol) else [], ""
+    try:
+        expr = definition.expr
+        if form:
+            printer.name_repeated_parts(form.formula)
+            sides.append(printer.write(form.formula))
+        if not (expr.free_symbols or expr.is_infinite or expr.is_Integer):
+            sides, digits = _with_digits(definition, sides, r" \approx ", latex)
+        elif not form or expr.is_Integer:
+            sides.append(printer.write(expr))
+    except TheoryError as error:
+        note = f"no value: {error}"
+    if form and form.formula.has(Remainder):  # O(·) says where the series is taken and ends.
+        note = note.partition("; ")[2]
+    remark = r" \quad " + text_in_math(f"({note})") if note else ""
+    return (" = ".join(dict.fromkeys(sides)) + digits + remark).strip()
+
+
+def _defining(step: Step, write: Callable[[sympy.Basic], str]) -> str:
+    """A row of a "where" list. A reason of a few words only labels it, and is left out."""
+    left, _, right = (row := _equation(step, write)).partition(" = ")
+    explains = step.right is not None and len(step.reason.split()) > _LABEL_WORDS
+    return "" if left == right else row + (r" \quad " + text_in_math(f"({step.reason})")) * explains
+
+
+def _equation(step: Step, write: Callable[[sympy.Basic], str]) -> str:
+    sides = [write(side) for side in (step.left, step.right) if side is not None]
+    return " = ".join(sides) or text_in_math(step.reason)
 
 
 def _told_apart(
@@ -82,30 +154,35 @@ def _where(definition: Definition) -> tuple[Step, ...]:
     return (*definition.where(), *(Step("a part", *sides) for sides in parts))
 
 
-def _shown(
-    definition: Definition,
-    name: str,
-    write: Callable[[sympy.Expr], str],
-    about: str,
-    remark: Callable[[str], str],
-) -> tuple[str, tuple[Step, ...]]:
-    """The first line of a display, and the equations below it."""
-    sides, digits, note = [name] if name else [], "", definition.label().rests_on
-    where = _where(definition)
+def _shown(definition: Definition) -> tuple[str, tuple[Step, ...]]:
+    """The first line of the text, and the equations below it."""
+    name, note = definition.label().name, definition.label().rests_on
+    sides, digits, where = [name] if name else [], "", _where(definition)
     try:
         expr = definition.expr
-        is_number = not (expr.free_symbols or expr.is_infinite)
-        is_hidden = is_number and _is_long(expr, most_nodes=0 if name else _MOST_NODES)
-        if not is_hidden:
+        if not (is_hidden := _is_hidden(expr, name)):
             formula, where = _told_apart(definition, where)
-            sides += [write(formula)] if write(formula) != name else []
-        if is_hidden or (is_number and not expr.is_Integer):
-            value = definition.evalf_up_to(SHOWN_DIGITS)
-            sides += ["0"] if value.is_zero else []  # A value is 0 only if that is proved.
-            digits = "" if value.is_zero else about + write(value)
+            sides += [str(formula)] if str(formula) != name else []
+        if is_hidden or not (expr.free_symbols or expr.is_infinite or expr.is_Integer):
+            sides, digits = _with_digits(definition, sides, " ≈ ", str)
     except TheoryError as error:
         note = f"no value: {error}"
-    return (" = ".join(sides) + digits + (remark(note) if note else "")).strip(), where
+    return (" = ".join(sides) + digits + f"  ({note})" * bool(note)).strip(), where
+
+
+def _with_digits(
+    definition: Definition, sides: list[str], about: str, write: Callable[[sympy.Expr], str]
+) -> tuple[list[str], str]:
+    is_rough = any("approximation" in x.label().rests_on for x in typesetting.family(definition))
+    value = definition.evalf_up_to(_APPROXIMATE_DIGITS if is_rough else SHOWN_DIGITS)
+    # A value is 0 only if that is proved.
+    return ([*sides, "0"], "") if value.is_zero else (sides, about + write(value))
+
+
+def _is_hidden(expr: sympy.Expr, name: str) -> bool:
+    """Whether it is a number whose formula would say less than its name and digits."""
+    is_number = not (expr.free_symbols or expr.is_infinite)
+    return is_number and _is_long(expr, most_nodes=0 if name else _MOST_NODES)
 
 
 def _is_long(expr: sympy.Expr, *, most_nodes: int) -> bool:
@@ -140,7 +217,8 @@ def draw(definition: Definition, ax: Axes | None, span: tuple[float, float] | No
     y = with_special_cases(definition, definition.array_function(), x)
     ax, label = plotting.axes(ax), definition.label()
     ax.plot(x, y, color=plotting.next_color(ax), label=plotting.plain(label.name) or None)
-    ax.set_xlabel(plotting.math(latex(sympy.Symbol(name))))
+    letter = typesetting.parameter_symbols(definition).get(name) or latex(sympy.Symbol(name))
+    ax.set_xlabel(plotting.math(letter, otherwise=name))
     if label.symbol or sympy.count_ops(definition.expr) < 10:
         ax.set_ylabel(plotting.math(label.symbol or latex(definition.expr), otherwise=label.name))
     return ax

@@ -18,6 +18,7 @@ from theorykit.numerics.evaluate import sign_of
 BUDGET = 400_000
 _CASE_COST = 5_000
 _PROOF_COST = 100
+SUPPOSE = "suppose that this holds"
 
 Cases = list[tuple[Expr, sympy.Basic]]
 
@@ -166,7 +167,7 @@ class DerivationState:
         return [(value, condition & holds) for value, condition in above] + below
 
     def _cases_if(self, positive: Expr, derive: Callable[[], Expr]) -> Cases:
-        self.note(lambda: Step("suppose that this holds", sympy.Gt(positive, 0, evaluate=False)))
+        self.note(lambda: Step(SUPPOSE, sympy.Gt(positive, 0, evaluate=False)))
         with self.assuming(positive):
             return self._cases(derive)
 

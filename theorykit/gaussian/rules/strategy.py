@@ -21,6 +21,7 @@ from theorykit.gaussian.rules import (
     symmetry,
     termwise,
 )
+from theorykit.gaussian.rules.chain import chain
 from theorykit.gaussian.rules.degenerate import degenerate_points
 from theorykit.gaussian.rules.derivation_state import DerivationState, OverBudgetError
 from theorykit.gaussian.rules.problem import MeanProblem
@@ -61,8 +62,14 @@ def closed_form(
     What no rule closes is left in GaussianIntegral nodes. The caller has checked that the mean is
     finite, as far as that can be done while there are parameters.
     """
-    space, work = Space.of(variables, covariance), DerivationState()
-    constants = space.constants_in(expr)
+    space = Space.of(variables, covariance)
+    value, noted = _solved(expr, space, explain=explain)
+    return value, chain(space.node(expr), value, noted, _solved) if explain else ()
+
+
+def _solved(expr: Expr, space: Space, *, explain: bool = True) -> tuple[Expr, tuple[Step, ...]]:
+    """The value, and the steps in the order in which the rules took them."""
+    work, constants = DerivationState(), space.constants_in(expr)
     try:
         with work.assuming(*_never_negative(constants, space)):
             value = _at_all_parameters(expr, space, work)
@@ -71,17 +78,9 @@ def closed_form(
                 value = collected(value, work.renewed())
             if value.free_symbols:
                 value = with_common_factors(value)
-            if not explain:
-                return value, ()
-            return value, _ending_in(work.renewed().steps(), space.node(expr), value)
+            return value, work.renewed().steps() if explain else ()
     except OverBudgetError:
         return space.node(expr), ()
-
-
-def _ending_in(steps: tuple[Step, ...], node: Expr, value: Expr) -> tuple[Step, ...]:
-    if node == value or (steps and steps[-1].right == value):
-        return steps
-    return (*steps, Step("altogether" if steps else "linearity", node, value))
 
 
 def _never_negative(constants: list[Expr], space: Space) -> Iterator[Expr]:

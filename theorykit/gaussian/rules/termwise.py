@@ -18,6 +18,7 @@ from theorykit.gaussian.rules.space import Space
 from theorykit.gaussian.rules.stein import SteinLaw, elementary_mean, stein_decomposition
 from theorykit.gaussian.rules.terms import Expander, Terms, hard_parts
 
+EXPANDING, COLLECTING = "written as a sum of standard terms", "collecting terms"
 _SINGULAR_RULES = {"moments of powers": power_mean, "partial fractions": rational_mean}
 
 
@@ -31,7 +32,7 @@ def by_terms(problem: MeanProblem) -> Expr:
 
     def derive() -> Expr:
         terms = Expander(space, work).terms(expr)
-        problem.note("written as a sum of standard terms", lambda: _as_nodes(terms, space))
+        problem.note(EXPANDING, lambda: _as_nodes(terms, space))
         singular = {shape: p for shape, p in terms.items() if shape.rest != 1}
         regular = {shape: p for shape, p in terms.items() if shape.rest == 1}
         value = _singular_mean(singular, space, work) if singular else S.Zero
@@ -40,7 +41,7 @@ def by_terms(problem: MeanProblem) -> Expr:
     value = work.by_cases(derive)
     if value.has(S.ComplexInfinity) or (value.has(sympy.I) and not expr.has(sympy.I)):
         raise NoRuleError
-    return problem.equals("collecting terms", value)
+    return problem.equals(COLLECTING, value)
 
 
 def is_power_or_log(part: Expr) -> bool:

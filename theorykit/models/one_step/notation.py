@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import types
 from typing import Any
 
 import sympy
@@ -63,11 +64,66 @@ def resolvent_equations() -> tuple[Step, ...]:
     )
 
 
+# The paper's letters for the results and their parts.
+_LETTERS = {
+    "risk_before": "R_0", "risk_after": "R_1", "delta": r"\delta", "variance": "V",
+    "bias_before": "B_0", "bias_after": "B_1", "B1": "B^{(1)}", "theta1": r"\theta_1",
+    "theta2": r"\theta_2", "D": "D", "P": "P",
+    **{f"tau{k}": rf"\tau_{{{k}}}" for k in range(1, 13)},
+}  # fmt: skip
+LETTERS = {name: Notation.of(name, letter) for name, letter in _LETTERS.items()}
+SLOPES = Notation.of("m1'", "m_1'"), Notation.of("m2'", "m_2'")
+
+
+@cached(64)
+def paper_formulas() -> dict[str, sympy.Expr]:
+    """The formulas of `OneStep` for its displays, each in terms of those below it."""
+    m1, m2, psi1, psi2, ridge, z, eta, noise_std = sympy.symbols(
+        "m1 m2 psi1 psi2 ridge z eta noise_std"
+    )
+    mu1, mu1_star, mu2_star_squared = (
+        MOMENTS[key] for key in ("mu1", "teacher_mu1", "teacher_mu2_squared")
+    )
+    (dm1, dm2), x, noise = SLOPES, types.SimpleNamespace(**LETTERS), noise_std**2
+    labels, unexplained = mu1_star**2 + mu2_star_squared, 1 - 2 * m2 / m1 - dm2 / m1**2
+    gain = x.tau1 * (x.tau7 - x.tau5) * (x.tau4 - x.tau6) / x.D
+    return {
+        "training_error_before": (z * m1) ** 2 * (x.risk_before + noise),
+        "training_error_after": (z * m1) ** 2 * (x.risk_after + noise),
+        "B2": x.bias_after - x.B1,
+        "bias_after": x.bias_before - x.delta,
+        "bias_before": x.risk_before - x.variance,
+        "B1": labels - 2 * mu1_star**2 * (1 - m2 / m1) - 2 * gain,
+        "risk_after": x.risk_before - x.delta,
+        "risk_before": -(mu1_star**2 * dm2 + (mu2_star_squared + noise) * dm1) / m1**2 - noise,
+        "variance": -noise * (dm1 / m1**2 + 1),
+        "delta": x.P / x.D - (x.P + (x.tau7 - x.tau5) ** 2 * x.tau8) / x.D**2,
+        "P": x.tau1 * (x.tau7 - x.tau5) * (x.tau4 + x.tau12 - 2 * x.tau6),
+        "D": x.tau1 * (x.tau2 - x.tau3) - 1,
+        "tau1": psi1 / psi2 * m1 + (psi2 / psi1 - 1) / ridge,
+        "tau2": mu1**2 * x.theta1**2 * psi1 / psi2 * (1 - z * m2),
+        "tau3": mu1**2 * x.theta1**2 * psi1 / psi2,
+        "tau4": mu1_star * x.theta2,
+        "tau5": mu1**2 * mu1_star * x.theta2 * psi1 / psi2,
+        "tau6": mu1_star * x.theta2 * (1 - m2 / m1),
+        "tau7": mu1**2 * mu1_star * x.theta2 * psi1 / psi2 * (1 - z * m2),
+        "tau8": (m1 + z * dm1) / (mu1 * z * m1) ** 2,
+        "tau9": x.theta1**2 * (1 - m2 / m1),
+        "tau10": x.theta1**2,
+        "tau11": x.theta1**2 * unexplained,
+        "tau12": mu1_star * x.theta2 * unexplained,
+        "theta1": eta * abs(mu1) * sympy.sqrt(mu1_star**2 + (labels + noise) / psi1),
+        "theta2": eta * mu1 * mu1_star,
+        "m1": m1,
+        "m2": m2,
+    }
+
+
 @cached(64)
 def trace_definitions() -> dict[str, Step]:
     """The named parts of `Resolvent`, in terms of m1, m2 and their derivatives in z."""
     m1, m2, mu1, psi1, psi2, z = sympy.symbols("m1 m2 mu1 psi1 psi2 z")
-    slope1, slope2 = Notation.of("m1'", "m_1'"), Notation.of("m2'", "m_2'")
+    slope1, slope2 = SLOPES
     p2 = (mu1 * psi1 * m2) ** 2 * (m1 + z * slope1) / (psi2 * m1 * (m1 - m2))
     definitions = {
         "s": ("a ratio of traces", m2 / m1),

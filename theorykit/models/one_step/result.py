@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +16,7 @@ from theorykit.errors import DivergenceError
 from theorykit.formulas.mpmath_form import Context
 from theorykit.formulas.numpy_form import NumpyForm
 from theorykit.formulas.symbols import names_in, substitute
+from theorykit.models.one_step import printing
 from theorykit.models.one_step.evaluation.arrays import evaluate_arrays
 from theorykit.models.one_step.evaluation.node import settled
 from theorykit.models.one_step.evaluation.point import Point
@@ -27,6 +28,7 @@ from theorykit.numerics.evaluate import missing_values
 from theorykit.numerics.precision import Approximation, to_digits
 from theorykit.quantity import expansion
 from theorykit.quantity.definition import Definition, Label, Values
+from theorykit.quantity.typesetting import Printed
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,15 @@ class FastResult(Definition):
 
     def where(self) -> tuple[Step, ...]:
         return self.setting.equations(self.name)
+
+    def as_printed(self) -> Printed | None:
+        """The paper's formula in the paper's symbols."""
+        return printing.printed(self.setting, self.name) if self.is_formula else None
+
+    @property
+    def _parameters(self) -> Mapping[str, Any]:
+        """Where a display finds the letters of the parameters."""
+        return NUMBERS
 
     def steps(self) -> tuple[Step, ...]:
         """With letters for the activations' moments, since their integrals would fill a page."""
