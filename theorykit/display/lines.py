@@ -13,7 +13,7 @@ from theorykit.display.widths import RELATIONS, Atom, atom_width, atoms, width
 COLUMN, CELL = 224.0, 440.0
 INDENT, _INDENT_WIDTH, _TIMES_WIDTH = r"\quad ", 10.0, 13.0
 # What a break costs: between words or terms, between factors, and for each open bracket.
-_LINE, _AT_TERM, _AT_FACTOR, _PER_BRACKET = 10.0, 1.0, 6.0, 7.0
+_LINE, _AT_TERM, _AT_FACTOR, _PER_BRACKET = 10.0, 1.0, 12.0, 13.0
 _SPACE_AT_THE_END = re.compile(r"(\\ |\\q?quad|\s)+$")
 
 
@@ -105,7 +105,7 @@ def _break_between(last: Atom, atom: Atom, is_spaced: bool) -> tuple[float, str]
     ends_factor = last.head in (")", "]", r"\left", r"\frac", r"\sqrt", "e") or (
         len(last.head) == 1 and bool(last.scripts)
     )
-    if is_spaced and ends_factor and atom.head != r"\cdot":
+    if ((is_spaced and ends_factor) or last.head == r"\,") and atom.head != r"\cdot":
         return _AT_FACTOR, r"{}\times "
     return math.inf, ""
 

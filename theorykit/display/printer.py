@@ -68,6 +68,8 @@ class PlainPrinter(LatexPrinter):
         return letter + underscore + subscript + "^{*}" * ("star" in scripts)
 
     def _hprint_Function(self, name: str) -> str:
+        if name.endswith("'"):
+            return self._hprint_Function(name[:-1]) + "'"
         is_decorated = {*_ACCENTS, "star"} & set(name.split("_")[1:])
         return self._deal_with_super_sub(name) if is_decorated else super()._hprint_Function(name)
 
@@ -109,8 +111,8 @@ class PaperPrinter(PlainPrinter):
         self._seen: list[tuple[sympy.Basic, str]] = []
         self._bound: dict[str, str] = {}
         self._in_exponent = False
-        # The letters under a mean that stand for a standard normal variable.
-        self.standard_normals: dict[str, None] = {}
+        # The law of each letter under a mean, as LaTeX.
+        self.laws: dict[str, str] = {}
 
     def write(self, expr: object) -> str:
         """The LaTeX of one formula."""
@@ -186,13 +188,18 @@ class PaperPrinter(PlainPrinter):
         if not (hasattr(mean, "integrand") and hasattr(mean, "variables")):
             return {}
         inside, letters = {x.name for x in mean.free_symbols}, {}
+        is_standard = getattr(mean, "covariance", None) == sympy.eye(len(mean.variables))
+        law = r"\mathcal{N}(0, 1)" if is_standard else getattr(mean, "law_as_latex", str)()
         spare = (x for x in _RANDOM_LETTERS if x not in self._used)
         spare = (x for x in spare if "\\" + x not in self._bound.values())
         for name in (x.name for x in mean.variables if x.name not in inside):
-            new = next(spare, name) if name in self._free else name
-            letters[name] = self._print_Symbol(sympy.Symbol(new))
-        if getattr(mean, "covariance", None) == sympy.eye(len(mean.variables)):
-            self.standard_normals |= dict.fromkeys(letters.values())
+            own = self._print_Symbol(sympy.Symbol(name))
+            is_taken = name in self._free or self.laws.get(own, law) != law
+            options = (self._print_Symbol(sympy.Symbol(x)) for x in spare if is_taken)
+            letters[name] = next((x for x in options if self.laws.get(x, law) == law), own)
+        if law:
+            apart = letters.values() if is_standard else [", ".join(letters.values())]
+            self.laws |= dict.fromkeys(apart, law)
         return letters
 
     def _function(self, call: Expr, exp: str | None = None) -> str:

@@ -14,12 +14,14 @@ from sympy import Expr
 
 from theorykit.display.console import printable
 from theorykit.display.latex import latex
+from theorykit.display.lines import CELL, in_notebook, stacked
 from theorykit.display.steps import READ_AS, Step
 from theorykit.display.text import text_in_math
 from theorykit.distributions import validity
-from theorykit.distributions.components import Atoms, Component, Density, Measured, Normal
+from theorykit.distributions.components import Atoms, Component, Density, Normal
 from theorykit.distributions.node import LawMean, bound_mean, mixture_mean
 from theorykit.distributions.shares import Requirement, merged, share_requirements
+from theorykit.distributions.showing import described
 from theorykit.errors import DivergenceError, InputError
 from theorykit.formulas.numbers import exact, substitution
 from theorykit.formulas.numpy_form import NumpyForm
@@ -36,7 +38,6 @@ from theorykit.quantity.definition import Definition, Values, put_values
 
 _USUAL_NAMES = {1: ("t", "x", "z"), 2: ("x y", "u v", "t1 t2", "x1 x2", "z1 z2")}
 _DRAWS, _STRATA = 10, 2_048
-_SHOWN_ATOMS = 8
 
 
 class ProbabilityLaw(ABC):
@@ -219,54 +220,21 @@ class Distribution(ProbabilityLaw):
         return values[0] if self.dimension == 1 else np.moveaxis(values, 0, -1)
 
     def _described(self, write: Callable[[Any], str], words: Callable[[str], str]) -> str:
-        parts = []
-        for component, share in self._parts:
-            described = _described(component, share, write, words)
-            is_bare = share == 1 or isinstance(component, Atoms)
-            parts.append(described if is_bare else write(share) + words(" of ") + described)
-        return words("Distribution: ") + words("; ").join(parts)
+        return words("Distribution: ") + described(self._parts, write, words)
 
     @printable
     def __repr__(self) -> str:
         return self._described(str, str)
 
     def _repr_latex_(self) -> str:
-        return rf"$\displaystyle {self._described(latex, text_in_math)}$"
+        return in_notebook(stacked([self._described(latex, text_in_math)], CELL))
 
+    def _in_words(self) -> str:
+        """For the display of a model that has it as a parameter."""
+        return described(self._parts, latex, text_in_math)
 
-def _described(
-    component: Component, share: Expr, write: Callable[[Any], str], words: Callable[[str], str]
-) -> str:
-    def point(values: sympy.Tuple) -> str:
-        return write(values[0] if len(values) == 1 else values)
-
-    if isinstance(component, Atoms):
-        pairs = merged(component.pairs)
-        shown = [write(share * s) + words(" at ") + point(x) for x, s in pairs[:_SHOWN_ATOMS]]
-        more = [words(f"and {len(pairs) - _SHOWN_ATOMS} more")] * (len(pairs) > _SHOWN_ATOMS)
-        return words(", ").join(shown + more)
-    letter = next(x for x in ("t", "s", "u", "t'") if x not in names_in(component))
-    count = len(component.bases)
-    plain = {
-        x: symbol(f"{letter}{k + 1}" if count > 1 else letter)
-        for k, x in enumerate(component.bases)
-    }
-    if isinstance(component, Density):
-        law = words("density in proportion to ") + write(component.weight.xreplace(plain))
-        law += words(" on ") + f"({write(component.low)}, {write(component.high)})"
-    elif isinstance(component, Measured):
-        law = words(f"{len(component.rows):,} measured values")
-    else:
-        law = words("standard normal" if isinstance(component, Normal) else "a limiting spectrum")
-    if tuple(component.values) == component.bases:
-        return law
-    return (
-        point(component.values.xreplace(plain))
-        + words(", for ")
-        + point(sympy.Tuple(*plain.values()))
-        + words(": ")
-        + law
-    )
+    def _latex(self, printer: object) -> str:
+        return stacked([self._described(latex, text_in_math)])
 
 
 def function_of(

@@ -12,6 +12,8 @@ from sympy import Expr
 
 from theorykit import limits
 from theorykit.caching import cached
+from theorykit.display.latex import latex
+from theorykit.display.text import text_in_math
 from theorykit.distributions.components import Atoms, Component, Density, Measured, Normal
 from theorykit.distributions.integral import LineIntegral, bound_variables
 from theorykit.distributions.measured import (
@@ -23,6 +25,7 @@ from theorykit.distributions.measured import (
 )
 from theorykit.distributions.panel_integral import on_panels
 from theorykit.distributions.shares import merged
+from theorykit.distributions.showing import described
 from theorykit.errors import UnprovableError
 from theorykit.formulas.calculus import pointwise_derivative
 from theorykit.formulas.mpmath_form import Context
@@ -43,6 +46,10 @@ class LawMean(Mean, Node):
     @property
     def parts(self) -> sympy.Tuple:
         return self.args[2]
+
+    def law_as_latex(self) -> str:
+        """For the "where" list of a display."""
+        return described(self.parts, latex, text_in_math)
 
     def _unfolded(self) -> Expr | None:
         """The mean in sums, integrals and Gaussian means. None for one set of measured values."""

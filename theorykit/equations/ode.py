@@ -13,7 +13,7 @@ import sympy
 
 from theorykit import limits
 from theorykit.display.console import printable
-from theorykit.display.latex import latex
+from theorykit.display.latex import as_in_notebook, latex
 from theorykit.display.steps import Step
 from theorykit.equations.ode_curves import curves
 from theorykit.equations.ode_field import bound, field_of
@@ -310,6 +310,8 @@ class Flow:
 
     def _repr_latex_(self) -> str:
         return rf"$\displaystyle {self.to_latex()}$"
+
+    _latex = as_in_notebook
 
 
 class _Rate(sympy.Expr):

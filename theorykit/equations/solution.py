@@ -180,7 +180,7 @@ class Solution(Mapping[str, Quantity]):
 
     def _repr_latex_(self) -> str:
         lines = showing.lines_of([*map(definition_of, self.values())], CELL)
-        return in_notebook(stacked(showing.with_reading(lines, self._origin.as_read), CELL))
+        return in_notebook(stacked(showing.and_as_read(lines, self._origin.as_read), CELL))
 
     def _latex(self, printer: object) -> str:
         return stacked(showing.lines_of([*map(definition_of, self.values())], COLUMN))

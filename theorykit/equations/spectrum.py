@@ -15,6 +15,7 @@ from theorykit.display import plotting
 from theorykit.display.console import printable
 from theorykit.display.histogram import Floats, draw_density, without_tails
 from theorykit.display.latex import latex
+from theorykit.display.lines import CELL, in_notebook, stacked
 from theorykit.display.text import text_in_math
 from theorykit.distributions.components import Atoms, Measured
 from theorykit.distributions.law import Distribution, function_of
@@ -234,8 +235,10 @@ class Spectrum(SuggestsAttributes):
         return self._described(lambda value: str(getattr(value, "expr", value)), str)
 
     def _repr_latex_(self) -> str:
-        shown = self._described(latex, text_in_math)
-        return rf"$\displaystyle {shown}$"
+        return in_notebook(stacked([self._described(latex, text_in_math)], CELL))
+
+    def _latex(self, printer: object) -> str:
+        return stacked([self._described(latex, text_in_math)])
 
 
 def spectrum_of_law(law: Distribution, eigenvalues: Callable[..., Any] | None = None) -> Spectrum:

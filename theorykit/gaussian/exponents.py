@@ -11,7 +11,7 @@ from typing import Any
 import sympy
 
 from theorykit.display.console import printable
-from theorykit.display.latex import latex
+from theorykit.display.latex import as_in_notebook, latex
 from theorykit.errors import InputError
 from theorykit.gaussian.activation import Activation
 from theorykit.gaussian.hermite.expansion import expansion_of
@@ -187,6 +187,8 @@ class Exponent:
 
     def _repr_latex_(self) -> str:
         return rf"$\displaystyle {self._as_math()}$"
+
+    _latex = as_in_notebook
 
     def _as_math(self) -> str:
         parts = [rf"\text{{{self._kind} exponent}} = {int(self)}"]

@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 import sympy
 
 from theorykit.display.console import printable
+from theorykit.display.latex import as_in_notebook
 from theorykit.distributions.law import Distribution
 from theorykit.errors import InputError
 from theorykit.formulas.numbers import exact
@@ -287,6 +288,8 @@ class Matrix:
 
     def _repr_latex_(self) -> str:
         return rf"$\displaystyle {writing.latex(self._term)}$"
+
+    _latex = as_in_notebook
 
 
 def term_of(matrix: object, what: str) -> Term:

@@ -61,6 +61,8 @@ def _as_latex(parameter: Parameter, value: Any, printer: PaperPrinter, z: sympy.
         return f"{parameter.symbol}({z}) = {printer.write(value.expr.xreplace({Z: z}))}"
     if isinstance(value, sympy.Symbol) and value.name == parameter._name:
         return parameter.symbol + r"\text{ free}"
+    if hasattr(value, "_in_words"):
+        return rf"{parameter.symbol} \sim {value._in_words()}"
     if isinstance(value, str | float):
         shown = text_in_math(value) if isinstance(value, str) else float_numeral(value, 12).latex()
     else:

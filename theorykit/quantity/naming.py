@@ -28,9 +28,15 @@ class OwnedStep(Step):
     is_named: bool = False
 
 
+def roots_in(expr: sympy.Basic) -> list[Any]:
+    """The solutions of systems that stand in `expr`."""
+    nodes = sympy.ordered(expr.atoms(Node))
+    return [x for x in nodes if hasattr(getattr(x, "problem", None), "residuals")]
+
+
 def problems_in(expr: sympy.Basic) -> set[Any]:
     """The systems whose solutions stand in `expr`."""
-    return {node.problem for node in expr.atoms(Node) if hasattr(node, "problem")}
+    return {root.problem for root in roots_in(expr)}
 
 
 def told_apart(steps: Sequence[Step]) -> tuple[Step, ...]:

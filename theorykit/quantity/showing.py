@@ -45,7 +45,7 @@ def as_text(definition: Definition) -> str:
 
 def as_latex(definition: Definition, as_read: Sequence[Step] = ()) -> str:
     """The display for a notebook, with what was read unless that is in it already."""
-    return in_notebook(stacked(with_reading(lines_of([definition], CELL), as_read), CELL))
+    return in_notebook(stacked(and_as_read(lines_of([definition], CELL), as_read), CELL))
 
 
 def as_math(definition: Definition) -> str:
@@ -53,7 +53,7 @@ def as_math(definition: Definition) -> str:
     return stacked(lines_of([definition], COLUMN))
 
 
-def with_reading(lines: Sequence[str], as_read: Sequence[Step]) -> list[str]:
+def and_as_read(lines: Sequence[str], as_read: Sequence[Step]) -> list[str]:
     """The lines, and one for each typed formula that they do not show."""
     shown = " ".join(lines)
     rows = [s for s in as_read if s.left is not None or latex(s.right) not in shown]
@@ -76,8 +76,9 @@ def lines_of(definitions: Sequence[Definition], room: float) -> list[str]:
         lines.append(_first_line(definition, form, printer, labels[k].rests_on * is_last))
     rows = [row for step in where if (row := _defining(step, printer.write))]
     rows = [*(f"{name} = {part}" for name, part in printer.definitions()), *rows]
-    if rows and printer.standard_normals:
-        rows.append(", ".join(printer.standard_normals) + r" \sim \mathcal{N}(0, 1)")
+    # A standard normal variable needs no line of its own.
+    if rows or any(r"\mathcal{N}" not in law for law in printer.laws.values()):
+        rows += [rf"{letter} \sim {law}" for letter, law in printer.laws.items()]
     return [*lines, *where_list(rows, room)]
 
 
@@ -106,7 +107,10 @@ def _first_line(
         expr = definition.expr
         if form:
             printer.name_repeated_parts(form.formula)
-            sides.append(printer.write(form.formula))
+            written = printer.write(form.formula)
+            # K = K(ρ) says no more than K(ρ).
+            repeats = isinstance(expr, Node) and written.startswith((name + "^", name + r"\left("))
+            sides = [written] if repeats else [*sides, written]
         if not (expr.free_symbols or expr.is_infinite or expr.is_Integer):
             sides, digits = _with_digits(definition, sides, r" \approx ", latex)
         elif not form or expr.is_Integer:
@@ -123,7 +127,17 @@ def _defining(step: Step, write: Callable[[sympy.Basic], str]) -> str:
     """A row of a "where" list. A reason of a few words only labels it, and is left out."""
     left, _, right = (row := _equation(step, write)).partition(" = ")
     explains = step.right is not None and len(step.reason.split()) > _LABEL_WORDS
-    return "" if left == right else row + (r" \quad " + text_in_math(f"({step.reason})")) * explains
+    return (
+        ""
+        if left == right
+        else row + (r" \quad " + _with_subscripts(f"({step.reason})")) * explains
+    )
+
+
+def _with_subscripts(words: str) -> str:
+    """Text for math mode, in which a name such as q_l is set as mathematics."""
+    pieces = re.split(r"\b([A-Za-z]_[A-Za-z0-9])\b", words)
+    return "".join(x if k % 2 else text_in_math(x) for k, x in enumerate(pieces))
 
 
 def _equation(step: Step, write: Callable[[sympy.Basic], str]) -> str:

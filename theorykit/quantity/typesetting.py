@@ -65,7 +65,7 @@ def parameter_symbols(definition: Definition) -> dict[str, str]:
 
 def _with_equations(definition: Definition) -> Printed:
     expr, sources = definition.expr, list(family(definition))
-    roots = [x for x in sympy.ordered(expr.atoms(Node)) if hasattr(x, "problem")]
+    roots = naming.roots_in(expr)
     where = list(definition.where() if expr.has(Node) else ())
     if not where and expr.has(Node):
         where = [step for source in sources for step in source.where()]

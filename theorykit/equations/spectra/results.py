@@ -10,6 +10,7 @@ import sympy
 from sympy import Expr
 
 from theorykit.display.console import printable
+from theorykit.display.lines import CELL, COLUMN, in_notebook, stacked
 from theorykit.equations.spectra.source import ADDITIVE, MULTIPLICATIVE, Source, T
 from theorykit.errors import InputError
 from theorykit.formulas.numpy_form import NumpyForm
@@ -148,10 +149,13 @@ class Spike:
     def __repr__(self) -> str:
         return "\n".join(f"{name}: {quantity!r}" for name, quantity in vars(self).items())
 
+    def _as_math(self, room: float) -> str:
+        lines = showing.lines_of([*map(definition_of, vars(self).values())], room)
+        named = (rf"\text{{{name}: }} {x}" for name, x in zip(vars(self), lines, strict=False))
+        return stacked([*named, *lines[len(vars(self)) :]], room)
+
+    def _latex(self, printer: object) -> str:
+        return self._as_math(COLUMN)
+
     def _repr_latex_(self) -> str:
-        rows = (
-            rf"&\text{{{name}: }} {showing.as_math(definition_of(q))}"
-            for name, q in vars(self).items()
-        )
-        body = r" \\ ".join(rows)
-        return rf"$\displaystyle \begin{{aligned}} {body} \end{{aligned}}$"
+        return in_notebook(self._as_math(CELL))

@@ -15,6 +15,7 @@ import sympy
 from theorykit import limits
 from theorykit.display.console import printable
 from theorykit.display.latex import latex
+from theorykit.display.lines import CELL, in_notebook, stacked, where_list
 from theorykit.display.steps import READ_AS, Step
 from theorykit.errors import ConvergenceError, InputError
 from theorykit.formulas.catalogue import orthonormal_hermite
@@ -295,12 +296,24 @@ class JointSeries:
     def __repr__(self) -> str:
         return showing.as_text(*self._shown(("He" if self._is_monic else "h") + "{k}({name})"))
 
+    def to_latex(self) -> str:
+        """Its first terms as a paper prints them, for math mode, with the basis.
+
+        Examples
+        --------
+        >>> "h_{1}" in tk.hermite("z1*z2", variable=["z1", "z2"]).to_latex()
+        True
+        """
+        return stacked(
+            [self._latex(None), *where_list(showing.basis("" if self._is_monic else "h"))]
+        )
+
     def _latex(self, printer: Any) -> str:
         letter = r"\mathrm{{He}}" if self._is_monic else "h"
         return showing.as_latex(*self._shown(letter + "_{{{k}}}({latex})"))
 
     def _repr_latex_(self) -> str:
-        return rf"$\displaystyle {self._latex(None)}$"
+        return in_notebook(stacked([self._latex(None)], CELL))
 
 
 def _degree(k: object) -> int:

@@ -11,6 +11,8 @@ import sympy
 
 from theorykit import limits
 from theorykit.display.console import printable
+from theorykit.display.latex import latex
+from theorykit.display.lines import CELL, in_notebook, stacked, where_list
 from theorykit.display.steps import function_as_read
 from theorykit.errors import DivergenceError, InputError
 from theorykit.formulas.catalogue import orthonormal_hermite
@@ -30,6 +32,7 @@ from theorykit.numerics.evaluate import is_proved_zero
 from theorykit.quantity.core import Quantity, with_reading
 from theorykit.quantity.definition import Definition, Label
 from theorykit.quantity.derived import Combination, slot
+from theorykit.quantity.showing import and_as_read
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -345,6 +348,20 @@ class HermiteSeries:
         values = self.coefficients(n, digits=3)
         return showing.plot(values, self._convention, self._name, ax)
 
+    def to_latex(self) -> str:
+        r"""Its first terms as a paper prints them, for math mode, with the function and the basis.
+
+        Examples
+        --------
+        >>> r"\frac{1}{\sqrt{2 \pi}}" in tk.hermite("relu").to_latex()
+        True
+        """
+        series = f"{self._operators}f = {self._leading_terms().latex()}"
+        function = f"f(z) = {latex(self._function.expr)}"
+        return stacked(
+            [series, *where_list([function, *showing.basis(self._convention.polynomial_latex)])]
+        )
+
     def _sympy_(self) -> sympy.Expr:
         return self.expr
 
@@ -360,9 +377,9 @@ class HermiteSeries:
         return self._leading_terms().text()
 
     def _repr_latex_(self) -> str:
-        series = f"{self._operators}f &= {self._leading_terms().latex()}"
-        as_read = function_as_read("f", self._function.expr).latex()
-        return rf"$\displaystyle \begin{{aligned}} {series} \\ {as_read} \end{{aligned}}$"
+        series = f"{self._operators}f = {self._leading_terms().latex()}"
+        as_read = function_as_read("f", self._function.expr)
+        return in_notebook(stacked(and_as_read([series], [as_read]), CELL))
 
 
 def _degree(k: object) -> int:

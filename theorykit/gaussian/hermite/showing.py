@@ -63,6 +63,11 @@ class Terms:
         return [(k, value) for k, value in values if not value.is_zero]
 
 
+def basis(letter: str) -> list[str]:
+    """The definition of the polynomials with this letter. He and H need none."""
+    return [r"h_k = \mathrm{He}_k/\sqrt{k!}"] if letter == "h" else []
+
+
 def short_value(coefficient: Definition) -> sympy.Expr:
     """A short closed form, else the digits, else the coefficient's name."""
     expr = coefficient.expr

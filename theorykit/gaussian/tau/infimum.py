@@ -11,6 +11,7 @@ import sympy
 
 from theorykit.caching import cached
 from theorykit.display.console import printable
+from theorykit.display.lines import CELL, COLUMN, in_notebook, stacked
 from theorykit.display.steps import Step
 from theorykit.errors import ConvergenceError, InputError, UnresolvedZeroError
 from theorykit.formulas.structure import detail_bits
@@ -29,7 +30,8 @@ from theorykit.gaussian.tau.problem import TauProblem
 from theorykit.montecarlo.simulator import Simulation
 from theorykit.numerics.evaluate import approximate, is_proved_zero, sign_of
 from theorykit.numerics.precision import context
-from theorykit.quantity.core import Quantity
+from theorykit.quantity import showing
+from theorykit.quantity.core import Quantity, definition_of
 from theorykit.quantity.definition import Formula, Label
 
 if TYPE_CHECKING:
@@ -122,9 +124,11 @@ class TauStar:
         return f"{self.tau!r}\n{self.kappa!r}"
 
     def _repr_latex_(self) -> str:
-        rows = (q._repr_latex_().strip("$") for q in (self.tau, self.kappa))
-        lines = [*(f"& {row}" for row in rows), *(step.latex() for step in self._problem.as_read())]
-        return r"$\displaystyle \begin{aligned} " + r" \\ ".join(lines) + r"\end{aligned}$"
+        lines = showing.lines_of([definition_of(self.tau), definition_of(self.kappa)], CELL)
+        return in_notebook(stacked(showing.and_as_read(lines, self._problem.as_read()), CELL))
+
+    def _latex(self, printer: object) -> str:
+        return stacked(showing.lines_of([*map(definition_of, (self.tau, self.kappa))], COLUMN))
 
 
 @cached(64)

@@ -9,6 +9,7 @@ import sympy
 
 from theorykit import limits
 from theorykit.display.console import printable
+from theorykit.display.latex import as_in_notebook
 from theorykit.display.latex import latex as to_math
 from theorykit.models.spiked import checks
 from theorykit.models.spiked.exact import Simulate, exact_result
@@ -108,6 +109,8 @@ class KernelExpansion:
             rf"$\displaystyle K \approx P(XX^\top/d) + \left({diagonal}\right) I,"
             rf"\quad P(t) = {polynomial}$"
         )
+
+    _latex = as_in_notebook
 
 
 def _degrees(degree: object, spike_degree: object) -> tuple[int, int]:

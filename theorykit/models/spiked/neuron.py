@@ -14,7 +14,7 @@ import numpy as np
 import sympy
 
 from theorykit.display.console import printable
-from theorykit.display.latex import latex
+from theorykit.display.latex import as_in_notebook, latex
 from theorykit.display.steps import Step
 from theorykit.formulas.catalogue import normal_cdf
 from theorykit.formulas.numbers import nonnegative
@@ -253,6 +253,8 @@ class Neuron:
         pairs = zip(names, map(latex, self._inputs().values()), strict=True)
         shown = r",\ ".join(f"{name} = {value}" for name, value in pairs)
         return rf"$\displaystyle \text{{a neuron after the step: }} {shown}$"
+
+    _latex = as_in_notebook
 
 
 def alignment_sampler(setting: SpikedSetting, d: int) -> functools.partial[float]:

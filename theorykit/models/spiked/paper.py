@@ -407,9 +407,9 @@ class Spiked(KernelsAtFiniteSize, NetworkResults, Model):
                 r"\quad \text{(centred)}",
             ),
             (
-                "kernel ridge solves (K + λI) c = y; "
+                "kernel ridge solves (K + λI) α = y; "
                 "the network's second layer (HᵀH + nλI) a = Hᵀy",
-                r"c = (K + \lambda I)^{-1} y \ \text{for kernels}, "
+                r"\alpha = (K + \lambda I)^{-1} y \ \text{for kernels}, "
                 r"\quad a = (H^\top H + n \lambda I)^{-1} H^\top y \ \text{for the network}",
             ),
         ]

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import sympy
 
 from theorykit.display.console import printable
+from theorykit.display.latex import as_in_notebook
 from theorykit.display.latex import latex as to_math
 from theorykit.errors import InputError
 from theorykit.formulas.calculus import pointwise_derivative
@@ -136,6 +137,8 @@ class ReluRepresentation:
             rf"$\displaystyle {f} = \mathbb{{E}}\left[v\,\mathrm{{relu}}(sz + b)\right]"
             rf"\ \text{{on}}\ |z| \le {c},\quad v = {v}$"
         )
+
+    _latex = as_in_notebook
 
 
 def relu_weight(
