@@ -117,6 +117,18 @@ def test_series_ascend_and_end_in_their_remainder(formula, point, expected):
     assert tk.Quantity(formula).series("x", point, 3).to_latex() == expected
 
 
+def test_a_coefficient_that_is_printed_as_a_sum_gets_brackets():
+    assert r"\left(2 \Phi(b) - 1\right)\,h_{1}" in sympy.latex(tk.hermite("abs(z + b)"))
+
+
+def test_a_series_without_terms_is_not_said_to_be_zero():
+    assert tk.Quantity("sin(x)").series("x", 0, 1).to_latex() == "O(x)"
+
+
+def test_a_huge_whole_number_shows_its_digits():
+    assert tk.Quantity("3^n").subs(n=10**4).to_latex().startswith(r"\approx 1.63135")
+
+
 def test_a_root_shows_its_equation():
     root = tk.self_consistent("m = tanh(beta*m)").solve(start=1, beta=2)["m"]
     for shown in (root.to_latex(), root._repr_latex_(), (2 * root).to_latex()):

@@ -331,7 +331,7 @@ def test_the_user_sees_what_was_read(capsys):
         tk.verify(r"\cosh 3z", 1, over={"z": 1}),
         tk.self_consistent(r"m = 1/\cosh 3m").solve(start={"m": 0.4}),
     ):
-        assert r"\cosh{\left(3 " in result._repr_latex_()
+        assert r"\cosh(3 " in result._repr_latex_()
     assert (
         main(["expect", r"\ln 2\cosh 3z"]) == main(["solve", r"m = \cos 2m", "--start", "1"]) == 0
     )

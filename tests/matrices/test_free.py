@@ -112,7 +112,7 @@ def test_two_traces_have_two_names():
     assert repr(first - second).startswith("m1 - m2 ≈ ")
     shown = (first - second)._repr_latex_()
     for text in (shown, (first - second).steps.latex()):
-        assert text.count("m_{1} &=") == text.count("m_{2} &=") == 1
+        assert [text.replace("&", "").count(f"m_{{{k}}} =") for k in (1, 2)] == [1, 1]
 
 
 def test_a_chosen_name():

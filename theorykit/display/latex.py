@@ -4,14 +4,21 @@ from __future__ import annotations
 
 from typing import Any
 
+from sympy import Expr
 from sympy.printing.latex import LatexPrinter
 
+from theorykit.display.normal import with_normal_functions
 from theorykit.display.printer import PaperPrinter, PlainPrinter
 
 
 def latex(expr: object, **settings: Any) -> str:
     r"""One line, with Φ, φ, ReLU and 1/√(2π). With SymPy's `settings` it is in SymPy's form."""
     return PlainPrinter(settings).doprint(expr) if settings else PaperPrinter([expr]).write(expr)
+
+
+def is_printed_as_sum(expr: Expr) -> bool:
+    """Whether `latex(expr)` needs brackets in a product. It does for erf(b/√2) = 2Φ(b) − 1."""
+    return bool(expr.is_Add or with_normal_functions(expr).is_Add)
 
 
 def latex_inside(expr: object, printer: LatexPrinter) -> str:

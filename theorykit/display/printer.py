@@ -6,6 +6,7 @@ import collections
 import inspect
 import itertools
 import math
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -31,6 +32,11 @@ _FUNCTIONS = {
     **{getattr(sympy, f): rf"\operatorname{{{f}}}" for f in ("erf", "erfc", "erfi", "sign")},
     **{getattr(sympy, f"a{f}"): rf"\operatorname{{ar{f}}}" for f in ("sinh", "cosh", "tanh")},
 }  # fmt: skip
+# What follows one of these would be read as a part of it.
+_OPEN_ENDED = (
+    sympy.Piecewise, sympy.Sum, sympy.Product, sympy.Integral, sympy.Limit, sympy.Mod,
+    sympy.Derivative,
+)  # fmt: skip
 # Their powers stand before the argument.
 _WAVES = {
     **{getattr(sympy, f): "\\" + f for f in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
@@ -266,8 +272,8 @@ class PaperPrinter(PlainPrinter):
     def _factor(self, expr: Expr, text: str | None = None) -> str:
         """`expr`, in brackets if it needs them in a product."""
         text, expr = self._print(expr) if text is None else text, self._form(expr)
-        is_loose = expr.is_Add or isinstance(expr, OrderedSum) or text.startswith("-")
-        is_loose |= isinstance(expr, sympy.Piecewise | sympy.Sum | sympy.Integral | sympy.Limit)
+        is_loose = (expr.is_Add or isinstance(expr, OrderedSum)) and len(expr.args) > 1
+        is_loose |= isinstance(expr, _OPEN_ENDED) or text.startswith("-")
         return _brackets(text) if is_loose and not self._is_name(text) else text
 
     def _print_Pow(self, power: Expr) -> str:
@@ -313,8 +319,8 @@ class PaperPrinter(PlainPrinter):
     def _joined(self, factors: Sequence[tuple[Expr, str]], *, is_alone: bool) -> str:
         if is_alone and len(factors) == 1:
             return factors[0][1]
-        first, *others = [self._factor(*pair) for pair in factors] or ["1"]
-        return first + "".join((r" \cdot " if x[0].isdigit() else " ") + x for x in others)
+        texts = [self._factor(*pair) for pair in factors] or ["1"]
+        return texts[0] + "".join(_between(x, y) + y for x, y in itertools.pairwise(texts))
 
     def _fraction(self, top: list[tuple[Expr, str]], bottom: list[tuple[Expr, str]]) -> str:
         if self._in_exponent:
@@ -368,6 +374,13 @@ def _brackets(text: str) -> str:
     return rf"\left({text}\right)" if is_tall else f"({text})"
 
 
+def _between(first: str, second: str) -> str:
+    """What separates two factors. TeX would run two words together."""
+    if second[0].isdigit():
+        return r" \cdot "
+    return r" \, " if any(re.match("[A-Za-z]{2}", x) for x in (first, second)) else " "
+
+
 def _storeys(text: str) -> int:
     if r"\frac" not in text:
         return 1 + (r"\begin" in text)
@@ -405,7 +418,7 @@ def _place_in_product(factor: Expr) -> tuple[Any, ...]:
         isinstance(base, sympy.Abs),
         base.is_Symbol or base.is_Add,
         isinstance(base, sympy.exp),
-        not base.is_Piecewise,
+        not (base.is_Piecewise or isinstance(base, OrderedSum)),
         True,
     )
     return [bool(kind) for kind in kinds].index(True), base.sort_key()

@@ -21,7 +21,8 @@ def ascending(
     def power(k: sympy.Expr) -> sympy.Expr:
         return sympy.Pow(small, k, evaluate=not small.is_Add or k in (0, 1))
 
-    rest = Remainder(power(sympy.Integer(order)), sympy.Integer(has_logs))
+    size = x**-order if point.is_infinite else power(sympy.Integer(order))
+    rest = Remainder(size, sympy.Integer(has_logs))
     by_power: dict[sympy.Expr, sympy.Expr] = {}
     for term in _terms_in(series.xreplace({x: inverse}), t):
         powers = [f for f in sympy.Mul.make_args(term) if f.as_base_exp()[0] == t]
@@ -34,6 +35,9 @@ def ascending(
         factor = by_power[k].xreplace({t: small})
         if k == 0:
             terms += factor.as_ordered_terms()
+        elif k > 0 and factor.has(sympy.Add, sympy.exp) and not point.is_infinite:
+            # A long coefficient stands before its power.
+            terms.append(sympy.Mul(factor, OrderedSum(power(k)), evaluate=False))
         else:
             terms.append(sympy.Mul(factor, power(k), evaluate=False))
     return OrderedSum(*terms, rest)

@@ -111,27 +111,28 @@ def _first_line(
             # K = K(ρ) says no more than K(ρ).
             repeats = isinstance(expr, Node) and written.startswith((name + "^", name + r"\left("))
             sides = [written] if repeats else [*sides, written]
-        if not (expr.free_symbols or expr.is_infinite or expr.is_Integer):
+        if form and form.formula.has(Remainder):  # O(·) says where the series is taken and ends.
+            note = note.partition("; ")[2]
+        elif form and expr.is_Integer:
+            sides.append(str(expr))
+        elif not (expr.free_symbols or expr.is_infinite):
             sides, digits = _with_digits(definition, sides, r" \approx ", latex)
-        elif not form or expr.is_Integer:
+        elif not form:
             sides.append(printer.write(expr))
     except TheoryError as error:
         note = f"no value: {error}"
-    if form and form.formula.has(Remainder):  # O(·) says where the series is taken and ends.
-        note = note.partition("; ")[2]
-    remark = r" \quad " + text_in_math(f"({note})") if note else ""
+    remark = r" \quad " * bool(sides or digits) + text_in_math(f"({note})") if note else ""
     return (" = ".join(dict.fromkeys(sides)) + digits + remark).strip()
 
 
 def _defining(step: Step, write: Callable[[sympy.Basic], str]) -> str:
     """A row of a "where" list. A reason of a few words only labels it, and is left out."""
     left, _, right = (row := _equation(step, write)).partition(" = ")
-    explains = step.right is not None and len(step.reason.split()) > _LABEL_WORDS
-    return (
-        ""
-        if left == right
-        else row + (r" \quad " + _with_subscripts(f"({step.reason})")) * explains
-    )
+    if step.reason.startswith("("):  # The number of an equation in a paper.
+        row += r" \quad " + text_in_math(step.reason)
+    elif step.right is not None and len(step.reason.split()) > _LABEL_WORDS:
+        row += r" \quad " + _with_subscripts(f"({step.reason})")
+    return "" if left == right else row
 
 
 def _with_subscripts(words: str) -> str:

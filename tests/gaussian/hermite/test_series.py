@@ -167,7 +167,7 @@ def test_displays():
     assert repr(tk.hermite("tanh")).endswith(" + …")
     assert repr(tk.hermite("0")) == "0"
     shown = tk.hermite("z^3").above(1)._repr_latex_()
-    assert r"P_{>1} f &= \sqrt{6}\,h_{3} \\ f{\left(z \right)} &= z^{3}" in shown
+    assert r"P_{>1} f = \sqrt{6}\,h_{3}" in shown and "f(z) = z^{3}" in shown
     assert "odd part" in str(tk.hermite("softplus")[3].steps)
 
 

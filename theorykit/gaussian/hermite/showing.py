@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import sympy
 
 from theorykit.display import plotting
-from theorykit.display.latex import latex
+from theorykit.display.latex import is_printed_as_sum, latex
 from theorykit.errors import ConvergenceError
 from theorykit.gaussian.hermite.coefficient import Coefficient
 from theorykit.gaussian.hermite.conventions import Convention
@@ -102,7 +102,8 @@ def _product(
     """Whether a term is subtracted, and the rest of it."""
     is_negative = not value.is_Add and value.could_extract_minus_sign()
     size = -value if is_negative else value
-    factor = brackets.format(write(size)) if size.is_Add and polynomial else write(size)
+    is_sum = is_printed_as_sum(size) if write is latex else size.is_Add
+    factor = brackets.format(write(size)) if is_sum and (polynomial or is_negative) else write(size)
     return is_negative, times.join(
         filter(None, ["" if size == 1 and polynomial else factor, polynomial])
     )

@@ -48,7 +48,8 @@ def printed(setting: Setting, name: str) -> Printed | None:
         return None
     names |= {x: NUMBERS[x.name].symbol for x in sides.free_symbols if x.name in NUMBERS}
     names |= {symbol(key): NUMBERS[key].symbol for key in used & NUMBERS.keys()}
-    return Printed(formula, tuple(Step("", s.left, s.right) for s in where), names)
+    numbered = (Step("(C.16)" * s.reason.startswith("(C.16)"), s.left, s.right) for s in where)
+    return Printed(formula, tuple(numbered), names)
 
 
 def _parts(formula: sympy.Expr) -> Iterator[Step]:
