@@ -74,3 +74,7 @@ def test_only_a_coarse_sweep_has_markers(points, marker):
     ax = SQUARE.sweep(a=np.linspace(0, 1, points)).plot()
     assert ax.lines[0].get_marker() == marker
     plt.close(ax.figure)
+
+
+def test_a_result_s_sweep_is_headed_by_its_model_s_symbols():
+    assert r"$\sigma$ & $R$ \\" in Noisy(noise_std=1).excess_risk.sweep(noise_std=[1, 2]).to_latex()

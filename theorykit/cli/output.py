@@ -175,5 +175,5 @@ def verdict_cells(verdict: Verdict, *, as_floats: bool) -> dict[str, object]:
 def _title(name: str, quantity: Quantity | None, output_format: str) -> str:
     symbol = "" if quantity is None else definition_of(quantity).label().symbol
     if output_format == "latex" and symbol:
-        return Latex(f"{for_latex(name)} (${symbol}$)")
+        return Latex(f"{for_latex(name.replace('_', ' '))} (${symbol}$)")
     return name

@@ -31,6 +31,7 @@ _MATH_SIGNS = {
     "π": r"\pi", "−": "-", "±": r"\pm", "×": r"\times", "·": r"\cdot", "≈": r"\approx",
     "≤": r"\leq", "≥": r"\geq", "≠": r"\neq", "∞": r"\infty", "→": r"\to", "√": r"\surd",
     "′": "'", "⊥": r"\perp", "∈": r"\in", "<": "<", ">": ">", "|": "|",
+    "⟨": r"\langle", "⟩": r"\rangle",
 }  # fmt: skip
 _SIGNS_IN_MATH = {**_RESERVED, **_MATH_SIGNS, "\\": r"\backslash", "~": r"\sim", "^": r"\hat{\ }"}
 _DOCUMENT_ESCAPES = {

@@ -13,6 +13,7 @@ import sympy
 
 from theorykit import limits
 from theorykit.display.console import printable
+from theorykit.display.latex import as_in_notebook
 from theorykit.display.steps import Step
 from theorykit.display.text import text_in_math
 from theorykit.errors import DivergenceError, InputError, SuggestsAttributes, suggestion
@@ -294,6 +295,8 @@ class Model(SuggestsAttributes):
 
     def _repr_latex_(self) -> str:
         return rf"$\displaystyle {self.to_latex()}$"
+
+    _latex = as_in_notebook
 
 
 class UnknownParameterError(InputError, TypeError):

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from theorykit.display.console import printable
+from theorykit.display.latex import as_in_notebook
 from theorykit.display.numbers import counted, plus_minus
 from theorykit.errors import SuggestsAttributes
 
@@ -152,6 +153,8 @@ class Estimate(SuggestsAttributes):
     def _repr_latex_(self) -> str:
         shown = plus_minus(self.mean, self.stderr).latex()
         return rf"$\displaystyle {shown} \quad \text{{({counted(self.trials, 'trial')})}}$"
+
+    _latex = as_in_notebook
 
 
 def estimate_of(draws: ArrayLike) -> Estimate:

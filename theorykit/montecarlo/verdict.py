@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from theorykit.display.console import printable
+from theorykit.display.latex import as_in_notebook
 from theorykit.display.numbers import Numeral, counted, float_numeral, plus_minus
 from theorykit.display.text import text_in_math
 from theorykit.errors import SuggestsAttributes
@@ -114,6 +115,8 @@ class Verdict(SuggestsAttributes):
         notes = [self._terms(), *self.reason.split(". ")]
         lines = r" \\ ".join([head, *map(text_in_math, notes)])
         return rf"$\displaystyle \begin{{array}}{{l}} {lines} \end{{array}}$"
+
+    _latex = as_in_notebook
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the claim with its tolerance, and the estimate with its interval.

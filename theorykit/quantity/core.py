@@ -33,6 +33,7 @@ from theorykit.quantity.arrays import ArrayFunction
 from theorykit.quantity.definition import Definition, Formula, Values
 from theorykit.quantity.minimum import Minimiser
 from theorykit.quantity.naming import told_apart
+from theorykit.quantity.typesetting import parameter_symbols
 from theorykit.tables.sweep import RIGHT_DIGITS, grid, sweep_table
 from theorykit.tables.table import Table
 
@@ -378,6 +379,7 @@ class Quantity(SuggestsAttributes):
         label = definition.label()
         heading = label.name if label.name.isidentifier() and label.name not in axes else "value"
         symbols = {name: latex(sympy.Symbol(name)) for name in axes}
+        symbols |= parameter_symbols(definition)
         symbols |= {heading: label.symbol} if label.symbol else {}
         results = {heading: np.broadcast_to(column, len(next(iter(points.values())))).copy()}
         digits = min(RIGHT_DIGITS, definition.most_digits())
