@@ -133,7 +133,7 @@ class _HeldSystem(Held):
 
 
 class SystemRoot(Node):
-    """One unknown of a System. The arguments are the system, an index, and parameter values."""
+    """One unknown of a System. Its arguments are the system, an index and the parameters."""
 
     is_real = True
 
