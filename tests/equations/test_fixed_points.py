@@ -145,3 +145,14 @@ def test_the_sparse_spiked_matrix_has_a_stable_solution_close_to_zero():
 def test_what_cannot_be_listed(equation, message):
     with pytest.raises(tk.ConvergenceError, match=message):
         tk.self_consistent(equation, unknowns="x").fixed_points()
+
+
+def test_a_solution_only_in_the_limit_is_not_listed():
+    """Noiseless compressed sensing, whose error v tends to 0 above the threshold."""
+    system = tk.self_consistent(
+        ["v = r - r*E[sqrt(1 + s)*g*f(sqrt(1 + s)*g), g]/(1 + s)", "s = v/a"],
+        where={"f(y)": "y/(1 + s)/(1 + (1 - r)/r*sqrt((1 + s)/s)*exp(-y^2/(2*s*(1 + s))))"},
+        domain={"v": (0, 1), "s": (0, "oo")},
+    )
+    with pytest.raises(tk.ConvergenceError, match="in the limit v = 0, s = 0"):
+        system.fixed_points(r=0.4, a=0.7)

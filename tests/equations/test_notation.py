@@ -168,3 +168,19 @@ def test_few_digits_from_floats_allow_for_the_rounding_of_a_parameter():
     system = tk.self_consistent("x = (b - 1)*E[tanh(g + 1), g]*1e14")
     mean = mpmath.quad(lambda g: mpmath.tanh(g + 1) * mpmath.npdf(g), [-10, 0, 10])
     assert_close(system.solve(b="1 + 1e-14")["x"].evalf(8), mean, 8)
+
+
+def test_a_start_leads_to_exactly_zero_below_the_threshold():
+    system = tk.self_consistent("q = E[tanh(s*q + sqrt(s*q)*g), g]")
+    assert system.solve(s=0.5, start=0.9)["q"].evalf(20) == 0
+
+
+def test_a_prox_whose_step_is_an_unknown():
+    """The state evolution of the lasso, which ConvexFit's reference values also cover."""
+    system = tk.self_consistent(
+        ["u = 2/25 + 2*E[(w - x)^2, g, x]", "b = 2/5 + 2*b*E[g*w, g, x]/sqrt(u)"],
+        where={"w": "prox(abs(t), t, b, x + sqrt(u)*g)", "R": "(u - 2/25)/2"},
+        distributions={"x": {-1: "1/20", 0: "9/10", 1: "1/20"}},
+    )
+    expected = reference("equations")["convex_fit"][2]["values"]["estimation_error"]
+    assert_close(system.solve(start=[1, 1])["R"].evalf(25), expected, 25)

@@ -23,11 +23,13 @@ from theorykit.gaussian.integration.growth import envelope_of
 from theorykit.gaussian.integration.panels import batch_for
 from theorykit.gaussian.integration.template import Inner, Template
 from theorykit.numerics.nodes import with_nodes_hidden, with_sums_written_out
-from theorykit.numerics.quadrature.batch import REACH, Array, Batch, Landmarks
+from theorykit.numerics.quadrature.batch import Array, Batch, Landmarks
 
 _OFFSET = sympy.Symbol("#offset", positive=True)
 # Where the weight has this share of its mass, the rule does not look for narrow features.
 _NEGLIGIBLE = 1e-22
+# A linear map ends at this edge of the rule's panels. Any weight at REACH would count as a tail.
+_LINEAR_END = 14
 _SAME_MASS, _UNDERFLOWING = 1e-11, 1e-100
 
 
@@ -50,7 +52,11 @@ class _Map:
         if np.isinf(low):
             return high - np.exp(-y), y + np.inf, np.exp(-y), np.exp(-y) * slope
         if self.is_linear:
-            done, left, slope = (1 + x / REACH) / 2, (1 - x / REACH) / 2, 0 * x + 0.5 / REACH
+            slope, share = (
+                (abs(x) < _LINEAR_END) * 0.5 / _LINEAR_END,
+                np.clip(x / _LINEAR_END, -1, 1),
+            )
+            done, left = (1 + share) / 2, (1 - share) / 2
         else:
             done, left = 1 / (1 + np.exp(-y)), 1 / (1 + np.exp(y))
             slope = slope * done * left
@@ -59,7 +65,7 @@ class _Map:
     def inverse(self, t: Any) -> Array:
         low, high, t = self.low, self.high, np.asarray(t, dtype=float)
         if self.is_linear:
-            return (2 * t - low - high) * REACH / (high - low)
+            return (2 * t - low - high) * _LINEAR_END / (high - low)
         y = np.arcsinh(t) if np.isinf(low) and np.isinf(high) else 0 * t
         for gap, end, sign in ((t - low, low, 1), (high - t, high, -1)):
             y = y + sign * np.log(np.maximum(gap, 1e-300)) if np.isfinite(end) else y

@@ -205,7 +205,7 @@ def _by_chords(equations: Equations, point: Array, arithmetic: Arithmetic) -> Ro
     rows, is_precise = equations.unknown, arithmetic.ctx is not None
     if not equations.has_integrals or -arithmetic.log_eps > _CHORD_BITS * math.log(2):
         return None
-    if (rough := point.astype(complex)).imag.any():
+    if (rough := point.astype(complex)).imag.any() or not rows:
         return None
     local = Linearised(equations, rough.real.copy(), Floats())
     if not (is_finite(local.noise).all() and local.noise.all()):

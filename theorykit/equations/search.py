@@ -7,6 +7,7 @@ interval is scanned. If more are, Newton's method runs from starts spread over t
 from __future__ import annotations
 
 import itertools
+import warnings
 from collections.abc import Sequence
 
 import numpy as np
@@ -35,7 +36,7 @@ def solutions(
     spaces: Sequence[Subspace], point: Array, *, must_be_simple: bool = True
 ) -> list[tuple[Subspace, Array]]:
     """Each solution at the parameters of `point`, as a column of the smallest subspace with it."""
-    found = []
+    found, singular = [], []
     for space in spaces:
         smaller = [other for other in spaces if other.lies_in(space)]
         roots, errors, is_simple = roots_of(space.system, point[space.free_rows])
@@ -45,14 +46,37 @@ def solutions(
             slack[space.free_rows, 0] = error
             if any((other.offset(whole) <= slack).all() for other in smaller):
                 continue
-            if simple:
+            if _is_singular_end(space.system, root, error):
+                singular.append(
+                    named(space.whole.unknowns, np.where(abs(whole) > slack, whole, 0)[:, 0])
+                )
+            elif simple:
                 found.append((space, root))
             elif must_be_simple:
                 raise ConvergenceError(
                     f"Solutions merge at {named(space.whole.unknowns, whole[:, 0])}, or are not "
                     "isolated there, so they cannot be counted. At a fold, move a parameter off it."
                 )
+    if singular and must_be_simple:
+        note = (
+            f"The equations hold in the limit {singular[0]}, but have no value there, so it is "
+            "not listed as a solution. Move a parameter off its extreme value."
+        )
+        if not found:
+            raise ConvergenceError(note)
+        warnings.warn(note, stacklevel=4)
     return found
+
+
+def _is_singular_end(system: BoundedSystem, root: Array, error: Array) -> bool:
+    """Whether a root is within its error of 0 or an end, where the equations have no value."""
+    count, there = len(system.unknowns), root.copy()
+    for ends in (*system.ends(root), np.zeros(count)):
+        is_close = abs(root[:count] - ends) <= error[:count]
+        there[:count] = np.where(is_close, ends, there[:count])
+    if (there == root).all():
+        return False
+    return not np.isfinite(system.values_of(system.residuals, there[:, None])[0]).all()
 
 
 def roots_of(system: BoundedSystem, point: Array) -> tuple[Array, Array, Array]:

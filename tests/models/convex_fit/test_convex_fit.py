@@ -6,7 +6,9 @@ import pickle
 
 import numpy as np
 import pytest
+import scipy.integrate
 import scipy.optimize
+import scipy.special
 import scipy.stats
 
 import theorykit as tk
@@ -139,7 +141,10 @@ def test_real_fits_agree_and_reject_a_wrong_claim(options, name):
     [
         ({"loss": "hinge", "strength": 0, "labels": "sign(z)"}, "no single finite fit"),
         ({"strength": 0, "psi": 0.5}, "no single finite fit"),
-        ({"strength": 0, "labels": "z"}, "recovers the teacher"),
+        (
+            {"loss": "absolute", "strength": 0, "psi": 4, "noise": {0: 0.9, 5: 0.1}},
+            "recovers the teacher",
+        ),
         ({"loss": "tanh(y - t)^2"}, "not convex"),
         ({"penalty": "sqrt(abs(w))"}, "penalty: .*not convex"),
         ({"loss": "hubber"}, "one of square"),
@@ -171,3 +176,41 @@ def test_the_command(capsys):
     assert "classification_error" not in printed
     assert_close(printed["support"]["value"], case["values"]["support"], 15)
     assert main([*words.split(), "--prior", "0:1,2"]) == 2
+
+
+def test_a_strong_lasso_keeps_almost_no_weight():
+    prior = {-1: "1/20", 0: "9/10", 1: "1/20"}
+    fit = tk.ConvexFit(
+        loss="square", penalty="l1", strength=3, psi=0.5, labels="z + xi/5", prior=prior
+    )
+    assert fit.sweep("estimation_error", strength=[3, 5, 20])["estimation_error"] == pytest.approx(
+        [0.1] * 3, rel=1e-10
+    )
+
+
+def test_least_absolute_deviations_with_uniform_noise():
+    """Against the two equations of El Karoui et al. (2013), for the residual e = xi + tau g."""
+
+    def residuals(unknowns):
+        tau, V = unknowns
+
+        def inside(function):
+            def weighted(e):
+                return function(e) * (
+                    scipy.special.ndtr(e / tau) - scipy.special.ndtr((e - 1) / tau)
+                )
+
+            return scipy.integrate.quad(weighted, -V, V)[0]
+
+        return inside(lambda e: 1) - 1 / 4, V**2 + inside(lambda e: e**2 - V**2) - tau**2 / 4
+
+    tau, _ = scipy.optimize.fsolve(residuals, [0.5, 0.3])
+    fit = tk.ConvexFit(loss="absolute", strength=0, psi=4, labels="z + xi", noise="uniform")
+    assert float(fit.estimation_error.evalf(8)) == pytest.approx(tau**2, rel=1e-7)
+
+
+@pytest.mark.slow
+def test_random_labels_cannot_be_separated_just_past_two_a_dimension():
+    """Cover (1965)."""
+    fit = tk.ConvexFit(loss="logistic", strength=0, psi=2.01, labels="sign(xi)")
+    assert 0 < float(fit.training_loss.evalf(4)) < math.log(2)

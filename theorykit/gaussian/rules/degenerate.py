@@ -8,6 +8,8 @@ from collections.abc import Iterator
 import sympy
 from sympy import Expr, S
 
+from theorykit.errors import InputError
+from theorykit.formulas.proximal import nonnegative
 from theorykit.gaussian.rules.regions import JUMPS
 from theorykit.gaussian.rules.space import Space
 
@@ -21,9 +23,19 @@ def degenerate_points(expr: Expr, space: Space) -> list[dict[Expr, Expr]]:
         for zeros in _ways_to_vanish(argument_of(jump), space):
             choices = itertools.product(*(list(_roots(c)) for c in zeros))
             for point in map(dict, itertools.islice(choices, _MOST_POINTS)):
-                if point and point not in points and all(c.xreplace(point) == 0 for c in zeros):
+                if point and point not in points and _vanish_at(point, zeros, expr):
                     points.append(point)
     return points[:_MOST_POINTS]
+
+
+def _vanish_at(point: dict[Expr, Expr], constants: list[Expr], expr: Expr) -> bool:
+    """Whether the constants are 0 at a point that `expr` allows. A prox allows no negative V."""
+    try:
+        for demand in expr.atoms(nonnegative):
+            demand.xreplace(point)
+        return all(c.xreplace(point) == 0 for c in constants)
+    except InputError:
+        return False
 
 
 def argument_of(jump: sympy.Basic) -> Expr:

@@ -59,12 +59,14 @@ def merged_mean(
         for x, slope in slopes.items()
         if not slope.has(*normals) and not sympy.expand(field - slope * x).has(x)
     }
-    g, scale = normal("g"), sqrt(sympy.Add(*(slope**2 for slope in linear.values())))
+    # The scale stays a symbol meanwhile. Multiplied out, it would cancel for a nearly exact fit.
+    g, scale = normal("g"), sympy.Dummy("scale", positive=True)
     rest = field.xreplace(dict.fromkeys(linear, S.Zero))
     given_g = factor.xreplace({x: slope * g / scale for x, slope in linear.items()})
-    return iterated(
-        given_g * function(rest + scale * g), g, [x for x in normals if x not in linear]
-    )
+    constant, given_g = given_g.as_independent(g, *normals, XI, as_Add=False)
+    others = [x for x in normals if x not in linear]
+    found = constant * iterated(given_g * function(rest + scale * g), g, others)
+    return found.xreplace({scale: sqrt(sympy.Add(*(slope**2 for slope in linear.values())))})
 
 
 def iterated(integrand: Expr, inner: sympy.Dummy, outer: Sequence[sympy.Dummy]) -> Expr:

@@ -193,9 +193,8 @@ class _Theory:
         unknowns = (self.m, self.v, self.V, self.m_hat, self.q_hat, self.V_hat)
         rights = [_tidy(x) for x in (m, q - m**2 / self.rho, V, *hats)]
         equations = [Eq(*sides, evaluate=False) for sides in zip(unknowns, rights, strict=True)]
-        own = (self.ridge, self.strength, self.psi, *unknowns)
+        own = (self.ridge, self.strength, self.psi, self.q_hat, self.V_hat)
         ridge, strength, psi, *positive = (symbol(x.name) for x in own)
-        del positive[::3]  # The overlap and its hat may have either sign.
         start = (self.rho / 2, self.rho / 2, S.One)
         branch = OnlySolution(start, tuple(positive), ridge, (strength, psi))
         return self_consistent(equations)._on_branch(branch, _THEOREM, branch.scales)

@@ -13,11 +13,14 @@ from theorykit.equations.newton import is_finite, search, settle
 from theorykit.errors import ConvergenceError, InputError, TheoryError
 from theorykit.numerics.arithmetic import Array
 
-_ROUNDS, _SETTLING, _NEWTON_STEPS = 16, 0.25, 10
-# Where the solution is lost, a v below the first or a V above the second tells why.
-_VANISHED, _DIVERGED = 1e-6, 30
-# The added ridge ends at this share of the strength, or of 1 if the strength is 0.
-_LEAST_RIDGE = 1e-6
+# The rounds of x ← f(x), and the change at which they stop: at first, and as a last resort.
+_ROUNDS, _SETTLING = (16, 200), (0.25, 1e-3)
+_MOST_SHRINKING, _NEWTON_STEPS = 100, 10
+# Where the solution is lost, a v below this share of m² means that the fit is all but exact.
+_VANISHED = 1e-6
+# The added ridge falls to the first of each pair, times the strength if that is small. There is no
+# fit if the ridge times V is then still above the second. Most cases end at the quick first stage.
+_STAGES = ((1e-5, 1e-2), (1e-11, 1e-5))
 
 
 @dataclass(frozen=True)
@@ -26,7 +29,7 @@ class OnlySolution(Branch):
 
     Where that fails, the solution is found with an added `ridge`, which makes the problem well
     conditioned, and is followed as the ridge decreases to 0. The first three unknowns belong to the
-    weights, and the others to the samples. The unknowns in `positive` stay so.
+    weights, and the others to the samples. A search keeps `positive` so.
     """
 
     start: tuple[sympy.Expr, ...]
@@ -47,26 +50,33 @@ class OnlySolution(Branch):
         arithmetic, row = task.arithmetic, task.symbols.index(self.ridge)
         strength, psi = (task.point[task.symbols.index(x)].astype(float) for x in self.scales)
         point, found = self._directly(task, task.point)
-        blurred, is_started = np.zeros((2, len(found)), dtype=bool)
+        is_started = np.zeros_like(found)
         far = np.ceil(np.log1p(psi) / 2)
         if (rest := ~found).any():
             point[:, rest] = task.point[:, rest]
             point[row, rest] = arithmetic.exp(far[rest])
             point[:, rest], is_started[rest] = self._directly(task, point[:, rest])
-        if (rest := is_started).any():
-            near = np.log(_LEAST_RIDGE * np.where(strength > 0, np.minimum(strength, 1), 1))
-            line = Line(row, task.point[row, rest], np.ones(rest.sum()), far[rest], near[rest])
-            path = follow(task.equations, point[:, rest], line, arithmetic)
-            point[:, rest], found[rest], blurred[rest] = path
+        first, has_no_fit = point.copy(), np.zeros_like(found)
+        for least, share in _STAGES:
+            if (rest := is_started & ~found & ~has_no_fit).any():
+                near = np.log(least * np.where(strength > 0, np.minimum(strength, 1), 1))[rest]
+                line = Line(row, task.point[row, rest], np.ones(len(near)), far[rest], near)
+                path = follow(task.equations, first[:, rest], line, arithmetic)
+                point[:, rest], found[rest] = path.point, path.arrived
+                # If the samples can be fitted exactly, V grows like 1 over the ridge.
+                is_growing = (point[2] * point[row] > share) & (point[row] < 100 * least)
+                has_no_fit |= rest & (strength == 0) & is_growing
+        if (rest := ~found & ~has_no_fit & (arithmetic.ctx is None)).any():
+            point[:, rest], found[rest] = self._directly(task, task.point[:, rest], is_patient=True)
 
         def failure() -> TheoryError:
-            m, v, V = point[:3, 0]
-            if is_started[0] and v < _VANISHED * m**2:
+            m, v, _ = point[:3, 0]
+            if v < _VANISHED * m**2 and not has_no_fit[0]:
                 return ConvergenceError(
                     "The fit recovers the teacher's direction exactly, or too nearly so for its "
                     "equations to be solved. Add noise to the labels, or raise the strength."
                 )
-            if is_started[0] and strength[0] == 0 and V > _DIVERGED:
+            if has_no_fit[0]:
                 return InputError(
                     "With no penalty there is no single finite fit: the samples can be separated "
                     "or fitted exactly. Give strength a positive value, or raise psi."
@@ -78,28 +88,33 @@ class OnlySolution(Branch):
             )
 
         # Precise integrals along a whole path would take minutes, so floats have the last word.
-        blurred &= ~found & (strength > 0) & (not task.equations.has_integrals)
+        blurred = ~found & ~has_no_fit & (not task.equations.has_integrals)
+        blurred &= (arithmetic.ctx is None) & ~(point[1] < _VANISHED**2 * point[0] ** 2)
         return Located(point, found, blurred, failure)
 
-    def _directly(self, task: Task, point: Array) -> tuple[Array, Array]:
+    def _directly(
+        self, task: Task, point: Array, *, is_patient: bool = False
+    ) -> tuple[Array, Array]:
+        rounds, settling = _ROUNDS[is_patient], _SETTLING[is_patient]
         equations, arithmetic, point = task.equations, task.arithmetic, point.copy()
         point[:3] = task.values_of(list(self.start), point)
         weights, samples = equations.part(range(3), range(3)), equations.part(*[range(3, 6)] * 2)
-        for count in range(_ROUNDS):
+        for count in range(rounds):
             point[3:6] = task.point[3:6, :1]
             point[3:6] -= samples.residual(point, arithmetic)
             old = point[:3].copy()
             new = old - weights.residual(point, arithmetic)
-            is_usable = is_finite(new) & (new[1:] > 0).all(axis=0)
-            if (
-                count == _ROUNDS - 1
-                or (abs(new - old) <= _SETTLING * abs(old))[1:, is_usable].all()
-            ):
+            is_usable = is_finite(new)
+            # A strong penalty leaves v and V so small that rounding can make them negative.
+            new[1:] = np.maximum(new[1:], old[1:] / _MOST_SHRINKING)
+            if count == rounds - 1 or (abs(new - old) <= settling * abs(old))[1:, is_usable].all():
                 break
             # Half steps damp the oscillation that a weak penalty brings.
             halfway = np.vstack([(old + new)[:1] / 2, abs(old * new)[1:] ** 0.5])
             point[:3] = np.where(is_usable, halfway, old)
-        point, _, found = search(equations, point, arithmetic, flow=False, steps=_NEWTON_STEPS)
+        near, _, found = search(equations, point, arithmetic, flow=False, steps=_NEWTON_STEPS)
         if found.any():
-            point[:, found], _, found[found] = settle(equations, point[:, found], arithmetic)
+            roots = settle(equations, near[:, found], arithmetic)
+            is_possible = (roots.point[1:3] >= -roots.error[1:3]).all(axis=0)
+            point[:, found], found[found] = roots.point, roots.found & is_possible
         return point, found
