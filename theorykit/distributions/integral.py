@@ -23,11 +23,11 @@ from theorykit.errors import (
 from theorykit.formulas import structure
 from theorykit.formulas.calculus import pointwise_derivative
 from theorykit.formulas.mpmath_form import Context
+from theorykit.formulas.special import normal_pdf
 from theorykit.formulas.structure import X
 from theorykit.formulas.symbols import names_in, substitute
 from theorykit.gaussian.integration.endpoint_convergence import converges_at
 from theorykit.gaussian.integration.growth import is_tame
-from theorykit.gaussian.integration.reduction import density
 from theorykit.gaussian.integration.single import without_spikes
 from theorykit.gaussian.weak_derivative import weak_derivative
 from theorykit.numerics.checked_form import redo
@@ -206,7 +206,7 @@ def _prepared(integrand: Expr, weight: Expr, low: Expr, high: Expr) -> tuple[Exp
     shown = structure.shown(integrand.xreplace({X: sympy.Symbol("t")}))
     try:
         if product.has(sympy.DiracDelta):
-            spikes = without_spikes(on_interval(product / density(X), X, low, high))[1]
+            spikes = without_spikes(on_interval(product / normal_pdf(X), X, low, high))[1]
             product = product.replace(sympy.DiracDelta, lambda *_: S.Zero)
         for formula, point, side in _doubtful_ends(product, low, high):
             place = point if point.is_Rational or point.is_infinite else point.evalf(6)

@@ -18,7 +18,7 @@ from theorykit.formulas.numpy_form import NumpyForm
 from theorykit.formulas.structure import X
 from theorykit.numerics.arithmetic import Array
 from theorykit.numerics.quadrature.line import working_context
-from theorykit.numerics.quadrature.survey import Panel, survey
+from theorykit.numerics.quadrature.survey import LinePanel, survey
 
 _CELLS, _CELLS_AN_OCTAVE, _OCTAVES = 8_192, 64, 300
 _SAMPLED_BITS = 50
@@ -26,7 +26,7 @@ _BISECTIONS, _FARTHEST = 200, 200
 
 
 @cached(64)
-def panels_of(weight: Expr, low: Expr, high: Expr, bits: int) -> list[Panel]:
+def panels_of(weight: Expr, low: Expr, high: Expr, bits: int) -> list[LinePanel]:
     """Panels, on each of which `weight` is plain, that hold all but 2^-bits of its integral."""
     expr = structure.normal_form(on_interval(weight, X, low, high))
     return [p for p in survey(expr, working_context(expr, bits), bits).panels if p.formula != 0]
@@ -69,7 +69,7 @@ def pushed_density(value: Expr, density: Expr, low: Expr, high: Expr, x: Array) 
     return total
 
 
-def _cells(panel: Panel) -> tuple[Array, Array]:
+def _cells(panel: LinePanel) -> tuple[Array, Array]:
     """The rising ends of cells, and the mass of the cell below each."""
     low, high = map(float, panel.stretch)
     shrinking = 2.0 ** -np.linspace(0, _OCTAVES, _OCTAVES * _CELLS_AN_OCTAVE)

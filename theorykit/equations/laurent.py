@@ -7,7 +7,7 @@ import random
 import sympy
 
 from theorykit.distributions.node import LawMean
-from theorykit.formulas.power_series import Expander, Laurent, NoExpansionError
+from theorykit.formulas.power_series import Laurent, LaurentExpander, NoExpansionError
 from theorykit.gaussian.means import Expectation
 from theorykit.quantity.slopes import close_nodes
 
@@ -28,7 +28,7 @@ def laurent(expr: sympy.Expr, terms: int) -> Laurent:
     return _InEquations(W)(expr, terms)
 
 
-class _InEquations(Expander):
+class _InEquations(LaurentExpander):
     def vanishes(self, coefficient: sympy.Expr) -> bool:
         return vanishes(coefficient)
 

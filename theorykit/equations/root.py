@@ -27,7 +27,7 @@ from theorykit.numerics.checked_form import CheckedForm
 from theorykit.numerics.evaluate import approximate, evalf, has_nodes
 from theorykit.numerics.nodes import Held, NeedsValuesError, Node, outermost_nodes
 from theorykit.numerics.precision import FLOAT_DIGITS, Approximation, to_digits
-from theorykit.proofs.forms import System, SystemRoot, provable
+from theorykit.proofs.forms import ProofSystem, SystemRoot, provable
 from theorykit.quantity import expansion, slopes
 from theorykit.quantity.definition import Definition, Formula, Values
 from theorykit.quantity.puiseux import constant_bits
@@ -118,7 +118,7 @@ class Root(Node):
         )
         residuals = tuple(provable(f.xreplace(at_the_end)) for f in problem.residuals)
         guess, branch = functools.partial(_guess, problem), problem.branch.fingerprint()
-        system = System(
+        system = ProofSystem(
             residuals,
             problem.unknowns,
             problem.parameters,

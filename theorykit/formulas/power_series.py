@@ -41,7 +41,7 @@ class Laurent(NamedTuple):
         raise NoExpansionError
 
 
-class Expander:
+class LaurentExpander:
     """Expands sums, products and powers in `variable`. Subclasses add other functions."""
 
     def __init__(self, variable: sympy.Symbol) -> None:
@@ -112,7 +112,7 @@ def power_series(expr: sympy.Expr, offset: sympy.Symbol, terms: int) -> sympy.Ex
     """The powers of a positive `offset` below `terms`, or None if this method cannot find them."""
     for spare in range(_SPARE_TERMS + 1):
         try:
-            series = Expander(offset)(expr, terms + spare)
+            series = LaurentExpander(offset)(expr, terms + spare)
             return sympy.Add(
                 *(series.coefficient(k) * offset**k for k in range(series.order, terms))
             )

@@ -17,13 +17,13 @@ from theorykit.caching import cached
 from theorykit.errors import InputError, TheoryError, UnresolvedZeroError
 from theorykit.formulas.floats import exact_value
 from theorykit.formulas.mpmath_form import Context
+from theorykit.formulas.number_types import Array
 from theorykit.formulas.numpy_form import EstimatingForm
 from theorykit.numerics.budget import outside_budget
 from theorykit.numerics.evaluate import approximate, evalf
 from theorykit.numerics.nodes import Node, outermost_nodes
 from theorykit.numerics.precision import FLOAT_DIGITS, Approximation, context
 
-Array = np.ndarray[Any, np.dtype[Any]]
 # One number may stand for a whole array of equal ones.
 Entries = Array | complex
 Inputs = Mapping[sympy.Symbol, Array]

@@ -16,7 +16,7 @@ _MOST_PANELS = 200
 
 
 @dataclass(frozen=True)
-class Interpolant:
+class PiecewiseChebyshev:
     """One polynomial on each panel, from left to right."""
 
     panels: tuple[Chebyshev, ...]
@@ -31,7 +31,7 @@ class Interpolant:
 
 def interpolate(
     function: Callable[[Array], Array], low: float, high: float, *, tolerance: float
-) -> Interpolant:
+) -> PiecewiseChebyshev:
     """Halve panels until the last coefficients are below `tolerance` times the function's size."""
     pending, panels, size = [(low, high)], [], 0.0
     while pending:
@@ -44,4 +44,4 @@ def interpolate(
             pending += [((left + right) / 2, right), (left, (left + right) / 2)]
         if len(panels) + len(pending) > _MOST_PANELS or not np.isfinite(panel.coef).all():
             raise ConvergenceError("The function is too rough for a float64 form. Use evalf().")
-    return Interpolant(tuple(panels))
+    return PiecewiseChebyshev(tuple(panels))

@@ -88,7 +88,7 @@ def shifted(expr: Expr, x: sympy.Symbol, origin: Expr, side: int = 1) -> Expr:
 
 
 @dataclass(frozen=True)
-class System:
+class ProofSystem:
     """residuals = 0. `guess(values, bits)` gives numbers near the solution that is meant."""
 
     residuals: tuple[Expr, ...]
@@ -106,7 +106,7 @@ class System:
 
 
 @cached(256)
-def _with_derivatives(system: System, index: int) -> System:
+def _with_derivatives(system: ProofSystem, index: int) -> ProofSystem:
     """The system with further unknowns: the derivatives of its own in parameter number `index`."""
     parameter = system.parameters[index]
     rates = tuple(sympy.Dummy(f"d{x.name}/d{parameter.name}", real=True) for x in system.unknowns)
@@ -133,16 +133,16 @@ class _HeldSystem(Held):
 
 
 class SystemRoot(Node):
-    """One unknown of a System. Its arguments are the system, an index and the parameters."""
+    """One unknown of a ProofSystem. Its arguments are the system, an index and the parameters."""
 
     is_real = True
 
     @staticmethod
-    def of(system: System, index: int, values: Sequence[Expr]) -> SystemRoot:
+    def of(system: ProofSystem, index: int, values: Sequence[Expr]) -> SystemRoot:
         return SystemRoot(_HeldSystem(system), sympy.Integer(index), *values)
 
     @property
-    def system(self) -> System:
+    def system(self) -> ProofSystem:
         return self.args[0].content
 
     def in_parameter(self, position: int) -> SystemRoot:

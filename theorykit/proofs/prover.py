@@ -18,7 +18,7 @@ from theorykit.numerics.nodes import Node
 from theorykit.proofs import balls
 from theorykit.proofs.arithmetic import Arithmetic
 from theorykit.proofs.balls import NAN, Ball, arb
-from theorykit.proofs.forms import NormalMean, System, slope, without_nodes
+from theorykit.proofs.forms import NormalMean, ProofSystem, slope, without_nodes
 from theorykit.proofs.integrals import NoTailBoundError, normal_mean
 
 Known = Mapping[sympy.Symbol, Ball]
@@ -41,7 +41,7 @@ class Prover:
     def __init__(self) -> None:
         self.budget = Budget(limits.PROOF_WORK)
         self.methods: dict[Node, tuple[int, str]] = {}
-        self.boxes: dict[System, list[Ball]] = {}
+        self.boxes: dict[ProofSystem, list[Ball]] = {}
         self.obstacle: UnprovableError | None = None
         # Whether the balls of the parameters stand for ranges, and not for rounded points.
         self.is_on_a_range = False
@@ -98,7 +98,7 @@ class Prover:
         return found.value
 
     def _roots(self, node: Node, known: Known, bits: int) -> list[Ball]:
-        system: System = node.system
+        system: ProofSystem = node.system
         values = [self.value(value, known, bits) for value in node.args[2:]]
         failure = [NAN] * len(system.unknowns)
         if not all(value.is_finite() for value in values):
@@ -124,7 +124,7 @@ class Prover:
         return box
 
     def _joins(
-        self, system: System, spans: Sequence[tuple[Ball, ...]], box: list[Ball], bits: int
+        self, system: ProofSystem, spans: Sequence[tuple[Ball, ...]], box: list[Ball], bits: int
     ) -> bool:
         """Whether the intended solution at each corner of the parameters' box lies in `box`.
 
@@ -142,7 +142,7 @@ class Prover:
                 return False
         return True
 
-    def _centre(self, system: System, parameters: Known, bits: int) -> list[Ball] | None:
+    def _centre(self, system: ProofSystem, parameters: Known, bits: int) -> list[Ball] | None:
         """A guess of the root at the parameters' midpoints. The proof does not rely on it."""
         middle = {name: value.mid() for name, value in parameters.items()}
         self.budget.left -= _COST_OF_A_GUESS
@@ -166,12 +166,12 @@ class Prover:
     def _column(self, formulas: Sequence[Expr], known: Known, bits: int) -> Ball:
         return balls.matrix([[self.value(formula, known, bits)] for formula in formulas])
 
-    def _jacobian(self, system: System, known: Known, bits: int) -> Ball:
+    def _jacobian(self, system: ProofSystem, known: Known, bits: int) -> Ball:
         rows = ([slope(f, x) for x in system.unknowns] for f in system.residuals)
         return balls.matrix([[self.value(entry, known, bits) for entry in row] for row in rows])
 
     def _krawczyk(
-        self, system: System, parameters: Known, centre: list[Ball], bits: int
+        self, system: ProofSystem, parameters: Known, centre: list[Ball], bits: int
     ) -> list[Ball] | None:
         """A box that holds exactly one root for each value of the parameters (Krawczyk 1969).
 

@@ -37,7 +37,7 @@ from theorykit.numerics.quadrature.samples import (
     power_of_two,
     refined_sample,
 )
-from theorykit.numerics.quadrature.survey import Panel, Survey, survey
+from theorykit.numerics.quadrature.survey import LinePanel, Survey, survey
 from theorykit.numerics.quadrature.vectors import Vector, log_size, log_sum
 
 _LOG2_E = math.log2(math.e)
@@ -185,7 +185,7 @@ class _Pass(Rules):
         least = min(wanted_bits / 5, GAUSS_COUNTS[-4]) + 0.4 * self.frequency * width
         return [n for n in GAUSS_COUNTS if n >= max(least, _LEAST_NODES)]
 
-    def total(self, panel: Panel) -> Sum:
+    def total(self, panel: LinePanel) -> Sum:
         mass = panel.mass + self._damping(panel.stretch.smallest)
         if mass <= self.tolerance - 4:
             return Sum(0, mass, mass)
@@ -193,7 +193,7 @@ class _Pass(Rules):
         result = panel.halves(self.ctx) if is_too_wide else self.panel(panel)
         return result if isinstance(result, Sum) else _total(map(self.total, result))
 
-    def _drawn_in(self, panel: Panel, end: float) -> float:
+    def _drawn_in(self, panel: LinePanel, end: float) -> float:
         """Move the outer end of a panel towards 0, while the part cut off is negligible."""
         ctx, inner = self.ctx, math.copysign(float(panel.stretch.smallest), end)
         for _ in range(_BISECTIONS if inner else 0):

@@ -28,11 +28,6 @@ class Reduced(NamedTuple):
     rho: Expr | None = None
 
 
-def density(x: Expr) -> Expr:
-    """The standard normal density."""
-    return sympy.exp(-(x**2) / 2) / sympy.sqrt(2 * sympy.pi)
-
-
 def is_zero(constant: Expr) -> bool:
     """Whether a number is 0, or a formula in parameters is plainly so."""
     if constant.free_symbols or constant.is_Rational:

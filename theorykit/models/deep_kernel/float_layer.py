@@ -21,7 +21,7 @@ from theorykit.formulas.numpy_form import NumpyForm
 from theorykit.models.deep_kernel.layer import COSINE, SCALE, Layer, value_at
 from theorykit.numerics.arithmetic import Array
 from theorykit.numerics.evaluate import has_nodes
-from theorykit.numerics.interpolation import Interpolant, interpolate
+from theorykit.numerics.interpolation import PiecewiseChebyshev, interpolate
 from theorykit.numerics.precision import context
 
 _RIGHT_ANGLE = math.pi / 2
@@ -48,7 +48,7 @@ class Half:
         # A jump makes the slope infinite like 1/θ, so then the slope times sin θ is interpolated.
         self.jumps, self.error = jumps, error
         on_angles = functools.partial(interpolate, low=0, high=_RIGHT_ANGLE, tolerance=error / 2)
-        self.slope: Interpolant = on_angles(lambda x: slope(x) * np.sin(x) ** jumps)
+        self.slope: PiecewiseChebyshev = on_angles(lambda x: slope(x) * np.sin(x) ** jumps)
         self.size = max(float(np.abs(panel.coef).sum()) for panel in self.slope.panels)
         self.mean_slope = on_angles(
             lambda x: self._integral(x, _RIGHT_ANGLE) / np.sin(_RIGHT_ANGLE - x)

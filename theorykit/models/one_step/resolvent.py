@@ -30,7 +30,7 @@ from theorykit.models.one_step.evaluation.partial import INVERSE, PartialNode
 from theorykit.models.one_step.evaluation.theory import Difference, Theory
 from theorykit.models.one_step.scalar_equation import Balance
 from theorykit.numerics.evaluate import evalf
-from theorykit.proofs.forms import System, SystemRoot, slope
+from theorykit.proofs.forms import ProofSystem, SystemRoot, slope
 
 
 class StieltjesPair(NamedTuple):
@@ -251,7 +251,7 @@ def _proof_form(name: str, orders: list[str], inputs: Mapping[str, sympy.Expr]) 
     t = FeatureResolvent(1, {}, **names)
     t.solution = StieltjesPair(x, a, b)
     residuals = (a * b - t.ridge * t.psi1 * x, t.psi1 - t.F - a, t.psi2 - t.F - b)
-    system = System(residuals, unknowns, tuple(names.values()), _guess, positive=3)
+    system = ProofSystem(residuals, unknowns, tuple(names.values()), _guess, positive=3)
     roots = {u: SystemRoot.of(system, k, system.parameters) for k, u in enumerate(unknowns)}
     formula = functools.reduce(slope, map(names.get, orders), getattr(t, name).xreplace(roots))
     return formula.xreplace({names[key]: value for key, value in inputs.items()})

@@ -13,7 +13,7 @@ import sympy
 from theorykit.caching import cached
 from theorykit.errors import ConvergenceError, InputError, TheoryError
 from theorykit.formulas.numpy_form import NumpyForm
-from theorykit.formulas.power_series import Expander, Laurent, NoExpansionError
+from theorykit.formulas.power_series import Laurent, LaurentExpander, NoExpansionError
 from theorykit.formulas.reader import read_formula
 from theorykit.formulas.symbols import Z, names_in, symbol
 from theorykit.gaussian.activation import Activation
@@ -162,7 +162,7 @@ def _taylor(expr: sympy.Expr, power: int) -> sympy.Expr:
     return sympy.zoo
 
 
-class _TaylorExpander(Expander):
+class _TaylorExpander(LaurentExpander):
     def tidy(self, coefficient: sympy.Expr) -> sympy.Expr:
         return sympy.expand(coefficient)
 

@@ -23,7 +23,7 @@ from theorykit.numerics.precision import Approximation, context
 from theorykit.numerics.quadrature.ranges import constant
 from theorykit.numerics.quadrature.rules import legendre_rule, tanh_sinh_rule
 from theorykit.numerics.quadrature.samples import Work, power_of_two, refined_sample
-from theorykit.numerics.quadrature.survey import Panel, Survey, survey
+from theorykit.numerics.quadrature.survey import LinePanel, Survey, survey
 from theorykit.numerics.quadrature.vectors import Vector, log_size, log_sum
 
 _GUARD_BITS = 20
@@ -162,11 +162,11 @@ class Rules:
         )
         return values * weights
 
-    def panel(self, panel: Panel) -> Sum | list[Panel]:
+    def panel(self, panel: LinePanel) -> Sum | list[LinePanel]:
         result = self._tanh_sinh(panel) if panel.is_singular else self._gauss(panel)
         return result or panel.halves(self.ctx)
 
-    def _gauss(self, panel: Panel) -> Sum | None:
+    def _gauss(self, panel: LinePanel) -> Sum | None:
         bits, (low, high) = self.ctx.prec, panel.stretch
         centre, radius = (Vector.of([x / 2], bits) for x in (low + high, high - low))
         # Rounding the nodes matters on a panel that is much shorter than its distance from 0.
@@ -181,7 +181,7 @@ class Rules:
 
         return self.until_settled(rule, panel.mass, high - low)
 
-    def _tanh_sinh(self, panel: Panel) -> Sum | None:
+    def _tanh_sinh(self, panel: LinePanel) -> Sum | None:
         """For a panel with one singular end, which may be at infinity."""
         ctx, (low, high) = self.ctx, panel.stretch
         pole, other = (panel.poles[0], high) if panel.poles[1] is None else (panel.poles[1], low)

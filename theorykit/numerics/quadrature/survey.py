@@ -31,7 +31,7 @@ _SLACK_BITS = 32
 
 
 @dataclass(frozen=True)
-class Panel:
+class LinePanel:
     """A stretch of the line with the formula that holds on it.
 
     `poles` has, for each end, the exact point if the formula may be singular there (±oo too).
@@ -49,7 +49,7 @@ class Panel:
     def is_singular(self) -> bool:
         return self.poles != (None, None)
 
-    def halves(self, ctx: Context) -> list[Panel]:
+    def halves(self, ctx: Context) -> list[LinePanel]:
         """The two panels that this one is cut into, with their masses."""
         low, high = self.stretch
         cut = middle(self.stretch, ctx)
@@ -65,7 +65,7 @@ class Panel:
 class Survey:
     """The panels that matter, with log2 of the mass left out and of the rough size of the rest."""
 
-    panels: list[Panel]
+    panels: list[LinePanel]
     omitted: float
     scale: float
 
@@ -104,7 +104,7 @@ def too_fine(expr: Expr) -> ConvergenceError:
     )
 
 
-def _is_hopeless(panel: Panel, ctx: Context, negligible: float) -> bool:
+def _is_hopeless(panel: LinePanel, ctx: Context, negligible: float) -> bool:
     """Whether the panel matters and would be unresolved even at the finest subdivision allowed."""
     low, width = panel.stretch.low, panel.stretch.width
     if not panel.is_analytic or ctx.isinf(width) or panel.mass <= negligible:
@@ -118,13 +118,13 @@ def _is_hopeless(panel: Panel, ctx: Context, negligible: float) -> bool:
     return True
 
 
-def _first_panels(expr: Expr, ctx: Context, from_zero: bool) -> list[Panel]:
+def _first_panels(expr: Expr, ctx: Context, from_zero: bool) -> list[LinePanel]:
     far, core = ctx.ldexp(1, structure.far_bits(expr)), ctx.mpf(_CORE)
     ends = [*([ctx.zero] if from_zero else [ctx.ninf, -far, -core]), core, far, ctx.inf]
-    return [Panel(expr, Range(*pair), is_analytic=False) for pair in itertools.pairwise(ends)]
+    return [LinePanel(expr, Range(*pair), is_analytic=False) for pair in itertools.pairwise(ends)]
 
 
-def _weighed(panel: Panel, ctx: Context) -> Panel:
+def _weighed(panel: LinePanel, ctx: Context) -> LinePanel:
     stretch = panel.stretch
     if ctx.isinf(stretch.width):
         x = stretch.high if ctx.isinf(stretch.low) else stretch.low
@@ -143,7 +143,7 @@ def _weighed(panel: Panel, ctx: Context) -> Panel:
     return replace(panel, mass=mass, ranges=ranges)
 
 
-def _is_one_of_many_singular(panel: Panel) -> bool:
+def _is_one_of_many_singular(panel: LinePanel) -> bool:
     """Whether this is a distant panel of a periodic formula, which may have endless poles.
 
     Its mass is then estimated from values between them.
@@ -158,7 +158,7 @@ def _mass_near(points: list[Number], width: Number, formula: Expr, ctx: Context)
     return log_size(size) + log_size(width) + _SLACK_BITS
 
 
-def _typical_mass(panel: Panel, ctx: Context) -> float:
+def _typical_mass(panel: LinePanel, ctx: Context) -> float:
     low, high = panel.stretch
     if ctx.isinf(high - low):
         return -math.inf
@@ -166,7 +166,7 @@ def _typical_mass(panel: Panel, ctx: Context) -> float:
     return size + log_size(high - low) - 2 if size < math.inf else -math.inf
 
 
-def _refined(panel: Panel, ctx: Context) -> list[Panel] | None:
+def _refined(panel: LinePanel, ctx: Context) -> list[LinePanel] | None:
     """What to put in the place of a panel, or None if it is ready for quadrature."""
     stretch = panel.stretch
     if ctx.isinf(stretch.width):
@@ -179,7 +179,7 @@ def _refined(panel: Panel, ctx: Context) -> list[Panel] | None:
     return None
 
 
-def _is_overrated(panel: Panel, ctx: Context) -> bool:
+def _is_overrated(panel: LinePanel, ctx: Context) -> bool:
     """Whether interval arithmetic has overestimated the mass of a long, distant panel.
 
     That happens for ratios such as φ/Φ, and halving the panel cures it.
@@ -189,16 +189,16 @@ def _is_overrated(panel: Panel, ctx: Context) -> bool:
     return is_far_and_long and panel.mass > _typical_mass(panel, ctx) + _SLACK_BITS
 
 
-def _opened(panel: Panel, ctx: Context) -> list[Panel]:
+def _opened(panel: LinePanel, ctx: Context) -> list[LinePanel]:
     parts = []
     for piece in pieces(panel.formula, *map(exact_value, panel.stretch)):
         low, high = (end if is_singular_at(piece.formula, end) else None for end in piece[1:])
         formula = structure.merge_exponentials(piece.formula)
-        parts.append(_weighed(Panel(formula, stretch_of(piece, ctx), (low, high)), ctx))
+        parts.append(_weighed(LinePanel(formula, stretch_of(piece, ctx), (low, high)), ctx))
     return parts
 
 
-def _tail(panel: Panel, ctx: Context) -> Panel:
+def _tail(panel: LinePanel, ctx: Context) -> LinePanel:
     """The panel that reaches infinity, for an integrand that decays only like a power."""
     is_left = ctx.isinf(panel.stretch.low)
     start = exact_value(panel.stretch.high if is_left else panel.stretch.low)
@@ -206,12 +206,12 @@ def _tail(panel: Panel, ctx: Context) -> Panel:
     if len(beyond) > 1:
         raise too_fine(panel.formula)
     poles = (-sympy.oo, None) if is_left else (None, sympy.oo)
-    return Panel(
+    return LinePanel(
         structure.merge_exponentials(beyond[0].formula), panel.stretch, poles, mass=panel.mass
     )
 
 
-def _is_ready(panel: Panel, ctx: Context) -> bool:
+def _is_ready(panel: LinePanel, ctx: Context) -> bool:
     if not panel.is_singular:
         return is_resolved(panel.formula, panel.ranges or Ranges(panel.stretch, ctx))
     # The tanh-sinh rule handles the singular end, but each range of distances from d to 2d must be

@@ -11,12 +11,11 @@ import numpy as np
 import sympy
 
 from theorykit.formulas.floats import rational_from
+from theorykit.formulas.number_types import Array
 from theorykit.models.one_step.evaluation.leading import LeadingTerm
 from theorykit.models.one_step.evaluation.point import Point, as_number
 from theorykit.models.one_step.evaluation.theory import Difference, Pair, Regime, Undecided
 from theorykit.numerics.precision import context
-
-Array = np.ndarray[Any, np.dtype[Any]]
 
 _BLOCK = 16384  # Points at a time, so that the temporaries stay in the processor's cache.
 _FEW = 4
