@@ -222,12 +222,12 @@ class Density(Component):
         return [quantile_function(self.weight.xreplace({U: X}), self.low, self.high)(levels)]
 
 
-class Table(Held):
+class MeasuredRows(Held):
     """An array of floats with a row for each observation, which SymPy does not look into."""
 
     __slots__ = ("digest",)
 
-    def __new__(cls, content: Array) -> Table:
+    def __new__(cls, content: Array) -> MeasuredRows:
         table = super().__new__(cls, np.array(content, dtype=float, order="C") + 0.0)
         table.content.flags.writeable = False
         table.digest = hashlib.sha256(table.content.tobytes()).hexdigest()
@@ -245,10 +245,10 @@ class Measured(Component):
 
     @staticmethod
     def of(rows: Array) -> Measured:
-        return Measured(sympy.Tuple(*map(base, range(rows.shape[1]))), Table(rows))
+        return Measured(sympy.Tuple(*map(base, range(rows.shape[1]))), MeasuredRows(rows))
 
     @property
-    def table(self) -> Table:
+    def table(self) -> MeasuredRows:
         return self.args[1]
 
     @property
@@ -274,7 +274,7 @@ class Measured(Component):
 
 
 @cached(16)
-def distinct_rows(table: Table) -> tuple[Array, Array]:
+def distinct_rows(table: MeasuredRows) -> tuple[Array, Array]:
     """The different rows, rising, and how often each occurs."""
     if table.content.shape[1] > 1:
         return np.unique(table.content, axis=0, return_counts=True)

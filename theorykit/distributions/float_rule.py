@@ -73,7 +73,7 @@ class _Map:
 
 
 @dataclass(frozen=True)
-class Weight:
+class DensityWeight:
     """A `formula` in X without parameters, with its integral `mass` and its `kinks`."""
 
     formula: Expr
@@ -141,7 +141,7 @@ class Weight:
 
 @cached(256)
 def float_rule(
-    integrand: Expr, weight: Weight, names: Sequence[str]
+    integrand: Expr, weight: DensityWeight, names: Sequence[str]
 ) -> Callable[..., tuple[Array, Array]] | None:
     """The integral and its error as a function of the named parameters, if floats can try it."""
     expr = with_sums_written_out(integrand)

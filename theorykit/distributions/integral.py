@@ -43,7 +43,7 @@ from theorykit.numerics.quadrature.pieces import (
 )
 
 if TYPE_CHECKING:
-    from theorykit.distributions.float_rule import Weight
+    from theorykit.distributions.float_rule import DensityWeight
 
 # Callers add guard bits, so the result may be this many bits short.
 _SPARED_BITS = 10
@@ -291,7 +291,10 @@ def _integral(expr: Expr, bits: int) -> tuple[Any, Any]:
 
 @cached(256)
 def _float_rule(node: LineIntegral, names: tuple[str, ...]) -> Callable[..., Any] | None:
-    from theorykit.distributions.float_rule import Weight, float_rule  # Not needed for digits.
+    from theorykit.distributions.float_rule import (  # Not needed for digits.
+        DensityWeight,
+        float_rule,
+    )
 
     integrand, weight, low, high = node.in_x()
     if (
@@ -302,18 +305,18 @@ def _float_rule(node: LineIntegral, names: tuple[str, ...]) -> Callable[..., Any
         return float_rule(integrand, own, names)
     has_plain_ends = (high - low).is_finite and weight == 1 and structure.is_smooth(integrand)
     return float_rule(
-        integrand * weight, Weight(S.One, low, high, has_plain_ends=has_plain_ends), names
+        integrand * weight, DensityWeight(S.One, low, high, has_plain_ends=has_plain_ends), names
     )
 
 
 @cached(64)
-def _weight(formula: Expr, low: Expr, high: Expr) -> Weight:
-    from theorykit.distributions.float_rule import Weight
+def _weight(formula: Expr, low: Expr, high: Expr) -> DensityWeight:
+    from theorykit.distributions.float_rule import DensityWeight
 
     mass = approximate(LineIntegral.of(S.One, formula, X, low, high).doit(), context(64)).value
     kinks = tuple(float(piece.high) for piece in pieces_between(formula, low, high)[:-1])
     is_plain = all(end.is_finite and not is_singular_at(formula, end) for end in (low, high))
-    return Weight(formula, low, high, float(mass), kinks, is_plain)
+    return DensityWeight(formula, low, high, float(mass), kinks, is_plain)
 
 
 def _at_arrays(

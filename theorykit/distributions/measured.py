@@ -13,7 +13,7 @@ import sympy
 from sympy import Expr
 
 from theorykit.caching import cached
-from theorykit.distributions.components import Measured, Table, distinct_rows
+from theorykit.distributions.components import Measured, MeasuredRows, distinct_rows
 from theorykit.errors import ConvergenceError, DivergenceError, InputError, TheoryError
 from theorykit.formulas import structure
 from theorykit.formulas.floats import rational_from
@@ -37,7 +37,7 @@ _SIMPLE_DENOMINATOR, _CONVERGENTS = 10_000, 22
 
 
 @cached(8)
-def exact_columns(table: Table) -> list[tuple[Array, Array]]:
+def exact_columns(table: MeasuredRows) -> list[tuple[Array, Array]]:
     """The numerators and denominators of the distinct rows, each float read as any other input."""
     columns = []
     for column in distinct_rows(table)[0].T:
@@ -66,7 +66,7 @@ def _may_be_simple(x: Array) -> Array:
 
 
 @cached(4)
-def precise_columns(table: Table, ctx: Context) -> list[Array]:
+def precise_columns(table: MeasuredRows, ctx: Context) -> list[Array]:
     """The columns of the distinct rows, as numbers of `ctx`."""
     divide = np.frompyfunc(lambda above, below: ctx.mpf(above) / below, 2, 1)
     return [divide(*column) for column in exact_columns(table)]

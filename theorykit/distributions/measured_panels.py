@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from theorykit.caching import cached
-from theorykit.distributions.components import Table, distinct_rows
+from theorykit.distributions.components import MeasuredRows, distinct_rows
 from theorykit.distributions.density_panels import in_numbers
 from theorykit.distributions.measured import exact_columns
 from theorykit.distributions.panels import Panel
@@ -27,7 +27,7 @@ _WIDE = 4
 
 
 @cached(16)
-def measured_panels(table: Table, ctx: Context | None, degree: float) -> list[Panel]:
+def measured_panels(table: MeasuredRows, ctx: Context | None, degree: float) -> list[Panel]:
     """Panels whose points are the columns of `table`.
 
     The integrand is analytic in the first column, and has this `degree` in a second. If the degree
@@ -40,14 +40,14 @@ def measured_panels(table: Table, ctx: Context | None, degree: float) -> list[Pa
     return [_panel(table, slice(0, count), int(degree), ctx)]
 
 
-def _panel(table: Table, rows: slice, degree: int, ctx: Context | None) -> Panel:
+def _panel(table: MeasuredRows, rows: slice, degree: int, ctx: Context | None) -> Panel:
     width, x = len(_chebyshev(ctx)[0]) * (degree + 1), distinct_rows(table)[0][rows, 0]
     if len(x) <= width:
         return _Listed(table, rows, width, ctx)
     return _Interpolated(table, rows, degree, ctx)
 
 
-def _columns(table: Table, rows: Any, ctx: Context | None) -> Array:
+def _columns(table: MeasuredRows, rows: Any, ctx: Context | None) -> Array:
     if ctx is None:
         return distinct_rows(table)[0][rows].T
     return np.array([in_numbers(p[rows], ctx) / q[rows] for p, q in exact_columns(table)])
@@ -56,7 +56,7 @@ def _columns(table: Table, rows: Any, ctx: Context | None) -> Array:
 class _Listed(Panel):
     """The rows themselves, and copies of the last one with the weight 0."""
 
-    def __init__(self, table: Table, rows: slice, width: int, ctx: Context | None) -> None:
+    def __init__(self, table: MeasuredRows, rows: slice, width: int, ctx: Context | None) -> None:
         positions = np.arange(rows.start, rows.start + width)
         kept = np.minimum(positions, rows.stop - 1)
         counts = np.where(positions == kept, distinct_rows(table)[1][kept], 0)
@@ -82,7 +82,7 @@ def _chebyshev(ctx: Context | None) -> tuple[Array, Array]:
 class _Interpolated(Panel):
     """Chebyshev points in the first column, times `degree` + 1 even steps in the second."""
 
-    def __init__(self, table: Table, rows: slice, degree: int, ctx: Context | None) -> None:
+    def __init__(self, table: MeasuredRows, rows: slice, degree: int, ctx: Context | None) -> None:
         self.table, self.rows, self.degree, self.ctx = table, rows, degree, ctx
         values, counts = (part[rows] for part in distinct_rows(table))
         nodes, matrix = _chebyshev(ctx)

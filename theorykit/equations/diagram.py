@@ -147,10 +147,9 @@ def _stretches(
     ends = space.embedded(arc.guess(np.array([arc.low, arc.high])))
     whole = np.hstack([ends[:, :1], whole, ends[:, 1:]])
     # The ends, and points that are marginal, take the stability of the point before them.
-    first = next((x for x in stable if x is not None), None)
-    kinds = itertools.accumulate(
-        [first, *stable, None], lambda old, new: old if new is None else new
-    )
+    kinds = [next((x for x in stable if x is not None), None)]
+    for is_stable in [*stable, None]:
+        kinds.append(kinds[-1] if is_stable is None else is_stable)
     done = 0
     for kind, run in itertools.groupby(kinds):
         start, done = done, done + len(list(run))

@@ -9,7 +9,7 @@ import sympy
 from numpy.polynomial import Chebyshev
 
 from theorykit.equations.ode_field import TIME, Field
-from theorykit.equations.ode_steps import Step, StepLimitError, Stepper, low_turns
+from theorykit.equations.ode_steps import StepLimitError, Stepper, TimeStep, low_turns
 from theorykit.errors import ConvergenceError, DivergenceError
 from theorykit.formulas.mpmath_form import Context, Number
 from theorykit.numerics.arithmetic import Arithmetic, Array
@@ -75,17 +75,17 @@ class Watch:
             f"{self.field.described(stepper.state)}. It may never come."
         )
 
-    def _gaps(self, step: Step, positions: Array) -> tuple[Array, Array]:
+    def _gaps(self, step: TimeStep, positions: Array) -> tuple[Array, Array]:
         values, errors = observed(
             self.field, self.gap, *step.at(positions), self.stepper.arithmetic
         )
         return values[0], errors[0]
 
-    def _curve(self, step: Step) -> Chebyshev:
+    def _curve(self, step: TimeStep) -> Chebyshev:
         """The gap over a step, in floats."""
         return step.grid.curve(self._gaps(step, step.grid.points)[0])
 
-    def _survey(self, step: Step) -> tuple[Array, Array, Array]:
+    def _survey(self, step: TimeStep) -> tuple[Array, Array, Array]:
         """Positions, gaps and errors: at the step's points, and where the gap may dip below 0."""
         curve, points = self._curve(step), step.grid.points
         positions = np.append(points, low_turns(curve, 1e-6) + points[0])
@@ -94,7 +94,7 @@ class Watch:
         order = np.argsort(positions)
         return positions[order], gaps[order], errors[order]
 
-    def _zero(self, step: Step, low: Number, high: Number) -> Approximation:
+    def _zero(self, step: TimeStep, low: Number, high: Number) -> Approximation:
         clock = self.stepper.clock if self.stepper.ctx else context(48)
 
         def gap(position: Number) -> tuple[Number, float]:
@@ -119,7 +119,7 @@ class Watch:
         (before, error), (after, _) = (gap(position + side * 2 * reach) for side in (-1, 1))
         return bool(before < error or after > -error)
 
-    def _require_motion(self, step: Step, *, is_clear: bool, is_tiny: bool) -> None:
+    def _require_motion(self, step: TimeStep, *, is_clear: bool, is_tiny: bool) -> None:
         """Raise if the solution has come to rest. More bits cannot help a gap that `is_tiny`."""
         if not self.field.is_autonomous or TIME in self.gap.free_symbols:
             return

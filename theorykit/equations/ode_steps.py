@@ -73,7 +73,7 @@ def _grid(degree: int, ctx: Context | None) -> Grid:
     return Grid(points, weights, slopes, waves * halves * halves[:, None] * 2 / degree)
 
 
-class Step(NamedTuple):
+class TimeStep(NamedTuple):
     """The solution from `time` on for `length`: a row of values and errors for each unknown."""
 
     time: Number
@@ -139,7 +139,7 @@ class Stepper:
                 f"The equations have no real value at the start, {field.described(self.state)}."
             )
 
-    def steps(self, end: Number) -> Iterator[Step]:
+    def steps(self, end: Number) -> Iterator[TimeStep]:
         """Up to the time `end`."""
         length = self.clock.one / 4
         for _ in range(MOST_STEPS):
@@ -186,7 +186,7 @@ class Stepper:
             f"{self.field.described(self.state)}. The equations are singular there, or not real."
         )
 
-    def _step(self, length: Number) -> tuple[Step, float]:
+    def _step(self, length: Number) -> tuple[TimeStep, float]:
         """Take a step, and say by what factor the next may be longer."""
         state, h = self.state.astype(float), float(length)
         guess = np.repeat(state[:, None], self.degree + 1, axis=1)
@@ -203,7 +203,7 @@ class Stepper:
         if self.watched:
             self._require_resolved(solved.values, length)
         local, factor = self._judged(solved, length, self.degree, self.tolerance)
-        step = Step(
+        step = TimeStep(
             self.time,
             length,
             solved.values,

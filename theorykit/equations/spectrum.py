@@ -19,7 +19,7 @@ from theorykit.display.lines import CELL, in_notebook, stacked
 from theorykit.display.text import text_in_math
 from theorykit.distributions.components import Atoms, Measured
 from theorykit.distributions.law import Distribution, function_of
-from theorykit.equations.spectra.results import KINDS, Result, Spike
+from theorykit.equations.spectra.results import KINDS, SpectrumResult, Spike
 from theorykit.equations.spectra.source import Fixed, Source, T
 from theorykit.errors import InputError, SuggestsAttributes
 from theorykit.formulas.numbers import exact
@@ -139,7 +139,7 @@ class Spectrum(SuggestsAttributes):
         return Spike(*(self._result(x, *arguments) for x in ("location", "overlap", "threshold")))
 
     def _result(self, what: str, *arguments: sympy.Expr) -> Quantity:
-        return Quantity(Result(self._formulas(), what, arguments))
+        return Quantity(SpectrumResult(self._formulas(), what, arguments))
 
     def _formulas(self) -> Source:
         if self._source is None:

@@ -15,7 +15,7 @@ import sympy
 
 from theorykit.distributions.law import Distribution
 from theorykit.distributions.node import LawMean
-from theorykit.equations.spectra.solved import Solved
+from theorykit.equations.spectra.solved import SolvedSpectrum
 from theorykit.equations.spectra.subordination import Subordination, subordination_of
 from theorykit.equations.spectra.transform import Transform, unresolved
 from theorykit.equations.spectrum import Spectrum
@@ -66,7 +66,7 @@ def spectrum_of(
     edges = tuple(map(_rounded, found[0]))
     atoms = {_rounded(location): _rounded(mass) for location, mass in found[1]}
     ensemble = getattr(eigenvalues, "__self__", None)
-    source = Solved(
+    source = SolvedSpectrum(
         transform, edges, tuple(atoms.items()), ensemble, moment or transform.moment, solver
     )
     return Spectrum(edges, atoms, solver.density, eigenvalues, _source=source)

@@ -16,7 +16,7 @@ from theorykit.caching import cached
 from theorykit.distributions.components import Atoms, Density, U
 from theorykit.distributions.law import Distribution
 from theorykit.equations.root import column_of
-from theorykit.equations.spectra.results import Result, Spike
+from theorykit.equations.spectra.results import SpectrumResult, Spike
 from theorykit.equations.spectra.source import MULTIPLICATIVE, Source
 from theorykit.equations.spectrum import Spectrum
 from theorykit.errors import InputError
@@ -70,8 +70,10 @@ class Law(Spectrum):
 
     @staticmethod
     def _of(family: _Family) -> Law:
-        edges = tuple(Quantity(Result(family, "edge", (index,))) for index in (S.Zero, S.One))
-        atom = Quantity(Result(family, "atom"))
+        edges = tuple(
+            Quantity(SpectrumResult(family, "edge", (index,))) for index in (S.Zero, S.One)
+        )
+        atom = Quantity(SpectrumResult(family, "atom"))
         atoms = {0: atom} if atom.expr != 0 else {}
         return Law(
             edges, atoms, family.density_array, family.eigenvalues, family.name, _source=family

@@ -26,7 +26,7 @@ _SCOUTED_PEAKS, _HIDDEN, _SCOUT_CALLS = 32, 1e-3, 2
 
 
 @dataclass(frozen=True)
-class Component:
+class ProposalComponent:
     """So many `points` of a draw come from N(centre, width² I)."""
 
     centre: tuple[float, ...]
@@ -39,7 +39,7 @@ class GaussianTrial:
     """Each draw is a weighted average of the integrand over a Latin hypercube in each component."""
 
     integrand: Integrand
-    mixture: tuple[Component, ...]
+    mixture: tuple[ProposalComponent, ...]
 
     def __call__(self, rng: np.random.Generator) -> Floats:
         return self.weighted_values(self.points(rng)).reshape(_DRAWS_A_CALL, -1).sum(axis=1)
@@ -76,7 +76,7 @@ class GaussianTrial:
             return np.where(mantissa == 0, 0, mantissa * np.exp(exponent + self.log_weights(x)))
 
 
-def mixture_for(terms: Sequence[Integrand], hints: Floats) -> tuple[Component, ...] | None:
+def mixture_for(terms: Sequence[Integrand], hints: Floats) -> tuple[ProposalComponent, ...] | None:
     """The normal law itself, a wider one, and components on the peaks of the terms of a sum.
 
     `hints` are points (one a column) that a random search might miss. None means that each new
@@ -85,7 +85,10 @@ def mixture_for(terms: Sequence[Integrand], hints: Floats) -> tuple[Component, .
     # The search has a seed of its own: it shapes the draws, and cannot bias their mean.
     rng = np.random.default_rng(0)
     origin = (0.0,) * len(hints)
-    central = Component(origin, 1, 3 * POINTS // 4), Component(origin, 2, POINTS // 4)
+    central = (
+        ProposalComponent(origin, 1, 3 * POINTS // 4),
+        ProposalComponent(origin, 2, POINTS // 4),
+    )
 
     def search() -> list[Peak]:
         return [peak for term in terms for peak in peaks_of(term, hints, rng)]
@@ -103,7 +106,7 @@ def mixture_for(terms: Sequence[Integrand], hints: Floats) -> tuple[Component, .
     return None
 
 
-def _located(peaks: Sequence[Peak], most: int, breadth: int) -> list[Component]:
+def _located(peaks: Sequence[Peak], most: int, breadth: int) -> list[ProposalComponent]:
     """Components on up to `most` peaks, and about twice `breadth` points around them."""
     if not peaks:
         return []
@@ -122,7 +125,7 @@ def _located(peaks: Sequence[Peak], most: int, breadth: int) -> list[Component]:
             kept.append((mass, centre, width))
     total = max(sum(mass for mass, _, _ in kept), 1)
     components = [
-        Component(centre, spread, 8 + round(POINTS / 2 * mass / total))
+        ProposalComponent(centre, spread, 8 + round(POINTS / 2 * mass / total))
         for mass, centre, width in kept[1:]
         for spread in (width, 3 * width)
     ]
@@ -131,16 +134,20 @@ def _located(peaks: Sequence[Peak], most: int, breadth: int) -> list[Component]:
     for _, centre, _ in kept:
         if all(math.dist(centre, other) > 3 for other in far):
             far.append(centre)
-    components += [Component(centre, 1.5, 4 + breadth // (len(far) - 1)) for centre in far[1:]]
+    components += [
+        ProposalComponent(centre, 1.5, 4 + breadth // (len(far) - 1)) for centre in far[1:]
+    ]
     if far[1:]:
-        components.append(Component(origin, math.hypot(*far[1]) / len(origin) ** 0.5, breadth))
+        components.append(
+            ProposalComponent(origin, math.hypot(*far[1]) / len(origin) ** 0.5, breadth)
+        )
     return components
 
 
 def _hidden_share(
     terms: Sequence[Integrand],
-    mixture: tuple[Component, ...],
-    scouts: tuple[Component, ...],
+    mixture: tuple[ProposalComponent, ...],
+    scouts: tuple[ProposalComponent, ...],
     rng: np.random.Generator,
 ) -> float:
     """The share of the mass, as `scouts` see it, where one point would sway a draw of `mixture`."""

@@ -80,7 +80,7 @@ def _response(side: int, is_additive: bool, matrix: Any) -> float:
 
 
 @dataclass(frozen=True)
-class Spike:
+class SpikedEnsemble:
     """M + θ vvᵀ, or P M P with P² = I + θ vvᵀ, for a uniformly random unit vector v."""
 
     ensemble: Ensemble

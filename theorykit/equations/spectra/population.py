@@ -26,7 +26,7 @@ _NUMBERS_AT_ONCE, _GUARD_BITS = 60_000, 64
 
 
 @dataclass(frozen=True)
-class Population:
+class PopulationSpectrum:
     """A `law` of one number, made of atoms, measured values and bounded densities."""
 
     law: Distribution

@@ -30,7 +30,7 @@ EIGENVALUE = sympy.Symbol("#x", real=True)
 
 
 @dataclass(frozen=True)
-class Result(Definition):
+class SpectrumResult(Definition):
     """The method `what` of a source, at these arguments."""
 
     source: Source
@@ -62,7 +62,7 @@ class Result(Definition):
             put_values(x.xreplace({T: EIGENVALUE}), values).xreplace({EIGENVALUE: T})
             for x in self.arguments
         )
-        return Result(self.source.with_values(values), self.what, tuple(arguments))
+        return SpectrumResult(self.source.with_values(values), self.what, tuple(arguments))
 
     @property
     def takes_complex(self) -> bool:

@@ -43,7 +43,7 @@ _SHORT_NUMBER_BITS, _ZERO_BITS, _FLOAT_ERROR = 12, 336, 1e-11
 
 
 @dataclass(frozen=True)
-class Solved(Source):
+class SolvedSpectrum(Source):
     """`rough_edges` and `rough_atoms`, which are (place, share) pairs, have 10 digits."""
 
     transform: Transform
@@ -190,7 +190,7 @@ def _simple(number: Expr, rough: float) -> Expr | None:
 
 
 @cached(256)
-def _is_hard(source: Solved, rough: float) -> bool:
+def _is_hard(source: SolvedSpectrum, rough: float) -> bool:
     """Whether the transform keeps growing towards this edge."""
     ctx, heights = context(64), source.room(rough) * np.array([1, _NEAR, _NEAR / 16])
     far, near, nearer = abs(source.along(_above(rough, heights, ctx), ctx)[0])
@@ -198,7 +198,7 @@ def _is_hard(source: Solved, rough: float) -> bool:
 
 
 @cached(64)
-def _require_zero(source: Solved) -> None:
+def _require_zero(source: SolvedSpectrum) -> None:
     """Floats put an edge at 0. With long constants it could lie just beside, so look closer."""
     root = source.transform.root
     bits = max(map(structure.detail_bits, [*root.values, *root.problem.constants()]), default=0)
@@ -215,7 +215,7 @@ def _above(point: float, heights: Sequence[float] | Array, ctx: Context) -> Arra
 
 @cached(256)
 def _singular_point(
-    source: Solved, rough: float, is_atom: bool, bits: int
+    source: SolvedSpectrum, rough: float, is_atom: bool, bits: int
 ) -> list[tuple[Any, Any]]:
     """The place of an edge or an atom, and the transform or the mass there, as raw numbers.
 
@@ -473,7 +473,7 @@ class _Bands(Component):
     """The eigenvalues U that are in no atom, as a part of a distribution."""
 
     @property
-    def source(self) -> Solved:
+    def source(self) -> SolvedSpectrum:
         return self.args[1].content
 
     def mean(self, integrand: Expr, variables: Sequence[sympy.Symbol]) -> Expr:
@@ -493,7 +493,7 @@ class _Bands(Component):
 
 
 @cached(16)
-def _quantile_table(source: Solved) -> tuple[Array, Array]:
+def _quantile_table(source: SolvedSpectrum) -> tuple[Array, Array]:
     s = np.linspace(0, 1, _CELLS + 1)
     points, masses = [], []
     for index, (low, high) in enumerate(source.bands):
@@ -518,7 +518,7 @@ def _band_panels(bands: _Bands, ctx: Context | None) -> list[Panel]:
 class _Band:
     """One band as x = a + (b − a) sin²(πs/2), in which a square-root edge is smooth."""
 
-    source: Solved
+    source: SolvedSpectrum
     first: int
     ctx: Context | None
     values: sympy.Tuple = field(default_factory=sympy.Tuple)

@@ -22,7 +22,7 @@ from theorykit.caching import cached
 from theorykit.distributions.components import Atoms, Density, Measured
 from theorykit.distributions.density_panels import in_numbers
 from theorykit.distributions.law import Distribution
-from theorykit.equations.spectra.population import Population
+from theorykit.equations.spectra.population import PopulationSpectrum
 from theorykit.equations.spectra.transform import Transform
 from theorykit.equations.tape import Sealed
 from theorykit.formulas.mpmath_form import Context
@@ -53,7 +53,7 @@ class Subordination:
     Where floats cannot follow this equation, the `general` ones take over.
     """
 
-    population: Population
+    population: PopulationSpectrum
     x: Expr
     m: Expr
     mean: Expr
@@ -299,7 +299,7 @@ def subordination_of(transform: Transform) -> Subordination | None:
         if (reduced := within_budget(lambda: _reduced(*where), calls=_CALLS)) is None:
             return None
         monomial, x, m = reduced
-        population = Population(law.pushed(sympy.Tuple(monomial), mean.variables))
+        population = PopulationSpectrum(law.pushed(sympy.Tuple(monomial), mean.variables))
         _require(np.isfinite(population.intervals).all())
         mean_of_t = law.mean_of(monomial, mean.variables).doit() if (x + m).has(_T) else S.Zero
         found = Subordination(population, x, m, mean_of_t, transform)

@@ -226,11 +226,8 @@ class _Theory:
                 )
             is_free = (below, above) == (-oo, oo) or below == above
             moves = (self.strength * below > E) | (self.strength * above < E)
-            indicator = sympy.Piecewise((1, moves), (0, True))
-            share = (
-                S.One if is_free else self.over_weights(lambda x, f=indicator: f.xreplace({E: x}))
-            )
-            cases.append((share, case.condition))
+            indicator = sympy.Lambda(E, sympy.Piecewise((1, moves), (0, True)))
+            cases.append((S.One if is_free else self.over_weights(indicator), case.condition))
         return sympy.Piecewise(*cases)
 
 

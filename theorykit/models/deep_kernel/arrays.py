@@ -23,7 +23,7 @@ from theorykit.formulas.numbers import exact
 from theorykit.formulas.symbols import names_in, substitute, symbol
 from theorykit.gaussian.kernel_arrays import cosines
 from theorykit.models.deep_kernel.float_layer import Correlations, FloatLayer
-from theorykit.models.deep_kernel.recursion import Recursion, Setting, variances_of
+from theorykit.models.deep_kernel.recursion import Architecture, Recursion, variances_of
 from theorykit.numerics.arithmetic import Array
 from theorykit.numerics.checked_form import CheckedForm
 from theorykit.numerics.evaluate import evalf, has_nodes
@@ -68,7 +68,7 @@ class KernelFunction:
                 name: exact(x, name)
                 for name, x in zip(others, points[index].tolist(), strict=False)
             }
-            curve = _curve(self.recursion._replace(setting=Setting(*substitute(setting, own))))
+            curve = _curve(self.recursion._replace(setting=Architecture(*substitute(setting, own))))
             where = owners.ravel() == index
             values[where] = curve(entries[where]) if is_plain else curve.at(substitute(rho, own))
         return values.reshape(shape)[()]

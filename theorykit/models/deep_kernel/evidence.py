@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import sympy
 
 from theorykit.formulas.numpy_form import NumpyForm
-from theorykit.models.deep_kernel.simulate.network import Network
+from theorykit.models.deep_kernel.simulate.network import WideNetwork
 from theorykit.montecarlo.simulator import Combined, Simulation, Simulator, Unreachable
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ def simulation_of(
         return Unreachable("a network needs a number for each of its parameters")
     function, slope = (NumpyForm(f.expr, ["z"]) for f in (activation, activation.derivative()))
     network, atol = (
-        Network(function, slope, float(weight), float(bias)),
+        WideNetwork(function, slope, float(weight), float(bias)),
         _ZERO * float(weight + bias),
     )
     if name in ("nngp", "ntk"):

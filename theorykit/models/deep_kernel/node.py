@@ -14,7 +14,7 @@ from theorykit.errors import InputError
 from theorykit.formulas.mpmath_form import Context
 from theorykit.formulas.symbols import Z, names_in
 from theorykit.models.deep_kernel.arrays import KernelFunction
-from theorykit.models.deep_kernel.recursion import Recursion, Setting
+from theorykit.models.deep_kernel.recursion import Architecture, Recursion
 from theorykit.numerics.evaluate import approximate, has_nodes, sign_of
 from theorykit.numerics.nodes import Node
 from theorykit.numerics.precision import Approximation, context
@@ -27,21 +27,23 @@ _BOUND = sympy.Dummy("z", real=True, dummy_index=0)
 _STENCIL = {0: -1.5, 1: 2, 2: -0.5}
 
 
-class Kernel(Node):
+class KernelEntry(Node):
     """The result of a `recursion` at the cosine `rho`."""
 
     is_real = True
 
     @staticmethod
-    def of(recursion: Recursion, rho: Expr) -> Kernel:
+    def of(recursion: Recursion, rho: Expr) -> KernelEntry:
         (activation, w, b), depth, is_tangent = recursion
-        return Kernel(activation.xreplace({Z: _BOUND}), w, b, S(depth), S(int(is_tangent)), rho)
+        return KernelEntry(
+            activation.xreplace({Z: _BOUND}), w, b, S(depth), S(int(is_tangent)), rho
+        )
 
     @property
     def recursion(self) -> Recursion:
         activation, w, b, depth, is_tangent, _ = self.args
         return Recursion(
-            Setting(activation.xreplace({_BOUND: Z}), w, b), int(depth), bool(is_tangent)
+            Architecture(activation.xreplace({_BOUND: Z}), w, b), int(depth), bool(is_tangent)
         )
 
     @property

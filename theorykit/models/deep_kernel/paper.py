@@ -22,9 +22,9 @@ from theorykit.modeling.parameter import CustomParameter, Parameter
 from theorykit.modeling.results import ModelResult, result
 from theorykit.models.deep_kernel.arrays import prepare
 from theorykit.models.deep_kernel.evidence import simulation_of
-from theorykit.models.deep_kernel.node import Kernel
+from theorykit.models.deep_kernel.node import KernelEntry
 from theorykit.models.deep_kernel.phases import Settled
-from theorykit.models.deep_kernel.recursion import Recursion, Setting
+from theorykit.models.deep_kernel.recursion import Architecture, Recursion
 from theorykit.montecarlo.simulator import Simulation, Unreachable
 from theorykit.quantity.core import Quantity
 from theorykit.quantity.definition import Definition, Formula, Values
@@ -76,13 +76,13 @@ class DeepKernel(Model):
     @result("K", rests_on="the infinite-width limit of Lee et al. (2018)")
     def nngp(self) -> Quantity:
         """The covariance K of the outputs at initialisation, as a Quantity in rho."""
-        return Kernel.of(Recursion(self._setting, self.depth, is_tangent=False), RHO)
+        return KernelEntry.of(Recursion(self._setting, self.depth, is_tangent=False), RHO)
 
     @result(r"\Theta", rests_on="the infinite-width limit of Jacot et al. (2018)")
     def ntk(self) -> Quantity:
         """The neural tangent kernel Θ, as a Quantity in rho."""
         self._setting.layer.require_gradient()
-        return Kernel.of(Recursion(self._setting, self.depth, is_tangent=True), RHO)
+        return KernelEntry.of(Recursion(self._setting, self.depth, is_tangent=True), RHO)
 
     @result("q^*", rests_on="the mean-field theory of Poole et al. (2016)")
     def fixed_variance(self) -> Quantity:
@@ -109,8 +109,8 @@ class DeepKernel(Model):
         return Settled.of("critical_weight_variance", r"\sigma_{w,c}^2", setting)
 
     @property
-    def _setting(self) -> Setting:
-        return Setting(self.activation.expr, self.weight_variance, self.bias_variance)
+    def _setting(self) -> Architecture:
+        return Architecture(self.activation.expr, self.weight_variance, self.bias_variance)
 
     def _check_values(self) -> None:
         if not self.activation.expr.has(Z):
@@ -185,10 +185,10 @@ class _Result(ModelResult):
         return (-1, 1) if self.parameters() == (str(self.rho),) else None
 
     def where(self) -> tuple[Step, ...]:
-        return _recursion(self.expr) if isinstance(self.expr, Kernel) else ()
+        return _recursion(self.expr) if isinstance(self.expr, KernelEntry) else ()
 
     def array_function(self) -> Callable[..., Any]:
-        if not isinstance(self._node, Kernel):
+        if not isinstance(self._node, KernelEntry):
             return super().array_function()
         if self.parameters() == (str(self.rho),):
             prepare(self._node.recursion)
@@ -207,7 +207,7 @@ def _inside_domains(result: _Result, function: Callable[..., Any], *arrays: Any)
     return function(*arrays)
 
 
-def _recursion(kernel: Kernel) -> tuple[Step, ...]:
+def _recursion(kernel: KernelEntry) -> tuple[Step, ...]:
     """The equations of a kernel, for its display."""
     (activation, w, b), _, is_tangent = kernel.recursion
     (u, v, q), f, slope = sympy.symbols("u v q_l"), sympy.Function("f"), sympy.Function("f'")

@@ -23,7 +23,7 @@ from theorykit.formulas.numbers import exact
 from theorykit.formulas.symbols import Z, substitute, symbol
 from theorykit.models.deep_kernel.float_layer import Correlations, FloatLayer
 from theorykit.models.deep_kernel.layer import COSINE, SCALE
-from theorykit.models.deep_kernel.recursion import Setting
+from theorykit.models.deep_kernel.recursion import Architecture
 from theorykit.numerics.arithmetic import Array
 from theorykit.numerics.checked_form import CheckedForm
 from theorykit.numerics.evaluate import approximate, evalf, sign_of
@@ -44,8 +44,8 @@ _MOST_ITERATIONS = 2_000
 class Phase:
     """The results near the numbers of `at`, as formulas in the parameters of `setting`."""
 
-    setting: Setting
-    at: Setting
+    setting: Architecture
+    at: Architecture
 
     def fixed_variance(self) -> Expr:
         if (line := _affine_map(self.at)) is not None:
@@ -138,15 +138,15 @@ def _in_q(formula: Expr) -> Expr:
     return formula.xreplace({SCALE: sympy.sqrt(Q), COSINE: C})
 
 
-def _variance_map(setting: Setting) -> Expr:
+def _variance_map(setting: Architecture) -> Expr:
     return _in_q(setting.weight * setting.layer.product(S.One) + setting.bias)
 
 
-def _gain(setting: Setting) -> Expr:
+def _gain(setting: Architecture) -> Expr:
     return _in_q(setting.weight * setting.layer.slope(S.One))
 
 
-def _affine_map(setting: Setting) -> tuple[Expr, Expr] | None:
+def _affine_map(setting: Architecture) -> tuple[Expr, Expr] | None:
     """The slope and the offset of the variance map, if it is a straight line."""
     offset, rest = sympy.expand_mul(_variance_map(setting)).as_independent(Q, as_Add=True)
     slope = sympy.expand_mul(rest / Q)
@@ -157,12 +157,12 @@ def _at_zero(function: Expr) -> list[Expr]:
     return [expansion.limit(function, "z", S.Zero, side) for side in "+-"]
 
 
-def _can_vanish(setting: Setting) -> bool:
+def _can_vanish(setting: Architecture) -> bool:
     """Whether the variance 0 is a fixed point."""
     return setting.bias == 0 and _at_zero(setting.activation) == [0, 0]
 
 
-def _slope_at_zero(setting: Setting) -> Expr:
+def _slope_at_zero(setting: Architecture) -> Expr:
     """The limit of E f′(√q z)² as q tends to 0."""
     return sum(slope**2 for slope in _at_zero(setting.layer.derivative)) / 2
 
@@ -180,7 +180,7 @@ def _crossing(excess: Callable[[Any], Array], first: float, second: float) -> fl
 
 
 @cached(256)
-def _reached_variance(setting: Setting) -> float:
+def _reached_variance(setting: Architecture) -> float:
     """The limit of the variances. A map that rises takes them to the nearest fixed point."""
     formula, start = _variance_map(setting), setting.weight + setting.bias
     q, next_q = float(evalf(start, FLOAT_DIGITS)), _in_floats(formula)
@@ -227,14 +227,14 @@ def _by_iteration(next_q: Callable[[Any], Array], q: float) -> float:
     )
 
 
-def _settles_at(setting: Setting, q: float) -> bool:
+def _settles_at(setting: Architecture, q: float) -> bool:
     try:
         return abs(_reached_variance(setting) - q) <= 1e-4 * q
     except (ConvergenceError, DivergenceError):
         return False
 
 
-def _reached_correlation(setting: Setting, q: float) -> tuple[float, float]:
+def _reached_correlation(setting: Architecture, q: float) -> tuple[float, float]:
     """The fixed point c* below 1, and the slope of the map there.
 
     If χ > 1 there is just one in [0, 1), since the map is convex there.
@@ -258,7 +258,7 @@ def _reached_correlation(setting: Setting, q: float) -> tuple[float, float]:
     return 1 - gap, float(step(gap)[1][0])
 
 
-def _float_depth_scale(setting: Setting) -> float | None:
+def _float_depth_scale(setting: Architecture) -> float | None:
     """That of a chaotic network, for which digits are slow. None where floats would lose some."""
     setting.layer.require_gradient()
     if _affine_map(setting) is not None or not (q := _reached_variance(setting)):
@@ -274,7 +274,7 @@ def _float_depth_scale(setting: Setting) -> float | None:
     return -1 / math.log(slope) if _CLEAR_OF_THE_EDGE < slope < 1 - _CLEAR_OF_THE_EDGE else None
 
 
-def _critical_point(setting: Setting) -> tuple[float, float]:
+def _critical_point(setting: Architecture) -> tuple[float, float]:
     """The least q that the layers reach when the weight variance makes χ = 1 there; and that."""
     layer = setting.layer
     slope, square = (_in_floats(_in_q(x)) for x in (layer.slope(S.One), layer.product(S.One)))
@@ -325,7 +325,7 @@ class Settled(Node):
     is_real = True
 
     @staticmethod
-    def of(name: str, latex: str, setting: Setting) -> Expr:
+    def of(name: str, latex: str, setting: Architecture) -> Expr:
         names = tuple(sympy.ordered(sympy.Tuple(*setting).free_symbols - {Z}))
         return Settled(_HeldSetting((name, latex, setting, names)), sympy.Tuple(), *names)
 
@@ -338,10 +338,10 @@ class Settled(Node):
             else self
         )
 
-    def _setting(self) -> Setting:
+    def _setting(self) -> Architecture:
         *_, setting, names = self.args[0].content
         point = dict(zip(names, self.args[2:], strict=True))
-        return Setting(*(slopes.close_nodes(x.xreplace(point)) for x in setting))
+        return Architecture(*(slopes.close_nodes(x.xreplace(point)) for x in setting))
 
     def _formula(self, *, is_local: bool) -> Expr:
         name, _, setting, names = self.args[0].content

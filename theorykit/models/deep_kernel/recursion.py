@@ -24,7 +24,7 @@ _GUARD_BITS = 16
 _SLOPE_BITS, _SLOPE_STEP_BITS = 48, 16
 
 
-class Setting(NamedTuple):
+class Architecture(NamedTuple):
     """An activation f(z), with the variances of the weights and of the biases."""
 
     activation: Expr
@@ -50,7 +50,7 @@ class Setting(NamedTuple):
 class Recursion(NamedTuple):
     """K, or Θ if `is_tangent`, after `depth` layers."""
 
-    setting: Setting
+    setting: Architecture
     depth: int
     is_tangent: bool
 
@@ -144,7 +144,7 @@ def _means(
     return product, slope
 
 
-def variances_of(setting: Setting, ctx: Context) -> Iterator[Approximation]:
+def variances_of(setting: Architecture, ctx: Context) -> Iterator[Approximation]:
     """The variance q of each layer's inputs, a little more precisely than `ctx` holds it."""
     fine, inner = context(2 * ctx.prec), context(ctx.prec + _GUARD_BITS)
     (w, w_error), (b, b_error) = (approximate(x, fine) for x in (setting.weight, setting.bias))

@@ -19,7 +19,7 @@ from theorykit.formulas.symbols import names_in, substitute, symbol
 from theorykit.modeling.model import Model
 from theorykit.modeling.parameter import CustomParameter, Parameter
 from theorykit.modeling.results import result
-from theorykit.models.spectral_ridge.simulate import Regression
+from theorykit.models.spectral_ridge.simulate import SampledRidge
 from theorykit.models.spectral_ridge.summation import KAPPA, K, endless_sum, shown
 from theorykit.models.spectral_ridge.sums import (
     EffectiveRidge,
@@ -227,7 +227,7 @@ def _simulation(
     if eigenvalues.is_endless:
         ridge += _rough_sum(eigenvalues.formula.xreplace({K: K + features}))
         unseen = _rough_sum(signal.formula.xreplace({K: K + features})) if signal.is_endless else 0
-    trial = Regression(
+    trial = SampledRidge(
         variances, energies * has_signal, n, ridge, noise_std * has_noise, unseen * has_signal
     )
     what = "a ridge regression on Gaussian features"

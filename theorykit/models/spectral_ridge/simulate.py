@@ -15,7 +15,7 @@ _NOISES = 8
 
 
 @dataclass(frozen=True, eq=False)
-class Regression:
+class SampledRidge:
     """A trial, whose value is the excess risk on a new sample.
 
     Features past the last are too weak to be learned. They add the sum of their variances to the

@@ -35,7 +35,7 @@ class Weights:
 
 
 @dataclass(frozen=True)
-class Network:
+class WideNetwork:
     """Each layer computes σw W x/√n + σb b from its n inputs x, with standard normal W and b."""
 
     activation: Callable[[Floats], Floats]
