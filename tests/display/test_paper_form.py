@@ -135,6 +135,19 @@ def test_a_root_shows_its_equation():
         assert r"m = \tanh(\beta m)" in shown and r"\beta = 2" in shown
 
 
+def test_a_result_uses_the_symbols_that_its_model_declares():
+    class Toy(tk.Model):
+        noise_std = tk.Parameter(r"\sigma", "noise", domain=(0, "oo"))
+        ratio = tk.Parameter("n/d", "samples per dimension", domain=(0, "oo"))
+
+        @tk.result("R")
+        def risk(self):
+            return self.noise_std**2 / self.ratio**2
+
+    shown = Toy(noise_std="noise_std", ratio="ratio").risk.to_latex()
+    assert shown == r"R = \frac{\sigma^{2}}{(n/d)^{2}}"
+
+
 def test_delta_is_in_the_papers_symbols_and_z_has_one_meaning():
     shown = tk.OneStep(eta="eta", ridge=1e-4, **STEP).delta.to_latex()
     assert r"\delta = \frac{P}{D}" in shown and "p_" not in shown

@@ -37,7 +37,7 @@ def broken(line: str, room: float = COLUMN) -> list[str]:
         before.append(before[-1] + piece.width)
     best = {0: (0.0, 0)}
     for count, end in enumerate(starts[1:], start=1):
-        options = []
+        options: list[tuple[float, int]] = []
         for start in reversed(starts[max(0, count - 200) : count]):
             margin = _INDENT_WIDTH + _TIMES_WIDTH * (r"\times" in pieces[start].lead)
             spare = room - (before[end] - before[start]) - margin * bool(start)
@@ -97,7 +97,7 @@ def _break_between(last: Atom, atom: Atom, is_spaced: bool) -> tuple[float, str]
     if last.head in (",", ";", "\\ ", r"\quad", r"\qquad") or is_after_words:
         return 0.0 if last.head != r"\text" else _AT_TERM, ""
     if atom.head in ("+", "-", r"\wedge", r"\vee"):
-        return _AT_TERM, "{}"
+        return _AT_TERM * (atom.head in ("+", "-")), "{}"
     if atom.head in RELATIONS:
         return 0.5 if atom.head == r"\approx" else 3 * _AT_TERM, "{}"
     if atom.head == r"\text" and atom.arguments[0].startswith(" "):

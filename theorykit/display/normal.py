@@ -32,8 +32,15 @@ def with_normal_functions(expr: Expr, taken: frozenset[str] = frozenset()) -> Ex
         expr = _paired(expr)
     if expr.is_Add or expr.is_Mul or expr.is_Pow:
         parts = tuple(with_normal_functions(part, taken) for part in expr.args)
-        expr = expr if parts == expr.args else expr.func(*parts)
+        if parts != expr.args:
+            # The 2 of 2Φ(a) − 2Φ(b) may cancel against a factor 1/2.
+            is_product = expr.is_Mul and expr.as_coeff_Mul(rational=True)[0].q % 2 == 0
+            expr = Mul(*(f for x in parts for f in _split(x))) if is_product else expr.func(*parts)
     return _with_density(expr) if expr.is_Mul and "phi" not in taken else expr
+
+
+def _split(factor: Expr) -> tuple[Expr, ...]:
+    return factor.primitive() if factor.is_Add and factor.has(CDF) else (factor,)
 
 
 def _paired(total: Expr) -> Expr:

@@ -127,14 +127,15 @@ class PaperPrinter(PlainPrinter):
             return PlainPrinter({"symbol_names": symbols}).doprint(expr)
         return self.doprint(expr)
 
-    def name_repeated_parts(self, expr: sympy.Basic) -> None:
-        """From now on, write a letter for each wide part that `expr` holds several times."""
+    def name_repeated_parts(self, *formulas: sympy.Basic) -> None:
+        """From now on, write a letter for each wide part that the long `formulas` repeat."""
         parts, self._seen = dict(self._parts), []
         room, self._room = self._room, math.inf
-        whole = self.write(expr)
+        for formula in formulas:
+            before = len(self._seen)
+            if width(self.write(formula)) <= room:
+                del self._seen[before:]
         self._parts, self._room = parts, room
-        if width(whole) <= room:
-            return
         counts, texts = collections.Counter(x for x, _ in self._seen), dict(self._seen)
         repeated = [x for x in counts if counts[x] > 1 and width(texts[x]) >= _WORTH_A_NAME]
         for outer in sorted(repeated, key=lambda x: -len(texts[x])):
@@ -181,7 +182,7 @@ class PaperPrinter(PlainPrinter):
             text = super()._print(expr, **options)
         self._bound = outer
         is_product = expr.is_Mul or (expr.is_Pow and expr.exp.is_Integer)
-        if options or expr.is_Atom or is_product or outer or self._in_exponent:
+        if options or expr.is_Atom or is_product or self._in_exponent:
             return text
         self._seen.append((expr, text))
         return self._named(expr, text) if expr in self._repeated or text in self._parts else text
@@ -470,7 +471,9 @@ def _in_order(total: Expr) -> list[Expr]:
     if z is not None and any(degree(term, z) for term in terms):
         terms.sort(key=lambda term: (not term.has(z), -(degree(term, z) or 0)))
     elif len(symbols) == 1 and None not in (powers := [degree(x, *symbols) for x in terms]):
-        terms = [x for _, x in sorted(zip(powers, terms, strict=True), key=lambda p: abs(p[0]))]
+        terms = [
+            x for _, x in sorted(zip(powers, terms, strict=True), key=lambda p: abs(p[0] or 0))
+        ]
         if len(terms) > 2:
             return terms[::-1] if _is_minus(terms[0]) and not _is_minus(terms[-1]) else terms
     else:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import sympy
 
 from theorykit.display.console import printable
-from theorykit.display.latex import as_in_notebook, latex
+from theorykit.display.latex import latex
 from theorykit.display.lines import CELL, COLUMN, INDENT, aligned, broken, in_notebook
 from theorykit.display.printer import PaperPrinter
 from theorykit.display.text import text_in_math
@@ -66,7 +66,8 @@ class Steps(tuple[Step, ...]):
     def _repr_latex_(self) -> str:
         return in_notebook(equations(self, CELL))
 
-    _latex = as_in_notebook
+    def _latex(self, printer: object) -> str:
+        return self.latex()
 
 
 def _continuing(steps: Sequence[Step]) -> Iterator[bool]:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import sympy
 
+from theorykit.display.latex import is_printed_as_sum
 from theorykit.display.latex import latex as to_math
 
 if TYPE_CHECKING:
@@ -126,7 +127,8 @@ class _Latex(_Text):
     pseudo_inverse, brackets = "{}^{{+}}", r"\left({}\right)"
 
     def number(self, value: sympy.Expr) -> str:
-        return to_math(value)
+        is_hidden_sum = is_printed_as_sum(value) and not value.is_Add
+        return self.brackets.format(to_math(value)) if is_hidden_sum else to_math(value)
 
     def is_compound(self, base: Term) -> bool:
         return bool(base.operands) and not base.tag

@@ -69,13 +69,18 @@ def lines_of(definitions: Sequence[Definition], room: float) -> list[str]:
     labels = [definition.label() for definition in definitions]
     taken = " ".join(label.symbol for label in labels)
     printer = PaperPrinter([*formulas, *sides_of(where)], names=names, room=room, taken=taken)
+    rewritten = (s for form in forms if form and not form.is_from_paper for s in form.where)
+    sides = (step.right for step in dict.fromkeys(rewritten) if step.right is not None)
+    printer.name_repeated_parts(*formulas, *sides)
     lines = []
     for k, (definition, form) in enumerate(zip(definitions, forms, strict=True)):
         # Results that rest on the same thing say so once.
         is_last = all(later.rests_on != labels[k].rests_on for later in labels[k + 1 :])
         lines.append(_first_line(definition, form, printer, labels[k].rests_on * is_last))
+    count = len(printer.definitions())
     rows = [row for step in where if (row := _defining(step, printer.write))]
-    rows = [*(f"{name} = {part}" for name, part in printer.definitions()), *rows]
+    parts = [f"{name} = {part}" for name, part in printer.definitions()]
+    rows = [*parts[:count], *rows, *parts[count:]]
     # A standard normal variable needs no line of its own.
     if rows or any(r"\mathcal{N}" not in law for law in printer.laws.values()):
         rows += [rf"{letter} \sim {law}" for letter, law in printer.laws.items()]
@@ -106,7 +111,6 @@ def _first_line(
     try:
         expr = definition.expr
         if form:
-            printer.name_repeated_parts(form.formula)
             written = printer.write(form.formula)
             # K = K(ρ) says no more than K(ρ).
             repeats = isinstance(expr, Node) and written.startswith((name + "^", name + r"\left("))

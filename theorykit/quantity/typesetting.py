@@ -10,6 +10,7 @@ import sympy
 
 from theorykit.display.latex import latex
 from theorykit.display.steps import Step
+from theorykit.display.widths import atoms
 from theorykit.errors import TheoryError
 from theorykit.formulas.symbols import names_in, symbol
 from theorykit.numerics.nodes import Node
@@ -29,6 +30,8 @@ class Printed(NamedTuple):
     formula: sympy.Expr
     where: tuple[Step, ...] = ()
     names: Mapping[sympy.Basic, str] = {}
+    # The equations of a paper are shown as they stand, with no further part named.
+    is_from_paper: bool = False
 
 
 def printed(definition: Definition) -> Printed:
@@ -37,8 +40,13 @@ def printed(definition: Definition) -> Printed:
     sides = [own.formula, *(x for s in own.where for x in (s.left, s.right) if x is not None)]
     letters = parameter_symbols(definition)
     symbols = (x for side in sides for x in side.free_symbols if x.is_Symbol)
-    names = {x: letters[x.name] for x in symbols if x.name in letters}
+    names = {x: _as_one_letter(letters[x.name]) for x in symbols if x.name in letters}
     return own._replace(names={**names, **own.names})
+
+
+def _as_one_letter(look: str) -> str:
+    """A model may declare a symbol such as n/d, which needs brackets in a formula."""
+    return look if len(list(atoms(look))) == 1 else f"({look})"
 
 
 def family(definition: Definition) -> Iterator[Definition]:
@@ -84,9 +92,9 @@ def _with_equations(definition: Definition) -> Printed:
         if definition.parameters():
             where += [Step("a part", *sides) for sides in composition.definitions(expr)]
     shown = getattr(definition, "ascending", lambda: expr)()
-    *steps, last = naming.told_apart([*dict.fromkeys(where), Step("", None, shown)])
+    *rows, last = naming.told_apart([*dict.fromkeys(where), Step("", None, shown)])
     names, values = _without_arguments(roots, expr) if last.right == shown else ({}, [])
-    return Printed(last.right, (*steps, *values), names)
+    return Printed(last.right, (*rows, *values), names)
 
 
 def _states(steps: Sequence[Step], problem: Any) -> bool:

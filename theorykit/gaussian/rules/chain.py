@@ -45,7 +45,8 @@ def chain(start: Expr, value: Expr, noted: tuple[Step, ...], solve: Solver) -> t
     """The lines from the mean `start` to `value`. `noted` are the steps that gave that value."""
     if start == value:
         return ()
-    explainer, line, steps = _Explainer(solve, {start: (value, noted)}), start, []
+    explainer, line = _Explainer(solve, {start: (value, noted)}), start
+    steps: list[Step] = []
     with contextlib.suppress(OverBudgetError):
         while len(steps) < _MOST_LINES and (move := explainer.next_line(line, value)):
             steps.append(Step(move[0], line, line := move[1]))
@@ -126,7 +127,9 @@ class _Explainer:
         inner = space.separate(expr, sympy.Mul)
         own = space.part(space.indices_in(expr)).node(inner[1])
         first = next((step for step in noted if step.left == own), None)
-        if first is None or not _means(first.right) or any(x.reason == SUPPOSE for x in noted):
+        if first is None or first.right is None or not _means(first.right):
+            raise NoRuleError
+        if any(step.reason == SUPPOSE for step in noted):
             raise NoRuleError
         if first.reason == EXPANDING:
             kinks = (x for x in expr.atoms(*KINKS) if not isinstance(x, sympy.Heaviside))

@@ -49,7 +49,7 @@ def printed(setting: Setting, name: str) -> Printed | None:
     names |= {x: NUMBERS[x.name].symbol for x in sides.free_symbols if x.name in NUMBERS}
     names |= {symbol(key): NUMBERS[key].symbol for key in used & NUMBERS.keys()}
     numbered = (Step("(C.16)" * s.reason.startswith("(C.16)"), s.left, s.right) for s in where)
-    return Printed(formula, tuple(numbered), names)
+    return Printed(formula, tuple(numbered), names, is_from_paper=True)
 
 
 def _parts(formula: sympy.Expr) -> Iterator[Step]:
