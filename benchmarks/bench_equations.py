@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Iterator
 
@@ -42,14 +43,23 @@ def ising_by_hand() -> np.ndarray:
     return warm_started(residuals, [0.03, 0.03], ALPHAS)[:, 0]
 
 
+@functools.cache
+def perceptron():
+    return tk.self_consistent(EQUATIONS, where=WHERE)
+
+
 def ising(alphas=ALPHAS) -> np.ndarray:
-    system = tk.self_consistent(EQUATIONS, where=WHERE)
-    return system.sweep(alpha=alphas, start={"q": alphas[0]}, follow=True)["q"]
+    return perceptron().sweep(alpha=alphas, start={"q": alphas[0]}, follow=True)["q"]
 
 
-def solve_another_point() -> None:
-    """The equations are then read and differentiated, and no point of the curve is known."""
+def forget_the_equations() -> None:
     forget()
+    perceptron.cache_clear()
+
+
+def solve_other_points() -> None:
+    """The equations are then read and differentiated, and no point of the curve is known."""
+    forget_the_equations()
     ising([0.01, 0.02])
 
 
@@ -117,8 +127,10 @@ def compared(name, ours, theirs, before, *, least=None, tolerance=1e-9) -> Resul
 
 def measure() -> Iterator[Result]:
     name = "100 points of the Ising perceptron, faster than `fsolve` over `quad`"
-    yield compared(name, ising, ising_by_hand, solve_another_point, least=5)
-    yield compared("the same from the text, with empty caches", ising, ising_by_hand, forget)
+    yield compared(name, ising, ising_by_hand, solve_other_points, least=5)
+    yield compared(
+        "the same from the text, with empty caches", ising, ising_by_hand, forget_the_equations
+    )
     name = "its capacity to 30 digits from the text, faster than `findroot` over `mpmath.quad`"
     yield compared(name, capacity, capacity_by_hand, forget, least=10, tolerance=1e-15)
     name = (

@@ -50,7 +50,11 @@ def test_a_doubt_is_printed_once(capsys):
 
 @pytest.mark.parametrize(
     ("options", "cause"),
-    [("--weight-decay 2", "--weight-decay must"), ("--n 64 --ridge 0", "infinite"), ("--d 0", "d must")],
+    [
+        ("--weight-decay 2", "--weight-decay must"),
+        ("--n 64 --ridge 0", "infinite"),
+        ("--d 0", "d must"),
+    ],
 )
 def test_bad_input_is_one_message(capsys, options, cause):
     code, out, err = run(capsys, options)

@@ -150,6 +150,8 @@ class Tracer:
         if not is_local:
             return whole
         to_end = np.maximum(np.minimum(y - low, high - y), 0)
+        # The parameter's range is the user's choice, so of its ends only 0 is likely to be special.
+        to_end[-1] = abs(y[-1]) if 0 in (low[-1], high[-1]) else np.inf
         scale = np.minimum(whole, _REACH * to_end + _LEAST_SHARE * whole)
         # A range that stays clear of 0 may span many decades.
         scale = np.where((low > 0) | (high < 0), np.minimum(scale, _REACH * abs(y)), scale)
@@ -160,6 +162,8 @@ class Tracer:
 
     def _offsets(self, point: Array) -> list[tuple[Array, Array]]:
         """For each smaller subspace, the distances from it, and which unknowns it pins."""
+        if not self.smaller:
+            return []
         whole, found = self.space.embedded(point[self.to_system, None]), []
         for other in self.smaller:
             offset = other.offset(whole)[self.space.free_rows, 0][self.from_system]
@@ -197,7 +201,7 @@ class Tracer:
         return SolutionCurve(self, knots, ahead.lost + behind.lost)
 
     def _one_way(self, start: Knot, past_folds: bool) -> SolutionCurve:
-        curve, step = SolutionCurve(self, [start]), _LONGEST / 4
+        curve, step = SolutionCurve(self, [start]), _LONGEST / 2
         for _ in range(limits.BRANCH_STEPS):
             last = curve.knots[-1]
             if self._has_ended(last, start):
