@@ -19,6 +19,8 @@ from docs.site.notebooks import ROOT
 
 SITE, HTML = ROOT / "build" / "site", ROOT / "build" / "html"
 LINK = re.compile(r"(?<=\]\()[\w./-]+(?=[#)])")
+DOLLAR_MATH = re.compile(r"\$([^$]+)\$")
+MATH_SPAN = r'<span class="math">\\(\1\\)</span>'
 
 
 def run_notebooks() -> None:
@@ -82,7 +84,6 @@ def sidebar(readme: str) -> str:
 def stage_notebook(path: Path) -> str:
     """Copy the last run to the site. The result is its card in the gallery."""
     notebook = notebooks.last_run(path) or notebooks.read(path)
-    title = notebook.cells[0].source.partition("\n")[0].lstrip("# ")
     notebook.metadata.setdefault("language_info", {"name": "python"})
     pictures = []
     for cell in notebook.cells:
@@ -95,14 +96,19 @@ def stage_notebook(path: Path) -> str:
                 for output in cell.outputs
                 if not any("widget" in kind for kind in output.get("data", {}))
             ]
-            pictures += [output.get("data", {}).get("image/png") for output in cell.outputs]
-    download = Path("downloads", path.relative_to(ROOT)).as_posix()
-    write(SITE / download, path.read_text("utf-8"))
-    notebook.cells[0].source += f"\n\nDownload {{download}}`{path.name} </{download}>` to run it."
+            for data in (output.get("data", {}) for output in cell.outputs):
+                pictures.append(data.get("image/png"))
+                if "text/html" in data:  # Jupyter typesets $x$ in a table, and Sphinx does not.
+                    data["text/html"] = DOLLAR_MATH.sub(MATH_SPAN, data["text/html"])
+    heading, _, introduction = notebook.cells[0].source.partition("\n")
+    name = path.relative_to(ROOT).as_posix()
+    write(SITE / "downloads" / name, path.read_text("utf-8"))
+    origin = f"This page is a run of {{download}}`{name} </downloads/{name}>`."
+    notebook.cells[0].source = f"{heading}\n\n{origin}\n{introduction}"
     write(staged(path), nbformat.writes(notebook))
     picture = next(filter(None, pictures), None)
     image = f' <img alt="" src="data:image/png;base64,{picture.strip()}">' if picture else ""
-    return f"- [{title}]({staged(path).relative_to(SITE).as_posix()}){image}\n"
+    return f"- [{heading.lstrip('# ')}]({staged(path).relative_to(SITE).as_posix()}){image}\n"
 
 
 def stage_gallery() -> None:

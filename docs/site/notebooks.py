@@ -18,6 +18,7 @@ import nbclient
 import nbformat
 from nbformat import NotebookNode
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
+from traitlets.config import Config
 
 ROOT = Path(__file__).resolve().parents[2]
 RUNS = ROOT / "build" / "runs"
@@ -56,8 +57,11 @@ def run(path: Path) -> NotebookNode:
     with tempfile.TemporaryDirectory() as folder:
         for script in path.parent.glob("*.py"):
             shutil.copy(script, folder)
+        config = Config()
+        if os.name == "posix":  # Kernels that start together could otherwise choose the same port.
+            config.KernelManager.update(transport="ipc", ip=str(Path(folder, "kernel")))
         client = nbclient.NotebookClient(
-            notebook, kernel_name="python3", timeout=900, store_widget_state=False
+            notebook, kernel_name="python3", timeout=900, store_widget_state=False, config=config
         )
         client.execute(cwd=folder, env=environment)
     notebook.metadata["fingerprint"] = mark
