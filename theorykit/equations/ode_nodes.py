@@ -16,7 +16,7 @@ from theorykit.equations.ode_curves import RELATIVE_ERROR, SMALLEST_VALUE, curve
 from theorykit.equations.ode_events import NeverError, UndecidedError, Watch, observed
 from theorykit.equations.ode_field import TIME, Field, bound, field_of
 from theorykit.equations.ode_steps import states_at
-from theorykit.errors import ConvergenceError, InputError, UnresolvedZeroError
+from theorykit.errors import ConvergenceError, DivergenceError, InputError, UnresolvedZeroError
 from theorykit.formulas.calculus import (
     distributional_derivative,
     pointwise_derivative,
@@ -269,6 +269,8 @@ class HittingTime(_OfFlow):
                 found = there.in_floats() if there._side() else None
             except NeverError:
                 return np.inf
+            except (ConvergenceError, DivergenceError):
+                return np.nan
             if there._side() and not (found and found.error <= RELATIVE_ERROR * found.value):
                 found = there.approximate(context(_BITS_FOR_A_FLOAT))
             is_right = found is not None and found.error <= RELATIVE_ERROR * found.value

@@ -141,3 +141,18 @@ def test_what_has_no_value():
         POWER_LAW.subs(eigenvalues="exp(-k)").exponent.evalf()
     with pytest.raises(tk.ConvergenceError, match="not smooth"):
         POWER_LAW.subs(signal="(2 + cos(pi*k))/k^2").risk.evalf()
+
+
+def test_exponential_eigenvalues_with_many_samples():
+    """Past k = 400 nothing is left, so the endless formula must match the array."""
+    options = {"n": 150, "noise_std": 0.1}
+    endless = tk.SpectralRidge(eigenvalues="exp(-k)", signal="exp(-k)", **options)
+    values = np.exp(-np.arange(1.0, 400))
+    listed = tk.SpectralRidge(eigenvalues=values, signal=values, **options)
+    assert float(endless.risk.evalf(10)) == pytest.approx(float(listed.risk.evalf(10)), rel=1e-9)
+
+
+def test_a_ridge_that_grows_with_n_has_no_exponent_here():
+    model = tk.SpectralRidge(eigenvalues="k^(-2)", signal="k^(-3)", n="n", ridge="n^(1/3)")
+    with pytest.raises(tk.InputError, match="stay fixed"):
+        model.exponent.subs(n=1000).evalf()

@@ -96,9 +96,9 @@ class DeepKernel(Model):
 
     @result(r"\xi_c", rests_on="the mean-field theory of Schoenholz et al. (2017)")
     def depth_scale(self) -> Quantity:
-        """The number of layers over which the correlation nears its limit c* by a factor e.
+        """The number of layers over which the kernel nears its limit by a factor e.
 
-        It is −1/log(σw² E f′(u) f′(v)) at q* and c*, which is −1/log χ if χ < 1.
+        It is −1/log(σw² E f′(u) f′(v)) at q* and the limiting correlation: −1/log χ if χ < 1.
         """
         return Settled.of("depth_scale", r"\xi_c", self._setting)
 

@@ -122,6 +122,12 @@ class SpectralRidge(Model):
         Let λ_k fall like k^−a and s_k like k^−b. Without a ridge, the bias has the exponent
         min(b − 1, 2a) and the variance 0. With one, these are min((b − 1)/a, 2) and 1 − 1/a.
         """
+        fixed = sympy.Tuple(self.eigenvalues, self.signal, self.ridge, self.noise_std)
+        if moving := set(names_in(fixed)) & {"n", *names_in(self.n)}:
+            raise InputError(
+                f"The exponent is for a spectrum, a ridge and a noise that stay fixed as n grows, "
+                f"but here one of them depends on {min(moving)}. Sweep the risk instead."
+            )
         a, b = _power_of(self.eigenvalues), _power_of(self.signal)
         if a is None or a.is_infinite or b is None:
             raise DivergenceError(

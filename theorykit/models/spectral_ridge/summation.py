@@ -39,6 +39,7 @@ KAPPA = sympy.Dummy("#kappa", dummy_index=0, real=True)
 MOST_PLAIN_TERMS = 20_000
 
 _MOST_HALVINGS, _BIT_STEP = 5, 64
+_MORE_PLAIN_TERMS = [0, 500, 3_000, MOST_PLAIN_TERMS]
 # In log k: where φ turns doubly exponential, and how far a sum always runs. Each further block of
 # terms takes it e times as far.
 _SPEEDING_UP, _FAR, _MOST_BLOCKS = 40, 200, 10
@@ -81,15 +82,20 @@ def finite_sum(
 
 def endless_sum(term: sympy.Expr, kappa: Number, ctx: Context) -> Approximation:
     """The sum of `term` for K = 1, 2, …, at this value of KAPPA."""
-    bits, previous = working_bits(ctx), None
-    for halvings in range(_MOST_HALVINGS):
-        # The precision changes too, so that the comparison also shows cancellation in the term.
-        with decimal.localcontext(decimals(finer := bits + _BIT_STEP * halvings)):
-            rule = _by_rule(term, to_decimal(kappa), _rate(bits - _BIT_STEP // 2, halvings), finer)
-            total, size = (ctx.mpf(str(x)) for x in rule)
-        if previous is not None and (error := abs(total - previous)) <= 4 * size * ctx.eps:
-            return Approximation(total, error + size * ctx.eps)
-        previous = total
+    bits = working_bits(ctx)
+    # Exponential eigenvalues cross κ within a few k, so the plain terms must reach past that turn.
+    is_exponential = any(x.exp.has(K) for x in term.atoms(sympy.exp, sympy.Pow))
+    for more in _MORE_PLAIN_TERMS if is_exponential else [0]:
+        previous = None
+        for halvings in range(_MOST_HALVINGS - 2 * is_exponential):
+            # The precision changes too, so that the comparison also shows cancellation.
+            with decimal.localcontext(decimals(finer := bits + _BIT_STEP * halvings)):
+                rate = _rate(bits - _BIT_STEP // 2, halvings)
+                rule = _by_rule(term, to_decimal(kappa), rate, finer, plain_terms(term) + more)
+                total, size = (ctx.mpf(str(x)) for x in rule)
+            if previous is not None and (error := abs(total - previous)) <= 4 * size * ctx.eps:
+                return Approximation(total, error + size * ctx.eps)
+            previous = total
     raise ConvergenceError(
         f"The sum of {shown(term)} does not settle: its terms are not smooth in k. Give an array."
     )
@@ -99,9 +105,11 @@ def _rate(bits: int, halvings: int) -> float:
     return 9 / bits / 2**halvings
 
 
-def _by_rule(term: sympy.Expr, kappa: Decimal, rate: float, bits: int) -> tuple[Decimal, Decimal]:
+def _by_rule(
+    term: sympy.Expr, kappa: Decimal, rate: float, bits: int, head: int
+) -> tuple[Decimal, Decimal]:
     """The sum, and that of the sizes of its terms."""
-    start = plain_terms(term) + math.ceil(math.log(bits) / rate)
+    start = head + math.ceil(math.log(bits) / rate)
     first, total, size, earlier = 1, Decimal(0), Decimal(0), Decimal("inf")
     for count in range(_MOST_BLOCKS):
         last = start + math.ceil((_SPEEDING_UP + math.log(_FAR) + count) / rate)
