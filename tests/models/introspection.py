@@ -60,6 +60,8 @@ def _members(owner):
                 yield Member(owner, name, annotation, kind.__module__, is_attribute=True)
         for name, member in vars(kind).items():
             function = getattr(member, "fget", None) or getattr(member, "func", member)
+            if getattr(function, "__isabstractmethod__", False):
+                continue  # It is never run. Its subclass's method is found in its place.
             if inspect.isfunction(function) and (name == "__getitem__" or name[0] != "_"):
                 yield of_function(owner, name, function, is_attribute=function is not member)
 

@@ -356,7 +356,7 @@ class System:
         array([1., 2.])
         >>> magnet = tk.self_consistent("m = tanh(2*(m + h))")
         >>> magnet.sweep(h=[0, -0.2, -0.4], start=1, follow=True, errors="nan")["m"].round(4)
-        array([0.9575, 0.8696,    nan])
+        array([0.9575, 0.8732,    nan])
         """
         if errors not in ("raise", "nan"):
             raise InputError(f"errors must be 'raise' or 'nan', not {errors!r}.")

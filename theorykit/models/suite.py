@@ -14,7 +14,6 @@ from theorykit.gaussian.hermite import hermite
 from theorykit.gaussian.kernels import dual_kernel
 from theorykit.gaussian.tau.curve import tau
 from theorykit.gaussian.tau.infimum import tau_star
-from theorykit.matrices import spectra_suite
 from theorykit.matrices import suite as matrix_suite
 from theorykit.quantity.core import Quantity
 
@@ -24,7 +23,7 @@ def cases() -> Iterator[tuple[str, Quantity]]:
     groups = {
         "gaussian": _gaussian_cases,
         "matrices": matrix_suite.cases,
-        "spectra": spectra_suite.cases,
+        "spectra": matrix_suite.spectra,
     }
     for package in pkgutil.iter_modules(theorykit.models.__path__):
         if package.ispkg:
