@@ -22,7 +22,7 @@ from theorykit.distributions.components import Atoms, Component, Density, Normal
 from theorykit.distributions.node import LawMean, bound_mean, mixture_mean
 from theorykit.distributions.shares import Requirement, merged, share_requirements
 from theorykit.distributions.showing import described
-from theorykit.errors import DivergenceError, InputError
+from theorykit.errors import DivergenceError, InputError, SuggestsAttributes
 from theorykit.formulas.numbers import exact, substitution
 from theorykit.formulas.numpy_form import NumpyForm
 from theorykit.formulas.reader import read_formula
@@ -40,7 +40,7 @@ _USUAL_NAMES = {1: ("t", "x", "z"), 2: ("x y", "u v", "t1 t2", "x1 x2", "z1 z2")
 _DRAWS, _STRATA = 10, 2_048
 
 
-class ProbabilityLaw(ABC):
+class ProbabilityLaw(SuggestsAttributes, ABC):
     """What `tk.distribution` gives. These members are the public ones of a Distribution."""
 
     @property

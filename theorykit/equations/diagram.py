@@ -16,7 +16,7 @@ from theorykit.display.text import Latex
 from theorykit.equations.branch_search import BranchSearch, SampledArc, Transition
 from theorykit.equations.crossings import crossings
 from theorykit.equations.solution import Solutions
-from theorykit.errors import InputError
+from theorykit.errors import InputError, SuggestsAttributes
 from theorykit.formulas.symbols import spelled, symbol
 from theorykit.numerics.arithmetic import Array
 from theorykit.tables.table import Table
@@ -29,7 +29,7 @@ _LINES = {True: ("-", "stable"), False: ("--", "unstable"), None: ("-", None)}
 _MARKS = {"fold": "o", "bifurcation": "s"}
 
 
-class Diagram:
+class Diagram(SuggestsAttributes):
     """The branches of a system over a range of one parameter. See `System.branches`.
 
     Examples

@@ -20,7 +20,7 @@ from theorykit.equations.ode_field import bound, field_of
 from theorykit.equations.ode_nodes import HittingTime, Value
 from theorykit.equations.reading import Notation
 from theorykit.equations.showing import system_as_math, system_as_text
-from theorykit.errors import InputError
+from theorykit.errors import InputError, SuggestsAttributes
 from theorykit.formulas import guards
 from theorykit.formulas.numbers import named_values
 from theorykit.formulas.symbols import names_in, spelled, substitute, symbol
@@ -114,7 +114,7 @@ def _checked(notation: Notation, exprs: Any) -> Any:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Flow:
+class Flow(SuggestsAttributes):
     """The solution of differential equations for the `unknowns`. Get one from `tk.ode`.
 
     Each method takes values of parameters, as keywords or in a mapping. Those that are left

@@ -20,7 +20,7 @@ from theorykit.equations.branches import named
 from theorykit.equations.problem import Problem
 from theorykit.equations.root import Root, Solved
 from theorykit.equations.subspaces import holding, subspaces
-from theorykit.errors import InputError, TheoryError
+from theorykit.errors import InputError, SuggestsAttributes, TheoryError
 from theorykit.formulas.symbols import names_in, spelled, substitute, symbol
 from theorykit.montecarlo.simulator import Unreachable
 from theorykit.numerics.arithmetic import Array
@@ -62,7 +62,7 @@ class Origin:
         return Solution(self, problem, exact, f"the {kind or 'solution'}{place}", kind)
 
 
-class Solution(Mapping[str, Quantity]):
+class Solution(SuggestsAttributes, Mapping[str, Quantity]):
     """The Quantity of each unknown, by its name. A part that `where` names can be asked for too.
 
     Examples

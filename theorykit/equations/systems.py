@@ -14,7 +14,7 @@ import sympy
 
 from theorykit import limits
 from theorykit.display.console import printable
-from theorykit.display.latex import latex
+from theorykit.display.latex import as_in_notebook, latex
 from theorykit.display.steps import READ_AS, Step
 from theorykit.distributions.shares import Requirement, share_requirements
 from theorykit.equations import averages, showing
@@ -32,7 +32,7 @@ from theorykit.equations.solution import Origin, Solution, Solutions
 from theorykit.equations.spectrum import Spectrum
 from theorykit.equations.support import Transform, spectrum_of
 from theorykit.equations.sweeps import SweepGrid
-from theorykit.errors import ConvergenceError, InputError
+from theorykit.errors import ConvergenceError, InputError, SuggestsAttributes
 from theorykit.formulas.numbers import exact, named_values
 from theorykit.formulas.reading.names import is_variable_name
 from theorykit.formulas.symbols import names_in, spelled, substitute, symbol
@@ -169,7 +169,7 @@ def _check_names(unknowns: Sequence[str], equations: sympy.Tuple) -> None:
 
 
 @dataclass(frozen=True, repr=False)
-class System:
+class System(SuggestsAttributes):
     """Equations for the `unknowns`, which depend on the `parameters`. See `self_consistent`."""
 
     unknowns: tuple[str, ...]
@@ -618,6 +618,8 @@ class System:
     @printable
     def __repr__(self) -> str:
         return showing.system_as_text(self._steps, self._domain)
+
+    _latex = as_in_notebook
 
     def _repr_latex_(self) -> str:
         return rf"$\displaystyle {self.to_latex()}$"

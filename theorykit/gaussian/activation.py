@@ -14,7 +14,7 @@ from theorykit.display import plotting
 from theorykit.display.console import printable
 from theorykit.display.latex import latex, latex_inside
 from theorykit.display.steps import function_as_read
-from theorykit.errors import InputError
+from theorykit.errors import InputError, SuggestsAttributes
 from theorykit.formulas.calculus import pointwise_derivative
 from theorykit.formulas.numbers import exact, real_array, substitution
 from theorykit.formulas.numpy_form import NumpyForm
@@ -73,7 +73,7 @@ def activation(function: object, *, variable: object = None) -> Activation:
 
 
 @dataclass(frozen=True, repr=False)
-class Activation:
+class Activation(SuggestsAttributes):
     """A function σ(z). Get one from `tk.activation`; call it on arrays, or on SymPy expressions.
 
     With z ~ N(0, 1), σ(z) = μ0 + μ1 z + σ⊥(z) and μ2² = E σ⊥(z)², as in Ba et al. (2022).

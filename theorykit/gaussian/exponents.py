@@ -12,7 +12,7 @@ import sympy
 
 from theorykit.display.console import printable
 from theorykit.display.latex import as_in_notebook, latex
-from theorykit.errors import InputError
+from theorykit.errors import InputError, SuggestsAttributes
 from theorykit.gaussian.activation import Activation
 from theorykit.gaussian.hermite.expansion import expansion_of
 from theorykit.gaussian.hermite.joint import JointLink, read_joint_link
@@ -91,7 +91,7 @@ def generative_exponent(
 
 @functools.total_ordering
 @dataclass(frozen=True, repr=False, eq=False)
-class Exponent:
+class Exponent(SuggestsAttributes):
     """An exponent of a link function. ``int(e)`` is its value, and it compares like that number.
 
     Examples

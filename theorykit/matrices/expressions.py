@@ -13,7 +13,7 @@ import sympy
 from theorykit.display.console import printable
 from theorykit.display.latex import as_in_notebook
 from theorykit.distributions.law import Distribution
-from theorykit.errors import InputError
+from theorykit.errors import InputError, SuggestsAttributes
 from theorykit.formulas.numbers import exact
 from theorykit.formulas.reader import read_formula, read_function
 from theorykit.formulas.symbols import Z, names_in, spelled, substitute, symbol
@@ -169,7 +169,7 @@ def diagonal_matrix(size: object, spectrum: object, *, name: str | None = None) 
 
 
 @dataclass(frozen=True, repr=False)
-class Matrix:
+class Matrix(SuggestsAttributes):
     """An expression in random and diagonal matrices, for `limit_trace` and `limit_spectrum`.
 
     It is built with ``@``, ``+``, ``-``, ``**``, `T`, `inv`, `pinv` and `apply`, and ``*`` and

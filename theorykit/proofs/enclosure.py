@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 import sympy
 
 from theorykit.display.console import printable
+from theorykit.display.latex import as_in_notebook
 from theorykit.display.steps import Steps
 
 
@@ -23,6 +24,8 @@ class Enclosure:
     @printable
     def __repr__(self) -> str:
         return "[{}, {}]".format(*printed_bounds(self))
+
+    _latex = as_in_notebook
 
     def _repr_latex_(self) -> str:
         parts = (text.partition("e") for text in printed_bounds(self))

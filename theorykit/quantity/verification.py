@@ -10,6 +10,7 @@ import sympy
 
 from theorykit import limits
 from theorykit.display.console import printable
+from theorykit.display.latex import as_in_notebook
 from theorykit.display.numbers import counted
 from theorykit.display.steps import Step, Steps
 from theorykit.display.text import text_in_math
@@ -63,6 +64,8 @@ class Verification:
     @printable
     def __repr__(self) -> str:
         return f"{self.status}: {self.reason}" + (self.hint and f"\nHint: {self.hint}")
+
+    _latex = as_in_notebook
 
     def _repr_latex_(self) -> str:
         lines = r" \\ ".join(map(text_in_math, repr(self).splitlines()))

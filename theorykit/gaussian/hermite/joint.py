@@ -17,7 +17,7 @@ from theorykit.display.console import printable
 from theorykit.display.latex import latex
 from theorykit.display.lines import CELL, in_notebook, stacked, where_list
 from theorykit.display.steps import READ_AS, Step
-from theorykit.errors import ConvergenceError, InputError
+from theorykit.errors import ConvergenceError, InputError, SuggestsAttributes
 from theorykit.formulas.catalogue import orthonormal_hermite
 from theorykit.formulas.numbers import exact, named_values
 from theorykit.formulas.reader import read_formula
@@ -145,7 +145,7 @@ class JointCoefficient(Definition):
 
 
 @dataclass(frozen=True, repr=False)
-class JointSeries:
+class JointSeries(SuggestsAttributes):
     """The Hermite series of a function of several variables. Get one from `tk.hermite`.
 
     ``h[1, 2]`` is the coefficient of h_1(z1) h_2(z2), a Quantity. The degree of a term is the sum

@@ -14,7 +14,7 @@ from theorykit.display.console import printable
 from theorykit.display.latex import latex
 from theorykit.display.lines import CELL, in_notebook, stacked, where_list
 from theorykit.display.steps import function_as_read
-from theorykit.errors import DivergenceError, InputError
+from theorykit.errors import DivergenceError, InputError, SuggestsAttributes
 from theorykit.formulas.catalogue import orthonormal_hermite
 from theorykit.formulas.symbols import Z
 from theorykit.gaussian.activation import Activation, activation
@@ -98,7 +98,7 @@ def read_link(function: object, variable: object, positive: object) -> Activatio
 
 
 @dataclass(frozen=True, repr=False)
-class HermiteSeries:
+class HermiteSeries(SuggestsAttributes):
     """The Hermite series of a function. Get one from `tk.hermite`.
 
     ``h[k]`` is the coefficient of degree k, a Quantity, and ``h[:5]`` a list of them. The
