@@ -17,8 +17,8 @@ from sympy.core.cache import clear_cache
 
 import theorykit as tk
 from benchmarks.harness import Result, cpu_seconds, forget
-from theorykit.formulas.reader import read_formula
 from theorykit.formulas.symbols import assume_positive, symbol
+from theorykit.reading.reader import read_formula
 
 # The peer takes minutes on all the cases, so `measure` takes every third. A case on which it
 # runs out of time is left out, which can only lower the median.

@@ -13,7 +13,6 @@ import importlib
 import re
 from pathlib import Path
 
-from theorykit import hooks
 from theorykit.errors import refuse_attribute as _refuse_attribute
 
 __version__ = "0.1.0"
@@ -30,15 +29,6 @@ def __getattr__(name: str) -> object:
     value = getattr(importlib.import_module(_HOME_OF[name]), name)
     globals()[name] = value
     return value
-
-
-def _with_gaussian_means(expr: object) -> object:
-    from theorykit.gaussian.expectation import typed_formula
-
-    return typed_formula(expr)
-
-
-hooks.with_gaussian_means = _with_gaussian_means
 
 
 def __dir__() -> list[str]:

@@ -7,8 +7,8 @@ import sympy
 
 from theorykit.formulas.calculus import distributional_derivative, pointwise_derivative
 from theorykit.formulas.numpy_form import NumpyForm
-from theorykit.formulas.reader import read_function
 from theorykit.formulas.symbols import Z
+from theorykit.reading.reader import read_function
 
 CATALOGUE = {
     "identity": lambda x: x,

@@ -9,11 +9,11 @@ import pytest
 import sympy
 
 import theorykit as tk
-from theorykit.formulas.catalogue import FUNCTIONS
 from theorykit.formulas.functions import RECORDS, UNKNOWN, Record, record_of
 from theorykit.formulas.numpy_form import NumpyForm
 from theorykit.formulas.scaled_erf import erfcx
 from theorykit.formulas.structure import singular_arguments
+from theorykit.reading.catalogue import FUNCTIONS
 
 x, y, z = sympy.symbols("x y z", real=True)
 SPECIAL_ARGUMENTS = {

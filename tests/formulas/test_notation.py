@@ -15,7 +15,7 @@ from scipy.integrate import quad
 import theorykit as tk
 from tests.support import assert_close, compiled, reference
 from theorykit.cli.main import main
-from theorykit.formulas.reader import read_formula
+from theorykit.reading.reader import read_formula
 
 NOTATION = reference("notation")
 NAMES = {name: sympy.Symbol(name, real=True) for name in [*"zxabhmqtk", "beta", "gamma", "theta"]}

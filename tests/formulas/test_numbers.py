@@ -8,7 +8,7 @@ import sympy
 from sympy import Rational
 
 import theorykit as tk
-from theorykit.formulas.numbers import exact, nonnegative
+from theorykit.reading.numbers import exact, nonnegative
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 import theorykit as tk
 from tests.support import reference
-from theorykit.formulas.catalogue import FUNCTIONS
-from theorykit.formulas.reader import read_formula, read_function
+from theorykit.reading.catalogue import FUNCTIONS
+from theorykit.reading.reader import read_formula, read_function
 
 NAMES = {name: sympy.Symbol(name, real=True) for name in "zuvabcst"}
 

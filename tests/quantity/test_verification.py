@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import theorykit as tk
-from theorykit.quantity.trial_points import ParameterRanges
+from theorykit.definitions.trial_points import ParameterRanges
 
 POSITIVE = {"a": (0, 5)}
 

@@ -114,7 +114,7 @@ def _example(command: str) -> str:
 
 def _run(arguments: argparse.Namespace) -> int:
     """Run a command, and say on stderr what each typed formula was understood to mean."""
-    from theorykit.formulas.reader import recording
+    from theorykit.reading.reader import recording
 
     with recording() as readings, warnings.catch_warnings():
         warnings.showwarning = lambda note, *_: print(

@@ -11,7 +11,7 @@ import sympy
 from theorykit.cli import output
 from theorykit.equations.systems import self_consistent
 from theorykit.errors import InputError
-from theorykit.formulas.numbers import exact
+from theorykit.reading.numbers import exact
 
 
 def solve(parser: argparse.ArgumentParser) -> Callable[[argparse.Namespace], int]:

@@ -11,7 +11,7 @@ from sympy import Expr, S, exp, oo
 
 from theorykit.distributions.components import Component, Density, Normal, U
 from theorykit.errors import InputError
-from theorykit.formulas.numbers import exact, nonnegative
+from theorykit.reading.numbers import exact, nonnegative
 
 _ZERO, _ONE = S.Zero, S.One
 _LAPLACE_CDF = sympy.Piecewise((exp(U) / 2, U < 0), (1 - exp(-U) / 2, True))

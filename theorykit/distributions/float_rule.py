@@ -19,9 +19,9 @@ from theorykit.errors import TheoryError
 from theorykit.formulas import structure
 from theorykit.formulas.numpy_form import NumpyForm
 from theorykit.formulas.structure import AXES, X
-from theorykit.gaussian.integration.growth import envelope_of
-from theorykit.gaussian.integration.panels import batch_for
-from theorykit.gaussian.integration.template import Inner, Template
+from theorykit.means.integration.growth import envelope_of
+from theorykit.means.integration.panels import batch_for
+from theorykit.means.integration.template import Inner, Template
 from theorykit.numerics.nodes import with_nodes_hidden, with_sums_written_out
 from theorykit.numerics.quadrature.batch import Array, Batch, Landmarks
 

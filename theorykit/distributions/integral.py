@@ -26,10 +26,10 @@ from theorykit.formulas.mpmath_form import Context
 from theorykit.formulas.special import normal_pdf
 from theorykit.formulas.structure import X
 from theorykit.formulas.symbols import names_in, substitute
-from theorykit.gaussian.integration.endpoint_convergence import converges_at
-from theorykit.gaussian.integration.growth import is_tame
-from theorykit.gaussian.integration.single import without_spikes
-from theorykit.gaussian.weak_derivative import weak_derivative
+from theorykit.means.integration.endpoint_convergence import converges_at
+from theorykit.means.integration.growth import is_tame
+from theorykit.means.integration.single import without_spikes
+from theorykit.means.weak_derivative import weak_derivative
 from theorykit.numerics.checked_form import redo
 from theorykit.numerics.evaluate import approximate
 from theorykit.numerics.nodes import NeedsValuesError, Node, depends_through_a_node

@@ -12,6 +12,7 @@ import numpy as np
 import sympy
 from sympy import Expr
 
+from theorykit.definitions.definition import Definition, Values, put_values
 from theorykit.display.console import printable
 from theorykit.display.latex import latex
 from theorykit.display.lines import CELL, in_notebook, stacked
@@ -23,18 +24,17 @@ from theorykit.distributions.node import LawMean, bound_mean, mixture_mean
 from theorykit.distributions.shares import Requirement, merged, share_requirements
 from theorykit.distributions.showing import described
 from theorykit.errors import DivergenceError, InputError, SuggestsAttributes
-from theorykit.formulas.numbers import exact, substitution
 from theorykit.formulas.numpy_form import NumpyForm
-from theorykit.formulas.reader import read_formula
 from theorykit.formulas.symbols import names_in, substitute, symbol
-from theorykit.gaussian.averages import JointNormal
-from theorykit.gaussian.law import names_from
+from theorykit.means.averages import JointNormal
+from theorykit.means.law import names_from
 from theorykit.montecarlo.simulator import Simulation, Simulator
 from theorykit.numerics.arithmetic import Array
 from theorykit.numerics.means import DiscreteMean, Mean
 from theorykit.numerics.nodes import with_nodes_hidden
 from theorykit.quantity.core import Quantity, with_reading
-from theorykit.quantity.definition import Definition, Values, put_values
+from theorykit.reading.numbers import exact, substitution
+from theorykit.reading.reader import read_formula
 
 _USUAL_NAMES = {1: ("t", "x", "z"), 2: ("x y", "u v", "t1 t2", "x1 x2", "z1 z2")}
 _DRAWS, _STRATA = 10, 2_048

@@ -12,6 +12,7 @@ from sympy import Expr
 
 from theorykit import limits
 from theorykit.caching import cached
+from theorykit.definitions import expansion
 from theorykit.display.latex import latex
 from theorykit.display.text import text_in_math
 from theorykit.distributions.components import Atoms, Component, Density, Measured, Normal
@@ -30,14 +31,13 @@ from theorykit.errors import UnprovableError
 from theorykit.formulas.calculus import pointwise_derivative
 from theorykit.formulas.mpmath_form import Context
 from theorykit.formulas.numpy_form import NumpyForm
-from theorykit.gaussian.means import Expectation
-from theorykit.gaussian.weak_derivative import weak_derivative
+from theorykit.means.mean import Expectation
+from theorykit.means.weak_derivative import weak_derivative
 from theorykit.numerics.arithmetic import Floats
 from theorykit.numerics.evaluate import approximate
 from theorykit.numerics.means import DiscreteMean, Mean
 from theorykit.numerics.nodes import Node, outermost_nodes, with_nodes_hidden, with_sums_written_out
 from theorykit.numerics.precision import Approximation
-from theorykit.quantity import expansion
 
 
 class LawMean(Mean, Node):

@@ -14,9 +14,9 @@ from theorykit.distributions.components import FEW_VALUES, Atoms, Component, Den
 from theorykit.distributions.law import Distribution, ProbabilityLaw, function_of
 from theorykit.distributions.shares import exact_point, weighted, with_shares
 from theorykit.errors import InputError
-from theorykit.formulas.numbers import exact
 from theorykit.formulas.symbols import names_in
 from theorykit.numerics.evaluate import sign_of
+from theorykit.reading.numbers import exact
 
 MEASURED_VALUES = 1_000_000
 _MOST_COLUMNS = 8

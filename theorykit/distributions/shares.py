@@ -9,7 +9,7 @@ import numpy as np
 import sympy
 
 from theorykit.errors import InputError
-from theorykit.formulas.numbers import exact
+from theorykit.reading.numbers import exact
 
 # Float shares may miss a total of 1 by this many roundings each, and by this much in all.
 _ULPS, _MOST_ROUNDING = 2, 1e-5

@@ -11,6 +11,7 @@ import sympy
 from sympy import Expr, S
 
 from theorykit.caching import cached
+from theorykit.definitions import expansion
 from theorykit.distributions.components import Atoms, Component, Density, Measured, Normal, U
 from theorykit.distributions.integral import pieces_between
 from theorykit.distributions.shares import with_shares
@@ -20,7 +21,6 @@ from theorykit.formulas.floats import rational_from
 from theorykit.formulas.numpy_form import NumpyForm
 from theorykit.formulas.structure import X
 from theorykit.numerics.evaluate import sign_of
-from theorykit.quantity import expansion
 
 
 def checked(parts: sympy.Tuple, name: str = "the distribution") -> sympy.Tuple:

@@ -11,16 +11,16 @@ import numpy as np
 import sympy
 
 from theorykit.caching import cached
+from theorykit.definitions.intervals import Interval, read_interval
 from theorykit.equations.branches import Branch, FromStart
 from theorykit.equations.newton import Equations
 from theorykit.equations.problem import Problem
 from theorykit.errors import InputError
-from theorykit.formulas.numbers import exact
 from theorykit.formulas.symbols import substitute
 from theorykit.numerics.arithmetic import Array, Floats
 from theorykit.numerics.evaluate import evalf
 from theorykit.numerics.precision import FLOAT_DIGITS
-from theorykit.quantity.intervals import Interval, read_interval
+from theorykit.reading.numbers import exact
 
 WHOLE_LINE: Interval = (-sympy.oo, sympy.oo)
 

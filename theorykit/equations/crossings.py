@@ -14,7 +14,7 @@ from theorykit.equations.newton import NOISE
 from theorykit.equations.solution import Origin
 from theorykit.errors import ConvergenceError
 from theorykit.formulas.symbols import substitute
-from theorykit.gaussian.node import GaussianIntegral
+from theorykit.means.node import GaussianIntegral
 from theorykit.numerics.arithmetic import Array
 from theorykit.numerics.evaluate import is_proved_zero
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from theorykit.definitions.definition import Values
 from theorykit.equations.bounded import BoundedSystem
 from theorykit.equations.branches import named, shown
 from theorykit.equations.crossings import potential_bounds
@@ -15,7 +16,6 @@ from theorykit.equations.subspaces import subspaces
 from theorykit.errors import ConvergenceError, InputError
 from theorykit.numerics.arithmetic import Array, Precise
 from theorykit.numerics.precision import context
-from theorykit.quantity.definition import Values
 
 if TYPE_CHECKING:
     pass

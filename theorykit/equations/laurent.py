@@ -6,10 +6,10 @@ import random
 
 import sympy
 
+from theorykit.definitions.slopes import close_nodes
 from theorykit.distributions.node import LawMean
 from theorykit.formulas.power_series import Laurent, LaurentExpander, NoExpansionError
-from theorykit.gaussian.means import Expectation
-from theorykit.quantity.slopes import close_nodes
+from theorykit.means.mean import Expectation
 
 W = sympy.Dummy("w", positive=True)
 

@@ -12,6 +12,7 @@ import numpy as np
 import sympy
 
 from theorykit import limits
+from theorykit.definitions.definition import Formula, Label, compose
 from theorykit.display.console import printable
 from theorykit.display.latex import as_in_notebook, latex
 from theorykit.display.steps import Step
@@ -22,14 +23,13 @@ from theorykit.equations.reading import Notation
 from theorykit.equations.showing import system_as_math, system_as_text
 from theorykit.errors import InputError, SuggestsAttributes
 from theorykit.formulas import guards
-from theorykit.formulas.numbers import named_values
 from theorykit.formulas.symbols import names_in, spelled, substitute, symbol
-from theorykit.gaussian.means import Expectation
+from theorykit.means.mean import Expectation
 from theorykit.montecarlo.simulator import Unreachable
 from theorykit.numerics.evaluate import missing_values
 from theorykit.numerics.means import Mean
 from theorykit.quantity.core import Quantity, value_for
-from theorykit.quantity.definition import Formula, Label, compose
+from theorykit.reading.numbers import named_values
 from theorykit.tables.sweep import RIGHT_DIGITS, grid, sweep_table
 from theorykit.tables.table import Table
 

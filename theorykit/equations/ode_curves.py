@@ -8,16 +8,16 @@ import math
 import numpy as np
 import sympy
 
+from theorykit.definitions.slopes import close_nodes
 from theorykit.equations.ode_events import observed
 from theorykit.equations.ode_field import LONG, TIME, Field
 from theorykit.equations.ode_steps import states_at
 from theorykit.errors import ConvergenceError, InputError
-from theorykit.formulas.numbers import exact
 from theorykit.numerics.arithmetic import Arithmetic, Array, Floats, Precise
 from theorykit.numerics.checked_form import CheckedForm
 from theorykit.numerics.evaluate import approximate
 from theorykit.numerics.precision import context
-from theorykit.quantity.slopes import close_nodes
+from theorykit.reading.numbers import exact
 
 RELATIVE_ERROR = 1e-10
 # Errors are kept in floats, so no digits can be had below this.

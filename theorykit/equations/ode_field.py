@@ -11,6 +11,7 @@ import numpy as np
 import sympy
 
 from theorykit.caching import cached
+from theorykit.definitions.slopes import close_nodes, length
 from theorykit.equations.averages import for_tape
 from theorykit.equations.tape import Tape
 from theorykit.errors import InputError
@@ -21,7 +22,6 @@ from theorykit.numerics.evaluate import approximate
 from theorykit.numerics.means import Mean
 from theorykit.numerics.nodes import Node, outermost_nodes
 from theorykit.numerics.precision import context
-from theorykit.quantity.slopes import close_nodes, length
 
 
 def bound(name: str) -> sympy.Dummy:

@@ -11,6 +11,7 @@ import sympy
 from sympy import Expr, S, Tuple
 
 from theorykit.caching import cached
+from theorykit.definitions.slopes import close_nodes, is_clearly_nonzero
 from theorykit.equations.averages import written_out
 from theorykit.equations.ode_curves import RELATIVE_ERROR, SMALLEST_VALUE, curves
 from theorykit.equations.ode_events import NeverError, UndecidedError, Watch, observed
@@ -23,7 +24,6 @@ from theorykit.formulas.calculus import (
     switching_gaps,
 )
 from theorykit.formulas.mpmath_form import Context
-from theorykit.formulas.numbers import exact
 from theorykit.formulas.symbols import names_in, substitute
 from theorykit.numerics.arithmetic import Array, Floats, Precise
 from theorykit.numerics.checked_form import CheckedForm
@@ -31,7 +31,7 @@ from theorykit.numerics.evaluate import approximate, evalf, is_proved_zero, sign
 from theorykit.numerics.nodes import NeedsValuesError, Node
 from theorykit.numerics.precision import Approximation, context
 from theorykit.numerics.quadrature.pieces import all_critical_arguments
-from theorykit.quantity.slopes import close_nodes, is_clearly_nonzero
+from theorykit.reading.numbers import exact
 
 # The highest working precisions, for formulas and for equations with integrals.
 MOST_BITS, MOST_BITS_WITH_INTEGRALS = 448, 224

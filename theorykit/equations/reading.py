@@ -17,16 +17,16 @@ from theorykit.distributions.reading import as_distribution, listed
 from theorykit.distributions.shares import merged, weighted
 from theorykit.errors import InputError
 from theorykit.formulas import guards
-from theorykit.formulas.reader import _noted, _require_short, read_formula
-from theorykit.formulas.reading.cursor import CLOSING
-from theorykit.formulas.reading.equations import sides_of_equations
-from theorykit.formulas.reading.parser import Parser
-from theorykit.formulas.reading.tokens import Token, tokenize
 from theorykit.formulas.symbols import names_in, spelled, substitute, symbol
 from theorykit.gaussian.activation import Activation
-from theorykit.gaussian.law import names_from
-from theorykit.gaussian.means import Expectation
+from theorykit.means.law import names_from
+from theorykit.means.mean import Expectation
 from theorykit.numerics.means import DiscreteMean, Mean
+from theorykit.reading.cursor import CLOSING
+from theorykit.reading.equations import sides_of_equations
+from theorykit.reading.parser import Parser
+from theorykit.reading.reader import _noted, _require_short, read_formula
+from theorykit.reading.tokens import Token, tokenize
 
 Sides = tuple[sympy.Expr, sympy.Expr]
 # The distribution of each name, or of each few names that are drawn together.

@@ -13,6 +13,9 @@ import sympy
 
 from theorykit import limits
 from theorykit.caching import cached
+from theorykit.definitions import expansion, slopes
+from theorykit.definitions.definition import Definition, Formula, Values
+from theorykit.definitions.puiseux import constant_bits
 from theorykit.distributions.shares import Requirement
 from theorykit.equations.branches import FromInfinity
 from theorykit.equations.laurent import W
@@ -20,7 +23,6 @@ from theorykit.equations.problem import Orders, Problem
 from theorykit.errors import ConvergenceError, InputError, TheoryError, UnprovableError
 from theorykit.formulas.floats import exact_value
 from theorykit.formulas.mpmath_form import Context
-from theorykit.formulas.numbers import exact
 from theorykit.formulas.symbols import names_in, substitute
 from theorykit.numerics.arithmetic import Array, Entries, Floats
 from theorykit.numerics.checked_form import CheckedForm
@@ -28,9 +30,7 @@ from theorykit.numerics.evaluate import approximate, evalf, has_nodes
 from theorykit.numerics.nodes import Held, NeedsValuesError, Node, outermost_nodes
 from theorykit.numerics.precision import FLOAT_DIGITS, Approximation, to_digits
 from theorykit.proofs.forms import ProofSystem, SystemRoot, provable
-from theorykit.quantity import expansion, slopes
-from theorykit.quantity.definition import Definition, Formula, Values
-from theorykit.quantity.puiseux import constant_bits
+from theorykit.reading.numbers import exact
 
 # The digits of a sweep, and those of an estimate whose error the caller will judge.
 SWEEP_DIGITS, _ROUGH = 10, 4

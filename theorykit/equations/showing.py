@@ -6,12 +6,12 @@ from collections.abc import Sequence
 
 import sympy
 
+from theorykit.definitions.intervals import Interval
 from theorykit.display.latex import latex
 from theorykit.display.lines import COLUMN, stacked, where_list
 from theorykit.display.printer import PaperPrinter
 from theorykit.display.steps import Step, sides_of
 from theorykit.formulas.symbols import symbol
-from theorykit.quantity.intervals import Interval
 
 Domain = Sequence[tuple[str, Interval]]
 

@@ -8,6 +8,9 @@ from dataclasses import dataclass
 
 import sympy
 
+from theorykit.definitions import showing
+from theorykit.definitions.definition import Label, Values
+from theorykit.definitions.slopes import close_nodes
 from theorykit.display.console import printable
 from theorykit.display.latex import as_in_notebook, latex
 from theorykit.display.lines import CELL, COLUMN, aligned, in_notebook, stacked
@@ -26,10 +29,7 @@ from theorykit.montecarlo.simulator import Unreachable
 from theorykit.numerics.arithmetic import Array
 from theorykit.numerics.evaluate import evalf, has_nodes, missing_values
 from theorykit.numerics.precision import FLOAT_DIGITS
-from theorykit.quantity import showing
 from theorykit.quantity.core import Quantity, definition_of, with_reading
-from theorykit.quantity.definition import Label, Values
-from theorykit.quantity.slopes import close_nodes
 
 _NO_OBJECT = Unreachable(
     "equations alone define no object to simulate; use tk.Quantity(solution, trial=...)"

@@ -22,9 +22,9 @@ from theorykit.distributions.law import Distribution, function_of
 from theorykit.equations.spectra.results import KINDS, SpectrumResult, Spike
 from theorykit.equations.spectra.source import Fixed, Source, T
 from theorykit.errors import InputError, SuggestsAttributes
-from theorykit.formulas.numbers import exact
 from theorykit.formulas.symbols import names_in
 from theorykit.quantity.core import Quantity
+from theorykit.reading.numbers import exact
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -14,6 +14,8 @@ import numpy as np
 import sympy
 
 from theorykit.caching import cached
+from theorykit.definitions import expansion
+from theorykit.definitions.slopes import close_nodes
 from theorykit.equations.averages import written_out
 from theorykit.equations.bounded import BoundedSystem
 from theorykit.equations.newton import Linearised
@@ -21,8 +23,6 @@ from theorykit.errors import TheoryError
 from theorykit.formulas.symbols import assume_positive, names_in, substitute, symbol
 from theorykit.numerics.arithmetic import Array, Floats
 from theorykit.numerics.evaluate import is_proved_zero
-from theorykit.quantity import expansion
-from theorykit.quantity.slopes import close_nodes
 
 Pairs = tuple[tuple[str, sympy.Expr], ...]
 _MOST_TRIED = 300

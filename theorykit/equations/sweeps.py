@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 import sympy
 
+from theorykit.definitions.definition import Values
 from theorykit.equations.arclength import Tracer
 from theorykit.equations.bounded import BoundedSystem
 from theorykit.equations.branches import shown
@@ -17,9 +18,8 @@ from theorykit.equations.problem import Problem
 from theorykit.equations.root import SWEEP_DIGITS, Root, values_in_floats
 from theorykit.equations.subspaces import holding, subspaces
 from theorykit.errors import ConvergenceError, InputError, TheoryError
-from theorykit.formulas.numbers import exact
 from theorykit.numerics.arithmetic import Array, Floats
-from theorykit.quantity.definition import Values
+from theorykit.reading.numbers import exact
 
 # Neighbours whose difference the slopes predict to within this share are on one branch.
 _PREDICTED, _SAME, _MOST_FOLLOWED = 0.5, 1e-6, 200

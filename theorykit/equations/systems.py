@@ -13,6 +13,7 @@ import numpy as np
 import sympy
 
 from theorykit import limits
+from theorykit.definitions.definition import Values
 from theorykit.display.console import printable
 from theorykit.display.latex import as_in_notebook, latex
 from theorykit.display.steps import READ_AS, Step
@@ -33,15 +34,14 @@ from theorykit.equations.spectrum import Spectrum
 from theorykit.equations.support import Transform, spectrum_of
 from theorykit.equations.sweeps import SweepGrid
 from theorykit.errors import ConvergenceError, InputError, SuggestsAttributes
-from theorykit.formulas.numbers import exact, named_values
-from theorykit.formulas.reading.names import is_variable_name
 from theorykit.formulas.symbols import names_in, spelled, substitute, symbol
-from theorykit.gaussian.law import names_from
+from theorykit.means.law import names_from
 from theorykit.numerics.arithmetic import Array, Floats
 from theorykit.numerics.means import DiscreteMean
 from theorykit.numerics.nodes import Node
 from theorykit.quantity.core import Quantity, definition_of
-from theorykit.quantity.definition import Values
+from theorykit.reading.names import is_variable_name
+from theorykit.reading.numbers import exact, named_values
 from theorykit.tables.sweep import grid, sweep_table
 
 if TYPE_CHECKING:

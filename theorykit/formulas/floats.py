@@ -12,6 +12,7 @@ import numpy as np
 import sympy
 from mpmath import libmp
 
+from theorykit.errors import InputError
 from theorykit.formulas.guards import decimal_number
 from theorykit.formulas.number_types import Number, RawNumber
 
@@ -47,6 +48,13 @@ def rational_from(value: Any) -> sympy.Expr | None:
         constant = _MPMATH_CONSTANTS.get(getattr(value, "name", ""))
         return constant or _from_binary(value._mpf_, max(value._mpf_[3], _DOUBLE_BITS))
     return None
+
+
+def exact_float(value: complex, name: str) -> sympy.Expr:
+    """The exact number that a real or complex float for the parameter `name` stands for."""
+    if value != value:
+        raise InputError(f"{name} is NaN. Give it a real number.")
+    return _from_float(float(value.real)) + sympy.I * _from_float(float(value.imag))
 
 
 def exact_value(number: Number) -> sympy.Rational:

@@ -10,25 +10,26 @@ from typing import TYPE_CHECKING, Any
 
 import sympy
 
+from theorykit.definitions.definition import Label, put_values
+from theorykit.definitions.derived import Combination, slot
+from theorykit.definitions.slopes import close_nodes
 from theorykit.display import plotting
 from theorykit.display.console import printable
 from theorykit.display.latex import latex, latex_inside
 from theorykit.display.steps import function_as_read
 from theorykit.errors import InputError, SuggestsAttributes
 from theorykit.formulas.calculus import pointwise_derivative
-from theorykit.formulas.numbers import exact, real_array, substitution
 from theorykit.formulas.numpy_form import NumpyForm
-from theorykit.formulas.reader import read_function
-from theorykit.formulas.reading.averages import Average
 from theorykit.formulas.symbols import Z, names_in, spelled, substitute
-from theorykit.gaussian.averages import JointNormal
-from theorykit.gaussian.expectation import GaussianMean, is_plain_callable
+from theorykit.gaussian.expectation import is_plain_callable
+from theorykit.means.averages import JointNormal
+from theorykit.means.definition import GaussianMean
 from theorykit.numerics.checked_form import CheckedForm
 from theorykit.numerics.evaluate import missing_values, sign_of
 from theorykit.quantity.core import Quantity, with_reading
-from theorykit.quantity.definition import Label, put_values
-from theorykit.quantity.derived import Combination, slot
-from theorykit.quantity.slopes import close_nodes
+from theorykit.reading.averages import Average
+from theorykit.reading.numbers import exact, real_array, substitution
+from theorykit.reading.reader import read_function
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -16,17 +16,17 @@ import sympy
 from sympy.printing.printer import Printer
 
 from theorykit import limits
+from theorykit.definitions.definition import Definition, Label, Values
 from theorykit.errors import ConvergenceError, InputError, UnresolvedZeroError
 from theorykit.formulas.number_types import Context, Number, RawApproximation
-from theorykit.formulas.numbers import exact
-from theorykit.gaussian.integration import user_function
-from theorykit.gaussian.integration.black_box import REACHES, UndefinedPointError, opaque_mean
+from theorykit.means.integration import user_function
+from theorykit.means.integration.black_box import REACHES, UndefinedPointError, opaque_mean
 from theorykit.montecarlo.estimate import Floats
 from theorykit.montecarlo.simulator import Simulation, Simulator, Unreachable
 from theorykit.numerics.evaluate import approximate
 from theorykit.numerics.nodes import Node
 from theorykit.numerics.precision import FLOAT_DIGITS, Approximation, bits_for, context
-from theorykit.quantity.definition import Definition, Label, Values
+from theorykit.reading.numbers import exact
 
 _DOUBLE_DIGITS, _MPMATH_DIGITS = 12, 100
 # Up to this working precision, float64 is tried alone.

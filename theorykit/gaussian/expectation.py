@@ -2,29 +2,22 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from typing import Any, TypeGuard
 
 import sympy
 
+from theorykit.definitions import slopes
 from theorykit.display.steps import READ_AS, Step
 from theorykit.errors import InputError
-from theorykit.formulas.reader import read_formula, read_function
-from theorykit.formulas.reading.averages import Average, outermost_averages
-from theorykit.formulas.symbols import Z, assume_positive, names_in, substitute, symbol
-from theorykit.gaussian import law, rules
-from theorykit.gaussian.averages import JointNormal
-from theorykit.gaussian.means import Expectation, mean
-from theorykit.montecarlo.simulator import Simulation
-from theorykit.numerics.nodes import outermost_nodes
-from theorykit.quantity import slopes
-from theorykit.quantity.core import Quantity, with_reading
-from theorykit.quantity.definition import Definition, Label, Values, put_values
-from theorykit.quantity.derived import Combination, slot
-
-_STANDARD = sympy.ImmutableMatrix([[1]])
+from theorykit.formulas.symbols import Z, substitute, symbol
+from theorykit.means import law
+from theorykit.means.averages import JointNormal
+from theorykit.means.definition import STANDARD, GaussianMean
+from theorykit.means.mean import Expectation
+from theorykit.quantity.core import Quantity, with_averages, with_reading
+from theorykit.reading.averages import Average
+from theorykit.reading.reader import read_formula, read_function
 
 
 def expect(
@@ -106,24 +99,14 @@ def _with_typed_averages(
         given = JointNormal(variables, law.covariance_from(len(variables), rho, covariance))
     variables, written = given.variables or (Z,), given.with_nodes(expr)
     if written.free_symbols.isdisjoint(variables):
-        quantity = typed_formula(expr, given)
+        quantity = Quantity(with_averages(expr, given))
     else:
-        matrix = _STANDARD if given.covariance is None else given.covariance
+        matrix = STANDARD if given.covariance is None else given.covariance
         quantity = Quantity(GaussianMean(slopes.close_nodes(written), variables, matrix))
         written = Expectation(written, variables, matrix)
     names = law.names_from(positive, "positive")
     quantity = quantity.subs({name: symbol(name, positive=True) for name in names})
     return with_reading(quantity, Step(READ_AS, None, written))
-
-
-def typed_formula(expr: sympy.Expr, given: JointNormal | None = None) -> Quantity:
-    """A formula with typed averages, each of which keeps its simulation."""
-    averages = list(sympy.ordered(outermost_averages(expr)))
-    laws = [(given or JointNormal()).of(average) for average in averages]
-    parts = [GaussianMean(slopes.close_nodes(f), tuple(x), matrix) for f, x, matrix in laws]
-    formula = expr.xreplace({average: slot(index) for index, average in enumerate(averages)})
-    quantity = Quantity(parts[0] if formula == slot(0) else Combination(formula, tuple(parts)))
-    return with_reading(quantity, Step(READ_AS, None, (given or JointNormal()).with_nodes(expr)))
 
 
 def is_plain_callable(source: object) -> TypeGuard[Callable[..., Any]]:
@@ -132,81 +115,3 @@ def is_plain_callable(source: object) -> TypeGuard[Callable[..., Any]]:
         source, "_sympy_"
     )
     return callable(source) and not is_symbolic
-
-
-@dataclass(frozen=True)
-class GaussianMean(Definition):
-    """E[integrand]. New values are put into the integrand, so special cases are derived anew."""
-
-    integrand: sympy.Expr
-    variables: tuple[sympy.Symbol, ...] = (Z,)
-    covariance: sympy.ImmutableMatrix = _STANDARD
-    known_as: Label = Label()
-
-    def __post_init__(self) -> None:
-        self._refuse_random_names(self.covariance, "The covariance")
-
-    def _refuse_random_names(self, expr: sympy.Basic, what: str) -> None:
-        if clash := {v.name for v in self.variables}.intersection(names_in(expr)):
-            raise InputError(f"{what} cannot hold {min(clash)}, which is random here.")
-
-    def assuming_positive(self, positive: object) -> GaussianMean:
-        names = law.names_from(positive, "positive")
-        if unknown := set(names) - set(self.parameters()):
-            raise InputError(
-                f"positive names {min(unknown)}, which is no parameter of the formula."
-            )
-        integrand, covariance = (
-            assume_positive(x, names) for x in (self.integrand, self.covariance)
-        )
-        return dataclasses.replace(self, integrand=integrand, covariance=covariance)
-
-    def derive(self) -> sympy.Expr:
-        return mean(self.integrand, self.variables, self.covariance)
-
-    def parameters(self) -> tuple[str, ...]:
-        names = {*names_in(self.integrand), *names_in(self.covariance)}
-        return tuple(sorted(names - {v.name for v in self.variables}))
-
-    def with_values(self, values: Values) -> Definition:
-        for name, value in values.items():
-            self._refuse_random_names(value, f"The value of {name}")
-            if value.is_infinite:
-                raise InputError(
-                    f"{name} must be finite. For a limit use limit('{name}', '{value}')."
-                )
-        covariance = law.checked_covariance(put_values(self.covariance, values))
-        integrand = put_values(self.integrand, values)
-        return dataclasses.replace(self, integrand=integrand, covariance=covariance)
-
-    def slope(self, name: str) -> sympy.Expr:
-        if slopes.is_in_an_order(self.expr, name):
-            return slopes.derivative(
-                Expectation(self.integrand, self.variables, self.covariance), name
-            )
-        under_the_mean = rules.derivative(self.integrand, self.variables, self.covariance, name)
-        found = [super().slope(name)] + [under_the_mean] * (under_the_mean is not None)
-        return min(found, key=sympy.count_ops)
-
-    def limit(self, name: str, point: sympy.Expr, direction: str) -> Definition | None:
-        where = self.integrand, self.variables, self.covariance, name, point
-        if point.is_infinite:
-            far = rules.limit_at_infinity(*where)
-            return None if far is None else GaussianMean(far, self.variables, self.covariance)
-        return self.with_values({name: point}) if rules.is_continuous_at(*where) else None
-
-    def most_digits(self) -> int:
-        return min([super().most_digits(), *(x.most_digits() for x in outermost_nodes(self.expr))])
-
-    def simulation(self) -> Simulation:
-        from theorykit.gaussian.sampling import simulation_of
-
-        return simulation_of(self.integrand, self.variables, self.covariance)
-
-    def label(self) -> Label:
-        return self.known_as
-
-    def steps(self) -> tuple[Step, ...]:
-        numerical = Step("no rule applies; integrated numerically", None, self.expr)
-        _, derivation = rules.closed_form(self.integrand, self.variables, self.covariance)
-        return derivation or (numerical,)

@@ -18,9 +18,9 @@ import sympy
 from theorykit.errors import ConvergenceError, DivergenceError, InputError
 from theorykit.formulas.numpy_form import NumpyForm
 from theorykit.formulas.symbols import Z, substitute
-from theorykit.gaussian.expectation import GaussianMean
 from theorykit.gaussian.hermite import coefficient_array
-from theorykit.gaussian.means import mean
+from theorykit.means.definition import GaussianMean
+from theorykit.means.mean import mean
 from theorykit.numerics.evaluate import evalf, has_nodes
 from theorykit.numerics.interpolation import interpolate
 from theorykit.numerics.precision import FLOAT_DIGITS

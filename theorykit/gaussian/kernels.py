@@ -8,14 +8,14 @@ from typing import Any
 
 import sympy
 
+from theorykit.definitions.definition import Label
 from theorykit.display.steps import function_as_read
 from theorykit.errors import InputError
 from theorykit.formulas.symbols import Z, symbol
 from theorykit.gaussian.activation import activation
-from theorykit.gaussian.expectation import GaussianMean
-from theorykit.gaussian.weak_derivative import weak_derivative
+from theorykit.means.definition import GaussianMean
+from theorykit.means.weak_derivative import weak_derivative
 from theorykit.quantity.core import Quantity, with_reading
-from theorykit.quantity.definition import Label
 
 U, V, RHO = symbol("u"), symbol("v"), symbol("rho")
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import sympy
 
+from theorykit.definitions.slopes import is_clearly_nonzero
 from theorykit.display.console import printable
 from theorykit.display.latex import latex
 from theorykit.formulas.structure import Variables
@@ -18,7 +19,6 @@ from theorykit.gaussian.hermite.leading import LeadingDegree
 from theorykit.gaussian.hermite.series import read_link
 from theorykit.gaussian.hermite.stages import Search, Stage
 from theorykit.numerics.evaluate import evalf, has_nodes
-from theorykit.quantity.slopes import is_clearly_nonzero
 
 _SHOWN_DIGITS, _LONGEST_SHOWN = 6, 8
 

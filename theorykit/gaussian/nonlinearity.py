@@ -7,8 +7,8 @@ import sympy
 from theorykit.caching import cached
 from theorykit.formulas.numpy_form import NumpyForm
 from theorykit.formulas.symbols import Z
-from theorykit.gaussian import integration
 from theorykit.gaussian.activation import Activation
+from theorykit.means import integration
 from theorykit.numerics.evaluate import missing_values
 from theorykit.simulators.nonlinearity import Nonlinearity
 

@@ -14,9 +14,9 @@ import sympy
 
 from theorykit.errors import DivergenceError, InputError
 from theorykit.formulas.symbols import Z, symbol
-from theorykit.gaussian.means import mean
 from theorykit.matrices import terms, writing
 from theorykit.matrices.terms import Term
+from theorykit.means.mean import mean
 from theorykit.numerics.evaluate import has_nodes
 
 _U, _V = symbol("#u"), symbol("#v")

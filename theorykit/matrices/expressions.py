@@ -14,8 +14,6 @@ from theorykit.display.console import printable
 from theorykit.display.latex import as_in_notebook
 from theorykit.distributions.law import Distribution
 from theorykit.errors import InputError, SuggestsAttributes
-from theorykit.formulas.numbers import exact
-from theorykit.formulas.reader import read_formula, read_function
 from theorykit.formulas.symbols import Z, names_in, spelled, substitute, symbol
 from theorykit.gaussian.activation import activation as read_activation
 from theorykit.matrices import terms, writing
@@ -23,6 +21,8 @@ from theorykit.matrices.diagonals import columns_of, read_spectrum
 from theorykit.matrices.equivalence import require_gaussian_entries
 from theorykit.matrices.pencils.modular import is_symmetric
 from theorykit.matrices.terms import Tag, Term
+from theorykit.reading.numbers import exact
+from theorykit.reading.reader import read_formula, read_function
 
 _serials = itertools.count()
 

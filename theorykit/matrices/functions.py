@@ -16,6 +16,7 @@ import numpy as np
 import sympy
 
 from theorykit.caching import cached
+from theorykit.definitions import expansion
 from theorykit.equations.newton import Linearised, Roots, settle
 from theorykit.equations.problem import Orders, Problem, Values
 from theorykit.equations.root import SWEEP_DIGITS
@@ -23,7 +24,6 @@ from theorykit.errors import ConvergenceError, InputError, TheoryError
 from theorykit.formulas.calculus import pointwise_derivative
 from theorykit.formulas.functions import JUMPS
 from theorykit.formulas.mpmath_form import Context
-from theorykit.formulas.numbers import exact
 from theorykit.formulas.symbols import names_in, substitute
 from theorykit.matrices import rational
 from theorykit.matrices.on_spectrum import Base, NotAnalyticError, OnSpectrum
@@ -35,7 +35,7 @@ from theorykit.numerics.evaluate import approximate, evalf
 from theorykit.numerics.nodes import Held, NeedsValuesError, Node
 from theorykit.numerics.precision import Approximation, context
 from theorykit.numerics.quadrature.pieces import all_critical_arguments
-from theorykit.quantity import expansion
+from theorykit.reading.numbers import exact
 
 # For one function, and for each of two, whose poles are taken in pairs.
 MOST_POLES = (400, 100)

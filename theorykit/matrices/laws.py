@@ -13,6 +13,7 @@ import sympy
 from sympy import Piecewise, S, binomial, pi, sqrt
 
 from theorykit.caching import cached
+from theorykit.definitions.definition import Values, put_values
 from theorykit.distributions.components import Atoms, Density, U
 from theorykit.distributions.law import Distribution
 from theorykit.equations.root import column_of
@@ -20,10 +21,9 @@ from theorykit.equations.spectra.results import SpectrumResult, Spike
 from theorykit.equations.spectra.source import MULTIPLICATIVE, Source
 from theorykit.equations.spectrum import Spectrum
 from theorykit.errors import InputError
-from theorykit.formulas.numbers import exact, nonnegative
 from theorykit.numerics.evaluate import sign_of
 from theorykit.quantity.core import Quantity
-from theorykit.quantity.definition import Values, put_values
+from theorykit.reading.numbers import exact, nonnegative
 from theorykit.simulators import matrices as sampled
 
 

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import sympy
 
 from theorykit.caching import cached
+from theorykit.definitions import expansion
 from theorykit.display.latex import latex
 from theorykit.equations.root import Root
 from theorykit.equations.support import Transform
@@ -26,7 +27,6 @@ from theorykit.matrices.pencils.blocks import TooLargeError
 from theorykit.matrices.pencils.closed_forms import closed_form
 from theorykit.matrices.pencils.derivation import Derivation, derived
 from theorykit.matrices.terms import Term
-from theorykit.quantity import expansion
 
 # If a pencil is too large, powers from these on are taken as functions of their matrix.
 _POWERS_AS_FUNCTIONS = (8, 2)

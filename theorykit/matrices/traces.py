@@ -12,13 +12,14 @@ from typing import Any
 import numpy as np
 import sympy
 
+from theorykit.definitions.definition import Definition, Label, Values, compose
+from theorykit.definitions.naming import OwnedStep
 from theorykit.display.latex import latex
 from theorykit.display.steps import Step
 from theorykit.equations.root import Root, checked_at_arrays
 from theorykit.equations.spectrum import Spectrum, spectrum_of_law
 from theorykit.equations.support import spectrum_of
 from theorykit.errors import InputError, TheoryError
-from theorykit.formulas.numbers import exact, named_values, real_array
 from theorykit.formulas.symbols import names_in, substitute, symbol
 from theorykit.matrices import terms, writing
 from theorykit.matrices.expressions import Matrix, checked_name, term_of
@@ -37,8 +38,7 @@ from theorykit.matrices.terms import Term
 from theorykit.montecarlo.simulator import Simulation
 from theorykit.numerics.evaluate import has_nodes
 from theorykit.quantity.core import Quantity
-from theorykit.quantity.definition import Definition, Label, Values, compose
-from theorykit.quantity.naming import OwnedStep
+from theorykit.reading.numbers import exact, named_values, real_array
 from theorykit.simulators import matrices as sampled
 
 _METHOD = "linear pencil"

@@ -12,19 +12,19 @@ import numpy as np
 import sympy
 
 from theorykit import limits
+from theorykit.definitions.definition import Values
 from theorykit.display.console import printable
 from theorykit.display.latex import as_in_notebook
 from theorykit.display.steps import Step
 from theorykit.display.text import text_in_math
 from theorykit.errors import DivergenceError, InputError, SuggestsAttributes, suggestion
-from theorykit.formulas.numbers import named_values
 from theorykit.modeling import showing, sweeping
 from theorykit.modeling.parameter import Parameter, names_of, with_names
 from theorykit.modeling.results import ModelResult, Result
 from theorykit.montecarlo.running import root_seed
 from theorykit.montecarlo.simulator import Simulation
 from theorykit.quantity.core import Quantity, value_for
-from theorykit.quantity.definition import Values
+from theorykit.reading.numbers import named_values
 from theorykit.tables.table import Table
 
 M = TypeVar("M", bound="Model")

@@ -12,15 +12,15 @@ from typing import Any
 import numpy as np
 import sympy
 
+from theorykit.definitions import derived, expansion, trials
+from theorykit.definitions.definition import Definition, Label, Values
 from theorykit.display.steps import Step
 from theorykit.errors import InputError, TheoryError
-from theorykit.formulas.reader import read_text
 from theorykit.formulas.symbols import names_in
 from theorykit.gaussian.activation import Activation
 from theorykit.montecarlo.simulator import Simulation, Simulator
-from theorykit.quantity import derived, expansion, trials
 from theorykit.quantity.core import Quantity, definition_of, with_averages
-from theorykit.quantity.definition import Definition, Label, Values
+from theorykit.reading.reader import read_text
 
 
 def result(

@@ -13,13 +13,13 @@ import sympy
 from theorykit import limits
 from theorykit.display.latex import latex
 from theorykit.errors import DivergenceError, InputError, TheoryError
-from theorykit.formulas.numbers import exact
 from theorykit.montecarlo.estimate import Estimate, Floats, estimate_of
 from theorykit.montecarlo.progress import Progress, progress_bar
 from theorykit.montecarlo.running import root_seed, run_trials
 from theorykit.montecarlo.simulator import Combined, Simulation, Simulator
 from theorykit.numerics.evaluate import missing_values
 from theorykit.quantity.core import Quantity, definition_of
+from theorykit.reading.numbers import exact
 from theorykit.tables.cells import SIMULATED
 from theorykit.tables.sweep import RIGHT_DIGITS, grid, sweep_table
 from theorykit.tables.table import Table

@@ -12,7 +12,6 @@ import sympy
 
 from theorykit import limits
 from theorykit.errors import InputError, suggestion
-from theorykit.formulas.numbers import exact, nonnegative
 from theorykit.montecarlo.experiment import Experiment
 from theorykit.montecarlo.progress import progress_bar
 from theorykit.montecarlo.running import Workers, interruption, root_seed
@@ -29,6 +28,7 @@ from theorykit.montecarlo.stopping import Judge, sentence
 from theorykit.montecarlo.verdict import Verdict, percent
 from theorykit.numerics.evaluate import evalf
 from theorykit.numerics.precision import FLOAT_DIGITS
+from theorykit.reading.numbers import exact, nonnegative
 
 _MEAN_TOLERANCE, _LIMIT_TOLERANCE = 0.01, 0.05
 _WIDEST_DEFAULT = 0.1

@@ -11,7 +11,7 @@ import sympy
 
 from theorykit.errors import TheoryError, UnresolvedZeroError
 from theorykit.formulas import guards
-from theorykit.formulas.numbers import exact
+from theorykit.formulas.floats import exact_float
 from theorykit.formulas.numpy_form import NumpyForm
 from theorykit.numerics.evaluate import approximate, evalf, has_nodes
 from theorykit.numerics.precision import FLOAT_DIGITS, context
@@ -49,9 +49,7 @@ class CheckedForm(NumpyForm):
         return has_nodes(self.expr)
 
     def _precise(self, *point: complex) -> complex:
-        values = {
-            n: exact(x, n, allow_complex=True) for n, x in zip(self.names, point, strict=True)
-        }
+        values = {n: exact_float(x, n) for n, x in zip(self.names, point, strict=True)}
         try:
             if not self._has_nodes:  # Avoid SymPy's substitution, which is slow.
                 ctx = context(_QUICK_BITS)

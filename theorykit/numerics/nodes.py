@@ -10,8 +10,8 @@ import sympy
 
 from theorykit import limits
 from theorykit.errors import ConvergenceError, UnresolvedZeroError
+from theorykit.formulas.floats import exact_float
 from theorykit.formulas.number_types import Array, Context
-from theorykit.formulas.numbers import exact
 from theorykit.formulas.numpy_form import NODE_ERROR
 from theorykit.formulas.symbols import substitute
 from theorykit.numerics.budget import outside_budget
@@ -79,7 +79,7 @@ class Node(sympy.Expr):
         """A float64 function of the named parameters. Override it where there is a faster way."""
 
         def at(*point: float) -> float:
-            values = {name: exact(x, name) for name, x in zip(names, point, strict=True)}
+            values = {name: exact_float(x, name) for name, x in zip(names, point, strict=True)}
             return float(evalf(substitute(self, values).doit(), FLOAT_DIGITS))
 
         return np.vectorize(at, otypes=[float]) if names else at

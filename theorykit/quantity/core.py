@@ -10,7 +10,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import sympy
 
-from theorykit import hooks, limits
+from theorykit import limits
+from theorykit.definitions import composition, derived, intervals, showing, trials
+from theorykit.definitions.arrays import ArrayFunction
+from theorykit.definitions.definition import Definition, Formula, Values
+from theorykit.definitions.minimum import Minimiser
+from theorykit.definitions.naming import told_apart
+from theorykit.definitions.typesetting import parameter_symbols
 from theorykit.display.console import printable
 from theorykit.display.latex import latex, latex_inside
 from theorykit.display.steps import READ_AS, Step, Steps
@@ -21,19 +27,13 @@ from theorykit.errors import (
     UnprovableError,
     suggestion,
 )
-from theorykit.formulas.numbers import exact, named_values, substitution
-from theorykit.formulas.reader import read_formula
-from theorykit.formulas.reading.averages import Average
 from theorykit.formulas.symbols import spelled
 from theorykit.montecarlo.simulator import Simulation
 from theorykit.numerics.evaluate import evalf, missing_values, sign_of
 from theorykit.numerics.precision import FLOAT_DIGITS
-from theorykit.quantity import composition, derived, intervals, showing, trials
-from theorykit.quantity.arrays import ArrayFunction
-from theorykit.quantity.definition import Definition, Formula, Values
-from theorykit.quantity.minimum import Minimiser
-from theorykit.quantity.naming import told_apart
-from theorykit.quantity.typesetting import parameter_symbols
+from theorykit.reading.averages import Average
+from theorykit.reading.numbers import exact, named_values, substitution
+from theorykit.reading.reader import read_formula
 from theorykit.tables.sweep import RIGHT_DIGITS, grid, sweep_table
 from theorykit.tables.table import Table
 
@@ -41,6 +41,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from sympy.printing.latex import LatexPrinter
 
+    from theorykit.means.averages import JointNormal
     from theorykit.montecarlo.verdict import Verdict
     from theorykit.proofs.enclosure import Enclosure
 
@@ -515,8 +516,16 @@ def with_reading(source: Quantity | Definition, *as_read: Step) -> Quantity:
     return quantity
 
 
-def with_averages(expr: sympy.Expr) -> Quantity | sympy.Expr:
-    return hooks.with_gaussian_means(expr) if expr.has(Average) else expr
+def with_averages(expr: sympy.Expr, given: JointNormal | None = None) -> Quantity | sympy.Expr:
+    """The Quantity of a formula with typed averages. A formula without any is left as it is."""
+    if not expr.has(Average):
+        return expr
+    # Most formulas have no averages, and the means take long to import.
+    from theorykit.means.averages import JointNormal
+    from theorykit.means.definition import typed_averages
+
+    law = given or JointNormal()
+    return with_reading(typed_averages(expr, law), Step(READ_AS, None, law.with_nodes(expr)))
 
 
 def value_for(name: str, value: object, allow_complex: bool = False) -> sympy.Expr:

@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 import sympy
 
 from theorykit import limits
+from theorykit.definitions.derived import given
+from theorykit.definitions.trial_points import ParameterRanges, Point
 from theorykit.display.console import printable
 from theorykit.display.latex import as_in_notebook
 from theorykit.display.numbers import counted
@@ -20,8 +22,6 @@ from theorykit.formulas.guards import has_huge_power
 from theorykit.montecarlo.verdict import Status
 from theorykit.numerics.evaluate import is_proved_zero
 from theorykit.quantity.core import Quantity, definition_of
-from theorykit.quantity.derived import given
-from theorykit.quantity.trial_points import ParameterRanges, Point
 
 _GUARD_DIGITS = 3
 # A difference is described from this many points after the first counterexample.

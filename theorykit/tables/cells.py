@@ -16,10 +16,10 @@ from theorykit.display import numbers as decimals
 from theorykit.display.console import printable
 from theorykit.display.numbers import Numeral
 from theorykit.errors import InputError
-from theorykit.formulas.reader import read_formula
 from theorykit.montecarlo.estimate import Estimate
 from theorykit.montecarlo.verdict import Verdict
 from theorykit.numerics.evaluate import evalf, has_nodes
+from theorykit.reading.reader import read_formula
 
 # The column of Estimates that goes with a column of theory is named by this suffix.
 SIMULATED = "_simulated"

@@ -12,9 +12,9 @@ import numpy as np
 from theorykit import limits
 from theorykit.display.text import Latex
 from theorykit.errors import InputError
-from theorykit.formulas.numbers import exact
 from theorykit.numerics.evaluate import evalf
 from theorykit.numerics.precision import FLOAT_DIGITS
+from theorykit.reading.numbers import exact
 from theorykit.tables.cells import SIMULATED
 from theorykit.tables.table import Table
 

@@ -19,8 +19,8 @@ from theorykit.display.console import printable
 from theorykit.display.text import Latex, for_html
 from theorykit.errors import InputError, SuggestsAttributes, TheoryError, suggestion
 from theorykit.files import write_atomically
-from theorykit.formulas.reading.names import is_variable_name
 from theorykit.montecarlo.verdict import Verdict
+from theorykit.reading.names import is_variable_name
 from theorykit.tables import formats, latex, parameters
 from theorykit.tables.cells import Cell, cell, definition_in, without_nan
 

@@ -16,9 +16,9 @@ from mpmath import libmp
 from theorykit import limits
 from theorykit.display.numbers import decimal_context, decimal_of, numeral, rounded
 from theorykit.errors import InputError
-from theorykit.formulas.numbers import exact
 from theorykit.modeling.model import Model
 from theorykit.quantity.core import Quantity, definition_of
+from theorykit.reading.numbers import exact
 from theorykit.tables.table import Table, right_digits
 
 # Digits beyond those compared, so that rounding does not count as a difference.

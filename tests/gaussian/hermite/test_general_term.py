@@ -9,7 +9,7 @@ import sympy
 import theorykit as tk
 from theorykit.gaussian.hermite import K
 from theorykit.gaussian.hermite.polynomials import He
-from theorykit.gaussian.integration.hermite_transform import transform
+from theorykit.means.integration.hermite_transform import transform
 
 DEGREES = (0, 1, 2, 3, 4, 7, 40, 41)
 

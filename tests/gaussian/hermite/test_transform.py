@@ -9,7 +9,7 @@ import sympy
 import theorykit as tk
 from tests.support import assert_close
 from theorykit.gaussian.hermite import coefficient_array
-from theorykit.gaussian.integration import hermite_transform
+from theorykit.means.integration import hermite_transform
 from theorykit.numerics.precision import context
 
 

@@ -3,7 +3,7 @@
 import sympy
 
 import theorykit as tk
-from theorykit.gaussian.means import Expectation
+from theorykit.means.mean import Expectation
 from theorykit.numerics.evaluate import evalf
 from theorykit.quantity.core import definition_of
 

@@ -8,7 +8,7 @@ from scipy.integrate import quad
 
 import theorykit as tk
 from tests.gaussian.integration.bare import node
-from theorykit.gaussian.integration import arrays
+from theorykit.means.integration import arrays
 
 
 @pytest.fixture

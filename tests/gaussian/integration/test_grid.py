@@ -13,8 +13,8 @@ from scipy.integrate import quad
 import theorykit as tk
 from tests.gaussian.integration.bare import by_quadrature, by_sympy, node
 from tests.support import assert_close
-from theorykit.gaussian.integration import arrays, digits, mehler
-from theorykit.gaussian.means import Expectation, mean
+from theorykit.means.integration import arrays, digits, mehler
+from theorykit.means.mean import Expectation, mean
 from theorykit.numerics.evaluate import evalf
 from theorykit.numerics.means import DiscreteMean
 from theorykit.numerics.precision import context

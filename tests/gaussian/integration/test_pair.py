@@ -4,8 +4,8 @@ import sympy
 import theorykit as tk
 from tests.gaussian.integration.bare import by_quadrature, by_sympy, node
 from tests.support import assert_close, reference
-from theorykit.gaussian.integration import digits, pair
-from theorykit.gaussian.means import Expectation
+from theorykit.means.integration import digits, pair
+from theorykit.means.mean import Expectation
 from theorykit.numerics.evaluate import evalf
 
 U, V = sympy.symbols("u v", real=True)

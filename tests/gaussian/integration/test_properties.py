@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from tests.gaussian.integration.bare import by_quadrature, node
 from tests.support import assert_close
-from theorykit.gaussian.integration import digits
+from theorykit.means.integration import digits
 from theorykit.numerics.evaluate import evalf
 
 # For each function of x: its derivative, and its form for python-flint's complex balls.

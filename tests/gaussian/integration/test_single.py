@@ -10,14 +10,14 @@ import theorykit as tk
 from tests.gaussian.integration.bare import by_quadrature, by_sympy
 from tests.support import assert_close
 from theorykit.formulas.mpmath_form import to_mpmath
-from theorykit.formulas.reader import read_formula
 from theorykit.formulas.structure import X
 from theorykit.formulas.symbols import Z
-from theorykit.gaussian.integration import breakpoints, has_finite_mean
-from theorykit.gaussian.means import Expectation
+from theorykit.means.integration import breakpoints, has_finite_mean
+from theorykit.means.mean import Expectation
 from theorykit.numerics.evaluate import evalf
 from theorykit.numerics.precision import context
 from theorykit.numerics.quadrature.ranges import Range, Ranges
+from theorykit.reading.reader import read_formula
 
 STANDARD = sympy.ImmutableMatrix([[1]])
 

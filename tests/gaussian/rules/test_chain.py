@@ -8,7 +8,7 @@ import sympy
 from scipy import integrate
 
 import theorykit as tk
-from theorykit.gaussian.node import GaussianIntegral
+from theorykit.means.node import GaussianIntegral
 
 VALUES = {"a": "7/10", "b": "-2/5", "c": "3/10", "rho": "3/5"}
 

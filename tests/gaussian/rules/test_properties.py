@@ -25,10 +25,10 @@ from tests.gaussian.rules.families import (
 from tests.gaussian.rules.support import general_value
 from tests.support import assert_close
 from theorykit.formulas.calculus import switching_gaps
-from theorykit.formulas.reader import read_function
 from theorykit.formulas.symbols import Z
-from theorykit.gaussian.means import Expectation
+from theorykit.means.mean import Expectation
 from theorykit.numerics.evaluate import evalf
+from theorykit.reading.reader import read_function
 
 
 def assert_agrees(value, referee, tolerance=1e-10):

@@ -9,6 +9,8 @@ from typing import Any
 import sympy
 from sympy import Expr
 
+from theorykit.definitions import showing
+from theorykit.definitions.definition import Definition, Label, Values, put_values
 from theorykit.display.console import printable
 from theorykit.display.lines import CELL, COLUMN, in_notebook, stacked
 from theorykit.equations.spectra.source import ADDITIVE, MULTIPLICATIVE, Source, T
@@ -16,9 +18,7 @@ from theorykit.errors import InputError
 from theorykit.formulas.numpy_form import NumpyForm
 from theorykit.formulas.symbols import names_in
 from theorykit.montecarlo.simulator import Simulation, Unreachable
-from theorykit.quantity import showing
 from theorykit.quantity.core import Quantity, definition_of
-from theorykit.quantity.definition import Definition, Label, Values, put_values
 from theorykit.simulators import spectra as sampled
 
 KINDS = {"additive": ADDITIVE, "multiplicative": MULTIPLICATIVE}

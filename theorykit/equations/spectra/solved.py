@@ -29,7 +29,7 @@ from theorykit.formulas.floats import rational_from
 from theorykit.formulas.mpmath_form import Context
 from theorykit.formulas.structure import X
 from theorykit.formulas.symbols import names_in, substitute
-from theorykit.gaussian.weak_derivative import weak_derivative
+from theorykit.means.weak_derivative import weak_derivative
 from theorykit.numerics.arithmetic import Array
 from theorykit.numerics.checked_form import redo
 from theorykit.numerics.evaluate import approximate, evalf

@@ -17,6 +17,7 @@ import numpy as np
 import sympy
 from sympy import Expr, Piecewise, S
 
+from theorykit.definitions.definition import Values
 from theorykit.distributions import validity
 from theorykit.distributions.components import Atoms, Density, Measured, Normal
 from theorykit.distributions.law import Distribution, finite_mean
@@ -30,7 +31,6 @@ from theorykit.numerics.evaluate import approximate
 from theorykit.numerics.nodes import Held, Node
 from theorykit.numerics.precision import Approximation, context
 from theorykit.numerics.roots import find_root
-from theorykit.quantity.definition import Values
 
 ADDITIVE, MULTIPLICATIVE = S.Zero, S.One
 T, Z = sympy.Dummy("x", real=True), sympy.Symbol("#z", real=True)

@@ -10,17 +10,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import sympy
 
+from theorykit.definitions.definition import Definition, Label, Values, put_values
 from theorykit.display.steps import Step
-from theorykit.formulas.numbers import exact
 from theorykit.formulas.symbols import Z, names_in, substitute
-from theorykit.gaussian.expectation import GaussianMean
 from theorykit.gaussian.hermite.conventions import ORTHONORMAL, Convention
 from theorykit.gaussian.hermite.expansion import expansion_of
 from theorykit.gaussian.hermite.polynomials import K, Orthonormal
+from theorykit.means.definition import GaussianMean
 from theorykit.montecarlo.simulator import Simulation
 from theorykit.numerics.precision import FLOAT_DIGITS
 from theorykit.quantity.core import definition_of
-from theorykit.quantity.definition import Definition, Label, Values, put_values
+from theorykit.reading.numbers import exact
 
 if TYPE_CHECKING:
     from theorykit.gaussian.hermite.series import HermiteSeries

@@ -15,11 +15,8 @@ import sympy
 from theorykit.caching import cached
 from theorykit.display.steps import Step
 from theorykit.errors import ConvergenceError, DivergenceError, UnresolvedZeroError
-from theorykit.formulas.catalogue import monic_hermite
 from theorykit.formulas.mpmath_form import Context
 from theorykit.formulas.symbols import Z
-from theorykit.gaussian import integration
-from theorykit.gaussian.expectation import GaussianMean
 from theorykit.gaussian.hermite.conventions import ORTHONORMAL, Convention
 from theorykit.gaussian.hermite.general_term import (
     Tail,
@@ -37,7 +34,9 @@ from theorykit.gaussian.hermite.polynomials import (
     polynomial_moments,
     split_polynomial,
 )
-from theorykit.gaussian.means import Expectation, mean
+from theorykit.means import integration
+from theorykit.means.definition import GaussianMean
+from theorykit.means.mean import Expectation, mean
 from theorykit.numerics.evaluate import (
     approximate,
     evalf,
@@ -46,6 +45,7 @@ from theorykit.numerics.evaluate import (
     missing_values,
 )
 from theorykit.numerics.precision import FLOAT_DIGITS, Approximation, context
+from theorykit.reading.catalogue import monic_hermite
 
 # Past this degree f He_k is too long to hand to the rules for a single mean.
 _HIGHEST_SINGLE = 32

@@ -13,12 +13,12 @@ from dataclasses import dataclass
 import sympy
 from sympy.simplify.fu import TR8
 
-from theorykit.formulas.catalogue import normal_pdf
 from theorykit.formulas.symbols import Z
 from theorykit.gaussian.hermite.polynomials import He, K, is_polynomial, line, split_polynomial
-from theorykit.gaussian.rules.derivation_state import DerivationState, NoRuleError, OverBudgetError
-from theorykit.gaussian.rules.regions import Slab, Splitter
+from theorykit.means.rules.derivation_state import DerivationState, NoRuleError, OverBudgetError
+from theorykit.means.rules.regions import Slab, Splitter
 from theorykit.numerics.budget import within_budget
+from theorykit.reading.catalogue import normal_pdf
 
 # A power that is kept from merging with the factors beside it.
 _Apart = sympy.Function("apart")

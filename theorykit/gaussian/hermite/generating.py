@@ -17,14 +17,14 @@ from sympy import Expr, ImmutableMatrix, S
 
 from theorykit.caching import cached
 from theorykit.errors import DivergenceError
-from theorykit.formulas.catalogue import monic_hermite
 from theorykit.formulas.structure import Variables, degree, linear_parts
 from theorykit.formulas.symbols import Z
-from theorykit.gaussian import integration
 from theorykit.gaussian.hermite.expansion import expansion_of
-from theorykit.gaussian.means import mean
+from theorykit.means import integration
+from theorykit.means.mean import mean
 from theorykit.numerics.budget import within_budget
 from theorykit.numerics.nodes import with_nodes_hidden
+from theorykit.reading.catalogue import monic_hermite
 
 Vector = tuple[Expr, ...]
 

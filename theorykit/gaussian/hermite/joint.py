@@ -13,30 +13,31 @@ from typing import Any
 import sympy
 
 from theorykit import limits
+from theorykit.definitions.definition import Definition, Label, Values
+from theorykit.definitions.derived import Combination, slot
+from theorykit.definitions.slopes import close_nodes
 from theorykit.display.console import printable
 from theorykit.display.latex import latex
 from theorykit.display.lines import CELL, in_notebook, stacked, where_list
 from theorykit.display.steps import READ_AS, Step
 from theorykit.errors import ConvergenceError, InputError, SuggestsAttributes
-from theorykit.formulas.catalogue import orthonormal_hermite
-from theorykit.formulas.numbers import exact, named_values
-from theorykit.formulas.reader import read_formula
 from theorykit.formulas.structure import Variables
 from theorykit.formulas.symbols import Z, names_in, substitute
-from theorykit.gaussian import law
-from theorykit.gaussian.averages import JointNormal
-from theorykit.gaussian.expectation import GaussianMean, is_plain_callable
+from theorykit.gaussian.expectation import is_plain_callable
 from theorykit.gaussian.hermite import showing
 from theorykit.gaussian.hermite.expansion import expansion_of
 from theorykit.gaussian.hermite.generating import Smoothed, generating_function, moment, terms_of
 from theorykit.gaussian.hermite.leading import probes
 from theorykit.gaussian.hermite.polynomials import Orthonormal
+from theorykit.means import law
+from theorykit.means.averages import JointNormal
+from theorykit.means.definition import GaussianMean
 from theorykit.montecarlo.simulator import Simulation
 from theorykit.numerics.evaluate import is_proved_zero
 from theorykit.quantity.core import Quantity, with_reading
-from theorykit.quantity.definition import Definition, Label, Values
-from theorykit.quantity.derived import Combination, slot
-from theorykit.quantity.slopes import close_nodes
+from theorykit.reading.catalogue import orthonormal_hermite
+from theorykit.reading.numbers import exact, named_values
+from theorykit.reading.reader import read_formula
 
 Degrees = tuple[int, ...]
 

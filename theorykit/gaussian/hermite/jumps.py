@@ -15,7 +15,7 @@ from theorykit.formulas.structure import normal_form
 from theorykit.formulas.symbols import Z
 from theorykit.gaussian.hermite.general_term import linear_root, poles
 from theorykit.gaussian.hermite.leading import LeadingDegree
-from theorykit.gaussian.weak_derivative import weak_derivative
+from theorykit.means.weak_derivative import weak_derivative
 from theorykit.numerics.budget import within_budget
 from theorykit.numerics.evaluate import has_nodes
 

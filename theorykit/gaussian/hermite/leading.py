@@ -10,16 +10,16 @@ from dataclasses import dataclass
 import sympy
 
 from theorykit.errors import ConvergenceError, TheoryError, UnresolvedZeroError
-from theorykit.formulas.catalogue import monic_hermite
 from theorykit.formulas.symbols import Z
 from theorykit.gaussian.hermite.expansion import Expansion, expansion_of
 from theorykit.gaussian.hermite.parity import polynomial_part
 from theorykit.gaussian.hermite.polynomials import line
-from theorykit.gaussian.rules.derivation_state import DerivationState, NoRuleError, OverBudgetError
-from theorykit.gaussian.rules.regions import Splitter, indicator
+from theorykit.means.rules.derivation_state import DerivationState, NoRuleError, OverBudgetError
+from theorykit.means.rules.regions import Splitter, indicator
 from theorykit.numerics.budget import within_budget
 from theorykit.numerics.evaluate import approximate, evalf, has_nodes
 from theorykit.numerics.precision import context
+from theorykit.reading.catalogue import monic_hermite
 
 MOST_UNPROVED = 3
 _HIGHEST_SEARCHED = 200

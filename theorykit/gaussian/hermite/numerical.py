@@ -10,15 +10,15 @@ import sympy
 
 from theorykit.caching import cached
 from theorykit.errors import UnresolvedZeroError
-from theorykit.formulas.catalogue import monic_hermite
 from theorykit.formulas.mpmath_form import Context
 from theorykit.formulas.symbols import Z
 from theorykit.gaussian.hermite.parity import plain_parity
-from theorykit.gaussian.integration.hermite_transform import TransformBudget, transform
+from theorykit.means.integration.hermite_transform import TransformBudget, transform
 from theorykit.numerics.evaluate import approximate
 from theorykit.numerics.nodes import Node
 from theorykit.numerics.precision import Approximation, bits_for, context, to_digits
 from theorykit.proofs.forms import NormalMean
+from theorykit.reading.catalogue import monic_hermite
 
 _EXTRA_BITS = 1_500
 _HIGHEST_DIFFERENCE, _DIFFERENCE_BITS = 32, (128, 2_400)

@@ -8,11 +8,11 @@ import sympy
 
 from theorykit.errors import TheoryError
 from theorykit.formulas.symbols import Z
-from theorykit.gaussian import integration
 from theorykit.gaussian.hermite.polynomials import is_polynomial, line
-from theorykit.gaussian.rules.derivation_state import DerivationState, NoRuleError, OverBudgetError
-from theorykit.gaussian.rules.mirror import elementary_mirror_sum
-from theorykit.gaussian.rules.regions import KINKS, Slab, Splitter
+from theorykit.means import integration
+from theorykit.means.rules.derivation_state import DerivationState, NoRuleError, OverBudgetError
+from theorykit.means.rules.mirror import elementary_mirror_sum
+from theorykit.means.rules.regions import KINKS, Slab, Splitter
 from theorykit.numerics.evaluate import approximate, is_proved_zero
 from theorykit.numerics.precision import context
 

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import sympy
 
-from theorykit.formulas.catalogue import monic_hermite, orthonormal_hermite
 from theorykit.formulas.mpmath_form import Context, Number
 from theorykit.formulas.symbols import Z
-from theorykit.gaussian.rules.space import Space
+from theorykit.means.rules.space import Space
 from theorykit.numerics.evaluate import evalf
 from theorykit.numerics.nodes import Node
+from theorykit.reading.catalogue import monic_hermite, orthonormal_hermite
 
 K = sympy.Symbol("k", integer=True, nonnegative=True)
 

@@ -10,29 +10,29 @@ from typing import TYPE_CHECKING, Any, overload
 import sympy
 
 from theorykit import limits
+from theorykit.definitions.definition import Definition, Label
+from theorykit.definitions.derived import Combination, slot
+from theorykit.definitions.showing import and_as_read
 from theorykit.display.console import printable
 from theorykit.display.latex import latex
 from theorykit.display.lines import CELL, in_notebook, stacked, where_list
 from theorykit.display.steps import function_as_read
 from theorykit.errors import DivergenceError, InputError, SuggestsAttributes
-from theorykit.formulas.catalogue import orthonormal_hermite
 from theorykit.formulas.symbols import Z
 from theorykit.gaussian.activation import Activation, activation
-from theorykit.gaussian.expectation import GaussianMean
 from theorykit.gaussian.hermite import showing
 from theorykit.gaussian.hermite.coefficient import Coefficient, GeneralTerm
 from theorykit.gaussian.hermite.conventions import MONIC, ORTHONORMAL, PHYSICISTS, Convention
 from theorykit.gaussian.hermite.expansion import Expansion, expansion_of
 from theorykit.gaussian.hermite.joint import JointSeries, read_joint_link
 from theorykit.gaussian.hermite.polynomials import K
-from theorykit.gaussian.law import names_from
-from theorykit.gaussian.means import mean
-from theorykit.gaussian.weak_derivative import weak_derivative
+from theorykit.means.definition import GaussianMean
+from theorykit.means.law import names_from
+from theorykit.means.mean import mean
+from theorykit.means.weak_derivative import weak_derivative
 from theorykit.numerics.evaluate import is_proved_zero
 from theorykit.quantity.core import Quantity, with_reading
-from theorykit.quantity.definition import Definition, Label
-from theorykit.quantity.derived import Combination, slot
-from theorykit.quantity.showing import and_as_read
+from theorykit.reading.catalogue import orthonormal_hermite
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

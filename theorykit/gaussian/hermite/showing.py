@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import sympy
 
+from theorykit.definitions.definition import Definition
 from theorykit.display import plotting
 from theorykit.display.latex import is_printed_as_sum, latex
 from theorykit.errors import ConvergenceError
@@ -16,7 +17,6 @@ from theorykit.gaussian.hermite.coefficient import Coefficient
 from theorykit.gaussian.hermite.conventions import Convention
 from theorykit.gaussian.hermite.expansion import Expansion
 from theorykit.numerics.evaluate import has_nodes
-from theorykit.quantity.definition import Definition
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -30,7 +30,7 @@ from theorykit.gaussian.hermite.generating import (
     without,
 )
 from theorykit.gaussian.hermite.leading import MOST_UNPROVED, LeadingDegree, probes
-from theorykit.gaussian.means import Expectation
+from theorykit.means.mean import Expectation
 from theorykit.numerics.evaluate import approximate, evalf, has_nodes, is_proved_zero
 from theorykit.numerics.precision import context
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import sympy
 
+from theorykit.definitions.definition import Definition, Label, Values
 from theorykit.display.steps import Step
 from theorykit.formulas.symbols import Z, names_in, substitute
 from theorykit.gaussian.activation import Activation
@@ -15,7 +16,6 @@ from theorykit.gaussian.tau.problem import KAPPA, TauProblem
 from theorykit.montecarlo.simulator import Simulation
 from theorykit.numerics.precision import to_digits
 from theorykit.quantity.core import Quantity, with_reading
-from theorykit.quantity.definition import Definition, Label, Values
 from theorykit.simulators.smoothing import SmoothedFit
 
 RESTS_ON = "Ba et al. (2022), (D.16), with both functions centred"

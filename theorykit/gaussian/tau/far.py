@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import sympy
 
+from theorykit.definitions import expansion
 from theorykit.errors import ConvergenceError, DivergenceError
 from theorykit.formulas.symbols import Z
-from theorykit.gaussian.means import mean
 from theorykit.gaussian.tau.problem import TauProblem
-from theorykit.quantity import expansion
+from theorykit.means.mean import mean
 
 
 def limit(problem: TauProblem, side: int) -> sympy.Expr:

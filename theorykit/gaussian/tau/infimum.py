@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import sympy
 
 from theorykit.caching import cached
+from theorykit.definitions import showing
+from theorykit.definitions.definition import Formula, Label
 from theorykit.display.console import printable
 from theorykit.display.lines import CELL, COLUMN, in_notebook, stacked
 from theorykit.display.steps import Step
@@ -30,9 +32,7 @@ from theorykit.gaussian.tau.problem import TauProblem
 from theorykit.montecarlo.simulator import Simulation
 from theorykit.numerics.evaluate import approximate, is_proved_zero, sign_of
 from theorykit.numerics.precision import context
-from theorykit.quantity import showing
 from theorykit.quantity.core import Quantity, definition_of
-from theorykit.quantity.definition import Formula, Label
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

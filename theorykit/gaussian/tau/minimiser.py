@@ -8,6 +8,7 @@ import sympy
 from sympy.printing.printer import Printer
 
 from theorykit.caching import cached
+from theorykit.definitions.definition import put_values
 from theorykit.errors import ConvergenceError
 from theorykit.formulas.calculus import pointwise_derivative
 from theorykit.formulas.floats import exact_value
@@ -19,7 +20,6 @@ from theorykit.numerics.evaluate import approximate, has_nodes, is_proved_zero
 from theorykit.numerics.nodes import Node
 from theorykit.numerics.precision import Approximation, context
 from theorykit.numerics.roots import find_root
-from theorykit.quantity.definition import put_values
 
 ROUGH_BITS = 64
 _MATCHED_DERIVATIVES = 6

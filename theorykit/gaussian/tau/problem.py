@@ -7,19 +7,19 @@ from dataclasses import dataclass, field
 
 import sympy
 
+from theorykit.definitions.definition import Values, put_values
+from theorykit.definitions.slopes import derivative
 from theorykit.display.steps import Step, function_as_read
 from theorykit.errors import InputError
 from theorykit.formulas.number_types import Context
-from theorykit.formulas.numbers import exact
 from theorykit.formulas.symbols import Z, names_in, symbol
 from theorykit.gaussian.activation import activation
-from theorykit.gaussian.means import mean
 from theorykit.gaussian.tau.quadrature import value_and_slope
+from theorykit.means.mean import mean
 from theorykit.numerics.evaluate import approximate, sign_of
 from theorykit.numerics.nodes import Node
 from theorykit.numerics.precision import Approximation
-from theorykit.quantity.definition import Values, put_values
-from theorykit.quantity.slopes import derivative
+from theorykit.reading.numbers import exact
 
 KAPPA = symbol("kappa")
 _U, _V, _XI = symbol("u"), symbol("v"), symbol("xi")

@@ -18,9 +18,9 @@ from theorykit.errors import ConvergenceError
 from theorykit.formulas.mpmath_form import to_mpmath
 from theorykit.formulas.number_types import Array, Context, Number
 from theorykit.formulas.symbols import Z
-from theorykit.gaussian import integration
-from theorykit.gaussian.means import mean
 from theorykit.gaussian.tau.smoothing import RADIUS, cell
+from theorykit.means import integration
+from theorykit.means.mean import mean
 from theorykit.numerics.budget import Budget
 from theorykit.numerics.evaluate import approximate
 from theorykit.numerics.precision import Approximation

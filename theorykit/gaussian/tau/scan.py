@@ -15,8 +15,8 @@ import numpy as np
 from theorykit.errors import ConvergenceError
 from theorykit.formulas.number_types import Array
 from theorykit.formulas.numpy_form import NumpyForm
-from theorykit.gaussian.means import mean
 from theorykit.gaussian.tau.problem import TauProblem
+from theorykit.means.mean import mean
 from theorykit.numerics.evaluate import evalf
 
 _STEP = 0.004

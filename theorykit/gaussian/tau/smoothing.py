@@ -15,7 +15,7 @@ import sympy
 from theorykit.caching import cached
 from theorykit.formulas.number_types import Context, Number
 from theorykit.formulas.symbols import Z
-from theorykit.gaussian.integration.hermite_transform import transform
+from theorykit.means.integration.hermite_transform import transform
 
 # Cell number i is centred on c = 2·RADIUS·s·i, and serves |d| ≤ RADIUS.
 RADIUS = 4

@@ -15,10 +15,10 @@ from theorykit.distributions.components import Atoms, Component, Normal, U
 from theorykit.distributions.law import Distribution
 from theorykit.distributions.node import component_mean
 from theorykit.formulas.calculus import pointwise_derivative, switching_gaps
-from theorykit.formulas.proximal import prox
-from theorykit.gaussian.means import Expectation
+from theorykit.means.mean import Expectation
 from theorykit.models.convex_fit.inputs import TypedFunction
 from theorykit.numerics.evaluate import has_nodes
+from theorykit.numerics.proximal import prox
 
 # No formula can spell these names, so no parameter has them.
 T, Z, XI, E = (sympy.Symbol(f"{name}#", real=True) for name in ("t", "z", "xi", "e"))

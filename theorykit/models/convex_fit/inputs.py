@@ -9,10 +9,10 @@ import sympy
 from theorykit.distributions.law import Distribution
 from theorykit.distributions.reading import as_distribution
 from theorykit.errors import InputError
-from theorykit.formulas.catalogue import find_function
-from theorykit.formulas.reader import read_formula
 from theorykit.formulas.symbols import names_in, substitute, symbol
 from theorykit.numerics.convex import convex_cases
+from theorykit.reading.catalogue import find_function
+from theorykit.reading.reader import read_formula
 
 LOSSES = {
     "square": "(y - t)^2/2",

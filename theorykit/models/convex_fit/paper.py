@@ -14,7 +14,6 @@ from theorykit.equations.solution import Solution
 from theorykit.equations.systems import self_consistent
 from theorykit.errors import DivergenceError, InputError
 from theorykit.formulas.numpy_form import NumpyForm
-from theorykit.formulas.proximal import prox
 from theorykit.formulas.symbols import names_in, symbol
 from theorykit.modeling.model import Model
 from theorykit.modeling.parameter import CustomParameter, Parameter
@@ -26,6 +25,7 @@ from theorykit.models.convex_fit.simulate.fits import Fits
 from theorykit.models.convex_fit.solving import OnlySolution
 from theorykit.montecarlo.simulator import Simulation, Unreachable
 from theorykit.numerics.convex import convex_cases
+from theorykit.numerics.proximal import prox
 from theorykit.quantity.core import Quantity
 
 _THEOREM = "Thrampoulidis et al. (2018) and Loureiro et al. (2021), Theorem 1"

@@ -19,7 +19,6 @@ from numpy.polynomial import chebyshev, polynomial
 
 from theorykit.caching import cached
 from theorykit.errors import InputError, UnresolvedZeroError
-from theorykit.formulas.numbers import exact
 from theorykit.formulas.symbols import names_in, substitute, symbol
 from theorykit.gaussian.kernel_arrays import cosines
 from theorykit.models.deep_kernel.float_layer import Correlations, FloatLayer
@@ -28,6 +27,7 @@ from theorykit.numerics.arithmetic import Array
 from theorykit.numerics.checked_form import CheckedForm
 from theorykit.numerics.evaluate import evalf, has_nodes
 from theorykit.numerics.precision import context, to_digits
+from theorykit.reading.numbers import exact
 
 # The most entries of one call that are redone in mpmath, with closed forms and without.
 MOST_REDONE, MOST_REDONE_BY_QUADRATURE = 5_000, 50

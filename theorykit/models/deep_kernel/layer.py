@@ -21,8 +21,8 @@ from theorykit.formulas.structure import is_smooth
 from theorykit.formulas.symbols import Z, symbol
 from theorykit.gaussian.hermite import coefficient_approximations
 from theorykit.gaussian.hermite.parity import plain_parity
-from theorykit.gaussian.means import mean
-from theorykit.gaussian.weak_derivative import weak_derivative
+from theorykit.means.mean import mean
+from theorykit.means.weak_derivative import weak_derivative
 from theorykit.numerics.evaluate import approximate, has_nodes, is_proved_zero
 from theorykit.numerics.precision import Approximation, context
 

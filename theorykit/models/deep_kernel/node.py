@@ -10,6 +10,9 @@ from typing import Any
 import sympy
 from sympy import Expr, S
 
+from theorykit.definitions.composition import as_part, written_out
+from theorykit.definitions.expansion import smooth_beside
+from theorykit.definitions.slopes import derivative, is_clearly_nonzero
 from theorykit.errors import InputError
 from theorykit.formulas.mpmath_form import Context
 from theorykit.formulas.symbols import Z, names_in
@@ -18,9 +21,6 @@ from theorykit.models.deep_kernel.recursion import Architecture, Recursion
 from theorykit.numerics.evaluate import approximate, has_nodes, sign_of
 from theorykit.numerics.nodes import Node
 from theorykit.numerics.precision import Approximation, context
-from theorykit.quantity.composition import as_part, written_out
-from theorykit.quantity.expansion import smooth_beside
-from theorykit.quantity.slopes import derivative, is_clearly_nonzero
 
 _BOUND = sympy.Dummy("z", real=True, dummy_index=0)
 # A one-sided difference of the second order, as the weight of each number of steps.

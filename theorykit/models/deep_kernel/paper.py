@@ -11,11 +11,12 @@ import numpy as np
 import sympy
 
 from theorykit import limits
+from theorykit.definitions.definition import Definition, Formula, Values
 from theorykit.display.steps import Step
 from theorykit.errors import InputError
 from theorykit.formulas.symbols import Z, names_in, substitute, symbol
-from theorykit.gaussian.law import covariance_from
-from theorykit.gaussian.means import Expectation
+from theorykit.means.law import covariance_from
+from theorykit.means.mean import Expectation
 from theorykit.modeling import sweeping
 from theorykit.modeling.model import Model
 from theorykit.modeling.parameter import CustomParameter, Parameter
@@ -27,7 +28,6 @@ from theorykit.models.deep_kernel.phases import Settled
 from theorykit.models.deep_kernel.recursion import Architecture, Recursion
 from theorykit.montecarlo.simulator import Simulation, Unreachable
 from theorykit.quantity.core import Quantity
-from theorykit.quantity.definition import Definition, Formula, Values
 from theorykit.tables.table import Table
 
 MOST_LAYERS = 10_000

@@ -16,10 +16,10 @@ import sympy
 from sympy import Expr, S
 
 from theorykit.caching import cached
+from theorykit.definitions import expansion, slopes
 from theorykit.equations.systems import self_consistent
 from theorykit.errors import ConvergenceError, DivergenceError
 from theorykit.formulas.mpmath_form import Context
-from theorykit.formulas.numbers import exact
 from theorykit.formulas.symbols import Z, substitute, symbol
 from theorykit.models.deep_kernel.float_layer import Correlations, FloatLayer
 from theorykit.models.deep_kernel.layer import COSINE, SCALE
@@ -29,7 +29,7 @@ from theorykit.numerics.checked_form import CheckedForm
 from theorykit.numerics.evaluate import approximate, evalf, sign_of
 from theorykit.numerics.nodes import Held, NeedsValuesError, Node
 from theorykit.numerics.precision import FLOAT_DIGITS, Approximation, context
-from theorykit.quantity import expansion, slopes
+from theorykit.reading.numbers import exact
 
 Q, C, GAIN = symbol("q_star", positive=True), symbol("c_star"), symbol("chi_star")
 # Variances are surveyed at this many points an octave, over this many octaves.

@@ -10,12 +10,12 @@ import sympy
 from sympy import Expr, S
 
 from theorykit.caching import cached
+from theorykit.definitions.slopes import length
 from theorykit.errors import ConvergenceError
 from theorykit.formulas.mpmath_form import Context, Number
 from theorykit.models.deep_kernel.layer import SCALE, Layer, by_series, layer_of, value_at
 from theorykit.numerics.evaluate import approximate, has_nodes
 from theorykit.numerics.precision import Approximation, context
-from theorykit.quantity.slopes import length
 
 # No longer formula is put into a further layer. SymPy takes exponential time on nested constants.
 _LONGEST_INPUT, _LONGEST_NUMBER_BITS = 60, 4_000

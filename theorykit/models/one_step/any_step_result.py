@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import sympy
 
+from theorykit.definitions.definition import Definition, Label, Values
 from theorykit.errors import ConvergenceError, InputError
 from theorykit.formulas.mpmath_form import Context
-from theorykit.formulas.numbers import exact
 from theorykit.formulas.symbols import Z, symbol
 from theorykit.gaussian.activation import activation
 from theorykit.models.one_step.any_step import FULL, QUICK, Risk, any_step_risk
@@ -22,7 +22,7 @@ from theorykit.montecarlo.simulator import Simulation
 from theorykit.numerics.evaluate import missing_values
 from theorykit.numerics.nodes import Node
 from theorykit.numerics.precision import Approximation
-from theorykit.quantity.definition import Definition, Label, Values
+from theorykit.reading.numbers import exact
 
 if TYPE_CHECKING:
     from theorykit.models.one_step.two_layer import TwoLayer

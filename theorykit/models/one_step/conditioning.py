@@ -17,7 +17,7 @@ from theorykit.formulas.numpy_form import NumpyForm
 from theorykit.formulas.symbols import Z
 from theorykit.gaussian.activation import Activation
 from theorykit.gaussian.hermite.polynomials import orthonormal_values
-from theorykit.gaussian.integration import breakpoints
+from theorykit.means.integration import breakpoints
 from theorykit.models.gaussian_grid import Array, normal_density, panel_rule, reach
 
 _BLOCK = 1 << 14  # Values computed together, so that they stay in the processor's cache.

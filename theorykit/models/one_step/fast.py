@@ -9,7 +9,6 @@ from typing import ClassVar
 import numpy as np
 import sympy
 
-from theorykit.formulas.numbers import exact
 from theorykit.gaussian.activation import Activation
 from theorykit.modeling import sweeping
 from theorykit.modeling.model import Model
@@ -18,6 +17,7 @@ from theorykit.models.one_step.result import FastResult
 from theorykit.models.one_step.setting import Setting
 from theorykit.numerics.evaluate import missing_values
 from theorykit.quantity.core import Quantity
+from theorykit.reading.numbers import exact
 
 
 class FastModel(Model):

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 import sympy
 
+from theorykit.definitions.typesetting import Printed
 from theorykit.display.steps import Step
 from theorykit.formulas.symbols import symbol
 from theorykit.models.one_step import notation
@@ -14,7 +15,6 @@ from theorykit.models.one_step.evaluation.node import NamedNode, latex_name
 from theorykit.models.one_step.evaluation.partial import PartialNode
 from theorykit.models.one_step.parameters import NUMBERS
 from theorykit.models.one_step.setting import Setting
-from theorykit.quantity.typesetting import Printed
 
 _BRANCH = notation.Notation.of("0 < m2 < m1", "0 < m_2 < m_1")
 

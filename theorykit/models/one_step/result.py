@@ -11,6 +11,9 @@ from typing import Any
 import sympy
 
 from theorykit.caching import cached
+from theorykit.definitions import expansion
+from theorykit.definitions.definition import Definition, Label, Values
+from theorykit.definitions.typesetting import Printed
 from theorykit.display.steps import Step
 from theorykit.errors import DivergenceError
 from theorykit.formulas.mpmath_form import Context
@@ -26,9 +29,6 @@ from theorykit.models.one_step.setting import Setting, parameter
 from theorykit.montecarlo.simulator import Simulation
 from theorykit.numerics.evaluate import missing_values
 from theorykit.numerics.precision import Approximation, to_digits
-from theorykit.quantity import expansion
-from theorykit.quantity.definition import Definition, Label, Values
-from theorykit.quantity.typesetting import Printed
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from typing import Any, ClassVar
 import sympy
 
 from theorykit.caching import cached
+from theorykit.definitions.definition import Values
 from theorykit.display.steps import Step
 from theorykit.formulas.symbols import Z, names_in, substitute
 from theorykit.gaussian.activation import Activation
@@ -22,7 +23,6 @@ from theorykit.models.one_step.evaluation.theory import Theory
 from theorykit.models.one_step.parameters import NUMBERS
 from theorykit.montecarlo.simulator import Simulation
 from theorykit.quantity.core import definition_of
-from theorykit.quantity.definition import Values
 
 
 @dataclass(frozen=True)

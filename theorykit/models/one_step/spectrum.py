@@ -16,6 +16,7 @@ import numpy as np
 import sympy
 
 from theorykit.caching import cached
+from theorykit.definitions.definition import Formula, Label
 from theorykit.equations.spectrum import Spectrum
 from theorykit.errors import InputError
 from theorykit.formulas.mpmath_form import Context, Number
@@ -31,7 +32,6 @@ from theorykit.montecarlo.simulator import Unreachable
 from theorykit.numerics.evaluate import missing_values, sign_of
 from theorykit.numerics.precision import Approximation, by_agreement, context
 from theorykit.quantity.core import Quantity
-from theorykit.quantity.definition import Formula, Label
 
 _RESTS_ON = "derived from (C.16) of Ba et al. 2022"
 _HARD_EDGE = Unreachable("the smallest eigenvalue falls to 0, so it has no scale to compare with")

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import sympy
 
+from theorykit.definitions.definition import Formula, Label
 from theorykit.display.text import text_in_math
 from theorykit.errors import DivergenceError, InputError
-from theorykit.formulas.numbers import exact
 from theorykit.formulas.symbols import symbol
 from theorykit.gaussian.nonlinearity import nonlinearity
 from theorykit.modeling.model import Model
@@ -31,7 +31,7 @@ from theorykit.montecarlo.estimate import Estimate, estimate_of
 from theorykit.montecarlo.running import root_seed, run_trials
 from theorykit.montecarlo.simulator import Simulation, Simulator, Unreachable
 from theorykit.quantity.core import Quantity, definition_of
-from theorykit.quantity.definition import Formula, Label
+from theorykit.reading.numbers import exact
 from theorykit.tables.sweep import RIGHT_DIGITS, grid, sweep_table
 from theorykit.tables.table import Table, table
 

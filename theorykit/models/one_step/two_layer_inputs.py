@@ -8,13 +8,13 @@ from collections.abc import Collection, Iterable
 
 from theorykit import limits
 from theorykit.errors import DivergenceError, InputError
-from theorykit.formulas.numbers import exact
 from theorykit.gaussian.activation import Activation
 from theorykit.modeling.parameter import read_activation
 from theorykit.models.one_step.simulate.network import Network
 from theorykit.models.one_step.simulate.network_training import DATA_USES, Descent
 from theorykit.models.one_step.validity import outweighs, warn
 from theorykit.quantity.core import Quantity
+from theorykit.reading.numbers import exact
 from theorykit.simulators.nonlinearity import Nonlinearity
 
 # Of d, n and the width. A simulation is limited by memory long before, but a formula is not.

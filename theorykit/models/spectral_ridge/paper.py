@@ -13,6 +13,7 @@ from typing import Any
 import sympy
 
 from theorykit.caching import cached
+from theorykit.definitions.definition import Formula, Values
 from theorykit.display.steps import Step
 from theorykit.errors import DivergenceError, InputError
 from theorykit.formulas.symbols import names_in, substitute, symbol
@@ -34,7 +35,6 @@ from theorykit.numerics.budget import within_budget
 from theorykit.numerics.evaluate import evalf
 from theorykit.numerics.precision import context
 from theorykit.quantity.core import Quantity
-from theorykit.quantity.definition import Formula, Values
 
 _APPROXIMATION = "the effective-ridge approximation, for Gaussian features"
 _TOLERANCE = 0.1

@@ -13,6 +13,7 @@ import numpy as np
 import sympy
 
 from theorykit.caching import cached
+from theorykit.definitions import expansion, slopes
 from theorykit.distributions.components import Atoms, Measured
 from theorykit.distributions.law import Distribution
 from theorykit.distributions.measured import exact_columns
@@ -21,7 +22,6 @@ from theorykit.errors import DivergenceError, InputError
 from theorykit.formulas.calculus import pointwise_derivative
 from theorykit.formulas.floats import exact_value
 from theorykit.formulas.mpmath_form import Context, Number
-from theorykit.formulas.reader import read_formula
 from theorykit.formulas.symbols import names_in, substitute, symbol
 from theorykit.matrices.diagonals import without_rounded_zeros
 from theorykit.matrices.rational import decimals, to_decimal
@@ -43,7 +43,7 @@ from theorykit.numerics.evaluate import approximate, evalf
 from theorykit.numerics.nodes import NeedsValuesError, Node
 from theorykit.numerics.precision import Approximation, context
 from theorykit.numerics.quadrature.pieces import all_critical_arguments
-from theorykit.quantity import expansion, slopes
+from theorykit.reading.reader import read_formula
 
 # The eigenvalue and the signal in a summand.
 L, S = (sympy.Dummy(name, dummy_index=0, real=True) for name in ("#L", "#s"))

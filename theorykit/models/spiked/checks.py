@@ -12,6 +12,7 @@ from functools import partial
 import numpy as np
 import sympy
 
+from theorykit.definitions.definition import Values
 from theorykit.formulas.numpy_form import NumpyForm
 from theorykit.formulas.symbols import substitute
 from theorykit.gaussian.nonlinearity import nonlinearity
@@ -20,7 +21,6 @@ from theorykit.models.spiked.setting import D, SpikedSetting, to_float
 from theorykit.models.spiked.simulate import gram, network, thresholds
 from theorykit.models.spiked.simulate.kernel import polynomial_fit_trial
 from theorykit.montecarlo.simulator import Indirect, Simulation, Simulator, Unreachable
-from theorykit.quantity.definition import Values
 
 COUNT = Unreachable("it is a count, which is exact and the mean of nothing")
 DEFINITION = Unreachable("it is a definition")

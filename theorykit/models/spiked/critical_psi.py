@@ -15,9 +15,9 @@ from typing import Any
 import numpy as np
 import sympy
 
+from theorykit.definitions.definition import Definition, Label
 from theorykit.errors import DivergenceError, InputError
 from theorykit.formulas.mpmath_form import Context, Number
-from theorykit.formulas.numbers import exact, nonnegative
 from theorykit.models.spiked.kernel_limit import KernelLimit
 from theorykit.models.spiked.parametrized import Parametrized
 from theorykit.models.spiked.setting import to_float
@@ -25,7 +25,7 @@ from theorykit.montecarlo.simulator import Indirect, Simulation, Unreachable
 from theorykit.numerics.evaluate import evalf, missing_values, sign_of
 from theorykit.numerics.nodes import Node
 from theorykit.numerics.precision import Approximation, by_agreement
-from theorykit.quantity.definition import Definition, Label
+from theorykit.reading.numbers import exact, nonnegative
 
 _S = sympy.Dummy("s", positive=True)
 _LOCATING_DIGITS = 60

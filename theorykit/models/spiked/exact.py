@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import sympy
 
+from theorykit.definitions.definition import Formula, Label, Values
 from theorykit.montecarlo.simulator import Simulation
 from theorykit.quantity.core import Quantity
-from theorykit.quantity.definition import Formula, Label, Values
 
 # A simulation, or a function that makes one from the values of the names.
 Simulate = Simulation | Callable[[Values], Simulation]

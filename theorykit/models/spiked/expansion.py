@@ -8,6 +8,7 @@ from functools import partial
 import sympy
 
 from theorykit import limits
+from theorykit.definitions.definition import Label
 from theorykit.display.console import printable
 from theorykit.display.latex import as_in_notebook
 from theorykit.display.latex import latex as to_math
@@ -16,7 +17,6 @@ from theorykit.models.spiked.exact import Simulate, exact_result
 from theorykit.models.spiked.kernels import Kernel, T
 from theorykit.models.spiked.setting import D, SpikedSetting
 from theorykit.quantity.core import Quantity
-from theorykit.quantity.definition import Label
 
 
 def _from_lemma(

@@ -16,22 +16,22 @@ import sympy
 
 from theorykit import limits
 from theorykit.caching import cached
+from theorykit.definitions.definition import Definition, Label, put_values
 from theorykit.display.steps import Step
 from theorykit.errors import InputError
-from theorykit.formulas.numbers import exact, nonnegative
 from theorykit.formulas.numpy_form import NumpyForm
 from theorykit.formulas.symbols import Z, substitute, symbol
 from theorykit.gaussian.activation import Activation
 from theorykit.gaussian.hermite import hermite
-from theorykit.gaussian.means import mean
 from theorykit.gaussian.nonlinearity import nonlinearity
-from theorykit.gaussian.weak_derivative import weak_derivative
+from theorykit.means.mean import mean
+from theorykit.means.weak_derivative import weak_derivative
 from theorykit.models.spiked.link import Link
 from theorykit.models.spiked.parametrized import Parametrized
 from theorykit.models.spiked.setting import SpikedSetting, to_float
 from theorykit.models.spiked.simulate.network import gradient_error_trial, gradient_trial
 from theorykit.montecarlo.simulator import Simulation, Simulator, Unreachable
-from theorykit.quantity.definition import Definition, Label, put_values
+from theorykit.reading.numbers import exact, nonnegative
 
 # Primed, so that they differ from any name in a user's activation.
 B, M, XI = symbol("b'"), symbol("m'"), symbol("z'")

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import sympy
 
 from theorykit.formulas.symbols import Z
-from theorykit.gaussian.means import mean
+from theorykit.means.mean import mean
 from theorykit.models.spiked.setting import to_float
 from theorykit.montecarlo.simulator import Simulation, Simulator, Unreachable
 

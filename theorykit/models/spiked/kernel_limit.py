@@ -10,8 +10,8 @@ import numpy as np
 import sympy
 
 from theorykit import limits
+from theorykit.definitions.definition import Definition
 from theorykit.errors import DivergenceError, InputError
-from theorykit.formulas.numbers import nonnegative
 from theorykit.formulas.symbols import Z, names_in, symbol
 from theorykit.gaussian.hermite import hermite
 from theorykit.models.spiked.kernel_check import limit_simulation
@@ -20,7 +20,7 @@ from theorykit.models.spiked.parametrized import Parametrized
 from theorykit.models.spiked.setting import SpikedSetting, to_float
 from theorykit.models.spiked.simulate.kernel import inner_product_trial, kernel_memory
 from theorykit.montecarlo.simulator import Simulation
-from theorykit.quantity.definition import Definition
+from theorykit.reading.numbers import nonnegative
 
 
 @dataclass(frozen=True)

@@ -11,18 +11,18 @@ from typing import Any
 import sympy
 
 from theorykit.caching import cached
+from theorykit.definitions.definition import put_values
 from theorykit.errors import ConvergenceError, InputError, TheoryError
 from theorykit.formulas.numpy_form import NumpyForm
 from theorykit.formulas.power_series import Laurent, LaurentExpander, NoExpansionError
-from theorykit.formulas.reader import read_formula
 from theorykit.formulas.symbols import Z, names_in, symbol
 from theorykit.gaussian.activation import Activation
-from theorykit.gaussian.integration import breakpoints
+from theorykit.means.integration import breakpoints
 from theorykit.models.spiked.link import concrete_function
 from theorykit.numerics.budget import within_budget
 from theorykit.numerics.evaluate import has_nodes, sign_of
 from theorykit.numerics.quadrature.ranges import NotRealError
-from theorykit.quantity.definition import put_values
+from theorykit.reading.reader import read_formula
 
 T = symbol("t")
 # The signs of a series' coefficients are examined this far, or until its derivatives get long.

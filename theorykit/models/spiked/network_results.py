@@ -8,7 +8,6 @@ from collections.abc import Iterable
 
 from theorykit import limits
 from theorykit.errors import InputError
-from theorykit.formulas.numbers import nonnegative
 from theorykit.formulas.symbols import Z
 from theorykit.gaussian.activation import activation
 from theorykit.gaussian.hermite import HermiteSeries, hermite
@@ -28,6 +27,7 @@ from theorykit.models.spiked.simulate.network import MEASURES, network_memory, n
 from theorykit.montecarlo.estimate import Estimate, estimate_of
 from theorykit.montecarlo.running import run_trials
 from theorykit.quantity.core import Quantity
+from theorykit.reading.numbers import nonnegative
 
 # n λ by default. Theorem 5's window for λ regularises far too much at sizes that can be simulated.
 _TOTAL_RIDGE = 0.01

@@ -13,15 +13,14 @@ from typing import NamedTuple
 import numpy as np
 import sympy
 
+from theorykit.definitions.definition import Definition, Label, put_values
 from theorykit.display.console import printable
 from theorykit.display.latex import as_in_notebook, latex
 from theorykit.display.steps import Step
-from theorykit.formulas.catalogue import normal_cdf
-from theorykit.formulas.numbers import nonnegative
 from theorykit.formulas.numpy_form import NumpyForm
 from theorykit.formulas.symbols import Z, symbol
 from theorykit.gaussian.activation import activation
-from theorykit.gaussian.means import Expectation, mean
+from theorykit.means.mean import Expectation, mean
 from theorykit.models.gaussian_grid import Array, normal_density, reach
 from theorykit.models.spiked.gradient import finite, gradient_factors
 from theorykit.models.spiked.parametrized import Parametrized
@@ -33,7 +32,8 @@ from theorykit.models.spiked.simulate.network import (
 )
 from theorykit.montecarlo.simulator import Simulation, Simulator, Unreachable
 from theorykit.quantity.core import Quantity
-from theorykit.quantity.definition import Definition, Label, put_values
+from theorykit.reading.catalogue import normal_cdf
+from theorykit.reading.numbers import nonnegative
 
 _INITIALISATIONS, _GRID_POINTS = 2_000, 200
 # From this many samples on, rounding their number does not show in a check.

@@ -16,6 +16,7 @@ import numpy as np
 import sympy
 
 from theorykit.caching import cached
+from theorykit.definitions.definition import Label
 from theorykit.display.latex import latex
 from theorykit.display.steps import Step
 from theorykit.errors import InputError
@@ -37,7 +38,6 @@ from theorykit.models.spiked.network_results import NetworkResults
 from theorykit.models.spiked.setting import D, SpikedSetting, read_beta
 from theorykit.numerics.evaluate import sign_of
 from theorykit.quantity.core import Quantity
-from theorykit.quantity.definition import Label
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

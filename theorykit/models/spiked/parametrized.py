@@ -8,9 +8,9 @@ from typing import TypeVar
 
 import sympy
 
+from theorykit.definitions.definition import Values
 from theorykit.errors import InputError
 from theorykit.formulas.symbols import names_in, substitute
-from theorykit.quantity.definition import Values
 
 Self = TypeVar("Self", bound="Parametrized")
 

@@ -10,10 +10,10 @@ import numpy as np
 import sympy
 
 from theorykit.caching import cached
+from theorykit.definitions.definition import Definition, Label
 from theorykit.display.steps import Step
 from theorykit.errors import InputError
 from theorykit.formulas.mpmath_form import Context
-from theorykit.formulas.numbers import nonnegative
 from theorykit.formulas.symbols import Z, substitute, symbol
 from theorykit.models.spiked.link import Link
 from theorykit.models.spiked.parametrized import Parametrized
@@ -24,7 +24,7 @@ from theorykit.models.spiked.simulate.kernel import kernel_memory, rbf_trial
 from theorykit.montecarlo.simulator import Simulation, Simulator
 from theorykit.numerics.nodes import Node
 from theorykit.numerics.precision import Approximation, context
-from theorykit.quantity.definition import Definition, Label
+from theorykit.reading.numbers import nonnegative
 
 _CONDITIONAL_DIGITS = 6
 # A digit is given only with this many right ones after it, so that it is rounded correctly.

@@ -22,7 +22,7 @@ from theorykit.errors import ConvergenceError
 from theorykit.formulas.numpy_form import NumpyForm
 from theorykit.formulas.symbols import Z
 from theorykit.gaussian.hermite.polynomials import orthonormal_values
-from theorykit.gaussian.integration import breakpoints
+from theorykit.means.integration import breakpoints
 from theorykit.models.gaussian_grid import Array, normal_density, panel_rule, reach
 from theorykit.models.spiked.link import Link
 from theorykit.models.spiked.rbf_spectral import RbfProblem

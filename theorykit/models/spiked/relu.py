@@ -7,18 +7,17 @@ from dataclasses import dataclass
 
 import sympy
 
+from theorykit.definitions.definition import Formula, Label
 from theorykit.display.console import printable
 from theorykit.display.latex import as_in_notebook
 from theorykit.display.latex import latex as to_math
 from theorykit.errors import InputError
 from theorykit.formulas.calculus import pointwise_derivative
-from theorykit.formulas.catalogue import normal_cdf, normal_pdf
 from theorykit.formulas.mpmath_form import Context
-from theorykit.formulas.numbers import nonnegative
 from theorykit.formulas.symbols import Z, substitute, symbol
 from theorykit.gaussian.activation import Activation
 from theorykit.gaussian.hermite.polynomials import He
-from theorykit.gaussian.integration import breakpoints
+from theorykit.means.integration import breakpoints
 from theorykit.models.spiked import checks
 from theorykit.models.spiked.exact import Simulate, exact_result
 from theorykit.models.spiked.setting import to_float
@@ -27,7 +26,8 @@ from theorykit.numerics.nodes import Node
 from theorykit.numerics.precision import Approximation
 from theorykit.numerics.roots import find_root
 from theorykit.quantity.core import Quantity
-from theorykit.quantity.definition import Formula, Label
+from theorykit.reading.catalogue import normal_cdf, normal_pdf
+from theorykit.reading.numbers import nonnegative
 
 SIGN, BIAS = symbol("s"), symbol("b")
 _LEMMA_20 = "Lemma 20 of Ba et al. (2023), with corrected constants"

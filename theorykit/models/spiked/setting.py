@@ -14,7 +14,6 @@ from theorykit import limits
 from theorykit.caching import cached
 from theorykit.errors import DivergenceError, InputError
 from theorykit.formulas.mpmath_form import Context, Number
-from theorykit.formulas.numbers import nonnegative
 from theorykit.formulas.symbols import names_in, symbol
 from theorykit.gaussian.nonlinearity import nonlinearity
 from theorykit.models.spiked.link import Link
@@ -22,6 +21,7 @@ from theorykit.models.spiked.parametrized import Parametrized
 from theorykit.models.spiked.simulate.data import SpikedData
 from theorykit.numerics.evaluate import evalf, sign_of
 from theorykit.numerics.precision import FLOAT_DIGITS
+from theorykit.reading.numbers import nonnegative
 from theorykit.simulators.regression import count
 
 D = symbol("d", positive=True)

@@ -11,8 +11,8 @@ import sympy
 from sympy.core.symbol import Str
 
 from theorykit.caching import cached
+from theorykit.definitions import expansion
 from theorykit.formulas.mpmath_form import Context
-from theorykit.formulas.numbers import nonnegative
 from theorykit.formulas.numpy_form import NumpyForm
 from theorykit.models.one_step.evaluation.arrays import evaluate_arrays
 from theorykit.models.one_step.evaluation.leading import plain
@@ -21,7 +21,7 @@ from theorykit.models.one_step.evaluation.theory import Theory
 from theorykit.numerics.evaluate import sign_of
 from theorykit.numerics.nodes import Node
 from theorykit.numerics.precision import Approximation
-from theorykit.quantity import expansion
+from theorykit.reading.numbers import nonnegative
 
 
 class NamedNode(Node):

@@ -1,7 +1,0 @@
-"""Closed forms of Gaussian expectations, by rules that compose."""
-
-from theorykit.gaussian.rules.parameters import derivative, is_continuous_at, limit_at_infinity
-from theorykit.gaussian.rules.polar import equally_finite
-from theorykit.gaussian.rules.strategy import closed_form
-
-__all__ = ["closed_form", "derivative", "equally_finite", "is_continuous_at", "limit_at_infinity"]

@@ -1,0 +1,95 @@
+"""From a template to the `Batch` that averages it over one or two axes, on adaptive panels."""
+
+from __future__ import annotations
+
+import itertools
+
+import numpy as np
+import sympy
+from sympy import Expr, S
+
+from theorykit.caching import cached
+from theorykit.formulas import structure
+from theorykit.formulas.number_types import Array
+from theorykit.formulas.numpy_form import NumpyForm
+from theorykit.formulas.structure import Variables, X, Y
+from theorykit.means.integration.features import Bend, Features, VariationLimit, zero_of
+from theorykit.means.integration.template import Inner, Template
+from theorykit.numerics.quadrature.batch import Batch, Landmarks
+
+# Averaging over Y smooths a kink. Panels in X are cut where its line crosses these values of Y.
+_BLUR = (0, -3, 3, -9, 9)
+
+
+@cached(512)
+def batch_for(template: Template) -> Batch | None:
+    """A function of the coefficients. None if the narrow places cannot be found in float64."""
+    if template.count > min(template.outer, 2):
+        return None
+    formula, slots = template.whitened().formula, template.slots
+    features = Features(formula)
+    lines, bends, limits = features.lines, features.bends, features.limits
+    if template.outer == 1:
+        return _batch(formula, lines, bends, limits, (X, *slots))
+    if features.has_curved_kinks:
+        return None
+    inner = _batch(formula, lines, bends, [x for x in limits if x.argument.has(Y)], (Y, X, *slots))
+    # A feature that is narrow in X is looked for on the line Y = 0, and on two beside it.
+    heights = [zero_of(line, Y) for line in lines if line.diff(Y) != 0]
+    lines = [line.xreplace({Y: y}) for line in lines for y in _BLUR]
+    lines += [one - other for one, other in itertools.combinations(heights, 2)]
+    bends = [
+        Bend(x.xreplace({Y: S.Zero}), scale.xreplace({Y: S.Zero}), is_wave)
+        for x, scale, is_wave in bends
+    ]
+    limits = [
+        x._replace(argument=x.argument.xreplace({Y: y}))
+        for x in limits
+        for y in (S.Zero, S.One, -S.One)
+    ]
+    outer = _batch(S.Zero, lines, bends, list(dict.fromkeys(limits)), (X, *slots))
+    return Batch(lambda *at: (*inner(*at), outer.integrand(*at)[2]), outer.landmarks)
+
+
+def _batch(
+    formula: Expr,
+    lines: list[Expr],
+    bends: list[Bend],
+    limits: list[VariationLimit],
+    symbols: Variables,
+) -> Batch:
+    """The mean over the first of the symbols, as a function of the others."""
+    x, names = symbols[0], [symbol.name for symbol in symbols]
+    limits = [limit for limit in limits if x in limit.argument.free_symbols]
+    inners = [part for part in structure.varying_parts(formula) if isinstance(part, Inner)]
+    inputs = {part: sympy.Symbol(f"#inner{k}", real=True) for k, part in enumerate(inners)}
+    outputs = sympy.Tuple(formula, *(limit.argument for limit in limits)).xreplace(inputs)
+    form = NumpyForm(outputs, [*names, *(symbol.name for symbol in inputs.values())])
+    arguments = [NumpyForm(sympy.Tuple(*part.args), names) for part in inners]
+
+    def integrand(*at: Array) -> tuple[Array, Array | None, Array | bool]:
+        found = [
+            part.estimate(*args.raw(*at)) for part, args in zip(inners, arguments, strict=True)
+        ]
+        means = [value for value, _ in found]
+        (values, *moving), errors = form.without_overflow(*at, *means), None
+        for k, (mean, error) in enumerate(found):
+            moved = form.without_overflow(*at, *means[:k], mean + error, *means[k + 1 :])[0]
+            errors = abs(moved - values) + (0 if errors is None else errors)
+        is_resolved: Array | bool = True
+        for limit, argument in zip(limits, moving, strict=True):
+            is_resolved = is_resolved & limit.is_kept(argument.min(axis=1), argument.max(axis=1))
+        return values, errors, is_resolved
+
+    cuts = dict.fromkeys(zero_of(line, x) for line in lines if line.diff(x) != 0)
+    places = dict.fromkeys(found for bend in bends if not bend.is_wave and (found := bend.along(x)))
+    marks = sympy.Tuple(*cuts, *(centre for centre, _ in places), *(width for _, width in places))
+    marks_form, first, second = NumpyForm(marks, names[1:]), len(cuts), len(cuts) + len(places)
+
+    def landmarks(*at: Array) -> Landmarks:
+        found = marks_form.raw(*at) if marks else ()
+        return Landmarks(
+            *(list(map(np.real, x)) for x in (found[:first], found[first:second], found[second:]))
+        )
+
+    return Batch(integrand, landmarks)
