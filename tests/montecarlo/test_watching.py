@@ -52,7 +52,7 @@ def test_a_terminal_gets_a_bar():
             while text := os.read(screen, 4096):
                 shown += text
     os.close(screen)
-    assert b" trials/s" in shown
+    assert b"%|" in shown and b" trials" in shown
 
 
 def test_a_notebook_gets_a_widget_and_a_typeset_verdict():

@@ -119,7 +119,7 @@ class SpectrumResult(Definition):
             return sampled.threshold(ensemble, side, is_additive=kind == ADDITIVE)
         # Only the rate of the finite-size bias depends on which side of the threshold this is.
         is_edge = self.expr == self.source.end(side, kind)[0]
-        spike = sampled.Spike(ensemble, _float(theta), is_additive=kind == ADDITIVE)
+        spike = sampled.SpikedEnsemble(ensemble, _float(theta), is_additive=kind == ADDITIVE)
         return spike.location(is_edge=is_edge) if self.what == "location" else spike.overlap()
 
 
