@@ -190,7 +190,13 @@ def _solved(problem: Problem, values: Values, orders: Orders, bits: int) -> Root
     levels = _BITS_WITH_INTEGRALS if _equations(problem, ()).has_integrals else _BITS
     with np.errstate(all="ignore"):
         for level in levels:
-            located = _located(problem, values, level)
+            try:
+                located = _located(problem, values, level)
+            except InputError:
+                # A trial step has made an integrand complex. Why floats failed says more.
+                if level == _FLOATS or (rough := _located(problem, values, _FLOATS)).found[0]:
+                    raise
+                raise rough.failure() from None
             if located.blurred[0] and level != levels[-1]:
                 continue
             if not located.found[0]:
