@@ -190,5 +190,5 @@ def test_a_search_that_leaves_the_domain_of_a_mean_says_that_it_found_nothing():
     """Past alpha = 4/pi the Ising perceptron has no replica-symmetric solution."""
     (case,) = (c for c in reference("equations")["solve"] if "Krauth" in c["what"])
     system = tk.self_consistent(case["equations"][:2], where=case["where"], domain={"q": (0, 1)})
-    with pytest.raises(tk.ConvergenceError, match="No solution was found in the domain"):
+    with pytest.raises(tk.ConvergenceError, match="No solution was found"):
         system.solve(alpha=2, k=0, start={"q": 0.5, "p": 1})

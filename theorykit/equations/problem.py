@@ -203,7 +203,16 @@ def _solved(problem: Problem, values: Values, orders: Orders, bits: int) -> Root
                 raise located.failure()
             if _is_rounded_onto_a_fold(problem, values, located.point, level):
                 continue
-            roots = _polished(problem, values, located.point, orders, max(bits, level))
+            try:
+                roots = _polished(problem, values, located.point, orders, max(bits, level))
+            except InputError as error:
+                if not np.isrealobj(located.point) or level != _FLOATS:
+                    raise
+                at = named(problem.unknowns, located.point[:, 0])
+                raise ConvergenceError(
+                    f"No solution was found: the search ran to {at}, where the equations cease to "
+                    "be real. There may be none. Try another start, or fixed_points()."
+                ) from error
             if roots.found[0]:
                 return roots
     raise ConvergenceError(
