@@ -50,7 +50,8 @@ def test_in_a_kernel():
     kernel, client = manager.start_new_kernel()
 
     def traceback_of(code):
-        reply = client.execute(code, reply=True, timeout=120)["content"]
+        # By default a kernel drops the requests that arrive just after an error.
+        reply = client.execute(code, reply=True, timeout=120, stop_on_error=False)["content"]
         return re.sub(r"\x1b\[[\d;]*m", "", "\n".join(reply.get("traceback", []))).splitlines()
 
     try:
