@@ -120,6 +120,8 @@ def logistic() -> np.ndarray:
 def compared(name, ours, theirs, before, *, least=None, tolerance=1e-9) -> Result:
     found: list = []
     peer = cpu_seconds(lambda: found.append(theirs()), repeats=1, before=forget)
+    if peer < 2:  # A short run is the more affected by a cold start.
+        peer = min(peer, cpu_seconds(theirs))
     own = cpu_seconds(lambda: found.append(ours()), before=before)
     assert np.allclose(*(np.array(x, dtype=float) for x in found[:2]), rtol=tolerance, atol=0)
     return Result(name, peer / own, at_least=least, detail=f"{own:.2g} s against {peer:.2g} s")
