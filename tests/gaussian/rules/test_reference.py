@@ -54,7 +54,7 @@ def test_is_about_as_short_as_the_printed_form(case):
 def test_steps_latex_pickling_and_arrays(case):
     quantity = symbolic(case)
     assert quantity.steps[-1].right == quantity.expr
-    assert quantity.steps.latex().startswith(r"\begin{aligned}")
+    assert quantity.steps.latex().count("&=") >= len(quantity.steps)
     assert pickle.loads(pickle.dumps(quantity)).expr == quantity.expr
     floats = {name: float(Fraction(value)) for name, value in point_of(case).items()}
     # Where the formula's terms cancel, as near rho = -1, float64 leaves an absolute error.
