@@ -2,7 +2,7 @@
 from theorykit.display.text import Latex as Latex
 from theorykit.distributions.reading import distribution as distribution
 from theorykit.equations.ode import ode as ode
-from theorykit.equations.systems import self_consistent as self_consistent
+from theorykit.equations.statement import self_consistent as self_consistent
 from theorykit.errors import ConvergenceError as ConvergenceError
 from theorykit.errors import DivergenceError as DivergenceError
 from theorykit.errors import InputError as InputError

@@ -9,7 +9,7 @@ from collections.abc import Callable
 import sympy
 
 from theorykit.cli import output
-from theorykit.equations.systems import self_consistent
+from theorykit.equations.statement import self_consistent
 from theorykit.errors import InputError
 from theorykit.reading.numbers import exact
 

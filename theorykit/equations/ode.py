@@ -19,7 +19,7 @@ from theorykit.display.steps import Step
 from theorykit.equations.ode_curves import curves
 from theorykit.equations.ode_field import bound, field_of
 from theorykit.equations.ode_nodes import HittingTime, Value
-from theorykit.equations.reading import Notation
+from theorykit.equations.reading import Notation, has_only_real_numbers
 from theorykit.equations.showing import system_as_math, system_as_text
 from theorykit.errors import InputError, SuggestsAttributes
 from theorykit.formulas import guards
@@ -107,8 +107,7 @@ def _checked(notation: Notation, exprs: Any) -> Any:
         raise InputError(
             f"{min(loose)} has a distribution, so it must stand in E[…, {min(loose)}]."
         )
-    outside = exprs.replace(lambda x: isinstance(x, Mean), lambda x: sympy.Dummy())
-    if outside.has(sympy.I, sympy.nan, sympy.zoo, sympy.oo, -sympy.oo):
+    if not has_only_real_numbers(exprs):
         raise InputError("The numbers in differential equations must be finite and real.")
     return substitute(exprs, {name: symbol(name) for name in names_in(exprs)})
 

@@ -25,7 +25,7 @@ from theorykit.numerics.means import DiscreteMean, Mean
 from theorykit.reading.cursor import CLOSING
 from theorykit.reading.equations import sides_of_equations
 from theorykit.reading.parser import Parser
-from theorykit.reading.reader import _noted, _require_short, read_formula
+from theorykit.reading.reader import note_reading, read_formula, require_short
 from theorykit.reading.tokens import Token, tokenize
 
 Sides = tuple[sympy.Expr, sympy.Expr]
@@ -89,21 +89,22 @@ class Notation:
                 f"An equation is {source}. Write it as text, or as sympy.Eq(left, right)."
             )
         if isinstance(source, str):
-            _require_short(source)
+            require_short(source)
             rows = sides_of_equations(source, unknowns, variable)
             read = [[self._parsed(source, side, (), as_typed) for side in row] for row in rows]
         else:
             sides = source.args if isinstance(source, sympy.Equality) else [source]
             read = [[self.formula(side, as_typed=as_typed) for side in sides]]
         equations = [(row[0], row[1] if len(row) > 1 else sympy.S.Zero) for row in read]
-        numbers = (sympy.I, sympy.oo, -sympy.oo, sympy.zoo, sympy.nan)
-        if any(_outside_nodes(side).has(*numbers) for side in itertools.chain(*equations)):
+        if not all(map(has_only_real_numbers, itertools.chain(*equations))):
             raise InputError(
                 f"The numbers in the equation {source} must be finite and real. "
                 "For a complex one use a name, and give its value to solve()."
             )
         if isinstance(source, str) and not as_typed:
-            _noted(source, sympy.Tuple(*(sympy.Eq(*x, evaluate=False) for x in equations)), ())
+            note_reading(
+                source, sympy.Tuple(*(sympy.Eq(*x, evaluate=False) for x in equations)), ()
+            )
         return equations
 
     def definitions(self) -> tuple[Step, ...]:
@@ -144,7 +145,7 @@ class Notation:
 
     def _read(self, source: object, arguments: tuple[str, ...], as_typed: bool) -> sympy.Expr:
         if isinstance(source, str):
-            _require_short(source)
+            require_short(source)
             return self._parsed(source, tokenize(source), arguments, as_typed)
         expr = read_formula(source)
         if isinstance(source, Activation) and len(arguments) == 1:
@@ -173,13 +174,14 @@ class Notation:
         parser.meaning = _as_name if is_shown else self.written_out
         formula = parser.formula()
         if not as_typed:
-            _noted(text, formula, parser.doubts)
+            note_reading(text, formula, parser.doubts)
         return formula
 
 
-def _outside_nodes(expr: sympy.Expr) -> sympy.Expr:
-    """`expr` without its means over distributions, whose supports may have infinite ends."""
-    return expr.replace(lambda x: isinstance(x, Mean), lambda x: sympy.Dummy())
+def has_only_real_numbers(expr: sympy.Basic) -> bool:
+    """Whether its numbers are finite and real. A distribution's support may have infinite ends."""
+    outside = expr.replace(lambda x: isinstance(x, Mean), lambda x: sympy.Dummy())
+    return not outside.has(sympy.I, sympy.oo, -sympy.oo, sympy.zoo, sympy.nan)
 
 
 def _read_key(key: object) -> tuple[str, tuple[str, ...]]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from theorykit.distributions.reading import distribution
-from theorykit.equations.systems import self_consistent
+from theorykit.equations.statement import self_consistent
 from theorykit.matrices.expressions import (
     diagonal_matrix,
     gaussian_matrix,

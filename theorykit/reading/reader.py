@@ -47,7 +47,7 @@ def recording() -> Iterator[dict[str, sympy.Basic]]:
         _readings.reset(token)
 
 
-def _noted(text: str, value: sympy.Basic, doubts: Sequence[str]) -> None:
+def note_reading(text: str, value: sympy.Basic, doubts: Sequence[str]) -> None:
     if (readings := _readings.get()) is not None:
         readings[text] = value
     for doubt in doubts:
@@ -61,14 +61,14 @@ def _depth_of_the_caller() -> int:
     return sum(1 for _ in itertools.takewhile(lambda name: name.startswith("theorykit."), modules))
 
 
-def _require_short(text: str) -> None:
+def require_short(text: str) -> None:
     if len(text) > limits.FORMULA_LENGTH:
         raise InputError(f"The formula is past the limit of {limits.FORMULA_LENGTH:,} characters.")
 
 
 @cached(512)
 def _parsed(text: str, names: tuple[str, ...] = ()) -> tuple[sympy.Expr, tuple[str, ...]]:
-    _require_short(text)
+    require_short(text)
     head = _HEAD.match(text)
     tokens = tokenize(text, head.end() if head else 0)
     if tokens[0].kind == "end":
@@ -80,7 +80,7 @@ def _parsed(text: str, names: tuple[str, ...] = ()) -> tuple[sympy.Expr, tuple[s
 def read_text(text: str, names: Collection[str] = ()) -> sympy.Expr:
     """Read a typed or LaTeX formula, in which `names` are variables. Averages stay `Average`s."""
     value, doubts = _parsed(text, tuple(names))
-    _noted(text, value, doubts)
+    note_reading(text, value, doubts)
     return value
 
 

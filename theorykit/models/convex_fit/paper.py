@@ -11,7 +11,7 @@ from sympy import Eq, Expr, S, oo, sqrt
 from theorykit.caching import cached
 from theorykit.distributions.law import Distribution
 from theorykit.equations.solution import Solution
-from theorykit.equations.systems import self_consistent
+from theorykit.equations.statement import self_consistent
 from theorykit.errors import DivergenceError, InputError
 from theorykit.formulas.numpy_form import NumpyForm
 from theorykit.formulas.symbols import names_in, symbol

@@ -17,7 +17,7 @@ from sympy import Expr, S
 
 from theorykit.caching import cached
 from theorykit.definitions import expansion, slopes
-from theorykit.equations.systems import self_consistent
+from theorykit.equations.statement import self_consistent
 from theorykit.errors import ConvergenceError, DivergenceError
 from theorykit.formulas.mpmath_form import Context
 from theorykit.formulas.symbols import Z, substitute, symbol

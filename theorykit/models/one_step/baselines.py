@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from theorykit.equations.systems import self_consistent
+from theorykit.equations.statement import self_consistent
 from theorykit.gaussian.activation import Activation
 from theorykit.modeling.results import result
 from theorykit.models.one_step import fast, notation, parameters

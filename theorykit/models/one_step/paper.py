@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import sympy
 
 from theorykit.display.steps import Step
-from theorykit.equations.systems import self_consistent
+from theorykit.equations.statement import self_consistent
 from theorykit.modeling.results import Result, result
 from theorykit.models.one_step import fast, notation, parameters
 from theorykit.models.one_step.spectrum import kernel_spectrum

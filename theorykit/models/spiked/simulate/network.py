@@ -177,6 +177,15 @@ def overlap_trial(
     return moves.var(axis=1, ddof=1) / n
 
 
+def _spiked_inputs(
+    rng: np.random.Generator, mu: tuple[float, ...], theta: float
+) -> tuple[Array, Array]:
+    """Rows x ~ N(0, I + θ μμᵀ), and the standardised coordinate of each along μ."""
+    isotropic = rng.standard_normal((_DRAWS // len(mu) + _LEAST_DRAWS, len(mu)))
+    z = isotropic @ mu
+    return isotropic + (np.sqrt(1 + theta) - 1) * np.outer(z, mu), z
+
+
 def gradient_trial(
     rng: np.random.Generator,
     *,
@@ -189,9 +198,7 @@ def gradient_trial(
     axis: int,
 ) -> Array:
     """Draws of ∂/∂w_axis of y σ(⟨x, w⟩ + b), as a difference quotient, so that σ may jump."""
-    isotropic = rng.standard_normal((_DRAWS // len(w) + _LEAST_DRAWS, len(w)))
-    z = isotropic @ mu
-    x = isotropic + (np.sqrt(1 + theta) - 1) * np.outer(z, mu)
+    x, z = _spiked_inputs(rng, mu, theta)
     preactivation, variance = x @ w + bias, np.dot(w, w) + theta * np.dot(w, mu) ** 2
     step = _DIFFERENCE_STEP * np.sqrt(variance / (1 + theta * mu[axis] ** 2))
     shift = step * x[:, axis]
@@ -214,9 +221,7 @@ def gradient_error_trial(
     n: float,
 ) -> float:
     """E|g_n − g|², without knowing g: the samples' scatter about their own mean, over n."""
-    isotropic = rng.standard_normal((_DRAWS // len(w) + _LEAST_DRAWS, len(w)))
-    z = isotropic @ mu
-    x = isotropic + (np.sqrt(1 + theta) - 1) * np.outer(z, mu)
+    x, z = _spiked_inputs(rng, mu, theta)
     gradients = (link(z) * slope(x @ w + bias))[:, None] * x
     return float(gradients.var(axis=0, ddof=1).sum() / n)
 
