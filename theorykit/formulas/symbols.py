@@ -28,6 +28,15 @@ def symbol(name: str, *, positive: bool = False) -> sympy.Symbol:
 Z = symbol("z")
 
 
+class Opaque(sympy.Expr):
+    """An expression that may bind variables, as a mean does, so that no case can be moved out."""
+
+    def has(self, *patterns: object) -> bool:
+        # SymPy asks this before it pulls a Piecewise to the outside, which it does to every
+        # condition. That would take the bound variable out with it.
+        return patterns != (sympy.Piecewise,) and super().has(*patterns)
+
+
 def spelled(name: object) -> str:
     """The name of a symbol, with Greek letters spelled out as the reader spells them."""
     text = str(name).strip()

@@ -7,8 +7,10 @@ from typing import Any
 
 import sympy
 
+from theorykit.formulas.symbols import Opaque
 
-class Mean(sympy.Expr):
+
+class Mean(Opaque):
     """The mean of an integrand over a Tuple of variables. The third argument is their law."""
 
     is_commutative = True

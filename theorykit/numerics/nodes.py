@@ -13,7 +13,7 @@ from theorykit.errors import ConvergenceError, UnresolvedZeroError
 from theorykit.formulas.floats import exact_float
 from theorykit.formulas.number_types import Array, Context
 from theorykit.formulas.numpy_form import NODE_ERROR
-from theorykit.formulas.symbols import substitute
+from theorykit.formulas.symbols import Opaque, substitute
 from theorykit.numerics.budget import outside_budget
 from theorykit.numerics.evaluate import approximate, evalf
 from theorykit.numerics.means import DiscreteMean
@@ -41,7 +41,7 @@ class Held(sympy.Atom):
         return (self.content,)
 
 
-class Node(sympy.Expr):
+class Node(Opaque):
     """A value without a closed form, such as an integral or the root of an equation.
 
     A subclass gives `approximate`, and SymPy's hooks `_eval_derivative`, `_latex` and

@@ -10,14 +10,14 @@ from sympy.printing.printer import Printer
 
 from theorykit.errors import InputError
 from theorykit.formulas.special import normal_pdf
-from theorykit.formulas.symbols import symbol
+from theorykit.formulas.symbols import Opaque, symbol
 from theorykit.reading.calls import CallReader
 from theorykit.reading.cursor import CLOSING, Given
 from theorykit.reading.names import is_variable_name
 from theorykit.reading.tokens import Token
 
 
-class Average(sympy.Expr):
+class Average(Opaque):
     """A typed mean over Gaussian variables, which the caller of the reader must still compute.
 
     If `variables` is empty, the caller decides what is random. If `is_standard`, the text has said
@@ -181,7 +181,7 @@ class AverageReader(CallReader):
                     raise self.error("the law must be normal, as in z ~ N(mean, variance).")
                 if re.fullmatch("I(_.*)?", str(items[1])):
                     raise self.error("this is the law of a vector. For a number write N(0, 1).")
-                mean, spread = self.number(items[0]), sympy.sqrt(items[1])
+                mean, spread = self.number(items[0]), sympy.sqrt(self.number(items[1]))
                 laws |= {x: mean + spread * x for x in variables if x not in laws}
         self.require("}", "a subscript of E lists names, as in E_{z} or E_{z ~ N(0, 1)}.")
         return variables, laws

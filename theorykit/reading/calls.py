@@ -12,7 +12,7 @@ from theorykit.formulas import guards
 from theorykit.formulas.symbols import Z, names_in, symbol
 from theorykit.reading import libraries
 from theorykit.reading.catalogue import CONSTANTS, HERMITE_NAME, Builder, find_function
-from theorykit.reading.cursor import CLOSING, Cursor, at_top_level, is_condition
+from theorykit.reading.cursor import CLOSING, Cursor, at_top_level
 from theorykit.reading.names import is_variable_name, may_be_a_product, unknown_word
 from theorykit.reading.tokens import Token
 
@@ -34,6 +34,8 @@ _LOGARITHMS = {"log", "ln", "log2", "log_2", "log10", "log_10"}
 # log 2 cosh x means log(2 cosh x), as in the free energy of a spin.
 _INSIDE_A_LOGARITHM = {"cosh", "sinh", "cos", "sin"}
 _COMPARISONS = ("<", "<=", ">", ">=", "!=", "in")
+# The arguments of Piecewise, hyper and Clip that are lists.
+_LISTS = {"piece", "pieces", "pairs", "upper", "lower", "bounds"}
 _WIDE_SPACE = re.compile(r"\\[,;: ]|\\q?quad|~")
 
 
@@ -320,4 +322,4 @@ class CallReader(Cursor):
         is_switch = any(part.text in ("True", "False") for part in self.tokens[: self.index])
         if isinstance(value, libraries.Text) or (is_switch and value in (sympy.true, sympy.false)):
             raise self.error(f"the argument {name} of {token.text} must be a number.", token)
-        return self.number(value) if is_condition(value) else libraries.plain(value)
+        return value if name in _LISTS else self.number(value)

@@ -115,6 +115,12 @@ def _where(condition: sympy.Basic, yes: Expr, no: Expr) -> Expr:
     return sympy.Piecewise((yes, condition), (no, True))
 
 
+def _piecewise(piece: sympy.Tuple, *pieces: sympy.Tuple) -> Expr:
+    if not all(isinstance(value, Expr) for value, _ in (piece, *pieces)):
+        raise InputError("each case must be a number and a condition, as in (z, z > 0).")
+    return sympy.Piecewise(*map(tuple, (piece, *pieces)))
+
+
 def modulo(x: Expr, period: Expr) -> Expr:
     """The remainder with the sign of the period, as in Python, NumPy and Mathematica."""
     guards.check_arguments("floor", [x / period])
@@ -189,7 +195,7 @@ FUNCTIONS: dict[str, Builder] = {
     "lowergamma": lambda a, x: sympy.lowergamma(a, x),
     "hyper": _hyper,
     "where": _where,
-    "piecewise": lambda piece, *more: sympy.Piecewise(*(tuple(p) for p in (piece, *more))),
+    "piecewise": _piecewise,
     "indicator": lambda condition: _where(condition, S.One, S.Zero),
     "softthreshold": _soft_threshold,
     "huber": _huber,

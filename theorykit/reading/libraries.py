@@ -253,7 +253,7 @@ def member(library: str, name: str) -> Builder | sympy.Basic:
 
 
 def _piecewise(pairs: sympy.Tuple, default: Expr = S.Zero) -> Expr:
-    return sympy.Piecewise(*(tuple(pair) for pair in pairs), (default, True))
+    return _F["piecewise"](*pairs, (default, True))
 
 
 def _clip(x: Expr, bounds: sympy.Tuple | None = None) -> Expr:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 import sympy
 
+from theorykit.errors import TheoryError
 from theorykit.formulas import guards
 from theorykit.reading import libraries
 from theorykit.reading.averages import AverageReader
@@ -25,7 +26,13 @@ class Parser(AverageReader):
 
     def formula(self) -> sympy.Expr:
         """The whole text, as one expression. A comma or a full stop may end it."""
-        value = self.number(self.conditional())
+        try:
+            value = self.number(self.conditional())
+        except (TypeError, ValueError, ArithmeticError) as error:
+            if isinstance(error, TheoryError):
+                raise
+            # SymPy evaluates as it builds, so any step may meet a value that it cannot handle.
+            raise self.error("a value before this place is not a finite real number.") from error
         if self.at(",", ".") and self.ahead(1).kind == "end":
             self.take()
         if self.at(","):
@@ -90,9 +97,11 @@ class Parser(AverageReader):
             high = self.number(self.sum())
         if not (closing := self.accept(")", "]")):
             raise self.error(problem)
-        above = self.build(opening, sympy.Ge if opening.text == "[" else sympy.Gt, member, low)
-        return above & self.build(
-            closing, sympy.Le if closing.text == "]" else sympy.Lt, member, high
+        above = sympy.Ge if opening.text == "[" else sympy.Gt
+        below = sympy.Le if closing.text == "]" else sympy.Lt
+        return sympy.And(
+            low == -sympy.oo or self.build(opening, above, member, low),
+            high == sympy.oo or self.build(closing, below, member, high),
         )
 
     def sum(self) -> sympy.Basic:
