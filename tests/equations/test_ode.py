@@ -7,6 +7,7 @@ import mpmath
 import numpy as np
 import pytest
 import sympy
+from scipy.integrate import solve_ivp
 
 import theorykit as tk
 from tests.support import assert_close, reference
@@ -14,6 +15,8 @@ from tests.support import assert_close, reference
 mp = mpmath.MPContext()
 mp.dps = 60
 OSCILLATOR = tk.ode({"x": "v", "v": "-x"}, start={"x": 0, "v": 1}, where={"H": "x^2 + v^2"})
+DAMPED = tk.ode({"x": "v", "v": "-x - v/10"}, start={"x": 0, "v": 1})
+CLIPPED = tk.ode({"y": "-y/max(abs(y), 10^(-8))"}, start={"y": 1})
 LOGISTIC = tk.ode({"m": "a*m*(1 - m)"}, start={"m": "b"})
 
 
@@ -45,8 +48,9 @@ def test_reference_hitting_time(case):
         ("y^2", 1, "0.999", 1000),
         ("-10^6*(y - t)", 0, 2, 2 - mp.mpf(10) ** -6),  # It is stiff.
         ("abs(y) + 1", -1, 2, mp.exp(2) / 2 - 1),
-        pytest.param("step(t - 5)*step(5.01 - t) + 1", 0, 9, "9.01", marks=pytest.mark.slow),
-        pytest.param("step(10^(-4) - (t - 5)^2)", 0, 9, "0.02", marks=pytest.mark.slow),
+        ("step(t - 5)*step(5.01 - t) + 1", 0, 9, "9.01"),
+        ("step(10^(-4) - (t - 5)^2)", 0, 9, "0.02"),
+        ("1 + exp(-10^4*(t - 50)^2)", 0, 90, 90 + mp.sqrt(mp.pi) / 100),
         ("E[(y*g)^2*k, g, k=[1, 2]]", -1, 2, "-0.25"),
         ("E[tanh(y + sqrt(y)*g), g]", 0, 7, 0),
     ],
@@ -78,6 +82,11 @@ def test_many_digits_and_named_parts():
         (scalar("1 - y", 0), "y = 1 - 10^(-20)", 20 * mp.log(10)),
         (scalar("y^3", "10^(-2)"), "y = 1", "4999.5"),
         (scalar("0", 1), "y = t/3", 3),
+        (scalar("-sqrt(y)", 1), "y = 0", 2),
+        (scalar("-sign(y)", 1), "y <= 0", 1),
+        (scalar("-1/y", 1), "y = 0", "0.5"),
+        (scalar("step(1 - y)*(1 + y)", 0), "y = 1", mp.log(2)),
+        pytest.param(scalar("sqrt(1 - y^2)", 0), "y = 1", mp.pi / 2, marks=pytest.mark.slow),
         (scalar("1", 0), sympy.Eq(sympy.sin(50 * sympy.Symbol("y")), 0.5), mp.pi / 300),
     ],
 )
@@ -97,6 +106,32 @@ def test_curves_have_ten_digits():
         float(mp.sin("3.14159265")), rel=1e-10, abs=0
     )
     assert scalar("-y", 1).sweep(t=[100])["y"] == pytest.approx([math.exp(-100)], rel=1e-10, abs=0)
+
+
+def test_a_long_plateau_does_not_hide_the_escape():
+    time = scalar("y^5", 1e-12).hitting_time("y = 1/2")
+    assert_close(time.evalf(10), mp.mpf(10) ** 48 / 4 - 4, 10)
+
+
+def test_a_slow_approach_to_a_jump_magnifies_errors():
+    flow = scalar("10^(-8) + step(y - 1)", "1 - 10^(-8)")
+    assert flow.sweep(t=[2])["y"] == pytest.approx([2 + 1e-8], rel=1e-10)
+
+
+def test_a_solution_that_settles_where_its_equations_stop_being_real():
+    """The Kaczmarz flow of Tan and Vershynin (2019), against their closed form."""
+
+    def drift(t, y):
+        angle = math.acos(y[0] / math.sqrt(y[1]))
+        return 1 - y[0] - (2 * angle - math.sin(2 * angle)) / math.pi, 1 - y[1]
+
+    flow = tk.ode(
+        {"s": "E[(sign(u)*abs(x) - u)*x, x, y]", "q": "E[x^2 - u^2, x, y]"},
+        start={"s": 0.1, "q": 2},
+        where={"u": "s*x + sqrt(q - s^2)*y"},
+    )
+    early = solve_ivp(drift, (0, 10), [0.1, 2], "DOP853", rtol=1e-13, atol=1e-14).y[0, -1]
+    assert flow.sweep(t=[10, 1000])["s"] == pytest.approx([early, 1], rel=1e-10)
 
 
 def test_a_curve_that_underflows_is_zero():
@@ -127,7 +162,10 @@ def test_a_hitting_time_can_be_the_time_of_a_value():
         (lambda: scalar("y^2", 1).sweep(t=[0.5, 2]), tk.DivergenceError, "blows up"),
         (lambda: scalar("1 - y", 0).hitting_time("y = 2").evalf(), tk.DivergenceError, "never"),
         (lambda: scalar("y", 0).hitting_time("y = 2").evalf(), tk.DivergenceError, "fixed point"),
-        (lambda: scalar("-y", 1).hitting_time("y = 0").evalf(), tk.ConvergenceError, "limit"),
+        (lambda: scalar("-y", 1).hitting_time("y = 0").evalf(), tk.DivergenceError, "limit"),
+        (lambda: DAMPED.hitting_time("x = 2").evalf(), tk.DivergenceError, "at x = 0, v = 0,"),
+        (lambda: CLIPPED.hitting_time("y = 0").evalf(), tk.ConvergenceError, "only in the limit"),
+        (lambda: scalar("-sign(y)", 1).at(2)["y"].evalf(), tk.ConvergenceError, "slides"),
         (lambda: scalar("1", 1).hitting_time("y = 0").evalf(), tk.ConvergenceError, "not come"),
         (lambda: OSCILLATOR.hitting_time("x = 1").evalf(), tk.ConvergenceError, "turns back"),
         (lambda: OSCILLATOR.at("pi")["x"].evalf(), tk.ConvergenceError, "told from 0"),

@@ -9,11 +9,10 @@ import numpy as np
 import sympy
 
 from theorykit.definitions.slopes import close_nodes
-from theorykit.equations.ode_events import observed
 from theorykit.equations.ode_field import LONG, TIME, Field
-from theorykit.equations.ode_steps import states_at
+from theorykit.equations.ode_steps import ObstacleError, states_at
 from theorykit.errors import ConvergenceError, InputError
-from theorykit.numerics.arithmetic import Arithmetic, Array, Floats, Precise
+from theorykit.numerics.arithmetic import Array, Floats
 from theorykit.numerics.checked_form import CheckedForm
 from theorykit.numerics.evaluate import approximate
 from theorykit.numerics.precision import context
@@ -49,14 +48,20 @@ def _forward(field: Field, exprs: sympy.Tuple, times: Array) -> Array:
         first = exprs.xreplace(dict(zip(field.unknowns, field.start, strict=True)))
         return np.array([[CheckedForm(close_nodes(x), ())()] for x in first])
     values, left = np.empty((len(exprs), len(times))), np.arange(len(times))
-    for bits in (None, 0, *_BITS[: 2 if field.integrals else None]):
+    for bits in (None, 0, *_BITS[: 2 if field.has_integrals else None]):
         ctx = context(bits) if bits else None
-        arithmetic: Arithmetic = Precise(ctx) if ctx else Floats()
-        chosen = [approximate(exact(x, "t"), ctx).value if ctx else x for x in times[left].tolist()]
-        found = _by_scipy(field, times) if bits is None else states_at(field, chosen, ctx)
+        chosen = times[left]
+        if ctx:
+            chosen = np.array([approximate(exact(x, "t"), ctx).value for x in chosen.tolist()])
+        try:
+            found = _by_scipy(field, times) if bits is None else states_at(field, chosen, ctx)
+        except ObstacleError:
+            if ctx:
+                raise
+            continue
         if found is None:
             continue
-        precise, errors = observed(field, exprs, *found, arithmetic)
+        precise, errors = field.observed(exprs, *found, ctx)
         values[:, left] = precise.astype(float)
         is_lost = errors > RELATIVE_ERROR * abs(values[:, left])
         underflows = is_lost & (abs(values[:, left]) + errors < SMALLEST_VALUE)
@@ -75,9 +80,9 @@ def _forward(field: Field, exprs: sympy.Tuple, times: Array) -> Array:
 
 def _by_scipy(field: Field, times: Array) -> tuple[Array, Array] | None:
     """The points and their errors, from runs with two tolerances. None if either fails."""
-    if field.switches:  # A step could pass over a short stretch between two jumps.
+    if field.switches or field.bumps:  # A step could pass over a short pulse.
         return None
-    if field.length > LONG or field.integrals > 1:
+    if field.length > LONG or field.has_integrals:
         return None  # SciPy asks for one point at a time, and collocation for twenty at once.
     start = field.first_state(None)[0]
     size = 1e-3 * min(abs(start[start != 0]), default=1)
@@ -100,7 +105,7 @@ def _integrated(
     from scipy.integrate import DOP853  # It is slow to import.
 
     def rates(time: float, state: Array) -> Array:
-        values = field.values(field.rates, np.append(state, time)[:, None], Floats())[0][:, 0]
+        values = field.values(field.rates, np.append(state, time)[:, None], None)[0][:, 0]
         if not np.isfinite(values).all():
             raise FloatingPointError
         return values

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable
 
 import numpy as np
 import sympy
-from numpy.polynomial import Chebyshev
 
+from theorykit.definitions.slopes import close_nodes, is_clearly_nonzero
+from theorykit.equations.averages import written_out
 from theorykit.equations.ode_field import TIME, Field
-from theorykit.equations.ode_steps import StepLimitError, Stepper, TimeStep, low_turns
+from theorykit.equations.ode_grid import TimeStep, curve_through, low_turns
+from theorykit.equations.ode_steps import CLEAR, ObstacleError, StepLimitError, Stepper
 from theorykit.errors import ConvergenceError, DivergenceError
-from theorykit.formulas.mpmath_form import Context, Number
-from theorykit.numerics.arithmetic import Arithmetic, Array
+from theorykit.formulas.number_types import Array, Context, Number
 from theorykit.numerics.precision import Approximation, context
 from theorykit.numerics.roots import find_root
 
@@ -24,90 +26,154 @@ class UndecidedError(ConvergenceError):
     """At this precision the errors hide whether the event comes."""
 
 
-def observed(
-    field: Field, exprs: sympy.Tuple, points: Array, errors: Array, arithmetic: Arithmetic
-) -> tuple[Array, Array]:
-    """Formulas at points of the solution, whose unknowns have these errors; and their errors."""
-    values, own = field.values(exprs, points, arithmetic)
-    return values, own + np.einsum("pij,jp->ip", abs(field.gradients(exprs, points)), errors)
+class NeverError(DivergenceError):
+    """The hitting time is infinite."""
+
+
+def _level(gap: sympy.Expr) -> dict[sympy.Symbol, sympy.Expr]:
+    """The event solved for an unknown or the time, if it is linear in one; else nothing."""
+    for x in sympy.ordered(gap.free_symbols):
+        rest, term = gap.as_independent(x, as_Add=True)
+        if not (factor := term / x).free_symbols and is_clearly_nonzero(factor):
+            return {x: -rest / factor}
+    return {}
+
+
+def _is_on_an_edge(field: Field, gap: sympy.Expr) -> bool:
+    """Whether the event is exactly where the equations switch or are singular."""
+    level = _level(gap)
+    return any(
+        x.xreplace(level).expand() == 0 or not (x / gap).cancel().free_symbols for x in field.edges
+    )
+
+
+def _is_a_fixed_point(field: Field, gap: sympy.Expr) -> bool:
+    """Whether the event is that an unknown with a smooth rate of its own is where that rate is 0.
+
+    Solutions are unique there, so none arrives from elsewhere.
+    """
+    level = _level(gap)
+    if len(gap.free_symbols) > 1 or not level or TIME in level:
+        return False
+    (x,) = level
+    rate, edges = field.rates[field.unknowns.index(x)], (e for e in field.edges if e.has(x))
+    is_smooth = all(e.free_symbols == {x} and is_clearly_nonzero(e.xreplace(level)) for e in edges)
+    if rate.free_symbols != {x} or field.has_integrals or not is_smooth:
+        return False
+    return bool(close_nodes(written_out(rate).xreplace(level)) == 0)
 
 
 class Watch:
     """The search for the first zero of a `gap` that is positive at the start."""
 
     def __init__(self, field: Field, gap: sympy.Expr, words: str, ctx: Context | None) -> None:
-        self.field, self.gap, self.words = field, sympy.Tuple(gap), words
+        self.field, self.gap, self.words, self.ctx = field, sympy.Tuple(gap), words, ctx
         self.stepper = Stepper(field, ctx, self.gap)
+        self.is_timeless = field.is_autonomous and TIME not in gap.free_symbols
+        self.time_error = 0.0
+        # On the way to an edge: the time, gap/|gap′| and gap error/|gap′| after each step.
+        self.approach: list[tuple[Number, float, float]] = []
 
     def first_zero(self) -> Approximation:
-        stepper = self.stepper
-        # Whether the gap has been clearly positive, and has since come within its error of 0.
-        has_left, is_close, doubtful_steps = False, False, 0
+        if _is_a_fixed_point(self.field, self.gap[0]):
+            raise NeverError(
+                f"The solution can reach a fixed point only in the limit, so {self.words} never "
+                "comes. Move the event a little."
+            )
         try:
-            for step in stepper.steps(stepper.clock.mpf(LATEST_TIME)):
-                positions, gaps, errors = self._survey(step)
-                for index, (gap, error) in enumerate(zip(gaps, errors, strict=True)):
-                    if gap < -error:
-                        above = [k for k in range(index) if gaps[k] > 0]
-                        return self._zero(
-                            step, positions[above[-1] if above else 0], positions[index]
-                        )
-                    if gap > error and is_close:
-                        raise self._undecided(
-                            "comes within its rounding error of it, and turns back"
-                        )
-                    has_left |= gap > error
-                    is_close = has_left and gap <= error
-                doubtful_steps += bool(gaps[-1] < 0)
-                if doubtful_steps > _STEPS_IN_DOUBT:
-                    raise self._undecided("stays within its rounding error of it")
-                self._require_motion(
-                    step, is_clear=bool(gaps[-1] > errors[-1]), is_tiny=errors[-1] < 1e-200
-                )
-        except StepLimitError as error:
-            raise ConvergenceError(f"So far {self.words} has not come. {error}") from None
+            time, error = self._search()
         except NeverError:
             raise
-        except DivergenceError as error:
-            raise DivergenceError(f"So far {self.words} has not come. {error}") from None
+        except (StepLimitError, ObstacleError, DivergenceError) as failure:
+            raise type(failure)(f"So far {self.words} has not come. {failure}") from None
+        ctx = self.ctx or context(64)
+        return Approximation(ctx.mpf(time), ctx.mpf(error + self.time_error + time * ctx.eps))
+
+    def _search(self) -> Approximation:
+        stepper, is_on_an_edge = self.stepper, _is_on_an_edge(self.field, self.gap[0])
+        # Whether the gap has been clearly positive, and has since come within its error of 0.
+        has_left, is_close, doubtful_steps = False, False, 0
+        for step in stepper.steps(stepper.clock.mpf(LATEST_TIME)):
+            (gaps,), (errors,) = self.field.observed(self.gap, step.points, step.errors, self.ctx)
+            if is_on_an_edge and (arrival := self._arrival(step, gaps, errors[-1])):
+                return arrival
+            positions, gaps, errors = self._with_dips(step, gaps, errors)
+            for index, (gap, error) in enumerate(zip(gaps.astype(float), errors, strict=True)):
+                if gap < -error:
+                    above = [k for k in range(index) if gaps[k] > 0]
+                    return self._zero(step, positions[above[-1] if above else 0], positions[index])
+                if gap > error and is_close:
+                    raise self._undecided("comes within its rounding error of it, and turns back")
+                has_left |= gap > error
+                is_close = has_left and gap <= error
+            doubtful_steps += bool(gaps[-1] < 0)
+            if doubtful_steps > _STEPS_IN_DOUBT:
+                raise self._undecided("stays within its rounding error of it")
+            if self.is_timeless:
+                self._require_motion(step, float(gaps[-1]), errors[-1])
+                self.time_error += stepper.shift_errors_into_time()
         raise ConvergenceError(
             f"By t = {LATEST_TIME:g} {self.words} has not come, and "
             f"{self.field.described(stepper.state)}. It may never come."
         )
 
     def _gaps(self, step: TimeStep, positions: Array) -> tuple[Array, Array]:
-        values, errors = observed(
-            self.field, self.gap, *step.at(positions), self.stepper.arithmetic
-        )
-        return values[0], errors[0]
+        (values,), (errors,) = self.field.observed(self.gap, *step.at(positions), self.ctx)
+        return values, errors
 
-    def _curve(self, step: TimeStep) -> Chebyshev:
-        """The gap over a step, in floats."""
-        return step.grid.curve(self._gaps(step, step.grid.points)[0])
-
-    def _survey(self, step: TimeStep) -> tuple[Array, Array, Array]:
+    def _with_dips(self, step: TimeStep, gaps: Array, errors: Array) -> tuple[Array, Array, Array]:
         """Positions, gaps and errors: at the step's points, and where the gap may dip below 0."""
-        curve, points = self._curve(step), step.grid.points
-        positions = np.append(points, low_turns(curve, 1e-6) + points[0])
-        gaps, errors = self._gaps(step, positions)
-        errors[len(points) :] += 1e-22 * np.abs(curve.coef).sum()  # Turns are found in floats only.
-        order = np.argsort(positions)
-        return positions[order], gaps[order], errors[order]
+        curve, points = curve_through(gaps), step.grid.points
+        if not len(turns := low_turns(curve, 1e-6) + points[0]):
+            return points, gaps, errors
+        dips, blur = self._gaps(step, turns)
+        blur += 1e-22 * np.abs(curve.coef).sum()  # Turns are found in floats only.
+        order = np.argsort(positions := np.append(points, turns))
+        return positions[order], np.append(gaps, dips)[order], np.append(errors, blur)[order]
+
+    def _arrival(self, step: TimeStep, gaps: Array, error: float) -> Approximation | None:
+        """The time T at which the solution reaches an edge, once it is as close as it can get.
+
+        Steps only approach an edge. There the gap is a power of T − t, so gap/|gap′| is a straight
+        line in t, whose zero is T.
+        """
+        gap, slope = float(gaps[-1]), -curve_through(gaps).deriv()(1.0) / float(step.length)
+        if is_clear := gap > CLEAR * error:
+            end = step.time + step.length
+            self.approach = (
+                [*self.approach[-2:], (end, gap / slope, error / slope)] if slope > 0 else []
+            )
+        if len(self.approach) < 3:
+            return None
+        pairs = list(itertools.pairwise(self.approach))
+        powers = [
+            (later[0] - first[0]) / ((first[1] - later[1]) or -1e-300) for first, later in pairs
+        ]
+        time, reach, blur = self.approach[-1]
+        left, change = powers[1] * reach, abs(powers[1] - powers[0])
+        if not (change < powers[1] / 16 and left < 1e-5 * time):
+            return None
+        # The slopes are floats, so the line is never trusted to more than 11 digits.
+        misfit, noise = change * reach + 1e-11 * left, (1 + powers[1]) * blur
+        # A switch could change the law without warning, so then nothing is left to the line.
+        is_done = (left if self.field.switches else misfit) < noise + self.stepper.tolerance * time
+        return Approximation(time + left, 4 * (misfit + noise)) if is_done or not is_clear else None
 
     def _zero(self, step: TimeStep, low: Number, high: Number) -> Approximation:
-        clock = self.stepper.clock if self.stepper.ctx else context(48)
+        ctx = self.ctx or context(48)
 
         def gap(position: Number) -> tuple[Number, float]:
             values, errors = self._gaps(step, np.array([position], dtype=step.values.dtype))
-            return clock.convert(values[0]), errors[0]
+            return ctx.convert(values[0]), errors[0]
 
-        position, width = clock.convert(low), clock.zero
+        position, width = ctx.convert(low), ctx.zero
         if gap(low)[0] > 0:
-            position, width = find_root(lambda x: gap(x)[0], low, high, clock, scale=high - low)
+            position, width = find_root(lambda x: gap(x)[0], low, high, ctx, scale=high - low)
         value, error = gap(position)
-        slope = abs(self._curve(step).deriv()(float(position)))
+        curve = curve_through(self.field.values(self.gap, step.points, self.ctx)[0][0])
+        slope = abs(curve.deriv()(float(position)))
         # Where the gap is flat or jumps, the slope says nothing, but the signs on both sides do.
-        reach = 2 * (error + abs(value)) / slope + width if slope else clock.one
+        reach = 2 * (error + abs(value)) / slope + width if slope else ctx.one
         if reach > 1e-6 or self._is_flat(gap, position, reach):
             raise self._undecided("crosses it too slowly for the time to be found")
         return Approximation(step.time + step.length * position, step.length * reach)
@@ -119,32 +185,43 @@ class Watch:
         (before, error), (after, _) = (gap(position + side * 2 * reach) for side in (-1, 1))
         return bool(before < error or after > -error)
 
-    def _require_motion(self, step: TimeStep, *, is_clear: bool, is_tiny: bool) -> None:
-        """Raise if the solution has come to rest. More bits cannot help a gap that `is_tiny`."""
-        if not self.field.is_autonomous or TIME in self.gap.free_symbols:
+    def _require_motion(self, step: TimeStep, gap: float, gap_error: float) -> None:
+        """Raise if the solution has come to rest."""
+        field, point, errors = self.field, self.stepper.point, step.errors[:, -1:]
+        size, moved = self.stepper.peaks.max(), np.ptp(step.values.astype(float), axis=1)
+        if (errors[:, 0] + moved > 1e-6 * size).any():
             return
-        point, errors = step.at(step.grid.points[-1:])
-        if (errors[:, 0] > 1e-6 * self.stepper.peaks.max()).any():
+        rates, blur = field.observed(field.rates, point, errors, self.ctx)
+        rates, jacobian = rates.astype(float), field.gradients(field.rates, point)[0]
+        growth = np.linalg.eigvals(jacobian).real.max() / (abs(jacobian).max() or 1)
+        never = f"The solution settles at {{}}, so {self.words} never comes."
+        if growth < -1e-9 and (limit := self._limit(point.astype(float), rates, jacobian, gap)):
+            raise NeverError(never.format(limit))
+        if (abs(rates) > blur).any():
             return
-        rates, blur = observed(self.field, self.field.rates, point, errors, self.stepper.arithmetic)
-        if (abs(rates).astype(float) > blur).any():
-            return
-        jacobian = self.field.gradients(self.field.rates, point)[0]
-        is_stable = np.linalg.eigvals(jacobian).real.max() <= 1e-9 * abs(jacobian).max()
-        rest = self.field.described(point[:-1, 0])
-        if not is_clear:
+        rest = field.described(point[:-1, 0])
+        if gap <= gap_error:
             doubt = self._undecided(f"settles at {rest}, and may reach it only in the limit")
-            raise ConvergenceError(str(doubt)) if is_tiny else doubt
-        if is_stable or not errors.any():
-            raise NeverError(f"The solution settles at {rest}, so {self.words} never comes.")
+            # Errors are kept in floats, so more bits cannot help a gap this small.
+            raise ConvergenceError(str(doubt)) if gap_error < 1e-200 else doubt
+        if growth <= 1e-9 or not errors.any():
+            raise NeverError(never.format(rest))
         raise self._undecided(f"rests at {rest}, which is unstable, and may never leave")
+
+    def _limit(self, point: Array, rates: Array, jacobian: Array, gap: float) -> str | None:
+        """The stable point, if the flow is linear all the way there and the event is far off."""
+        move = np.linalg.solve(jacobian, rates)
+        ends = np.hstack([point, point - np.vstack([move, 0])])
+        reach = np.full((len(move), 2), 1e4 * abs(move).max())
+        gaps, blur = self.field.observed(self.gap, ends, reach, None)
+        left = np.linalg.solve(jacobian, self.field.values(self.field.rates, ends, None)[0])[:, 1]
+        is_linear = abs(left).max() < 1e-4 * abs(move).max() < 1e-10 * self.stepper.peaks.max()
+        is_far = (blur + abs(gaps - gap) < gap / 2).all()
+        limit = np.where(abs(ends[:-1, 1]) > 1e-3 * abs(move).max(), ends[:-1, 1], 0)
+        return self.field.described(limit) if is_linear and is_far else None
 
     def _undecided(self, what: str) -> UndecidedError:
         return UndecidedError(
             f"Whether {self.words} comes could not be decided: near t = "
             f"{float(self.stepper.time):.6g} the solution {what}. Move the event a little."
         )
-
-
-class NeverError(DivergenceError):
-    """The hitting time is infinite."""

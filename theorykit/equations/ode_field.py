@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,11 +17,12 @@ from theorykit.equations.tape import Tape
 from theorykit.errors import InputError
 from theorykit.formulas.calculus import switching_gaps
 from theorykit.formulas.mpmath_form import Context, Number, to_mpmath
-from theorykit.numerics.arithmetic import Arithmetic, Array, Floats
+from theorykit.numerics.arithmetic import Array, Floats, Precise
 from theorykit.numerics.evaluate import approximate
 from theorykit.numerics.means import Mean
 from theorykit.numerics.nodes import Node, outermost_nodes
 from theorykit.numerics.precision import context
+from theorykit.numerics.quadrature.pieces import all_critical_arguments
 
 
 def bound(name: str) -> sympy.Dummy:
@@ -32,6 +33,8 @@ def bound(name: str) -> sympy.Dummy:
 TIME = bound("t")
 # Rates with more parts than this are long.
 LONG = 600
+# Functions that become constant so quickly that a pulse made of them shows only from close by.
+_FLAT_TAILED = (sympy.exp, sympy.erf, sympy.erfc, sympy.tanh, sympy.cosh, sympy.sinh, sympy.sech)
 
 
 @cached(64)
@@ -61,11 +64,10 @@ class Field:
         """The number of parts in the formulas of the rates."""
         return sum(map(length, self._formulas))
 
-    @property
-    def integrals(self) -> int:
-        """How many integrals without a closed form one point needs. A double one counts twice."""
-        nodes = outermost_nodes(sympy.Tuple(*self._formulas))
-        return sum(len(getattr(node, "variables", [None])) for node in nodes if node.free_symbols)
+    @functools.cached_property
+    def has_integrals(self) -> bool:
+        """Whether a rate needs quadrature at each point."""
+        return any(node.free_symbols for node in outermost_nodes(sympy.Tuple(*self._formulas)))
 
     @functools.cached_property
     def is_autonomous(self) -> bool:
@@ -77,35 +79,69 @@ class Field:
         stairs = self.rates.atoms(sympy.floor, sympy.ceiling)
         gaps = [gap for rate in self._formulas for gap in switching_gaps(rate)]
         gaps += [sympy.sin(sympy.pi * stair.args[0]) for stair in sympy.ordered(stairs)]
+        return self._own(gaps)
+
+    @functools.cached_property
+    def edges(self) -> sympy.Tuple:
+        """The switches, and the formulas at whose zeros a rate has a pole or a branch point."""
+        singular = (x for rate in self._formulas for x in all_critical_arguments(rate))
+        return self._own([*self.switches, *singular])
+
+    @functools.cached_property
+    def bumps(self) -> sympy.Tuple:
+        """1/(1 + a²) for each argument a that could make a pulse. It can be seen from afar."""
+        calls = sympy.ordered(sympy.Tuple(*self._formulas).atoms(*_FLAT_TAILED))
+        return self._own(1 / (1 + call.args[0] ** 2) for call in calls)
+
+    def _own(self, exprs: Iterable[sympy.Expr]) -> sympy.Tuple:
+        """Those that change along the solution, and hold no averaged variable."""
         own = {*self.unknowns, TIME}
-        return sympy.Tuple(*dict.fromkeys(x for x in gaps if set() < x.free_symbols <= own))
+        return sympy.Tuple(*dict.fromkeys(x for x in exprs if set() < x.free_symbols <= own))
 
     def reversed(self) -> Field:
         """The same problem in the time −t."""
         rates = (-rate.xreplace({TIME: -TIME}) for rate in self.rates)
         return field_of(self.unknowns, sympy.Tuple(*rates), self.start)
 
-    def values(
-        self, exprs: sympy.Tuple, points: Array, arithmetic: Arithmetic
-    ) -> tuple[Array, Array]:
+    def values(self, exprs: sympy.Tuple, points: Array, ctx: Context | None) -> tuple[Array, Array]:
         """A row for each formula, with NaN where it has no real value; and errors, as floats."""
-        if arithmetic.ctx and (program := _shared_program(self, exprs, arithmetic.ctx)):
-            errors = self.values(exprs, points.astype(float), Floats())[1] / Floats.eps
+        if ctx and (program := _shared_program(self, exprs, ctx)):
+            errors = self.values(exprs, points.astype(float), None)[1] / Floats.eps
             with contextlib.suppress(ArithmeticError, TypeError, ValueError):
                 values = np.array([program(point) for point in points.T], dtype=object).T
                 if np.isfinite(errors).all():
-                    return values, float(arithmetic.eps) * (errors + abs(values.astype(float)))
+                    return values, float(ctx.eps) * (errors + abs(values.astype(float)))
+        arithmetic = _precise(ctx) if ctx else Floats()
         with np.errstate(all="ignore"):
             values, errors = self._tape.run(_registers(self._tape, exprs), (), points, arithmetic)
         return values, errors.astype(float)
 
-    def gradients(self, exprs: sympy.Tuple, points: Array) -> Array:
-        """In floats, by point, formula and unknown. Where one has no value, it is given as 0."""
+    def gradients(self, exprs: sympy.Tuple, points: Array, ctx: Context | None = None) -> Array:
+        """As floats, by point, formula and unknown. Where one has no value, it is given as 0."""
         registers = _slope_registers(self._tape, exprs, len(self.unknowns))
+        arithmetic, points = (_precise(ctx), points) if ctx else (Floats(), points.astype(float))
         with np.errstate(all="ignore"):
-            slopes = self._tape.run((), registers, points.astype(float), Floats())[0]
+            slopes = self._tape.run((), registers, points, arithmetic)[0].astype(float)
         slopes = np.where(np.isfinite(slopes), slopes, 0)
         return slopes.reshape(len(self.unknowns), len(exprs), -1).T
+
+    def is_near_an_edge(self, point: Array) -> bool:
+        """Whether the point is so close to one of the `edges` that floats blur the distance."""
+        if not self.edges:
+            return False
+        point = point.astype(float)
+        gaps, errors = self.observed(self.edges, point, Floats.eps * abs(point[:-1]), None)
+        return not (errors <= 1e-7 * abs(gaps)).all()
+
+    def observed(
+        self, exprs: sympy.Tuple, points: Array, errors: Array, ctx: Context | None
+    ) -> tuple[Array, Array]:
+        """Formulas at points whose unknowns have these errors; and the errors of the formulas."""
+        values, own = self.values(exprs, points, ctx)
+        # Floats may round a point onto a singularity of the formula, where they find no slope.
+        is_singular = ctx is not None and _has_singular_points(exprs)
+        slopes = self.gradients(exprs, points, ctx if is_singular else None)
+        return values, own + np.einsum("pij,jp->ip", abs(slopes), errors)
 
     def first_state(self, ctx: Context | None) -> tuple[Array, Array]:
         """The start, in floats if there is no `ctx`, and its errors."""
@@ -122,6 +158,14 @@ class Field:
         return ", ".join(
             f"{x.name} = {float(y):.6g}" for x, y in zip(self.unknowns, state, strict=True)
         )
+
+
+_precise = cached(16)(Precise)
+
+
+@cached(256)
+def _has_singular_points(exprs: sympy.Tuple) -> bool:
+    return any(all_critical_arguments(_prepared(expr)) for expr in exprs)
 
 
 @cached(1024)

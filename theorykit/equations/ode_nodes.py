@@ -14,9 +14,9 @@ from theorykit.caching import cached
 from theorykit.definitions.slopes import close_nodes, is_clearly_nonzero
 from theorykit.equations.averages import written_out
 from theorykit.equations.ode_curves import RELATIVE_ERROR, SMALLEST_VALUE, curves
-from theorykit.equations.ode_events import NeverError, UndecidedError, Watch, observed
+from theorykit.equations.ode_events import NeverError, UndecidedError, Watch
 from theorykit.equations.ode_field import TIME, Field, bound, field_of
-from theorykit.equations.ode_steps import states_at
+from theorykit.equations.ode_steps import ObstacleError, states_at
 from theorykit.errors import ConvergenceError, DivergenceError, InputError, UnresolvedZeroError
 from theorykit.formulas.calculus import (
     distributional_derivative,
@@ -25,7 +25,7 @@ from theorykit.formulas.calculus import (
 )
 from theorykit.formulas.mpmath_form import Context
 from theorykit.formulas.symbols import names_in, substitute
-from theorykit.numerics.arithmetic import Array, Floats, Precise
+from theorykit.numerics.arithmetic import Array
 from theorykit.numerics.checked_form import CheckedForm
 from theorykit.numerics.evaluate import approximate, evalf, is_proved_zero, sign_of
 from theorykit.numerics.nodes import NeedsValuesError, Node
@@ -70,7 +70,7 @@ class _OfFlow(Node):
         return all(x == 0 or (not is_clearly_nonzero(x) and is_proved_zero(x)) for x in rates)
 
     def _context(self, ctx: Context) -> Context:
-        most = MOST_BITS_WITH_INTEGRALS if self.field.integrals else MOST_BITS
+        most = MOST_BITS_WITH_INTEGRALS if self.field.has_integrals else MOST_BITS
         return context(min(ctx.prec + _GUARD_BITS, most))
 
     def _rate_of(self, expr: Expr) -> Expr:
@@ -123,6 +123,11 @@ class _OfFlow(Node):
         return str(printer._print(expr.xreplace(names)))
 
 
+def _is_enough(rough: Approximation, ctx: Context) -> bool:
+    """Whether floats may answer. A first try for 10 digits has 80 bits, and a second has more."""
+    return ctx.prec <= 80 and rough.error < RELATIVE_ERROR / 10 * abs(rough.value)
+
+
 def _slope(expr: Expr, symbol: sympy.Symbol) -> Expr:
     return pointwise_derivative(written_out(expr), symbol)
 
@@ -151,13 +156,15 @@ class Value(_OfFlow):
             )
         if not sign_of(self.time):
             return approximate(self.at_start(self.formula), ctx)
-        rough = _state(self.field, self.time, None)  # Floats find a blow-up quickly.
-        size = abs(observed(self.field, Tuple(self.formula), *rough, Floats())[0].item())
-        if 0 < size < SMALLEST_VALUE:
-            raise ConvergenceError(
-                f"{self} is below {SMALLEST_VALUE:g}, where no digits can be given. Write an "
-                "equation for its logarithm."
-            )
+        with contextlib.suppress(ObstacleError):  # Floats find a blow-up quickly.
+            rough = self._with(None)
+            if 0 < abs(rough.value) < SMALLEST_VALUE:
+                raise ConvergenceError(
+                    f"{self} is below {SMALLEST_VALUE:g}, where no digits can be given. Write an "
+                    "equation for its logarithm."
+                )
+            if _is_enough(rough, ctx):
+                return rough
         working = self._context(ctx)
         if working.prec > _BITS_FOR_A_ZERO:
             value, error = self._with(context(_BITS_FOR_A_ZERO))
@@ -170,12 +177,12 @@ class Value(_OfFlow):
                 return Approximation(value, error)
         return self._with(working)
 
-    def _with(self, ctx: Context) -> Approximation:
+    def _with(self, ctx: Context | None) -> Approximation:
         found = _state(self.field, self.time, ctx)
-        ((value,),), ((error,),) = observed(self.field, Tuple(self.formula), *found, Precise(ctx))
-        if not ctx.isfinite(value):
+        ((value,),), ((error,),) = self.field.observed(Tuple(self.formula), *found, ctx)
+        if ctx and not ctx.isfinite(value):
             raise ConvergenceError(f"{self} has no finite real value.")
-        return Approximation(value, ctx.mpf(error))
+        return Approximation(*map((ctx or context(_BITS_FOR_A_FLOAT)).mpf, (value, error)))
 
     def array_form(self, names: tuple[str, ...]) -> Callable[..., Any]:
         """One integration serves all the times at which the other parameters are the same."""
@@ -216,8 +223,8 @@ class Value(_OfFlow):
 @cached(64)
 def _state(field: Field, time: Expr, ctx: Context | None) -> tuple[Array, Array]:
     end, spread = approximate(time, ctx or context(64))
-    point, errors = states_at(field, [end], ctx)
-    rates = field.values(field.rates, point.astype(float), Floats())[0]
+    point, errors = states_at(field, np.array([end]), ctx)
+    rates = field.values(field.rates, point.astype(float), None)[0]
     return point, errors + np.nan_to_num(abs(rates)) * float(spread)
 
 
@@ -244,19 +251,20 @@ class HittingTime(_OfFlow):
         """None if floats cannot decide. An event that never comes is found here, quickly."""
         if self._is_at_rest() and TIME not in self.formula.free_symbols:
             raise NeverError(f"The start is a fixed point, so {self._words()} never comes.")
-        with contextlib.suppress(UndecidedError):
+        with contextlib.suppress(UndecidedError, ObstacleError):
             return _first_zero(self.field, self._side() * self.formula, self._words(), None)
         return None
 
     def approximate(self, ctx: Context) -> Approximation:
         if not (side := self._side()):
             return Approximation(ctx.zero, ctx.zero)
-        self.in_floats()
+        if (rough := self.in_floats()) and _is_enough(rough, ctx):
+            return rough
         working = self._context(ctx)
         try:
             return _first_zero(self.field, side * self.formula, self._words(), working)
         except UndecidedError:
-            if working.prec >= _BITS_FOR_A_ZERO or self.field.integrals:
+            if working.prec >= _BITS_FOR_A_ZERO or self.field.has_integrals:
                 raise
             return _first_zero(
                 self.field, side * self.formula, self._words(), context(_BITS_FOR_A_ZERO)
