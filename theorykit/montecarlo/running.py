@@ -219,7 +219,18 @@ def _thread_pools(modules_loaded: int) -> ThreadpoolController:
     return ThreadpoolController()
 
 
+@cached(1)
+def _keep_freed_memory() -> None:
+    """Make glibc reuse the memory of a trial's arrays, which saves a quarter of the time.
+
+    It hands freed memory back to the system, only to fetch it again for the next trial, until it
+    has seen one large block freed. Blocks of more than 32 MB do not count.
+    """
+    np.empty(30 * 2**20, dtype=np.uint8)
+
+
 def _one_thread() -> contextlib.AbstractContextManager[object]:
+    _keep_freed_memory()
     return _thread_pools(len(sys.modules)).limit(limits=1)
 
 

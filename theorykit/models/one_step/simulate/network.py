@@ -79,7 +79,10 @@ class Network:
 
     def features(self, first: Array, inputs: Array) -> Array:
         """Φ = σ(XW)/√N."""
-        features = self.student(inputs @ first)
+        return self.activate(inputs @ first)
+
+    def activate(self, preactivations: Array) -> Array:
+        features = self.student(preactivations)
         features /= math.sqrt(self.width)
         return features
 

@@ -7,15 +7,15 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import NamedTuple
 
 import numpy as np
 
 from theorykit.caching import cached
 from theorykit.models.one_step.simulate.network import Dataset, Network, threshold_gap, trial_bytes
+from theorykit.models.one_step.simulate.readout import ReadoutData
 from theorykit.montecarlo.simulator import Indirect, Simulation, Simulator, Unreachable
 from theorykit.simulators.nonlinearity import Array, Nonlinearity
-from theorykit.simulators.regression import count, ridge_fit
+from theorykit.simulators.regression import count
 
 _SMALLEST_SIDE = 32
 _MULTIPLES = (1, 2, 4)
@@ -24,21 +24,8 @@ _SMALL_MOVE = 0.05  # The mean square of what the step adds to a neuron's weight
 _SLOWEST_TRIAL, _BUDGET, _LEAST_TRIALS = 10, 240, 150  # The first two in seconds, roughly.
 # The share of the quadratics that the smallest network may learn. δ is small, and feels it more.
 _LEARNT, _LEARNT_FOR_DELTA = 1 / 4, 1 / 12
-_NOISE_DRAWS = 8
 _CONTROL_TRIALS, _CONTROL_SEED = 160, 20220503
 _ZERO = 1e-3  # The tolerance for a claim of 0, as a share of the labels' variance.
-
-
-class Errors(NamedTuple):
-    """Of one ridge fit, averaged over the noise in its labels."""
-
-    risk: float
-    bias: float
-    variance: float
-    training_error: float
-    overlap: float  # E f̂ f*, for the fit f̂ to labels without noise.
-    B1: float
-    B2: float
 
 
 def sizes_for(
@@ -58,7 +45,7 @@ class OneStepExperiment:
     `measure` is a field of `Errors`. The variance of a trial is cut in ways that leave its limit
     alone: both fits see the same data, the step is paired with its mirror image, label noise in
     the fit is averaged over, and the test error is computed, not sampled. For δ, statistics
-    whose mean is 0 by symmetry serve as control variates.
+    whose mean is 0 by symmetry serve as control variates, and a has the entries ±1/√N.
     """
 
     student: Nonlinearity
@@ -97,13 +84,14 @@ class OneStepExperiment:
 
     def _before(self, measure: str, rng: np.random.Generator, d: int) -> float:
         network = self.network(rng, d)
-        return getattr(_Fit.drawn(network, rng).errors(network.initial_layers(rng)[0]), measure)
+        data = ReadoutData.drawn(network, rng)
+        return getattr(data.errors(network.initial_layers(rng)[0]), measure)
 
     def _after(self, measure: str, rng: np.random.Generator, d: int) -> float:
         network = self.network(rng, d)
-        fit = _Fit.drawn(network, rng)
-        stepped = self._stepped(network, *network.initial_layers(rng), network.sample(rng))
-        return sum(getattr(fit.errors(first), measure) for first in stepped) / 2
+        data, (first, second) = ReadoutData.drawn(network, rng), network.initial_layers(rng)
+        step = self._update(network, first, second, network.sample(rng))
+        return sum(getattr(data.errors(first + side * step), measure) for side in (1, -1)) / 2
 
     def _fall(self, rng: np.random.Generator, d: int) -> float:
         fall, *controls = self._fall_and_controls(rng, d)
@@ -111,30 +99,26 @@ class OneStepExperiment:
 
     def _fall_and_controls(self, rng: np.random.Generator, d: int) -> list[float]:
         network = self.network(rng, d)
-        fit, sample = _Fit.drawn(network, rng), network.sample(rng)
+        data, sample = ReadoutData.drawn(network, rng), network.sample(rng)
         first, second = network.initial_layers(rng)
-        after = [fit.errors(w).risk for w in self._stepped(network, first, second, sample)]
-        fall = fit.errors(first).risk - sum(after) / 2
-        return [fall, *self._luck_of_step(second, sample), *fit.luck_of_direction(first)]
+        # A neuron moves in proportion to its entry of a, and the few that move far learn higher
+        # degrees of the teacher. Entries of one size make this bias of small networks smaller.
+        second = np.sign(second) / math.sqrt(network.width)
+        step = self._update(network, first, second, sample)
+        pull = sample.labels @ sample.inputs / network.n
+        # The parts of the pull along and across β*, each less its exact mean.
+        along = pull[0] - self.teacher.slope
+        across = pull[1:] @ pull[1:] - self._label_variance * (d - 1) / network.n
+        return [*data.fall_and_controls(first, second, step, pull), along, across]
 
-    def _luck_of_step(self, second: Array, sample: Dataset) -> list[float]:
-        """|a|², and the parts of Xᵀy/n along and across β*, each less its exact mean."""
-        n, d = sample.inputs.shape
-        pull = sample.labels @ sample.inputs / n
-        across = pull[1:] @ pull[1:] - self._label_variance * (d - 1) / n
-        return [second @ second - 1, pull[0] - self.teacher.slope, across]
-
-    def _stepped(
-        self, network: Network, first: Array, second: Array, sample: Dataset
-    ) -> tuple[Array, Array]:
-        """W1, and its mirror image in W0.
+    def _update(self, network: Network, first: Array, second: Array, sample: Dataset) -> Array:
+        """W1 − W0. A trial averages over W1 and its mirror image in W0.
 
         The image is the step for −a, but for the sign of the term from the network's own output.
         That term has a norm of order d^(-1/2), so the limit is the same. With the true step for
         −a it would leave a bias of that order, which a fit in 1/d takes for part of the limit.
         """
-        step = self.eta * math.sqrt(network.width) * network.gradient(first, second, sample)
-        return first + step, first - step
+        return self.eta * math.sqrt(network.width) * network.gradient(first, second, sample)
 
     def _unreachable_step(self) -> Unreachable | None:
         if math.isinf(self.eta):
@@ -212,55 +196,10 @@ def _control_weights(experiment: OneStepExperiment) -> Array:
     that every worker finds the same ones.
     """
     rng = np.random.default_rng(_CONTROL_SEED)
-    d = experiment._sizes(experiment._least_for_delta())[0]
+    sizes = experiment._sizes(experiment._least_for_delta())
+    # The falls of the smallest networks have long tails, which would make the weights erratic.
+    d = sizes[0] if sizes[0] >= 2 * _SMALLEST_SIDE else sizes[1]
     draws = np.array([experiment._fall_and_controls(rng, d) for _ in range(_CONTROL_TRIALS)])
     draws -= draws.mean(axis=0)
     scales = np.linalg.norm(draws[:, 1:], axis=0).clip(np.finfo(float).tiny)
     return np.linalg.lstsq(draws[:, 1:] / scales, draws[:, 0], rcond=1e-8)[0] / scales
-
-
-@dataclass(frozen=True)
-class _Fit:
-    """The data of a ridge fit. It is linear in the labels, so each part of them is a column."""
-
-    network: Network
-    inputs: Array
-    labels: Array
-
-    @classmethod
-    def drawn(cls, network: Network, rng: np.random.Generator) -> _Fit:
-        """The columns are the targets, some draws of their signs, and as many of the noise.
-
-        An input x is as likely as −x. For an odd or even student the exchange changes nothing in
-        the fit but the sign of one part of that target, so those signs are averaged over too.
-        """
-        inputs, targets, _ = network.sample(rng)
-        parity = network.student.parity
-        mirrored = parity * network.teacher(-inputs[:, 0]) if parity else targets
-        noise = rng.standard_normal((network.n, _NOISE_DRAWS))
-        signed = np.sign(noise) * (targets - mirrored)[:, None] / 2
-        parts = [(targets + mirrored) / 2, signed, network.noise_std * noise]
-        return cls(network, inputs, np.column_stack(parts))
-
-    def errors(self, first: Array) -> Errors:
-        network = self.network
-        features, population = network.features(first, self.inputs), network.population(first)
-        readouts = ridge_fit(features, self.labels, network.penalty)
-        from_signs, variance = population.energy(readouts[:, 1:]).reshape(2, -1).mean(axis=1)
-        bias = population.risk(readouts[:, 0]) + from_signs
-        residuals = np.mean((features @ readouts - self.labels) ** 2, axis=0)
-        training_error = residuals[0] + residuals[1:].sum() / _NOISE_DRAWS
-        overlap = float(population.overlap @ readouts[:, 0])
-        B1 = population.teacher_energy - 2 * overlap
-        return Errors(bias + variance, bias, variance, training_error, overlap, B1, bias - B1)
-
-    def luck_of_direction(self, first: Array) -> list[float]:
-        """How much harder x_1 is to fit than the average coordinate, by two measures.
-
-        No axis is special to W0 or to the inputs, so both have mean 0.
-        """
-        network, root = self.network, math.sqrt(self.network.width)
-        readouts = ridge_fit(network.features(first, self.inputs), self.inputs, network.penalty)
-        missed = np.eye(network.d) - network.student.slope / root * first @ readouts
-        squares = [np.sum(columns**2, axis=0) for columns in (readouts / root, missed)]
-        return [square[0] - square.mean() for square in squares]
