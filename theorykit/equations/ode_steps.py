@@ -151,7 +151,7 @@ class Stepper:
         """A little less than that, if one is close ahead. Rejected steps would find it slowly."""
         if not self.field.switches:
             return math.inf
-        gaps = self._evaluated(self.field.switches, step.values, step.length)[0].astype(float)
+        gaps = self.field.values(self.field.switches, step.points, self.ctx)[0].astype(float)
         slopes = gaps @ step.grid.slopes[-1]
         is_close = (gaps[:, -1] * slopes < 0) & (4 * abs(gaps[:, -1]) < abs(slopes))
         share = min(-gaps[is_close, -1] / slopes[is_close], default=math.inf)
