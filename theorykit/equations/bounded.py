@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import itertools
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -13,11 +14,13 @@ import sympy
 from theorykit.caching import cached
 from theorykit.definitions.intervals import Interval, read_interval
 from theorykit.equations.branches import Branch, FromStart
-from theorykit.equations.newton import Equations
-from theorykit.equations.problem import Problem
+from theorykit.equations.newton import Equations, shared_equations
+from theorykit.equations.problem import Problem, in_context
+from theorykit.equations.tape import Tape
 from theorykit.errors import InputError
+from theorykit.formulas.number_types import Context
 from theorykit.formulas.symbols import substitute
-from theorykit.numerics.arithmetic import Array, Floats
+from theorykit.numerics.arithmetic import Arithmetic, Array, Floats, Precise
 from theorykit.numerics.evaluate import evalf
 from theorykit.numerics.precision import FLOAT_DIGITS
 from theorykit.reading.numbers import exact
@@ -45,8 +48,9 @@ class BoundedSystem:
 
     @property
     def equations(self) -> Equations:
-        return _equations(self)
+        return shared_equations(self.residuals, self.symbols, (), (), self.margins)
 
+    @functools.cached_property
     def margins(self) -> tuple[sympy.Expr, ...]:
         """The distance of each unknown from each finite end of its interval."""
         return tuple(
@@ -61,19 +65,31 @@ class BoundedSystem:
 
     def near(self, point: Array) -> Problem:
         """The problem whose solution is the one that this column of floats is close to."""
-        start = tuple(exact(x, "A start") for x in point[: len(self.unknowns)].tolist())
+        start = tuple(
+            exact(x, "A start", allow_complex=True) for x in point[: len(self.unknowns)].tolist()
+        )
         return self.problem(FromStart(start, iterates=False))
 
-    def point(self, values: Mapping[str, sympy.Expr]) -> Array:
-        """One column, with these values in floats and 0 elsewhere."""
+    def point(self, values: Mapping[str, sympy.Expr], ctx: Context | None = None) -> Array:
+        """One column, with these values and 0 elsewhere, in floats or in the numbers of `ctx`."""
         given = (values.get(x.name, sympy.S.Zero) for x in self.symbols)
-        return np.array([float(evalf(x, FLOAT_DIGITS)) for x in given]).reshape(-1, 1)
+        if ctx is not None:
+            return np.array([[in_context(x, ctx)] for x in given], dtype=object)
+        return np.array(
+            [float(x if x.is_Rational else evalf(x, FLOAT_DIGITS)) for x in given]
+        ).reshape(-1, 1)
 
-    def values_of(self, formulas: Sequence[sympy.Expr], point: Array) -> tuple[Array, Array]:
-        """A row of floats for each formula, and their errors."""
-        tape = self.equations.tape
+    def precise(self, values: Mapping[str, sympy.Expr], ctx: Context) -> Precise:
+        """The arithmetic of `ctx`, which knows the exact values of the parameters."""
+        return Precise(ctx, {p: values[p.name] for p in self.parameters})
+
+    def values_of(
+        self, formulas: Sequence[sympy.Expr], point: Array, arithmetic: Arithmetic | None = None
+    ) -> tuple[Array, Array]:
+        """A row of values for each formula, by default in floats, and their errors."""
+        tape = _tape(self)
         with np.errstate(all="ignore"):
-            return tape.run([tape.record(x) for x in formulas], (), point, Floats())
+            return tape.run([tape.record(x) for x in formulas], (), point, arithmetic or Floats())
 
     def ends(self, point: Array) -> tuple[Array, Array]:
         """The lower and the upper ends of the domain at one column, as flat arrays."""
@@ -101,11 +117,13 @@ class BoundedSystem:
                     found[row] = number, formula
         return found
 
-    def completed(self, point: Array, known: Collection[int]) -> Array:
+    def completed(
+        self, point: Array, known: Collection[int], arithmetic: Arithmetic | None = None
+    ) -> Array:
         """`point` with the unknowns that follow from the `known` rows."""
         point = point.copy()
         for row, (_, formula) in self.derived(known).items():
-            point[row] = self.values_of([formula], point)[0][0]
+            point[row] = self.values_of([formula], point, arithmetic)[0][0]
         return point
 
     def fewest_known(self) -> tuple[int, ...]:
@@ -142,8 +160,8 @@ class BoundedSystem:
 
 
 @cached(64)
-def _equations(system: BoundedSystem) -> Equations:
-    return Equations.of(system.residuals, system.symbols, margins=system.margins())
+def _tape(system: BoundedSystem) -> Tape:
+    return Tape(system.symbols)
 
 
 @cached(64)

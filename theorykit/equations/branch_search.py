@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import sympy
@@ -21,9 +21,6 @@ from theorykit.equations.subspaces import Subspace, diagonal_blocks, holding, su
 from theorykit.equations.transitions import FloatRoot
 from theorykit.errors import ConvergenceError, TheoryError
 from theorykit.numerics.arithmetic import Array
-
-if TYPE_CHECKING:
-    pass
 
 # The shares of the range at which all solutions are sought, and of an unknown's domain at which
 # all values of the parameter are. They avoid round numbers, where transitions often are.
@@ -91,13 +88,13 @@ class BranchSearch:
             point = self._point.copy()
             point[self.row] = place
             try:
-                found = solutions(self._spaces, point, must_be_simple=False)
+                found = solutions(self._spaces, point, must_be_simple=False)[0]
             except TheoryError:
                 # The equations need have no value at an end of the range, such as alpha = 0.
                 if place not in self.span:
                     raise
                 found = []
-            for space, root in found:
+            for space, root, _ in found:
                 self._follow(space, root)
             if place == places[len(_SLICES) - 1]:
                 for space, root in self._across():

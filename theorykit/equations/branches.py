@@ -24,6 +24,7 @@ from theorykit.equations.newton import (
 from theorykit.equations.tape import Tape
 from theorykit.errors import ConvergenceError, TheoryError
 from theorykit.numerics.arithmetic import Arithmetic, Array
+from theorykit.numerics.precision import context
 
 # Relative to the unknowns: a start this near a solution means that one, and two ends of paths
 # this far apart are different solutions.
@@ -32,12 +33,16 @@ _SHOWN_DIGITS = 5
 
 
 class Located(NamedTuple):
-    """Rough solutions of a batch. `failure()` says why the first was not `found`."""
+    """Rough solutions of a batch. `failure()` says why the first was not `found`.
+
+    Rounding may have spoilt those that are `blurred`. Digits need `extra_bits` of precision.
+    """
 
     point: Array
     found: Array
     blurred: Array
     failure: Callable[[], TheoryError]
+    extra_bits: int = 0
 
 
 @dataclass(frozen=True)
@@ -198,7 +203,7 @@ class FromStart(Branch):
         local = Linearised(equations, point, arithmetic)
         near = (local.relative(local.step, abs(local.x)) < _NEAR_START) | (not self.iterates)
         ended, found = point.copy(), np.zeros_like(near)
-        ended[:, near], _, found[near] = search(equations, point[:, near], arithmetic, flow=False)
+        ended[:, near], _, found[near] = search(equations, point[:, near], arithmetic)
         if self.iterates and (rest := ~found).any():
             ended[:, rest], _, found[rest] = iterate(equations, point[:, rest], arithmetic)
         found &= equations.is_inside(ended, arithmetic)
@@ -218,6 +223,21 @@ class FromStart(Branch):
             last = Linearised(equations, ended, arithmetic)
             is_doubtful &= ~(last.rounding <= abs(last.residual) * _APART).all(axis=0)
         return Located(ended, found, is_doubtful, failure)
+
+
+@dataclass(frozen=True)
+class CloseTo(Branch):
+    """The solution right beside `start`, which floats may be unable to hold or to tell from 0."""
+
+    start: tuple[sympy.Rational, ...]
+    extra_bits: int
+
+    def locate(self, task: Task) -> Located:
+        point, ctx = task.point.copy(), task.arithmetic.ctx
+        number = float if ctx is None else context(ctx.prec + self.extra_bits).convert
+        point[: len(self.start)] = [[number(x)] for x in self.start]
+        found = np.ones(point.shape[1], dtype=bool)
+        return Located(point, found, found & (ctx is None), ConvergenceError, self.extra_bits)
 
 
 @dataclass(frozen=True)
@@ -246,7 +266,7 @@ class WithOutput(Branch):
             lacking = ConvergenceError(f"{task.symbols[row]} has no finite value at {at}.")
             return lacking if located.found[0] else located.failure()
 
-        return Located(point, located.found & has_value, located.blurred, failure)
+        return located._replace(point=point, found=located.found & has_value, failure=failure)
 
 
 def shown(number: complex, digits: int = _SHOWN_DIGITS) -> str:

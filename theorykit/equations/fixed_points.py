@@ -2,46 +2,65 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+import warnings
+from dataclasses import dataclass
 
 import numpy as np
+import sympy
 
+from theorykit.caching import cached
 from theorykit.definitions.definition import Values
 from theorykit.equations.bounded import BoundedSystem
-from theorykit.equations.branches import named, shown
+from theorykit.equations.branches import Branch, Located, Task, named, shown
 from theorykit.equations.crossings import potential_bounds
+from theorykit.equations.extremes import extreme_roots
 from theorykit.equations.search import solutions
 from theorykit.equations.solution import Origin, Solution
-from theorykit.equations.subspaces import subspaces
-from theorykit.errors import ConvergenceError, InputError
+from theorykit.equations.subspaces import Pairs, subspaces
+from theorykit.errors import ConvergenceError, InputError, TheoryError
 from theorykit.numerics.arithmetic import Array, Precise
+from theorykit.numerics.evaluate import approximate
 from theorykit.numerics.precision import context
-
-if TYPE_CHECKING:
-    pass
+from theorykit.reading.numbers import exact
 
 _NEAR_AN_END, _END_BITS = 1e-11, 160
 
 
 def fixed_points(origin: Origin) -> list[tuple[Solution, Array]]:
     """Each solution in the domain, with its whole point in floats, in order."""
-    system = origin.system
-    found = []
-    for space, root in solutions(subspaces(system, origin.values), system.point(origin.values)):
-        if _is_inside(space.system, root, origin.values):
-            whole = space.embedded(root[:, None])[:, 0]
-            found.append((origin.at(space.system, root, dict(space.pinned)), whole))
+    system, values = origin.system, origin.values
+    if any(x.has(sympy.I, sympy.oo, -sympy.oo) for x in values.values()):
+        raise InputError("A domain is searched only at finite real parameters. Give start=.")
+    spaces, point, found = subspaces(system, values), system.point(values), []
+    roots, limit = solutions(spaces, point)
+    for space in spaces:
+        own, pinned = [(x, error) for each, x, error in roots if each is space], dict(space.pinned)
+        for root in (x for x, _ in own if _is_inside(space.system, x, values)):
+            found.append((origin.at(space.system, root, pinned), space.embedded(root[:, None])))
+        for branch in extreme_roots(space.system, values, own):
+            root = point[space.free_rows]
+            root[: len(branch.start), 0] = branch.start
+            solution = origin.at(space.system, root[:, 0], pinned, branch=branch)
+            found.append((solution, space.embedded(root)))
+    note = (
+        f"The equations hold in the limit {limit}, but have no value there, so it is not listed as "
+        "a solution. Move a parameter off its extreme value."
+    )
     if not found:
-        at = " at " + ", ".join(f"{name} = {shown(x, 10)}" for name, x in origin.values.items())
-        raise ConvergenceError(f"No solution was found in the domain{at * bool(origin.values)}.")
-    return sorted(found, key=lambda pair: [float(f"{x:.12g}") for x in pair[1]])
+        at = " at " + ", ".join(f"{name} = {shown(x, 10)}" for name, x in values.items())
+        lacking = f"No solution was found in the domain{at * bool(values)}."
+        raise ConvergenceError(note if limit else lacking)
+    if limit:
+        warnings.warn(note, stacklevel=3)
+    pairs = ((solution, whole[:, 0]) for solution, whole in found)
+    return sorted(pairs, key=lambda pair: [float(f"{x:.12g}") for x in pair[1]])
 
 
 def _is_inside(system: BoundedSystem, root: Array, values: Values) -> bool:
     """Whether a root is in the domain. Floats cannot tell if it is very close to an end."""
-    if not system.margins():
+    if not system.margins:
         return True
-    margins = system.values_of(system.margins(), root[:, None])[0]
+    margins = system.values_of(system.margins, root[:, None])[0]
     if (margins > _NEAR_AN_END * abs(root[: len(system.unknowns)]).max()).all():
         return True
     given = tuple(values[p.name] for p in system.parameters)
@@ -63,3 +82,44 @@ def equilibrium(origin: Origin) -> tuple[Solution, Array]:
             "start=, or get them all from fixed_points()."
         )
     return found[0]
+
+
+@dataclass(frozen=True)
+class Equilibrium(Branch):
+    """The `equilibrium`, sought anew at each value of the parameters."""
+
+    system: BoundedSystem
+    potential: sympy.Expr | None
+
+    def locate(self, task: Task) -> Located:
+        parameters, count = self.system.parameters, len(self.system.unknowns)
+        point, failures = task.point.copy(), []
+        found, blurred = np.zeros((2, point.shape[1]), dtype=bool)
+        for column, numbers in enumerate(task.point[count:].T.tolist()):
+            is_precise = isinstance(task.arithmetic, Precise)
+            given = (
+                (
+                    p.name,
+                    task.arithmetic.exact[p]
+                    if is_precise
+                    else exact(x, p.name, allow_complex=True),
+                )
+                for p, x in zip(parameters, numbers, strict=True)
+            )
+            try:
+                solution, whole = _equilibrium_at(self, tuple(given))
+            except TheoryError as failure:
+                failures.append(failure)
+                continue
+            found[column], extra_bits = True, solution._extra_bits
+            blurred[column] = extra_bits > 0 and not is_precise
+            point[:count, column] = whole[:count]
+            if task.arithmetic.ctx is not None:
+                ctx = context(task.arithmetic.ctx.prec + extra_bits)
+                point[:count, 0] = [approximate(q.expr, ctx).value for q in solution.values()]
+        return Located(point, found, blurred, lambda: failures[0], extra_bits if found[0] else 0)
+
+
+@cached(256)
+def _equilibrium_at(branch: Equilibrium, values: Pairs) -> tuple[Solution, Array]:
+    return equilibrium(Origin(branch.system, dict(values), {}, branch.potential))

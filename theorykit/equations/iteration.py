@@ -12,12 +12,17 @@ from theorykit.equations.branches import named
 from theorykit.equations.newton import NOISE, is_finite
 from theorykit.equations.root import SWEEP_DIGITS
 from theorykit.errors import ConvergenceError
-from theorykit.numerics.arithmetic import Arithmetic, Array, Floats, Precise
-from theorykit.numerics.evaluate import approximate
+from theorykit.formulas.number_types import Context
+from theorykit.numerics.arithmetic import Arithmetic, Array, Floats
+from theorykit.numerics.evaluate import has_nodes
 from theorykit.numerics.precision import context
 
-# The precisions tried after floats, for formulas and for integrals.
+# The precisions at which the whole trajectory is tried after floats, for formulas and integrals.
 _BITS = ((128, 512, 4096), (96, 256))
+# A single step with integrals is redone if cancellation leaves it a larger relative error.
+_STEP_ERROR, _STEP_BITS = 1e-13, (80, 128, 192)
+# In steps with integrals at the least of these precisions. It takes some tens of seconds.
+_MOST_WORK = 200
 
 
 def trajectory(
@@ -28,82 +33,131 @@ def trajectory(
     `values` holds the parameters, and the starts of the `known` rows. The other unknowns are
     computed from those at each step.
     """
-    count, right = len(system.unknowns), 0
-    for bits in (0, *_BITS[system.equations.has_integrals]):
-        arithmetic: Arithmetic = Floats()
-        point = system.point(values)
-        if bits:
-            ctx = context(bits)
-            arithmetic = Precise(ctx, {p: values[p.name] for p in system.parameters})
-            given = (values.get(x.name, sympy.S.Zero) for x in system.symbols)
-            point = np.array([[approximate(x, ctx).value] for x in given], dtype=object)
+    count, right, iteration = len(system.unknowns), 0, _Iteration(system, values, known)
+    for ctx in (None, *map(context, _BITS[system.equations.has_integrals])):
         with np.errstate(all="ignore"):
-            points, roundings = _run(system, point, known, steps, arithmetic)
-            errors = _errors(system, points.astype(float), roundings, known)
-            path = points[:count].astype(float)
-            is_right = errors <= abs(path) * 10.0**-SWEEP_DIGITS / NOISE + Floats.tiny
-            is_right &= np.isfinite(path)
+            points, roundings = iteration.run(steps, ctx)
+            points = points.astype(float)
+            errors, path = (
+                _errors(
+                    system,
+                    points,
+                    roundings,
+                    known,
+                    steps if iteration.has_settled else points.shape[1] - 1,
+                ),
+                points[:count],
+            )
+            is_lost = not np.isfinite(path[:, -1]).all()
+            if iteration.has_settled:
+                path = np.pad(path, [(0, 0), (0, steps + 1 - path.shape[1])], mode="edge")
+            allowed = abs(path) * 10.0**-SWEEP_DIGITS / NOISE + Floats.tiny
+            is_right = (errors <= allowed) & np.isfinite(path)
         right = max(right, int(np.argmin(np.append(is_right.all(axis=0), False))))
         if right == steps + 1:
             return path
-        if bits and right == points.shape[1] - 1 and not np.isfinite(path[:, -1]).all():
+        if ctx and is_lost and right == path.shape[1] - 1:
             last = named(system.unknowns, path[:, max(right - 1, 0)])
             raise ConvergenceError(
                 f"Step {right} is not real, or too large for floats. It follows from {last}."
             )
+        if iteration.work > _MOST_WORK:
+            raise ConvergenceError(
+                f"From step {right} on, cancellation needs more precise integrals than the limit "
+                f"allows. Ask for steps={right - 1} at most, or write the equations so that small "
+                "values are not differences of large ones."
+            )
     raise ConvergenceError(
-        f"Rounding errors outgrow the trajectory at step {right}, even with {bits} bits. Ask for "
-        f"steps={right - 1} at most."
+        f"Rounding errors outgrow the trajectory at step {right}, even with {ctx and ctx.prec} "
+        f"bits. Ask for steps={right - 1} at most."
     )
 
 
-def _run(
-    system: BoundedSystem, point: Array, known: Sequence[int], steps: int, arithmetic: Arithmetic
-) -> tuple[Array, Array]:
-    """The points, up to the first without a value, and the new rounding error in each unknown."""
-    tape, count = system.equations.tape, len(system.unknowns)
-    pairs = zip(system.unknowns, system.residuals, strict=True)
-    updates = [tape.record(x - residual) for x, residual in pairs]
-    points, roundings, rows = [], [], list(known)
-    rounding = abs(point[:count]) * arithmetic.eps
-    for step in range(steps + 1):
-        point, rounding = point.copy(), rounding.copy()
-        if step:
-            point[rows], rounding[rows] = tape.run(
-                [updates[k] for k in rows], (), point, arithmetic
-            )
-        for row in system.derived(known):
-            point[[row]], rounding[[row]] = tape.run([updates[row]], (), point, arithmetic)
-        points.append(point)
-        roundings.append(rounding)
-        if not is_finite(point.astype(float))[0]:
-            break
-    return np.hstack(points), np.hstack(roundings)
+class _Iteration:
+    """Runs x ← f(x). `work` counts the steps with precise integrals, weighted by their bits."""
+
+    def __init__(
+        self, system: BoundedSystem, values: Mapping[str, sympy.Expr], known: Sequence[int]
+    ) -> None:
+        self.system, self.values, self.known = system, values, list(known)
+        self.updates = [x - f for x, f in zip(system.unknowns, system.residuals, strict=True)]
+        self.work, self.has_settled = 0.0, False
+
+    def run(self, steps: int, ctx: Context | None) -> tuple[Array, Array]:
+        """The points, and the new rounding error in each unknown.
+
+        They end early at a point without a value, one that repeats, or the limit on work.
+        """
+        system, points, roundings = self.system, [], []
+        arithmetic = Floats() if ctx is None else system.precise(self.values, ctx)
+        point, derived = system.point(self.values, ctx), [[k] for k in system.derived(self.known)]
+        rounding = abs(point[: len(system.unknowns)]) * arithmetic.eps
+        for step in range(steps + 1):
+            point, rounding = point.copy(), rounding.copy()
+            for rows in [self.known] * bool(step) + derived:
+                point[rows], rounding[rows] = self._updated(rows, point, arithmetic)
+            self.has_settled = bool(step and (point == points[-1]).all())
+            points.append(point)
+            roundings.append(rounding)
+            is_spent = self.work > _MOST_WORK
+            if self.has_settled or is_spent or not is_finite(point.astype(float))[0]:
+                break
+        return np.hstack(points), np.hstack(roundings)
+
+    def _updated(
+        self, rows: list[int], point: Array, arithmetic: Arithmetic
+    ) -> tuple[Array, Array]:
+        system, formulas = self.system, [self.updates[k] for k in rows]
+        values, errors = system.values_of(formulas, point, arithmetic)
+        if not system.equations.has_integrals:
+            return values, errors
+        if arithmetic.ctx is not None:
+            self.work += (arithmetic.ctx.prec / _STEP_BITS[0]) ** 2 * any(map(has_nodes, formulas))
+            return values, errors
+        for ctx in map(context, _STEP_BITS):
+            if not (errors > abs(values) * _STEP_ERROR + Floats.tiny).any():
+                break
+            precise = system.point(self.values, ctx)
+            precise[: len(system.unknowns), 0] = [*map(ctx.mpf, point[: len(system.unknowns), 0])]
+            found = self._updated(rows, precise, system.precise(self.values, ctx))
+            values, errors = (part.astype(float) for part in found)
+            errors += abs(values) * Floats.eps
+        return values, errors
 
 
-def _errors(system: BoundedSystem, points: Array, roundings: Array, known: Sequence[int]) -> Array:
-    """The error at each step: earlier roundings carried by the Jacobians, as independent errors."""
+def _errors(
+    system: BoundedSystem, points: Array, roundings: Array, known: Sequence[int], steps: int
+) -> Array:
+    """The error at each step: earlier roundings carried by the Jacobians, as independent errors.
+
+    Past the last of the `points`, the trajectory is taken to stay there.
+    """
     equations, count = system.equations, len(system.unknowns)
     entries = [entry for row in equations.jacobian for entry in row]
     jacobians = equations.tape.run((), entries, points, Floats())[0].T.reshape(-1, count, count)
     # Errors far below the smallest float can grow to matter, so they are kept as logarithms.
     logs = np.vectorize(_log, otypes=[float])(roundings)
     is_known = np.isin(np.arange(count), known)[:, None]
-    shape, log_size, errors = np.zeros((count, count)), -np.inf, np.zeros(logs.shape)
+    shape, log_size, errors = np.zeros((count, count)), -np.inf, np.zeros((count, steps + 1))
     slopes = np.eye(count) - jacobians
-    for step, fresh in enumerate(logs.T):
+    last = points.shape[1] - 1
+    for step in range(steps + 1):
+        fresh, before, now = (
+            logs[:, min(step, last)],
+            slopes[min(step - 1, last)],
+            slopes[min(step, last)],
+        )
+        if step > last + 1 and (errors[:, step - 1] <= errors[:, step - 2]).all():
+            errors[:, step:] = errors[:, [step - 1]]
+            break
         if (largest := max(log_size, fresh.max())) == -np.inf:
             continue
         carried = np.zeros((count, count))
         if log_size > -np.inf:
-            carried = _times(np.where(is_known, slopes[step - 1], 0), shape) * np.exp(
-                log_size - largest
-            )
+            carried = _times(np.where(is_known, before, 0), shape) * np.exp(log_size - largest)
         shape = np.hstack([carried, np.diag(np.exp(fresh - largest))])
         for row in system.derived(known):
-            shape[row] += _times(
-                np.where(np.arange(count) == row, 0, slopes[step, row])[None], shape
-            )[0]
+            shape[row] += _times(np.where(np.arange(count) == row, 0, now[row])[None], shape)[0]
         if not np.isfinite(shape).all():
             errors[:, step:] = np.inf
             break

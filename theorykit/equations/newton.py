@@ -6,7 +6,7 @@ each problem.
 
 from __future__ import annotations
 
-import contextlib
+import functools
 import itertools
 import math
 from collections.abc import Sequence
@@ -16,6 +16,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import sympy
 
+from theorykit.caching import cached
+from theorykit.equations.inverses import inverted, times
 from theorykit.equations.tape import Tape
 from theorykit.numerics.arithmetic import Arithmetic, Array, Floats
 from theorykit.numerics.evaluate import has_nodes
@@ -23,14 +25,12 @@ from theorykit.numerics.evaluate import has_nodes
 # A change within this many rounding errors is no change.
 NOISE = 4
 _SETTLING_STEPS = 16
+# A root is tested from this many rounding errors away.
 _PROBE = 1024
 _SEARCH_STEPS, _PLAIN_ITERATIONS, _HALVINGS = 150, 25, 30
 _ROUNDS, _CONTRACTION = (25, 75, 300, 1_200, 4_800), 0.75
 _SMALL, _CLOSE = 0.1, 1e-9
 _VANISHING = 1e-6
-_FEW_UNKNOWNS, _LEAST_SCALE = 3, 1e-150
-# Up to this condition number, each correction by a float inverse gains at least so many bits.
-_FLOAT_CONDITION, _BITS_A_CORRECTION = 1e6, 30
 # The chord method gains about 12 digits a step. Past so many bits, Newton's doubling is faster.
 _CHORD_BITS, _CHORD_CONTRACTION = 400, 1e-3
 
@@ -87,7 +87,7 @@ class Equations:
         slopes = {row: rate[row] for row in moving}
         return Equations(tape, every, rows, jacobian, slopes, tuple(map(tape.record, margins)))
 
-    @property
+    @functools.cached_property
     def has_integrals(self) -> bool:
         return any(map(has_nodes, self.tape.functions()))
 
@@ -121,6 +121,18 @@ class Equations:
         return self.part(kept, columns) if len(kept) == len(columns) else self
 
 
+@cached(128)
+def shared_equations(
+    residuals: tuple[sympy.Expr, ...],
+    symbols: tuple[sympy.Symbol, ...],
+    moving: tuple[int, ...],
+    orders: tuple[int, ...],
+    margins: tuple[sympy.Expr, ...],
+) -> Equations:
+    """`Equations.of`, differentiated once for all starts. Nothing may be added to its tape."""
+    return Equations.of(residuals, symbols, moving=moving, orders=orders, margins=margins)
+
+
 class Linearised:
     """The equations near `point`: Newton's `step`, to be subtracted, and its rounding `noise`."""
 
@@ -134,17 +146,17 @@ class Linearised:
         values, self.rounding = tape.run(equations.residuals, entries + slopes, point, arithmetic)
         self.residual, jacobian, rates = np.split(values, [count, count + len(entries)])
         self.jacobian = jacobian.reshape(count, count, point.shape[1])
-        rough = _inverted_in_floats(self.jacobian, abs(self.x), arithmetic)
-        self.inverse, self.orientation = rough or _inverted(self.jacobian, abs(self.x), arithmetic)
-        corrections = _corrections(arithmetic) if rough else 0
+        self.inverse, self.orientation, corrections = inverted(
+            self.jacobian, abs(self.x), arithmetic
+        )
         self.step = self._solved(self.residual, corrections)
-        self.noise = _times(abs(self.inverse), self.rounding) + abs(self.x) * arithmetic.eps
+        self.noise = times(abs(self.inverse), self.rounding) + abs(self.x) * arithmetic.eps
         self.tangent = -self._solved(rates, corrections) if slopes else rates
 
     def _solved(self, right_side: Array, corrections: int) -> Array:
-        solution = _times(self.inverse, right_side)
+        solution = times(self.inverse, right_side)
         for _ in range(corrections):
-            solution += _times(self.inverse, right_side - _times(self.jacobian, solution))
+            solution += times(self.inverse, right_side - times(self.jacobian, solution))
         return solution
 
     def improved(self) -> Array:
@@ -163,7 +175,7 @@ class Linearised:
 
     def is_settled(self) -> Array:
         """Whether both the step and the residual are down to rounding."""
-        allowed = (self.rounding + _times(abs(self.jacobian), self.noise)) * NOISE
+        allowed = (self.rounding + times(abs(self.jacobian), self.noise)) * NOISE
         small_step = self.relative(self.step, abs(self.x)) == 0
         return small_step & (abs(self.residual) <= allowed).all(axis=0)
 
@@ -190,7 +202,7 @@ def settle(equations: Equations, point: Array, arithmetic: Arithmetic) -> Roots:
     # Newton's step leads all the way back to a simple root, and half the way to a double one.
     probe = point.copy()
     probe[rows] += local.noise * _PROBE
-    miss = probe[rows] - _times(local.inverse, equations.residual(probe, arithmetic)) - point[rows]
+    miss = probe[rows] - times(local.inverse, equations.residual(probe, arithmetic)) - point[rows]
     is_simple = (abs(miss) <= local.noise * (_PROBE // 16) + arithmetic.tiny).all(axis=0)
     error = abs(np.zeros_like(point))
     error[rows] = (abs(local.step) + local.noise) * NOISE
@@ -219,9 +231,9 @@ def _by_chords(equations: Equations, point: Array, arithmetic: Arithmetic) -> Ro
             residual, rounding = equations.tape.run(equations.residuals, (), point, arithmetic)
         if not is_finite(residual + rounding).all():
             return None
-        step = _times(inverse, residual)
+        step = times(inverse, residual)
         point[rows] -= step
-        noise = _times(abs(inverse), rounding) + abs(point[rows]) * arithmetic.eps
+        noise = times(abs(inverse), rounding) + abs(point[rows]) * arithmetic.eps
         length = (abs(step) / scale).max(axis=0) + arithmetic.tiny
         at_noise = (abs(step) <= noise * NOISE).all(axis=0)
         if last is None:
@@ -247,7 +259,7 @@ def search(
     point: Array,
     arithmetic: Arithmetic,
     *,
-    flow: bool,
+    flow: bool = False,
     contract: bool = False,
     steps: int = _SEARCH_STEPS,
 ) -> Roots:
@@ -288,6 +300,24 @@ def search(
     return Roots(point, np.full(point.shape, np.inf), found)
 
 
+def solve(
+    equations: Equations,
+    point: Array,
+    arithmetic: Arithmetic,
+    *,
+    contract: bool = False,
+    steps: int = _SEARCH_STEPS,
+) -> Roots:
+    """`search`, then `settle`. A problem without a simple root keeps its start."""
+    near, error, found = search(equations, point, arithmetic, contract=contract, steps=steps)
+    error = error.astype(abs(near).dtype)
+    if found.any():
+        near[:, found], error[:, found], found[found] = settle(
+            equations, near[:, found], arithmetic
+        )
+    return Roots(np.where(found, near, point), error, found)
+
+
 def iterate(equations: Equations, point: Array, arithmetic: Arithmetic) -> Roots:
     """The limit of x ← f(x), for residuals x − f(x).
 
@@ -311,9 +341,7 @@ def iterate(equations: Equations, point: Array, arithmetic: Arithmetic) -> Roots
         active, here, is_cycling = active[is_going], here[:, is_going], is_cycling[is_going]
         if not len(active):
             break
-        ended[:, active], _, arrived = search(
-            equations, here, arithmetic, flow=False, contract=True
-        )
+        ended[:, active], _, arrived = search(equations, here, arithmetic, contract=True)
         # On the side that it came from, since sqrt(q) has no derivative at q = 0 itself.
         beside = ended[:, active] + (here - ended[:, active]) * _VANISHING
         found[active] = arrived & _attracts(equations, beside, arithmetic)
@@ -368,7 +396,7 @@ def _shortened(
             residual[:, good] = equations.residual(trial[:, good], arithmetic)
             good &= is_finite(residual)
             if must_improve:
-                good &= local.relative(_times(local.inverse, residual), scale) <= before
+                good &= local.relative(times(local.inverse, residual), scale) <= before
             moved[:, good] = trial[:, good]
         if not (left := left & ~good).any():
             break
@@ -378,66 +406,3 @@ def _shortened(
 def is_finite(array: Array) -> Array:
     """For each problem, whether all its entries are numbers."""
     return np.asarray((abs(array) < np.inf).all(axis=0))
-
-
-def _times(matrix: Array, vector: Array) -> Array:
-    return (matrix * vector).sum(axis=1)
-
-
-def _corrections(arithmetic: Arithmetic) -> int:
-    return int(-arithmetic.log_eps / math.log(2) / _BITS_A_CORRECTION)
-
-
-def _inverted_in_floats(
-    matrix: Array, sizes: Array, arithmetic: Arithmetic
-) -> tuple[Array, Array] | None:
-    """Like `_inverted`, roughly, for one large and well-conditioned matrix of precise numbers.
-
-    Correcting a solution takes n² precise products each time, where elimination takes n³.
-    """
-    is_dear = len(matrix) > 4 * (_corrections(arithmetic) + 1)
-    if arithmetic.ctx is None or matrix.shape[2] != 1 or not is_dear or not sizes.all():
-        return None
-    scales = _times(abs(matrix), sizes) + arithmetic.tiny
-    scaled = (matrix * sizes / scales[:, None])[:, :, 0].astype(complex)
-    scaled = scaled if scaled.imag.any() else scaled.real
-    if not (np.isfinite(scaled).all() and np.linalg.cond(scaled) < _FLOAT_CONDITION):
-        return None
-    sign = 1.0 if np.iscomplexobj(scaled) else np.linalg.slogdet(scaled)[0]
-    inverse = np.linalg.inv(scaled).astype(object)[:, :, None]
-    return inverse * sizes[:, None] / scales, np.full(1, sign)
-
-
-def _inverted(matrix: Array, sizes: Array, arithmetic: Arithmetic) -> tuple[Array, Array]:
-    """The inverses, and the signs of the determinants if they are real.
-
-    The unknowns differ by many orders of magnitude, so pivots are compared at their `sizes`.
-    """
-    scales = _times(abs(matrix), sizes + arithmetic.tiny) + arithmetic.tiny
-    if matrix.dtype != object and len(matrix) > _FEW_UNKNOWNS:
-        scales = np.maximum(scales, abs(matrix).max(axis=1) * _LEAST_SCALE)
-        stack = np.moveaxis(matrix / scales[:, None], 2, 0)
-        with contextlib.suppress(np.linalg.LinAlgError):  # One singular matrix stops LAPACK.
-            signs = np.ones(len(stack)) if np.iscomplexobj(stack) else np.linalg.slogdet(stack)[0]
-            return np.moveaxis(np.linalg.inv(stack), 0, 2) / scales, signs
-    return _gauss_jordan(matrix, scales, arithmetic)
-
-
-def _gauss_jordan(matrix: Array, scales: Array, arithmetic: Arithmetic) -> tuple[Array, Array]:
-    count, problems = len(matrix), np.arange(matrix.shape[2])
-    identity = np.broadcast_to(np.eye(count, dtype=int)[:, :, None], matrix.shape)
-    work = np.concatenate([matrix, identity], axis=1)
-    orientation = np.ones(len(problems))
-    for column in range(count):
-        best = column + np.argmax(abs(work[column:, column]) / scales[column:], axis=0)
-        pivot_row = work[best, :, problems].T
-        work[best, :, problems], scales[best, problems] = work[column].T, scales[column]
-        pivot = pivot_row[column]
-        is_negative = abs(pivot + abs(pivot)) < abs(pivot)
-        orientation[is_negative != (best != column)] *= -1
-        work[column] = pivot_row * arithmetic.reciprocal(pivot)
-        # Zeros are skipped, since at high precision they cost as much as other numbers.
-        rows, columns = ((part != 0).any(axis=1) for part in (work[:, column], work[column]))
-        rows[column] = False
-        work[np.ix_(rows, columns)] -= work[rows, column][:, None] * work[column, columns]
-    return work[:, count:], orientation

@@ -11,8 +11,9 @@ import sympy
 
 from theorykit.caching import cached
 from theorykit.equations.branches import Branch, Located, Task, WithOutput, named
-from theorykit.equations.newton import Equations, Linearised, Roots, settle
+from theorykit.equations.newton import Equations, Linearised, Roots, settle, shared_equations
 from theorykit.errors import ConvergenceError, InputError, TheoryError
+from theorykit.formulas.number_types import Context, Number
 from theorykit.formulas.structure import detail_bits
 from theorykit.numerics.arithmetic import Arithmetic, Array, Entries, Floats, Precise
 from theorykit.numerics.evaluate import approximate, evalf
@@ -77,6 +78,26 @@ class Problem:
             located = _located(self, values, _FLOATS)
         point = located.point if located.found[0] else self.solution(values, (), 2 * _FLOATS).point
         return np.real_if_close(point.astype(complex))
+
+    def estimate(self, values: Values, orders: Orders, index: int) -> Approximation:
+        """One real unknown from float64 alone, with a generous error."""
+        numbers = [evalf(x, FLOAT_DIGITS) for x in values]
+        rounded = [
+            k for k, x in enumerate(values) if not (x.is_Rational and sympy.Rational(float(x)) == x)
+        ]
+        with np.errstate(all="ignore"):
+            located = _located(self, values, _FLOATS)
+            is_real = all(x.is_real for x in numbers) and not located.point.imag.any()
+            if is_real and located.found[0] and not located.blurred[0]:
+                # Each further column moves one parameter, to show what its rounding has done.
+                point = np.repeat(located.point.real, len(rounded) + 1, axis=1)
+                for column, k in enumerate(rounded, start=1):
+                    point[len(self.unknowns) + k, column] *= 1 + 4 * Floats.eps
+                point, error, found = settle(*self.extended(point, orders, Floats()), Floats())
+                if found.all():
+                    x, error = (part[self.row(index, orders)] for part in (point, error))
+                    return Approximation(x[0], 8 * error[0] + abs(x - x[0]).sum())
+        raise ConvergenceError("Floats do not reach this solution.")
 
     def with_output(self, name: sympy.Symbol, formula: sympy.Expr) -> Problem:
         """The problem with a last unknown, `name`, that is this formula in the others."""
@@ -170,14 +191,11 @@ def _kept_batch(problem: Problem, orders: Orders, kind: str, data: bytes) -> Roo
     )
 
 
-@cached(64)
 def _equations(problem: Problem, orders: Orders) -> Equations:
-    moving = [] if orders else [problem.symbols.index(s) for s in problem.branch.moving()]
-    rows = [len(problem.unknowns) + parameter for parameter in orders]
+    moving = () if orders else tuple(map(problem.symbols.index, problem.branch.moving()))
+    rows = tuple(len(problem.unknowns) + parameter for parameter in orders)
     margins = problem.branch.margins()
-    return Equations.of(
-        problem.residuals, problem.symbols, moving=moving, orders=rows, margins=margins
-    )
+    return shared_equations(problem.residuals, problem.symbols, moving, rows, margins)
 
 
 @cached(256)
@@ -204,7 +222,9 @@ def _solved(problem: Problem, values: Values, orders: Orders, bits: int) -> Root
             if _is_rounded_onto_a_fold(problem, values, located.point, level):
                 continue
             try:
-                roots = _polished(problem, values, located.point, orders, max(bits, level))
+                roots = _polished(
+                    problem, values, located.point, orders, max(bits, level) + located.extra_bits
+                )
             except InputError as error:
                 if not np.isrealobj(located.point) or level != _FLOATS:
                     raise
@@ -241,14 +261,19 @@ def _located(problem: Problem, values: Values, bits: int) -> Located:
     return problem.locate(point if is_real else arithmetic.to_complex(point), arithmetic, is_real)
 
 
+def in_context(value: sympy.Expr, ctx: Context) -> Number:
+    """A constant as a number of `ctx`, with all its digits right."""
+    approx = approximate(value, context(ctx.prec + _FLOATS))
+    if not approx.error <= abs(approx.value) * ctx.eps:  # It cancels, and needs more precision.
+        approx = approximate(evalf(value, ctx.dps + FLOAT_DIGITS), ctx)
+    return +ctx.convert(approx.value)
+
+
 def _precise_point(problem: Problem, values: Values, bits: int) -> tuple[Precise, Array]:
     ctx = context(bits)
     point = np.full((len(problem.symbols), 1), ctx.zero, dtype=object)
     for row, value in enumerate(values, start=len(problem.unknowns)):
-        approx = approximate(value, context(bits + _FLOATS))
-        if not approx.error <= abs(approx.value) * ctx.eps:  # It cancels, and needs more precision.
-            approx = approximate(evalf(value, ctx.dps + FLOAT_DIGITS), ctx)
-        point[row] = +ctx.convert(approx.value)
+        point[row] = in_context(value, ctx)
     return Precise(ctx, dict(zip(problem.parameters, values, strict=True))), point
 
 

@@ -32,8 +32,7 @@ from theorykit.numerics.precision import FLOAT_DIGITS, Approximation, to_digits
 from theorykit.proofs.forms import ProofSystem, SystemRoot, provable
 from theorykit.reading.numbers import exact
 
-# The digits of a sweep, and those of an estimate whose error the caller will judge.
-SWEEP_DIGITS, _ROUGH = 10, 4
+SWEEP_DIGITS = 10
 # Branches are chosen in floats, which must be able to tell a point from one 2^-this away.
 _DEEPEST_PROBE = 40
 
@@ -96,18 +95,6 @@ class Root(Node):
             x.most_digits() < limits.DIGITS or has_nodes(sympy.Tuple(*x.args)) for x in nodes
         )
         return SWEEP_DIGITS if self.problem.has_integrals and any(is_slow) else limits.DIGITS
-
-    def in_floats(self) -> Approximation:
-        """Its value from float64 alone, with a generous error. No free symbol is left."""
-        exact_values = np.array([complex(evalf(x, FLOAT_DIGITS)) for x in self.values])
-        # Each further column moves one parameter, to show what rounding it to a float has done.
-        moves = 1 + 4 * Floats.eps * np.eye(len(self.values), len(self.values) + 1, 1)
-        columns = exact_values.real[:, None] * moves
-        point, error, found = self.problem.in_floats(list(columns), moves.shape[1], self.orders)
-        values, errors = (x[self.problem.row(self.index, self.orders)] for x in (point, error))
-        if exact_values.imag.any() or values.imag.any() or not found.all():
-            raise ConvergenceError("Floats do not reach this solution.")
-        return Approximation(values[0].real, 8 * errors[0] + abs(values - values[0]).sum())
 
     def proof_form(self) -> sympy.Expr:
         problem = self.problem
@@ -181,6 +168,9 @@ class Root(Node):
 
     def _sympystr(self, printer: Any) -> str:
         name = self.problem.unknowns[self.index].name
+        # Unknowns of different systems may share a name, so later ones in a formula get primes.
+        alike = vars(printer).setdefault("_problems", {}).setdefault(name, {})
+        name += "'" * alike.setdefault(self.problem, len(alike))
         for k in self.orders:
             name = f"d({name})/d{self.problem.parameters[k]}"
         return f"{f'({name})' if self.orders else name}({self._arguments(printer._print)})"
@@ -206,7 +196,7 @@ def _at_arrays(root: Root, names: tuple[str, ...], with_errors: bool, *arguments
     columns = [
         np.broadcast_to(column_of(value, names, arrays), shape).ravel() for value in root.values
     ]
-    found = _estimates(root, columns, int(np.prod(shape)), _ROUGH if with_errors else SWEEP_DIGITS)
+    found = _estimates(root, columns, int(np.prod(shape)), with_errors)
     values, errors = (part.reshape(shape)[()] for part in found)
     return (values, errors) if with_errors else values
 
@@ -226,13 +216,13 @@ def values_in_floats(root: Root, columns: Sequence[Array], count: int) -> Array:
 
     A point without a solution is NaN, unless no point has one.
     """
-    return _estimates(root, columns, count, SWEEP_DIGITS)[0]
+    return _estimates(root, columns, count, False)[0]
 
 
 def _estimates(
-    root: Root, columns: Sequence[Array], count: int, digits: int
+    root: Root, columns: Sequence[Array], count: int, is_rough: bool
 ) -> tuple[Array, Array]:
-    """The values, each with at least these `digits`, and their errors."""
+    """The values and their errors. If the caller will judge the errors, a value may be rough."""
     problem = root.problem
     point, error, found = problem.in_floats(columns, count, root.orders)
     row = problem.row(root.index, root.orders)
@@ -242,7 +232,8 @@ def _estimates(
         is_real = ~point[len(problem.unknowns) : len(problem.symbols)].imag.any(axis=0)
         values.imag[is_real & (abs(values.imag) <= error[row])] = 0
     failures = []
-    for at in np.flatnonzero(~(found & (error[row] <= abs(values) * 10.0**-digits))):
+    allowed = np.inf if is_rough else abs(values) * 10.0**-SWEEP_DIGITS
+    for at in np.flatnonzero(~(found & (errors <= allowed))):
         pairs = zip(problem.parameters, columns, strict=True)
         try:
             exactly = [exact(column[at].item(), p.name, allow_complex=True) for p, column in pairs]
@@ -251,7 +242,7 @@ def _estimates(
             failures.append(failure)
             number = complex(np.nan)
         values[at] = number if np.iscomplexobj(values) else np.nan if number.imag else number.real
-        errors[at] = abs(number) * Floats.eps
+        errors[at] = np.abs(number) * Floats.eps
     if failures and len(failures) == count:
         raise failures[0]
     return values, errors
@@ -278,7 +269,7 @@ class Solved(Formula):
         roots = [x for x in nodes if isinstance(x, Root) and x.problem.has_integrals]
         if roots and digits <= SWEEP_DIGITS + 2 and not self.expr.free_symbols:
             with contextlib.suppress(ConvergenceError):
-                rough = {root: root.in_floats() for root in roots}
+                rough = {x: x.problem.estimate(x.values, x.orders, x.index) for x in roots}
 
                 def from_floats(ctx: Context) -> Approximation:
                     known = {k: Approximation(*map(ctx.mpf, x)) for k, x in rough.items()}

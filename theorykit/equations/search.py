@@ -6,8 +6,8 @@ interval is scanned. If more are, Newton's method runs from starts spread over t
 
 from __future__ import annotations
 
+import enum
 import itertools
-import warnings
 from collections.abc import Sequence
 
 import numpy as np
@@ -15,28 +15,38 @@ import numpy as np
 from theorykit import limits
 from theorykit.equations.bounded import BoundedSystem
 from theorykit.equations.branches import named
-from theorykit.equations.newton import NOISE, Linearised, is_finite, search, settle
+from theorykit.equations.newton import NOISE, Linearised, is_finite, search, solve
 from theorykit.equations.subspaces import Subspace
 from theorykit.errors import ConvergenceError
-from theorykit.numerics.arithmetic import Array, Floats
+from theorykit.numerics.arithmetic import Arithmetic, Array, Floats
 
 # The decades that a grid covers beside an end, its points in each, and those spread evenly.
 # Integrals get the first of each pair, and formulas, which cost far less, the second.
 _DECADES, _PER_DECADE, _EVEN = (8, 14), (2, 12), (24, 400)
 # An irrational offset keeps a grid off round numbers, where solutions often are.
 _OFFSET = np.sqrt(2) - 1
-_NARROWEST, _NARROWEST_GAP = 1e-14, 1e-7
+# The least relative width of an interval, and how far a straight one's slopes may be off.
+_NARROWEST, _STRAIGHT = 1e-14, 0.3
 _STARTS, _ROUNDS, _STEPS = (24, 100), 8, 24
 # A value this many times above the rounding error shows that floats work on that side.
 _WELL_CLEAR = 1e6
 _ORDINARY = (1e-3, 1e2)
 
 
+class _Start(enum.IntEnum):
+    """What is known to lie at a start."""
+
+    GUESS, ROOT, SIMPLE_ROOT = range(3)
+
+
 def solutions(
     spaces: Sequence[Subspace], point: Array, *, must_be_simple: bool = True
-) -> list[tuple[Subspace, Array]]:
-    """Each solution at the parameters of `point`, as a column of the smallest subspace with it."""
-    found, singular = [], []
+) -> tuple[list[tuple[Subspace, Array, Array]], str]:
+    """Each solution at the parameters of `point`, in the smallest subspace with it, and its error.
+
+    The text names a limit in which the equations hold but have no value, if there is one.
+    """
+    found, limit = [], ""
     for space in spaces:
         smaller = [other for other in spaces if other.lies_in(space)]
         roots, errors, is_simple = roots_of(space.system, point[space.free_rows])
@@ -47,25 +57,15 @@ def solutions(
             if any((other.offset(whole) <= slack).all() for other in smaller):
                 continue
             if _is_singular_end(space.system, root, error):
-                singular.append(
-                    named(space.whole.unknowns, np.where(abs(whole) > slack, whole, 0)[:, 0])
-                )
+                limit = named(space.whole.unknowns, np.where(abs(whole) > slack, whole, 0)[:, 0])
             elif simple:
-                found.append((space, root))
+                found.append((space, root, error))
             elif must_be_simple:
                 raise ConvergenceError(
                     f"Solutions merge at {named(space.whole.unknowns, whole[:, 0])}, or are not "
                     "isolated there, so they cannot be counted. At a fold, move a parameter off it."
                 )
-    if singular and must_be_simple:
-        note = (
-            f"The equations hold in the limit {singular[0]}, but have no value there, so it is "
-            "not listed as a solution. Move a parameter off its extreme value."
-        )
-        if not found:
-            raise ConvergenceError(note)
-        warnings.warn(note, stacklevel=4)
-    return found
+    return found, limit
 
 
 def _is_singular_end(system: BoundedSystem, root: Array, error: Array) -> bool:
@@ -91,12 +91,13 @@ def roots_of(system: BoundedSystem, point: Array) -> tuple[Array, Array, Array]:
             return _from_many_starts(system, point, known, grids, is_cheap)
         if not known:
             solved = system.completed(point, ())
-            return _polished(system, solved, np.zeros(1, dtype=bool))
+            return _polished(system, solved, np.full(1, _Start.GUESS))
         scans = [_Scan(system, point, known[0], grid) for grid in grids[0]]
         if not any(np.isfinite(scan.value).any() for scan in scans):
             raise ConvergenceError("The equations have no real value anywhere in the domain.")
-        starts, is_sure = zip(*(scan.starts() for scan in scans), strict=True)
-        return _polished(system, np.hstack(starts), np.concatenate(is_sure))
+        return _polished(
+            system, *map(np.hstack, zip(*(scan.starts() for scan in scans), strict=True))
+        )
 
 
 def _grids(low: float, high: float, is_cheap: bool) -> list[Array]:
@@ -120,6 +121,29 @@ def _grids(low: float, high: float, is_cheap: bool) -> list[Array]:
     ]
 
 
+def reduced_equation(
+    system: BoundedSystem, point: Array, row: int, arithmetic: Arithmetic
+) -> tuple[Array, Array]:
+    """The one equation that is left when the other unknowns are computed from that in `row`.
+
+    Returns the completed points, and rows for the equation's value, its slope and its noise.
+    """
+    spent = {number for number, _ in system.derived([row]).values()}
+    (number,) = set(range(len(system.residuals))) - spent
+    point = system.completed(point, [row], arithmetic)
+    with np.errstate(all="ignore"):
+        local = Linearised(system.equations, point, arithmetic)
+        # The other equations hold, so this entry of the inverse is 1 over the total derivative.
+        slope = arithmetic.reciprocal(local.inverse[row, number])
+        own, carried = local.rounding[number], local.noise[row] * abs(slope)
+        noise, value = (
+            np.where((carried > own) & (carried < np.inf), carried, own),
+            local.residual[number],
+        )
+        value = np.where(is_finite(np.array([value, noise])), value, np.nan)
+    return point, np.array([value, slope, noise * NOISE])
+
+
 class _Scan:
     """The one equation that is left, as a function of the one unknown, on a grid.
 
@@ -128,8 +152,6 @@ class _Scan:
 
     def __init__(self, system: BoundedSystem, point: Array, row: int, grid: Array) -> None:
         self.system, self.point, self.row = system, point, row
-        spent = {number for number, _ in system.derived([row]).values()}
-        (self.number,) = set(range(len(system.residuals))) - spent
         table = self._measured(grid)
         while True:
             self.x, self.value, self.slope, self.noise = table
@@ -148,15 +170,10 @@ class _Scan:
     def _points(self, x: Array) -> Array:
         points = np.repeat(self.point, len(x), axis=1)
         points[self.row] = x
-        return self.system.completed(points, [self.row])
+        return points
 
     def _measured(self, x: Array) -> Array:
-        local = Linearised(self.system.equations, self._points(x), Floats())
-        # The other equations hold, so this entry of the inverse is 1 over the total derivative.
-        slope = 1 / local.inverse[self.row, self.number]
-        noise = np.fmax(local.rounding[self.number], local.noise[self.row] * abs(slope))
-        value = np.where(np.isfinite(noise), local.residual[self.number], np.nan)
-        return np.array([x, np.where(np.isfinite(value), value, np.nan), slope, noise * NOISE])
+        return np.vstack([x, reduced_equation(self.system, self._points(x), self.row, Floats())[1]])
 
     def _is_unresolved(self) -> Array:
         width, size = np.diff(self.x), np.maximum(abs(self.x[:-1]), abs(self.x[1:]))
@@ -169,24 +186,28 @@ class _Scan:
         is_monotone = ((shares >= 0) & (shares < 3)).all(axis=0)
         is_monotone |= ((log_shares > 0) & (log_shares < 3)).all(axis=0)
         is_far = abs(moves - rise).sum(axis=0) < 2 * abs(values).min(axis=0)
-        is_straight = (abs(shares - 1) < 0.3).all(axis=0)
+        is_straight = (abs(shares - 1) < _STRAIGHT).all(axis=0)
         has_root = np.sign(values[0]) != np.sign(values[1])
         is_settled = np.where(has_root, is_straight, is_monotone | is_far | np.isnan(moves).any(0))
         # A root may lie just before the place where the equations cease to have a value.
         inner = np.where(np.isnan(values[0]), values[1] / moves[1], -values[0] / moves[0])
         at_a_gap = (np.isnan(values).sum(axis=0) == 1) & (inner > 0) & (inner < 4)
-        return (is_clear & ~is_settled & (width > _NARROWEST * size)) | (
-            at_a_gap & (width > _NARROWEST_GAP * size)
-        )
+        return ((is_clear & ~is_settled) | at_a_gap) & (width > _NARROWEST * size)
 
     def starts(self) -> tuple[Array, Array]:
-        """Points close to each root, and for each whether a root is sure to be there."""
+        """Points close to each root, each with what is known of it."""
         x, value = self.x, self.value
         is_clear, is_lost = abs(value) > self.noise, abs(value) <= self.noise
         left = np.flatnonzero(is_clear[:-1] & is_clear[1:] & (np.diff(np.sign(value)) != 0))
-        found = [
-            (at, False) for at in x[left] - value[left] * np.diff(x)[left] / np.diff(value)[left]
-        ]
+        move = -value[left] * np.diff(x)[left] / np.diff(value)[left]
+        # Across a jump or a pole, the slopes do not account for the change of sign.
+        shares = self.slope[[left, left + 1]] * move / -value[left]
+        is_straight = (abs(shares - 1) < _STRAIGHT).all(axis=0)
+        found = list(
+            zip(
+                x[left] + move, np.where(is_straight, _Start.SIMPLE_ROOT, _Start.GUESS), strict=True
+            )
+        )
         for lost, group in itertools.groupby(range(len(x)), is_lost.__getitem__):
             if lost:
                 run = list(group)
@@ -198,17 +219,18 @@ class _Scan:
                 ordinary = np.array(run)[(reach > _ORDINARY[0]) & (reach < _ORDINARY[1])]
                 if len(ordinary) > 3 and np.ptp(x[ordinary]) > _ORDINARY[0] * min(np.ptp(x), 1):
                     middle = ordinary[len(ordinary) // 2]
-                    found.append((x[middle], is_alone or self.noise[middle] < 1 / _WELL_CLEAR))
+                    is_sure = is_alone or self.noise[middle] < 1 / _WELL_CLEAR
+                    found.append((x[middle], _Start.ROOT if is_sure else _Start.GUESS))
                 elif is_alone:
-                    found.append((x[middle], True))
+                    found.append((x[middle], _Start.ROOT))
         # Newton's method reaches the roots that lie beyond the grid.
         for end, side in zip(
             np.flatnonzero(is_clear)[[0, -1]] if is_clear.any() else (), (1, -1), strict=False
         ):
             if side * value[end] / self.slope[end] > 0:
-                found.append((x[end], False))
-        places, is_sure = np.array(found).reshape(-1, 2).T
-        return self._points(places), is_sure.astype(bool)
+                found.append((x[end], _Start.GUESS))
+        places, kinds = np.array(found).reshape(-1, 2).T
+        return self.system.completed(self._points(places), [self.row]), kinds
 
 
 def _from_many_starts(
@@ -228,12 +250,14 @@ def _from_many_starts(
         for row, values, stride in zip(known, choices, strides, strict=False):
             starts[row] = np.quantile(values, index * stride % 1)
         starts = system.completed(starts, known)
-        ended, _, arrived = search(system.equations, starts, Floats(), flow=False, steps=_STEPS)
+        ended, _, arrived = search(system.equations, starts, Floats(), steps=_STEPS)
         starts = np.hstack([found, ended[:, arrived]])
         low, high = (ends[:, None] for ends in system.ends(point))
         x = starts[: len(low)]
         is_ordinary = (np.minimum(x - low, high - x) > _ORDINARY[0]) & (abs(x) < _ORDINARY[1])
-        roots = _polished(system, starts, is_ordinary.all(axis=0))
+        roots = _polished(
+            system, starts, np.where(is_ordinary.all(axis=0), _Start.ROOT, _Start.GUESS)
+        )
         if (number and roots[0].shape[1] == found.shape[1]) or not roots[2].all():
             break
         found = roots[0]
@@ -251,20 +275,21 @@ def _ordinary(grid: Array) -> Array:
     return np.concatenate([np.repeat(grid[is_plain], 6), grid])
 
 
-def _polished(system: BoundedSystem, starts: Array, is_sure: Array) -> tuple[Array, Array, Array]:
-    """The distinct roots that `starts` lead to. One that `is_sure` is kept though not simple."""
-    equations, count = system.equations, len(system.unknowns)
+def _polished(system: BoundedSystem, starts: Array, kinds: Array) -> tuple[Array, Array, Array]:
+    """The distinct roots that `starts` lead to. A known root is kept though not simple."""
+    equations, count, is_sure = system.equations, len(system.unknowns), kinds != _Start.GUESS
     if not starts.shape[1]:
         return starts, starts, is_sure
-    near, _, arrived = search(equations, starts, Floats(), flow=False, contract=True)
-    near = np.where(arrived, near, starts)[:, arrived | is_sure]
-    is_sure = is_sure[arrived | is_sure]
-    if not near.shape[1]:
-        return near, near, is_sure
-    roots, errors, is_simple = settle(equations, near, Floats())
+    roots, errors, is_simple = solve(equations, starts, Floats(), contract=True)
     is_simple &= is_finite(errors)
-    rough = np.where(np.arange(len(near))[:, None] < count, 1e-4 * np.fmax(abs(near), 1), 0)
-    roots, errors = np.where(is_simple, roots, near), np.where(is_simple, errors, rough)
+    # Beside a singular point, floats may be too coarse to confirm what the scan has shown.
+    if (is_enclosed := (kinds == _Start.SIMPLE_ROOT) & ~is_simple).any():
+        local = Linearised(equations, starts[:, is_enclosed], Floats())
+        roots[:, is_enclosed], errors[:, is_enclosed] = starts[:, is_enclosed], 0
+        errors[:count, is_enclosed] = abs(local.step) + local.noise
+        is_simple |= is_enclosed
+    rough = np.where(np.arange(len(roots))[:, None] < count, 1e-4 * np.fmax(abs(roots), 1), 0)
+    errors = np.where(is_simple, errors, rough)
     is_inside = equations.is_inside(roots, Floats(), errors.max(axis=0) * is_simple)
     kept: list[int] = []
     for k in sorted(np.flatnonzero((is_simple | is_sure) & is_inside), key=lambda k: ~is_simple[k]):

@@ -19,7 +19,7 @@ from theorykit.display.text import text_in_math
 from theorykit.distributions.shares import Requirement
 from theorykit.equations.averages import for_tape
 from theorykit.equations.bounded import BoundedSystem
-from theorykit.equations.branches import named
+from theorykit.equations.branches import CloseTo, named
 from theorykit.equations.problem import Problem
 from theorykit.equations.root import Root, Solved
 from theorykit.equations.subspaces import holding, subspaces
@@ -44,11 +44,18 @@ class Origin:
     values: Values
     parts: Mapping[str, sympy.Expr]
     potential: sympy.Expr | None
-    steps: tuple[Step, ...]
-    as_read: tuple[Step, ...]
-    requirements: tuple[Requirement, ...]
+    steps: tuple[Step, ...] = ()
+    as_read: tuple[Step, ...] = ()
+    requirements: tuple[Requirement, ...] = ()
 
-    def at(self, system: BoundedSystem, point: Array, pinned: Values, kind: str = "") -> Solution:
+    def at(
+        self,
+        system: BoundedSystem,
+        point: Array,
+        pinned: Values,
+        kind: str = "",
+        branch: CloseTo | None = None,
+    ) -> Solution:
         """The solution of `system` that a flat point of floats is close to.
 
         `pinned` gives the unknowns that `system` lacks. `kind` names a transition.
@@ -56,7 +63,9 @@ class Origin:
         exact, derived = dict(pinned), system.derived(())
         for row, (_, formula) in derived.items():
             exact[system.unknowns[row].name] = substitute(formula, exact)
-        problem = None if len(derived) == len(system.unknowns) else system.near(point)
+        problem = None
+        if len(derived) < len(system.unknowns):
+            problem = system.problem(branch) if branch else system.near(point)
         count = sum("#" not in x.name for x in system.unknowns)
         place = f" near {named(system.unknowns[:count], point)}" * (problem is not None)
         return Solution(self, problem, exact, f"the {kind or 'solution'}{place}", kind)
@@ -85,6 +94,9 @@ class Solution(SuggestsAttributes, Mapping[str, Quantity]):
         } | {name: x for name, x in exact.items() if not set(names_in(x)) & set(solved)}
         self._formulas |= {k: substitute(x, self._formulas) for k, x in exact.items()}
         self._exact = exact
+        self._extra_bits = (
+            problem.branch.extra_bits if problem and isinstance(problem.branch, CloseTo) else 0
+        )
         own = [x.name for x in origin.system.unknowns]
         # The names of helper unknowns, such as the entries of a null vector, hold a #.
         others = (name for name in self._formulas if name not in own and "#" not in name)

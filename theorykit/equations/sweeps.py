@@ -2,44 +2,106 @@
 
 from __future__ import annotations
 
+import dataclasses
+import functools
 import math
-from collections.abc import Callable, Mapping
+import warnings
+from collections.abc import Mapping
 
 import numpy as np
 import sympy
 
-from theorykit.definitions.definition import Values
+from theorykit.display.latex import latex
 from theorykit.equations.arclength import Tracer
 from theorykit.equations.bounded import BoundedSystem
 from theorykit.equations.branches import shown
 from theorykit.equations.continuation import Line, follow
-from theorykit.equations.newton import Equations, Linearised
+from theorykit.equations.fixed_points import Equilibrium, equilibrium
+from theorykit.equations.newton import NOISE, Equations, Linearised, is_finite, shared_equations
 from theorykit.equations.problem import Problem
-from theorykit.equations.root import SWEEP_DIGITS, Root, values_in_floats
+from theorykit.equations.root import SWEEP_DIGITS, Root, require_at_arrays, values_in_floats
+from theorykit.equations.solution import Origin, Solution
 from theorykit.equations.subspaces import holding, subspaces
 from theorykit.errors import ConvergenceError, InputError, TheoryError
+from theorykit.formulas.symbols import symbol
 from theorykit.numerics.arithmetic import Array, Floats
 from theorykit.reading.numbers import exact
+from theorykit.tables.sweep import grid, sweep_table
+from theorykit.tables.table import Table
 
 # Neighbours whose difference the slopes predict to within this share are on one branch.
 _PREDICTED, _SAME, _MOST_FOLLOWED = 0.5, 1e-6, 200
 
 
-class SweepGrid:
-    """The `points` of a sweep as whole points of `system`, with NaN for the unknowns."""
+class Sweep:
+    """The `points` of a grid as `whole` points of a system, with NaN until they are solved."""
 
-    def __init__(
-        self, system: BoundedSystem, points: Mapping[str, Array], shape: list[int]
-    ) -> None:
-        self.system, self.names, self.count = system, list(points), len(system.unknowns)
-        columns = np.array([points[p.name] for p in system.parameters]).reshape(
-            -1, math.prod(shape)
-        )
-        self.whole = np.vstack([np.full((self.count, columns.shape[1]), np.nan), columns])
-        self.index = np.arange(columns.shape[1]).reshape(shape)
+    def __init__(self, origin: Origin, axes: Mapping[str, object]) -> None:
+        self.origin, self.system, self.names = origin, origin.system, list(axes)
+        self.points, self.count = grid(axes, allow_complex=True), len(origin.system.unknowns)
+        require_at_arrays(origin.requirements, tuple(self.points), list(self.points.values()))
+        shape = [len(grid({name: x}, allow_complex=True)[name]) for name, x in axes.items()]
+        self.index = np.arange(math.prod(shape)).reshape(shape)
+        unsolved = [np.full(self.index.size, np.nan)] * self.count
+        self.whole = np.array([*unsolved, *(self.points[p.name] for p in self.system.parameters)])
         self.varying = [axis for axis, size in enumerate(shape) if size > 1]
         # Why some of the points have no solution, by their index.
         self.failures: dict[int, TheoryError] = {}
+
+    def fill(self, problem: Problem, *, follow: bool, must_succeed: bool) -> None:
+        """Solve `problem` at each point, or only at the first of each curve to `follow`."""
+        if follow and self.varying:
+            self._along_branches(problem)
+        else:
+            self._solve(problem, self.index.ravel())
+        failed = np.flatnonzero(np.isnan(self.whole).any(axis=0))
+        self.whole[: self.count, failed] = np.nan
+        if len(failed) and must_succeed:
+            if failed[0] not in self.failures:
+                self._solve(problem, failed[:1])
+            failure = self.failures.get(failed[0], ConvergenceError("No real solution was found."))
+            place = f"At {self.named(failed[0])}: " if self.names else ""
+            raise type(failure)(
+                f'{place}{failure} To mark such points and go on, give errors="nan".'
+            )
+
+    def warn_of_jumps(self, *, follow: bool) -> None:
+        if pair := self._change_of_branch(self.varying[: -1 if follow else None]):
+            warnings.warn(
+                f"The solutions at {self.named(pair[0])} and at {self.named(pair[1])} seem to "
+                "lie on different branches. follow=True stays on one, and branches() shows all.",
+                stacklevel=3,
+            )
+
+    def table(self) -> Table:
+        results = {x.name: row for x, row in zip(self.system.unknowns, self.whole, strict=False)}
+        results |= {name: self._part(name, formula) for name, formula in self.origin.parts.items()}
+        symbols = {name: latex(symbol(name)) for name in (*self.points, *results)}
+        return sweep_table(self.points, results, symbols=symbols, right_digits=SWEEP_DIGITS)
+
+    @functools.cached_property
+    def _errors(self) -> Array:
+        """The error of each unknown. One that is exactly 0 has none."""
+        with np.errstate(all="ignore"):
+            local = Linearised(self.system.equations, self.whole, Floats())
+        return np.fmin(abs(local.step) + local.noise, abs(local.x) * 10.0**-SWEEP_DIGITS)
+
+    def _part(self, name: str, formula: sympy.Expr) -> Array:
+        """A named formula at each solution. It is redone precisely where floats lose digits."""
+        system, whole = self.system, self.whole
+        (values,), (errors,) = system.values_of([formula], whole)
+        for row in (k for k, x in enumerate(system.unknowns) if formula.has(x)):
+            moved = whole.copy()
+            moved[row] -= NOISE * self._errors[row] * np.sign(whole[row].real)
+            errors = errors + abs(system.values_of([formula], moved)[0][0] - values)
+        is_solved = is_finite(whole)
+        for at in np.flatnonzero(is_solved & ~(errors <= abs(values) * 10.0**-SWEEP_DIGITS)):
+            origin = dataclasses.replace(self.origin, values=self.values(at))
+            try:
+                values[at] = _solution_near(origin, whole[:, [at]])[name].to_numpy()()
+            except TheoryError:
+                values[at] = np.nan
+        return np.where(is_solved, values, np.nan)
 
     def values(self, at: int) -> dict[str, sympy.Expr]:
         given = zip(self.system.parameters, self.whole[self.count :, at].tolist(), strict=True)
@@ -54,8 +116,16 @@ class SweepGrid:
     def row(self, axis: int) -> int:
         return [x.name for x in self.system.symbols].index(self.names[axis])
 
-    def solve(self, problem: Problem, at: Array) -> None:
-        """Fill in these points, each from the start or by the rule of `problem`."""
+    def _solve(self, problem: Problem, at: Array) -> None:
+        """Fill in these points, each by the rule of `problem`."""
+        if isinstance(problem.branch, Equilibrium):
+            for k in at.tolist():
+                try:
+                    found = equilibrium(dataclasses.replace(self.origin, values=self.values(k)))[0]
+                    self.whole[: self.count, k] = [q.to_numpy()() for q in found.values()]
+                except TheoryError as failure:
+                    self.failures[k] = failure
+            return
         columns = list(self.whole[self.count :, at])
         try:
             for row in range(self.count):
@@ -67,22 +137,14 @@ class SweepGrid:
         except TheoryError as failure:
             self.failures[at[0]] = failure
 
-    def solve_each(self, find: Callable[[Values], list[float]], at: Array) -> None:
-        """Fill in these points with `find(values)`, which gives the unknowns there."""
-        for k in at.tolist():
-            try:
-                self.whole[: self.count, k] = find(self.values(k))
-            except TheoryError as failure:
-                self.failures[k] = failure
-
-    def along_branches(self, solve: Callable[[Array], None]) -> None:
-        """Fill in each curve of the last varying name, from its first point that `solve` can do."""
+    def _along_branches(self, problem: Problem) -> None:
+        """Fill in each curve of the last varying name, from its first point that has a solution."""
         if np.iscomplexobj(self.whole):
             raise InputError("follow=True takes real values only.")
         axis = self.varying[-1]
         for curve in np.moveaxis(self.index, axis, -1).reshape(-1, self.index.shape[axis]):
             for first in curve:
-                solve(np.array([first]))
+                self._solve(problem, np.array([first]))
                 if np.isfinite(self.whole[:, first]).all():
                     self._along(first, curve, self.row(axis))
                     break
@@ -117,7 +179,7 @@ class SweepGrid:
                 k, ConvergenceError(f"The branch has ended, at {parameter} ≈ {end:.6g}.")
             )
 
-    def change_of_branch(self, axes: list[int]) -> tuple[int, int] | None:
+    def _change_of_branch(self, axes: list[int]) -> tuple[int, int] | None:
         """Two neighbours along these axes that no branch of solutions is seen to join."""
         system = self.system
         for number, axis in enumerate(reversed(axes)):
@@ -134,7 +196,7 @@ class SweepGrid:
             pairs = np.hstack([[x[:-1], x[1:]] for x in ordered])
             if not pairs.size:
                 continue
-            equations = Equations.of(system.residuals, system.symbols, moving=[row])
+            equations = shared_equations(system.residuals, system.symbols, (row,), (), ())
             with np.errstate(all="ignore"):
                 pairs = pairs[:, ~self._are_predicted(equations, row, pairs)]
                 for part in np.array_split(pairs, 1 + pairs.shape[1] // _MOST_FOLLOWED, axis=1):
@@ -167,6 +229,13 @@ class SweepGrid:
         )
         is_same = abs(path.point - second) <= _SAME * (abs(first) + abs(second))
         return path.arrived & is_same.all(axis=0)
+
+
+def _solution_near(origin: Origin, whole: Array) -> Solution:
+    if np.iscomplexobj(whole):
+        return origin.at(origin.system, whole[:, 0], {})
+    space = holding(subspaces(origin.system, origin.values), whole)
+    return origin.at(space.system, whole[space.free_rows, 0], dict(space.pinned))
 
 
 def _precisely(system: BoundedSystem, guess: Array) -> Array:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -24,14 +23,14 @@ from theorykit.equations.bounded import WHOLE_LINE, BoundedSystem, Interval, rea
 from theorykit.equations.branch_search import BranchSearch
 from theorykit.equations.branches import Branch, FromInfinity, FromStart, named
 from theorykit.equations.diagram import Diagram
-from theorykit.equations.fixed_points import equilibrium, fixed_points
+from theorykit.equations.fixed_points import Equilibrium, equilibrium, fixed_points
 from theorykit.equations.iteration import trajectory
 from theorykit.equations.problem import Problem
-from theorykit.equations.root import SWEEP_DIGITS, Bound, Root, require_at_arrays
+from theorykit.equations.root import SWEEP_DIGITS, Bound, Root
 from theorykit.equations.solution import Origin, Solution, Solutions
 from theorykit.equations.spectrum import Spectrum
 from theorykit.equations.support import Transform, spectrum_of
-from theorykit.equations.sweeps import SweepGrid
+from theorykit.equations.sweeps import Sweep
 from theorykit.errors import ConvergenceError, InputError, SuggestsAttributes
 from theorykit.formulas.symbols import spelled, substitute, symbol
 from theorykit.numerics.arithmetic import Array, Floats
@@ -39,7 +38,7 @@ from theorykit.numerics.means import DiscreteMean
 from theorykit.numerics.nodes import Node
 from theorykit.quantity.core import Quantity, definition_of
 from theorykit.reading.numbers import exact, named_values
-from theorykit.tables.sweep import grid, sweep_table
+from theorykit.tables.sweep import sweep_table
 
 if TYPE_CHECKING:
     from theorykit.tables.table import Table
@@ -100,15 +99,15 @@ class System(SuggestsAttributes):
         1/z - 1/z**2 + 2/z**3
         """
         given = self._given(named_values(values, keywords))
-        if start is None and self._needs_search(given):
-            return self._equilibrium(given)
+        if start is None and self._has_equilibrium and set(given) == set(self.parameters):
+            return equilibrium(self._origin(self._numbers(given, self.parameters)))[0]
         origin = self._origin(given)
         problem, words = self._problem(origin, start)
         solution = Solution(origin, problem, {}, words)
         root = definition_of(solution[self.unknowns[0]]).expr
         if not root.free_symbols:
             problem.require_branch(root.values)
-            if origin.system.margins() and isinstance(problem.branch, FromInfinity):
+            if origin.system.margins and isinstance(problem.branch, FromInfinity):
                 _require_inside(origin.system, problem.roughly(root.values), words)
         return solution
 
@@ -220,7 +219,8 @@ class System(SuggestsAttributes):
         """The unknowns in float64, to 10 digits, over a grid whose last name runs fastest.
 
         Each point is solved as by `solve`, with a warning if that leads to different branches.
-        Values may be complex. The digits of a complex result count from its modulus.
+        Values may be complex. The digits of a complex result count from its modulus. Each part
+        that `where` names has a column too, with NaN where it has no value.
 
         Parameters
         ----------
@@ -240,43 +240,15 @@ class System(SuggestsAttributes):
         """
         if errors not in ("raise", "nan"):
             raise InputError(f"errors must be 'raise' or 'nan', not {errors!r}.")
-        axes = self._complete(named_values(values, keywords), self.parameters)
-        points = grid(axes, allow_complex=True)
-        origin = self._origin({})
-        require_at_arrays(origin.requirements, tuple(points), list(points.values()))
-        shape = [len(grid({name: x}, allow_complex=True)[name]) for name, x in axes.items()]
-        table = SweepGrid(origin.system, points, shape)
-        if start is None and self._needs_search(axes):
-            solve = functools.partial(table.solve_each, self._equilibrium_in_floats)
-        else:
-            solve = functools.partial(table.solve, self._problem(origin, start)[0])
-        is_followed = bool(follow and table.varying)
-        if is_followed:
-            table.along_branches(solve)
-        else:
-            solve(table.index.ravel())
-        failed = np.flatnonzero(np.isnan(table.whole).any(axis=0))
-        table.whole[: table.count, failed] = np.nan
-        if len(failed) and errors == "raise":
-            if failed[0] not in table.failures:
-                solve(failed[:1])
-            failure = table.failures.get(failed[0], ConvergenceError("No real solution was found."))
-            place = f"At {table.named(failed[0])}: " if points else ""
-            raise type(failure)(
-                f'{place}{failure} To mark such points and go on, give errors="nan".'
-            )
-        may_jump = start is not None or self.variable is None
-        if may_jump and (
-            pair := table.change_of_branch(table.varying[: -1 if is_followed else None])
-        ):
-            warnings.warn(
-                f"The solutions at {table.named(pair[0])} and at {table.named(pair[1])} seem to "
-                "lie on different branches. follow=True stays on one, and branches() shows all.",
-                stacklevel=2,
-            )
-        results = dict(zip(self.unknowns, table.whole[: table.count], strict=True))
-        symbols = {name: latex(symbol(name)) for name in (*points, *results)}
-        return sweep_table(points, results, symbols=symbols, right_digits=SWEEP_DIGITS)
+        axes, origin = (
+            self._complete(named_values(values, keywords), self.parameters),
+            self._origin({}),
+        )
+        sweep = Sweep(origin, axes)
+        sweep.fill(self._problem(origin, start)[0], follow=follow, must_succeed=errors == "raise")
+        if start is not None or self.variable is None:
+            sweep.warn_of_jumps(follow=follow)
+        return sweep.table()
 
     def spectrum(
         self,
@@ -385,27 +357,27 @@ class System(SuggestsAttributes):
         potential = self._potential and _closed(averages.for_tape(self._potential))
         return Origin(system, given, outputs, potential, self._steps, as_read, self._requirements())
 
-    def _needs_search(self, given: Mapping[str, object]) -> bool:
-        """Whether, without a start, a solution must be chosen from all that there are."""
+    @property
+    def _has_equilibrium(self) -> bool:
+        """Whether, without a start, a solution is chosen from all that there are."""
         has_choice = self._potential is not None or set(dict(self._domain)) & set(self.unknowns)
-        return bool(self.variable is None and has_choice and set(given) == set(self.parameters))
-
-    def _equilibrium(self, given: Values) -> Solution:
-        return equilibrium(self._origin(self._numbers(dict(given), self.parameters)))[0]
-
-    def _equilibrium_in_floats(self, given: Values) -> list[float]:
-        return [q.to_numpy()() for q in self._equilibrium(given).values()]
+        return bool(self.variable is None and has_choice)
 
     def _problem(self, origin: Origin, start: object) -> tuple[Problem, str]:
         """The problem, and its branch in words."""
         system, given = origin.system, origin.values
+        if start is None and self._has_equilibrium:
+            words = (
+                "the only solution in the domain" if origin.potential is None else "the equilibrium"
+            )
+            return system.problem(Equilibrium(system, origin.potential)), words
         if start is not None or (self.variable is None and not system.fewest_known()):
             first = self._start({} if start is None else start, system, given)
             derived = system.derived([self.unknowns.index(name) for name in first])
             starts = (
                 derived[k][1] if k in derived else first[x] for k, x in enumerate(self.unknowns)
             )
-            branch = FromStart(tuple(starts), system.iterates, tuple(derived), system.margins())
+            branch = FromStart(tuple(starts), system.iterates, tuple(derived), system.margins)
             words = ", ".join(f"{name} = {at}" for name, at in first.items())
             return system.problem(branch), "the solution" + f" from the start {words}" * bool(words)
         if self.variable is None:

@@ -13,7 +13,7 @@ import sympy
 
 from theorykit.equations.averages import written_out
 from theorykit.equations.bounded import WHOLE_LINE, BoundedSystem
-from theorykit.equations.newton import NOISE, search, settle
+from theorykit.equations.newton import NOISE, solve
 from theorykit.formulas.calculus import pointwise_derivative
 from theorykit.formulas.symbols import symbol
 from theorykit.numerics.arithmetic import Array, Floats
@@ -32,11 +32,7 @@ class FloatRoot(NamedTuple):
 def solved(system: BoundedSystem, guess: Array) -> FloatRoot | None:
     """The root close to a flat `guess`, if Newton's method goes straight to one."""
     with np.errstate(all="ignore"):
-        start = guess[:, None]
-        near, _, arrived = search(system.equations, start, Floats(), flow=False, steps=_STEPS)
-        if not arrived[0]:
-            return None
-        point, error, found = settle(system.equations, near, Floats())
+        point, error, found = solve(system.equations, guess[:, None], Floats(), steps=_STEPS)
     return FloatRoot(system, point[:, 0], error[:, 0]) if found[0] else None
 
 

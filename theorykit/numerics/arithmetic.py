@@ -20,7 +20,7 @@ from theorykit.formulas.mpmath_form import Context
 from theorykit.formulas.number_types import Array
 from theorykit.formulas.numpy_form import EstimatingForm
 from theorykit.numerics.budget import outside_budget
-from theorykit.numerics.evaluate import approximate, evalf
+from theorykit.numerics.evaluate import approximate, evalf, has_nodes
 from theorykit.numerics.nodes import Node, outermost_nodes
 from theorykit.numerics.precision import FLOAT_DIGITS, Approximation, context
 
@@ -31,6 +31,7 @@ Inputs = Mapping[sympy.Symbol, Array]
 _FLOAT_BITS = 64
 # In units of the rounding error: what a library function loses.
 _FUNCTION_ERROR = 4
+_REMEMBERED_BATCH = 256
 
 
 class Floats:
@@ -53,11 +54,32 @@ class Floats:
     def function(self, expr: sympy.Expr, inputs: Inputs) -> tuple[Array, Array]:
         """The values of `expr`, and their errors. NaN stands where it has no value."""
         if not any(x.imag.any() for x in inputs.values()):
-            values, errors = _float_form(expr, tuple(inputs))(*(x.real for x in inputs.values()))
+            values, errors = _in_floats(expr, tuple(inputs), [x.real for x in inputs.values()])
             if np.isfinite(values).all() or not any(map(np.iscomplexobj, inputs.values())):
                 return values, errors
         values = Precise(context(_FLOAT_BITS)).function(expr, inputs)[0].astype(complex)
         return values, _FUNCTION_ERROR * self.eps * abs(values)
+
+
+def _in_floats(
+    expr: sympy.Expr, symbols: tuple[sympy.Symbol, ...], arrays: list[Array]
+) -> tuple[Array, Array]:
+    """Solvers come back to a point that they have tried, so recent integrals are remembered."""
+    if _is_dear(expr) and all(x.ndim == 1 and len(x) <= _REMEMBERED_BATCH for x in arrays):
+        return _remembered(expr, symbols, *(x.astype(float).tobytes() for x in arrays))
+    return _float_form(expr, symbols)(*arrays)
+
+
+_is_dear = cached(4096)(has_nodes)
+
+
+@cached(256)
+def _remembered(
+    expr: sympy.Expr, symbols: tuple[sympy.Symbol, ...], *arrays: bytes
+) -> tuple[Array, Array]:
+    values, errors = map(np.array, _float_form(expr, symbols)(*map(np.frombuffer, arrays)))
+    values.flags.writeable = errors.flags.writeable = False
+    return values, errors
 
 
 @cached(4096)

@@ -82,6 +82,24 @@ def _mean(integrand: Expr, variables: Sequence[sympy.Dummy]) -> Expr:
     return Expectation(integrand, variables).doit()
 
 
+def in_tails(mean: Expr, growing: sympy.Symbol) -> Expr:
+    """A closed form as a sum of normal tails and densities, which vanish as `growing` grows.
+
+    In terms of erf, the few weights that a strong lasso keeps would be lost to cancellation.
+    """
+    rising = [f for f in mean.atoms(sympy.erf) if f.args[0].diff(growing).is_positive]
+    if not rising or has_nodes(mean):
+        return mean
+    rewritten = mean.xreplace({f: 1 - sympy.erfc(*f.args) for f in rising})
+    hidden = {f: sympy.Dummy() for f in sympy.ordered(rewritten.atoms(sympy.erfc, sympy.exp))}
+    linear = rewritten.xreplace(hidden)
+    weights = {f: linear.diff(dummy) for f, dummy in hidden.items()}
+    if any(weight.has(*hidden.values()) for weight in weights.values()):
+        return mean
+    rest = sympy.factor(linear.xreplace(dict.fromkeys(hidden.values(), S.Zero)))
+    return sympy.Add(rest, *(weight * f for f, weight in weights.items()))
+
+
 def in_each_piece(expr: Expr, simplify: Callable[[Expr], Expr]) -> Expr:
     """A formula in a prox, as one Piecewise with simple pieces."""
     folded = sympy.piecewise_fold(expr)

@@ -19,7 +19,15 @@ from theorykit.modeling.model import Model
 from theorykit.modeling.parameter import CustomParameter, Parameter
 from theorykit.modeling.results import result
 from theorykit.models.convex_fit import inputs
-from theorykit.models.convex_fit.averages import E, Samples, T, mean_over, merged_mean, normal
+from theorykit.models.convex_fit.averages import (
+    E,
+    Samples,
+    T,
+    in_tails,
+    mean_over,
+    merged_mean,
+    normal,
+)
 from theorykit.models.convex_fit.inputs import TypedFunction
 from theorykit.models.convex_fit.simulate.fits import Fits
 from theorykit.models.convex_fit.solving import OnlySolution
@@ -182,7 +190,7 @@ class _Theory:
                 function, field, [g, *normals], {"w*": teacher, "g": g}.get(factor, S.One)
             )
 
-        return mean_over(self.prior, given)
+        return in_tails(mean_over(self.prior, given), self.strength)
 
     @functools.cached_property
     def solution(self) -> Solution:

@@ -9,7 +9,7 @@ import sympy
 
 from theorykit.equations.branches import Branch, Located, Task, named
 from theorykit.equations.continuation import Line, follow
-from theorykit.equations.newton import is_finite, search, settle
+from theorykit.equations.newton import is_finite, solve
 from theorykit.errors import ConvergenceError, InputError, TheoryError
 from theorykit.numerics.arithmetic import Array
 
@@ -71,7 +71,12 @@ class OnlySolution(Branch):
 
         def failure() -> TheoryError:
             m, v, _ = point[:3, 0]
-            if v < _VANISHED * m**2 and not has_no_fit[0]:
+            if not is_finite(self._started(task, task.point))[0]:
+                return InputError(
+                    "The slope of the loss has no finite variance for these labels, so the fit has "
+                    "no limit. Take a loss that grows more slowly, or noise with lighter tails."
+                )
+            if abs(v) < _VANISHED * m**2 and not has_no_fit[0]:
                 return ConvergenceError(
                     "The fit recovers the teacher's direction exactly, or too nearly so for its "
                     "equations to be solved. Add noise to the labels, or raise the strength."
@@ -92,16 +97,18 @@ class OnlySolution(Branch):
         blurred &= (arithmetic.ctx is None) & ~(point[1] < _VANISHED**2 * point[0] ** 2)
         return Located(point, found, blurred, failure)
 
+    def _started(self, task: Task, point: Array) -> Array:
+        point = point.copy()
+        point[:3] = task.values_of(list(self.start), point)
+        return _with_hats(task, point)
+
     def _directly(
         self, task: Task, point: Array, *, is_patient: bool = False
     ) -> tuple[Array, Array]:
         rounds, settling = _ROUNDS[is_patient], _SETTLING[is_patient]
-        equations, arithmetic, point = task.equations, task.arithmetic, point.copy()
-        point[:3] = task.values_of(list(self.start), point)
-        weights, samples = equations.part(range(3), range(3)), equations.part(*[range(3, 6)] * 2)
+        equations, arithmetic, point = task.equations, task.arithmetic, self._started(task, point)
+        weights = equations.part(range(3), range(3))
         for count in range(rounds):
-            point[3:6] = task.point[3:6, :1]
-            point[3:6] -= samples.residual(point, arithmetic)
             old = point[:3].copy()
             new = old - weights.residual(point, arithmetic)
             is_usable = is_finite(new)
@@ -112,9 +119,14 @@ class OnlySolution(Branch):
             # Half steps damp the oscillation that a weak penalty brings.
             halfway = np.vstack([(old + new)[:1] / 2, abs(old * new)[1:] ** 0.5])
             point[:3] = np.where(is_usable, halfway, old)
-        near, _, found = search(equations, point, arithmetic, flow=False, steps=_NEWTON_STEPS)
-        if found.any():
-            roots = settle(equations, near[:, found], arithmetic)
-            is_possible = (roots.point[1:3] >= -roots.error[1:3]).all(axis=0)
-            point[:, found], found[found] = roots.point, roots.found & is_possible
-        return point, found
+            point = _with_hats(task, point)
+        point, error, found = solve(equations, point, arithmetic, steps=_NEWTON_STEPS)
+        return point, found & (point[1:3] >= -error[1:3]).all(axis=0)
+
+
+def _with_hats(task: Task, point: Array) -> Array:
+    """`point` with the three unknowns of the samples computed from those of the weights."""
+    samples, point = task.equations.part(range(3, 6), range(3, 6)), point.copy()
+    point[3:6] = task.point[3:6, :1]
+    point[3:6] -= samples.residual(point, task.arithmetic)
+    return point
