@@ -116,9 +116,13 @@ class _Approach:
         # Overflow is no reason for more precision, which a tower of exponentials would exhaust.
         is_lost = (noise > 0) & (abs(value) <= noise)
         if self.end != 0 and not self.end.is_infinite:
-            # Floats round these onto the end. Precise integrals are too slow to be tried first.
-            is_lost |= (is_rounded := depths > _FLOAT_DEPTH)
-            signs[is_rounded & (not self.system.equations.has_integrals)] = 0
+            is_rounded = depths > _FLOAT_DEPTH  # Floats round these onto the end itself.
+            if not self.system.equations.has_integrals:
+                is_lost, signs[is_rounded] = is_lost | is_rounded, 0
+            elif len(depths) == 1:
+                is_lost |= is_rounded
+            else:  # Precise integrals are slow, so they are kept for the end alone.
+                may_be_precise = is_rounded & signs[~is_rounded].all()
         for k in np.flatnonzero(is_lost & may_be_precise):
             value, _, noise = self._precisely(depths[k])[1]
             signs[k] = int(value > noise) - int(value < -noise)

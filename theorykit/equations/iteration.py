@@ -20,9 +20,9 @@ from theorykit.numerics.precision import context
 # The precisions at which the whole trajectory is tried after floats, for formulas and integrals.
 _BITS = ((128, 512, 4096), (96, 256))
 # A single step with integrals is redone if cancellation leaves it a larger relative error.
-_STEP_ERROR, _STEP_BITS = 1e-13, (80, 128, 192)
-# In steps with integrals at the least of these precisions. It takes some tens of seconds.
-_MOST_WORK = 200
+_STEP_ERROR, _STEP_BITS, _MORE_BITS, _MOST_BITS = 1e-13, 80, 16, 320
+# In steps with integrals at `_STEP_BITS`. It takes some tens of seconds.
+_MOST_WORK = 400
 
 
 def trajectory(
@@ -81,7 +81,7 @@ class _Iteration:
     ) -> None:
         self.system, self.values, self.known = system, values, list(known)
         self.updates = [x - f for x, f in zip(system.unknowns, system.residuals, strict=True)]
-        self.work, self.has_settled = 0.0, False
+        self.work, self.has_settled, self._bits = 0.0, False, _STEP_BITS
 
     def run(self, steps: int, ctx: Context | None) -> tuple[Array, Array]:
         """The points, and the new rounding error in each unknown.
@@ -112,15 +112,16 @@ class _Iteration:
         if not system.equations.has_integrals:
             return values, errors
         if arithmetic.ctx is not None:
-            self.work += (arithmetic.ctx.prec / _STEP_BITS[0]) ** 2 * any(map(has_nodes, formulas))
+            self.work += (arithmetic.ctx.prec / _STEP_BITS) ** 2 * any(map(has_nodes, formulas))
             return values, errors
-        for ctx in map(context, _STEP_BITS):
-            if not (errors > abs(values) * _STEP_ERROR + Floats.tiny).any():
-                break
+        while (errors > abs(values) * _STEP_ERROR + Floats.tiny).any() and self._bits <= _MOST_BITS:
+            ctx = context(self._bits)
             precise = system.point(self.values, ctx)
             precise[: len(system.unknowns), 0] = [*map(ctx.mpf, point[: len(system.unknowns), 0])]
             found = self._updated(rows, precise, system.precise(self.values, ctx))
             values, errors = (part.astype(float) for part in found)
+            if (errors > abs(values) * Floats.eps + Floats.tiny).any():
+                self._bits += _MORE_BITS
             errors += abs(values) * Floats.eps
         return values, errors
 
