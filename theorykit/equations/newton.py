@@ -32,7 +32,7 @@ _ROUNDS, _CONTRACTION = (25, 75, 300, 1_200, 4_800), 0.75
 _SMALL, _CLOSE = 0.1, 1e-9
 _VANISHING = 1e-6
 # The chord method gains about 12 digits a step. Past so many bits, Newton's doubling is faster.
-_CHORD_BITS, _CHORD_CONTRACTION = 400, 1e-3
+_CHORD_BITS, _CHORD_CONTRACTION, _FEW_FUNCTIONS = 400, 1e-3, 8
 
 _ByOrder = dict[tuple[int, ...], list[int]]
 
@@ -215,7 +215,10 @@ def _by_chords(equations: Equations, point: Array, arithmetic: Arithmetic) -> Ro
     The result is None unless each step is far shorter than the one before, as at a simple root.
     """
     rows, is_precise = equations.unknown, arithmetic.ctx is not None
-    if not equations.has_integrals or -arithmetic.log_eps > _CHORD_BITS * math.log(2):
+    is_dear = equations.has_integrals or (
+        is_precise and len(equations.tape.functions()) > _FEW_FUNCTIONS
+    )
+    if not is_dear or -arithmetic.log_eps > _CHORD_BITS * math.log(2):
         return None
     if (rough := point.astype(complex)).imag.any() or not rows:
         return None

@@ -47,6 +47,8 @@ class Sweep:
         self.varying = [axis for axis, size in enumerate(shape) if size > 1]
         # Why some of the points have no solution, by their index.
         self.failures: dict[int, TheoryError] = {}
+        # The solutions that floats cannot hold, such as 1 − 1e-20.
+        self._extreme: dict[int, Solution] = {}
 
     def fill(self, problem: Problem, *, follow: bool, must_succeed: bool) -> None:
         """Solve `problem` at each point, or only at the first of each curve to `follow`."""
@@ -98,7 +100,8 @@ class Sweep:
         for at in np.flatnonzero(is_solved & ~(errors <= abs(values) * 10.0**-SWEEP_DIGITS)):
             origin = dataclasses.replace(self.origin, values=self.values(at))
             try:
-                values[at] = _solution_near(origin, whole[:, [at]])[name].to_numpy()()
+                solution = self._extreme.get(at) or _solution_near(origin, whole[:, [at]])
+                values[at] = solution[name].to_numpy()()
             except TheoryError:
                 values[at] = np.nan
         return np.where(is_solved, values, np.nan)
@@ -123,6 +126,7 @@ class Sweep:
                 try:
                     found = equilibrium(dataclasses.replace(self.origin, values=self.values(k)))[0]
                     self.whole[: self.count, k] = [q.to_numpy()() for q in found.values()]
+                    self._extreme |= {k: found} if found._extra_bits else {}
                 except TheoryError as failure:
                     self.failures[k] = failure
             return
