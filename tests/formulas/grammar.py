@@ -185,8 +185,8 @@ class Writer:
 
 
 PIECES = [
-    *"()[]{}|,;=<>&^_!%+-*/.'$", "oo", "-oo", "0", "1e999", "9^9^9", "sqrt(-1)", "z>0", "True", "None",
-    "(1, 2)", "E", "E[", "prox", "'tanh'", "if", "t", "Dz", "dz", "\\\\", r"\frac", r"\int",
+    *"()[]{}|,;=<>&^_!%+-*/.'$", "oo", "-oo", "0", "1e999", "9^9^9", "sqrt(-1)", "z>0", "True",
+    "None", "(1, 2)", "E", "E[", "prox", "'tanh'", "if", "t", "Dz", "dz", "\\\\", r"\frac", r"\int",
     r"\int_0^", r"\mid", r"\sim", r"\in", r"\left", r"\right", r"\over", r"\sqrt[", r"\Pr",
     r"\mathrm{Var}", r"\begin{cases}", r"\end{cases}", r"\bmod", "np.", "F(z)", "gamma", "²",
 ]  # fmt: skip

@@ -109,7 +109,7 @@ def test_a_value_of_the_wrong_kind_is_refused(text):
 
 
 def test_a_mean_of_cases_may_stand_in_a_condition():
-    mean = "E[elu(tanh(g)), g]"  # 0.0807 by scipy.integrate.quad
+    mean = "E[elu(tanh(g)), g]"  # 0.0774 by scipy.integrate.quad
     above = tk.Quantity(f"indicator({mean} > a)")
     assert [float(above.subs(a=a)) for a in (0.05, 0.1)] == [1, 0]
     system = tk.self_consistent("m = where(E[elu(tanh(m + g)), g] > 0, 1, 2)")

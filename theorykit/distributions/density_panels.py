@@ -26,7 +26,7 @@ from theorykit.numerics.arithmetic import Arithmetic, Array, Floats, Precise
 from theorykit.numerics.evaluate import approximate
 from theorykit.numerics.precision import context
 from theorykit.numerics.quadrature.pieces import is_singular_at
-from theorykit.numerics.quadrature.rules import legendre_rule
+from theorykit.numerics.quadrature.rules import gauss_pair
 
 _OFFSET = sympy.Symbol("#offset", positive=True)
 _FLOAT_NODES, _MOST_NODES, _PEAK_BITS = 20, 256, 120
@@ -42,19 +42,6 @@ def in_numbers(values: Any, ctx: Context | None) -> Array:
     if ctx is None:
         return np.asarray(values).astype(float)
     return np.frompyfunc(lambda x: +ctx.convert(x), 1, 1)(np.asarray(values, dtype=object))
-
-
-@cached(32)
-def gauss_pair(ctx: Context | None) -> tuple[Array, Array, Array]:
-    """The nodes in (0, 1) of two Gauss rules, the finer weights, and these less the coarser."""
-    count = _FLOAT_NODES if ctx is None else min(8 * math.ceil(ctx.prec / 32), _MOST_NODES)
-    own = context(64) if ctx is None else ctx
-    (many, fine), (few, coarse) = (
-        [np.array(part.numbers(own)) / 2 for part in legendre_rule(n, own.prec)]
-        for n in (count, 2 * (3 * count // 8))
-    )
-    parts = np.append(many, few) + 0.5, np.append(fine, 0 * coarse), np.append(fine, -coarse)
-    return tuple(in_numbers(part, ctx) for part in parts)  # type: ignore[return-value]
 
 
 @dataclass(frozen=True)
@@ -123,11 +110,11 @@ class GaussPanel(Panel):
 
     def __init__(self, stretch: Stretch, low: float, high: float, *, is_last: bool) -> None:
         self.stretch, self.low, self.high, self.is_last = stretch, low, high, is_last
-        nodes, weights, gaps = gauss_pair(stretch.ctx)
-        density, self.points = stretch.at(nodes * (high - low) + low)
-        self.rough_weights, self.probes = (
-            x * density * (high - low) for x in (weights, gaps[None])
-        )
+        ctx, radius = stretch.ctx, (high - low) / 2
+        count = _FLOAT_NODES if ctx is None else min(8 * math.ceil(ctx.prec / 32), _MOST_NODES)
+        nodes, weights, gaps = gauss_pair(count, 2 * (3 * count // 8), ctx)
+        density, self.points = stretch.at((nodes + 1) * radius + low)
+        self.rough_weights, self.probes = (x * density * radius for x in (weights, gaps[None]))
         beyond = np.zeros_like(self.probes)
         if is_last:  # The outermost term stands for what is left out.
             beyond[0, np.argmax(nodes)] = density[np.argmax(nodes)]

@@ -9,17 +9,17 @@ from __future__ import annotations
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
 from theorykit.numerics.arithmetic import Arithmetic, Array
+from theorykit.numerics.quadrature.halving import Trial, integrate_by_halving
 
 # Called with the problem of each point, and a row of the points for each input of the law. It
 # gives a row of values for each mean, and of errors for the first few.
 Integrand = Callable[[Array, Array], tuple[Array, Array]]
 
-_POINTS_AT_ONCE, _MOST_SPLITS = 50_000, 300
+_POINTS_AT_ONCE, _PAIRS_AT_ONCE, _MOST_HALVINGS = 50_000, 20_000, 300
 # In units of the rounding error; and the accuracy of the means whose errors are not asked for.
 _TOLERANCE, _ROUGH = 16, 1e-7
 
@@ -57,58 +57,74 @@ def panel_means(
 
     A mean that the panels cannot resolve is NaN. The panels that served are put in `accepted`.
     """
-    pending = [(panel, np.arange(count)) for panel in panels]
-    splits, pairs_at_once = np.zeros(count), max(1, _POINTS_AT_ONCE // panels[0].points.shape[1])
-    totals: list[Array] = []
-    while pending:
-        taken, pending = _first(pending, pairs_at_once)
-        owners = np.concatenate([own for _, own in taken])
-        which = np.repeat(np.arange(len(taken)), [len(own) for _, own in taken])
-        points, rough, probes = (
-            np.array([getattr(panel, name) for panel, _ in taken])[which]
-            for name in ("points", "rough_weights", "probes")
-        )
-        flat = np.moveaxis(points, 1, 0).reshape(points.shape[1], -1)
+    rule, blocks = _LawRule(panels, integrand, arithmetic, accepted), []
+    step = max(_PAIRS_AT_ONCE // len(panels), 1)
+    for rule.first in range(0, count, step):
+        own = min(step, count - rule.first)
+        owners, numbers = np.divmod(np.arange(own * len(panels)), len(panels))
+        blocks.append(integrate_by_halving(rule, numbers, owners, own))
+    means, errors, _, is_lost = (np.concatenate(x, axis=-1) for x in zip(*blocks, strict=True))
+    means[:, is_lost] = errors[:, is_lost] = arithmetic.ctx.nan if arithmetic.ctx else np.nan
+    return means, errors
+
+
+class _LawRule:
+    """The rules that the panels of a law carry. A panel is known by its position in `panels`."""
+
+    most_halvings = _MOST_HALVINGS
+
+    def __init__(
+        self,
+        panels: Sequence[Panel],
+        integrand: Integrand,
+        arithmetic: Arithmetic,
+        accepted: list[Panel] | None,
+    ) -> None:
+        self.panels, self.integrand, self.accepted = list(panels), integrand, accepted
+        self.eps = arithmetic.eps
+        self.panels_at_once = max(_POINTS_AT_ONCE // panels[0].points.shape[1], 1)
+        self.first = 0  # The problem from which the owners are counted.
+        self.children: dict[int, range] = {}
+
+    def _gathered(self, numbers: Array, *names: str) -> list[Array]:
+        distinct, which = np.unique(numbers, return_inverse=True)
+        return [np.array([getattr(self.panels[k], x) for k in distinct])[which] for x in names]
+
+    def trial(self, panels: Array, owners: Array, is_early: bool) -> Trial:
+        points, rough, probes = self._gathered(panels, "points", "rough_weights", "probes")
+        flat = points.swapaxes(0, 1).reshape(points.shape[1], -1)
         values, errors = (
             part.reshape(len(part), *rough.shape)
-            for part in integrand(np.repeat(owners, rough.shape[1]), flat)
+            for part in self.integrand(np.repeat(owners + self.first, rough.shape[1]), flat)
         )
-        checked = len(errors)
-        sizes, noise = ((part * abs(rough)).sum(axis=2) for part in (_size(values), errors))
+        checked, magnitudes = len(errors), _size(values)
+        sizes = (magnitudes * abs(rough)).sum(axis=2)
         gaps = _size((values[:, :, None] * probes).sum(axis=3)).sum(axis=2)
-        totals = totals or [np.zeros((len(x), count), x.dtype) for x in (values, noise, sizes)]
-        means, total_error, scale = totals
-        is_done = np.zeros(len(owners), dtype=bool)
-        for _ in range(2):  # The panels that pass first set the scale for the lighter ones.
-            allowed = (sizes + scale[:, owners]) * _ROUGH
-            allowed[:checked] = (
-                allowed[:checked] * (arithmetic.eps * _TOLERANCE / _ROUGH) + noise * 4
-            )
-            passes = ((gaps <= allowed) & (sizes < np.inf)).all(axis=0) & ~is_done
-            np.add.at(scale.T, owners[passes], sizes[:, passes].T)
-            is_done |= passes
-        np.add.at(splits, owners[~is_done], 1)
-        splits[
-            owners[~(sizes < np.inf).any(axis=0) & ~(_size(values) < np.inf).any(axis=(0, 2))]
-        ] += _MOST_SPLITS / 8
-        for index, (panel, own) in enumerate(taken):
-            rows = np.flatnonzero(which == index)
-            if len(done := rows[is_done[rows]]):
-                weights = panel.weights
-                means[:, owners[done]] += (values[:, done] * weights).sum(axis=2)
-                terms = errors[:, done] + _size(values[:checked, done]) * (2 * arithmetic.eps)
-                total_error[:, owners[done]] += gaps[:checked, done] + (terms * abs(weights)).sum(
-                    axis=2
-                )
-                if accepted is not None:
-                    accepted.append(panel)
-            if len(left := own[~is_done[rows] & (splits[own] <= _MOST_SPLITS)]):
-                pending += [(half, left) for half in panel.halves]
-                splits[left] += 0 if panel.halves else np.inf
-    means, total_error, _ = totals
-    lost: Any = np.nan if arithmetic.ctx is None else arithmetic.ctx.nan
-    means[:, splits > _MOST_SPLITS] = total_error[:, splits > _MOST_SPLITS] = lost
-    return means, total_error
+        noise, tolerance = np.zeros_like(sizes), np.full((len(sizes), 1), _ROUGH, sizes.dtype)
+        noise[:checked] = (errors * abs(rough)).sum(axis=2) * 2
+        tolerance[:checked] = self.eps * _TOLERANCE
+        # One node may hit a pole, but halving cannot help a panel that has no value anywhere.
+        has_values = (magnitudes < np.inf).any(axis=(0, 2))
+
+        def sums(kept: Array | slice) -> tuple[Array, Array]:
+            (weights,) = self._gathered(panels[kept], "weights")
+            weights = weights.reshape(-1, rough.shape[1])
+            if self.accepted is not None:
+                self.accepted += [self.panels[k] for k in panels[kept]]
+            terms = errors[:, kept] + magnitudes[:checked, kept] * (2 * self.eps)
+            error = gaps[:checked, kept] + (terms * abs(weights)).sum(axis=2)
+            return (values[:, kept] * weights).sum(axis=2), error
+
+        return Trial(gaps, sizes, noise, tolerance, has_values, sums)
+
+    def halves(self, panels: Array, trial: Trial, failed: Array) -> tuple[Array, Array]:
+        parents = failed[trial.is_resolved[failed]]
+        for number in set(panels[parents].tolist()) - self.children.keys():
+            halves = self.panels[number].halves
+            self.children[number] = range(len(self.panels), len(self.panels) + len(halves))
+            self.panels += halves
+        pairs = [(half, k) for k in parents for half in self.children[panels[k]]]
+        return tuple(np.array(pairs, dtype=int).reshape(-1, 2).T)
 
 
 def _size(values: Array) -> Array:
@@ -117,14 +133,3 @@ def _size(values: Array) -> Array:
 
 
 _precise_size = np.frompyfunc(lambda x: abs(x.real) + abs(x.imag) if x.imag else abs(x.real), 1, 1)
-_Pending = list[tuple[Panel, Array]]
-
-
-def _first(pending: _Pending, pairs: int) -> tuple[_Pending, _Pending]:
-    """So many (panel, problem) pairs from the front, and the rest."""
-    for index, (panel, owners) in enumerate(pending):
-        if len(owners) > pairs:
-            taken = [*pending[:index], (panel, owners[:pairs])] if pairs else pending[:index]
-            return taken, [(panel, owners[pairs:]), *pending[index + 1 :]]
-        pairs -= len(owners)
-    return pending, []

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -140,11 +140,24 @@ class EstimatingForm(NumpyForm):
     """A NumpyForm whose nodes report absolute errors, and do not refine values near 0."""
 
 
+def common_shape(arrays: Iterable[ArrayLike]) -> tuple[int, ...]:
+    """The shape that they broadcast to. It is quick where they have one shape, or are numbers."""
+    shapes = {np.asarray(array).shape for array in arrays} - {()} or {()}
+    return shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes)
+
+
+def flattened(array: Array, shape: tuple[int, ...]) -> Array:
+    """`array`, broadcast to `shape`, as one row. A single number stays one, which is quicker."""
+    if array.size == 1:
+        return array.ravel()[0]
+    return (array if array.shape == shape else np.broadcast_to(array, shape)).ravel()
+
+
 def _as_result(values: Array, arrays: list[Array]) -> Array:
     """A new real array of the common shape."""
     if np.iscomplexobj(values):
         values = np.where(values.imag == 0, values.real, np.nan)
-    values, shape = np.asarray(values, dtype=float), np.broadcast_shapes(*map(np.shape, arrays))
+    values, shape = np.asarray(values, dtype=float), common_shape(arrays)
     if values.shape != shape or any(values is array for array in arrays):
         return np.broadcast_to(values, shape).copy()
     return values
@@ -207,15 +220,24 @@ def _plain(
     last_use = {k: index for index, (_, operands) in enumerate(steps) for k in operands}
     freed = [[k for k in own if last_use[k] == index] for index, (_, own) in enumerate(steps)]
 
+    program = [
+        (_BINARY.get(function, function) if len(own) == 2 else function, _getter(own), spent)
+        for (function, own), spent in zip(steps, freed, strict=True)
+    ]
+
     def run(arrays: Sequence[Array]) -> Any:
         values: list[Any] = [arrays]
-        for (function, operands), spent in zip(steps, freed, strict=True):
-            values.append(function(*[values[k] for k in operands]))
+        for function, operands, spent in program:
+            values.append(function(*operands(values)))
             for k in spent:
                 values[k] = None
         return values[-1]
 
     return run
+
+
+def _getter(places: list[int]) -> Callable[[list[Any]], Sequence[Any]]:
+    return operator.itemgetter(*places if places[1:] else [slice(places[0], places[0] + 1)])
 
 
 def _on_pairs(tree: _Tree) -> Callable[..., Any]:
@@ -328,6 +350,9 @@ def _product(*factors: Array) -> Array:
     return functools.reduce(operator.mul, factors)
 
 
+_BINARY: dict[object, Callable[..., Any]] = {_sum: operator.add, _product: operator.mul}
+
+
 def _softplus(x: Array) -> Array:
     # Several times faster than np.logaddexp, which is not vectorised.
     return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
@@ -385,8 +410,8 @@ def _integer_power(x: Array, degree: int) -> Array:
     # NumPy calls pow() for degrees above 2, which is far slower than multiplying.
     if degree < 0:
         return 1 / _integer_power(x, -degree)
-    if degree == 1:
-        return x
+    if degree <= 2:
+        return x if degree == 1 else x * x
     half = _integer_power(x * x, degree // 2)
     return half * x if degree % 2 else half
 

@@ -68,6 +68,17 @@ def test_mass_beyond_the_reach_of_float64_falls_back():
     np.testing.assert_allclose(found, 1, rtol=1e-11)
 
 
+@pytest.mark.parametrize("slope", ["z", "(3*u + 4*v)/5"])
+def test_a_far_peak_is_not_hidden_by_a_near_one(slope):
+    variable = "z" if slope == "z" else "u v"
+    near = "tanh(z)" if slope == "z" else "tanh(u)*tanh(v)"
+    mean = node(f"1 + {near} + exp(a*{slope} - a^2/2)", variable=variable)
+    values, errors = mean.estimate_form(("a",))(np.array([2, 60, 1e4]))
+    assert abs(values[0] - 2) < errors[0] and not (abs(values - 2) > errors).any()
+    if slope == "z":
+        np.testing.assert_allclose(mean.array_form(("a",))([60, -300]), 2, rtol=1e-11)
+
+
 def test_no_mean_gives_nan():
     found = tk.expect("tanh(z)^2/((z - 50)^2 + a)").to_numpy()([1, -1, np.nan])
     assert np.isfinite(found[0]) and np.isnan(found[1:]).all()

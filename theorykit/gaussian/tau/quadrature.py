@@ -1,14 +1,16 @@
 """τ and dτ/dκ at a number, as one integral over x of (σ*(x) − G(κx))² and of its derivative.
 
 G is known only as a polynomial on each cell. `integrate_line` needs a formula to choose its panels,
-so here they are laid out along the cells instead.
+so here they are laid out along the cells, and then refined by the same `Rules`.
 """
 
 from __future__ import annotations
 
 import functools
 import itertools
+import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import sympy
@@ -49,6 +51,13 @@ def value_and_slope(
     return Approximation(sums[_TAU], error), Approximation(sums[_SLOPE], error)
 
 
+class _Panel(NamedTuple):
+    low: Number
+    high: Number
+    # Nothing is known of the mass beforehand, so no panel is skipped.
+    mass: float = math.inf
+
+
 class _Integral:
     def __init__(
         self,
@@ -71,8 +80,10 @@ class _Integral:
         for side in (1, -1):
             for inner, outer in itertools.pairwise(self._edges(side)):
                 tolerance = (scale + sums[_TAU]) * ctx.eps
-                part, spread = self._refined(min(inner, outer), max(inner, outer), tolerance)
-                sums, error = sums + part, error + spread
+                rules = Rules(ctx, log_size(tolerance) + 4, Work())
+                attempt = functools.partial(self._attempt, rules)
+                part, spread, _ = rules.heaviest_first([_Panel(*sorted((inner, outer)))], attempt)
+                sums, error = sums + part, error + power_of_two(spread, ctx)
                 average = sum(abs(part)) / abs(outer - inner)
                 if abs(outer) > reach and average <= tolerance:
                     error += average
@@ -89,19 +100,14 @@ class _Integral:
             edge = min(border, edge + _WIDEST_PANEL, *kinks)
             border = next(borders) if edge == border else border
 
-    def _refined(self, low: Number, high: Number, tolerance: Number) -> tuple[Array, Number]:
+    def _attempt(self, rules: Rules, panel: _Panel) -> Sum | list[_Panel]:
         if not self.panels.allows(1):
             raise ConvergenceError("tau takes more work than is allowed. Ask for fewer digits.")
-        rules = Rules(self.ctx, log_size(tolerance) + 4, 0, Work())
+        low, high, middle = panel.low, panel.high, (panel.low + panel.high) / 2
         # Where the density is small, a panel needs fewer correct bits.
         bits = max(self.ctx.prec - int(min(abs(low), abs(high)) ** 2 / 2), 32)
-        if found := rules.until_settled(
-            functools.partial(self._sum, low, high), rules.tolerance + bits
-        ):
-            return found.value, power_of_two(found.error, self.ctx)
-        middle = (low + high) / 2
-        left, right = (self._refined(*ends, tolerance) for ends in ((low, middle), (middle, high)))
-        return left[0] + right[0], left[1] + right[1]
+        found = rules.until_settled(functools.partial(self._sum, low, high), rules.tolerance + bits)
+        return found or [_Panel(low, middle), _Panel(middle, high)]
 
     def _sum(self, low: Number, high: Number, count: int) -> Sum:
         values = self._panel(low, high, count)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
@@ -14,9 +15,10 @@ from sympy import Expr, ImmutableMatrix
 
 from theorykit.errors import ConvergenceError, DivergenceError, InputError, UnresolvedZeroError
 from theorykit.formulas.number_types import Array
-from theorykit.formulas.numpy_form import NumpyForm
+from theorykit.formulas.numpy_form import NumpyForm, common_shape, flattened
 from theorykit.formulas.structure import Variables
 from theorykit.means.integration import grid, panels
+from theorykit.means.integration.far_mass import has_far_mass
 from theorykit.means.integration.template import Inner, Template, template_of
 from theorykit.numerics.checked_form import redo
 from theorykit.numerics.quadrature.batch import Batch
@@ -74,24 +76,28 @@ class ArrayForm:
         arrays = [
             np.asarray(x if own else 1, float) for x, own in zip(arguments, self._own, strict=True)
         ]
-        shape = np.broadcast_shapes(*(x.shape for x in arrays))
-        values, errors = np.full((2, *shape), np.nan)[:, None]
-        is_open = np.isfinite(sum(arrays, np.zeros(values.shape)) * 0)
-        is_tried = np.full(values.shape, False)
+        shape = common_shape(arrays)
+        columns = [flattened(x, shape) for x in arrays]
+        values, errors = np.full((2, math.prod(shape)), np.nan)
+        is_open, is_tried = np.full(len(values), True), np.full(len(values), False)
+        for column in columns:
+            is_open &= np.isfinite(column)
         with np.errstate(all="ignore"):
+            is_left = is_open
             for route in self._routes:
-                is_tried |= route.fill(arrays, is_open & ~(errors < np.inf), values, errors)
+                is_tried |= route.fill(columns, is_left, values, errors)
+                is_left = is_open & ~(errors < np.inf)
             is_good = errors < (_ACCEPTED_ERROR * abs(values) if are_checked else np.inf)
-        is_good |= errors == 0
         if not is_good.all():
-            values[~is_good] = errors[~is_good] = np.nan
-            is_redone = is_open & ~is_good & (are_checked | ~is_tried)
-            redo(values, is_redone, arrays, self._precise)
+            is_bad = ~is_good & (errors != 0)
+            values[is_bad] = errors[is_bad] = np.nan
+            is_redone = is_open & is_bad & (are_checked | ~is_tried)
+            redo(values, is_redone, columns, self._precise)
             errors[is_redone] = abs(values[is_redone]) * 2.0**-52
-        whole = np.broadcast_shapes(*map(np.shape, arguments))
-        if whole == shape:
-            return values[0, ...], errors[0, ...]
-        return np.broadcast_to(values[0], whole).copy(), np.broadcast_to(errors[0], whole).copy()
+        values, errors = values.reshape(shape), errors.reshape(shape)
+        if all(self._own) or (whole := common_shape(arguments)) == shape:
+            return values, errors
+        return np.broadcast_to(values, whole).copy(), np.broadcast_to(errors, whole).copy()
 
     def _precise(self, *point: float) -> float:
         try:
@@ -117,36 +123,41 @@ class _Route:
     def batch(self) -> Batch | None:
         return panels.batch_for(self.template)
 
-    def _coefficients(self, arrays: list[Array]) -> list[Array]:
+    def _coefficients(self, columns: list[Array]) -> list[Array]:
         """The template's coefficients. NaN where one is not real, or is a negative V of a prox."""
-        found = [np.asarray(c) for c in self.form.without_overflow(*arrays)]
+        found = [np.asarray(c) for c in self.form.without_overflow(*columns)]
         found = [np.where(c.imag, np.nan, c.real) if c.dtype == complex else c for c in found]
         for k in self.template.steps:
             found[k] = np.where(found[k] < 0, np.nan, found[k])
         return found
 
-    def fill(self, arrays: list[Array], where: Array, values: Array, errors: Array) -> Array:
+    def fill(self, columns: list[Array], where: Array, values: Array, errors: Array) -> Array:
         """Write the means at the points `where`. Returns the points that float64 has dealt with."""
-        coefficients = self._coefficients(arrays)
-        total = sum(coefficients, np.zeros(where.shape))
-        is_quick = where & np.isfinite(total) & self.template.is_tame(coefficients)
-        if self.template.is_odd:
+        template, coefficients = self.template, self._coefficients(columns)
+        total, order = sum(coefficients), template.growth_order(coefficients)
+        is_quick = where & np.isfinite(total + order)
+        is_left = is_quick
+        if template.is_odd:
             values[is_quick] = errors[is_quick] = 0
-        elif self.has_grid:
-            columns = [np.broadcast_to(c, where.shape) for c in coefficients]
-            points = _POINTS_IN_A_PLANE if self.template.count == 2 else grid.MOST_POINTS
-            for index in zip(*np.nonzero(is_quick), strict=True):
+            return is_quick | _has_no_mean(total, columns)
+        if np.count_nonzero(order):
+            is_left = is_quick & ~has_far_mass(template, coefficients, len(where))
+        if self.has_grid:
+            points = _POINTS_IN_A_PLANE if template.count == 2 else grid.MOST_POINTS
+            for index in np.flatnonzero(is_left):
                 with contextlib.suppress(ConvergenceError):
-                    mean = grid.cheapest(self.template, [c[index] for c in columns], points)
+                    mean = grid.cheapest(template, _at(coefficients, index), points)
                     values[index], errors[index] = mean.in_floats()
-        if (is_left := is_quick & ~(errors < np.inf)).any() and self.batch:
-            values[is_left], errors[is_left] = self.batch(*(_at(c, is_left) for c in coefficients))
-        # A NaN coefficient means that there is no mean. But if a parameter is 0, it may be a
-        # removable 0/0, so that point is left to `pointwise`.
-        return is_quick | functools.reduce(
-            np.logical_and, (x != 0 for x in arrays), np.isnan(total)
-        )
+            is_left = is_left & ~(errors < np.inf)
+        if (count := np.count_nonzero(is_left)) and self.batch:
+            values[is_left], errors[is_left] = self.batch(*_at(coefficients, is_left))
+        return is_quick if count == len(where) else is_quick | _has_no_mean(total, columns)
 
 
-def _at(array: Array, where: Array) -> Array:
-    return array.reshape(()) if array.size == 1 else np.broadcast_to(array, where.shape)[where]
+def _has_no_mean(total: Array, columns: list[Array]) -> Array:
+    """Where a coefficient is NaN. If a parameter is 0 that may be a removable 0/0, and is left."""
+    return functools.reduce(np.logical_and, (x != 0 for x in columns), np.isnan(total))
+
+
+def _at(columns: list[Array], where: Array | np.intp) -> list[Array]:
+    return [column[where] if column.ndim else column for column in columns]

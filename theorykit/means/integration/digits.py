@@ -16,6 +16,7 @@ from theorykit.formulas.number_types import Context, Number, RawApproximation
 from theorykit.formulas.proximal import SmoothProx
 from theorykit.formulas.structure import Variables
 from theorykit.means.integration import grid
+from theorykit.means.integration.far_mass import has_far_mass
 from theorykit.means.integration.finiteness import require_finite
 from theorykit.means.integration.reduction import Reduced, reduced
 from theorykit.means.integration.single import single_mean
@@ -124,9 +125,11 @@ def _on_a_grid(
         template, coefficients = found[0], [_at(c, values, known, ctx) for c in found[1]]
         if all(_is_moderate(*c) for c in coefficients) and grid.grids_for(template):
             floats = [float(c.value) for c in coefficients]
-            if template.is_tame(floats):
+            if (order := template.growth_order(floats)) < math.inf:
                 if template.is_odd:
                     return ctx.zero._mpf_, ctx.zero._mpf_
+                if order > 0 and has_far_mass(template, floats, 1):
+                    raise grid.TooFineError("has its mass too far from 0")
                 try:
                     value, error = grid.mean_of(template, coefficients, ctx, bits)
                     return ctx.convert(value)._mpf_, ctx.convert(error)._mpf_

@@ -55,9 +55,6 @@ _ROUNDING = 8 * np.finfo(float).eps
 # Float64 decides which terms are kept, so it is checked: its sum must match the precise sum to
 # _AGREEMENT. Terms within a factor _FRINGE of being dropped must also be small when recomputed.
 _AGREEMENT, _FRINGE = 1e-6, 1e4
-# exp(s x) times the density peaks at x = s. For a larger s than this, the peak could lie outside
-# the grid and be missed.
-_STEEPEST = 30
 # Where a bend depends on other variables, it is sized for these values of them.
 _FAR, _TYPICAL = 4, 2
 _EDGE_WEIGHTS = tuple(sympy.Symbol(f"#e{k}", positive=True) for k in range(len(AXES)))
@@ -206,36 +203,6 @@ class GridMean:
         """About how many points a rule has."""
         counts = [axis.size(nats, effort) for axis in self.axes]
         return math.prod(counts) if max(counts) < _MOST_NODES else math.inf
-
-    def rise(self, expr: Expr) -> float:
-        """About how far log|expr| can rise within the reach, through its exponentials."""
-        if not structure.varies(expr):
-            return 0
-        if isinstance(expr, sympy.exp | sympy.cosh | sympy.sinh):
-            values = self._at_corners(expr.args[0])
-            moves = values - values.flat[values.size // 2]
-            return float((moves if isinstance(expr, sympy.exp) else abs(moves)).max())
-        if expr.is_Pow:
-            is_held = expr.exp.is_negative and (
-                isinstance(expr.base, sympy.cosh)
-                or not all(map(structure.varies, sympy.Add.make_args(expr.base)))
-            )
-            if structure.varies(expr.exp):
-                return self.rise(sympy.exp(expr.exp * sympy.log(expr.base), evaluate=False))
-            return (
-                0
-                if is_held
-                else float(abs(self._at_corners(expr.exp)).max()) * self.rise(expr.base)
-            )
-        is_flat = isinstance(expr, sympy.log) or record_of(expr).growth in ("bounded", "log")
-        return (
-            0 if is_flat else (sum if expr.is_Mul else max)(map(self.rise, expr.args or [S.Zero]))
-        )
-
-    def _at_corners(self, expr: Expr) -> Array:
-        corners = np.ix_(*[np.array([-REACH, 0, REACH])] * self.grid.count)
-        names = [x.name for x in (*self.grid.template.slots, *self.grid.variables)]
-        return np.nan_to_num(NumpyForm(expr, names)(*self.coefficients, *corners), nan=np.inf)
 
     def in_floats(self) -> tuple[float, float]:
         """The mean and its error."""
@@ -599,8 +566,6 @@ def mean_of(
 ) -> tuple[Number, Number]:
     """The mean and its error. If no other method applies, it may have only float64's accuracy."""
     mean = cheapest(template, [float(c.value) for c in coefficients])
-    if template.count == template.outer and mean.rise(template.formula) > _STEEPEST * REACH:
-        raise TooFineError("may have its mass too far from 0")
     value, error, mean.effort = _in_floats(mean.grid, tuple(mean.coefficients))
     is_plain = template.count == template.outer < 3
     if is_plain or bits > _BITS_FROM_FLOATS or template.formula.has(Inner):

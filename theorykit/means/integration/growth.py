@@ -73,9 +73,14 @@ _POSITIVE_CONSTANT = Envelope(_BOUNDED, _ABSENT, _BOUNDED)
 
 def is_tame(expr: sympy.Expr, variables: Variables) -> bool:
     """Whether `expr` is surely real, without poles, and of slower growth than any exp(ε·x²)."""
+    return tame_order(expr, variables) < 2
+
+
+def tame_order(expr: sympy.Expr, variables: Variables) -> float:
+    """An order of `Growth` below 2 that holds for `expr`, or infinity if none is seen."""
     forms = (form(expr) for form in (lambda x: x, normal_form, bounded_form))
     envelopes = (envelope_of(form, variables) for form in forms)
-    return any(envelope is not None and envelope.size.order < 2 for envelope in envelopes)
+    return next((x.size.order for x in envelopes if x is not None and x.size.order < 2), math.inf)
 
 
 def may_vanish(expr: sympy.Expr) -> bool:

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -88,7 +87,7 @@ def transform(
         return [Approximation(ctx.zero, power_of_two(_mass(plan), ctx))] * len(degrees)
     rules = _Pass(ctx, degrees, math.floor(plan.scale) - bits, budget or TransformBudget())
     plan = rules.trimmed(plan)
-    total = rules.on_a_grid(plan, is_mirrored) or _total(map(rules.total, plan.panels))
+    total = rules.on_a_grid(plan, is_mirrored) or rules.heaviest_first(plan.panels, rules.panel)
     error = power_of_two(log_sum([total.error, plan.omitted, rules.unit]) + 1, ctx)
     unit = ctx.ldexp(1 / ctx.sqrt(2 * ctx.pi), rules.unit)
     values = total.value + np.zeros(len(degrees), dtype=object)
@@ -103,11 +102,6 @@ def _enveloped(formula: sympy.Expr) -> sympy.Expr:
 
 def _mass(plan: Survey) -> float:
     return log_sum([plan.omitted, *(panel.mass for panel in plan.panels)])
-
-
-def _total(parts: Iterable[Sum]) -> Sum:
-    values, errors, sizes = zip(Sum(0, -math.inf, -math.inf), *parts, strict=True)
-    return Sum(sum(values), log_sum(errors), log_sum(sizes))
 
 
 class _TrapezoidGrid(NamedTuple):
@@ -132,7 +126,7 @@ class _Pass(Rules):
     def __init__(
         self, ctx: Context, degrees: range, tolerance: int, budget: TransformBudget
     ) -> None:
-        super().__init__(ctx, tolerance, 0, budget.sampling)
+        super().__init__(ctx, tolerance, budget.sampling)
         self.degrees = degrees
         self.unit: int = tolerance - _UNIT_BITS
         self.frequency = math.sqrt(degrees.stop)  # The frequency of the highest h_k near 0.
@@ -140,7 +134,7 @@ class _Pass(Rules):
 
     def trimmed(self, plan: Survey) -> Survey:
         """Without the panels so far out that every h_k φ is negligible on them."""
-        masses = [panel.mass + self._damping(panel.stretch.smallest) for panel in plan.panels]
+        masses = list(map(self.mass, plan.panels))
         kept = [p for p, mass in zip(plan.panels, masses, strict=True) if mass > self.tolerance - 4]
         left_out = [mass for mass in masses if mass <= self.tolerance - 4]
         return dataclasses.replace(plan, panels=kept, omitted=log_sum([plan.omitted, *left_out]))
@@ -185,13 +179,12 @@ class _Pass(Rules):
         least = min(wanted_bits / 5, GAUSS_COUNTS[-4]) + 0.4 * self.frequency * width
         return [n for n in GAUSS_COUNTS if n >= max(least, _LEAST_NODES)]
 
-    def total(self, panel: LinePanel) -> Sum:
-        mass = panel.mass + self._damping(panel.stretch.smallest)
-        if mass <= self.tolerance - 4:
-            return Sum(0, mass, mass)
+    def mass(self, part: LinePanel) -> float:
+        return part.mass + self._damping(part.stretch.smallest)
+
+    def panel(self, panel: LinePanel) -> Sum | list[LinePanel]:
         is_too_wide = panel.is_singular and panel.stretch.width * self.frequency > 16
-        result = panel.halves(self.ctx) if is_too_wide else self.panel(panel)
-        return result if isinstance(result, Sum) else _total(map(self.total, result))
+        return panel.halves(self.ctx) if is_too_wide else super().panel(panel)
 
     def _drawn_in(self, panel: LinePanel, end: float) -> float:
         """Move the outer end of a panel towards 0, while the part cut off is negligible."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import itertools
 
 import numpy as np
@@ -30,7 +31,8 @@ def batch_for(template: Template) -> Batch | None:
     features = Features(formula)
     lines, bends, limits = features.lines, features.bends, features.limits
     if template.outer == 1:
-        return _batch(formula, lines, bends, limits, (X, *slots))
+        batch = _batch(formula, lines, bends, limits, (X, *slots))
+        return dataclasses.replace(batch, is_even=structure.parity(formula, (X,)) > 0)
     if features.has_curved_kinks:
         return None
     inner = _batch(formula, lines, bends, [x for x in limits if x.argument.has(Y)], (Y, X, *slots))
@@ -87,9 +89,7 @@ def _batch(
     marks_form, first, second = NumpyForm(marks, names[1:]), len(cuts), len(cuts) + len(places)
 
     def landmarks(*at: Array) -> Landmarks:
-        found = marks_form.raw(*at) if marks else ()
-        return Landmarks(
-            *(list(map(np.real, x)) for x in (found[:first], found[first:second], found[second:]))
-        )
+        found = [x.real for x in marks_form.raw(*at)]
+        return Landmarks(found[:first], found[first:second], found[second:])
 
     return Batch(integrand, landmarks)

@@ -6,7 +6,9 @@ coefficients, which is what makes a mean cheap inside Newton's method.
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
@@ -23,7 +25,7 @@ from theorykit.formulas.number_types import Array, Context
 from theorykit.formulas.proximal import SmoothProx
 from theorykit.formulas.special import RealFunction
 from theorykit.formulas.structure import AXES, Variables
-from theorykit.means.integration.growth import is_tame
+from theorykit.means.integration.growth import tame_order
 from theorykit.means.integration.reduction import in_directions
 from theorykit.numerics.nodes import Node, outermost_nodes, with_nodes_hidden, with_sums_written_out
 from theorykit.numerics.precision import Approximation
@@ -106,51 +108,44 @@ class Template:
         return Template(self.formula.xreplace(images), identity, self.count, self.slots)
 
     @functools.cached_property
-    def _tame_signs(self) -> dict[tuple[int, ...], bool]:
+    def _orders(self) -> dict[tuple[int, ...], float]:
         return {}
 
     @functools.cached_property
     def is_odd(self) -> bool:
-        """In all axes together, or in one of several that are independent. Its mean is then 0."""
+        """Whether it is odd in all axes together, or in an independent one. Its mean is then 0."""
         is_plain = not any(any(row[:-1]) for row in self.root)
         groups = [AXES, *((x,) for x in AXES[: self.outer] if is_plain)]
         return any(structure.parity(self.formula, group) < 0 for group in groups)
 
     @functools.cached_property
     def steps(self) -> list[int]:
-        """Whether the formula is odd in all axes together, or in one independent axis.
-
-        If so, its mean is 0.
-        """
+        """The positions of the coefficients that are the V of a prox."""
         sizes = {prox.args[1] for prox in self.formula.atoms(SmoothProx)}
         return [k for k, slot in enumerate(self.slots) if slot in sizes]
 
-    @functools.cached_property
-    def is_always_tame(self) -> bool:
-        return is_tame(self.formula, AXES)
-
-    def is_tame(self, coefficients: Sequence[Array | float]) -> Array | bool:
-        """Where the signs of the coefficients show that the mean exists."""
-        if self.is_always_tame or not coefficients:
-            return self.is_always_tame
+    def growth_order(self, coefficients: Sequence[Array | float]) -> Array | float:
+        """`tame_order`, from the signs of the coefficients. Where it is finite, the mean exists."""
+        if (always := self._order_for(())) < math.inf or not coefficients:
+            return always
         columns = np.array(np.broadcast_arrays(*coefficients))
         signs = (1 * (columns > 0) - (columns < 0)).reshape(len(columns), -1).T
         kinds, index = (
             np.unique(signs, axis=0, return_inverse=True) if len(signs) > 1 else (signs, 0)
         )
-        found = np.array([self._is_tame_for(tuple(row)) for row in kinds.tolist()], dtype=bool)
+        found = np.array([self._order_for(tuple(row)) for row in kinds.tolist()], dtype=float)
         return (found[index] if len(signs) else found).reshape(columns.shape[1:])
 
-    def _is_tame_for(self, signs: tuple[int, ...]) -> bool:
-        if signs not in self._tame_signs:
-            pairs = zip(self.slots, signs, strict=True)
+    def _order_for(self, signs: tuple[int, ...]) -> float:
+        if signs not in self._orders:
+            pairs = zip(self.slots, signs, strict=False)
             values = {x: sign * sympy.Symbol(x.name, positive=True) for x, sign in pairs}
-            try:
-                formula = self.formula.xreplace(values)
-                self._tame_signs[signs] = is_tame(formula, AXES) and not formula.has(sympy.I)
-            except (ValueError, TypeError):
-                self._tame_signs[signs] = False
-        return self._tame_signs[signs]
+            order = math.inf
+            with contextlib.suppress(ValueError, TypeError):
+                if not (formula := self.formula.xreplace(values)).has(sympy.I):
+                    order = tame_order(formula, AXES)
+            self._orders[signs] = order
+        return self._orders[signs]
 
 
 @cached(1024)

@@ -2,31 +2,31 @@
 
 from __future__ import annotations
 
-import itertools
 import math
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from theorykit.caching import cached
 from theorykit.formulas.number_types import Array
+from theorykit.formulas.numpy_form import common_shape, flattened
+from theorykit.numerics.quadrature.halving import Trial, integrate_by_halving
+from theorykit.numerics.quadrature.rules import gauss_pair
 
 # The density is about to underflow here.
 REACH = 37.0
 _EDGES = np.array([-REACH, -14, -9, -6, -3, 0, 3, 6, 9, 14, REACH])
 _COARSE, _FINE = 14, 18
 _TOLERANCE = 2e-13
-_ROUNDING = 8 * np.finfo(float).eps
-_UNDERFLOW = 1e-280
-# After so many halvings, the rules may differ only by the rounding noise of the integrand.
-_ROUNDS_WITHOUT_NOISE = 2
+_EPS, _UNDERFLOW = 2.0**-52, 1e-280
 # Around a bend, each panel is this many times as far from it as the one before.
 _GRADING, _MOST_GRADES = 3.0, 40
-_MOST_PANELS = 2_000
-_MEANS_AT_ONCE = 512
-_PANELS_AT_ONCE = 512
+_MOST_HALVINGS = 1_000
+# Blocks of these sizes fit the CPU cache.
+_MEANS_AT_ONCE, _PANELS_AT_ONCE = 512, 512
 
 
 class Landmarks(NamedTuple):
@@ -43,106 +43,61 @@ class Batch:
 
     `integrand` returns the values, their errors (or None), and for each row of points whether it is
     resolved, that is, no narrow feature can lie between them. `landmarks` depends on the parameters
-    alone.
+    alone. If f `is_even`, only x ≥ 0 is sampled.
     """
 
     integrand: Callable[..., tuple[Array, Array | None, Array | bool]]
     landmarks: Callable[..., Landmarks]
+    is_even: bool = False
 
     def __call__(self, *parameters: Array) -> tuple[Array, Array]:
         """The means and their errors, which are infinite where float64 was not enough."""
-        shape = np.broadcast_shapes(*map(np.shape, parameters))
+        shape = common_shape(parameters)
+        flat, count = [flattened(np.asarray(x, float), shape) for x in parameters], math.prod(shape)
+        values, errors = np.empty(count), np.empty(count)
         with np.errstate(all="ignore"):
-            if (count := math.prod(shape)) == 1:
-                found = self._means([np.float64(np.ravel(x)[0]) for x in parameters], 1)
-                return found[0].reshape(shape), found[1].reshape(shape)
-            views = [np.broadcast_to(x, shape) if np.ndim(x) else x for x in parameters]
-            results = np.empty((2, count))
             for start in range(0, count, _MEANS_AT_ONCE):
                 block = slice(start, start + _MEANS_AT_ONCE)
-                rows = [view.flat[block] if np.ndim(view) else view for view in views]
-                results[:, block] = self._means(rows, len(results[0, block]))
-        return results[0].reshape(shape), results[1].reshape(shape)
+                rows = [x[block] if x.ndim else x for x in flat]
+                values[block], errors[block] = self._means(rows, min(count - start, _MEANS_AT_ONCE))
+        return values.reshape(shape), errors.reshape(shape)
 
-    def _means(self, parameters: list[Any], count: int) -> tuple[Array, Array]:
-        low, high, owner = self._first_panels(parameters, count)
-        value, error, mass, used = np.zeros((4, count))
-        for rounds in itertools.count():
-            sums, gaps, sizes, inherited, is_resolved = self._summed(
-                low, high, owner, parameters, with_noise=rounds >= _ROUNDS_WITHOUT_NOISE
-            )
-            is_thin = high - low < _ROUNDING * np.maximum(np.abs(low), 1e-6)
-            scale = mass + np.bincount(owner, sizes * is_resolved, count)
-            gaps = np.where(is_thin, sizes, gaps)
-            is_close = gaps <= _TOLERANCE * scale[owner] + 2 * inherited
-            # A panel with a NaN is not refined, and makes the error of its mean infinite.
-            is_done = is_thin | (is_resolved > 0) & is_close | ~np.isfinite(gaps)
-            kept = slice(None) if (is_last := is_done.all()) else is_done
-            for total, parts in ((value, sums), (mass, sizes), (error, gaps + inherited)):
-                total += np.bincount(owner[kept], parts[kept], count)
-            if is_last:
-                break
-            used += np.bincount(owner, None, count)
-            error[used > _MOST_PANELS] = np.inf
-            if not (is_left := ~is_done & np.isfinite(error[owner])).any():
-                break
-            low, high, owner = low[is_left], high[is_left], np.tile(owner[is_left], 2)
-            middle = (low + high) / 2
-            low, high = np.concatenate([low, middle]), np.concatenate([middle, high])
+    def _means(self, parameters: list[Array], count: int) -> tuple[Array, Array]:
+        panels, owners = _first_panels(self.landmarks(*parameters), count, self.is_even)
+        rule = _NormalRule(self.integrand, parameters, self.is_even)
+        value, error, mass, is_lost = integrate_by_halving(rule, panels, owners, count)
         # A tiny or huge value is exp(u) for a large |u|, and has |u| times the rounding error.
-        error += _ROUNDING * mass * (1 + abs(np.log(mass + _UNDERFLOW)) / 2) + _UNDERFLOW
-        return value, np.where(np.isfinite(error + value), error, np.inf)
+        error += 4 * _EPS * mass * (2 + abs(np.log(mass + _UNDERFLOW))) + _UNDERFLOW
+        error[is_lost | ~np.isfinite(error + value)] = np.inf
+        return value, error
 
-    def _first_panels(self, parameters: list[Any], count: int) -> tuple[Array, Array, Array]:
-        cuts, centres, widths = self.landmarks(*parameters)
-        columns = [_EDGES, *(np.reshape(cut, (-1, 1)) for cut in cuts)]
-        for centre, width in zip(centres, widths, strict=True):
-            if (least := np.fmin.reduce(width, axis=None)) < 1:
-                grades = min(math.log(2 / max(least, 1e-300), _GRADING), _MOST_GRADES)
-                offsets = np.reshape(width, (-1, 1)) * _graded(math.ceil(grades))
-                is_used = (abs(offsets) < 2.5) & (np.reshape(width, (-1, 1)) < 1)
-                columns.append(np.where(is_used, np.reshape(centre, (-1, 1)) + offsets, 0))
-        edges = np.empty((count, sum(column.shape[-1] for column in columns)))
-        start = 0
-        for column in columns:
-            edges[:, start : (start := start + column.shape[-1])] = column
-        edges = np.fmin(np.fmax(edges, -REACH), REACH)
-        edges.sort(axis=1)
-        owner, index = np.nonzero(edges[:, 1:] > edges[:, :-1])
-        return edges[owner, index], edges[owner, index + 1], owner
 
-    def _summed(
-        self, low: Array, high: Array, owner: Array, parameters: list[Any], *, with_noise: bool
-    ) -> Array:
-        """Five rows of results, with a column for each panel.
+def _first_panels(landmarks: Landmarks, count: int, is_even: bool) -> tuple[Array, Array]:
+    """A row with the two ends of each panel, and the mean that it belongs to."""
+    columns = [np.reshape(cut, (-1, 1)) for cut in landmarks.cuts]
+    for centre, width in zip(landmarks.centres, landmarks.widths, strict=True):
+        if (least := np.fmin.reduce(width, axis=None)) < 1:
+            grades = min(math.log(2 / max(least, 1e-300), _GRADING), _MOST_GRADES)
+            widths = np.asarray(width).reshape(-1, 1)
+            offsets = widths * _graded(math.ceil(grades))
+            is_used = (abs(offsets) < 2.5) & (widths < 1)
+            columns.append(np.where(is_used, np.asarray(centre).reshape(-1, 1) + offsets, 0))
+    return _cut_at(columns, count, is_even) if columns else _uncut(count, is_even)
 
-        They are the sum, its difference from a coarser rule, Σ|terms|, the error from the integrand
-        and the tails, and whether the panel is resolved. Panels are taken in blocks that fit the
-        CPU cache.
-        """
-        nodes, fine, difference = _rules()
-        results = np.zeros((5, len(owner)))
-        for start in range(0, len(owner), _PANELS_AT_ONCE):
-            rows = slice(start, start + _PANELS_AT_ONCE)
-            left, right = low[rows, None], high[rows, None]
-            radius = (right - left) / 2
-            x = (left + radius) + radius * nodes
-            own = [p[owner[rows], None] if p.ndim else p for p in parameters]
-            values, errors, results[4, rows] = self.integrand(x, *own)
-            # A second difference over so short a step measures only rounding noise.
-            if with_noise and errors is None:
-                beside = (self.integrand(x + side * radius, *own)[0] for side in (-5e-10, 5e-10))
-                errors = abs(sum(beside) - 2 * values) / 2
-            weights = np.exp(-0.5 * x * x) * radius
-            terms = values * weights
-            sizes = np.abs(terms)
-            results[:3, rows] = terms @ fine, np.abs(terms @ difference), sizes @ fine
-            # Estimate the tails beyond ±REACH from the outermost values.
-            beyond = sizes[:, 0] * (left[:, 0] == -REACH) + sizes[:, -1] * (right[:, 0] == REACH)
-            results[3, rows] = beyond * REACH / radius[:, 0]
-            if errors is not None:
-                results[3, rows] += (errors * weights) @ fine
-        return results
+
+def _cut_at(columns: list[Array], count: int, is_even: bool) -> tuple[Array, Array]:
+    edges, start = np.empty((count, len(_EDGES) + sum(x.shape[1] for x in columns))), 0
+    for column in (_EDGES, *columns):
+        edges[:, start : (start := start + column.shape[-1])] = column
+    edges = np.fmin(abs(edges) if is_even else np.fmax(edges, -REACH), REACH)
+    edges.sort(axis=1)
+    owners, index = np.nonzero(edges[:, 1:] > edges[:, :-1])
+    return edges[owners[:, None], index[:, None] + (0, 1)], owners
+
+
+@cached(8)
+def _uncut(count: int, is_even: bool) -> tuple[Array, Array]:
+    return _cut_at([], count, is_even)
 
 
 @cached(64)
@@ -151,13 +106,65 @@ def _graded(count: int) -> Array:
     return np.concatenate([-distances, [0], distances])
 
 
-@cached(1)
-def _rules() -> tuple[Array, Array, Array]:
-    """The nodes of two Gauss-Legendre rules, the finer one's weights, and their difference.
+@dataclass
+class _NormalRule:
+    """Two Gauss-Legendre rules against the normal density. A panel is a row with its two ends."""
 
-    The first and last nodes have no weight. They lie just inside the ends, where a jump may sit.
-    """
-    (few, coarse), (many, fine) = map(np.polynomial.legendre.leggauss, (_COARSE, _FINE))
-    nodes = np.concatenate([[1e-9 - 1], few, many, [1 - 1e-9]])
-    weights = np.pad(np.append(0 * coarse, fine), 1), np.pad(np.append(-coarse, fine), 1)
-    return nodes, *(w / math.sqrt(2 * math.pi) for w in weights)  # type: ignore[return-value]
+    integrand: Callable[..., tuple[Array, Array | None, Array | bool]]
+    parameters: list[Array]
+    is_even: bool
+    panels_at_once: int = sys.maxsize
+    most_halvings: int = _MOST_HALVINGS
+
+    def trial(self, panels: Array, owners: Array, is_early: bool) -> Trial:
+        results = np.empty((5, len(owners)))
+        for start in range(0, len(owners), _PANELS_AT_ONCE):
+            rows = slice(start, start + _PANELS_AT_ONCE)
+            self._sum(panels[rows], owners[rows], is_early, results[:, rows])
+        sums, gaps, sizes, noise, is_resolved = results
+        errors = gaps + noise
+        return Trial(
+            gaps, sizes, noise, _TOLERANCE, is_resolved > 0, lambda at: (sums[at], errors[at])
+        )
+
+    def _sum(self, panels: Array, owners: Array, is_early: bool, out: Array) -> None:
+        nodes, fine, difference = _rules(self.is_even)
+        low, high = panels.T
+        radius = (high - low) / 2
+        centre, radii = low + radius, radius[:, None]
+        x = centre[:, None] + radii * nodes
+        own = [p[owners, None] if p.ndim else p for p in self.parameters]
+        values, errors, out[4] = self.integrand(x, *own)
+        if errors is None and not is_early:
+            # A second difference over so short a step measures only rounding noise.
+            beside = (self.integrand(x + side * radii, *own)[0] for side in (-5e-10, 5e-10))
+            errors = abs(sum(beside) - 2 * values) / 2
+        density = np.exp(-0.5 * x * x)
+        terms = values * density
+        sizes = np.abs(terms)
+        heights = sizes @ fine
+        out[:3] = terms @ fine, np.abs(terms @ difference), heights
+        out[:3] *= radius
+        # Rounding moves each node, which matters on a panel far shorter than its distance from 0.
+        # The tails beyond ±REACH are estimated from the outermost values.
+        tails = sizes[:, 0] * (low == -REACH) + sizes[:, -1] * (high == REACH)
+        out[3] = heights * abs(centre) * (_EPS / 2) + tails * REACH
+        if errors is not None:
+            out[3] += (errors * density) @ fine * radius
+        if not is_early:  # All of a panel that is too thin to halve counts as error.
+            is_thin = radius < 4 * _EPS * np.maximum(abs(centre), 1e-6)
+            out[3:, is_thin] += out[2, is_thin] + _UNDERFLOW
+
+    def halves(self, panels: Array, trial: Trial, failed: Array) -> tuple[Array, Array]:
+        parents = failed[np.isfinite(trial.gaps + trial.noise)[failed]].repeat(2)
+        halves = panels[parents]
+        halves[::2, 1] = halves[1::2, 0] = (halves[::2, 0] + halves[::2, 1]) / 2
+        return halves, parents
+
+
+@cached(2)
+def _rules(is_even: bool) -> list[Array]:
+    """`gauss_pair`, with two more nodes just inside the ends, where a jump may sit."""
+    nodes, *weights = gauss_pair(_FINE, _COARSE, None)
+    ends = np.concatenate([[1e-9 - 1], nodes, [1 - 1e-9]])
+    return [ends, *(np.pad(w, 1) * (1 + is_even) / math.sqrt(2 * math.pi) for w in weights)]

@@ -57,7 +57,7 @@ def integrate_line(expr: sympy.Expr, bits: int, work: Work | None = None) -> App
     if (parity := structure.parity(expr)) < 0:
         return Approximation(ctx.zero, ctx.zero)
     plan = survey(expr, ctx, bits + 4, from_zero=parity > 0)
-    rules = Rules(ctx, plan.scale, bits, work or Work())
+    rules = Rules(ctx, plan.scale - bits, work or Work(), bits)
     total = rules.trapezoid(plan, is_even=parity > 0 and structure.is_smooth(expr))
     value, error, _ = total or rules.heaviest_first(plan.panels, rules.panel)
     error = power_of_two(log_sum([error, plan.omitted]), ctx)
@@ -75,11 +75,12 @@ def is_one_bump(plan: Survey) -> bool:
 class Rules:
     """The quadrature rules, each refined until its error is below 2^tolerance.
 
-    A subclass integrates many functions at once by overriding `terms`, `summed` and `gap`.
+    The tolerance rises if a sum turns out to be more than `bits` above it. A subclass integrates
+    many functions at once by overriding `terms`, `summed` and `gap`.
     """
 
-    def __init__(self, ctx: Context, scale: float, bits: int, work: Work) -> None:
-        self.ctx, self.bits, self.tolerance, self.work = ctx, bits, scale - bits, work
+    def __init__(self, ctx: Context, tolerance: float, work: Work, bits: float = math.inf) -> None:
+        self.ctx, self.tolerance, self.work, self.bits = ctx, tolerance, work, bits
 
     def heaviest_first(
         self, parts: Iterable[Any], attempt: Callable[[Any], Sum | list[Any]]
@@ -90,8 +91,8 @@ class Rules:
         sum raises the tolerance for the remaining parts.
         """
         order = itertools.count()
-        heap = sorted((-part.mass, next(order), part) for part in parts)
-        sums = [Sum(self.ctx.zero, -math.inf, -math.inf)]
+        heap = sorted((-self.mass(part), next(order), part) for part in parts)
+        sums = [Sum(0, -math.inf, -math.inf)]
         while heap and -heap[0][0] > self.tolerance - 4:
             result = attempt(heapq.heappop(heap)[2])
             if isinstance(result, Sum):
@@ -100,11 +101,15 @@ class Rules:
                     self.tolerance = max(self.tolerance, result.size - self.bits - 4)
             else:
                 for part in result:
-                    heapq.heappush(heap, (-part.mass, next(order), part))
+                    heapq.heappush(heap, (-self.mass(part), next(order), part))
         values, errors, sizes = zip(*sums, strict=True)
-        size, left_out = log_sum(sizes), (part.mass for _, _, part in heap)
-        error = log_sum([*errors, *left_out, size + 1 - self.ctx.prec])
-        return Sum(self.ctx.fsum(values), error, size)
+        size, left_out = log_sum(sizes), (-entry[0] for entry in heap)
+        error = log_sum([*errors, *left_out, size + math.log2(len(sums)) - self.ctx.prec])
+        return Sum(sum(values), error, size)
+
+    def mass(self, part: Any) -> float:
+        """log2 of about the most that a panel or box can add."""
+        return part.mass
 
     def summed(self, terms: Vector) -> Sum:
         return Sum(*terms.total(self.ctx), log_sum(terms.sizes) - 1)

@@ -31,9 +31,10 @@ _DEEPEST_T = 12
 
 def integrate_boxes(layout: Layout, ctx: Context, bits: int) -> Approximation:
     """The integral, to about 2^-bits of that of the absolute value."""
-    rules = _ProductRules(ctx, layout.scale, bits, Work(_MOST_WORK))
+    rules = _ProductRules(ctx, layout.scale - bits, Work(_MOST_WORK), bits)
     total = rules.heaviest_first(layout.boxes, rules.box)
-    return Approximation(total.value, power_of_two(log_sum([total.error, layout.omitted]), ctx))
+    error = power_of_two(log_sum([total.error, layout.omitted]), ctx)
+    return Approximation(ctx.convert(total.value), error)
 
 
 def _even(count: float) -> int:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from theorykit.caching import cached
-from theorykit.formulas.number_types import Array
+from theorykit.formulas.number_types import Array, Context
 from theorykit.numerics.quadrature.vectors import Vector
 
 _GUARD_BITS = 32
@@ -20,6 +20,21 @@ def legendre_rule(count: int, bits: int) -> tuple[Vector, Vector]:
     return Vector.rounded(mirrored[0], -point, -bits, bits), Vector.rounded(
         mirrored[1], -point, -point, bits
     )
+
+
+@cached(32)
+def gauss_pair(fine: int, coarse: int, ctx: Context | None) -> list[Array]:
+    """The nodes of two Gauss-Legendre rules, the finer one's weights, and these less the coarser's.
+
+    They are floats, or numbers of `ctx`.
+    """
+    (many, weights), (few, others) = (
+        [np.array(x.numbers(ctx)) for x in legendre_rule(count, ctx.prec)]
+        if ctx
+        else [x.floats() for x in legendre_rule(count, 64)]
+        for count in (fine, coarse)
+    )
+    return [np.append(many, few), np.append(weights, 0 * others), np.append(weights, -others)]
 
 
 @cached(256)
