@@ -409,7 +409,8 @@ def _small_log_cosh(x: Array) -> Array:
 def _integer_power(x: Array, degree: int) -> Array:
     # NumPy calls pow() for degrees above 2, which is far slower than multiplying.
     if degree < 0:
-        return 1 / _integer_power(x, -degree)
+        # Inverting first cannot overflow for a large x, but a high power would magnify its error.
+        return _integer_power(1 / x, -degree) if degree >= -4 else 1 / _integer_power(x, -degree)
     if degree <= 2:
         return x if degree == 1 else x * x
     half = _integer_power(x * x, degree // 2)

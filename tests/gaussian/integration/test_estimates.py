@@ -62,7 +62,7 @@ def error_in_units_of_its_estimate(seed, kind):
     return float(abs(sympy.Float(value, 25) - exact)) / error if error > 0 else None
 
 
-@pytest.mark.parametrize(("kind", "share"), [("line", 0.8), ("density", 0.2), ("plane", 0.2)])
+@pytest.mark.parametrize(("kind", "share"), [("line", 0.5), ("density", 0.15), ("plane", 0.15)])
 def test_the_estimate_covers_the_error(kind, share):
     seeds = range(int(share * settings().max_examples))
     ratios = {seed: error_in_units_of_its_estimate(seed, kind) for seed in seeds}

@@ -63,6 +63,7 @@ def _batch(
     """The mean over the first of the symbols, as a function of the others."""
     x, names = symbols[0], [symbol.name for symbol in symbols]
     limits = [limit for limit in limits if x in limit.argument.free_symbols]
+    are_linear = [structure.degree(limit.argument, (x,)) == 1 for limit in limits]
     inners = [part for part in structure.varying_parts(formula) if isinstance(part, Inner)]
     inputs = {part: sympy.Symbol(f"#inner{k}", real=True) for k, part in enumerate(inners)}
     outputs = sympy.Tuple(formula, *(limit.argument for limit in limits)).xreplace(inputs)
@@ -79,8 +80,12 @@ def _batch(
             moved = form.without_overflow(*at, *means[:k], mean + error, *means[k + 1 :])[0]
             errors = abs(moved - values) + (0 if errors is None else errors)
         is_resolved: Array | bool = True
-        for limit, argument in zip(limits, moving, strict=True):
-            is_resolved = is_resolved & limit.is_kept(argument.min(axis=1), argument.max(axis=1))
+        for limit, is_linear, g in zip(limits, are_linear, moving, strict=True):
+            if is_linear:  # Its extremes lie at the ends of the panel.
+                low, high = np.minimum(g[:, 0], g[:, -1]), np.maximum(g[:, 0], g[:, -1])
+            else:
+                low, high = g.min(axis=1), g.max(axis=1)
+            is_resolved = is_resolved & limit.is_kept(low, high)
         return values, errors, is_resolved
 
     cuts = dict.fromkeys(zero_of(line, x) for line in lines if line.diff(x) != 0)

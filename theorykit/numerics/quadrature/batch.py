@@ -43,7 +43,8 @@ class Batch:
 
     `integrand` returns the values, their errors (or None), and for each row of points whether it is
     resolved, that is, no narrow feature can lie between them. `landmarks` depends on the parameters
-    alone. If f `is_even`, only x ≥ 0 is sampled.
+    alone. A row starts and ends with its least and its largest point. If f `is_even`,
+    only x ≥ 0 is sampled.
     """
 
     integrand: Callable[..., tuple[Array, Array | None, Array | bool]]
@@ -74,7 +75,7 @@ class Batch:
 
 def _first_panels(landmarks: Landmarks, count: int, is_even: bool) -> tuple[Array, Array]:
     """A row with the two ends of each panel, and the mean that it belongs to."""
-    columns = [np.reshape(cut, (-1, 1)) for cut in landmarks.cuts]
+    columns = [np.asarray(cut).reshape(-1, 1) for cut in landmarks.cuts]
     for centre, width in zip(landmarks.centres, landmarks.widths, strict=True):
         if (least := np.fmin.reduce(width, axis=None)) < 1:
             grades = min(math.log(2 / max(least, 1e-300), _GRADING), _MOST_GRADES)
@@ -143,8 +144,8 @@ class _NormalRule:
         terms = values * density
         sizes = np.abs(terms)
         heights = sizes @ fine
-        out[:3] = terms @ fine, np.abs(terms @ difference), heights
-        out[:3] *= radius
+        out[0], out[1] = terms @ fine * radius, abs(terms @ difference) * radius
+        out[2] = heights * radius
         # Rounding moves each node, which matters on a panel far shorter than its distance from 0.
         # The tails beyond ±REACH are estimated from the outermost values.
         tails = sizes[:, 0] * (low == -REACH) + sizes[:, -1] * (high == REACH)
