@@ -127,6 +127,39 @@ def test_sweeps_with_simulated_dots():
     assert dots["variance_simulated"][0].mean == pytest.approx(dots["variance"][0], rel=0.05)
 
 
+class Rough(tk.Model):
+    a = tk.Parameter("a", "any number")
+    h = tk.Parameter("h", "a field", domain=(0, "oo"), closed="left", default=0)
+
+    @tk.result("k")
+    def kink(self):
+        return tk.Quantity("abs(x)").diff("x").subs(x=self.a)
+
+    @tk.result("p")
+    def pole(self):
+        return -1 / self.a**2
+
+    @tk.result("r")
+    def root(self):
+        system = tk.self_consistent("x^2 = a + h", unknowns=["x"])
+        return system.solve(start={"x": 1}, a=self.a, h=self.h)["x"]
+
+
+def test_a_sweep_goes_through_bad_points():
+    table = Rough(a=1, h=1).sweep(a=[-2, 0, 3])
+    np.testing.assert_array_equal(table["kink"], [-1, np.nan, 1])
+    np.testing.assert_allclose(table["pole"], [-1 / 4, -np.inf, -1 / 9])
+    np.testing.assert_allclose(table["root"], [np.nan, 1, 2])
+    with pytest.raises(tk.ConvergenceError):  # With no value at all, the reason is given.
+        Rough(a=1, h=1).sweep("root", a=[-2])
+
+
+def test_a_smooth_result_can_be_enclosed_at_a_closed_end():
+    pytest.importorskip("flint")
+    bounds = Rough(a=2).root.enclosure(20)
+    assert bounds.lower**2 < 2 < bounds.upper**2 < 2 + sympy.Rational(1, 10**18)
+
+
 def test_checks_can_agree_and_disagree():
     verdicts = Ridge(psi=2, ridge=1).check(rng=0)
     assert list(verdicts["result"]) == ["bias", "variance", "risk"] and all(verdicts["verdict"])

@@ -6,7 +6,7 @@ import pytest
 import sympy
 
 import theorykit as tk
-from tests.support import assert_close
+from tests.support import assert_close, compiled
 
 
 @pytest.mark.parametrize(
@@ -19,6 +19,11 @@ from tests.support import assert_close
         ("l*exp(-l)", (0, "oo"), "0"),
         ("(l - 10^(-12))^2", (0, "oo"), "10^(-12)"),
         ("-l*(l - 1)^2*(l - 2)^2", (0, 3), "3"),
+        ("l^2", None, "0"),
+        ("relu(abs(l) - 1)^2", None, "1"),
+        ("relu(l - 1)", (0, 3), "1"),
+        ("(l - 1 - 10^(-20))^2", (1, 2), "1 + 10^(-20)"),
+        ("5*log(l) - l^(1/10)", (1, "oo"), "oo"),
     ],
 )
 def test_exact_minimisers(formula, within, best):
@@ -44,11 +49,39 @@ def test_the_deepest_of_several_valleys_and_its_derivative():
         ("l", (2, 1)),
         ("sign(l)", None),
         ("l - floor(3*l)", (0, 0.9)),
+        ("l^2 + 10^(-9)/(l - 1.1)", (-3, 3)),
+        ("(log(l) - 100)^2", (0, "oo")),
     ],
 )
 def test_what_has_no_minimiser_is_refused(formula, within):
     with pytest.raises(tk.TheoryError):
         tk.Quantity(formula).argmin("l", within=within).evalf()
+
+
+@pytest.mark.parametrize(
+    ("formula", "best"),
+    [
+        # In the dip, 2 l + 4·10^8 (l − 1.1) = 0 to first order.
+        ("l^2 - 2*exp(-10^8*(l - 1.1)^2)", 1.1 - 2.2 / 4e8),
+        ("(l^2 - 1)^2 + 1 + l/10^40", -1),
+        ("(l - 1)^2*(l - 1.0001)^2 + (l - 1)/10^20", 1 - 5e-13),
+    ],
+)
+def test_narrow_dips_and_nearly_equal_minima(formula, best):
+    assert float(tk.Quantity(formula).argmin("l", within=(-3, 3))) == pytest.approx(best, abs=1e-14)
+
+
+def test_a_minimiser_moves_with_its_end_or_its_kink():
+    clipped = tk.Quantity("(l - a)^2").argmin("l", within=(0, 1)).diff("a")
+    assert clipped.to_numpy()([0.5, 2]).tolist() == [1, 0] and clipped.subs(a=2) == 0
+    assert tk.Quantity("abs(l - a) + l^2/10").argmin("l").diff("a").subs(a=1) == 1
+    with pytest.raises(tk.ConvergenceError, match="smooth"):
+        tk.Quantity("(l - abs(a))^2").argmin("l").diff("a").subs(a=0).evalf()
+
+
+def test_a_mean_that_settles_needs_no_limit():
+    best = tk.expect("(tanh(z) - tanh(z)*erf(l))^2 + sigmoid(z - l)").argmin("l", within=(0, "oo"))
+    assert best.expr == sympy.oo
 
 
 def test_the_optimal_ridge_of_a_model_is_one_call():
@@ -126,3 +159,15 @@ def test_a_derivative_on_a_grid_has_no_value_at_a_kink():
     grid = np.array([-1.0, 0.0, 2.0])
     np.testing.assert_array_equal(tk.Quantity("abs(a)").diff("a").to_numpy()(grid), [-1, np.nan, 1])
     np.testing.assert_array_equal(tk.Quantity("a*abs(a)").diff("a").to_numpy()(grid), [2, 0, 4])
+    steps = tk.Quantity("floor(a/2)").diff("a").to_numpy()(grid)
+    np.testing.assert_array_equal(steps, [0, np.nan, np.nan])
+    X = tk.gaussian_matrix("p", 1)
+    null_share = ("l" * tk.limit_trace((X.T @ X + "l").inv())).limit("l", 0, dir="+")
+    np.testing.assert_allclose(null_share.diff("p").to_numpy()([0.5, 1]), [-1, np.nan])
+
+
+def test_a_display_taller_than_a_page_can_break(tmp_path):
+    tall = relu_layers(30, "r").to_latex()
+    body = rf"\[{tall}\] \begin{{equation}}{tall}\end{{equation}}"
+    assert "Overfull \\vbox" not in compiled(tmp_path, body, packages="amsmath")
+    assert "$$" not in relu_layers(6, "r").to_latex()

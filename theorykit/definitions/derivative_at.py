@@ -10,6 +10,7 @@ from sympy.printing.printer import Printer
 
 from theorykit.definitions import puiseux
 from theorykit.definitions.expansion import (
+    Limit,
     are_equal,
     limit,
     on_each_side,
@@ -87,7 +88,8 @@ def _takes_its_slope(expr: sympy.Expr, slope: sympy.Expr, name: str, point: symp
                 if node.smooth_beside(name, point, side) != node:
                     return False
             except ConvergenceError:
-                if not node.has_puiseux_series:
+                # A series of a limit would take one extrapolation inside another.
+                if not node.has_puiseux_series or isinstance(node, Limit):
                     raise
                 return False
     if stay_clear_of_zero(all_critical_arguments, expr, name, point):

@@ -28,6 +28,7 @@ from theorykit.formulas.symbols import names_in, substitute, symbol
 from theorykit.montecarlo.simulator import Combined, Simulation, Slope, Unreachable
 from theorykit.numerics.checked_form import CheckedForm, redo
 from theorykit.numerics.evaluate import evalf, has_nodes
+from theorykit.numerics.nodes import outermost_nodes
 from theorykit.numerics.precision import FLOAT_DIGITS
 from theorykit.reading.numbers import exact
 
@@ -188,7 +189,12 @@ class Derivative(Definition):
         names, smooth = self.parameters(), super().array_function()
         base = put_values(self._base_in_one_name()[0].expr, dict(self.values))
         gaps = {*switching_gaps(base), *switching_gaps(self.expr)}
+        gaps |= {x - x.args[0] for x in base.atoms(sympy.floor, sympy.ceiling)}
         forms = [CheckedForm(gap, names) for gap in gaps if set(names_in(gap)) <= set(names)]
+        # A limit has a kink where it is approached in fractional powers, as at n = d.
+        limits = [
+            x.regular_form(names) for x in outermost_nodes(base) if isinstance(x, expansion.Limit)
+        ]
 
         def precise(*point: float) -> complex:
             try:
@@ -199,8 +205,8 @@ class Derivative(Definition):
 
         def function(*arrays: Any) -> Any:
             values = np.array(smooth(*arrays))
-            for form in forms:
-                redo(values, np.broadcast_to(form(*arrays) == 0, values.shape), arrays, precise)
+            doubts = [*(f(*arrays) == 0 for f in forms), *(np.isnan(f(*arrays)) for f in limits)]
+            redo(values, functools.reduce(np.logical_or, doubts, False), arrays, precise)
             return values[()]
 
         return function
@@ -235,14 +241,14 @@ class _Expanded(Formula):
     name: str = ""
     found: LocalSeries | None = None
     expand: Callable[[Definition], Definition] | None = None
-    # For a series: its point, and the first power that is left out.
-    truncation: tuple[sympy.Expr, int] | None = None
+    point: sympy.Expr = sympy.S.Zero
+    order: int | None = None  # For a series, the first power that is left out.
 
     def ascending(self) -> sympy.Expr:
         """For a display: a series in rising powers, which ends in O(·)."""
-        if self.base is None or self.truncation is None or self.name in dict(self.values):
+        if self.base is None or self.order is None or self.name in dict(self.values):
             return self.expr
-        point, order = substitute(self.truncation[0], dict(self.values)), self.truncation[1]
+        point, order = substitute(self.point, dict(self.values)), self.order
         x = next((x for x in self.expr.free_symbols if x.name == self.name), symbol(self.name))
         # A logarithm may first show in the terms that were left out.
         logs = [f.args[0] for f in self.base.expr.atoms(sympy.log) if self.name in names_in(f)]
@@ -254,9 +260,18 @@ class _Expanded(Formula):
 
     def why_unprovable(self) -> str:
         assert self.base is not None
-        if has_nodes(self.base.expr):
+        if has_nodes(self.base.expr) and not self._is_the_value_there():
             return "the limits and series of roots and integrals may be found by extrapolation"
         return super().why_unprovable()
+
+    def _is_the_value_there(self) -> bool:
+        """Whether it is a limit that was found by putting the point into a smooth formula."""
+        assert self.base is not None
+        with contextlib.suppress(TheoryError):
+            if self.order is None and self.point.is_finite:
+                values = dict(compose(((self.name, self.point),), dict(self.values)))
+                return bool(given(self.base, values).expr == self.expr)
+        return False
 
     def derivatives(self) -> Iterator[tuple[sympy.Expr, str, Values]]:
         return iter(())
@@ -302,7 +317,7 @@ def series_of(base: Definition, name: str, point: sympy.Expr, terms: int) -> Def
     reason = "a truncated series is not the mean of anything; check the quantity it came from"
     steps = (*base.steps(), Step(words, None, found.expr))
     label = Label(rests_on=words)
-    source = base, name, found, again, (point, terms)
+    source = base, name, found, again, point, terms
     return _Expanded(found.expr, Unreachable(reason), label, steps, (), *source)
 
 
@@ -316,7 +331,7 @@ def limit_of(base: Definition, name: str, point: sympy.Expr, direction: str) -> 
     steps = (*base.steps(), Step(f"limit as {name} tends to {point}", None, found.expr))
     simulate = functools.partial(_limit_simulation, base, name, point, direction, found.expr)
     label = Label(rests_on=base.label().rests_on)
-    return _Expanded(found.expr, simulate, label, steps, (), base, name, found, again)
+    return _Expanded(found.expr, simulate, label, steps, (), base, name, found, again, point)
 
 
 def _limit_simulation(

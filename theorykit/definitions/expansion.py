@@ -251,18 +251,29 @@ class Limit(Node):
 
     def array_form(self, names: tuple[str, ...]) -> Callable[..., Array]:
         """By extrapolation in floats. A point where that does not settle is done precisely."""
-        formula, bound, point, sides = self.args
-        offset = sympy.Symbol("#offset", positive=True)
-        form = CheckedForm(
-            Approach(formula, bound.name, point, sides[0], offset).moved(formula),
-            (*names, offset.name),
-        )
+        in_floats = self.regular_form(names)
 
         def precise(*values: float) -> float:
             at = {name: exact(x, name) for name, x in zip(names, values, strict=True)}
             with contextlib.suppress(TheoryError):
                 return float(evalf(substitute(self, at).doit(), FLOAT_DIGITS))
             return math.nan
+
+        def at(*arrays: Array) -> Array:
+            values = in_floats(*arrays)
+            redo(values, np.isnan(values), arrays, precise)
+            return values
+
+        return at
+
+    def regular_form(self, names: tuple[str, ...]) -> Callable[..., Array]:
+        """The limit in floats where the formula has a Taylor series, and NaN elsewhere."""
+        formula, bound, point, sides = self.args
+        offset = sympy.Symbol("#offset", positive=True)
+        form = CheckedForm(
+            Approach(formula, bound.name, point, sides[0], offset).moved(formula),
+            (*names, offset.name),
+        )
 
         def at(*arrays: Array) -> Array:
             columns = np.broadcast_arrays(*arrays)
@@ -276,7 +287,6 @@ class Limit(Node):
                 if (left := is_open & np.isnan(values)).any():
                     with contextlib.suppress(TheoryError):
                         values[left] = _extrapolated(form, [x[left] for x in columns], step)
-            redo(values, np.isnan(values), columns, precise)
             return values
 
         return at
@@ -298,7 +308,10 @@ class Limit(Node):
                 approach = Approach(substitute(node, at), *where)
                 laws.add(puiseux.power_law(approach.formula(), approach.offset))
             if len(laws) > 1:
-                raise ConvergenceError(f"{self} changes its nature at {name} = {point}.")
+                raise ConvergenceError(
+                    f"{self} changes its nature at {name} = {point}, and may have a kink there. "
+                    "Evaluate it at values close by."
+                )
         return self
 
     def _eval_derivative(self, symbol: sympy.Symbol) -> sympy.Expr:

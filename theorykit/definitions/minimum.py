@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -16,27 +17,27 @@ from theorykit.definitions import expansion, slopes
 from theorykit.definitions.definition import Definition, Label, Values
 from theorykit.definitions.derived import Derivative, given
 from theorykit.definitions.puiseux import constant_bits
+from theorykit.definitions.survey import Survey, slope_sign, survey
 from theorykit.display.latex import latex
 from theorykit.display.steps import Step
 from theorykit.errors import ConvergenceError, DivergenceError, InputError, TheoryError
 from theorykit.formulas.calculus import switching_gaps
 from theorykit.formulas.floats import exact_value
-from theorykit.formulas.number_types import Array, Context, Number, RawApproximation
-from theorykit.formulas.numpy_form import EstimatingForm
+from theorykit.formulas.number_types import Context, Number, RawApproximation
 from theorykit.formulas.symbols import names_in, substitute
 from theorykit.montecarlo.simulator import Combined, Simulation, Unreachable
 from theorykit.numerics.budget import within_budget
-from theorykit.numerics.checked_form import CheckedForm
 from theorykit.numerics.evaluate import approximate, evalf, has_nodes, is_proved_zero
-from theorykit.numerics.nodes import NeedsValuesError, Node
+from theorykit.numerics.nodes import NeedsValuesError, Node, outermost_nodes, with_nodes_hidden
 from theorykit.numerics.precision import Approximation, context
+from theorykit.numerics.quadrature.pieces import all_critical_arguments
 from theorykit.numerics.roots import find_root
 
-# How many points are scanned: per decade of distance from an end, and evenly over a finite range.
-_A_DECADE, _EVENLY = 8, 100
-_DENSER_FOR_CLOSED_FORMS = 25
-_LEAST_DECADES, _MOST_DECADES, _MOST_VALLEYS = 7, 100, 200
-_COMPARED_BITS, _SURVEY_ERROR = 96, 1e-8
+# Minima are compared at the first precision. Those that agree at the last count as equal.
+_ROUGH_BITS, _LAST_BITS, _LAST_BITS_WITH_NODES = 64, 1_024, 160
+_MOST_VALLEYS, _SURVEY_ERROR = 200, 1e-8
+# SymPy's solve finds a short closed form within this many calls, if there is one.
+_SOLVE_CALLS, _SMALL_BITS = 400_000, 10
 
 
 @dataclass(frozen=True)
@@ -129,26 +130,54 @@ class ArgMin(_InOneName):
         return approximate(self.doit(), ctx)
 
     def smooth_beside(self, name: str, point: sympy.Expr, side: int) -> sympy.Expr:
-        """It is smooth at a single inner minimum at which the formula curves upwards."""
+        """It is smooth at a single minimum that a small change can neither remove nor split."""
         if names_in(self) != (name,):
             raise NeedsValuesError("Whether the minimum moves smoothly depends on other values.")
         there = substitute(self, {name: point})
         best, *others = _candidates(there)
-        formula, bound, low, high = there.args
-        curvature = slopes.derivative(slopes.derivative(formula, bound.name), bound.name)
-        is_inside = best.point not in (low, high) and not (others and _are_tied(best, others[0]))
-        at_best = {bound.name: _closed_form(best.point)}
-        if is_inside and slopes.is_clearly_nonzero(curvature, at_best):
-            expansion.smooth_beside(substitute(self.args[0], at_best), name, point, side)
-            return self
-        return super().smooth_beside(name, point, side)
+        if best.point.is_infinite or (others and _are_tied(best, others[0])):
+            return super().smooth_beside(name, point, side)
+        formula, bound, *ends = there.args
+        at_best = {bound.name: (floor := _closed_form(best.point))}
+        outer, nodes = with_nodes_hidden(self.args[0])
+        singular = [
+            x
+            for x in all_critical_arguments(outer)
+            if not slopes.is_clearly_nonzero(x.xreplace(nodes), {**at_best, name: point})
+        ]
+        slope, moving = slopes.derivative(formula, bound.name), self
+        if floor in ends:
+            is_stable = not singular and slopes.is_clearly_nonzero(slope, at_best)
+            moving = expansion.smooth_beside(self.args[2 + ends.index(floor)], name, point, side)
+        elif len(singular) == 1 and singular[0].has(bound):
+            one_sided = (expansion.limit(slope, bound.name, floor, way) for way in "+-")
+            is_stable = all(map(slopes.is_clearly_nonzero, one_sided))
+        else:
+            curvature = slopes.derivative(slope, bound.name)
+            is_stable = not singular and slopes.is_clearly_nonzero(curvature, at_best)
+        if not is_stable:
+            return super().smooth_beside(name, point, side)
+        # This refuses a node of the formula that is not smooth.
+        expansion.smooth_beside(substitute(self.args[0], at_best), name, point, side)
+        return moving
 
     def _eval_derivative(self, symbol: sympy.Symbol) -> sympy.Expr:
-        """By implicit differentiation of the equation slope = 0."""
-        formula, bound = self.args[:2]
-        slope = slopes.derivative(formula, bound.name)
-        rate = -slopes.derivative(slope, symbol.name) / slopes.derivative(slope, bound.name)
-        return rate.xreplace({bound: self})
+        """By implicit differentiation of whatever is 0 there: at an end, a kink or a valley."""
+        formula, bound, *ends = self.args
+
+        def rate(zero: sympy.Expr) -> sympy.Expr:
+            in_symbol, in_bound = (slopes.derivative(zero, x.name) for x in (symbol, bound))
+            return (-in_symbol / in_bound).xreplace({bound: self})
+
+        gaps = [bound - end for end in ends if not end.is_infinite]
+        gaps += [x for x in switching_gaps(formula) if _moves_with(x, formula, bound)]
+        cases = ((rate(x), sympy.Eq(x.xreplace({bound: self}), 0, evaluate=False)) for x in gaps)
+        return sympy.Piecewise(*cases, (rate(slopes.derivative(formula, bound.name)), True))
+
+
+def _moves_with(gap: sympy.Expr, formula: sympy.Expr, bound: sympy.Symbol) -> bool:
+    """Whether it is a kink in `bound`, and not one under a mean, which smooths it."""
+    return bound in gap.free_symbols and gap.free_symbols <= formula.free_symbols
 
 
 class _Valley(_InOneName):
@@ -163,22 +192,46 @@ class _Valley(_InOneName):
 
 @cached(256)
 def _floor_of(valley: _Valley, bits: int) -> RawApproximation:
-    formula, bound, low, high = valley.args
+    formula, bound, *ends = valley.args
     ctx, slope = context(bits), slopes.derivative(formula, bound.name)
+    low, high = (approximate(end, ctx).value for end in ends)
+    if bits > _ROUGH_BITS:
+        centre, radius = map(ctx.make_mpf, _floor_of(valley, _ROUGH_BITS))
+        low, high = max(low, centre - radius), min(high, centre + radius)
+    fine = context(bits + 16)
+    found = turning_point(lambda x: approximate(slope.xreplace({bound: x}), fine), low, high, ctx)
+    return found.value._mpf_, found.error._mpf_
 
-    def slope_at(x: Number) -> Approximation:
-        return approximate(slope.xreplace({bound: exact_value(x)}), context(ctx.prec + 32))
 
-    ends = [approximate(end, ctx).value for end in (low, high)]
-    root = find_root(lambda x: ctx.convert(slope_at(x).value), ends[0], ends[1], ctx)
-    # Rounding may have misled the search, so the signs on both sides must be clear.
-    error = 2 * root.error
-    while error < ends[1] - ends[0]:
-        below, above = slope_at(root.value - error), slope_at(root.value + error)
-        if below.value < -below.error and above.value > above.error:
-            break
-        error *= 2**8
-    return root.value._mpf_, error._mpf_
+def turning_point(
+    slope: Callable[[sympy.Rational], Approximation], low: Number, high: Number, ctx: Context
+) -> Approximation:
+    """Where a slope that is negative at `low` and positive at `high` turns.
+
+    Its error reaches to points at which the signs are clear, and at worst to both ends. A slope
+    that is exactly 0 counts as negative, so a flat floor gives its upper end.
+    """
+
+    below, above = low, high
+
+    def clear_slope(x: Number) -> Number:
+        nonlocal below, above
+        value, error = slope(exact_value(x))
+        if error and not abs(value) > 2 * error:
+            return ctx.zero
+        below, above = (below, min(above, x)) if value > 0 else (max(below, x), above)
+        return ctx.convert(value) or -(ctx.eps**4)
+
+    with contextlib.suppress(ConvergenceError):
+        root, radius = find_root(clear_slope, low, high, ctx, scale=(high - low) * ctx.eps**0.5)
+        while above - below > 4 * radius:
+            for x in (root - radius, root + radius):
+                if below < x < above:
+                    clear_slope(x)
+            radius *= 2 ** (ctx.prec // 16)
+    if not below < above:
+        below, above = low, high
+    return Approximation((below + above) / 2, (above - below) / 2 + abs(above) * ctx.eps)
 
 
 class _Candidate(NamedTuple):
@@ -192,43 +245,120 @@ def _candidates(problem: ArgMin) -> list[_Candidate]:
     formula, bound, low, high = problem.args
     if not evalf(high - low, 2) > 0:
         raise InputError(f"The range from {low} to {high} is empty. Give it as (low, high).")
-    if (slope := slopes.derivative(formula, bound.name)) == 0:
-        raise InputError(f"The quantity is flat in {bound.name}, so it has no single minimiser.")
-    x = _survey_points(problem)
-    values = CheckedForm(formula, [bound.name])(x)
-    # Only the sign of the slope matters, which floats can mostly tell without ten digits.
-    rates, errors = EstimatingForm(slope, [bound.name]).with_errors(x)
-    if (is_unclear := ~(abs(rates) > 100 * errors)).any():
-        rates[is_unclear] = CheckedForm(slope, [bound.name])(x[is_unclear])
-    known = np.flatnonzero(~np.isnan(values))
-    if not len(known) or np.ptp(known) >= len(known) + 1 or len(known) < 0.9 * len(x):
+    if slopes.derivative(formula, bound.name) == 0:
         raise InputError(
-            f"The quantity has no value for some {bound.name} from {low} to {high}. "
-            "Narrow the range with within=."
+            f"The quantity is constant in {bound.name}, but for any jumps, so it has no single "
+            "minimiser."
         )
-    lowest = values[known].min()
-    x, rates = (array[abs(rates) > 0] for array in (x, rates))
-    turns = np.flatnonzero((rates[:-1] < 0) & (rates[1:] > 0))
-    if len(turns) > _MOST_VALLEYS or not len(x):
-        raise ConvergenceError("The minima are too many or too flat to compare. Narrow within=.")
-    points = [_Valley(formula, bound, *map(sympy.Rational, x[k : k + 2])) for k in turns]
-    found = [_Candidate(point, _value(formula.xreplace({bound: point}))) for point in points]
-    for end, side, is_falling in ((high, "-", rates[-1] < 0), (low, "+", rates[0] > 0)):
-        if is_falling:
-            if len(turns) == 0 and rates[0] * rates[-1] > 0:  # The only candidate needs no value.
-                edge = values[known[-1 if side == "-" else 0]]
-                found.append(_Candidate(end, Approximation(edge, abs(edge) * _SURVEY_ERROR)))
-            else:
-                found.append(
-                    _Candidate(end, _value(expansion.limit(formula, bound.name, end, side)))
-                )
-    found.sort(key=lambda candidate: candidate.value.value)
-    if lowest < found[0].value.value - abs(lowest) * _SURVEY_ERROR - found[0].value.error:
+    seen = survey(formula, bound.name, low, high)
+    turns = np.flatnonzero(~seen.rises[:-1] & seen.rises[1:])
+    if len(turns) > _MOST_VALLEYS:
+        raise ConvergenceError(
+            f"There are more local minima than the limit of {_MOST_VALLEYS}. Narrow within=."
+        )
+    if not len(seen.points):
+        raise ConvergenceError(f"The slope in {bound.name} cannot be told from 0 in this range.")
+    brackets = (map(sympy.Rational, seen.points[k : k + 2]) for k in turns)
+    found = [_candidate(problem, _Valley(formula, bound, *ends), _ROUGH_BITS) for ends in brackets]
+    found = _ranked(problem, [*found, *_ends(problem, seen)])
+    least, error = found[0].value
+    with np.errstate(invalid="ignore"):
+        ceilings = seen.values + np.nan_to_num(4 * seen.errors + abs(seen.values) * _SURVEY_ERROR)
+    if (ceilings < float(least - error)).any():
         raise ConvergenceError(
             f"The least value lies at a jump or a pole in {bound.name}. Narrow the range."
         )
-    tied = [candidate for candidate in found if _are_tied(found[0], candidate)]
-    best = max(tied, key=lambda c: (c.point.is_finite is not False, evalf(c.point, 15)))
+    return found
+
+
+def _ends(problem: ArgMin, seen: Survey) -> Iterator[_Candidate]:
+    """The ends at which the formula may be least."""
+    low, high = problem.args[2:]
+    is_monotone = seen.rises.all() or not seen.rises.any()
+    for end, index, is_falling in ((low, 0, seen.rises[0]), (high, -1, not seen.rises[-1])):
+        edge, error = seen.values[index], seen.errors[index]
+        surveyed = _Candidate(end, Approximation(edge, error + abs(edge) * _SURVEY_ERROR))
+        if is_falling and (valley := _valley_beside(problem, end, seen.points[index])):
+            yield _candidate(problem, valley, _ROUGH_BITS)
+        elif limit := _limit_of_closed_form(problem, end):
+            _require_no_turn(problem, limit, surveyed, is_falling=is_falling)
+            if is_falling or limit.value.value == -np.inf:
+                yield limit
+        elif is_falling:
+            # A node's limit is slow or unknown, so it is taken only if the choice depends on it.
+            is_enough = is_monotone or seen.has_settled[index]
+            yield surveyed if is_enough else _candidate(problem, end, _ROUGH_BITS)
+
+
+def _limit_of_closed_form(problem: ArgMin, end: sympy.Expr) -> _Candidate | None:
+    with contextlib.suppress(TheoryError):
+        return None if has_nodes(problem.args[0]) else _candidate(problem, end, _ROUGH_BITS)
+    return None
+
+
+def _require_no_turn(
+    problem: ArgMin, limit: _Candidate, surveyed: _Candidate, *, is_falling: bool
+) -> None:
+    """The limit at an end may show that the formula turns beyond the last point of the survey."""
+    there, before = limit.value.value, surveyed.value.value
+    if there == -np.inf or not np.isfinite(before) or _are_tied(limit, surveyed):
+        return
+    if (there < before) != is_falling:
+        raise ConvergenceError(
+            f"The quantity turns again beyond the points that were surveyed, on its way to "
+            f"{problem.args[1].name} = {limit.point}. Give the range of that turn with within=."
+        )
+
+
+def _valley_beside(problem: ArgMin, end: sympy.Expr, nearest: float) -> _Valley | None:
+    """A valley that lies closer to an end than floats can tell."""
+    formula, bound, low, _ = problem.args
+    if end == 0 or end.is_infinite:
+        return None
+    inwards, depth = 1 if end == low else -1, _ROUGH_BITS + 2 * constant_bits(problem)
+    inside = end + inwards * abs(end) / 2**depth
+    if slope_sign(slopes.derivative(formula, bound.name), inside, depth + 32) != -inwards:
+        return None
+    return _Valley(formula, bound, *(inside, sympy.Rational(nearest))[::inwards])
+
+
+def _candidate(problem: ArgMin, point: sympy.Expr, bits: int) -> _Candidate:
+    """A valley or an end, with the value there."""
+    formula, bound, low, _ = problem.args
+    if isinstance(point, _Valley):
+        # A node may ask for hundreds of digits of its argument, so it gets a rounded one.
+        rounded = {bound: exact_value(approximate(point, context(bits)).value)}
+        nodes = {node: node.xreplace(rounded) for node in outermost_nodes(formula)}
+        value = formula.xreplace(nodes).xreplace({bound: point})
+    else:
+        try:
+            value = expansion.limit(formula, bound.name, point, "+" if point == low else "-")
+        except ConvergenceError:
+            raise ConvergenceError(
+                f"The quantity falls towards {bound.name} = {point}, where its limit is not known. "
+                "Narrow the range with within=."
+            ) from None
+    approx = approximate(value, context(bits))
+    if not approx.error < np.inf:
+        raise DivergenceError("The quantity has a pole or a jump in the range. Narrow within=.")
+    return _Candidate(point, approx)
+
+
+def _ranked(problem: ArgMin, found: list[_Candidate]) -> list[_Candidate]:
+    """The lowest first. Of equal ones, that is the largest finite one."""
+    bits, last_bits = (
+        _ROUGH_BITS,
+        _LAST_BITS_WITH_NODES if has_nodes(problem.args[0]) else _LAST_BITS,
+    )
+    while True:
+        found = sorted(found, key=lambda candidate: candidate.value.value)
+        tied = [candidate for candidate in found if _are_tied(found[0], candidate)]
+        if len(tied) == 1 or bits == last_bits:
+            break
+        bits = min(4 * bits, last_bits)
+        found = [_candidate(problem, x.point, bits) if x in tied else x for x in found]
+    ctx = context(_ROUGH_BITS)
+    best = max(tied, key=lambda x: (not x.point.is_infinite, approximate(x.point, ctx).value))
     return [best, *(candidate for candidate in found if candidate is not best)]
 
 
@@ -237,49 +367,29 @@ def _are_tied(first: _Candidate, second: _Candidate) -> bool:
     return one.value == other.value or abs(one.value - other.value) <= 4 * (one.error + other.error)
 
 
-def _value(constant: sympy.Expr) -> Approximation:
-    approx = approximate(constant, context(_COMPARED_BITS))
-    if not approx.error < np.inf:
-        raise DivergenceError("The quantity has a pole or a jump in the range. Narrow within=.")
-    return approx
-
-
-def _survey_points(problem: ArgMin) -> Array:
-    """The points to scan, spaced geometrically towards each finite end and towards 0."""
-    formula, _, low, high = problem.args
-    decades = min(_LEAST_DECADES + constant_bits(formula) // 3, _MOST_DECADES)
-    density = 1 if has_nodes(formula) else _DENSER_FOR_CLOSED_FORMS
-    distances = np.geomspace(10.0**-decades, 10.0**decades, 2 * decades * _A_DECADE * density)
-    first, last = (float(evalf(end, 17)) for end in (low, high))
-    parts = [
-        first + distances,
-        last - distances,
-        *([distances, -distances] if first < 0 < last else []),
-    ]
-    if np.isfinite(last - first):
-        parts.append(np.linspace(first, last, _EVENLY * density + 3))
-    x = np.unique([float(f"{x:.12g}") for x in np.concatenate(parts)])
-    return x[(first < x) & (x < last)]
-
-
 @cached(64)
 def _closed_form(valley: sympy.Expr) -> sympy.Expr:
     """The minimiser in closed form, if one can be found and proved. Otherwise `valley` itself."""
     if not isinstance(valley, _Valley):
         return valley
     formula, bound, low, high = valley.args
-    slope = slopes.derivative(formula, bound.name)
-    guesses = [sympy.S.Zero] * bool(low < 0 < high)
-    if not has_nodes(formula):
-        for equation in (slope, *switching_gaps(formula)):
-            with contextlib.suppress(NotImplementedError, ValueError, TypeError):
-                guesses += within_budget(functools.partial(sympy.solve, equation, bound)) or []
-    ctx = context(_COMPARED_BITS)
-    for guess in (x for x in guesses if x.is_number and x.is_real and low < x < high):
-        gap = approximate(guess - valley, ctx)
-        if abs(gap.value) <= 4 * gap.error and any(
-            is_proved_zero(slopes.close_nodes(f.xreplace({bound: guess})))
-            for f in (slope, *switching_gaps(formula))
-        ):
-            return guess
+    zeros = [slopes.derivative(formula, bound.name), *switching_gaps(formula)]
+    guesses = [sympy.S.Zero]
+    for equation in () if has_nodes(formula) else filter(_is_quick_to_solve, zeros):
+        solve = functools.partial(sympy.solve, equation, bound, cubics=False, quartics=False)
+        with contextlib.suppress(NotImplementedError, ValueError, TypeError):
+            guesses += within_budget(solve, calls=_SOLVE_CALLS) or []
+    numbers = (x for x in guesses if x.is_number and not x.has(sympy.CRootOf) and x.is_real)
+    for guess in (x for x in numbers if low <= x <= high):
+        with contextlib.suppress(InputError):  # SymPy may use a function that has no record.
+            gap = approximate(guess - valley, context(2 * _ROUGH_BITS))
+            if abs(gap.value) <= 4 * gap.error and any(
+                is_proved_zero(slopes.close_nodes(f.xreplace({bound: guess}))) for f in zeros
+            ):
+                return guess
     return valley
+
+
+def _is_quick_to_solve(equation: sympy.Expr) -> bool:
+    """SymPy takes exp(c x) for a polynomial of degree c, and no budget of calls can stop that."""
+    return bool(equation.is_rational_function()) or constant_bits(equation) <= _SMALL_BITS

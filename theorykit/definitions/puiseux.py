@@ -34,7 +34,10 @@ _Coefficients = dict[sympy.Rational, Approximation]
 
 
 class PuiseuxCoefficient(Node):
-    """The coefficient of t^power in `formula`, in the series that stops before t^end."""
+    """`sign` times the coefficient of t^power in `formula`, in the series that stops before t^end.
+
+    The sign is kept outside, so that a sum prints as a − b.
+    """
 
     is_number = True
 
@@ -43,10 +46,10 @@ class PuiseuxCoefficient(Node):
         return set()
 
     def approximate(self, ctx: Context) -> Approximation:
-        formula, power, end = self.args
+        formula, power, end, sign = self.args
         bits = max(ctx.prec, _confirming_bits(formula))
         value, error = _coefficients(formula, end, bits)[power]
-        return Approximation(ctx.convert(value), ctx.convert(error))
+        return Approximation(int(sign) * ctx.convert(value), ctx.convert(error))
 
     @classmethod
     def class_key(cls) -> tuple[int, int, str]:
@@ -73,7 +76,7 @@ def puiseux_series(formula: sympy.Expr, offset: sympy.Symbol, end: sympy.Rationa
     found = _coefficients(formula, end, _confirming_bits(formula))
     return sympy.Add(
         *(
-            PuiseuxCoefficient(formula, power, end) * offset**power
+            _coefficient(formula, power, end) * offset**power
             for power, (value, error) in found.items()
             if abs(value) > 4 * error
         )
@@ -87,8 +90,13 @@ def leading_term(formula: sympy.Expr, offset: sympy.Symbol) -> tuple[sympy.Expr,
     if power is sympy.oo:
         return sympy.S.Zero, power
     end = power + sympy.Rational(1, 100)
-    _coefficients(formula, end, _confirming_bits(formula))
-    return PuiseuxCoefficient(formula, power, end), power
+    return _coefficient(formula, power, end), power
+
+
+def _coefficient(formula: sympy.Expr, power: sympy.Expr, end: sympy.Expr) -> sympy.Expr:
+    value = _coefficients(formula, end, _confirming_bits(formula))[power].value
+    sign = sympy.Integer(-1 if value.real < 0 else 1)
+    return sign * PuiseuxCoefficient(formula, power, end, sign)
 
 
 def power_law(formula: sympy.Expr, offset: sympy.Symbol) -> tuple[sympy.Expr, int]:

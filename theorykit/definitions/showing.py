@@ -16,7 +16,7 @@ from theorykit.definitions.definition import Definition
 from theorykit.definitions.typesetting import Printed
 from theorykit.display import plotting
 from theorykit.display.latex import latex
-from theorykit.display.lines import CELL, COLUMN, in_notebook, stacked, where_list
+from theorykit.display.lines import CELL, COLUMN, in_notebook, paged, stacked, where_list
 from theorykit.display.numbers import decimal_of
 from theorykit.display.printer import PaperPrinter, Remainder, is_long
 from theorykit.display.steps import Step, sides_of
@@ -50,7 +50,7 @@ def as_latex(definition: Definition, as_read: Sequence[Step] = ()) -> str:
 
 def as_math(definition: Definition) -> str:
     """The name, formula, digits and "where" list, for math mode in a column of a paper."""
-    return stacked(lines_of([definition], COLUMN))
+    return paged(stacked(lines_of([definition], COLUMN)))
 
 
 def and_as_read(lines: Sequence[str], as_read: Sequence[Step]) -> list[str]:
@@ -180,7 +180,8 @@ def _shown(definition: Definition) -> tuple[str, tuple[Step, ...]]:
     try:
         expr = definition.expr
         if not (is_hidden := _is_hidden(expr, name)):
-            formula, where = _told_apart(definition, where)
+            paper = getattr(definition, "as_printed", lambda: None)() if where else None
+            formula, where = paper[:2] if paper else _told_apart(definition, where)
             sides += [str(formula)] if str(formula) != name else []
         if is_hidden or not (expr.free_symbols or expr.is_infinite or expr.is_Integer):
             sides, digits = _with_digits(definition, sides, " ≈ ", str)
@@ -195,7 +196,10 @@ def _with_digits(
     is_rough = any("approximation" in x.label().rests_on for x in typesetting.family(definition))
     value = definition.evalf_up_to(_APPROXIMATE_DIGITS if is_rough else SHOWN_DIGITS)
     # A value is 0 only if that is proved.
-    return ([*sides, "0"], "") if value.is_zero else (sides, about + write(value))
+    if value.is_zero:
+        return [*sides, "0"], ""
+    # An extrapolated limit has no formula but its digits.
+    return [side for side in sides if side != write(value)], about + write(value)
 
 
 def _is_hidden(expr: sympy.Expr, name: str) -> bool:

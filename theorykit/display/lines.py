@@ -11,6 +11,9 @@ from theorykit.display.widths import RELATIONS, Atom, atom_width, atoms, width
 
 # In points. A column of a two-column paper has 229 to 245, and a notebook's cell far more.
 COLUMN, CELL = 224.0, 440.0
+# The height of an article's page, and of a row without a fraction.
+_PAGE, _ROW = 550.0, 15.0
+_NEW_ROW = " \\\\\n"
 INDENT, _INDENT_WIDTH, _TIMES_WIDTH = r"\quad ", 10.0, 13.0
 # What a break costs: between words or terms, between factors, and for each open bracket.
 _LINE, _AT_TERM, _AT_FACTOR, _PER_BRACKET = 10.0, 1.0, 12.0, 13.0
@@ -130,8 +133,31 @@ def where_list(rows: Iterable[str], room: float = COLUMN) -> list[str]:
 
 def aligned(rows: Iterable[str]) -> str:
     """The rows in an `aligned` environment."""
-    body = " \\\\\n".join(rows)
+    body = _NEW_ROW.join(rows)
     return f"\\begin{{aligned}}\n{body}\n\\end{{aligned}}"
+
+
+def paged(math: str) -> str:
+    """An `aligned` environment as several displays, if it is taller than a page.
+
+    `$$ $$` ends one display and starts the next, inside \\[ \\], `equation` and Markdown alike.
+    """
+    body = math.removeprefix("\\begin{aligned}\n").removesuffix("\n\\end{aligned}")
+    rows: list[str] = []
+    for line in body.split(_NEW_ROW):
+        is_inside = bool(rows) and rows[-1].count(r"\begin{") > rows[-1].count(r"\end{")
+        rows += [rows.pop() + _NEW_ROW + line if is_inside else line]
+    heights = [_ROW * (1 + row.count("\\\\")) * (1 + (r"\frac" in row)) for row in rows]
+    if body == math or sum(heights) <= _PAGE:
+        return math
+    parts, used = [rows[:1]], heights[0]
+    for row, height in zip(rows[1:], heights[1:], strict=True):
+        # Short parts fill the pages best. An indented row continues the one above.
+        if used > _PAGE / (1.5 if row.startswith(f"& {INDENT}") else 4):
+            parts, used = [*parts, []], 0.0
+        parts[-1].append(row)
+        used += height
+    return "\n$$ $$\n".join(map(aligned, parts))
 
 
 def in_notebook(math: str) -> str:

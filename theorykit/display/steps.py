@@ -9,7 +9,7 @@ import sympy
 
 from theorykit.display.console import printable
 from theorykit.display.latex import latex
-from theorykit.display.lines import CELL, COLUMN, INDENT, aligned, broken, in_notebook
+from theorykit.display.lines import CELL, COLUMN, INDENT, aligned, broken, in_notebook, paged
 from theorykit.display.printer import PaperPrinter
 from theorykit.display.text import text_in_math
 from theorykit.display.widths import width
@@ -31,7 +31,11 @@ class Step:
     @printable
     def __str__(self) -> str:
         equation = " = ".join(str(side) for side in (self.left, self.right) if side is not None)
-        return f"{equation}    [{self.reason}]" if equation else self.reason
+        return (
+            f"{equation}    [{self.reason}]"
+            if equation and self.reason
+            else equation or self.reason
+        )
 
     def latex(self) -> str:
         """One row of an `aligned` environment."""
@@ -61,13 +65,13 @@ class Steps(tuple[Step, ...]):
 
     def latex(self) -> str:
         """The steps as an `aligned` environment, ready for a column of a paper."""
-        return equations(self)
+        return paged(equations(self))
 
     def _repr_latex_(self) -> str:
         return in_notebook(equations(self, CELL))
 
     def _latex(self, printer: object) -> str:
-        return self.latex()
+        return equations(self)
 
 
 def _continuing(steps: Sequence[Step]) -> Iterator[bool]:

@@ -155,7 +155,8 @@ class Model(SuggestsAttributes):
             As in `tk.check`.
         **values
             The values of each parameter or symbolic name; the last runs fastest. They may hold
-            the closed ends of a domain. A result that diverges at a point is inf there.
+            the closed ends of a domain. A result that diverges at a point is ±inf there, and
+            one that has no value is NaN. Ask for that point alone to see the reason.
 
         Examples
         --------

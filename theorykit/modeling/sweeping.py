@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import itertools
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -12,11 +15,11 @@ import sympy
 
 from theorykit import limits
 from theorykit.display.latex import latex
-from theorykit.errors import DivergenceError, InputError, TheoryError
+from theorykit.errors import ConvergenceError, DivergenceError, InputError, TheoryError
 from theorykit.montecarlo.estimate import Estimate, Floats, estimate_of
 from theorykit.montecarlo.progress import Progress, progress_bar
 from theorykit.montecarlo.running import root_seed, run_trials
-from theorykit.montecarlo.simulator import Combined, Simulation, Simulator
+from theorykit.montecarlo.simulator import Combined, Simulation, Simulator, Unreachable
 from theorykit.numerics.evaluate import missing_values
 from theorykit.quantity.core import Quantity, definition_of
 from theorykit.reading.numbers import exact
@@ -29,6 +32,8 @@ if TYPE_CHECKING:
 
 Points = Mapping[str, Floats]
 Trial = Callable[[np.random.Generator], float]
+# Relative distances from a point. Even a logarithm grows by this factor between them.
+_CLOSE_BY, _GROWTH = (1e-4, 1e-8), 1.2
 
 
 @dataclass(frozen=True)
@@ -105,8 +110,8 @@ def sweep(
         with progress_bar(None, "trials", trials) as bar:
             for name in names:
                 results[name + SIMULATED] = [
-                    options.estimate(definition_of(quantity).simulation(), rng.spawn(1)[0], bar)
-                    for quantity in at_each(model, name, points)
+                    options.estimate(_simulation_at(model, name, point), rng.spawn(1)[0], bar)
+                    for point in _rows(points)
                 ]
     symbols = {name: latex(sympy.Symbol(name)) for name in points}
     symbols |= {name: parameter.symbol for name, parameter in model._parameters.items()}
@@ -140,39 +145,69 @@ def at(model: Model, point: Mapping[str, float]) -> Model:
     return model.subs({k: x for k, x in point.items() if k in (*model._names, *model._parameters)})
 
 
-def at_each(model: Model, name: str, points: Points) -> Iterator[Quantity]:
-    """The result at each point in turn."""
+def _rows(points: Points) -> Iterator[dict[str, float]]:
     for row in zip(*(column.tolist() for column in points.values()), strict=True):
-        point = dict(zip(points, row, strict=True))
-        quantity = at(model, point)._result(name)
-        yield quantity.subs({k: exact(x, k) for k, x in point.items() if k in quantity.parameters})
+        yield dict(zip(points, row, strict=True))
+
+
+def _result_at(model: Model, name: str, point: Mapping[str, float]) -> Quantity:
+    quantity = at(model, point)._result(name)
+    return quantity.subs({k: exact(x, k) for k, x in point.items() if k in quantity.parameters})
+
+
+def _simulation_at(model: Model, name: str, point: Mapping[str, float]) -> Simulation:
+    try:
+        return definition_of(_result_at(model, name, point)).simulation()
+    except (ConvergenceError, DivergenceError) as error:
+        return Unreachable(str(error))
 
 
 def column(model: Model, name: str, points: Points) -> Floats:
     """The result at all points: from its formula in the swept names, or else point by point."""
-    values = np.full(len(next(iter(points.values()))), np.nan)
+    values = None
     free = {key: key for key in points if key in model._parameters and key not in model._names}
     try:
         general = model._with(free)._result(name)
         missing = tuple(key for key in general.parameters if key not in points)
         if not missing:
-            values[:] = general.to_numpy()(*(points[key] for key in general.parameters))
+            values = general.to_numpy()(*(points[key] for key in general.parameters))
     except (TheoryError, TypeError):  # The result's method fails on symbols.
         missing = ()
     if missing:
         raise missing_values(missing)
-    left = ~np.isfinite(values)
-    values[left] = one_by_one(model, name, {key: x[left] for key, x in points.items()})
+    return one_by_one(model, name, points, values)
+
+
+def one_by_one(model: Model, name: str, points: Points, known: Floats | None = None) -> Floats:
+    """The result at each point where no finite value is `known`, evaluated separately.
+
+    A point without a value is NaN. Only if no point has a value is the reason raised.
+    """
+    values = np.full(len(next(iter(points.values()))), np.nan if known is None else known)
+    left, failure = np.flatnonzero(~np.isfinite(values)), None
+    require_few(len(left))
+    for k, point in zip(left, _rows({key: x[left] for key, x in points.items()}), strict=True):
+        at(model, point)  # It refuses values that the model does not take.
+        try:
+            values[k] = float(_result_at(model, name, point))
+        except DivergenceError as error:
+            failure = failure or error
+            values[k] = values[k] if np.isinf(values[k]) else _divergent(model, name, point)
+        except TheoryError as error:
+            failure, values[k] = failure or error, np.nan
+    if failure and np.isnan(values).all():
+        raise failure
     return values
 
 
-def one_by_one(model: Model, name: str, points: Points) -> Floats:
-    """The result evaluated separately at each point, with inf where it diverges."""
-    require_few(len(next(iter(points.values()))))
-    values = []
-    for quantity in at_each(model, name, points):
-        try:
-            values.append(float(quantity))
-        except DivergenceError:
-            values.append(np.inf)
-    return np.array(values)
+def _divergent(model: Model, name: str, point: dict[str, float]) -> float:
+    """±inf, with the sign of the values close by; NaN if they stay bounded, as at a kink."""
+    is_bounded = False
+    for (key, x), side in itertools.product(point.items(), (1, -1)):
+        with contextlib.suppress(TheoryError):
+            steps = (side * (abs(x) or 1) * share for share in _CLOSE_BY if np.isfinite(x))
+            near = [float(_result_at(model, name, {**point, key: x + step})) for step in steps]
+            if near and abs(near[1]) > _GROWTH * abs(near[0]):
+                return math.copysign(math.inf, near[1])
+            is_bounded |= bool(near)
+    return math.nan if is_bounded else math.inf

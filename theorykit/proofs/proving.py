@@ -25,6 +25,8 @@ from theorykit.proofs.ranges import RangeSearch
 # The bounds have this many digits more than were asked for, so that rounding them costs little.
 _EXTRA_DIGITS = 2
 _SPARE_BITS, _MOST_EXTRA_BITS, _TRIES_WITHOUT_A_BOUND = 10, 3_000, 3
+# Each corner of the box is examined, and their number doubles with each range.
+_MOST_RANGES = 10
 
 
 def enclose(
@@ -50,6 +52,11 @@ def enclose(
         if missing := sorted({x.name for x in names} - set(over)):
             raise InputError(
                 f"Give {missing[0]} a range or a value, to see if there is a derivative."
+            )
+        if len(names) > _MOST_RANGES:
+            raise InputError(
+                f"A proof on ranges of {len(names)} parameters is past the limit of "
+                f"{_MOST_RANGES}. Give some of them values."
             )
         ranges = {x: _range(x.name, *over[x.name]) for x in sympy.ordered(names)}
         search = RangeSearch(prover, formula, ranges, digits, guards)

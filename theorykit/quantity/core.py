@@ -344,8 +344,8 @@ class Quantity(SuggestsAttributes):
         that the parameter can have. If the quantity keeps falling towards an end, that end is the
         answer. Of equal minima the largest is given.
 
-        Local minima are found from the sign of the slope at 8 or more points a decade, so one that
-        is much narrower than its distance from an end and from 0 can be missed.
+        Local minima are found on a grid, so one that is much narrower than its distance from 0 can
+        be missed. Without a closed form the grid has about 8 points a decade.
 
         Examples
         --------

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
+import operator
 import os
 import re
 import warnings
@@ -139,6 +140,14 @@ def _plain_cells(values: Series | Index) -> list[object]:
     ]
 
 
+def _listed(rows: Iterable[object]) -> list[Any]:
+    most = limits.SWEEP_POINTS
+    count = operator.length_hint(rows)
+    if count > most or len(listed := list(itertools.islice(rows, most + 1))) > most:
+        raise InputError(f"The table is past the limit of {most:,} rows. Split it.")
+    return listed
+
+
 def _columns_from(rows: Any) -> dict[str, Sequence[Any]]:
     if hasattr(rows, "to_dict") and hasattr(rows, "columns"):
         rows = _frame_columns(rows)
@@ -149,12 +158,13 @@ def _columns_from(rows: Any) -> dict[str, Sequence[Any]]:
             isinstance(x, list | tuple | range) or getattr(x, "ndim", 0) > 0 for x in rows.values()
         ]
         columns = {
-            name: list(x) if any(is_column) and np.iterable(x) else [x] for name, x in rows.items()
+            name: _listed(x) if any(is_column) and np.iterable(x) else [x]
+            for name, x in rows.items()
         }
         if len(set(map(len, columns.values()))) > 1 or any(is_column) != all(is_column):
             raise InputError("The columns differ in length. Give each a value for every row.")
     else:
-        records = list(rows) if isinstance(rows, Iterable) else [rows]
+        records = _listed(rows) if isinstance(rows, Iterable) else [rows]
         if not all(isinstance(record, Mapping) for record in records):
             raise InputError("A table takes a list of dicts, one a row: [{'name': value}, …].")
         names = dict.fromkeys(name for record in records for name in record)

@@ -48,7 +48,12 @@ def printed(setting: Setting, name: str) -> Printed | None:
         return None
     names |= {x: NUMBERS[x.name].symbol for x in sides.free_symbols if x.name in NUMBERS}
     names |= {symbol(key): NUMBERS[key].symbol for key in used & NUMBERS.keys()}
-    numbered = (Step("(C.16)" * s.reason.startswith("(C.16)"), s.left, s.right) for s in where)
+    # The equations call the ridge λ, and the formulas call it by its keyword.
+    ridge = {} if "lambda" in setting.names else {sympy.Symbol("lambda"): symbol("ridge")}
+    numbered = (
+        Step("(C.16)" * s.reason.startswith("(C.16)"), s.left, s.right.xreplace(ridge))
+        for s in where
+    )
     return Printed(formula, tuple(numbered), names, is_from_paper=True)
 
 
