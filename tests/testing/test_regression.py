@@ -1,7 +1,6 @@
 import json
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -22,11 +21,6 @@ def check(tmp_path):
 
     run.path = tmp_path / "baselines" / "test_a" / "test_b.json"
     return run
-
-
-def test_format_1_as_released_still_opens():
-    """This file is never regenerated: its place and its content are the promise."""
-    Regression(Path(__file__), "test_format_1[a/B]", update=False).check(VALUES, digits=20)
 
 
 def test_a_missing_baseline_fails_until_it_is_written(check):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 import re
 from dataclasses import dataclass
@@ -15,7 +14,6 @@ from theorykit.files import write_atomically
 
 FORMAT = 1
 _LARGEST_FILE = 100 * 2**20
-_LONGEST_STEM = 80
 _DECIMAL = re.compile(r"[-+]?(?:(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]{1,15})?|inf)")
 
 
@@ -25,18 +23,6 @@ class Baseline:
 
     digits: int
     values: dict[str, Decimal]
-
-
-def location(test_file: Path, test_name: str) -> Path:
-    """Where the baseline of a test lies. This rule is part of the format.
-
-    Each test has its own file, so parallel workers never write to the same one.
-    """
-    stem = re.sub(r"[^A-Za-z0-9_.]+", "-", test_name).strip("-")[:_LONGEST_STEM]
-    if not stem == test_name == test_name.lower():
-        # The hash keeps apart names that differ only in case or in what was replaced.
-        stem += "-" + hashlib.sha256(test_name.encode("utf-8", "replace")).hexdigest()[:8]
-    return test_file.parent / "baselines" / test_file.stem / f"{stem}.json"
 
 
 def write(path: Path, baseline: Baseline) -> None:

@@ -6,8 +6,12 @@ from typing import TYPE_CHECKING
 
 import pytest
 
+from theorykit.testing.unused import UnusedBaselines, name_of
+
 if TYPE_CHECKING:
     from theorykit.testing.regression import Regression
+
+_WATCHER = pytest.StashKey[UnusedBaselines]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -18,12 +22,15 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     )
 
 
+def pytest_configure(config: pytest.Config) -> None:
+    config.stash[_WATCHER] = UnusedBaselines()
+    config.pluginmanager.register(config.stash[_WATCHER])
+
+
 @pytest.fixture
 def theory_regression(request: pytest.FixtureRequest) -> Regression:
     """Pin values to a JSON baseline: ``theory_regression.check({"delta": m.delta}, digits=30)``."""
     from theorykit.testing.regression import Regression
 
-    # Not the node id, which changes with pytest's root folder and with xdist's groups.
-    classes = [node.name for node in request.node.listchain() if isinstance(node, pytest.Class)]
-    name = ".".join([*classes, request.node.name])
-    return Regression(request.path, name, update=request.config.getoption("theory_update"))
+    update, used = request.config.getoption("theory_update"), request.config.stash[_WATCHER].used
+    return Regression(request.path, name_of(request.node), update=update, used=used)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from theorykit import limits
 from theorykit.errors import InputError
-from theorykit.testing import baseline, comparison
+from theorykit.testing import baseline, comparison, locations
 
 # Half a unit in the last digit, plus a little for a float that lies almost on a tie.
 _HALF_A_UNIT = "0.501"
@@ -15,8 +15,11 @@ _HALF_A_UNIT = "0.501"
 class Regression:
     """What the fixture `theory_regression` gives a test."""
 
-    def __init__(self, test_file: Path, test_name: str, *, update: bool) -> None:
+    def __init__(
+        self, test_file: Path, test_name: str, *, update: bool, used: set[str] | None = None
+    ) -> None:
         self._test_file, self._test_name, self._update = test_file, test_name, update
+        self._used = set() if used is None else used
         self._names: list[str | None] = []
 
     def check(self, values: object, *, digits: int = 15, name: str | None = None) -> None:
@@ -35,7 +38,8 @@ class Regression:
         digits = limits.checked_digits(digits)
         new = baseline.Baseline(digits, comparison.decimals(values, digits))
         comparison.require_precision(values, digits)
-        path = baseline.location(self._test_file, self._test_name + self._suffix(name))
+        path = locations.location(self._test_file, self._test_name + self._suffix(name))
+        self._used.add(str(path))
         old = baseline.read(path) if path.exists() else None
         problem = _problem(path, old, new)
         if self._update and (old is None or problem or old.digits != digits):
