@@ -31,7 +31,7 @@ _COPIED = 120
 _STILL_SHORT, _LONGEST_WRITTEN_OUT = 5_000, 300_000
 
 
-class _Step(NamedTuple):
+class _NamedFormula(NamedTuple):
     """`name` stands for `formula`, which holds parameters and the names of earlier steps."""
 
     name: sympy.Symbol
@@ -52,7 +52,7 @@ class Part(Node):
 
     is_real = True
 
-    def steps(self) -> tuple[_Step, ...]:
+    def steps(self) -> tuple[_NamedFormula, ...]:
         """With the values in place of the parameters."""
         return _with_values(self)
 
@@ -191,14 +191,14 @@ def is_closed(expr: sympy.Expr) -> bool:
     return not any(map(has_nodes, [*formulas, *(s.formula for s in _in_order(expr.atoms(Part)))]))
 
 
-def _in_order(parts: set[Part]) -> list[_Step]:
+def _in_order(parts: set[Part]) -> list[_NamedFormula]:
     return list(dict.fromkeys(step for part in sympy.ordered(parts) for step in part.steps()))
 
 
-def _step(formula: sympy.Expr) -> _Step:
+def _step(formula: sympy.Expr) -> _NamedFormula:
     """A step is named after its formula, so that equal steps are found and computed once."""
     digest = hashlib.sha256(sympy.srepr(_with_contents(formula)).encode()).hexdigest()[:24]
-    return _Step(sympy.Symbol(f"#{digest}", real=True), formula)
+    return _NamedFormula(sympy.Symbol(f"#{digest}", real=True), formula)
 
 
 def _with_contents(formula: sympy.Expr) -> sympy.Basic:
@@ -209,7 +209,7 @@ def _with_contents(formula: sympy.Expr) -> sympy.Basic:
     )
 
 
-def _part(steps: list[_Step]) -> Part:
+def _part(steps: list[_NamedFormula]) -> Part:
     """The last of `steps`, with those that it needs."""
     needed, kept = {steps[-1].name}, []
     for step in reversed(list(dict.fromkeys(steps))):
@@ -221,12 +221,12 @@ def _part(steps: list[_Step]) -> Part:
 
 
 @cached(4096)
-def _names(step: _Step) -> frozenset[sympy.Symbol]:
+def _names(step: _NamedFormula) -> frozenset[sympy.Symbol]:
     return frozenset(step.formula.free_symbols)
 
 
 @cached(256)
-def _with_values(part: Part) -> tuple[_Step, ...]:
+def _with_values(part: Part) -> tuple[_NamedFormula, ...]:
     (own, parameters), values = part.args[0].content, part.args[1:]
     if values == parameters:
         return own

@@ -1,5 +1,8 @@
 """Float64 grids for a standard normal variable, on which the finite-size formulas are solved.
 
+Their unknowns are functions, with hundreds of values on one fixed grid. So they cannot use the
+adaptive quadrature of `numerics`, nor the solver of `equations`, which records a few formulas.
+
 The simulators have grids of their own, so that a check shares no numerics with its formula.
 """
 
@@ -17,6 +20,7 @@ from theorykit.errors import ConvergenceError
 Array = NDArray[np.float64]
 
 _WIDEST_REACH = 36  # The density underflows soon after.
+_NEWTON_STEPS = 60
 
 
 def normal_density(z: Array) -> Array:
@@ -43,6 +47,21 @@ def panel_rule(edges: Array, order: int) -> tuple[Array, Array]:
     lengths, shape = np.diff(edges)[..., None], (*edges.shape[:-1], -1)
     points = edges[..., :-1, None] + lengths * nodes
     return points.reshape(shape), (lengths * weights).reshape(shape)
+
+
+def newton_from_above(
+    step: Callable[[Array], Array], point: Array, is_last: Callable[[Array, Array], bool]
+) -> Array | None:
+    """The positive solution of x = f(x) for a concave f, from a `point` above it; None on failure.
+
+    `step(x)` is Newton's step. `is_last(x, step)` says whether it is small enough to stop.
+    """
+    for _ in range(_NEWTON_STEPS):
+        change = step(point)
+        earlier, point = point, np.maximum(point + change, point / 1000)
+        if is_last(earlier, change):
+            return point
+    return None
 
 
 @cached(64)

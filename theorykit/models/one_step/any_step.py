@@ -29,7 +29,7 @@ import numpy as np
 
 from theorykit.caching import cached
 from theorykit.errors import ConvergenceError, DivergenceError
-from theorykit.models.gaussian_grid import Array, normal_density, panel_rule
+from theorykit.models.gaussian_grid import Array, newton_from_above, normal_density, panel_rule
 from theorykit.models.one_step.conditioning import Centred, FiniteSetting, Moments, centred
 
 _ORDERS = (22, 26, 32, 38, 48, 60, 76, 96)  # Nodes for κ and for ζ, tried in turn.
@@ -39,7 +39,6 @@ _NEGLECTED = 1e-15  # The share of a Gaussian weight that lies beyond a grid.
 # Penalties that stand in for 0, where g can be infinite: as a share of μ2², and for a linear
 # student of μ1². They fall as the grids are refined, so the error estimate includes their effect.
 _LEAST_PENALTY, _LEAST_LINEAR_PENALTY = 1e-20, 1e-12
-_NEWTON_STEPS = 60
 # Rows of ω, χ and their joint probability.
 _OMEGA, _CHI, _SHARES = np.transpose(
     [
@@ -60,7 +59,7 @@ class Risk(NamedTuple):
 @cached(1024)
 def any_step_risk(setting: FiniteSetting, aim: float) -> Risk:
     """The risk, on grids that are refined until two of them agree to `aim`, if any do."""
-    step = _Step.of(setting)
+    step = _GradientStep.of(setting)
     best, earlier, solution = Risk(math.nan, math.inf), math.nan, None
     aim = max(aim, 1e-15 * math.sqrt(setting.n))  # Rounding errors grow like √n.
     for order in _ORDERS:
@@ -82,7 +81,7 @@ def any_step_risk(setting: FiniteSetting, aim: float) -> Risk:
 
 
 @dataclass(frozen=True)
-class _Step:
+class _GradientStep:
     """What the step does to a neuron: α gains `along` ζ, and c gains (`across` ζ)²."""
 
     setting: FiniteSetting
@@ -94,7 +93,7 @@ class _Step:
     off_gamma: float  # √(1 − γ²), without the cancellation.
 
     @classmethod
-    def of(cls, setting: FiniteSetting) -> _Step:
+    def of(cls, setting: FiniteSetting) -> _GradientStep:
         student, teacher = centred(setting.student), centred(setting.teacher)
         scatter = math.sqrt((teacher.variance + setting.noise_std**2) * setting.d / setting.n)
         length = math.hypot(teacher.slope, scatter)  # Of Xᵀy/n.
@@ -180,7 +179,7 @@ class _Equations:
     missed: float  # The share of an activation's known variance that the grids miss.
 
     @classmethod
-    def of(cls, step: _Step, order: int) -> _Equations:
+    def of(cls, step: _GradientStep, order: int) -> _Equations:
         setting, student, teacher = step.setting, step.student, step.teacher
         kept = 1 - setting.weight_decay
         fastest = max(step.along, step.across / max(kept, 0.1), 1e-9)
@@ -228,13 +227,16 @@ class _Equations:
             g = np.transpose([np.interp(self.zeta, coarser.zeta, x) for x in columns]).ravel()
             point = np.exp(np.r_[np.interp(self.kappa, coarser.kappa, np.log(coarser.gain)), g])
             point *= coarser.z / self.z  # A smaller penalty raises the solution by at most this.
-        for _ in range(_NEWTON_STEPS):
-            image, jacobian, _ = self._linearised(point)
-            change = np.linalg.solve(np.eye(len(point)) - jacobian, image - 1)
-            point = point * np.maximum(1 + change, 1e-3)
-            if np.r_[self.w, self.q] @ change**2 < 1e-15:  # The next step would be this small.
-                gain, g = np.split(point, [len(self.w)])
-                return _Solution(self.kappa, gain, self.zeta, g, self.z)
+
+        def step(x: Array) -> Array:
+            image, jacobian, _ = self._linearised(x)
+            return x * np.linalg.solve(np.eye(len(x)) - jacobian, image - 1)
+
+        weights = np.r_[self.w, self.q]
+        found = newton_from_above(step, point, lambda x, dx: weights @ (dx / x) ** 2 < 1e-15)
+        if found is not None:
+            gain, g = np.split(found, [len(self.w)])
+            return _Solution(self.kappa, gain, self.zeta, g, self.z)
         if coarser is not None:  # That start may have been below the solution.
             return self.solve(None)
         raise ConvergenceError(

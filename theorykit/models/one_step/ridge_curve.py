@@ -7,7 +7,6 @@ polynomial, which are isolated in exact arithmetic, so that none is missed.
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable
 from typing import Any, cast
 
 import sympy
@@ -17,8 +16,8 @@ from theorykit.formulas.mpmath_form import Context, Number
 from theorykit.models.one_step.evaluation.leading import plain
 from theorykit.models.one_step.evaluation.point import Point, as_number
 from theorykit.models.one_step.resolvent import StieltjesPair
+from theorykit.models.sign_changes import exact_form, sign_changes
 from theorykit.numerics.precision import context
-from theorykit.numerics.roots import find_root
 
 # An element of the field Q(x).
 Rational = Any
@@ -46,54 +45,23 @@ class RidgeCurve:
     def _fraction(value: sympy.Expr, ctx: Context) -> Any:
         if value.is_Rational:
             return sympy.QQ(value.p, value.q)
-        return sympy.QQ(1) if value is sympy.oo else _exactly(as_number(value, ctx))
+        return sympy.QQ.convert(1 if value is sympy.oo else exact_value(as_number(value, ctx)))
 
     def stationary_points(self, function: Rational) -> list[Number]:
         """The real x where `function` turns, other than those where the ridge is 0 or infinite."""
         top, bottom = function.numer, function.denom
         x = top.ring.gens[0]
-        turning = top.ring.one
-        for factor, power in (top.diff(x) * bottom - top * bottom.diff(x)).sqf_list()[1]:
-            turning *= factor ** (power % 2)
-        turning = turning.quo(turning.gcd(self.ridge.numer * self.ridge.denom * bottom))
-        polynomial = sympy.Poly(turning.to_dense(), sympy.Dummy(), domain=sympy.QQ)
-        brackets = [
-            tuple(map(sympy.QQ.convert, b)) for b in polynomial.intervals(sqf=True, fast=True)
-        ]
-        for low, high in brackets:
-            if low == high:
-                turning = turning.quo(x - low)
-        return [self._refined(turning, low, high) for low, high in brackets]
-
-    def _refined(self, polynomial: Any, low: Any, high: Any) -> Number:
-        ends = self._rounded(low), self._rounded(high)
-        if low == high:
-            return ends[0]
-        return find_root(self._exact_form(polynomial), *ends, self.ctx, scale=0).value
+        turning = top.diff(x) * bottom - top * bottom.diff(x)
+        ends = self.ridge.numer * self.ridge.denom * bottom
+        while turning and (common := turning.gcd(ends)).degree() > 0:
+            turning = turning.quo(common)
+        return sign_changes(sympy.Poly(turning.to_dense(), sympy.Dummy(), domain="QQ"), self.ctx)
 
     def value(self, function: Rational, x: Number) -> Number:
         """`function` at `x`, rounded only at the end."""
-        return self._exact_form(function.numer)(x) / self._exact_form(function.denom)(x)
+        top, bottom = (exact_form(p.to_dense(), self.ctx) for p in (function.numer, function.denom))
+        return top(x) / bottom(x)
 
     def coefficients(self, polynomial: Any) -> list[Number]:
         """From the highest power down."""
-        return [self._rounded(c) for c in polynomial.to_dense()]
-
-    def _exact_form(self, polynomial: Any) -> Callable[[Number], Number]:
-        scale, whole = polynomial.clear_denoms()
-        coefficients = [self.ctx.convert(int(c.numerator)) for c in whole.to_dense()]
-
-        def at(x: Number) -> Number:
-            total = self.ctx.zero
-            for coefficient in coefficients:
-                total = self.ctx.fadd(self.ctx.fmul(total, x, exact=True), coefficient, exact=True)
-            return total / int(scale)
-
-        return at
-
-    def _rounded(self, fraction: Any) -> Number:
-        return self.ctx.mpf(int(fraction.numerator)) / int(fraction.denominator)
-
-
-def _exactly(number: Number) -> Any:
-    return sympy.QQ.from_sympy(exact_value(number))
+        return [self.ctx.mpf(int(c.numerator)) / int(c.denominator) for c in polynomial.to_dense()]

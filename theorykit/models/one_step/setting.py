@@ -1,4 +1,8 @@
-"""A model's activations and parameters, checked and exact, and what can be asked of them."""
+"""The inputs of the fast path: a model's values, with the moments of its activations.
+
+The model declares and checks its parameters. A Setting adds what no model holds: the order in
+which limits were taken.
+"""
 
 from __future__ import annotations
 
@@ -14,9 +18,10 @@ import sympy
 from theorykit.caching import cached
 from theorykit.definitions.definition import Values
 from theorykit.display.steps import Step
-from theorykit.formulas.symbols import Z, names_in, substitute
+from theorykit.formulas.symbols import Z, substitute
 from theorykit.gaussian.activation import Activation
 from theorykit.gaussian.nonlinearity import nonlinearity
+from theorykit.modeling.parameter import names_of, with_names
 from theorykit.models.one_step.evaluation.node import settled
 from theorykit.models.one_step.evaluation.point import Point
 from theorykit.models.one_step.evaluation.theory import Theory
@@ -77,8 +82,8 @@ class Setting(ABC):
     @functools.cached_property
     def names(self) -> tuple[str, ...]:
         """The names that still need values, sorted."""
-        names = {name for function in self.functions.values() for name in function.parameters}
-        return tuple(sorted(names.union(*map(names_in, self.values.values()))))
+        parts = (*self.functions.values(), *self.values.values())
+        return tuple(sorted({name for part in parts for name in names_of(part)}))
 
     def as_floats(self) -> dict[str, Any]:
         """The activations and parameters as a simulator takes them."""
@@ -87,10 +92,7 @@ class Setting(ABC):
 
     def substituted(self, values: Values) -> Setting:
         """With some of `names` replaced."""
-        functions = {
-            role: function.subs({k: values[k] for k in function.parameters if k in values})
-            for role, function in self.functions.items()
-        }
+        functions = {role: with_names(f, values) for role, f in self.functions.items()}
         changed = {key: substitute(x, values) for key, x in self.values.items()}
         return dataclasses.replace(self, functions=functions).replaced(changed)
 

@@ -17,14 +17,16 @@ import sympy
 
 from theorykit.definitions.definition import Definition, Label
 from theorykit.errors import DivergenceError, InputError
+from theorykit.formulas.floats import exact_value
 from theorykit.formulas.mpmath_form import Context, Number
+from theorykit.models.sign_changes import sign_changes
 from theorykit.models.spiked.kernel_limit import KernelLimit
 from theorykit.models.spiked.parametrized import Parametrized
 from theorykit.models.spiked.setting import to_float
 from theorykit.montecarlo.simulator import Indirect, Simulation, Unreachable
 from theorykit.numerics.evaluate import evalf, missing_values, sign_of
 from theorykit.numerics.nodes import Node
-from theorykit.numerics.precision import Approximation, by_agreement
+from theorykit.numerics.precision import Approximation, bits_for, by_agreement, context
 from theorykit.reading.numbers import exact, nonnegative
 
 _S = sympy.Dummy("s", positive=True)
@@ -47,14 +49,8 @@ class LastCrossing(Node):
         """With every constant rounded to this many digits; None if the sign never changes."""
         excess, psi = (_with_rational_constants(x, digits) for x in self.args[0](_S))
         numerator = sympy.Poly(sympy.cancel(excess).as_numer_denom()[0], _S, domain="QQ")
-        odd = (factor for factor, power in numerator.sqf_list()[1] if power % 2)
-        simple = sympy.prod(odd, start=sympy.Poly(1, _S))
-        for (low, high), _ in simple.intervals(inf=0, sup=1):
-            while high - low > low / 10**digits:
-                low, high = simple.refine_root(low, high, eps=(high - low) / 10**digits)
-            if 0 < low < 1:
-                return psi.xreplace({_S: low})
-        return None
+        roots = (s for s in sign_changes(numerator, context(bits_for(digits))) if 0 < s < 1)
+        return next((psi.xreplace({_S: exact_value(s)}) for s in roots), None)
 
     def _sympystr(self, printer: Any) -> str:
         return "psi_star"

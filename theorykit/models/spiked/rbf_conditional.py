@@ -23,14 +23,19 @@ from theorykit.formulas.numpy_form import NumpyForm
 from theorykit.formulas.symbols import Z
 from theorykit.gaussian.hermite.polynomials import orthonormal_values
 from theorykit.means.integration import breakpoints
-from theorykit.models.gaussian_grid import Array, normal_density, panel_rule, reach
+from theorykit.models.gaussian_grid import (
+    Array,
+    newton_from_above,
+    normal_density,
+    panel_rule,
+    reach,
+)
 from theorykit.models.spiked.link import Link
 from theorykit.models.spiked.rbf_spectral import RbfProblem
 from theorykit.models.spiked.setting import to_float
 
 _NODES_PER_PANEL = (8, 12, 16, 24, 32)
 _MOST_NODES = 2_000
-_NEWTON_STEPS = 40
 _AIMED_ACCURACY, _LEAST_ACCURACY = 1e-13, 1e-9
 _UNSETTLED = (
     "The conditional RBF risk did not settle in float64: the kernel is too narrow, the link too "
@@ -99,16 +104,17 @@ class _System:
         """D, by Newton's method from above. The Jacobian of its equation is J again."""
         beyond_spike = np.maximum(1 - np.sum(self.features**2, axis=1), 0)
         beyond_bulk = max(1 - math.fsum(self.traces), 0)
-        variance, was_close = np.ones(len(self.samples)), False
-        for _ in range(_NEWTON_STEPS):
+
+        def step(variance: Array) -> Array:
             modes, shrinkage = self._posterior(variance)
             update = modes**2 @ (self.traces @ shrinkage + beyond_bulk) + beyond_spike
-            step = self._amplified(update - variance, variance, modes, shrinkage)
-            variance = np.maximum(variance + step, variance / 1000)
-            if was_close:
-                return variance
-            was_close = bool(np.all(abs(step) < 1e-6 * (self.ridge + variance)))
-        raise ConvergenceError(_UNSETTLED)
+            return self._amplified(update - variance, variance, modes, shrinkage)
+
+        start = np.ones(len(self.samples))
+        close = newton_from_above(step, start, lambda D, dD: all(abs(dD) < 1e-6 * (self.ridge + D)))
+        if close is None:
+            raise ConvergenceError(_UNSETTLED)
+        return np.maximum(close + step(close), close / 1000)
 
     def _posterior(self, variance: Array) -> tuple[Array, Array]:
         """(Ψ, s), such that G_r = ℓ_r Ψ diag(s_r) Ψᵀ."""
