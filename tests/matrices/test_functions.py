@@ -123,7 +123,7 @@ def test_pseudo_inverses():
         (lambda: GRAM.apply("exp(x)/(x - 1)"), "a pole at 1"),
         (lambda: GRAMS[0.25].apply("1/x"), "X.T @ X has no inverse"),
         (lambda: (LEVELS - 1).apply("log(x)"), "not defined at the eigenvalue 0"),
-        (lambda: GRAM.apply("abs(x - 1)") @ LEVELS, "a kink"),
+        (lambda: (GRAM.apply("abs(x - 1)") @ LEVELS) ** 2, "a kink"),
         (lambda: (GRAM.apply("exp(x)") + LEVELS).inv(), "inside an inverse"),
         (lambda: (GRAM.apply("exp(x)") @ LEVELS) ** 3, "limit of 2"),
         (lambda: MATRICES[1].pinv() @ MATRICES[1], r"X.pinv\(\) grows without bound"),
@@ -132,3 +132,39 @@ def test_pseudo_inverses():
 def test_refusals_name_the_subexpression(build, message):
     with pytest.raises(tk.TheoryError, match=message):
         tk.limit_trace(build())
+
+
+def test_the_identity_function():
+    assert tk.limit_trace(GRAM.apply("x") @ GRAM ** "a").subs(a=1).expr == 6
+
+
+def test_a_jump_times_another_matrix():
+    """A free factor gives its mean, 2, both on the band and at the atom."""
+    share = tk.limit_trace(GRAMS[0.25].apply("step(1 - x)") @ LEVELS)
+    above = mpmath.quad(lambda x: mpmath.sqrt((2.25 - x) * (x - 0.25)) / x, [1, 2.25]) / 2 / np.pi
+    assert float(share.evalf(10)) == pytest.approx(2 * (1 - float(above)), rel=1e-9)
+
+
+def test_a_curve_sees_what_lies_between_its_points():
+    """At t = 10¹², exp(−t x) is 0 at every Chebyshev point, but adds 1/√(πt) at the hard edge."""
+    from theorykit.matrices import functions
+
+    node = tk.limit_trace(GRAMS[1].apply("1 + exp(-t*x)")).expr
+    near, far = functions._curve(node, {"t": np.array([3.0, 1e12])})
+    assert near == pytest.approx(
+        1 + float(wishart_mean(lambda x: mpmath.exp(-3 * x), 1)), rel=1e-10
+    )
+    assert np.isnan(far)
+
+
+def test_square_roots_of_a_random_covariance():
+    """With S = XᵀX of ratio 1/2, Z = Y S^½ has the singular values of Y Xᵀ."""
+    other = tk.gaussian_matrix(3, 1)
+    points = other @ GRAM**0.5
+    product = other @ MATRICES[2].T
+    expected = float(tk.limit_trace((product @ product.T + 1).inv()))
+    assert float(tk.limit_trace((points @ points.T + 1).inv())) == pytest.approx(expected)
+    assert float(tk.limit_trace((points.T @ points + 1).inv())) == pytest.approx(3 * expected - 2)
+    root = (GRAM - 1) ** 0.5
+    with pytest.raises(tk.InputError, match="not defined on its spectrum"):
+        tk.limit_trace((other @ root @ root @ other.T + 9).inv())

@@ -242,7 +242,7 @@ class Spectrum(SuggestsAttributes):
 
 
 def spectrum_of_law(law: Distribution, eigenvalues: Callable[..., Any] | None = None) -> Spectrum:
-    """The Spectrum of a matrix that is not random, whose eigenvalues have this distribution."""
+    """The Spectrum of a matrix whose eigenvalues have this distribution."""
     shares: dict[float, Any] = {}
     for component, share in law.components:
         if isinstance(component, Atoms):

@@ -7,7 +7,7 @@ import contextlib
 import decimal
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, NamedTuple
@@ -20,19 +20,28 @@ from theorykit.definitions import expansion
 from theorykit.equations.newton import Linearised, Roots, settle
 from theorykit.equations.problem import Orders, Problem, Values
 from theorykit.equations.root import SWEEP_DIGITS
+from theorykit.equations.spectra.solved import Weighted
+from theorykit.equations.spectra.source import T
 from theorykit.errors import ConvergenceError, InputError, TheoryError
 from theorykit.formulas.calculus import pointwise_derivative
 from theorykit.formulas.functions import JUMPS
 from theorykit.formulas.mpmath_form import Context
 from theorykit.formulas.symbols import names_in, substitute
 from theorykit.matrices import rational
-from theorykit.matrices.on_spectrum import Base, NotAnalyticError, OnSpectrum
+from theorykit.matrices.curves import traces_in_floats
+from theorykit.matrices.on_spectrum import (
+    Base,
+    NotAnalyticError,
+    OnSpectrum,
+    analysed,
+    transform_of,
+)
 from theorykit.matrices.pencils.shortening import Measure
 from theorykit.matrices.rational import Interpolant, decimals, to_decimal
 from theorykit.matrices.terms import VARIABLE, is_complex
-from theorykit.numerics.arithmetic import Arithmetic, Array, Floats, Precise
+from theorykit.numerics.arithmetic import Arithmetic, Array, Precise
 from theorykit.numerics.evaluate import approximate, evalf
-from theorykit.numerics.nodes import Held, NeedsValuesError, Node
+from theorykit.numerics.nodes import Held, NeedsValuesError, Node, outermost_nodes
 from theorykit.numerics.precision import Approximation, context
 from theorykit.numerics.quadrature.pieces import all_critical_arguments
 from theorykit.reading.numbers import exact
@@ -41,7 +50,7 @@ from theorykit.reading.numbers import exact
 MOST_POLES = (400, 100)
 # The error of a sum is judged by another, whose functions are fitted this many bits worse.
 _COARSER_BITS, _GUARD_BITS = 8, 64
-_FLOAT_BITS, _SWEEP_BITS, _SWEEP_COLUMNS = 48, 64, 200
+_SWEEP_BITS, _SWEEP_COLUMNS, _CURVE_POINTS = 64, 200, 2_000
 # A trace that cannot be told from 0 with this many bits is not tried with more.
 _ZERO_BITS = 208
 
@@ -101,7 +110,7 @@ class FunctionTrace(Node):
             try:
                 _on_spectrum(self.word, base, formula, self.values)
             except NotAnalyticError:
-                if not self.word.is_alone:
+                if len(self.word.bases) > 1:
                     raise
 
     def approximate(self, ctx: Context) -> Approximation:
@@ -172,10 +181,17 @@ class FunctionTrace(Node):
         return rf"\left({shown}\right)^{{{exp}}}" if exp else shown
 
 
-def _on_spectrum(word: Word, base: Base, formula: sympy.Expr, values: Values) -> OnSpectrum:
+def _on_spectrum(
+    word: Word, base: Base, formula: sympy.Expr, values: Values, bits: int = _SWEEP_BITS
+) -> OnSpectrum:
     if any(map(is_complex, (*values, formula))):
         raise InputError("A trace with a function of a matrix in it needs real scalars.")
-    return OnSpectrum.of(formula, base, base.values_from(word.problem, values))
+    # The analysis works with hundreds of bits, which a root or an integral is slow to give.
+    digits = (bits + _GUARD_BITS // 2) * 3 // 10
+    formula = formula.xreplace(
+        {x: sympy.Rational(evalf(x, digits)) for x in outermost_nodes(formula)}
+    )
+    return analysed(formula, base.text, base.spectrum(word.problem, values))
 
 
 @cached(256)
@@ -183,43 +199,61 @@ def _single(node: FunctionTrace, bits: int) -> Approximation:
     try:
         return _traces([node], bits)[0]
     except NotAnalyticError:
-        if node.orders or not node.word.is_alone:
+        if node.orders or len(node.word.bases) > 1:
             raise
-    (base,), (formula,) = node.word.bases, node.formulas
-    return base.mean(formula, base.values_from(node.word.problem, node.values), context(bits))
+    word, (base,), (formula,) = node.word, node.word.bases, node.formulas
+    law: Any = base.spectrum(word.problem, node.values)._formulas()
+    if not word.is_alone:
+        law = Weighted.of(law, transform_of(word.problem, node.values, base.shift))
+    return approximate(law.expect(formula.xreplace({VARIABLE: T})), context(bits))
 
 
 def _at_arrays(node: FunctionTrace, names: tuple[str, ...], *arguments: Any) -> Any:
-    """Points that differ only in the functions, as the times of a curve do, share their poles."""
+    """Points that differ only in the functions, as the times of a curve do, share their work."""
     arrays = np.broadcast_arrays(*arguments)
-    shape = arrays[0].shape if arrays else ()
-    nodes = [
-        substitute(node, {n: exact(x[at].item(), n) for n, x in zip(names, arrays, strict=True)})
-        for at in np.ndindex(shape)
-    ]
-    groups: dict[Values, list[FunctionTrace]] = {}
-    for one in dict.fromkeys(nodes):
-        groups.setdefault(one.values, []).append(one)
-    known: dict[FunctionTrace, float] = {}
-    for group in groups.values():
-        for start in range(0, len(group), _SWEEP_COLUMNS):
-            known |= _in_floats(group[start : start + _SWEEP_COLUMNS])
-    return np.reshape([known[one] for one in nodes], shape)[()]
+    columns = {name: x.ravel() for name, x in zip(names, arrays, strict=True)}
+    traces = np.full(arrays[0].shape if arrays else (), np.nan)
+    shared = names_in(sympy.Tuple(*node.values))
+    groups: dict[tuple[Any, ...], list[int]] = {}
+    for at in range(traces.size):
+        groups.setdefault(tuple(columns[name][at] for name in shared), []).append(at)
+
+    def at_point(at: int, given: Iterable[str]) -> FunctionTrace:
+        return substitute(node, {name: exact(columns[name][at].item(), name) for name in given})
+
+    for group in map(np.array, groups.values()):
+        for part in np.array_split(group, 1 + len(group) // _CURVE_POINTS):
+            own = {name: x[part] for name, x in columns.items()}
+            traces.flat[part] = _curve(at_point(group[0], shared), own)
+        left = group[np.isnan(traces.flat[group])]
+        for start in range(0, len(left), _SWEEP_COLUMNS):
+            nodes = [at_point(at, names) for at in left[start : start + _SWEEP_COLUMNS]]
+            known = _with_shared_poles(list(dict.fromkeys(nodes)))
+            traces.flat[left[start : start + _SWEEP_COLUMNS]] = [known[x] for x in nodes]
+    return traces[()]
 
 
-def _in_floats(nodes: list[FunctionTrace]) -> dict[FunctionTrace, float]:
+def _curve(node: FunctionTrace, columns: dict[str, Array]) -> Array | float:
+    """The traces from floats alone, where these are enough, and elsewhere NaN."""
+    word, (base, *others) = node.word, node.word.bases
+    if columns and not (others or node.orders or any(map(is_complex, node.values))):
+        with contextlib.suppress(TheoryError), np.errstate(all="ignore"):
+            law = base.spectrum(word.problem, node.values)
+            transform = transform_of(word.problem, node.values, base.shift)
+            return traces_in_floats(node.formulas[0], columns, law, transform)
+    return math.nan
+
+
+def _with_shared_poles(nodes: list[FunctionTrace]) -> dict[FunctionTrace, float]:
     """NaN where there is no value."""
     known: dict[FunctionTrace, float] = {}
-    for are_floats, bits in ((True, _FLOAT_BITS), (False, _SWEEP_BITS)):
-        with contextlib.suppress(TheoryError):
-            pairs = zip(nodes, _traces(nodes, bits, are_floats=are_floats), strict=True)
-            known |= {
-                at: float(x) for at, (x, error) in pairs if error <= abs(x) / 10**SWEEP_DIGITS
-            }
-        if not (left := [node for node in nodes if node not in known]):
-            return known
+    with contextlib.suppress(TheoryError):
+        pairs = zip(nodes, _traces(nodes, _SWEEP_BITS), strict=True)
+        known = {at: float(x) for at, (x, error) in pairs if error <= abs(x) / 10**SWEEP_DIGITS}
+    left = [node for node in nodes if node not in known]
     if len(left) > 1 and not known:
-        return _in_floats(left[: len(left) // 2]) | _in_floats(left[len(left) // 2 :])
+        half = len(left) // 2
+        return _with_shared_poles(left[:half]) | _with_shared_poles(left[half:])
     for node in left:
         try:
             known[node] = float(evalf(node, SWEEP_DIGITS + 2))
@@ -228,21 +262,20 @@ def _in_floats(nodes: list[FunctionTrace]) -> dict[FunctionTrace, float]:
     return known
 
 
-def _traces(
-    nodes: Sequence[FunctionTrace], bits: int, *, are_floats: bool = False
-) -> list[Approximation]:
-    """The values of nodes that differ only in their functions. Resolvents may be in floats."""
+def _traces(nodes: Sequence[FunctionTrace], bits: int) -> list[Approximation]:
+    """The values of nodes that differ only in their functions."""
     word, values = nodes[0].word, nodes[0].values
     fits = []
     for k, base in enumerate(word.bases):
-        functions = tuple(_on_spectrum(word, base, node.formulas[k], values) for node in nodes)
-        fits.append(_fitted(functions, bits, MOST_POLES[len(word.bases) - 1], are_floats))
+        functions = tuple(
+            _on_spectrum(word, base, node.formulas[k], values, bits) for node in nodes
+        )
+        fits.append(_fitted(functions, bits, MOST_POLES[len(word.bases) - 1]))
     precision = bits + _GUARD_BITS // 2 + sum(fit.lost_bits for fit in fits)
     ctx = context(precision)
     poles = tuple(tuple(fit.interpolant.poles) for fit in fits)
     with decimal.localcontext(decimals(precision + _GUARD_BITS)):
-        own = None if are_floats else ctx
-        table, noise = _resolvent_traces(word, values, nodes[0].orders, poles, own)
+        table, noise = _resolvent_traces(word, values, nodes[0].orders, poles, ctx)
 
         def total(array: Array, weights: Sequence[Array]) -> Array:
             rows = array @ weights[-1]
@@ -258,7 +291,7 @@ def _traces(
     ]
 
 
-class _Fit(NamedTuple):
+class _ResolventSum(NamedTuple):
     """The weights of Re 1/(x − p) and Im 1/(x − p), for all poles and without the last few."""
 
     interpolant: Interpolant
@@ -268,9 +301,7 @@ class _Fit(NamedTuple):
 
 
 @cached(32)
-def _fitted(
-    functions: tuple[OnSpectrum, ...], bits: int, most_poles: int, stay_close: bool
-) -> _Fit:
+def _fitted(functions: tuple[OnSpectrum, ...], bits: int, most_poles: int) -> _ResolventSum:
     support = functions[0].support
     if any(function.support != support for function in functions):
         raise ConvergenceError("The functions have no poles in common.")
@@ -284,9 +315,7 @@ def _fitted(
     with decimal.localcontext(decimals(bits + _GUARD_BITS)):
         columns = [list(map(to_decimal, f.at(grid, bits + _GUARD_BITS // 2))) for f in functions]
         values, most = np.array(columns).T, min(most_poles, len(grid) // 6)
-        found = rational.interpolant(
-            grid, values, support, singular, landmarks, bits, most, stay_close=stay_close
-        )
+        found = rational.interpolant(grid, values, support, singular, landmarks, bits, most)
     if not found.errors[-1] <= -bits:
         raise NotAnalyticError(
             f"{functions[0].text} varies too quickly on the spectrum to be written with "
@@ -307,7 +336,7 @@ def _fitted(
             lost = math.ceil(float(growth.log10()) * math.log2(10))
         if lost < _GUARD_BITS:
             break
-    return _Fit(found, fine, coarse, lost)
+    return _ResolventSum(found, fine, coarse, lost)
 
 
 @cached(16)
@@ -316,22 +345,19 @@ def _resolvent_traces(
     values: Values,
     orders: Orders,
     poles: tuple[tuple[complex, ...], ...],
-    ctx: Context | None,
+    ctx: Context,
 ) -> tuple[Array, Array]:
-    """The traces with Re and Im of each resolvent, an axis for each function, and their errors.
-
-    They come as Decimals, from a solution in `ctx` or else in floats.
-    """
+    """The traces with Re and Im of each resolvent, an axis for each function, and their errors."""
     problem, count = word.problem, max(map(len, poles))
     named = dict(zip(problem.parameters, values, strict=True))
     known = {p: x for p, x in named.items() if p not in word.shifts}
-    arithmetic = Floats() if ctx is None else Precise(ctx, known)
+    arithmetic = Precise(ctx, known)
     shifts = {z: -np.resize(own, count) for z, own in zip(word.shifts, poles, strict=True)}
     with np.errstate(all="ignore"):
         point, error, found = _solutions(problem, named, orders, shifts, arithmetic)
     if not found.all():
         raise ConvergenceError(f"The equations of {word.text} are singular beside the spectrum.")
-    real = np.frompyfunc(lambda x: to_decimal(x.real) if ctx else Decimal(x.real), 1, 1)
+    real = np.frompyfunc(lambda x: to_decimal(x.real), 1, 1)
     if len(poles) == 1:
         trace, noise = (x[problem.row(0, orders)] for x in (point, error))
         return real(np.stack([trace, trace * -1j], axis=1).ravel()), real(noise.repeat(2))
@@ -351,14 +377,12 @@ def _solutions(
     named: dict[sympy.Symbol, sympy.Expr],
     orders: Orders,
     shifts: dict[sympy.Symbol, Array],
-    arithmetic: Arithmetic,
+    arithmetic: Precise,
 ) -> Roots:
     """The unknowns at each column of `shifts`. Floats find the branch."""
-    count, ctx = len(next(iter(shifts.values()))), arithmetic.ctx or context(_SWEEP_BITS)
+    count, ctx = len(next(iter(shifts.values()))), arithmetic.ctx
     numbers = {p: approximate(evalf(x, ctx.dps + 3), ctx).value for p, x in named.items()}
     columns = [shifts[p] if p in shifts else complex(x) for p, x in numbers.items()]
-    if arithmetic.ctx is None:
-        return problem.in_floats(columns, count, orders)
     rough, _, found = problem.in_floats(columns, count)
     point, unknown = arithmetic.to_complex(rough), slice(len(problem.unknowns))
     for k in np.flatnonzero(~found):

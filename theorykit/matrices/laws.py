@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 import sympy
-from sympy import Piecewise, S, binomial, pi, sqrt
+from sympy import Piecewise, S, acos, atan, binomial, pi, sqrt
 
 from theorykit.caching import cached
 from theorykit.definitions.definition import Values, put_values
@@ -130,6 +130,10 @@ class _Family(Source):
         """The density, given root = √((b − x)(x − a))."""
 
     @abstractmethod
+    def _cdf_inside(self, x: sympy.Expr, root: sympy.Expr) -> sympy.Expr:
+        """The distribution function between the edges."""
+
+    @abstractmethod
     def _offset(self) -> sympy.Expr:
         """The c of `_transform`."""
 
@@ -155,8 +159,9 @@ class _Family(Source):
         return Distribution(sympy.Tuple(*(part for part in parts if part[1] != 0)))
 
     def cdf(self, x: sympy.Expr) -> sympy.Expr:
-        is_past = (gap := x - self.edges()[1]).is_number and sign_of(gap) >= 0
-        return S.One if is_past else super().cdf(x)
+        (a, b), atom = self.edges(), Piecewise((self.atom(), x >= 0), (0, True))
+        inside = self._cdf_inside(x, sqrt(sympy.expand((b - x) * (x - a))))
+        return Piecewise((1, x >= b), (inside, x > a), (atom, True))
 
     def pdf(self, x: sympy.Expr) -> sympy.Expr:
         a, b = self.edges()
@@ -225,6 +230,11 @@ class _MarchenkoPastur(_Family):
     def _bulk(self, x: sympy.Expr, root: sympy.Expr) -> sympy.Expr:
         return root / (2 * pi * self.ratio * x)
 
+    def _cdf_inside(self, x: sympy.Expr, root: sympy.Expr) -> sympy.Expr:
+        g, b = self.ratio, self.edges()[1]
+        angles = (1 + g) * atan(root / (b - x)) + (1 - g) * atan((1 - g) * (b - x) / (b * root))
+        return (root + 2 * angles + pi * (g - 1)) / (2 * pi * g)
+
     def _offset(self) -> sympy.Expr:
         return 1 - self.ratio
 
@@ -264,6 +274,9 @@ class _Semicircle(_Family):
 
     def _bulk(self, x: sympy.Expr, root: sympy.Expr) -> sympy.Expr:
         return root / (2 * pi)
+
+    def _cdf_inside(self, x: sympy.Expr, root: sympy.Expr) -> sympy.Expr:
+        return acos(-x / 2) / pi + x * root / (4 * pi)
 
     def _offset(self) -> sympy.Expr:
         return S.Zero

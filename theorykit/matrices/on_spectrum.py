@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import itertools
 from collections.abc import Sequence
@@ -17,35 +18,31 @@ from theorykit.equations.root import Root
 from theorykit.equations.spectrum import Spectrum
 from theorykit.equations.support import Transform, spectrum_of
 from theorykit.errors import ConvergenceError, InputError, TheoryError, UnresolvedZeroError
-from theorykit.formulas.floats import exact_value
-from theorykit.formulas.mpmath_form import Context, Number, to_mpmath
-from theorykit.formulas.structure import X, normal_form
+from theorykit.formulas.mpmath_form import Number, to_mpmath
+from theorykit.formulas.structure import X, degree, normal_form
 from theorykit.formulas.symbols import substitute, symbol
-from theorykit.matrices.pencils.derivation import Derivation
 from theorykit.matrices.ridges import Resolvent
 from theorykit.matrices.terms import VARIABLE
 from theorykit.numerics.arithmetic import Array
-from theorykit.numerics.evaluate import approximate, evalf, has_nodes
+from theorykit.numerics.evaluate import approximate, evalf
 from theorykit.numerics.precision import Approximation, context
 from theorykit.numerics.quadrature.pieces import all_critical_arguments, is_singular_at, pieces
-from theorykit.quantity.core import definition_of
 
 # Edges and atoms are known to 10 digits, so each is widened by this share.
 _PADDING = 2e-9
 # Beside a removable singularity, a function changes by less than _STEADY over the step _NEAR.
 _NEAR, _STEADY = sympy.Rational(1, 2**200), 2.0**-150
-_HIGHEST_DEGREE, _MOST_DOUBLINGS, _DIGITS = 8, 4, 50
+_HIGHEST_DEGREE, _MOST_DOUBLINGS, _DIGITS, _BESIDE_BITS = 8, 4, 50, 1_280
 
 
 class NotAnalyticError(ConvergenceError):
     """A function cannot be written as a sum of resolvents on a spectrum."""
 
 
-def transform_of(resolvent: Derivation, z: sympy.Symbol) -> Transform:
-    """The Stieltjes transform of A, from the equations of (A + z)⁻¹."""
-    branch = Resolvent(resolvent.branch.stages, z)
-    problem = dataclasses.replace(resolvent.problem, branch=branch)
-    return Transform(Root.of(problem, 0, resolvent.values), z)
+def transform_of(problem: Any, values: Values, z: sympy.Symbol) -> Transform:
+    """The trace that a pencil's `problem` gives, as a function of the z in its (A + z)⁻¹."""
+    problem = dataclasses.replace(problem, branch=Resolvent(problem.branch.stages, z))
+    return Transform(Root.of(problem, 0, values), z)
 
 
 @dataclass(frozen=True)
@@ -65,12 +62,8 @@ class Base:
         named = {p.name: x for p, x in pairs if p.is_real and p != self.shift}
         return tuple(substitute(value, named) for value in self.transform.root.values)
 
-    def mean(self, formula: sympy.Expr, values: Values, ctx: Context) -> Approximation:
-        """The mean of a function of its eigenvalues, by integration over their law."""
-        law = _spectrum(self.transform, values)
-        variable = symbol("#x")
-        mean = law.expect(formula.xreplace({VARIABLE: variable}))
-        return approximate(definition_of(mean).expr, ctx)
+    def spectrum(self, problem: Problem, values: Sequence[sympy.Expr]) -> Spectrum:
+        return _spectrum(self.transform, self.values_from(problem, values))
 
 
 @cached(64)
@@ -92,11 +85,6 @@ class OnSpectrum:
     singular: tuple[float, ...]
     landmarks: tuple[float, ...]
 
-    @staticmethod
-    def of(formula: sympy.Expr, base: Base, values: Values) -> OnSpectrum:
-        """Raises InputError if it is not defined there, and else perhaps NotAnalyticError."""
-        return _analysed(formula, base.text, _spectrum(base.transform, values))
-
     def at(self, points: Array, bits: int) -> list[Number]:
         """Its values, with errors of about 2**-bits of the largest."""
         formula, ctx = self.formula, context(2 * bits)
@@ -107,9 +95,6 @@ class OnSpectrum:
             if all(x.error <= ctx.ldexp(max(abs(y.value) for y in found), -bits) for x in found):
                 break
             ctx = context(2 * ctx.prec)
-        if has_nodes(formula):
-            nodes = (x for x in sympy.preorder_traversal(formula) if hasattr(x, "approximate"))
-            formula = formula.xreplace({x: exact_value(approximate(x, ctx).value) for x in nodes})
         function = to_mpmath(formula, [VARIABLE], ctx)
 
         def value(x: float) -> Number:
@@ -126,13 +111,15 @@ class OnSpectrum:
 
     def avoids_zeros_of(self, exprs: Sequence[sympy.Expr]) -> bool:
         """Whether each is a polynomial with no real zero on the support."""
-        return not any(roots is None or self._holds(roots) for roots in map(_roots, exprs))
+        polynomials = (_coefficients(x) for x in exprs if x.has(VARIABLE) or x == 0)
+        return not any(p is None or self._holds(np.roots(p)) for p in polynomials)
 
     def _holds(self, roots: Array) -> bool:
         real = roots.real[abs(roots.imag) <= 1e-6 * abs(roots)]
         return any(low <= x <= high for x in real for low, high in self.support)
 
 
+@cached(256)
 def value_at(formula: sympy.Expr, x: sympy.Expr, digits: int = _DIGITS) -> sympy.Float | None:
     """The value at x, or the limit where the formula is 0/0; None unless it is finite and real."""
     if not (value := formula.xreplace({VARIABLE: x})).has(sympy.nan, sympy.zoo):
@@ -140,11 +127,22 @@ def value_at(formula: sympy.Expr, x: sympy.Expr, digits: int = _DIGITS) -> sympy
     above, nearer, below = _beside(formula, x)
     if not _are_steady([above, nearer, *([] if below is None else [below])]):
         return None
-    return _number(formula.xreplace({VARIABLE: x + _NEAR / 100**digits}), digits)
+    return nearer if digits <= _DIGITS else _number_at(formula, x + _NEAR / 100**digits, digits)
 
 
+@cached(64)
 def _beside(formula: sympy.Expr, x: sympy.Expr) -> list[sympy.Float | None]:
-    return [_number(formula.xreplace({VARIABLE: x + step})) for step in (_NEAR, _NEAR**2, -_NEAR)]
+    return [_number_at(formula, x + step) for step in (_NEAR, _NEAR**2, -_NEAR)]
+
+
+def _number_at(formula: sympy.Expr, x: sympy.Expr, digits: int = _DIGITS) -> sympy.Float | None:
+    """As `_number`. One evaluation with many bits mostly spares SymPy's slow substitution."""
+    ctx = context(_BESIDE_BITS)
+    with contextlib.suppress(TheoryError):
+        value, error = approximate(formula, ctx, {VARIABLE: approximate(x, ctx)})
+        if not value.imag and error * 10 ** (digits + 2) < abs(value):
+            return sympy.Float(ctx.nstr(value, digits + 2), digits)
+    return _number(formula.xreplace({VARIABLE: x}), digits)
 
 
 def _are_steady(values: list[Any]) -> bool:
@@ -152,48 +150,50 @@ def _are_steady(values: list[Any]) -> bool:
 
 
 @cached(512)
-def _analysed(formula: sympy.Expr, matrix: str, spectrum: Spectrum) -> OnSpectrum:
+def analysed(formula: sympy.Expr, matrix: str, spectrum: Spectrum) -> OnSpectrum:
+    """Raises InputError if it is not defined there, and else perhaps NotAnalyticError."""
     text = f"The function {formula.xreplace({VARIABLE: symbol('x')})} of x = {matrix}"
-    edges, atoms = list(map(float, spectrum.edges)), list(map(float, spectrum.atoms))
-    if not np.isfinite(edges).all():
-        raise NotAnalyticError(f"{text} needs a bounded spectrum.")
-    bands = [*zip(edges[::2], edges[1::2], strict=True), *((x, x) for x in atoms)]
-    support = _merged([(a - abs(a) * _PADDING, b + abs(b) * _PADDING) for a, b in bands])
+    bands, support = (
+        [*spectrum._intervals(), *((x, x) for x in spectrum.atoms)],
+        support_of(spectrum),
+    )
+    rough = [(a, b) for a, b in support if a < b and not _is_analytic(formula, a, b)]
     for low, high in bands:
-        if reason := _why_undefined(formula, low, high):
+        if (rough or low == high) and (reason := _why_undefined(formula, low, high)):
             raise InputError(f"{text} is not defined on its spectrum: {reason}.")
-    for low, high in support:
-        if low < high and not _is_analytic(formula, sympy.Rational(low), sympy.Rational(high)):
-            raise NotAnalyticError(
-                f"{text} has a kink, a jump or a singularity on its spectrum, between {low:.6g} "
-                f"and {high:.6g}. Its trace can be had alone, but not times other matrices."
-            )
+    for low, high in rough:
+        raise NotAnalyticError(
+            f"{text} has a kink, a jump or a singularity on its spectrum, between {low:.6g} and "
+            f"{high:.6g}. It cannot be differentiated, or stand with a second function."
+        )
     lines = [x.as_poly(VARIABLE) for x in all_critical_arguments(formula) if x.has(VARIABLE)]
     zeros = {-p.TC() / p.LC() for p in lines if p is not None and p.degree() == 1}
     singular = [float(x) for x in zeros if not _is_removable(formula, x)]
     inner = {x for part in formula.atoms(sympy.Function, sympy.Pow) for x in part.args}
-    found = (_roots(g) for x in inner if isinstance(x, sympy.Expr) for g in (x, x.diff(VARIABLE)))
-    landmarks = {x for roots in found if roots is not None for x in roots.real.tolist()}
+    polynomials = (_coefficients(x) for x in inner if isinstance(x, sympy.Expr))
+    found = (np.roots(g) for p in polynomials if p is not None for g in (p, np.polyder(p)))
+    landmarks = {x for roots in found for x in roots.real.tolist()}
     inside = [x for x in landmarks if support[0][0] < x < support[-1][1]]
     return OnSpectrum(formula, text, support, tuple(sorted(singular)), tuple(sorted(inside)))
 
 
-def _merged(intervals: list[tuple[float, float]]) -> tuple[tuple[float, float], ...]:
+def support_of(spectrum: Spectrum) -> tuple[tuple[float, float], ...]:
+    """Rising intervals, no two of which meet, that hold all the eigenvalues."""
     merged: list[tuple[float, float]] = []
-    for low, high in sorted(intervals):
+    for a, b in sorted([*spectrum._intervals(), *((x, x) for x in spectrum.atoms)]):
+        low, high = a - abs(a) * _PADDING, b + abs(b) * _PADDING
         if merged and low <= merged[-1][1]:
             low, high = merged[-1][0], max(high, merged.pop()[1])
         merged.append((low, high))
     return tuple(merged)
 
 
-def _roots(expr: sympy.Expr) -> Array | None:
-    """Those of a polynomial of low degree."""
-    powers = (p.exp for p in expr.atoms(sympy.Pow) if p.has(VARIABLE))
-    if not expr.is_polynomial(VARIABLE) or any(k > _HIGHEST_DEGREE for k in powers):
+def _coefficients(expr: sympy.Expr) -> Array | None:
+    """Those of a polynomial of low degree, the highest first."""
+    if not 0 < degree(expr, (VARIABLE,)) <= _HIGHEST_DEGREE:
         return None
     coefficients = np.array([float(c) for c in sympy.Poly(expr, VARIABLE).all_coeffs()])
-    return np.roots(coefficients) if np.isfinite(coefficients).all() else None
+    return coefficients if np.isfinite(coefficients).all() else None
 
 
 def _why_undefined(formula: sympy.Expr, low: float, high: float) -> str:
@@ -211,13 +211,14 @@ def _why_undefined(formula: sympy.Expr, low: float, high: float) -> str:
     except TheoryError:
         return f"it is not finite and real on all of [{low:.6g}, {high:.6g}]"
     for part in parts[1:]:
-        far, near = (_number(formula.xreplace({VARIABLE: part.low + _NEAR**k})) for k in (1, 2))
+        far, near, _ = _beside(formula, part.low)
         if far and near and abs(near) * _STEADY > abs(far):
             return f"it has a pole at {float(part.low):.6g}"
     return ""
 
 
-def _is_analytic(formula: sympy.Expr, low: sympy.Rational, high: sympy.Rational) -> bool:
+def _is_analytic(formula: sympy.Expr, *band: float) -> bool:
+    low, high = map(sympy.Rational, band)
     try:
         parts = pieces(normal_form(formula.xreplace({VARIABLE: X})), low, high)
     except TheoryError:
@@ -238,9 +239,7 @@ def _is_analytic(formula: sympy.Expr, low: sympy.Rational, high: sympy.Rational)
 
 def _is_removable(formula: sympy.Expr, point: sympy.Expr) -> bool:
     """Whether the formula is real and steady on both sides of the point, and at it."""
-    return _are_steady(_beside(formula, point)) and _are_steady(
-        [value_at(formula, x) for x in (point, point + _NEAR)]
-    )
+    return _are_steady([*_beside(formula, point), value_at(formula, point)])
 
 
 def _number(value: sympy.Expr, digits: int = _DIGITS) -> sympy.Float | None:

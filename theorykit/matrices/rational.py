@@ -26,7 +26,7 @@ Intervals = Sequence[tuple[float, float]]
 # The grid crowds towards each edge and landmark, down to this share of the width.
 _CLOSEST = 1e-12
 _TRIAL_ERROR, _MOST_TRIAL_POLES, _TRIAL_COLUMNS = 1e-11, 90, 3
-_DISTANCES, _CLOSE = 4.0 ** np.arange(2, -15, -1), 0.1
+_DISTANCES = 4.0 ** np.arange(2, -15, -1)
 _SLANT = np.exp(0.2j)
 
 
@@ -95,13 +95,10 @@ def interpolant(
     landmarks: Sequence[float],
     bits: int,
     most_poles: int,
-    *,
-    stay_close: bool = False,
 ) -> Interpolant:
     """Interpolate columns of Decimal `values` to about 2**-bits of their sizes, if that can be.
 
     The functions are `singular` at some real points, and may change quickly at `landmarks`.
-    Poles that `stay_close` to the spectrum are more in number, but their terms cancel less.
     """
     sizes = abs(values).max(axis=0)
     scaled = values / np.where(sizes == 0, 1, sizes)
@@ -109,7 +106,7 @@ def interpolant(
     trial = scaled[:, some].astype(float)
     best: tuple[float, float] = _MOST_TRIAL_POLES, math.inf
     with np.errstate(all="ignore"):
-        for contour in _contours(support, singular, landmarks, bits, stay_close):
+        for contour in _contours(support, singular, landmarks, bits):
             errors = _grown(grid, trial, contour, math.log2(_TRIAL_ERROR), int(best[0])).errors
             if (score := (len(errors), errors[-1])) < best:
                 best, chosen = score, contour
@@ -148,11 +145,7 @@ def _grown(grid: Array, values: Array, contour: Array, log_error: float, most: i
 
 
 def _contours(
-    support: Intervals,
-    singular: Sequence[float],
-    landmarks: Sequence[float],
-    bits: int,
-    stay_close: bool,
+    support: Intervals, singular: Sequence[float], landmarks: Sequence[float], bits: int
 ) -> Iterator[Array]:
     """Sets of points above the real axis, each of which might suit the function."""
     low, high, width = support[0][0], support[-1][1], _width(support)
@@ -171,7 +164,7 @@ def _contours(
             cuts += [ray(point + x / 16, abs(x) / 64) for x in sorted(gaps, key=abs)[:2]]
     if cuts:
         yield np.concatenate(cuts)
-    for distance in width * _DISTANCES[(_CLOSE if stay_close else np.inf) > _DISTANCES]:
+    for distance in width * _DISTANCES:
         left, right = ray(low - distance, distance / 8), ray(high + distance, distance / 8)
         shapes = [[left], [right]]
         if distance > width / 500:

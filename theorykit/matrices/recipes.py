@@ -11,7 +11,7 @@ import sympy
 from theorykit.distributions.law import Distribution
 from theorykit.formulas.symbols import symbol
 from theorykit.matrices.on_spectrum import value_at
-from theorykit.matrices.terms import Term
+from theorykit.matrices.terms import VARIABLE, Term
 from theorykit.numerics.arithmetic import Array
 from theorykit.numerics.checked_form import CheckedForm
 from theorykit.numerics.evaluate import evalf
@@ -45,7 +45,7 @@ def _numbers(term: Term) -> tuple[Any, ...]:
         case "features":
             return (CheckedForm(term.detail(symbol("x")), ["x"]),)
         case "function":
-            at_zero = value_at(term.detail.expr, sympy.S.Zero)
+            at_zero = value_at(term.detail(VARIABLE), sympy.S.Zero)
             form = CheckedForm(term.detail(symbol("x")), ["x"])
             return (
                 functools.partial(

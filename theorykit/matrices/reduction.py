@@ -65,6 +65,8 @@ class Reduction:
 
     def require_value(self) -> None:
         """Given all numbers, raise unless each inverse exists and each function is defined."""
+        if _has_inverted_function(self.term):
+            require_functions_defined(self.term)
         for derivation, node, _ in self.summands:
             require_finite_means(derivation, self.term)
             if node is not None and not node.free_symbols:
@@ -92,9 +94,10 @@ def reduced(term: Term, name: str | None = None) -> Reduction:
     taken = {*names_in(term.numbers()), name}
     ridge = next(_free_symbols(["epsilon"], taken))
     try:
-        simple, limits = _without_pseudo_inverses(
-            rewriting.with_rational_functions_written_out(term), ridge
-        )
+        written = rewriting.with_rational_functions_written_out(term)
+        if _has_inverted_function(written):
+            written = rewriting.with_roots_joined(written)
+        simple, limits = _without_pseudo_inverses(written, ridge)
         return Reduction(_summands(simple, name, taken), ridge, limits, term)
     except TooLargeError as error:
         too_large = InputError(str(error))
@@ -113,17 +116,33 @@ def reduced(term: Term, name: str | None = None) -> Reduction:
     raise too_large
 
 
+def _has_inverted_function(term: Term) -> bool:
+    """Whether an inverse holds a function that is not rational, beside other matrices."""
+    bases = (rewriting.as_function(x)[1] for x in term.parts() if x.is_inverse)
+    return any(base.has("function") for base in bases)
+
+
+def require_functions_defined(term: Term) -> None:
+    """Check each function by itself, since a product of two square roots is defined anywhere."""
+    for part in term.parts():
+        if part.kind == "function" and part.is_random and not part.operands[0].has("function"):
+            reduced(part).require_value()
+
+
 def transform(term: Term, z: sympy.Symbol) -> Transform:
     """The Stieltjes transform of a symmetric `term`, in a name `z` that it does not hold."""
     written = rewriting.with_rational_functions_written_out(term)
+    if written.has("function"):
+        require_functions_defined(written)
+        written = rewriting.with_roots_joined(written)
     simple, limits = _without_pseudo_inverses(written, z)
     if limits or simple.has("function"):
         raise InputError(
-            f"The spectrum of {writing.text(term)} cannot be found, since it holds a function that "
-            "is not rational, or a pseudo-inverse that depends on a name. For a mean over the "
-            "spectrum of f(H), take limit_spectrum(H).expect."
+            f"The spectrum of {writing.text(term)} cannot be found. It mixes other matrices with a "
+            "function that is not rational, or holds a pseudo-inverse that depends on a name."
         )
-    return transform_of(_derived(terms.inverse(terms.add(simple, terms.scalar(z)))), z)
+    resolvent = _derived(terms.inverse(terms.add(simple, terms.scalar(z))))
+    return transform_of(resolvent.problem, resolvent.values, z)
 
 
 def _derived(term: Term, name: str | None = None) -> Derivation:

@@ -137,7 +137,7 @@ def with_rational_functions_written_out(term: Term) -> Term:
     def rule(part: Term) -> Term:
         if part.kind != "function" or not part.is_random:
             return part
-        formula, (base,) = part.detail.expr, part.operands
+        formula, (base,) = part.detail(VARIABLE), part.operands
         if _degree(formula) > _LOW_DEGREE:
             return part
         if sympy.gcd(*sympy.fraction(sympy.together(formula))).has(VARIABLE):
@@ -206,6 +206,53 @@ def with_functions_collected(term: Term, *, from_power: float = float("inf")) ->
     return terms.rebuilt(term, [collected(operand) for operand in term.operands])
 
 
+def with_roots_joined(term: Term) -> Term:
+    """A matrix with the same eigenvalues, in which functions that meet are multiplied together.
+
+    So the two roots in X S^½ (X S^½)ᵀ, in S^½ B S^½ and in (S^½ B S^½ + c)⁻¹ become powers of S.
+    """
+
+    def rule(part: Term) -> Term:
+        if not part.has("function"):
+            return part
+        if part.kind == "transpose" and (inner := part.operands[0]).kind == "product":
+            return product(*map(transpose, reversed(inner.operands)))
+        if part.is_inverse and (outside := _roots_taken_out(part.operands[0])):
+            return _joined_product([outside] * -int(part.detail))
+        return _joined_product([part]) if part.kind == "product" else part
+
+    joined = terms.rewritten(term, rule)
+    factor, (first, *others) = _scalar_and_matrices(joined)
+    if others and first.kind == "function":
+        joined = _joined_product([*others, first, scalar(factor)])
+    return with_rational_functions_written_out(joined)
+
+
+def _joined_product(factors: Sequence[Term]) -> Term:
+    factor, matrices = _scalar_and_matrices(product(*factors))
+    kept = matrices[:1]
+    for x in matrices[1:]:
+        if kept[-1].kind == x.kind == "function" and kept[-1].operands == x.operands:
+            x = terms.function(kept.pop().detail(VARIABLE) * x.detail(VARIABLE), *x.operands)
+        kept.append(x)
+    return product(*kept, *[scalar(factor)] * (factor != 1))
+
+
+def _roots_taken_out(base: Term) -> Term | None:
+    """The inverse of P B P + c, for a function P, as P⁻¹ (B + c P⁻²)⁻¹ P⁻¹."""
+    summands = base.operands if base.kind == "sum" else (base,)
+    sandwich, *others = (x for x in summands if x.shape)
+    factor, matrices = _scalar_and_matrices(sandwich)
+    if others or len(matrices) < 3 or matrices[0] != matrices[-1] or matrices[0].kind != "function":
+        return None
+    once, twice = (
+        terms.function(matrices[0].detail(VARIABLE) ** k, *matrices[0].operands) for k in (-1, -2)
+    )
+    shifts = (product(x, twice) for x in summands if not x.shape)
+    inside = functools.reduce(terms.add, shifts, product(*matrices[1:-1], scalar(factor)))
+    return product(once, inverse(inside), once)
+
+
 class Factor(NamedTuple):
     """`formula` of the matrix `base`, and the factors that follow it up to the next function."""
 
@@ -247,7 +294,9 @@ def factors_of(word: Sequence[Term]) -> list[Factor]:
     starts = [k for k, x in enumerate(word) if x.kind == "function" and x.is_random]
     ends = [*starts[1:], starts[0] + len(word)]
     factors = [
-        Factor(word[start].detail.expr, word[start].operands[0], (*word, *word)[start + 1 : end])
+        Factor(
+            word[start].detail(VARIABLE), word[start].operands[0], (*word, *word)[start + 1 : end]
+        )
         for start, end in zip(starts, ends, strict=True)
     ]
     for _ in range(len(factors)):

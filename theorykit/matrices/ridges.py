@@ -34,7 +34,7 @@ class Inverted(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Stage:
+class RidgedInverse:
     """The equations x − f(x) = 0 of one `inverted` matrix, with `ridges`, its own the last."""
 
     residuals: tuple[sympy.Expr, ...]
@@ -52,7 +52,7 @@ class FromRidges(Branch):
     that belong to no stage solve linear equations, given the others.
     """
 
-    stages: tuple[Stage, ...]
+    stages: tuple[RidgedInverse, ...]
     may_jump = False
 
     def fingerprint(self) -> sympy.Basic:
@@ -62,14 +62,21 @@ class FromRidges(Branch):
     def locate(self, task: Task) -> Located:
         return self.through_stages(task, task.point.copy())
 
-    def through_stages(self, task: Task, point: Array, last_ridge: Array | None = None) -> Located:
-        """Fill in the unknowns of `point`. The last inverse keeps its ridge, if one is given."""
+    def through_stages(
+        self, task: Task, point: Array, large: sympy.Symbol | None = None
+    ) -> Located:
+        """Fill in the unknowns of `point`. An inverse needs no ridge if its shift is `large`.
+
+        That symbol has its value in `point`. In the task it is 0, so that it sets no scale.
+        """
         count, arithmetic = len(task.equations.unknown), task.arithmetic
         rows = {symbol: row for row, symbol in enumerate(task.symbols[:count])}
         blamed = np.full(point.shape[1], -1)
         blurred, stalled = np.zeros((2, point.shape[1]), dtype=bool)
         for index, stage in enumerate(self.stages):
-            path, early = _descended(stage, task, last_ridge if stage is self.stages[-1] else None)
+            is_shifted = large in sympy.S(stage.inverted.shift).free_symbols
+            shift = {large: point[task.symbols.index(large)]} if large and is_shifted else {}
+            path, early = _descended(stage, task, shift)
             blurred |= path.blurred & (blamed < 0)
             stalled |= early & (blamed < 0)
             blamed[(blamed < 0) & ~path.arrived] = index
@@ -104,9 +111,9 @@ class FromRidges(Branch):
 
 @dataclass(frozen=True)
 class Resolvent(FromRidges):
-    """The last inverse is (A + z)⁻¹ for a symmetric A, and a real z stands for z + i0.
+    """One inverse is (A + z)⁻¹ for an A with real eigenvalues, and a real z stands for z + i0.
 
-    The points of a batch may differ only in z. So the inverses inside A are found once, with z far
+    The points of a batch may differ only in z. So the other inverses are found once, with z far
     above the axis, and only the shorter equations without ridges are followed down from there.
     """
 
@@ -180,11 +187,16 @@ def _far_above(
     task = Task(equations, symbols, np.array(values)[:, None], arithmetic, is_real=False)
     point, row = arithmetic.to_complex(task.point), symbols.index(branch.z)
     point[row] = arithmetic.exp(np.full(1, far)) * 1j
-    return branch.through_stages(task, point, point[row])
+    return branch.through_stages(task, point, branch.z)
 
 
-def _descended(stage: Stage, outer: Task, own_ridge: Array | None) -> tuple[Path, Array]:
-    """The path to no ridge but `own_ridge`, and where it stopped before a ridge was negligible."""
+def _descended(
+    stage: RidgedInverse, outer: Task, large: dict[sympy.Symbol, Array]
+) -> tuple[Path, Array]:
+    """The path to no ridge, and where it stopped before a ridge was negligible.
+
+    A `large` shift takes the place of the stage's own ridge.
+    """
     arithmetic, known = outer.arithmetic, slice(len(outer.equations.unknown), None)
     symbols = (*stage.unknowns, *outer.symbols[known], *stage.ridges)
     equations = _equations(stage, symbols)
@@ -197,8 +209,9 @@ def _descended(stage: Stage, outer: Task, own_ridge: Array | None) -> tuple[Path
         heights = np.array([int(x.imag > 0) - int(x.imag < 0) for x in shifts])
     lines = [task.line(ridge, np.array(1j)) for ridge in stage.ridges[:-1]]
     lines.append(task.line(stage.ridges[-1], np.where(heights < 0, -1j, 1j)))
-    if own_ridge is not None:
-        point[lines.pop().row] = own_ridge
+    for symbol, value in large.items():
+        point[symbols.index(symbol)] = value
+        lines.pop()
     for line in lines:
         point[line.row] = line.at(line.far, arithmetic)
     # The inverses start out all but 0, so each unknown is a function of earlier ones.
@@ -212,7 +225,7 @@ def _descended(stage: Stage, outer: Task, own_ridge: Array | None) -> tuple[Path
         blurred |= left > arithmetic.exp(line.near)  # Only rounding can stop a path on the way.
         early |= left > arithmetic.exp(line.near - _NEGLIGIBLE * arithmetic.log_eps)
         point, arrived, blurred = path.point, arrived & path.arrived, blurred | path.blurred
-    if own_ridge is None:
+    if not large:
         real, is_simple, is_real = task.real_part(point)
         point = np.where(heights != 0, point, real) if heights.any() else real
         blurred |= arrived & ~is_simple
@@ -221,7 +234,7 @@ def _descended(stage: Stage, outer: Task, own_ridge: Array | None) -> tuple[Path
 
 
 @cached(64)
-def _equations(stage: Stage, symbols: tuple[sympy.Symbol, ...]) -> Equations:
+def _equations(stage: RidgedInverse, symbols: tuple[sympy.Symbol, ...]) -> Equations:
     return Equations.of(stage.residuals, symbols, moving=[symbols.index(x) for x in stage.ridges])
 
 

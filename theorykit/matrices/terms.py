@@ -183,7 +183,7 @@ def rebuilt(term: Term, operands: Sequence[Term]) -> Term:
         case "power":
             return power(operands[0], term.detail)
         case "function":
-            return function(term.detail.expr, *operands)
+            return function(term.detail(VARIABLE), *operands)
         case "features":
             return features(term.detail, operands[0], term.tag)
         case "pinv":
@@ -224,7 +224,7 @@ def with_values(term: Term, values: Mapping[str, sympy.Expr]) -> Term:
         case "scalar":
             return scalar(_finite(put(term.detail), f"The scalar {term.detail}"))
         case "function" | "features":
-            formula = put(term.detail.expr)
+            formula = put(term.detail(VARIABLE))
             if formula.has(sympy.nan, sympy.zoo, sympy.I):
                 raise InputError(f"{text(term)} is not defined and real at these values.")
             term = term._replace(detail=sympy.Lambda(VARIABLE, formula))
@@ -276,7 +276,7 @@ def _check_diagonal(term: Term) -> None:
         if term.kind == "power" and term.detail.is_Integer:
             return
         raise InputError(f"{text(term)} needs a real matrix.")
-    formula = term.detail.expr if term.kind == "function" else VARIABLE**term.detail
+    formula = term.detail(VARIABLE) if term.kind == "function" else VARIABLE**term.detail
     for component, _ in law_of_entries(base).components:
         for (value,), _ in component.pairs if isinstance(component, Atoms) else ():
             _check_entry(term, formula, value)

@@ -21,7 +21,7 @@ from theorykit.equations.spectrum import Spectrum, spectrum_of_law
 from theorykit.equations.support import spectrum_of
 from theorykit.errors import InputError, TheoryError
 from theorykit.formulas.symbols import names_in, substitute, symbol
-from theorykit.matrices import terms, writing
+from theorykit.matrices import rewriting, terms, writing
 from theorykit.matrices.expressions import Matrix, checked_name, term_of
 from theorykit.matrices.pencils.modular import is_symmetric
 from theorykit.matrices.recipes import recipe_of
@@ -29,11 +29,11 @@ from theorykit.matrices.reduction import (
     Reduction,
     Summand,
     reduced,
+    require_functions_defined,
     trace_of,
     transform,
     with_plain_inverses,
 )
-from theorykit.matrices.rewriting import complex_scalars, require_only_shifts_complex
 from theorykit.matrices.terms import Term
 from theorykit.montecarlo.simulator import Simulation
 from theorykit.numerics.evaluate import has_nodes
@@ -104,13 +104,24 @@ def limit_spectrum(
             f"{writing.text(term)} is not symmetric. For its squared singular values take A.T @ A; "
             "for a product A @ B @ B.T, the eigenvalues other than 0 are those of B.T @ A @ B."
         )
-    for value in complex_scalars(term):
+    for value in rewriting.complex_scalars(term):
         raise InputError(f"A spectrum needs a real matrix, but {writing.text(term)} holds {value}.")
+    return _spectrum(term)
+
+
+def _spectrum(term: Term) -> Spectrum:
+    eigenvalues = recipe_of(term).eigenvalues
     if not term.is_random:
-        return spectrum_of_law(terms.law_of_entries(term), recipe_of(term).eigenvalues)
+        return spectrum_of_law(terms.law_of_entries(term), eigenvalues)
+    written = rewriting.with_rational_functions_written_out(term)
+    formula, base = rewriting.as_function(written)
+    if written.has("function") and formula != terms.VARIABLE:
+        require_functions_defined(term)
+        law = _spectrum(base)._as_distribution()
+        return spectrum_of_law(law.pushed(sympy.Tuple(formula), [terms.VARIABLE]), eigenvalues)
     stieltjes = transform(term, symbol("z"))
     _Trace(term).checked()
-    return spectrum_of(stieltjes, recipe_of(term).eigenvalues, functools.partial(_moment, term))
+    return spectrum_of(stieltjes, eigenvalues, functools.partial(_moment, term))
 
 
 def _moment(term: Term, order: int) -> sympy.Expr | None:
@@ -216,9 +227,11 @@ def _at_arrays(trace: _Trace, *arrays: Any) -> Any:
     names, columns = trace.parameters(), []
     for name, array in zip(names, arrays, strict=True):
         if np.iscomplexobj(array):  # A size, or a scalar other than a shift, is refused.
-            require_only_shifts_complex(terms.with_values(trace.term, {name: 1 + sympy.I}))
+            rewriting.require_only_shifts_complex(
+                terms.with_values(trace.term, {name: 1 + sympy.I})
+            )
         columns.append(np.asarray(array) if np.iscomplexobj(array) else real_array(array, name))
-    if any(complex_scalars(trace.term)):
+    if any(rewriting.complex_scalars(trace.term)):
         columns = [column + 0j for column in columns]
     if not (names and trace.term.has("pinv")):
         return checked_at_arrays(trace.expr, names, trace.term.requirements(), *columns)

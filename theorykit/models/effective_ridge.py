@@ -51,7 +51,10 @@ def effective_ridge(
     for depth in (2**k for k in range(_DEEPEST)):
         if log_samples_over_n(high - depth) > 0:
             return root(high - depth, high - depth // 2)
-    raise ConvergenceError("With no ridge there must be more eigenvalues above 0 than samples.")
+    raise ConvergenceError(
+        "With no ridge there must be more eigenvalues above 0 than samples. Add a ridge, or give "
+        "the eigenvalues as an array."
+    )
 
 
 def effective_ridges(

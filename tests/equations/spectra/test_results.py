@@ -149,3 +149,72 @@ def test_a_function_that_is_singular_at_a_hard_edge():
 def test_refusals(signs, call, message):
     with pytest.raises(tk.TheoryError, match=message):
         call(signs)
+
+
+@pytest.mark.slow
+def test_an_edge_beside_zero_is_not_taken_for_zero():
+    assert tk.limit_spectrum(tk.wigner_matrix(1) + "2 - 10^(-30)").edges == (-1e-30, 4)
+    tall = tk.gaussian_matrix("1 + 10^(-6)", 1)
+    spectrum = tk.limit_spectrum(tall @ tall.T)
+    assert spectrum.edges[0] == pytest.approx(
+        (1e-6 / (1 + np.sqrt(1 + 1e-6))) ** 2, rel=1e-9, abs=0
+    )
+    assert spectrum.atoms == {0: pytest.approx(1e-6 / (1 + 1e-6), rel=1e-9, abs=0)}
+
+
+def test_a_spectrum_beyond_the_range_of_the_search_is_refused():
+    with pytest.raises(tk.ConvergenceError, match="less extreme"):
+        tk.limit_spectrum(X.T @ X * 1e40)
+
+
+@pytest.mark.slow
+def test_means_where_an_atom_lies_on_an_edge():
+    """Two free projections of half rank: half the eigenvalues are 0, and half arcsine on (0, 1)."""
+    mask, rotation = tk.diagonal_matrix(1, [0, 1]), tk.haar_matrix(1)
+    spectrum = tk.limit_spectrum(mask @ rotation @ mask @ rotation.T @ mask)
+    assert close(spectrum.cdf("1/4"), mp.mpf(2) / 3, 10)
+
+
+@pytest.mark.parametrize("ratio", [0.3, 1, 3])
+def test_the_distribution_function_in_closed_form(ratio):
+    low, high = ((1 + side * mp.sqrt(str(ratio))) ** 2 for side in (-1, 1))
+    above = mp.quad(lambda x: mp.sqrt((high - x) * (x - low)) / x, [2, high]).real
+    cdf = tk.marchenko_pastur("g").cdf(2).subs(g=ratio)
+    assert close(cdf, 1 - above / (2 * mp.pi * mp.mpf(str(ratio))))
+
+
+def test_the_optimal_hard_threshold_of_singular_values():
+    """Gavish and Donoho (2014): λ*(1) = 4/√3, and ω(1) = 2.858 in units of the median."""
+    law = tk.marchenko_pastur("beta")
+    parts = {
+        "y": law.spike_location("x^2") ** 0.5,
+        "c": law.spike_overlap("x^2"),
+        "d": tk.marchenko_pastur("1/beta").spike_overlap("x^2/beta"),
+        "F": law.cdf("m"),
+    }
+    system = tk.self_consistent(["y = 2*x*sqrt(c*d)", "F = 1/2"], where=parts, unknowns=["x", "m"])
+    solution = system.solve(beta=1, start={"x": 2, "m": 0.7})
+    assert close(solution["y"], 4 / mp.sqrt(3))
+    assert float(solution["y"] / solution["m"] ** 0.5) == pytest.approx(2.858, abs=5e-4)
+
+
+def test_the_density_is_the_slope_of_the_distribution_function():
+    slope = tk.limit_spectrum(X.T @ X / 2).cdf("x").diff("x")
+    assert close(slope.subs(x=1), mp.sqrt((HIGH - 1) * (1 - LOW)) / mp.pi)
+    assert slope.subs(x=4).evalf(5) == 0
+
+
+def test_the_spectrum_of_a_function_of_a_matrix():
+    spectrum = tk.limit_spectrum((X.T @ X / 2) ** -0.5)
+    assert spectrum.edges == pytest.approx((float(HIGH**-0.5), float(LOW**-0.5)), rel=1e-10)
+    assert spectrum.density(1) == pytest.approx(2 * float(mp.sqrt(7) / 2 / mp.pi), rel=1e-9)
+    assert close(spectrum.moment(1), wishart_mean(lambda x: x**-0.5), 10)
+
+
+@pytest.mark.slow
+def test_the_spectrum_of_the_f_matrix():
+    """Wachter's edges, for the ratios 1/3 and 1/2."""
+    other, root = tk.gaussian_matrix(3, 1), (X.T @ X / 2) ** -0.5
+    edges = tk.limit_spectrum(root @ other.T @ other @ root / 3).edges
+    h = np.sqrt(1 / 3 + 1 / 2 - 1 / 6)
+    assert edges == pytest.approx((4 * (1 - h) ** 2, 4 * (1 + h) ** 2), rel=1e-9)

@@ -156,3 +156,35 @@ def test_a_ridge_that_grows_with_n_has_no_exponent_here():
     model = tk.SpectralRidge(eigenvalues="k^(-2)", signal="k^(-3)", n="n", ridge="n^(1/3)")
     with pytest.raises(tk.InputError, match="stay fixed"):
         model.exponent.subs(n=1000).evalf()
+
+
+def test_a_jump_far_out_in_any_formula_is_found():
+    """Only k = 2,501 lies in the window, so the signal is a list with one entry."""
+    window = "step(sqrt(k) - 50.005)*step(50.015 - sqrt(k))"
+    risks = [
+        float(tk.SpectralRidge(eigenvalues="k^(-2)", signal=signal, n=10).risk.evalf(8))
+        for signal in (window, np.eye(1, 2501, 2500)[0])
+    ]
+    assert risks[0] == pytest.approx(risks[1], rel=1e-7)
+    with pytest.raises(tk.InputError, match="not negative"):
+        tk.SpectralRidge(eigenvalues="k^(-2)", signal="k^(-3)*(1 - k/5000)", n=10)
+
+
+@pytest.mark.slow
+def test_very_many_samples():
+    """The sums are then integrals, which give κ = (π/2n)², E = 2 and the risk κ."""
+    risk = tk.SpectralRidge(eigenvalues="k^(-2)", signal="k^(-3)", n=1e30).risk
+    assert float(risk.evalf(10)) == pytest.approx((np.pi / 2e30) ** 2, rel=1e-9, abs=0)
+
+
+@pytest.mark.slow
+def test_the_benign_spectrum_of_bartlett_and_others():
+    """Past k = N, the sum of λ_k is about 1/log N, and λ_k is far below κ."""
+    from scipy.optimize import brentq
+
+    k = np.arange(1.0, 10**6)
+    values, tail = 1 / (k * np.log(k + 1) ** 2), 1 / np.log(10**6)
+    kappa = brentq(lambda x: (values / (values + x)).sum() + tail / x - 100, 1e-4, 1)
+    freedom = ((values / (values + kappa)) ** 2).sum()
+    model = tk.SpectralRidge(eigenvalues="1/(k*log(k+1)^2)", signal=[1], n=100, noise_std=1)
+    assert float(model.variance.evalf(8)) == pytest.approx(freedom / (100 - freedom), rel=1e-5)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,15 +14,18 @@ import sympy
 from sympy import Expr, S
 
 from theorykit.caching import cached
+from theorykit.definitions import expansion
 from theorykit.distributions.components import Atoms, Component, U
 from theorykit.distributions.density_panels import GaussPanel, in_numbers
+from theorykit.distributions.integral import pieces_between
 from theorykit.distributions.law import Distribution
 from theorykit.distributions.panels import Panel
+from theorykit.distributions.quantiles import pushed_density
 from theorykit.equations.root import column_of
 from theorykit.equations.spectra import contour
 from theorykit.equations.spectra.source import HeldSource, Source, SpectralNode, T, compared
 from theorykit.equations.spectra.subordination import Subordination
-from theorykit.equations.spectra.transform import Transform, unresolved
+from theorykit.equations.spectra.transform import Transform
 from theorykit.errors import ConvergenceError, DivergenceError, InputError, TheoryError
 from theorykit.formulas import structure
 from theorykit.formulas.floats import rational_from
@@ -31,7 +34,7 @@ from theorykit.formulas.structure import X
 from theorykit.formulas.symbols import names_in, substitute
 from theorykit.means.weak_derivative import weak_derivative
 from theorykit.numerics.arithmetic import Array
-from theorykit.numerics.checked_form import redo
+from theorykit.numerics.checked_form import CheckedForm, redo
 from theorykit.numerics.evaluate import approximate, evalf
 from theorykit.numerics.precision import FLOAT_DIGITS, Approximation, context
 from theorykit.numerics.quadrature.pieces import all_critical_arguments
@@ -39,7 +42,7 @@ from theorykit.numerics.quadrature.pieces import all_critical_arguments
 # A point is approached to this share of its distance from the next one.
 _NEAR = 2.0**-14
 _BITS_A_POINT, _EXACT_DEGREE, _CELLS = 6, 8, 2_048
-_SHORT_NUMBER_BITS, _ZERO_BITS, _FLOAT_ERROR = 12, 336, 1e-11
+_ZERO_BITS, _FLOAT_ERROR = 336, 1e-11
 
 
 @dataclass(frozen=True)
@@ -66,11 +69,6 @@ class SolvedSpectrum(Source):
             _Edge(HeldSource(self), S(index)) if x else S.Zero
             for index, x in enumerate(self.rough_edges)
         )
-
-    def edge(self, index: sympy.Integer) -> Expr:
-        if not self.rough_edges[index]:
-            _require_zero(self)
-        return super().edge(index)
 
     def atoms(self) -> list[Expr]:
         places = (_AtomPlace(HeldSource(self), S(k)) for k in range(len(self.rough_atoms)))
@@ -112,16 +110,12 @@ class SolvedSpectrum(Source):
         pairs = zip(self.atoms(), self.masses(), strict=True)
         below = [mass for place, mass in pairs if compared(place, x) <= 0]
         if not self.bands or self.position(x, 0) <= 0:
-            return (
-                S.One
-                if not self.bands and len(below) == len(self.rough_atoms)
-                else sympy.Add(*below)
-            )
+            is_all = not self.bands and len(below) == len(self.rough_atoms)
+            return S.One if is_all else sympy.Add(*below)
         if self.position(x, -1) >= 0:
             return 1 - sympy.Add(*self.masses()) + sympy.Add(*below)
-        return sympy.Add(*below) + _BandMean(
-            HeldSource(self), sympy.Piecewise((1, x > _V), (0, True))
-        )
+        is_below = sympy.Piecewise((1, x > _V), (0, True))
+        return sympy.Add(*below) + _BandMean(HeldSource(self), is_below)
 
     def position(self, x: Expr, index: int) -> int:
         """The sign of x less this edge."""
@@ -147,6 +141,40 @@ class SolvedSpectrum(Source):
                     f"z = {z} lies inside the support [{low:g}, {high:g}]. Make it complex."
                 )
         return _Stieltjes(HeldSource(self), S.Zero, z)
+
+    def density(self, x: Array) -> Array:
+        """In floats, and 0 outside the bands."""
+        values, is_inside = np.zeros(x.shape), np.searchsorted(self.rough_edges, x) % 2 == 1
+        if (is_inside := is_inside & ~np.isin(x, self.rough_edges)).any():
+            values[is_inside] = self.solver.density(x[is_inside])
+        return values
+
+    def is_in_a_band(self, rough: float) -> bool:
+        return any(low <= rough <= high for low, high in self.bands)
+
+    def is_inside(self, x: Expr) -> bool:
+        """Whether x lies in a band. It must be no edge or atom."""
+        sides = [self.position(x, index) for index in range(len(self.rough_edges))]
+        if 0 in sides or any(compared(place, x) == 0 for place in self.atoms()):
+            raise DivergenceError(f"The law is not smooth at {x}, which is an edge or an atom.")
+        return sides.count(1) % 2 == 1
+
+    def transform_at(self, point: Expr, order: int, ctx: Context) -> Approximation:
+        """This derivative of the transform. On the support it is the limit from above."""
+        z, blur = approximate(point, context(ctx.prec + 32))
+        if order or isinstance(self.solver, Transform):
+            value, error = self.transform.at(z, order, ctx)
+        else:
+            (value,), (error,) = self.along(np.array([ctx.mpc(z.real, abs(z.imag))]), ctx)
+            value = ctx.conj(value) if z.imag < 0 else value
+        if blur:
+            gap = min(abs(z - x) for x in (*self.rough_edges, *dict(self.rough_atoms)))
+            if gap < 1e-8 * abs(z):
+                slope = abs(self.transform.at(z, order + 1, context(64)).value)
+            else:
+                slope = (abs(value) + 1 / (abs(z) + gap) ** (order + 1)) * (order + 1) / gap
+            error += slope * blur
+        return Approximation(value, error)
 
     def stieltjes_function(self, z: Expr, names: tuple[str, ...]) -> Callable[..., Any]:
         return _Stieltjes(HeldSource(self), S.Zero, z).array_form(names)
@@ -182,6 +210,35 @@ class SolvedSpectrum(Source):
         return _simple(edge, rough) or edge
 
 
+@dataclass(frozen=True)
+class Weighted(SolvedSpectrum):
+    """The eigenvalues of `law`, each with the weight vᵀ A v of its eigenvector v, for some A.
+
+    Its transform is the trace of A times the resolvent. The weights may have either sign.
+    """
+
+    law: SolvedSpectrum
+
+    @staticmethod
+    def of(law: SolvedSpectrum, transform: Transform) -> Weighted:
+        support = law.rough_edges, law.rough_atoms
+        return Weighted(transform, *support, None, law.exact_moment, transform, law)
+
+    def edges(self) -> tuple[Expr, ...]:
+        return self.law.edges()
+
+    def atoms(self) -> list[Expr]:
+        return self.law.atoms()
+
+    def is_hard(self, rough: float) -> bool:
+        return self.law.is_hard(rough)
+
+    def expect(self, integrand: Expr) -> Expr:
+        pairs = zip(self.atoms(), self.masses(), strict=True)
+        total = sympy.Add(*(mass * integrand.xreplace({T: x}) for x, mass in pairs))
+        return total + _BandMean(HeldSource(self), integrand.xreplace({T: _V}))
+
+
 def _simple(number: Expr, rough: float) -> Expr | None:
     """The simple fraction that `number` agrees with to about 60 digits, if there is one."""
     fraction = sympy.Rational(rough).limit_denominator(10_000)
@@ -197,18 +254,6 @@ def _is_hard(source: SolvedSpectrum, rough: float) -> bool:
     return bool(nearer > 1.5 * near and nearer > 4 * far)
 
 
-@cached(64)
-def _require_zero(source: SolvedSpectrum) -> None:
-    """Floats put an edge at 0. With long constants it could lie just beside, so look closer."""
-    root = source.transform.root
-    bits = max(map(structure.detail_bits, [*root.values, *root.problem.constants()]), default=0)
-    if bits > _SHORT_NUMBER_BITS:
-        height = sympy.Rational(1, 2 ** (40 + 3 * bits)) * rational_from(source.room(0.0))
-        _, first, second, third = source.transform.precisely(S.Zero, height, 3, 256)
-        if not abs(1 / (second / first - third / second) / (1j * float(height)) - 1) < 1e-3:
-            raise unresolved("the edge near 0")
-
-
 def _above(point: float, heights: Sequence[float] | Array, ctx: Context) -> Array:
     return np.array([ctx.mpc(point, height) for height in heights])
 
@@ -217,7 +262,7 @@ def _above(point: float, heights: Sequence[float] | Array, ctx: Context) -> Arra
 def _singular_point(
     source: SolvedSpectrum, rough: float, is_atom: bool, bits: int
 ) -> list[tuple[Any, Any]]:
-    """The place of an edge or an atom, and the transform or the mass there, as raw numbers.
+    """The place of an edge or an atom, and the transform at an edge, as raw numbers.
 
     Near either, z is an analytic function of v = 1/(m + i c). A polynomial through some points
     above it stands for that function. An edge is where its slope is 0, and an atom where v is 0.
@@ -247,7 +292,7 @@ def _singular_point(
                     bend * (v - node) + 2 * slope,
                 )
             v -= 0 if is_atom else slope / bend
-        return value, -slope if is_atom else 1 / v - shift if v else ctx.inf
+        return value, 1 / v - shift if v else ctx.inf
 
     fine, coarse = found(count), found(count - 2)
     if not abs(fine[0] - rough) <= 1e-8 * (abs(rough) or room):
@@ -269,6 +314,10 @@ class _Point(SpectralNode):
     def approximate(self, ctx: Context) -> Approximation:
         source, index = self.source, int(self.args[1])
         rough = source.rough_atoms[index][0] if self.is_atom else source.rough_edges[index]
+        if rough in dict(source.rough_atoms) and source.is_in_a_band(rough):
+            raise ConvergenceError(
+                f"The atom at {rough:.10g} touches a band. Shift the matrix so that it lies at 0."
+            )
         found = _singular_point(source, rough, self.is_atom, 64 * math.ceil(ctx.prec / 64))
         return Approximation(*map(ctx.make_mpf, found[self.part]))
 
@@ -285,8 +334,27 @@ class _AtomPlace(_Point):
     symbols, is_atom = ("atom", r"\operatorname{atom}"), True
 
 
-class _AtomShare(_Point):
-    symbols, is_atom, part = ("atom_share", r"p_{\mathrm{atom}}"), True, 1
+class _AtomShare(SpectralNode):
+    """The limit of h Im m(x + ih) at the atom x of this index, as h falls to 0."""
+
+    is_real = True
+    symbols = "atom_share", r"p_{\mathrm{atom}}"
+
+    def approximate(self, ctx: Context) -> Approximation:
+        return _atom_share(self.source, int(self.args[1]), 64 * math.ceil(ctx.prec / 64))
+
+
+@cached(256)
+def _atom_share(source: SolvedSpectrum, index: int, bits: int) -> Approximation:
+    ctx, rough = context(2 * bits), source.rough_atoms[index][0]
+    x, blur = approximate(source.atoms()[index], ctx)
+    # The error falls like h², or beside a band only like a root of h.
+    halvings = 2 * bits if source.is_in_a_band(rough) else bits // 2
+    heights = [ctx.ldexp(source.room(rough), -k * halvings) for k in (1, 2)]
+    (coarse, _), (fine, error) = (source.transform.at(ctx.mpc(x, h), 0, ctx) for h in heights)
+    share, height = fine.imag * heights[1], heights[1]
+    error = abs(share - coarse.imag * heights[0]) + error * height + abs(share) * blur / height
+    return Approximation(share, error)
 
 
 class _Stieltjes(SpectralNode):
@@ -298,32 +366,12 @@ class _Stieltjes(SpectralNode):
         return (self.args[2], self.args[1]) if self.args[1] else self.args[2:]
 
     def approximate(self, ctx: Context) -> Approximation:
-        transform, order = self.source.transform, int(self.args[1])
-        z = approximate(self.args[2], context(ctx.prec + 32))
-        if order or isinstance(self.source.solver, Transform):
-            value, error = transform.at(z.value, order, ctx)
-        else:
-            above = np.array([ctx.mpc(z.value.real, abs(z.value.imag))])
-            (value,), (error,) = self.source.along(above, ctx)
-            value = ctx.conj(value) if z.value.imag < 0 else value
-        if z.error:
-            gap = min(
-                abs(z.value - x) for x in (*self.source.rough_edges, *dict(self.source.rough_atoms))
-            )
-            if gap < 1e-8 * abs(z.value):
-                error += abs(transform.at(z.value, order + 1, context(64)).value) * z.error
-            else:
-                error += (
-                    (abs(value) + 1 / (abs(z.value) + gap) ** (order + 1))
-                    * (order + 1)
-                    * z.error
-                    / gap
-                )
-        if not z.value.imag and abs(value.imag) > 16 * error:
-            raise InputError(
-                f"z = {ctx.nstr(z.value, 6)} lies inside the support. Make it complex."
-            )
-        return Approximation(value if z.value.imag else value.real, error)
+        value, error = self.source.transform_at(self.args[2], int(self.args[1]), ctx)
+        if (z := approximate(self.args[2], ctx).value).imag:
+            return Approximation(value, error)
+        if abs(value.imag) > 16 * error:
+            raise InputError(f"z = {ctx.nstr(z, 6)} lies inside the support. Make it complex.")
+        return Approximation(value.real, error)
 
     def array_form(self, names: tuple[str, ...]) -> Callable[..., Any]:
         return functools.partial(self._at_arrays, names)
@@ -466,7 +514,47 @@ class _Cdf(SpectralNode):
         return values[()]
 
     def _eval_derivative(self, symbol: sympy.Symbol) -> Expr:
-        raise InputError("The derivative of cdf is the density. Use density().")
+        return _Density(self.args[0], S.Zero, self.args[1]) * self.args[1].diff(symbol)
+
+    def smooth_beside(self, name: str, point: Expr, side: int) -> Expr:
+        _Density(self.args[0], S.Zero, self.args[1]).smooth_beside(name, point, side)
+        return self
+
+
+class _Density(SpectralNode):
+    """A derivative of the density, of the order given, at a point that is no edge or atom."""
+
+    is_real = True
+    symbols = "density", r"\rho"
+
+    def _shown(self) -> tuple[Expr, ...]:
+        return (self.args[2], self.args[1]) if self.args[1] else self.args[2:]
+
+    def doit(self, **hints: Any) -> Expr:
+        is_outside = not self.free_symbols and not self.source.is_inside(self.args[2])
+        return S.Zero if is_outside else self
+
+    def approximate(self, ctx: Context) -> Approximation:
+        if self.doit() == 0:
+            return Approximation(ctx.zero, ctx.zero)
+        value, error = self.source.transform_at(self.args[2], int(self.args[1]), ctx)
+        return Approximation(value.imag / ctx.pi, error)
+
+    def array_form(self, names: tuple[str, ...]) -> Callable[..., Any]:
+        if self.args[1]:
+            return super().array_form(names)
+        x = CheckedForm(self.args[2], names)
+        return lambda *arrays: self.source.density(np.asarray(x(*arrays)))
+
+    def smooth_beside(self, name: str, point: Expr, side: int) -> Expr:
+        x = substitute(self.args[2], {name: point})
+        if x.free_symbols or all_critical_arguments(self.args[2]):
+            return super().smooth_beside(name, point, side)
+        self.source.is_inside(x)
+        return self
+
+    def _eval_derivative(self, symbol: sympy.Symbol) -> Expr:
+        return self.func(self.args[0], self.args[1] + 1, self.args[2]) * self.args[2].diff(symbol)
 
 
 class _Bands(Component):
@@ -482,8 +570,36 @@ class _Bands(Component):
         return _BandMean(self.args[1], expr.xreplace({variable: _V})) / share
 
     def extremes(self) -> list[Expr] | None:
-        line, edges = self.line(), self.source.edges()
-        return line and [line[0] + line[1] * edge for edge in (edges[0], edges[-1])]  # type: ignore[return-value]
+        if line := self.line():
+            edges = self.source.edges()
+            return [line[0] + line[1] * edge for edge in (edges[0], edges[-1])]
+        return None if self.free_symbols else [x for ends in self.stretches() for x in ends]
+
+    def stretches(self) -> Iterator[list[Expr]]:
+        """Its values at the two ends of each part of a band on which it is monotonic."""
+        value, t = self.values[0].xreplace({U: X}), sympy.Symbol("t", real=True)
+        for band in self.source.bands:
+            edges = {rational_from(x): self.source.exact_edge(x) for x in band}
+            for formula, *ends in pieces_between(value, *edges):
+                if (slope := structure.derivative(formula)) == 0:
+                    raise InputError(
+                        f"{contour.shown(value)} is constant on a part of a band, which is not "
+                        "supported. For a mean over the spectrum of f(H), take "
+                        "limit_spectrum(H).expect."
+                    )
+                for _, *turns in pieces_between(abs(slope), *ends):
+                    yield [
+                        formula.xreplace({X: edges[x]})
+                        if isinstance(edges.get(x), _Edge)
+                        else expansion.limit(formula.xreplace({X: t}), "t", x, side)
+                        for x, side in zip(turns, "+-", strict=True)
+                    ]
+
+    def pdf(self, x: Array) -> Array:
+        value, density = self.values[0].xreplace({U: X}), _Density(self.args[1], S.Zero, X)
+        bands = (map(rational_from, band) for band in self.source.bands)
+        total = sum(pushed_density(value, density, *band, x) for band in bands)
+        return total / float(1 - sympy.Add(*self.source.masses()))
 
     def base_quantiles(self, levels: Array) -> list[Array]:
         return [np.interp(levels, *_quantile_table(self.source))]

@@ -19,7 +19,7 @@ from sympy import Expr, Piecewise, S
 
 from theorykit.definitions.definition import Values
 from theorykit.distributions import validity
-from theorykit.distributions.components import Atoms, Density, Measured, Normal
+from theorykit.distributions.components import Atoms, Measured
 from theorykit.distributions.law import Distribution, finite_mean
 from theorykit.errors import ConvergenceError, DivergenceError, InputError
 from theorykit.formulas.floats import exact_value
@@ -180,17 +180,17 @@ class HeldSource(Held):
     __slots__ = ()
 
     def _hashable_content(self) -> tuple[Any, ...]:
-        return (_Key(self.content),)
+        return (_OrderedSource(self.content),)
 
 
 @functools.total_ordering
 @dataclass(frozen=True)
-class _Key:
+class _OrderedSource:
     """A source with an order, which SymPy needs for sorting the terms of a sum."""
 
     source: Source
 
-    def __lt__(self, other: _Key) -> bool:
+    def __lt__(self, other: _OrderedSource) -> bool:
         return hash(self) < hash(other)
 
 
@@ -306,7 +306,7 @@ class Outlier(SpectralNode):
 
 @dataclass(frozen=True)
 class Fixed(Source):
-    """The spectrum of a matrix that is not random: a distribution."""
+    """A spectrum that is given as a distribution, as that of a diagonal matrix is."""
 
     law: Distribution
     sampled: Any = None
@@ -319,9 +319,11 @@ class Fixed(Source):
         return self.sampled
 
     def edges(self) -> tuple[Expr, ...]:
-        bands = []
+        bands: list[tuple[Expr, Expr]] = []
         for component, _ in self.law.components:
-            if not isinstance(component, Atoms | Measured):
+            if hasattr(component, "stretches"):  # The bands of another spectrum.
+                bands += map(validity.outermost, component.stretches())
+            elif not isinstance(component, Atoms | Measured):
                 if (found := validity.extremes(component)) is None:
                     raise ConvergenceError(f"The support of {self.law} could not be found.")
                 bands.append(validity.outermost(found))
@@ -333,6 +335,11 @@ class Fixed(Source):
                 ends += [low, high]
         return tuple(ends)
 
+    def at_edge(self, edge: Expr) -> Expr:
+        if any(hasattr(component, "stretches") for component, _ in self.law.components):
+            raise InputError("The spikes of a matrix f(H) are known only if f is rational.")
+        return super().at_edge(edge)
+
     def stieltjes(self, z: Expr) -> Expr:
         x, y = z.as_real_imag()
         if y == 0:
@@ -341,5 +348,5 @@ class Fixed(Source):
         return self.expect((T - x) / square) + sympy.I * y * self.expect(1 / square)
 
     def density(self, x: Array) -> Array:
-        parts = (p for p in self.law.components if isinstance(p[0], Density | Normal))
+        parts = (p for p in self.law.components if not isinstance(p[0], Atoms | Measured))
         return sum((float(share) * c.pdf(x) for c, share in parts), np.zeros(x.shape))

@@ -23,7 +23,7 @@ from theorykit.distributions.components import Atoms, Density, Measured
 from theorykit.distributions.density_panels import in_numbers
 from theorykit.distributions.law import Distribution
 from theorykit.equations.spectra.population import PopulationSpectrum
-from theorykit.equations.spectra.transform import Transform
+from theorykit.equations.spectra.transform import SHORT_BITS, Transform
 from theorykit.equations.tape import Sealed
 from theorykit.formulas.mpmath_form import Context
 from theorykit.numerics.arithmetic import Array, Precise
@@ -32,6 +32,8 @@ from theorykit.numerics.evaluate import approximate
 from theorykit.numerics.means import DiscreteMean, Mean
 from theorykit.numerics.precision import context
 
+# The edges, and the atoms with their masses.
+Support = tuple[list[float], list[tuple[float, float]]]
 # The auxiliary point, the mean of 1/(t − u), and t.
 _U, _G, _T = (sympy.Dummy(name) for name in "uGt")
 _EPS, _EDGE_ERROR, _DENSITY_ERROR = 2.0**-52, 2e-11, 1e-9
@@ -92,8 +94,8 @@ class Subordination:
         _, above, below = self._floats if ctx is None else _polynomials(self, ctx)
         return polyval2d(u, g, above) / polyval2d(u, g, below)
 
-    def support(self) -> tuple[list[float], list[tuple[float, float]]] | None:
-        """The edges, and the atoms with their masses; None if floats do not give 10 digits."""
+    def support(self) -> Support | None:
+        """None if floats do not give 10 digits."""
         with np.errstate(all="ignore"):
             u, atoms = np.sort(self._turning_points()), []
             edges, errors, _, _ = self._at(u)
@@ -104,6 +106,9 @@ class Subordination:
                 location = np.polyval(self._floats[0][::-1, 0], root)
                 distances = abs(self._poles() - root)
                 is_there = abs(u - root) < 64 * _EPS * distances[distances > 0].min()
+                # Short constants cannot bring an edge this close to the root unless it is there.
+                if is_there.any() and self.general.detail_bits() > SHORT_BITS:
+                    return None
                 edges[is_there], errors[is_there] = location, 0
                 room = abs(edges - location)[~is_there].min()
                 height = room * np.array([1, 2]) * (1e-14 if is_there.any() else 1e-7)

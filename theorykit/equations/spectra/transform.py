@@ -13,11 +13,14 @@ from theorykit.equations.root import Root
 from theorykit.errors import ConvergenceError
 from theorykit.formulas.floats import exact_value
 from theorykit.formulas.mpmath_form import Context
+from theorykit.formulas.structure import detail_bits
 from theorykit.numerics.arithmetic import Array, Floats, Precise
 from theorykit.numerics.evaluate import approximate, evalf
 from theorykit.numerics.precision import FLOAT_DIGITS, Approximation, context
 
 _BITS, _TINY = 256, 1e-20
+# Two constants of at most this many bits are equal if floats cannot tell them apart.
+SHORT_BITS = 20
 _DENSITY_ERROR, _ON_THE_AXIS = 1e-9, 1e-40
 # With a float solution this accurate, each correction gains at least so many bits.
 _WELL_POSED, _BITS_A_STEP = 1e-11, 20
@@ -139,6 +142,10 @@ class Transform:
                 )
             point[rows, at] = [ctx.convert(x) for x in roots.point[rows, 0]]
             errors[at], found[at] = ctx.convert(roots.error[self.root.index, 0]), True
+
+    def detail_bits(self) -> int:
+        """The length of the longest constant in the equations."""
+        return max(map(detail_bits, [*self.root.values, *self.root.problem.constants()]), default=0)
 
     def moment(self, order: int) -> sympy.Expr | None:
         """The mean of x to this power, if the series of the root at large z gives it."""

@@ -28,7 +28,7 @@ from theorykit.matrices.pencils.shortening import (
     rescaled,
     shortened,
 )
-from theorykit.matrices.ridges import FromRidges, Inverted, Stage
+from theorykit.matrices.ridges import FromRidges, Inverted, RidgedInverse
 from theorykit.matrices.terms import Term, law_of
 from theorykit.numerics.evaluate import has_nodes
 
@@ -97,7 +97,7 @@ def derived(term: Term, name: str | None = None) -> Derivation:
         used = tuple(ridge for x, ridge in ridges.items() if x in inside)
         unknowns, shift = tuple(map(rename, own)), pencil.shifts[inverse.term]
         inverted = Inverted(describe(inverse.term), shift, inverse.term.has("haar"))
-        stages.append(Stage(residuals, unknowns, used, inverted))
+        stages.append(RidgedInverse(residuals, unknowns, used, inverted))
 
     parameters = tuple(map(symbol, sorted(taken)))
     problem = Problem(

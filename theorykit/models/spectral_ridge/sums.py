@@ -22,6 +22,7 @@ from theorykit.errors import DivergenceError, InputError
 from theorykit.formulas.calculus import pointwise_derivative
 from theorykit.formulas.floats import exact_value
 from theorykit.formulas.mpmath_form import Context, Number
+from theorykit.formulas.numpy_form import NumpyForm
 from theorykit.formulas.symbols import names_in, substitute, symbol
 from theorykit.matrices.diagonals import without_rounded_zeros
 from theorykit.matrices.rational import decimals, to_decimal
@@ -108,12 +109,15 @@ class Numbers(sympy.Basic):
     def _require_nonnegative(self, name: str) -> None:
         if self.free_symbols:
             return
-        values = self.first(
-            plain_terms(self.formula) + 1000 if self.is_endless else int(self.length)
-        )
+        count = plain_terms(self.formula) + 1000 if self.is_endless else int(self.length)
+        k, values = np.arange(1.0, count + 1), self.first(count)
+        if self.is_endless:  # Far out floats may overflow, so only a clear sign counts there.
+            far = np.round(np.geomspace(count, 1e15, 200))
+            found, errors = NumpyForm(self.formula, [K.name]).with_errors(far)
+            k, values = np.append(k, far), np.append(values, np.where(found < -errors, found, 0))
         for at in np.flatnonzero(~(values >= 0))[:1]:
             raise InputError(
-                f"{name} must be real and not negative, but is {values[at]:g} at k = {at + 1}."
+                f"{name} must be real and not negative, but is {values[at]:g} at k = {k[at]:.0f}."
             )
 
     def _sympystr(self, printer: Any) -> str:
@@ -268,7 +272,7 @@ class EffectiveRidge(_Smooth):
         precise = super().array_form(names)
 
         def at(*arrays: Any) -> Any:
-            kappa, is_rough = _in_floats(self, names, *(_Key(x) for x in arrays))
+            kappa, is_rough = _in_floats(self, names, *(_HashedArray(x) for x in arrays))
             redo(values := kappa.copy(), is_rough, arrays, precise)
             return values[()]
 
@@ -287,7 +291,7 @@ class EffectiveRidge(_Smooth):
         return r"\kappa" + (f"^{{{exp}}}" if exp else "")
 
 
-class _Key:
+class _HashedArray:
     """An array as the key of a cache, since every sum in a formula asks for the same κ."""
 
     def __init__(self, array: Any) -> None:
@@ -298,11 +302,13 @@ class _Key:
         return hash(self._content)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Key) and self._content == other._content
+        return isinstance(other, _HashedArray) and self._content == other._content
 
 
 @cached(4)
-def _in_floats(node: EffectiveRidge, names: tuple[str, ...], *keys: _Key) -> tuple[Array, Array]:
+def _in_floats(
+    node: EffectiveRidge, names: tuple[str, ...], *keys: _HashedArray
+) -> tuple[Array, Array]:
     """κ, and where floats have not fixed it. It is NaN where it would be 0."""
     arrays = np.broadcast_arrays(*(key.array for key in keys))
     n, ridge = (CheckedForm(x, names)(*arrays) for x in node.args[1:])
