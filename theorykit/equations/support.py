@@ -254,9 +254,9 @@ def _approach(
         place = transform, centres[index], widths[index]
         fit[:, index] = _hard_edge_from_afar(*place) or _approach_precisely(*place)
     for index in np.flatnonzero(at_zero):
-        if (place := _place_near_zero(transform, fit[1, index], scale)) is None:
+        if (location := _place_near_zero(transform, fit[1, index], scale)) is None:
             return None
-        fit[0, index] = place
+        fit[0, index] = location
     return _Singularity(*fit)
 
 

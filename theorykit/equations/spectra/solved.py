@@ -597,8 +597,9 @@ class _Bands(Component):
 
     def pdf(self, x: Array) -> Array:
         value, density = self.values[0].xreplace({U: X}), _Density(self.args[1], S.Zero, X)
-        bands = (map(rational_from, band) for band in self.source.bands)
-        total = sum(pushed_density(value, density, *band, x) for band in bands)
+        total = np.zeros(x.shape)
+        for low, high in self.source.bands:
+            total += pushed_density(value, density, rational_from(low), rational_from(high), x)
         return total / float(1 - sympy.Add(*self.source.masses()))
 
     def base_quantiles(self, levels: Array) -> list[Array]:
