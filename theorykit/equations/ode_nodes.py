@@ -27,7 +27,7 @@ from theorykit.formulas.mpmath_form import Context
 from theorykit.formulas.symbols import names_in, substitute
 from theorykit.numerics.arithmetic import Array
 from theorykit.numerics.checked_form import CheckedForm
-from theorykit.numerics.evaluate import approximate, evalf, is_proved_zero, sign_of
+from theorykit.numerics.evaluate import approximate, evalf, has_nodes, is_proved_zero, sign_of
 from theorykit.numerics.nodes import NeedsValuesError, Node
 from theorykit.numerics.precision import Approximation, context
 from theorykit.numerics.quadrature.pieces import all_critical_arguments
@@ -86,7 +86,8 @@ class _OfFlow(Node):
         unknowns, rates, start = self.args[:3]
         if symbol not in Tuple(rates, start).free_symbols:
             return Value(unknowns, rates, start, _slope(self.formula, symbol), time)
-        slopes = [bound(f"{x.name}#{len(unknowns)}") for x in unknowns]
+        # The number keeps the names apart when the same derivative is taken again.
+        slopes = [bound(f"d{_shown(x)}/d{symbol.name}#{len(unknowns)}") for x in unknowns]
 
         def total(expr: Expr) -> Expr:
             pairs = zip((*unknowns, symbol), (*slopes, S.One), strict=True)
@@ -114,13 +115,20 @@ class _OfFlow(Node):
             is_own = names_in(argument) == (name,) and not argument.has(*self.args[0], TIME)
             if is_own and not is_clearly_nonzero(argument, {name: point}):
                 return super().smooth_beside(name, point, side)
-        if there.field.switches or switching_gaps(self.formula) or there.doit() != there:
-            return super().smooth_beside(name, point, side)
-        return self
+        return self if there._is_smooth() else super().smooth_beside(name, point, side)
+
+    def _is_smooth(self) -> bool:
+        """In its parameters, which all have values here."""
+        return not (self.field.switches or switching_gaps(self.formula)) and self.doit() == self
 
     def _plain(self, printer: Any, expr: Expr) -> str:
-        names = {x: sympy.Symbol(x.name, real=True) for x in (*self.args[0], TIME)}
+        names = {x: sympy.Symbol(_shown(x), real=True) for x in (*self.args[0], TIME)}
         return str(printer._print(expr.xreplace(names)))
+
+
+def _shown(unknown: sympy.Symbol) -> str:
+    name, mark, _ = unknown.name.partition("#")
+    return f"({name})" if mark else name
 
 
 def _is_enough(rough: Approximation, ctx: Context) -> bool:
@@ -147,6 +155,16 @@ class Value(_OfFlow):
         formula = self.formula.xreplace({TIME: self.time})
         is_known = self.time == 0 or formula.free_symbols.isdisjoint(self.args[0])
         return self.at_start(formula) if is_known or self._is_at_rest() else self
+
+    def _is_smooth(self) -> bool:
+        if self.time != 0 and not self._is_at_rest():
+            return super()._is_smooth()
+        # The solution has not left its start, so only an edge through the start could matter.
+        edges = [*self.field.edges, *all_critical_arguments(written_out(self.formula))]
+        starts = [self.at_start(x) for x in edges]
+        is_clear = all(not x.free_symbols and is_clearly_nonzero(x) for x in starts)
+        # The edges of an integral are not known, such as m = 0 in E tanh(√m g).
+        return is_clear and not self.field.has_integrals and not has_nodes(self.formula.doit())
 
     def approximate(self, ctx: Context) -> Approximation:
         if sign_of(self.time) < 0:

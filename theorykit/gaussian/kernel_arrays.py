@@ -2,12 +2,14 @@
 
 Inside, it is the closed form, or Mehler's series Σ a_k b_k ρ^k. Near ρ = ±1 the one cancels and
 the other may converge slowly, so there the kernel is interpolated in t = √(1 − |ρ|), in which it
-is smooth even for activations with kinks.
+is smooth even for activations with kinks. An entry that is small beside the error of its route
+is computed again with more care.
 """
 
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -15,22 +17,28 @@ from typing import Any
 import numpy as np
 import sympy
 
+from theorykit.definitions.slopes import close_nodes
 from theorykit.errors import ConvergenceError, DivergenceError, InputError
+from theorykit.formulas.calculus import choose_branches, switching_gaps
+from theorykit.formulas.number_types import Array
 from theorykit.formulas.numpy_form import NumpyForm
 from theorykit.formulas.symbols import Z, substitute
-from theorykit.gaussian.hermite import coefficient_array
+from theorykit.gaussian.hermite import coefficient_approximations
 from theorykit.means.definition import GaussianMean
+from theorykit.means.integration import breakpoints
 from theorykit.means.mean import mean
-from theorykit.numerics.evaluate import evalf, has_nodes
+from theorykit.numerics.checked_form import CheckedForm
+from theorykit.numerics.evaluate import evalf, has_nodes, sign_of
 from theorykit.numerics.interpolation import interpolate
-from theorykit.numerics.precision import FLOAT_DIGITS
+from theorykit.numerics.precision import FLOAT_DIGITS, context
 
 # A cosine of float32 vectors can pass 1 by this much.
 _ROUNDING = 1e-6
 _CLOSED_FORM_REACH = 0.99
 # So many terms give float64 accuracy up to this ρ, for any square-integrable function.
 _SERIES_TERMS, _SERIES_REACH = 400, 0.91
-_NEGLIGIBLE = 1e-17
+_NEGLIGIBLE, _ROUNDING_OF_A_SUM, _RELATIVE_ERROR = 1e-17, 2.0**-49, 1e-10
+_MOST_PIECES = 8
 _HIGHEST_VANISHING_ORDER = 12
 
 
@@ -51,42 +59,93 @@ def with_rounded_cosine(function: Callable[..., Any], index: int) -> Callable[..
     return functools.partial(_call_with_cosine, function, index)
 
 
+def in_pieces(function: sympy.Expr) -> sympy.Expr:
+    """A function of z with its kinks at stated points, as z > 0 for tanh z > 0.
+
+    Only then can quadrature in two variables work in floats, which is a hundred times faster.
+    """
+    is_plain = all(gap.diff(Z).is_number for gap in switching_gaps(function))
+    if is_plain or function.free_symbols != {Z} or function.has(sympy.DiracDelta):
+        return function
+    points = breakpoints(function, Z)
+    if not 0 < len(points) < _MOST_PIECES:
+        return function
+    ends = [float(points[0]) - 1, *map(float, points), float(points[-1]) + 1]
+    # An odd share of each interval, so that the probe is no zero at which a gap only touches 0.
+    probes = [sympy.Rational(0.618 * a + 0.382 * b) for a, b in itertools.pairwise(ends)]
+
+    def branch(probe: sympy.Expr) -> sympy.Expr:
+        return choose_branches(function, lambda x: sympy.S(sign_of(close_nodes(x.subs(Z, probe)))))
+
+    return sympy.Piecewise(*zip(map(branch, probes), [*(x > Z for x in points), True], strict=True))
+
+
 class KernelArray:
     """E f(u) g(v) as a function of an array of correlations."""
 
     def __init__(self, kernel: GaussianMean) -> None:
-        self.kernel = kernel
-        self.formula = NumpyForm(kernel.expr, ["rho"])
+        self.kernel, self.ends = kernel, dict[int, _End]()
+        u, v = kernel.variables
+        g, f = kernel.integrand.as_independent(u, as_Add=False)
+        self.pair, expr = (f.xreplace({u: Z}), g.xreplace({v: Z})), kernel.expr
+        if has_nodes(expr):
+            f, g = map(in_pieces, self.pair)
+            expr = mean(f.xreplace({Z: u}) * g.xreplace({Z: v}), (u, v), kernel.covariance)
+        self.formula = NumpyForm(expr, ["rho"])
         self.inside: Callable[[Any], Any] = self.formula
-        self.reach = _CLOSED_FORM_REACH
-        self.ends: dict[int, _End] = {}
-        if has_nodes(kernel.expr) and not kernel.integrand.has(sympy.DiracDelta):
-            self._use_series()
+        self.reach, self.noise = _CLOSED_FORM_REACH, math.inf
+        if not has_nodes(expr):
+            errors = self.formula.with_errors(np.linspace(-self.reach, self.reach, 65))[1]
+            self.noise = float(np.max(errors))
+        elif self._series is not None:
+            terms, errors = self._series
+            last = max(np.flatnonzero(abs(terms) > _NEGLIGIBLE * abs(terms).max()), default=0)
+            self.inside = functools.partial(_horner, terms[: last + 1])
+            self.reach = 1 if errors[-1] < 1e-14 * abs(terms).sum() else _SERIES_REACH
+            self.noise = float(_horner(errors, self.reach))
 
-    def _use_series(self) -> None:
-        u, v = self.kernel.variables
-        g, f = self.kernel.integrand.as_independent(u, as_Add=False)
-        pair = f.xreplace({u: Z}), g.xreplace({v: Z})
+    @functools.cached_property
+    def _series(self) -> tuple[Array, Array] | None:
+        """The terms of Mehler's series and their errors. A last error stands for all the rest."""
+        if self.kernel.integrand.has(sympy.DiracDelta):
+            return None
         try:
-            norms = [float(evalf(mean(function**2), FLOAT_DIGITS)) for function in pair]
+            norms = [float(evalf(mean(function**2), FLOAT_DIGITS)) for function in self.pair]
         except DivergenceError:
-            return
-        a, b = (coefficient_array(function, _SERIES_TERMS) for function in pair)
-        scale = math.sqrt(norms[0] * norms[1])
-        last = max(np.flatnonzero(np.abs(a * b) > _NEGLIGIBLE * scale), default=0)
-        self.inside = functools.partial(_horner, (a * b)[: last + 1])
-        is_complete = abs(norms[0] - a @ a) * abs(norms[1] - b @ b) < (1e-14 * scale) ** 2
-        self.reach = 1 if is_complete else _SERIES_REACH
+            return None
+        (a, a_error), (b, b_error) = (
+            np.array(coefficient_approximations(f, _SERIES_TERMS, context(64)), float).T
+            for f in self.pair
+        )
+        errors = (abs(a) + a_error) * b_error + abs(b) * a_error + _ROUNDING_OF_A_SUM * abs(a * b)
+        return a * b, np.append(errors, math.sqrt(abs((norms[0] - a @ a) * (norms[1] - b @ b))))
 
     def __call__(self, rho: Any) -> Any:
         rho = cosines(rho)
         values = np.array(self.inside(np.clip(rho, -self.reach, self.reach)), dtype=float)
+        is_lost = np.array(abs(values) < self.noise / _RELATIVE_ERROR)
         for side in (1, -1):
             if (near := side * rho > self.reach).any():
                 if side not in self.ends:
                     self.ends[side] = _End(self, side)
-                values[near] = self.ends[side](np.sqrt(1 - side * rho[near]))
+                values[near], is_lost[near] = self.ends[side](np.sqrt(1 - side * rho[near]))
+        if is_lost.any():
+            values[is_lost] = self._with_care(rho[is_lost])
         return values[()]
+
+    def _with_care(self, rho: Array) -> Array:
+        """The series keeps the digits at a zero of high order, where a closed form cancels."""
+        values, errors = np.zeros(len(rho)), np.full(len(rho), np.inf)
+        if not has_nodes(self.formula.expr):
+            values, errors = self.formula.with_errors(rho)
+        is_lost = ~(errors <= _RELATIVE_ERROR * abs(values))
+        if (is_lost & (abs(rho) < _SERIES_REACH) & (rho != 0)).any() and self._series is not None:
+            values[is_lost] = _horner(self._series[0], rho[is_lost])
+            errors[is_lost] = _horner(self._series[1], abs(rho[is_lost]))
+            is_lost = ~(errors <= _RELATIVE_ERROR * abs(values))
+        if is_lost.any():
+            values[is_lost] = CheckedForm(self.formula.expr, ["rho"])(rho[is_lost])
+        return values
 
 
 def _horner(coefficients: Any, x: Any) -> Any:
@@ -107,12 +166,13 @@ class _End:
         function = functools.partial(_at_distance, array.formula, side)
         if not has_nodes(self.expr):
             tolerance, self.order = 1e-14, self._vanishing_order()
-            function = functools.partial(_each, self._reduced)
+            function = np.vectorize(self._reduced, otypes=[float])
         self.smooth = interpolate(function, 0, math.sqrt(1 - array.reach), tolerance=tolerance)
+        self.noise = tolerance * max(abs(panel.coef).max() for panel in self.smooth.panels)
         self.at_end = self._end_value(array.kernel)
 
     def _exact(self, t: float) -> sympy.Expr:
-        rho = self.side * (1 - sympy.Rational(t) ** 2)
+        rho = self.side * (1 - sympy.Rational(float(t)) ** 2)
         return evalf(substitute(self.expr, {"rho": rho}), FLOAT_DIGITS)
 
     def _reduced(self, t: float) -> float:
@@ -133,14 +193,13 @@ class _End:
         except DivergenceError:
             return math.copysign(math.inf, self.smooth(np.zeros(1))[0])
 
-    def __call__(self, t: Any) -> Any:
+    def __call__(self, t: Array) -> tuple[Array, Array]:
+        """The values, and whether each is too small to have its digits."""
+        smooth = self.smooth(t)
         with np.errstate(divide="ignore"):
-            return np.where(t > 0, self.smooth(t) * t**self.order, self.at_end)
+            values = np.where(t > 0, smooth * t**self.order, self.at_end)
+        return values, (t > 0) & (abs(smooth) < self.noise / _RELATIVE_ERROR)
 
 
 def _at_distance(formula: NumpyForm, side: int, t: Any) -> Any:
     return formula(side * (1 - t * t))
-
-
-def _each(function: Callable[[float], float], points: Any) -> Any:
-    return np.array([function(float(point)) for point in points])

@@ -8,7 +8,6 @@ import sympy
 
 import theorykit as tk
 from tests.support import assert_close
-from theorykit.gaussian.hermite import coefficient_array
 from theorykit.means.integration import hermite_transform
 from theorykit.numerics.precision import context
 
@@ -125,12 +124,6 @@ def test_the_budget_ends_a_long_pass(monkeypatch):
     monkeypatch.setattr(hermite_transform, "_MOST_RECURRENCE", 1_000)
     with pytest.raises(tk.ConvergenceError, match="fewer coefficients or fewer digits"):
         tk.hermite("tanh").coefficients(200)
-
-
-def test_float_coefficients():
-    expected = [float(c) for c in tk.hermite("mish").coefficients(20)]
-    array = coefficient_array(tk.activation("mish").expr, 20)
-    assert list(array) == pytest.approx(expected, abs=1e-14)
 
 
 def test_global_precision_is_neither_read_nor_changed():

@@ -7,9 +7,7 @@ import functools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
-import numpy as np
 import sympy
 
 from theorykit.caching import cached
@@ -49,7 +47,6 @@ from theorykit.reading.catalogue import monic_hermite
 
 # Past this degree f He_k is too long to hand to the rules for a single mean.
 _HIGHEST_SINGLE = 32
-_FLOAT_BITS = 48
 _STANDARD = sympy.ImmutableMatrix([[1]])
 
 
@@ -252,10 +249,13 @@ class Expansion:
         shared = self._shared_pass(range(count))
         return [
             approximate(_unevaluated(self.moment(k), math.factorial(k)), ctx)
-            if self._is_by_rule(k)
+            if self._is_by_rule(k) or self._is_projected_out(k)
             else shared.approx(k, ctx)
             for k in reversed(range(count))
         ][::-1]
+
+    def _is_projected_out(self, k: int) -> bool:
+        return k in self._polynomial and has_nodes(self._polynomial[k]) and self.moment(k) == 0
 
     def _shared_pass(self, degrees: Sequence[int]) -> SharedPass:
         return SharedPass(
@@ -294,10 +294,3 @@ def coefficient_approximations(expr: sympy.Expr, count: int, ctx: Context) -> li
         Approximation(*map(ctx.convert, approx))
         for approx in expansion_of(expr).approximations(count, ctx)
     ]
-
-
-def coefficient_array(expr: sympy.Expr, count: int) -> Any:
-    """c_0 … c_{count−1} of a function of z as float64, accurate in absolute terms."""
-    return np.array(
-        [float(value) for value, _ in coefficient_approximations(expr, count, context(_FLOAT_BITS))]
-    )

@@ -18,7 +18,8 @@ import sympy
 from theorykit.caching import cached
 from theorykit.formulas.mpmath_form import Number
 from theorykit.formulas.numpy_form import NumpyForm
-from theorykit.models.deep_kernel.layer import COSINE, SCALE, Layer, value_at
+from theorykit.gaussian.kernel_arrays import in_pieces
+from theorykit.models.deep_kernel.layer import COSINE, SCALE, Layer, pair_mean, value_at
 from theorykit.numerics.arithmetic import Array
 from theorykit.numerics.evaluate import has_nodes
 from theorykit.numerics.interpolation import PiecewiseChebyshev, interpolate
@@ -127,8 +128,20 @@ def _half(layer: Layer, scale: float, side: int) -> Half:
         return Half(functools.partial(_by_formula, formula, scale, side), _ERROR, layer.jumps)
     if layer.is_analytic and (squares := _squared_coefficients(layer, scale)) is not None:
         return Half(functools.partial(_by_series, squares, side), _ERROR, jumps=False)
-    form = NumpyForm(formula, [SCALE.name, COSINE.name])
-    return Half(lambda x: form(scale, side * np.cos(x)), _QUADRATURE_ERROR, layer.jumps)
+    form = NumpyForm(pair_mean(in_pieces(layer.derivative), COSINE), [SCALE.name, COSINE.name])
+    # The slope changes within 1/s² of c = 1, where the rounding of c then shows.
+    error = max(_QUADRATURE_ERROR, _ROUNDING * scale**2)
+    return Half(functools.partial(_by_quadrature, form, scale, side, error), error, layer.jumps)
+
+
+def _by_quadrature(form: NumpyForm, scale: float, side: int, error: float, angles: Array) -> Array:
+    """Small values need no digits of their own, which would be slow to get."""
+    cosines = side * np.cos(angles)
+    values, errors = form.with_errors(scale, cosines, are_rounded=False)
+    is_lost = ~(errors <= error * abs(form(scale, float(side))))
+    if is_lost.any():
+        values[is_lost] = form(scale, cosines[is_lost])
+    return values
 
 
 def _by_formula(formula: sympy.Expr, scale: float, side: int, angles: Array) -> Array:

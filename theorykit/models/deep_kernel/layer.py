@@ -80,15 +80,15 @@ class Layer:
 
     def product(self, cosine: Expr = COSINE) -> Expr:
         """E f(s u) f(s v)."""
-        return _pair_mean(self.activation, cosine)
+        return pair_mean(self.activation, cosine)
 
     def slope(self, cosine: Expr = COSINE) -> Expr:
         """E f′(s u) f′(s v)."""
-        return _pair_mean(self.derivative, cosine)
+        return pair_mean(self.derivative, cosine)
 
 
 @cached(256)
-def _pair_mean(function: Expr, cosine: Expr) -> Expr:
+def pair_mean(function: Expr, cosine: Expr) -> Expr:
     """At ±1 and 0 it is derived anew, since the general formula may be 0/0 there."""
 
     def at(z: Expr) -> Expr:
@@ -99,7 +99,7 @@ def _pair_mean(function: Expr, cosine: Expr) -> Expr:
     if cosine == 0:
         return mean(at(Z)) ** 2
     if cosine != COSINE:
-        return _pair_mean(function, COSINE).xreplace({COSINE: cosine})
+        return pair_mean(function, COSINE).xreplace({COSINE: cosine})
     return mean(at(_U) * at(_V), (_U, _V), sympy.ImmutableMatrix([[1, COSINE], [COSINE, 1]]))
 
 
