@@ -82,6 +82,8 @@ def test_many_digits_and_named_parts():
         (scalar("1 - y", 0), "y = 1 - 10^(-20)", 20 * mp.log(10)),
         (scalar("y^3", "10^(-2)"), "y = 1", "4999.5"),
         (scalar("0", 1), "y = t/3", 3),
+        (scalar("1", 0), "log(y) >= 1", mp.e),  # It has no value at the start.
+        (scalar("1", 0), "exp(-100*(y - 40)^2) = 1/2", 40 - mp.sqrt(mp.log(2)) / 10),
         (scalar("-sqrt(y)", 1), "y = 0", 2),
         (scalar("-sign(y)", 1), "y <= 0", 1),
         (scalar("-1/y", 1), "y = 0", "0.5"),
@@ -106,6 +108,22 @@ def test_curves_have_ten_digits():
         float(mp.sin("3.14159265")), rel=1e-10, abs=0
     )
     assert scalar("-y", 1).sweep(t=[100])["y"] == pytest.approx([math.exp(-100)], rel=1e-10, abs=0)
+
+
+def test_a_curve_of_many_unknowns():
+    names = [f"y{k}" for k in range(1, 15)]
+    flow = tk.ode({x: f"-{x[1:]}*{x}^2" for x in names}, start=dict.fromkeys(names, 1))
+    assert flow.sweep(t=[1, 2])["y14"] == pytest.approx([1 / 15, 1 / 29], rel=1e-10)
+    with pytest.raises(tk.ConvergenceError, match="fewer digits"):
+        many = {f"y{k}": "1" for k in range(60)}
+        tk.ode(many, start=dict.fromkeys(many, 0)).at(0.01)["y0"].evalf(90)
+
+
+def test_series_at_the_start():
+    series = LOGISTIC.at("t", a=1, b=0.1)["m"].series("t", 0, 3)
+    assert series.expr.subs(sympy.Symbol("t", real=True), 1) == sympy.Rational(226, 1000)
+    with pytest.raises(tk.ConvergenceError, match="smooth"):
+        scalar("sqrt(y)", "a").at(1)["y"].limit("a", 0, dir="+")
 
 
 def test_a_long_plateau_does_not_hide_the_escape():
@@ -172,6 +190,7 @@ def test_a_hitting_time_can_be_the_time_of_a_value():
         (lambda: scalar("-sqrt(y) - 1", 1).at(4)["y"].evalf(), tk.ConvergenceError, "not real"),
         (lambda: scalar("-y", 1).at(1000)["y"].evalf(), tk.ConvergenceError, "is below"),
         (lambda: scalar("1/y", 0).at(1)["y"].evalf(), tk.InputError, "at the start"),
+        (lambda: scalar("y", "10^(-400)").sweep(t=[921]), tk.InputError, "Rescale"),
         (lambda: tk.ode("y' = y", start=1), tk.InputError, "dict"),
         (lambda: tk.ode({"t": "1"}, start=1), tk.InputError, "cannot be an unknown"),
         (lambda: tk.ode({"x": "1"}, start={"y": 1}), tk.InputError, "start must give"),

@@ -77,6 +77,26 @@ def test_elu(rho):
     assert tk.dual_kernel("elu").to_numpy()(rho) == pytest.approx(expected, rel=1e-10)
 
 
+def test_small_entries_keep_their_digits():
+    """The tail of sin from degree 9 on has the kernel Σ ρ^k/(e k!) over odd k."""
+    kernel = tk.dual_kernel(tk.hermite("sin").above(8)).to_numpy()
+    rho = np.array([0.01, 0.3, -1])
+    expected = sum(rho**k / special.factorial(k) for k in range(9, 30, 2)) / np.e
+    assert kernel(rho) == pytest.approx(expected, rel=1e-10, abs=0)
+
+
+@pytest.mark.slow
+def test_a_kink_at_a_curved_argument():
+    def integrand(v, u, rho=0.95):
+        density = np.exp((2 * rho * u * v - u * u - v * v) / (2 - 2 * rho * rho))
+        return np.tanh(u) * np.tanh(v) * density / (2 * np.pi * np.sqrt(1 - rho * rho))
+
+    expected = integrate.dblquad(integrand, 0, 9, 0, 9, epsabs=1e-13, epsrel=1e-12)[0]
+    assert tk.dual_kernel("relu(tanh(z))").to_numpy()(0.95) == pytest.approx(expected, rel=1e-10)
+    network = tk.DeepKernel(activation="relu(tanh(z))")
+    assert network.nngp.to_numpy()(0.95) == pytest.approx(expected, rel=1e-10)
+
+
 def test_exact_at_the_ends():
     half = sympy.Rational(1, 2)
     assert [tk.dual_kernel("relu").subs(rho=rho).expr for rho in (-1, 1)] == [0, half]

@@ -9,7 +9,7 @@ import numpy as np
 import sympy
 
 from theorykit.definitions.slopes import close_nodes
-from theorykit.equations.ode_field import LONG, TIME, Field
+from theorykit.equations.ode_field import LONG, SMALLEST, TIME, Field
 from theorykit.equations.ode_steps import ObstacleError, states_at
 from theorykit.errors import ConvergenceError, InputError
 from theorykit.numerics.arithmetic import Array, Floats
@@ -19,11 +19,10 @@ from theorykit.numerics.precision import context
 from theorykit.reading.numbers import exact
 
 RELATIVE_ERROR = 1e-10
-# Errors are kept in floats, so no digits can be had below this.
-SMALLEST_VALUE = 1e-270
 _TOLERANCES = (3e-14, 5e-13)
 # An explicit method that needs more steps has most likely met a stiff problem.
 _MOST_EXPLICIT_STEPS = 600
+_FEW_UNKNOWNS = 12
 _BITS = (80, 160, 320)
 
 
@@ -48,7 +47,10 @@ def _forward(field: Field, exprs: sympy.Tuple, times: Array) -> Array:
         first = exprs.xreplace(dict(zip(field.unknowns, field.start, strict=True)))
         return np.array([[CheckedForm(close_nodes(x), ())()] for x in first])
     values, left = np.empty((len(exprs), len(times))), np.arange(len(times))
+    is_far_off = False
     for bits in (None, 0, *_BITS[: 2 if field.has_integrals else None]):
+        if bits == _BITS[0] and is_far_off:
+            continue
         ctx = context(bits) if bits else None
         chosen = times[left]
         if ctx:
@@ -64,12 +66,13 @@ def _forward(field: Field, exprs: sympy.Tuple, times: Array) -> Array:
         precise, errors = field.observed(exprs, *found, ctx)
         values[:, left] = precise.astype(float)
         is_lost = errors > RELATIVE_ERROR * abs(values[:, left])
-        underflows = is_lost & (abs(values[:, left]) + errors < SMALLEST_VALUE)
+        underflows = is_lost & (abs(values[:, left]) + errors < SMALLEST)
         values[:, left], is_lost = np.where(underflows, 0, values[:, left]), is_lost & ~underflows
         if bits and bits >= _BITS[1]:  # What cannot be told from 0 so far below its curve is 0.
             sizes = np.fmax(np.fmax.reduce(abs(values), axis=1), float(abs(found[0]).max()))
             is_zero = is_lost & (errors < 1e-36 * sizes[:, None]) & (abs(values[:, left]) <= errors)
             values[:, left], is_lost = np.where(is_zero, 0, values[:, left]), is_lost & ~is_zero
+        is_far_off = (is_lost & (errors > 1e-4 * abs(values[:, left]))).any()
         if not len(left := left[is_lost.any(axis=0)]):
             return values
     raise ConvergenceError(
@@ -80,10 +83,11 @@ def _forward(field: Field, exprs: sympy.Tuple, times: Array) -> Array:
 
 def _by_scipy(field: Field, times: Array) -> tuple[Array, Array] | None:
     """The points and their errors, from runs with two tolerances. None if either fails."""
-    if field.switches or field.bumps:  # A step could pass over a short pulse.
+    if field.switches or field.bumps():  # A step could pass over a short pulse.
         return None
-    if field.length > LONG or field.has_integrals:
-        return None  # SciPy asks for one point at a time, and collocation for twenty at once.
+    # Collocation is faster, since it takes twenty points at once, unless its matrix is large.
+    if len(field.unknowns) <= _FEW_UNKNOWNS or field.length > LONG or field.has_integrals:
+        return None
     start = field.first_state(None)[0]
     size = 1e-3 * min(abs(start[start != 0]), default=1)
     runs: list[Array] = []

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -19,6 +20,8 @@ from theorykit.numerics.precision import Approximation, context
 from theorykit.numerics.roots import find_root
 
 LATEST_TIME = 1e100
+# An event that has no value at the start, as one in R/√Q at R = Q = 0, is watched from this time.
+JUST_AFTER_THE_START = 1e-20
 _STEPS_IN_DOUBT = 3
 
 
@@ -68,7 +71,7 @@ class Watch:
 
     def __init__(self, field: Field, gap: sympy.Expr, words: str, ctx: Context | None) -> None:
         self.field, self.gap, self.words, self.ctx = field, sympy.Tuple(gap), words, ctx
-        self.stepper = Stepper(field, ctx, self.gap)
+        self.stepper = Stepper(field, ctx)
         self.is_timeless = field.is_autonomous and TIME not in gap.free_symbols
         self.time_error = 0.0
         # On the way to an edge: the time, gap/|gap′| and gap error/|gap′| after each step.
@@ -91,6 +94,11 @@ class Watch:
 
     def _search(self) -> Approximation:
         stepper, is_on_an_edge = self.stepper, _is_on_an_edge(self.field, self.gap[0])
+        first = self.field.values(self.gap, stepper.point, self.ctx)[0].item()
+        if not math.isfinite(first):
+            for _ in stepper.steps(stepper.clock.mpf(JUST_AFTER_THE_START)):
+                pass
+        stepper.watch(*self.gap)
         # Whether the gap has been clearly positive, and has since come within its error of 0.
         has_left, is_close, doubtful_steps = False, False, 0
         for step in stepper.steps(stepper.clock.mpf(LATEST_TIME)):
@@ -170,12 +178,17 @@ class Watch:
         if gap(low)[0] > 0:
             position, width = find_root(lambda x: gap(x)[0], low, high, ctx, scale=high - low)
         value, error = gap(position)
+        if abs(value) > 2 * max(abs(gap(end)[0]) for end in (low, high)):
+            raise ConvergenceError(
+                f"The formula of {self.words} has a pole near t = {float(step.time):.6g}. Multiply "
+                "the event by its denominator."
+            )
         curve = curve_through(self.field.values(self.gap, step.points, self.ctx)[0][0])
         slope = abs(curve.deriv()(float(position)))
         # Where the gap is flat or jumps, the slope says nothing, but the signs on both sides do.
         reach = 2 * (error + abs(value)) / slope + width if slope else ctx.one
         if reach > 1e-6 or self._is_flat(gap, position, reach):
-            raise self._undecided("crosses it too slowly for the time to be found")
+            raise self._undecided("crosses it by a jump, or too slowly for the time to be found")
         return Approximation(step.time + step.length * position, step.length * reach)
 
     @staticmethod

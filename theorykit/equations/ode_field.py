@@ -33,6 +33,8 @@ def bound(name: str) -> sympy.Dummy:
 TIME = bound("t")
 # Rates with more parts than this are long.
 LONG = 600
+# Errors and Newton's matrix are kept in floats, so no digits can be had outside this range.
+SMALLEST, LARGEST = 1e-270, 1e150
 # Functions that become constant so quickly that a pulse made of them shows only from close by.
 _FLAT_TAILED = (sympy.exp, sympy.erf, sympy.erfc, sympy.tanh, sympy.cosh, sympy.sinh, sympy.sech)
 
@@ -87,11 +89,10 @@ class Field:
         singular = (x for rate in self._formulas for x in all_critical_arguments(rate))
         return self._own([*self.switches, *singular])
 
-    @functools.cached_property
-    def bumps(self) -> sympy.Tuple:
+    def bumps(self, *others: sympy.Expr) -> sympy.Tuple:
         """1/(1 + a²) for each argument a that could make a pulse. It can be seen from afar."""
-        calls = sympy.ordered(sympy.Tuple(*self._formulas).atoms(*_FLAT_TAILED))
-        return self._own(1 / (1 + call.args[0] ** 2) for call in calls)
+        calls = sympy.Tuple(*self._formulas, *map(_prepared, others)).atoms(*_FLAT_TAILED)
+        return self._own(1 / (1 + call.args[0] ** 2) for call in sympy.ordered(calls))
 
     def _own(self, exprs: Iterable[sympy.Expr]) -> sympy.Tuple:
         """Those that change along the solution, and hold no averaged variable."""
@@ -146,11 +147,12 @@ class Field:
     def first_state(self, ctx: Context | None) -> tuple[Array, Array]:
         """The start, in floats if there is no `ctx`, and its errors."""
         values, errors = zip(*(approximate(x, ctx or context(96)) for x in self.start), strict=True)
-        if (
-            any(x.imag or not abs(x) < 1e300 for x in values)
-            or not np.isfinite(np.array(errors, float)).all()
-        ):
-            raise InputError(f"start must hold finite real numbers, not {self.start}.")
+        is_in_range = all(not x or (not x.imag and SMALLEST < abs(x) < LARGEST) for x in values)
+        if not is_in_range or not np.isfinite(np.array(errors, float)).all():
+            raise InputError(
+                f"start must hold real numbers that are 0, or between {SMALLEST:g} and "
+                f"{LARGEST:g} in size. Rescale the unknowns."
+            )
         state = np.array(values, dtype=object if ctx else float)
         return state, np.array(errors, dtype=float) + (0 if ctx else Floats.eps * abs(state))
 

@@ -12,10 +12,11 @@ from sympy import Expr, S, Tuple
 
 from theorykit.caching import cached
 from theorykit.definitions.slopes import close_nodes, is_clearly_nonzero
+from theorykit.definitions.special_values import NOT_FINITE
 from theorykit.equations.averages import written_out
-from theorykit.equations.ode_curves import RELATIVE_ERROR, SMALLEST_VALUE, curves
-from theorykit.equations.ode_events import NeverError, UndecidedError, Watch
-from theorykit.equations.ode_field import TIME, Field, bound, field_of
+from theorykit.equations.ode_curves import RELATIVE_ERROR, curves
+from theorykit.equations.ode_events import JUST_AFTER_THE_START, NeverError, UndecidedError, Watch
+from theorykit.equations.ode_field import SMALLEST, TIME, Field, bound, field_of
 from theorykit.equations.ode_steps import ObstacleError, states_at
 from theorykit.errors import ConvergenceError, DivergenceError, InputError, UnresolvedZeroError
 from theorykit.formulas.calculus import (
@@ -176,9 +177,9 @@ class Value(_OfFlow):
             return approximate(self.at_start(self.formula), ctx)
         with contextlib.suppress(ObstacleError):  # Floats find a blow-up quickly.
             rough = self._with(None)
-            if 0 < abs(rough.value) < SMALLEST_VALUE:
+            if 0 < abs(rough.value) < SMALLEST:
                 raise ConvergenceError(
-                    f"{self} is below {SMALLEST_VALUE:g}, where no digits can be given. Write an "
+                    f"{self} is below {SMALLEST:g}, where no digits can be given. Write an "
                     "equation for its logarithm."
                 )
             if _is_enough(rough, ctx):
@@ -251,7 +252,16 @@ class HittingTime(_OfFlow):
 
     def _side(self) -> int:
         """The sign of the formula at the start, or 0 if the event has come then."""
-        side = sign_of(self.at_start(self.formula))
+        if not (first := self.at_start(self.formula)).has(*NOT_FINITE):
+            side = sign_of(first)
+        else:
+            times = (sympy.Rational(JUST_AFTER_THE_START) ** k for k in (1, 3))
+            side, earlier = (sign_of(Value(*self.args[:4], time)) for time in times)
+            if side != earlier:
+                raise ConvergenceError(
+                    f"The formula of {self._words()} has no value at the start, and changes sign "
+                    f"before t = {JUST_AFTER_THE_START:g}. Write the event another way."
+                )
         return 0 if side > 0 and self.args[4] else side
 
     def _words(self) -> str:

@@ -10,13 +10,13 @@ from __future__ import annotations
 
 import bisect
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 import sympy
 
-from theorykit.equations.ode_field import Field
+from theorykit.equations.ode_field import LARGEST, Field
 from theorykit.equations.ode_grid import (
     Grid,
     TimeStep,
@@ -34,7 +34,8 @@ MOST_STEPS = 2_000
 _FLOAT_DEGREE, _FLOAT_BITS, _SPARED_BITS = 20, 45, 16
 # A step of 2^-116 must still count after a time of 1e100.
 _SHORTEST_STEP_BITS, _LONGEST_TIME_BITS = 116, 352
-_LARGEST, _SMALLEST = 1e150, 1e-290
+_UNDERFLOW = 1e-290
+_MOST_IDLE_STEPS = 40
 _NEWTON_STEPS = 10
 # A number is clearly not 0 if it is this many times its error.
 CLEAR = 2**10
@@ -43,7 +44,8 @@ _FIRST_FACTOR = 2.0**-24
 # Events and switches are resolved this well, so that no crossing hides between two points.
 _WATCH_TOLERANCE, _BUMP_TOLERANCE = 1e-9, 1e-4
 # Newton's matrix has a row for each unknown at each point of a step.
-MOST_ROWS = 2_400
+# Past the second number of rows, fewer steps are allowed.
+MOST_ROWS, _FEW_ROWS = 2_400, 500
 _TIMES_AT_ONCE = 20_000
 
 
@@ -70,13 +72,11 @@ class StepLimitError(ConvergenceError):
 
 
 class Stepper:
-    """It works in floats if there is no `ctx`. The `watched` formulas are resolved too."""
+    """The solution, step by step. It works in floats if there is no `ctx`."""
 
-    def __init__(
-        self, field: Field, ctx: Context | None, watched: Iterable[sympy.Expr] = ()
-    ) -> None:
+    def __init__(self, field: Field, ctx: Context | None) -> None:
         self.field, self.ctx = field, ctx
-        self.watched = sympy.Tuple(*watched, *field.switches)
+        self.watch()
         self.bits = ctx.prec - _SPARED_BITS if ctx else _FLOAT_BITS
         self.degree, self.tolerance = max(_FLOAT_DEGREE, self.bits // 3), 2.0**-self.bits
         if len(field.unknowns) * self.degree > MOST_ROWS:
@@ -99,6 +99,11 @@ class Stepper:
                 "little, as from 0 to 1e-10, or write t + 1e-20 for t."
             )
 
+    def watch(self, *exprs: sympy.Expr) -> None:
+        """From now on, keep the steps short enough to follow these formulas too."""
+        self._watched = sympy.Tuple(*exprs, *self.field.switches)
+        self._bumps = self.field.bumps(*exprs)
+
     @property
     def point(self) -> Array:
         """The state and the time, as a column."""
@@ -109,20 +114,25 @@ class Stepper:
     def steps(self, end: Number) -> Iterator[TimeStep]:
         """Up to the time `end`."""
         length = longest = self.clock.one / 4
-        for _ in range(MOST_STEPS):
+        idle_steps, rows = 0, len(self.state) * self.degree
+        most_steps = round(MOST_STEPS * min(1, _FEW_ROWS / rows) ** 2)
+        for _ in range(most_steps):
             step, factor = self._longest_step(min(length, end - self.time))
             is_last = step.length == end - step.time
             yield step
             if is_last:
                 return
-            if self.peaks.max() > _LARGEST:
+            if self.peaks.max() > LARGEST:
                 raise DivergenceError(
-                    f"The solution grows past {_LARGEST:g} by t = {float(self.time):.6g}, and is "
+                    f"The solution grows past {LARGEST:g} by t = {float(self.time):.6g}, and is "
                     "not followed further."
                 )
             if rest := self._rest_on_an_edge(step, end):
                 yield rest
                 return
+            idle_steps = idle_steps + 1 if self._is_idle(step) else 0
+            if idle_steps > _MOST_IDLE_STEPS:
+                raise self._obstacle()
             longest = max(longest, step.length)
             if factor is None:  # The steps were short only to find the switch that is now passed.
                 length = longest
@@ -130,9 +140,16 @@ class Stepper:
                 factor = min(factor, 4 if step.length == length else 1.5)
                 length = min(step.length * factor, self._time_to_a_switch(step))
         raise StepLimitError(
-            f"The limit of {MOST_STEPS:,} steps was reached at t = {float(self.time):.6g}, where "
+            f"The limit of {most_steps:,} steps was reached at t = {float(self.time):.6g}, where "
             f"{self.field.described(self.state)}. It may oscillate, or slide along a jump."
         )
+
+    def _is_idle(self, step: TimeStep) -> bool:
+        """Whether the step changed neither the time nor any unknown by much more than rounding."""
+        if step.length > CLEAR * self.tolerance * self.time:
+            return False
+        moves = abs(step.values[:, -1] - step.values[:, 0])
+        return bool((moves <= CLEAR * self.tolerance * abs(self.state)).all())
 
     def _longest_step(self, length: Number) -> tuple[TimeStep, float | None]:
         needs_bits = None
@@ -177,7 +194,7 @@ class Stepper:
             )
         return ObstacleError(
             f"The solution cannot be continued past t ≈ {time:.6g}, where "
-            f"{self.field.described(self.state)}. The equations are singular or not real there, "
+            f"{self.field.described(self.state)}. A formula is singular or not real there, "
             "or the solution slides along a jump."
         )
 
@@ -214,7 +231,7 @@ class Stepper:
         If no rate depends on t, that part only makes the solution early or late. Left in, it grows
         with the speed, and after a long plateau it would hide the solution.
         """
-        sizes = abs(self.state).astype(float) + _SMALLEST
+        sizes = abs(self.state).astype(float) + _UNDERFLOW
         with np.errstate(all="ignore"):
             speeds = self._rates / sizes
             shifts = speeds @ (self._axes / sizes[:, None]) / (speeds @ speeds)
@@ -229,12 +246,12 @@ class Stepper:
         solved = self._newton(np.repeat(state[:, None], self.degree + 1, axis=1), length)
         if float(length) * np.linalg.eigvals(solved.jacobians[-1]).real.max() > self.degree / 2:
             raise _RejectedError(0.4)  # A longer step would damp errors that really grow.
-        self._require_resolved(self.field.bumps, solved.values, length, _BUMP_TOLERANCE)
+        self._require_resolved(self._bumps, solved.values, length, _BUMP_TOLERANCE)
         if self.ctx and not needs_bits:
             # Spare the precise work if the coefficients do not fall fast enough.
             self._judged(solved, length, self.degree * 36 // self.bits, 2.0**-30)
             solved = self._refined(solved, length)
-        self._require_resolved(self.watched, solved.values, length, _WATCH_TOLERANCE)
+        self._require_resolved(self._watched, solved.values, length, _WATCH_TOLERANCE)
         local, factor = self._judged(solved, length, self.degree, self.tolerance)
         errors = self._carried(solved, local)
         step = TimeStep(self.time, length, solved.values, errors, self._grid(solved.values))
@@ -286,7 +303,7 @@ class Stepper:
         change = (solved.inverse @ residual.astype(float).ravel()).reshape(residual.shape)
         values = np.hstack([values[:, :1], values[:, 1:] - change])
         negligible = (self.tolerance if ctx else 2.0**-_FLOAT_BITS) * self._scales(values) / 4
-        size = float((abs(change).max(axis=1) / (negligible + 2 * noise + _SMALLEST)).max())
+        size = float((abs(change).max(axis=1) / (negligible + 2 * noise + _UNDERFLOW)).max())
         if not math.isfinite(size):
             raise _RejectedError(0.25)
         return solved._replace(values=values, rates=rates, noise=noise), size
@@ -317,7 +334,7 @@ class Stepper:
 
     def _scales(self, values: Array) -> Array:
         """The size against which each unknown's error counts."""
-        floors = np.maximum(self._reach * (values[:, 0] == 0), _SMALLEST / self.tolerance)
+        floors = np.maximum(self._reach * (values[:, 0] == 0), _UNDERFLOW / self.tolerance)
         return np.maximum(abs(values.astype(float)).max(axis=1), floors)
 
     def _judged(
@@ -379,7 +396,7 @@ class Stepper:
         tails, sizes = self._grid(found).tails(found, self.degree), abs(found).max(axis=1)
         blur = abs(self.field.gradients(exprs, points)).max(axis=0) @ self._scales(values)
         rounding = self.tolerance if self._context(values) else 2.0**-_FLOAT_BITS
-        allowed = tolerance * sizes + 8 * (errors.max(axis=1) + rounding * blur) + _SMALLEST
+        allowed = tolerance * sizes + 8 * (errors.max(axis=1) + rounding * blur) + _UNDERFLOW
         if (tails > allowed).any() and length > 2**20 * self._shortest():
             raise _RejectedError(0.5)
 

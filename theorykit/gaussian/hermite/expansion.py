@@ -42,7 +42,7 @@ from theorykit.numerics.evaluate import (
     is_proved_zero,
     missing_values,
 )
-from theorykit.numerics.precision import FLOAT_DIGITS, Approximation, context
+from theorykit.numerics.precision import FLOAT_DIGITS, Approximation
 from theorykit.reading.catalogue import monic_hermite
 
 # Past this degree f He_k is too long to hand to the rules for a single mean.

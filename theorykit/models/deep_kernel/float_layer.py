@@ -131,17 +131,7 @@ def _half(layer: Layer, scale: float, side: int) -> Half:
     form = NumpyForm(pair_mean(in_pieces(layer.derivative), COSINE), [SCALE.name, COSINE.name])
     # The slope changes within 1/s² of c = 1, where the rounding of c then shows.
     error = max(_QUADRATURE_ERROR, _ROUNDING * scale**2)
-    return Half(functools.partial(_by_quadrature, form, scale, side, error), error, layer.jumps)
-
-
-def _by_quadrature(form: NumpyForm, scale: float, side: int, error: float, angles: Array) -> Array:
-    """Small values need no digits of their own, which would be slow to get."""
-    cosines = side * np.cos(angles)
-    values, errors = form.with_errors(scale, cosines, are_rounded=False)
-    is_lost = ~(errors <= error * abs(form(scale, float(side))))
-    if is_lost.any():
-        values[is_lost] = form(scale, cosines[is_lost])
-    return values
+    return Half(lambda x: form(scale, side * np.cos(x)), error, layer.jumps)
 
 
 def _by_formula(formula: sympy.Expr, scale: float, side: int, angles: Array) -> Array:

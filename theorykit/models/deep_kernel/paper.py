@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,7 +13,7 @@ from theorykit import limits
 from theorykit.definitions.definition import Definition, Formula, Values
 from theorykit.display.steps import Step
 from theorykit.errors import InputError
-from theorykit.formulas.symbols import Z, names_in, substitute, symbol
+from theorykit.formulas.symbols import Z, substitute, symbol
 from theorykit.means.law import covariance_from
 from theorykit.means.mean import Expectation
 from theorykit.modeling import sweeping
@@ -72,6 +71,8 @@ class DeepKernel(Model):
     bias_variance = Parameter(
         r"\sigma_b^2", "the biases' variance", domain=(0, "oo"), closed="left", default=0
     )
+
+    _without_limits = ("bias_variance",)
 
     @result("K", rests_on="the infinite-width limit of Lee et al. (2018)")
     def nngp(self) -> Quantity:
@@ -150,23 +151,16 @@ class DeepKernel(Model):
 
 @dataclass(frozen=True)
 class _Result(ModelResult):
-    """A result at the cosine `rho`. No bias is a case like any other, and not a limit."""
+    """A result at the cosine `rho`."""
 
     rho: sympy.Expr = RHO
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Result, (self.model, self.name, self.rho)
 
-    @functools.cached_property
-    def _node(self) -> sympy.Expr:
-        return self.model._results[self.name].method(self.model).xreplace({RHO: self.rho})
-
-    @functools.cached_property
-    def returned(self) -> Definition:
-        return Formula(self._node.doit(), Unreachable("it is simulated through its model"))
-
-    def parameters(self) -> tuple[str, ...]:
-        return names_in(self._node)
+    def _called(self, model: DeepKernel) -> Definition:
+        node = model._results[self.name].method(model).xreplace({RHO: self.rho})
+        return _OfLayers(node, Unreachable("it is simulated through its model"))
 
     def with_values(self, values: Values) -> Definition:
         model = self.model._substituted({k: x for k, x in values.items() if k in self.model._names})
@@ -187,24 +181,24 @@ class _Result(ModelResult):
     def where(self) -> tuple[Step, ...]:
         return _recursion(self.expr) if isinstance(self.expr, KernelEntry) else ()
 
-    def array_function(self) -> Callable[..., Any]:
-        if not isinstance(self._node, KernelEntry):
-            return super().array_function()
-        if self.parameters() == (str(self.rho),):
-            prepare(self._node.recursion)
-        return functools.partial(_inside_domains, self, self._node.array_form(self.parameters()))
-
     def simulation(self) -> Simulation:
         model, (_, w, b) = self.model, self.model._setting
         return simulation_of(self.name, model.activation, w, b, model.depth, self.rho)
 
 
-def _inside_domains(result: _Result, function: Callable[..., Any], *arrays: Any) -> Any:
-    columns = dict(zip(result.parameters(), arrays, strict=True))
-    for key, value in result.model._values.items():
-        if isinstance(value, sympy.Symbol) and value.name in columns:
-            result.model._parameters[key]._require(columns[value.name])
-    return function(*arrays)
+@dataclass(frozen=True)
+class _OfLayers(Formula):
+    """It shows a closed form if there is one, but arrays always come from the recursion."""
+
+    def derive(self) -> sympy.Expr:
+        return self.formula.doit()
+
+    def array_function(self) -> Callable[..., Any]:
+        if not isinstance(self.formula, KernelEntry):
+            return super().array_function()
+        if self.parameters() == (str(self.formula.rho),):
+            prepare(self.formula.recursion)
+        return self.formula.array_form(self.parameters())
 
 
 def _recursion(kernel: KernelEntry) -> tuple[Step, ...]:
