@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import math
 import pickle
 
 import cloudpickle
@@ -143,6 +144,23 @@ class Rough(tk.Model):
     def root(self):
         system = tk.self_consistent("x^2 = a + h", unknowns=["x"])
         return system.solve(start={"x": 1}, a=self.a, h=self.h)["x"]
+
+
+class InFloats(tk.Model):
+    a = tk.Parameter("a", "any number")
+
+    @tk.result("e")
+    def growth(self):
+        return math.exp(self.a)
+
+
+def test_a_method_in_floats_gives_no_further_digits():
+    growth = InFloats(a=2).growth
+    assert float(growth) == pytest.approx(math.e**2, rel=1e-14)
+    with pytest.raises(tk.ConvergenceError, match="computes with floats"):
+        growth.evalf(30)
+    with pytest.raises(tk.InputError, match="fails when a is a name"):
+        growth.diff("a").evalf()
 
 
 def test_a_sweep_goes_through_bad_points():

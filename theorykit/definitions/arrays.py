@@ -14,7 +14,6 @@ from theorykit.display.console import printable
 from theorykit.errors import InputError, TheoryError, UnresolvedZeroError
 from theorykit.formulas.number_types import Array
 from theorykit.numerics.checked_form import redo
-from theorykit.numerics.precision import FLOAT_DIGITS
 from theorykit.reading.numbers import exact, real_array
 
 # With more distinct points than this without a value, they are taken to lie outside the domain.
@@ -90,7 +89,7 @@ def _value_at(definition: Definition, *point: complex) -> complex:
     pairs = zip(definition.parameters(), point, strict=True)
     try:
         values = {name: exact(x, name, allow_complex=True) for name, x in pairs}
-        return complex(definition.with_values(values).evalf_up_to(FLOAT_DIGITS))
+        return definition.with_values(values).in_float64()
     except UnresolvedZeroError:
         return 0.0
     except TheoryError:

@@ -21,6 +21,7 @@ from theorykit.formulas.symbols import names_in, substitute
 from theorykit.montecarlo.simulator import Simulation
 from theorykit.numerics.checked_form import CheckedForm
 from theorykit.numerics.evaluate import evalf
+from theorykit.numerics.precision import FLOAT_DIGITS
 
 Values = Mapping[str, sympy.Expr]
 
@@ -118,6 +119,11 @@ class Definition(ABC):
                 return self.evalf(wanted)
             wanted = wanted * 3 // 4
         return self.evalf(wanted)
+
+    def in_float64(self) -> complex:
+        """The value. One with few digits is rounded in decimal, so that its repr shows no more."""
+        value = self.evalf_up_to(FLOAT_DIGITS)
+        return float(str(value)) if value.is_Float and value._prec < 53 else complex(value)
 
     def array_function(self) -> Callable[..., Any]:
         """A float64 function of `parameters`, in that order."""

@@ -13,14 +13,16 @@ import numpy as np
 import sympy
 
 from theorykit.definitions import derived, expansion, trials
-from theorykit.definitions.definition import Definition, Label, Values
+from theorykit.definitions.definition import Definition, Formula, Label, Values
 from theorykit.display.steps import Step
-from theorykit.errors import InputError, TheoryError
+from theorykit.errors import ConvergenceError, InputError, TheoryError
 from theorykit.formulas.symbols import names_in
 from theorykit.gaussian.activation import Activation
 from theorykit.montecarlo.simulator import Simulation, Simulator
 from theorykit.quantity.core import Quantity, definition_of, with_averages
 from theorykit.reading.reader import read_text
+
+_ROUNDED_DIGITS = 15
 
 
 def result(
@@ -111,19 +113,27 @@ class ModelResult(Definition):
             return self._called(model)
         try:
             general = self._called(model._with({key: key for key in ends}))
-        except TheoryError:
-            raise
-        except TypeError:  # The method branches on the value, so it sees to the end itself.
+        except NeedsNumberError:  # The method branches on the value, so it sees to the end itself.
             return self._called(model)
         return self._at_ends(general, ends)
 
     def _called(self, model: Any) -> Definition:
-        returned = model._results[self.name].method(model)
+        try:
+            returned = model._results[self.name].method(model)
+        except TypeError as error:
+            if isinstance(error, TheoryError) or not model._names:
+                raise
+            raise NeedsNumberError(
+                f"The method {self.name} fails when {', '.join(model._names)} is a name: {error}. "
+                "Give it a number, or write the method with SymPy's functions."
+            ) from error
         if returned is None:
             raise InputError(f"The result {self.name} returns nothing. Return its formula.")
         if isinstance(returned, str):
             returned = with_averages(read_text(returned, model._parameters))
         definition = definition_of(Quantity(returned))
+        if _holds_rounding(returned):
+            definition = _Rounded(definition.expr, derived.WITHOUT_TRIAL)
         # A typed formula names the parameters, which have their values in the model.
         named = {k: x for k, x in model._values.items() if isinstance(x, sympy.Expr)}
         return derived.given(definition, {k: x for k, x in named.items() if k not in model._names})
@@ -194,6 +204,9 @@ class ModelResult(Definition):
     def evalf(self, digits: int) -> sympy.Expr:
         return self.returned.evalf(digits)
 
+    def evalf_up_to(self, digits: int) -> sympy.Expr:
+        return self.returned.evalf_up_to(digits)
+
     def sources(self) -> Iterator[Definition]:
         yield self.returned
 
@@ -215,6 +228,35 @@ class ModelResult(Definition):
         if simulator is None:
             return self.model._simulation(self.name) or self.returned.simulation()
         return trials.at_values(simulator, self.model._values, _plain)
+
+
+class NeedsNumberError(InputError, TypeError):
+    """A result's method has failed on a symbol, as `float(x)` and `if x > 0` do."""
+
+
+class _Rounded(Formula):
+    """A formula with a number in it that the user's method has computed in floats."""
+
+    def most_digits(self) -> int:
+        return _ROUNDED_DIGITS
+
+    def why_unprovable(self) -> str:
+        return "its method computes with floats"
+
+    def evalf(self, digits: int) -> sympy.Expr:
+        if digits > _ROUNDED_DIGITS:
+            raise ConvergenceError(
+                f"The result's method computes with floats, which give at most {_ROUNDED_DIGITS} "
+                "digits. For more, use fractions and SymPy's functions."
+            )
+        return super().evalf(digits)
+
+
+def _holds_rounding(returned: object) -> bool:
+    """Whether it holds a float with more digits than anyone types."""
+    floats = returned.atoms(sympy.Float) if isinstance(returned, sympy.Expr) else [returned]
+    doubles = (x for x in floats if isinstance(x, float) or getattr(x, "_prec", 0) == 53)
+    return any(float(f"{float(x):.14g}") != float(x) for x in doubles)
 
 
 def _is_end(value: object, ends: tuple[sympy.Expr, ...]) -> bool:

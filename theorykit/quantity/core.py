@@ -444,13 +444,12 @@ class Quantity(SuggestsAttributes):
         return self._definition, self._parameter(key), {}
 
     def __float__(self) -> float:
-        value = self._definition.evalf_up_to(FLOAT_DIGITS)
-        if not value.is_extended_real:
-            raise InputError(f"The value {value.evalf(6)} is not real. Use complex() or evalf().")
-        return float(value)
+        if (value := self._definition.in_float64()).imag:
+            raise InputError(f"The value {self.evalf(6)} is not real. Use complex() or evalf().")
+        return value.real
 
     def __complex__(self) -> complex:
-        return complex(self._definition.evalf_up_to(FLOAT_DIGITS))
+        return complex(self._definition.in_float64())
 
     def __int__(self) -> int:
         sign = sign_of(self._definition.expr)

@@ -160,3 +160,9 @@ def test_it_warns_where_it_fails(changes, reason):
     with pytest.warns(UserWarning, match=reason) as caught:
         float(network(**changes).risk)
     assert caught[0].filename == __file__
+
+
+def test_a_sweep_prints_only_the_digits_that_were_settled():
+    net = tk.TwoLayer(student="tanh", teacher="relu", d=100, n=400, width=200, eta=1, ridge=0.1)
+    printed = net.sweep("risk", eta=[1]).to_csv().split(",")[-1].strip()
+    assert printed == str(net.risk.evalf(len(printed) - 2))
