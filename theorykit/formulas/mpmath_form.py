@@ -16,6 +16,9 @@ from theorykit.formulas.number_types import Context, Number
 
 _Form = Callable[[Sequence[Number]], Any]
 
+# In bits before the point.
+_LONGEST_ARGUMENT = 100_000
+
 CONSTANTS = {
     sympy.pi: "pi", sympy.E: "e", sympy.EulerGamma: "euler", sympy.GoldenRatio: "phi",
     sympy.Catalan: "catalan", sympy.I: "j", sympy.oo: "inf", -sympy.oo: "ninf",
@@ -50,12 +53,21 @@ def operation(expr: sympy.Expr, ctx: Context) -> tuple[Callable[..., Number], li
         function = (
             getattr(ctx, values) if isinstance(values, str) else functools.partial(values, ctx)
         )
+        if record_of(expr).guard in ("growing", "periodic"):
+            return functools.partial(_unless_astronomical, function, ctx), arguments
         return function, arguments
     if hasattr(expr, "approximate"):
         raise InputError(
             f"{expr} has no closed form, so it cannot depend on the variable of another mean."
         )
     raise InputError(f"{name} cannot be evaluated. Write it with the functions of the catalogue.")
+
+
+def _unless_astronomical(function: Callable[..., Number], ctx: Context, *point: Number) -> Number:
+    """mpmath would first compute log 2 or π to as many bits as the argument is long."""
+    if _LONGEST_ARGUMENT < ctx.mag(point[-1]) < math.inf:
+        raise OverflowError
+    return function(*point)
 
 
 def to_mpmath(

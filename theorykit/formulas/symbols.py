@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 from collections.abc import Iterable, Mapping
 
@@ -55,7 +56,20 @@ def names_in(expr: sympy.Basic) -> tuple[str, ...]:
 
 def substitute(expr: sympy.Basic, values: Mapping[str, sympy.Expr]) -> sympy.Basic:
     """Replace free symbols by name, all at once."""
-    return expr.xreplace({s: values[s.name] for s in expr.free_symbols if s.name in values})
+    images = {s: values[s.name] for s in expr.free_symbols if s.name in values}
+    try:
+        return expr.xreplace(images)
+    except ValueError:
+        # SymPy's Max refuses a number whose sign it cannot find, such as Φ(−24). A case does not.
+        cases = expr.replace(_is_extremum, lambda x: x.rewrite(sympy.Piecewise, deep=False))
+        if cases != expr:
+            with contextlib.suppress(TypeError):
+                return cases.xreplace(images)
+        raise
+
+
+def _is_extremum(expr: sympy.Basic) -> bool:
+    return isinstance(expr, sympy.Max | sympy.Min)
 
 
 def assume_positive(expr: sympy.Basic, names: Iterable[str]) -> sympy.Basic:

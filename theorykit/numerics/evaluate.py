@@ -24,7 +24,7 @@ _CHEAP_EXTRA_BITS = 1_000
 _CLOSED_FORM_EXTRA_BITS = 24_000
 # Other functions, such as gamma, take mpmath minutes at that precision.
 _CHEAP_MODULES = ("sympy.functions.elementary", "sympy.functions.special.error_functions")
-_FAR = 8
+_FAR, _HUGE = 8, 1e5
 
 
 def has_nodes(expr: sympy.Basic) -> bool:
@@ -72,6 +72,13 @@ def _is_far(x: sympy.Expr) -> bool:
     return bool(x.is_number and x.is_real and abs(approximate(x, context(64)).value) > _FAR)
 
 
+def _is_astronomical(part: sympy.Basic) -> bool:
+    if isinstance(part, sympy.exp | sympy.cosh | sympy.sinh) and part.is_number:
+        value, error = approximate(part.args[0], context(64))
+        return bool(abs(value) + error > _HUGE)
+    return isinstance(part, sympy.erfc) and _is_far(part.args[0])
+
+
 def _with_tails_exposed(expr: sympy.Expr) -> sympy.Expr:
     """Write erf x as 1 − erfc x for large x, so that the 1 cancels exactly by algebra."""
     tails = {}
@@ -96,7 +103,7 @@ def is_proved_zero(expr: sympy.Expr) -> bool:
     hidden = {
         part: sympy.Dummy()
         for part in sympy.preorder_traversal(expr)
-        if hasattr(part, "approximate") or (isinstance(part, sympy.erfc) and _is_far(part.args[0]))
+        if hasattr(part, "approximate") or _is_astronomical(part)
     }
     plain = expr.xreplace(hidden).replace(sympy.erfc, lambda x: 1 - sympy.erf(x))
     return bool(within_budget(lambda: sympy.expand(plain) == 0 or sympy.simplify(plain) == 0))

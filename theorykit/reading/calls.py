@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection
 import sympy
 
 from theorykit.formulas import guards
-from theorykit.formulas.symbols import Z, names_in, symbol
+from theorykit.formulas.symbols import Z, names_in, substitute, symbol
 from theorykit.reading import libraries
 from theorykit.reading.catalogue import CONSTANTS, HERMITE_NAME, Builder, find_function
 from theorykit.reading.cursor import CLOSING, Cursor, at_top_level
@@ -311,7 +311,7 @@ class CallReader(Cursor):
                 bound.arguments[name] = self._as_argument(token, name, value)
         given = list(map(libraries.plain, [*items, *options.values()]))
         self.build(token, guards.check_arguments, token.text, given)
-        return self.build(token, lambda: guards.bounded(function(*bound.args, **bound.kwargs)))
+        return self.build(token, lambda: guards.bounded(_called(function, bound)))
 
     def _as_argument(self, token: Token, name: str, value: sympy.Basic) -> sympy.Basic:
         """Turn a condition into 1 or 0, unless the function expects a condition or a flag there."""
@@ -323,3 +323,15 @@ class CallReader(Cursor):
         if isinstance(value, libraries.Text) or (is_switch and value in (sympy.true, sympy.false)):
             raise self.error(f"the argument {name} of {token.text} must be a number.", token)
         return value if name in _LISTS else self.number(value)
+
+
+def _called(function: Builder, bound: inspect.BoundArguments) -> sympy.Expr:
+    """A number that SymPy cannot compare is put in afterwards, since `substitute` can place it."""
+    hard = {
+        f"#{k}": x
+        for k, x in enumerate(bound.args)
+        if isinstance(x, sympy.Expr) and x.is_number and x.is_real and not x.is_comparable
+    }
+    arguments = (symbol(f"#{k}") if f"#{k}" in hard else x for k, x in enumerate(bound.args))
+    value = function(*arguments, **bound.kwargs)
+    return substitute(value, hard) if hard else value
