@@ -55,3 +55,9 @@ def test_a_parameter_of_the_density():
     step = mp.mpf("1e-8")
     expected = float((solved(3 + step) - solved(3 - step)) / (2 * step))
     assert float(m.diff("b").subs(b=3).evalf(10)) == pytest.approx(expected, rel=1e-9)
+
+
+def test_a_quantile_of_a_mixture_with_an_atom():
+    law = tk.distribution({0: "1/4", tk.distribution(stats.gamma(2.5)): "3/4"})
+    system = tk.self_consistent("E[step(m - t), t] = 1/2", unknowns="m", distributions={"t": law})
+    assert float(system.solve(start=1)["m"]) == pytest.approx(stats.gamma(2.5).ppf(1 / 3), 1e-12)

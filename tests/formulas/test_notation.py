@@ -37,6 +37,9 @@ def value_of(expr, point):
     parts = [value_of(part, point) for part in expr.args]
     if isinstance(expr, sympy.lowergamma | sympy.uppergamma) and min(parts) <= 0:
         raise ValueError  # mpmath can take minutes there.
+    is_rounded = isinstance(expr, sympy.floor | sympy.ceiling) and parts[0].is_Float
+    if is_rounded and 0 < abs(parts[0] - parts[0].round()) < 1e-20:
+        raise ValueError  # As in floor(z/z), where rounding decides the side of the jump.
     value = expr.func(*parts)
     if isinstance(value, sympy.Expr):
         value = value.evalf(30)

@@ -1,3 +1,4 @@
+import math
 from decimal import Decimal
 from fractions import Fraction
 
@@ -51,3 +52,17 @@ def test_a_number_is_what_was_typed(given, meant):
 def test_a_bad_parameter_is_named(bad):
     with pytest.raises(tk.InputError, match="ridge"):
         nonnegative(bad, "ridge")
+
+
+def test_the_larger_of_numbers_that_cancel_in_sympy():
+    expected = -12 * math.erfc(24 / math.sqrt(2))
+    found = tk.Quantity("max(tanh(z), gelu(2*z))").subs(z=-12), tk.Quantity("max(-1, gelu(-24))")
+    assert [float(x) for x in found] == pytest.approx([expected] * 2, rel=1e-12, abs=0)
+
+
+def test_the_root_of_a_long_number_with_two_close_factors():
+    assert float(tk.Quantity("sqrt(100000000000000000128^2 - 1)")) == pytest.approx(1e20)
+
+
+def test_a_tower_of_exponentials_ends():
+    assert math.isnan(tk.Quantity("sin(exp(exp(x)))").to_numpy()(1e14))

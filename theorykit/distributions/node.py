@@ -121,6 +121,13 @@ class LawMean(Mean, Node):
         require_smooth(self.integrand, self.variables, self.parts[0][0], name, point)
         return self
 
+    def slope_between_jumps(self, parameter: sympy.Symbol) -> Expr:
+        """Without the Dirac delta that stands where a step of the integrand passes an atom."""
+        slope, unfolded = self.diff(parameter), self._unfolded()
+        if unfolded is None or not (slope.has(sympy.DiracDelta) and self.parts.has(Atoms)):
+            return slope
+        return pointwise_derivative(unfolded, parameter)
+
     def _eval_derivative(self, parameter: sympy.Symbol) -> Expr:
         if (unfolded := self._unfolded()) is None:
             component = self.parts[0][0]

@@ -17,7 +17,7 @@ def pointwise_derivative(expr: sympy.Expr, variable: sympy.Symbol) -> sympy.Expr
     """The derivative between the jumps, as automatic differentiation gives it."""
     outer, nodes = _with_nodes_hidden(expr)
     through_nodes = (
-        _between_jumps(outer, dummy) * node.diff(variable)
+        _between_jumps(outer, dummy) * getattr(node, "slope_between_jumps", node.diff)(variable)
         for dummy, node in nodes.items()
         if variable in node.free_symbols
     )

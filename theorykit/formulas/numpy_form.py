@@ -302,7 +302,8 @@ def _leaf_error(expr: sympy.Basic) -> int:
 def _propagated(tree: _Tree, value: Array, values: Sequence[Array], errors: Sequence[Array]) -> Any:
     expr, function, parts, _ = tree
     if function is _sum:
-        return sum(errors) + _ROUNDING * (len(parts) - 1) * sum(map(abs, values))
+        # The last addition rounds only the result, so that a − 1 is exactly 0 at a = 1.
+        return sum(errors) + _ROUNDING * ((len(parts) - 2) * sum(map(abs, values)) + abs(value))
     if function is _product:
         size, error = abs(values[0]), errors[0]
         for factor, spread in zip(map(abs, values[1:]), errors[1:], strict=True):

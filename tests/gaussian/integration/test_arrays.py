@@ -79,6 +79,16 @@ def test_a_far_peak_is_not_hidden_by_a_near_one(slope):
         np.testing.assert_allclose(mean.array_form(("a",))([60, -300]), 2, rtol=1e-11)
 
 
+@pytest.mark.parametrize(("low", "high"), [(0, 10), (50, 100), (2, -1)])
+def test_a_plain_integral_between_limits(in_float64_alone, low, high):
+    text = rf"\int_{{{low}}}^{{{high}}} dx\, \tanh(\sqrt{{x^2 + a^2}})/\sqrt{{x^2 + a^2}}"
+    expected = [
+        quad(lambda x, a=a: np.tanh(np.hypot(x, a)) / np.hypot(x, a), low, high, epsabs=1e-13)[0]
+        for a in (0.01, 3)
+    ]
+    np.testing.assert_allclose(tk.Quantity(text).to_numpy()([0.01, 3]), expected, rtol=1e-10)
+
+
 def test_no_mean_gives_nan():
     found = tk.expect("tanh(z)^2/((z - 50)^2 + a)").to_numpy()([1, -1, np.nan])
     assert np.isfinite(found[0]) and np.isnan(found[1:]).all()

@@ -111,6 +111,10 @@ def test_a_series_leaves_out_what_is_flat():
         ("tanh(z + a)", {}, "-oo", "-1"),
         ("z*sigmoid(a*(z - 1) + b)", {}, "-oo", "-phi(1)"),
         ("tanh(a*u)*tanh(a*v)", {"rho": "rho"}, "oo", "2*asin(rho)/pi"),
+        ("tanh(a + sqrt(a)*z)", {}, "oo", "1"),
+        ("log(2*cosh(a*z))/a", {}, "oo", "sqrt(2/pi)"),
+        ("softplus(a*z)^2/a^2", {}, "-oo", "1/2"),
+        ("tanh(z/a + 1)*sigmoid(a*z^2 - a)", {}, "oo", "2*tanh(1)*Phi(-1)"),
     ],
 )
 def test_dominated_convergence_at_infinity(formula, options, point, known):
@@ -118,7 +122,10 @@ def test_dominated_convergence_at_infinity(formula, options, point, known):
 
 
 # The first has a limit, but not that of its integrand; that of the second depends on s being 0.
-@pytest.mark.parametrize("formula", ["a*sech(a*z)", "tanh(a*s*z)^2", "tanh(cos(a*z))^2"])
+@pytest.mark.parametrize(
+    "formula",
+    ["a*sech(a*z)", "tanh(a*s*z)^2", "tanh(cos(a*z))^2", "step(z/a)*tanh(z)", "tanh(sqrt(-a)*z)^2"],
+)
 def test_no_limit_is_taken_under_the_mean_without_a_proof(formula):
     with pytest.raises(tk.ConvergenceError):
         tk.expect(formula).limit("a", "oo")

@@ -9,6 +9,7 @@ from sympy.printing.printer import Printer
 
 from theorykit.caching import cached
 from theorykit.definitions.definition import put_values
+from theorykit.definitions.minimum import turning_point
 from theorykit.errors import ConvergenceError
 from theorykit.formulas.calculus import pointwise_derivative
 from theorykit.formulas.floats import exact_value
@@ -19,7 +20,6 @@ from theorykit.numerics.budget import within_budget
 from theorykit.numerics.evaluate import approximate, has_nodes, is_proved_zero
 from theorykit.numerics.nodes import Node
 from theorykit.numerics.precision import Approximation, context
-from theorykit.numerics.roots import find_root
 
 ROUGH_BITS = 64
 _MATCHED_DERIVATIVES = 6
@@ -99,24 +99,12 @@ def _root(
     if bits > ROUGH_BITS:
         centre, radius = map(ctx.make_mpf, _root(problem, low, high, ROUGH_BITS))
         ends = [centre - radius, centre + radius]
-    noise = ctx.zero
-
-    def slope(kappa: Number) -> Number:
-        nonlocal noise
-        value, noise = problem.slope(exact_value(kappa), ctx)
-        return value if abs(value) > noise else ctx.zero
-
-    curvature = (slope(ends[1]) - slope(ends[0])) / (ends[1] - ends[0])
-    root, radius = find_root(slope, ends[0], ends[1], ctx)
-    radius += 8 * noise / curvature
-    while radius < high - low:
-        sides = (slope_sign(problem, exact_value(root + side * radius), ctx) for side in (-1, 1))
-        if tuple(sides) == (-1, 1):
-            return root._mpf_, radius._mpf_
-        radius *= 2 ** (bits // 8)
-    raise ConvergenceError(
-        f"tau is too flat near kappa = {ctx.nstr(root, 6)} to place its minimum."
-    )
+    root, radius = turning_point(lambda kappa: problem.slope(kappa, ctx), ends[0], ends[1], ctx)
+    if bits <= ROUGH_BITS and radius >= (ends[1] - ends[0]) / 2:
+        raise ConvergenceError(
+            f"tau is too flat near kappa = {ctx.nstr(root, 6)} to place its minimum."
+        )
+    return root._mpf_, radius._mpf_
 
 
 def perfect_fit(problem: TauProblem) -> sympy.Expr | None:

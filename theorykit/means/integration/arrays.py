@@ -16,9 +16,11 @@ from sympy import Expr, ImmutableMatrix
 from theorykit.errors import ConvergenceError, DivergenceError, InputError, UnresolvedZeroError
 from theorykit.formulas.number_types import Array
 from theorykit.formulas.numpy_form import NumpyForm, common_shape, flattened
+from theorykit.formulas.special import normal_cdf, normal_pdf
 from theorykit.formulas.structure import Variables
 from theorykit.means.integration import grid, panels
 from theorykit.means.integration.far_mass import has_far_mass
+from theorykit.means.integration.growth import is_tame
 from theorykit.means.integration.template import Inner, Template, template_of
 from theorykit.numerics.checked_form import redo
 from theorykit.numerics.quadrature.batch import Batch
@@ -63,13 +65,17 @@ class ArrayForm:
     @functools.cached_property
     def _routes(self) -> list[_Route]:
         """The methods to try: inner means as extra grid axes, then as separate functions."""
-        law, found = (self.expr, self.variables, self.covariance), []
+        law, found = (self._integrand(), self.variables, self.covariance), []
         with contextlib.suppress(ConvergenceError):
             found = [template_of(*law)]
             if found[0] is None or found[0][0].count > found[0][0].outer:
                 found.append(template_of(*law, inline=False))
         routes = [_Route(*each, self.names) for each in found if each]
         return [route for route in routes if route.batch or route.has_grid]
+
+    def _integrand(self) -> Expr:
+        is_standard = self.covariance == sympy.eye(1)
+        return _over_its_window(self.expr, self.variables[0]) if is_standard else self.expr
 
     def _values(self, arguments: Sequence[ArrayLike], *, are_checked: bool) -> tuple[Array, Array]:
         # Ignore parameters that the mean does not depend on, so that no integral is repeated.
@@ -106,6 +112,25 @@ class ArrayForm:
             return 0.0
         except (DivergenceError, InputError):
             return np.nan
+
+
+def _over_its_window(expr: Expr, x: sympy.Symbol) -> Expr:
+    """`expr`, or a tame integrand with the same mean if `expr` is a typed ∫ f dx from a to b.
+
+    That is read as the mean of f/φ between two steps. It is also (b − a) E f(a + (b − a) Φ(x)).
+    """
+    for window in sympy.Mul.make_args(expr):
+        terms = sorted((t.as_coeff_Mul() for t in sympy.Add.make_args(window)), key=lambda t: t[0])
+        if [(c, step.func) for c, step in terms] != [(-1, sympy.Heaviside), (1, sympy.Heaviside)]:
+            continue
+        high, low = (x - step.args[0] for _, step in terms)
+        if sympy.Tuple(low, high).has(x) or is_tame(expr, (x,)):
+            continue
+        between = x > sympy.Min(low, high), x < sympy.Max(low, high)
+        inside = (expr / window).xreplace(dict.fromkeys(between, sympy.true))
+        plain = sympy.powsimp(inside * normal_pdf(x), combine="exp")
+        return (high - low) * plain.xreplace({x: low + (high - low) * normal_cdf(x)})
+    return expr
 
 
 class _Route:
