@@ -148,3 +148,19 @@ def test_a_model_takes_any_distribution():
 def test_refusals(call, message):
     with pytest.raises(tk.TheoryError, match=message):
         call()
+
+
+def test_floats_see_a_pole_or_a_peak_where_the_density_has_underflowed():
+    law = tk.distribution("exponential")
+    assert np.isnan(law.expect("1/(t - a)^2").to_numpy()([200, 2000])).all()
+    assert np.isnan(law.expect("sqrt(a - t)*tanh(t)").to_numpy()(2000))
+    assert np.isnan(tk.distribution(stats.pareto(30)).expect("exp(a*t)").to_numpy()(1e-9))
+    normal = tk.distribution(density="exp(-t^2/2)")
+    found = normal.expect("1 + tanh(t) + exp(a*t - a^2/2)").to_numpy()([1, 90])
+    np.testing.assert_allclose(found, 2, rtol=1e-10)
+
+
+@pytest.mark.parametrize(("rng", "size"), [(0, -1), (0, 2.5), (0, 10**12), ("seed", 2)])
+def test_a_sample_refuses_bad_arguments(rng, size):
+    with pytest.raises(tk.InputError, match=r"size|rng"):
+        tk.distribution("normal").sample(rng, size)

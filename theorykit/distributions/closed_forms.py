@@ -16,6 +16,8 @@ from theorykit.numerics.quadrature.pieces import pieces
 
 _T = sympy.Dummy("t", positive=True)
 _CALLS, _MOST_PIECES = 1_000_000, 12
+# Above this, SymPy would take minutes over an exact factorial.
+_HIGHEST_POWER = 20_000
 
 
 class _NoRuleError(Exception):
@@ -94,6 +96,8 @@ def _term(term: Expr, low: Expr, high: Expr) -> Expr:
             others.append((base, power))
     if factor == 0:
         return factor
+    powers = (a, *(power for _, power in others))
+    _require(not any(power.is_Rational and abs(power) > _HIGHEST_POWER for power in powers))
     if len(others) + (exponent != 0) > 1:
         raise _NoRuleError
     if exponent != 0:

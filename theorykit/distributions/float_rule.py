@@ -6,6 +6,8 @@ The rule for Gaussian means does the work, after a change of variable that takes
 from __future__ import annotations
 
 import functools
+import itertools
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -17,20 +19,23 @@ from sympy import Expr, S
 from theorykit.caching import cached
 from theorykit.errors import TheoryError
 from theorykit.formulas import structure
-from theorykit.formulas.numpy_form import NumpyForm
+from theorykit.formulas.numpy_form import NumpyForm, common_shape, flattened
 from theorykit.formulas.structure import AXES, X
 from theorykit.means.integration.growth import envelope_of
 from theorykit.means.integration.panels import batch_for
 from theorykit.means.integration.template import Inner, Template
 from theorykit.numerics.nodes import with_nodes_hidden, with_sums_written_out
-from theorykit.numerics.quadrature.batch import Array, Batch, Landmarks
+from theorykit.numerics.quadrature.batch import REACH, Array, Batch, Landmarks
 
-_OFFSET = sympy.Symbol("#offset", positive=True)
+_OFFSET, _LOG = sympy.Symbol("#offset", positive=True), sympy.Symbol("#log", real=True)
 # Where the weight has this share of its mass, the rule does not look for narrow features.
 _NEGLIGIBLE = 1e-22
 # A linear map ends at this edge of the rule's panels. Any weight at REACH would count as a tail.
 _LINEAR_END = 14
 _SAME_MASS, _UNDERFLOWING = 1e-11, 1e-100
+# A map takes these to the ends, and between 1e-9 and 1e9 to points in a ratio of 1.4.
+_PROBES = np.array([-REACH, *(10 * np.arcsinh(np.linspace(-2.1, 2.1, 126))), REACH])
+_MEANS_AT_ONCE = 512
 
 
 @dataclass(frozen=True)
@@ -139,6 +144,46 @@ class DensityWeight:
         return Batch(integrand, landmarks)
 
 
+class _Tails:
+    """Where the weight is negligible, the rule would overlook a pole or a far peak."""
+
+    def __init__(self, formula: Expr, weight: DensityWeight, slots: Sequence[sympy.Symbol]) -> None:
+        names = [x.name for x in (*slots, X)]
+        formula = formula.replace(lambda x: isinstance(x, Inner), lambda x: sympy.Rational(1, 3))
+        singular = map(structure.singular_arguments, structure.varying_parts(formula))
+        self.arguments = NumpyForm(sympy.Tuple(*itertools.chain(*singular)), names)
+        # Without an exponential, the integrand cannot make up for a weight that underflows.
+        can_rise = formula.has(sympy.exp, sympy.cosh, sympy.sinh) or any(
+            power.exp.has(X) for power in formula.atoms(sympy.Pow)
+        )
+        self.form = NumpyForm(formula, names) if can_rise else None
+        with np.errstate(all="ignore"):
+            self.points = weight.map(_PROBES)[0]
+            # With the point written as ±exp(s), a high power of it cannot underflow.
+            in_logs = weight.formula.xreplace({X: X * sympy.exp(_LOG)})
+            mantissas, exponents = NumpyForm(in_logs, [X.name, _LOG.name]).scaled(
+                np.sign(self.points), np.log(abs(self.points))
+            )
+            self.logs = np.log(mantissas / weight.mass) + exponents + 0 * _PROBES
+            lower = np.minimum(self.logs[:-1], self.logs[1:])
+            self.is_far = np.isfinite(lower) & (lower < math.log(_NEGLIGIBLE))
+            self.falls = np.where(lower < math.log(_UNDERFLOWING), -np.sign(np.diff(self.logs)), 0)
+
+    def are_unsafe(self, coefficients: list[Array]) -> Array:
+        shape = common_shape(coefficients)
+        columns, found = [flattened(c, shape) for c in coefficients], np.full(shape, False).ravel()
+        for start in range(0, len(found) * self.is_far.any(), _MEANS_AT_ONCE):
+            rows = slice(start, start + _MEANS_AT_ONCE)
+            at = *(c[rows, None] if c.ndim else c for c in columns), self.points
+            for signs in (np.sign(g + 0 * self.points) for g in self.arguments.raw(*at)):
+                found[rows] |= ((signs[..., 1:] * signs[..., :-1] < 0) & self.is_far).any(axis=-1)
+            if self.form:
+                mantissas, exponents = self.form.scaled(*at)
+                rises = np.diff(np.log(abs(mantissas)) + exponents + self.logs) * self.falls
+                found[rows] |= ((rises > 0) & (rises < np.inf)).any(axis=-1)
+        return found.reshape(shape)
+
+
 @cached(256)
 def float_rule(
     integrand: Expr, weight: DensityWeight, names: Sequence[str]
@@ -165,9 +210,13 @@ def float_rule(
     least = _UNDERFLOWING if formula.has(Inner) and is_slow else 0
     batch, coefficients = weight.applied_to(plain, least), NumpyForm(sympy.Tuple(*values), names)
 
+    tails = None if is_slow else _Tails(formula, weight, structure.slots(len(values)))
+
     def integral(*arrays: Array) -> tuple[Array, Array]:
         with np.errstate(all="ignore"):
-            found = map(np.asarray, coefficients.without_overflow(*arrays) if values else ())
-            return batch(*(np.where(c.imag, np.nan, c.real) for c in found))
+            found = map(np.asarray, coefficients.without_overflow(*arrays))
+            real = [np.where(c.imag, np.nan, c.real) for c in found]
+            value, error = batch(*real)
+            return value, np.where(tails.are_unsafe(real), np.inf, error) if tails else error
 
     return integral

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ import numpy as np
 import sympy
 from sympy import Expr
 
+from theorykit import limits
 from theorykit.definitions.definition import Definition, Values, put_values
 from theorykit.display.console import printable
 from theorykit.display.latex import latex
@@ -38,6 +40,7 @@ from theorykit.reading.reader import read_formula
 
 _USUAL_NAMES = {1: ("t", "x", "z"), 2: ("x y", "u v", "t1 t2", "x1 x2", "z1 z2")}
 _DRAWS, _STRATA = 10, 2_048
+_MOST_DRAWS = 10_000_000
 
 
 class ProbabilityLaw(SuggestsAttributes, ABC):
@@ -126,7 +129,15 @@ class Distribution(ProbabilityLaw):
         return self.with_values({name: exact(x, name) for name, x in named.items()})
 
     def sample(self, rng: Any, size: int) -> Array:
-        return self.at_levels(np.random.default_rng(rng).random(size))
+        shape = [limits.whole_number(x, "size") for x in np.ravel(np.array(size, dtype=object))]
+        limits.whole_number(math.prod(shape), "size", most=_MOST_DRAWS)
+        try:
+            generator = np.random.default_rng(rng)
+        except (TypeError, ValueError):
+            raise InputError(
+                f"rng must be a whole number from 0 up, a NumPy Generator or None, not {rng!r}."
+            ) from None
+        return self.at_levels(generator.random(shape))
 
     # The rest serves theorykit's own solvers and simulators.
 

@@ -179,10 +179,12 @@ class _Evaluation:
             return self.unknown
 
     def _sum(self, terms: list[Approximation]) -> Approximation:
-        # Rounding is relative to the largest term, since fsum drops terms far below it.
-        largest = max(abs(term.value) for term in terms)
+        value = self.ctx.fsum(term.value for term in terms)
+        # Rounding is relative to the largest term, since fsum drops terms far below it. Two terms
+        # that cancel are of one size, so that a − 1 is exactly 0 at a = 1.
+        largest = abs(value) if len(terms) == 2 else max(abs(term.value) for term in terms)
         error = sum(term.error for term in terms) + largest * self.ctx.eps * len(terms)
-        return Approximation(self.ctx.fsum(term.value for term in terms), error)
+        return Approximation(value, error)
 
     def _product(self, factors: list[Approximation]) -> Approximation:
         value, error = factors[0]
