@@ -168,7 +168,7 @@ def _extrapolated(
     """
     depth = max(_depth(formula), bits // 8)
     most = min(count + 4 + bits * q // 16, _MOST_SAMPLES)
-    digits = 32 * math.ceil((bits + depth * count / q + 6 * most) * 0.302 / 32)
+    digits = 32 * math.ceil((bits + depth * (count - 1) / q + 6 * most) * 0.302 / 32)
     ctx = context(4 * digits)
     points: list[Number] = []
     differences: list[Number] = []

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import itertools
 from typing import NamedTuple
 
 import mpmath
@@ -16,7 +15,6 @@ from theorykit.errors import ConvergenceError, InputError, TheoryError
 from theorykit.formulas.calculus import switching_gaps
 from theorykit.formulas.number_types import Array
 from theorykit.formulas.numpy_form import EstimatingForm, NumpyForm
-from theorykit.numerics.checked_form import CheckedForm
 from theorykit.numerics.evaluate import approximate, evalf, has_nodes
 from theorykit.numerics.nodes import with_nodes_hidden
 from theorykit.numerics.precision import context
@@ -41,7 +39,8 @@ _USUAL_DECADES, _EXTREME_DECADES, _MOST_DECADES = 2, 5, 100
 _DIGITS = 12
 # A part with more zeros than this oscillates, and gets no points of its own.
 _MOST_FEATURES = 12
-_SIGN_BITS = 96
+# Slopes that floats cannot settle: how many are redone, and the bits without and with nodes.
+_MOST_PRECISE_SIGNS, _SIGN_BITS = 200, (512, 96)
 
 
 class Survey(NamedTuple):
@@ -86,7 +85,7 @@ def survey(formula: sympy.Expr, name: str, low: sympy.Expr, high: sympy.Expr) ->
     return Survey(x[signs != 0], rises, values[is_known], errors[is_known], has_settled)
 
 
-def slope_sign(slope: sympy.Expr, point: sympy.Expr, bits: int = _SIGN_BITS) -> int:
+def slope_sign(slope: sympy.Expr, point: sympy.Expr, bits: int) -> int:
     """1 if a formula with this slope rises there, -1 if it falls or is constant, 0 if unknown."""
     with contextlib.suppress(TheoryError):
         there = slope.xreplace(dict.fromkeys(slope.free_symbols, point))
@@ -97,17 +96,14 @@ def slope_sign(slope: sympy.Expr, point: sympy.Expr, bits: int = _SIGN_BITS) -> 
 
 
 def _slope_signs(slope: sympy.Expr, name: str, x: Array) -> Array:
-    rates, errors = EstimatingForm(slope, [name]).with_errors(x)
-    if (is_unclear := ~(abs(rates) > 100 * errors)).any():
-        with contextlib.suppress(TheoryError):
-            rates[is_unclear], again = np.nan, x[is_unclear]
-            rates[is_unclear] = CheckedForm(slope, [name])(again)
-    signs = np.nan_to_num(np.sign(rates))
-    # In a run of zeros the formula is constant, or its slope is too small for a float.
-    for is_zero, run in itertools.groupby(range(len(x)), lambda k: rates[k] == 0):
-        first, *others = run
-        for k in (first, others[-1]) if is_zero and others else ():
-            signs[k] = slope_sign(slope, sympy.Rational(x[k]))
+    """From floats. Of the points where they cancel or underflow, a sample is done precisely."""
+    rates, errors = np.zeros((2, len(x)))
+    with contextlib.suppress(TheoryError):
+        rates, errors = EstimatingForm(slope, [name]).with_errors(x)
+    signs = np.where(abs(rates) > 100 * errors, np.sign(rates), 0)
+    unclear = np.flatnonzero(signs == 0)
+    for k in unclear[:: 1 + len(unclear) // _MOST_PRECISE_SIGNS]:
+        signs[k] = slope_sign(slope, sympy.Rational(x[k]), _SIGN_BITS[has_nodes(slope)])
     return signs
 
 
