@@ -64,6 +64,7 @@ def test_what_has_no_minimiser_is_refused(formula, within):
         # In the dip, 2 l + 4·10^8 (l − 1.1) = 0 to first order.
         ("l^2 - 2*exp(-10^8*(l - 1.1)^2)", 1.1 - 2.2 / 4e8),
         ("(l^2 - 1)^2 + 1 + l/10^40", -1),
+        ("tanh(100*l - 250) - tanh(100*l)", 1.25),
         ("(l - 1)^2*(l - 1.0001)^2 + (l - 1)/10^20", 1 - 5e-13),
     ],
 )
@@ -77,6 +78,18 @@ def test_a_minimiser_moves_with_its_end_or_its_kink():
     assert tk.Quantity("abs(l - a) + l^2/10").argmin("l").diff("a").subs(a=1) == 1
     with pytest.raises(tk.ConvergenceError, match="smooth"):
         tk.Quantity("(l - abs(a))^2").argmin("l").diff("a").subs(a=0).evalf()
+
+
+def test_the_median_minimises_the_mean_distance():
+    distance = tk.expect("abs(tanh(z + 1) - c)")
+    assert float(distance.argmin("c")) == pytest.approx(np.tanh(1), rel=1e-14)
+    assert distance.diff("c").subs(c=1) == 1
+
+
+def test_a_minimum_at_a_fold_is_refused():
+    m = tk.self_consistent("m = tanh(2*m + h)").solve(start={"m": 1})["m"]
+    with pytest.raises(tk.DivergenceError, match=r"fold or a pole near h = -0\.53"):
+        (m**2).argmin("h", within=(-1, 1)).evalf()
 
 
 def test_a_mean_that_settles_needs_no_limit():

@@ -45,8 +45,13 @@ _HIGH_ORDER, _LONG = 4, 2_500
 def derivative_at(expr: sympy.Expr, slope: sympy.Expr, name: str, point: sympy.Expr) -> sympy.Expr:
     """The derivative `slope` of `expr` at one point, which may be singular."""
     is_general = names_in(expr) != (name,) and has_nodes(expr)
-    if point.is_infinite or is_general or _takes_its_slope(expr, slope, name, point):
+    if point.is_infinite or is_general:
         return close_nodes(substitute(slope, {name: point}))
+    if _takes_its_slope(expr, slope, name, point):
+        there = close_nodes(substitute(slope, {name: point}))
+        # The closed form of a mean's derivative may divide by 0 where the mean is smooth.
+        if not (has_nodes(expr) and there.has(sympy.nan, sympy.zoo)):
+            return there
     with contextlib.suppress(DivergenceError):
         value = limit(expr, name, point, "+-")
         slopes = on_each_side(

@@ -35,7 +35,7 @@ from theorykit.numerics.roots import find_root
 
 # Minima are compared at the first precision. Those that agree at the last count as equal.
 _ROUGH_BITS, _LAST_BITS, _LAST_BITS_WITH_NODES = 64, 1_024, 160
-_MOST_VALLEYS, _SURVEY_ERROR = 200, 1e-8
+_MOST_VALLEYS, _SURVEY_ERROR, _STEEPER = 200, 1e-8, 10
 # SymPy's solve finds a short closed form within this many calls, if there is one.
 _SOLVE_CALLS, _SMALL_BITS = 400_000, 10
 
@@ -198,8 +198,20 @@ def _floor_of(valley: _Valley, bits: int) -> RawApproximation:
     if bits > _ROUGH_BITS:
         centre, radius = map(ctx.make_mpf, _floor_of(valley, _ROUGH_BITS))
         low, high = max(low, centre - radius), min(high, centre + radius)
-    fine = context(bits + 16)
-    found = turning_point(lambda x: approximate(slope.xreplace({bound: x}), fine), low, high, ctx)
+    sizes: list[Number] = []
+
+    def slope_at(x: sympy.Rational) -> Approximation:
+        approx = approximate(slope.xreplace({bound: x}), context(bits + 16))
+        sizes.append(abs(approx.value))
+        # Closing in on a fold would take ever slower solves. The first two are at the ends.
+        if bits == _ROUGH_BITS and has_nodes(formula) and sizes[-1] > _STEEPER * max(sizes[:2]):
+            raise DivergenceError(
+                f"The quantity has a fold or a pole near {bound.name} = {float(x):.4g}. Narrow "
+                "the range with within=."
+            )
+        return approx
+
+    found = turning_point(slope_at, low, high, ctx)
     return found.value._mpf_, found.error._mpf_
 
 
@@ -218,7 +230,7 @@ def turning_point(
         nonlocal below, above
         value, error = slope(exact_value(x))
         if error and not abs(value) > 2 * error:
-            return ctx.zero
+            return ctx.mpf((x == high) - (x == low))  # The caller knows the signs at the ends.
         below, above = (below, min(above, x)) if value > 0 else (max(below, x), above)
         return ctx.convert(value) or -(ctx.eps**4)
 
@@ -339,9 +351,11 @@ def _candidate(problem: ArgMin, point: sympy.Expr, bits: int) -> _Candidate:
                 "Narrow the range with within=."
             ) from None
     approx = approximate(value, context(bits))
-    if not approx.error < np.inf:
-        raise DivergenceError("The quantity has a pole or a jump in the range. Narrow within=.")
-    return _Candidate(point, approx)
+    if approx.error < np.inf:
+        return _Candidate(point, approx)
+    if bits < _LAST_BITS // 2 and not has_nodes(formula):  # A flat valley needs more bits.
+        return _candidate(problem, point, _LAST_BITS // 2)
+    raise DivergenceError("The quantity has a pole or a jump in the range. Narrow within=.")
 
 
 def _ranked(problem: ArgMin, found: list[_Candidate]) -> list[_Candidate]:

@@ -87,9 +87,13 @@ def survey(formula: sympy.Expr, name: str, low: sympy.Expr, high: sympy.Expr) ->
 
 def slope_sign(slope: sympy.Expr, point: sympy.Expr, bits: int) -> int:
     """1 if a formula with this slope rises there, -1 if it falls or is constant, 0 if unknown."""
+    ctx, names = context(bits), slope.free_symbols
     with contextlib.suppress(TheoryError):
-        there = slope.xreplace(dict.fromkeys(slope.free_symbols, point))
-        value, error = approximate(there, context(bits))
+        # Substitution shows an exact 0, but SymPy would work out gamma(n) as a whole number.
+        if has_nodes(slope) or switching_gaps(slope):
+            value, error = approximate(slope.xreplace(dict.fromkeys(names, point)), ctx)
+        else:
+            value, error = approximate(slope, ctx, dict.fromkeys(names, approximate(point, ctx)))
         if not value.imag and (abs(value) > 4 * error or not error):
             return 1 if value.real > 0 else -1
     return 0
