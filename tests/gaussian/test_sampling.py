@@ -2,11 +2,13 @@
 
 import math
 
+import numpy as np
 import pytest
 from scipy import stats
 
 import theorykit as tk
 from tests.support import reference
+from theorykit.means.integration import ArrayForm
 
 TAIL = stats.norm.sf
 PAIR = {"variable": ["u", "v"]}
@@ -97,3 +99,14 @@ def test_no_reference_value_is_refuted():
         statuses.append(quantity.check(claim=case["value"], rng=seed).status)
     assert "disagrees" not in statuses
     assert statuses.count("agrees") >= 0.9 * len(cases)
+
+
+def test_a_nested_mean_is_sampled_without_the_quadrature_of_theory(monkeypatch):
+    mean = tk.Quantity("E[log(E[cosh(u + 2*v)^(1/3), v]), u]")
+    value = float(mean)
+    monkeypatch.setattr(ArrayForm, "_values", lambda *_, **__: pytest.fail("theory was asked"))
+    verdict = mean.check(rng=0)
+    assert verdict.status == "agrees"
+    x, w = np.polynomial.hermite_e.hermegauss(150)
+    w /= w.sum()
+    assert value == pytest.approx(w @ np.log(np.cosh(x[:, None] + 2 * x) ** (1 / 3) @ w), 1e-7)

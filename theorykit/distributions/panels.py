@@ -104,7 +104,7 @@ class _LawRule:
         noise[:checked] = (errors * abs(rough)).sum(axis=2) * 2
         tolerance[:checked] = self.eps * _TOLERANCE
         # One node may hit a pole, but halving cannot help a panel that has no value anywhere.
-        has_values = (magnitudes < np.inf).any(axis=(0, 2))
+        has_values = np.asarray((magnitudes < np.inf).any(axis=(0, 2)))
 
         def sums(kept: Array | slice) -> tuple[Array, Array]:
             (weights,) = self._gathered(panels[kept], "weights")
@@ -124,7 +124,8 @@ class _LawRule:
             self.children[number] = range(len(self.panels), len(self.panels) + len(halves))
             self.panels += halves
         pairs = [(half, k) for k in parents for half in self.children[panels[k]]]
-        return tuple(np.array(pairs, dtype=int).reshape(-1, 2).T)
+        numbers, parents = np.array(pairs, dtype=int).reshape(-1, 2).T
+        return numbers, parents
 
 
 def _size(values: Array) -> Array:

@@ -15,7 +15,7 @@ from theorykit.means import integration
 from theorykit.means.smoothness import OneSidedMean
 from theorykit.means.weak_derivative import weak_derivative
 from theorykit.numerics.nodes import Node, outermost_nodes
-from theorykit.numerics.precision import Approximation
+from theorykit.numerics.precision import FLOAT_DIGITS, Approximation
 
 # In three or four variables, more digits are slow or out of reach.
 _DIGITS_IN_SPACE = 10
@@ -73,7 +73,10 @@ class GaussianIntegral(Node):
         return len(self.variables) + max(moving, default=0)
 
     def most_digits(self) -> int:
-        return _DIGITS_IN_SPACE if self.dimension() > 2 else super().most_digits()
+        if self.dimension() > 2:
+            return _DIGITS_IN_SPACE
+        # A steep nested mean has only float64 sums, and `float` must then make do with fewer.
+        return FLOAT_DIGITS if self.dimension() > len(self.variables) else super().most_digits()
 
     def approximate(self, ctx: Context) -> Approximation:
         return integration.integrate(self.integrand, self.variables, self.covariance, ctx)

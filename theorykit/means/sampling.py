@@ -13,10 +13,13 @@ from theorykit.errors import TheoryError
 from theorykit.formulas.mpmath_form import to_mpmath
 from theorykit.formulas.numpy_form import NumpyForm
 from theorykit.means import integration
+from theorykit.means.node import GaussianIntegral
 from theorykit.montecarlo.estimate import Floats
 from theorykit.montecarlo.simulator import Combined, Simulation, Simulator, Unreachable
 from theorykit.numerics.evaluate import has_nodes
+from theorykit.numerics.nodes import depends_through_a_node, outermost_nodes
 from theorykit.numerics.precision import context
+from theorykit.numerics.quadrature.grid_samples import AxisSum
 from theorykit.simulators.gaussian import POINTS, GaussianTrial, mixture_for
 
 # _BUDGET is for a draw of the usual cost. It shrinks in proportion to the number of points times
@@ -26,6 +29,7 @@ _PILOT, _LEAST_BUDGET, _BUDGET = 120, 4_000, 60_000
 _ZERO = 0.01
 _MOST_TERMS = 8
 _SMALLEST, _LARGEST = 1e-280, 1e280
+_INNER_STEPS, _INNER_TESTS, _INNER_ERROR, _INNER_POINTS = (0.2, 0.05, 0.0125), 200, 1e-4, 50_000
 _SPOT_CHECKS, _SPOT_BITS, _SPOT_ERROR = 12, 400, 1e-6
 
 
@@ -41,7 +45,9 @@ def simulation_of(
     if expr.has(sympy.DiracDelta):
         return Unreachable("no sample falls on a Dirac delta")
     covariance = covariance or sympy.ImmutableMatrix(sympy.eye(len(variables)))
-    form = functools.partial(_Integrand, variables=variables, root=_root(covariance))
+    root = _root(covariance)
+    step = _inner_step(expr, variables, root)
+    form = functools.partial(_Integrand, variables=variables, root=root, step=step)
     integrand, terms = form(expr), sympy.Add.make_args(expr)
     # A small term may hold most of the mass, on a peak that the others hide.
     searched = [form(term) for term in terms] if len(terms) <= _MOST_TERMS else [integrand]
@@ -68,6 +74,8 @@ def simulation_of(
     if not has_nodes(expr) and not _is_accurate(trial, integrand, points, values):
         return Unreachable("in float64 the integrand loses its digits to cancellation")
     description = f"stratified averages over {count:,} Gaussian samples"
+    if not step and depends_through_a_node(expr, variables):
+        description += ", with the inner means taken from theory"
     budget = max(_BUDGET * 2 * POINTS // (count * len(mixture)), _LEAST_BUDGET)
     return Simulator(trial, description, atol=_ZERO * size, max_trials=budget, pilot=_PILOT)
 
@@ -91,18 +99,65 @@ def _root(covariance: sympy.ImmutableMatrix) -> Floats:
     return np.array(sympy.Matrix.hstack(*columns or [0 * rest[:, 0]]), dtype=float)
 
 
-class _Integrand:
-    """`expr` at standard normal points, as m and e with value m·exp(e), which cannot overflow."""
+def _inner_means(expr: sympy.Expr) -> list[GaussianIntegral]:
+    """The inner means that are over one Gaussian variable, and hold no further mean."""
+    return [
+        node
+        for node in sympy.ordered(outermost_nodes(expr))
+        if isinstance(node, GaussianIntegral) and node.free_symbols and len(node.variables) == 1
+        if not has_nodes(node.integrand)
+    ]
 
-    def __init__(self, expr: sympy.Expr, variables: tuple[sympy.Symbol, ...], root: Floats) -> None:
-        self.expr, self.variables, self.root = expr, variables, root
-        self._scaled = NumpyForm(expr, [variable.name for variable in variables]).scaled
+
+def _inner_step(expr: sympy.Expr, variables: tuple[sympy.Symbol, ...], root: Floats) -> float:
+    """A step at which plain sums give the inner means, without theory's quadrature; else 0."""
+    moving = {node for node in outermost_nodes(expr) if node.free_symbols}
+    if moving and moving == set(_inner_means(expr)):
+        points = np.random.default_rng(0).standard_normal((root.shape[1], _INNER_TESTS))
+        for step in _INNER_STEPS:
+            with np.errstate(all="ignore"):
+                pairs = (_Integrand(expr, variables, root, h)(points) for h in (step, step * 1.37))
+                fine, coarse = (mantissas * np.exp(exponents) for mantissas, exponents in pairs)
+                if abs(fine - coarse).mean() < _INNER_ERROR * abs(fine.mean()):
+                    return step
+    return 0
+
+
+class _Integrand:
+    """`expr` at standard normal points, as m and e with value m·exp(e), which cannot overflow.
+
+    With a `step`, each inner mean is a sum over points that far apart.
+    """
+
+    def __init__(
+        self, expr: sympy.Expr, variables: tuple[sympy.Symbol, ...], root: Floats, step: float
+    ) -> None:
+        self.expr, self.variables, self.root, self.step = expr, variables, root, step
+        t, sums = sympy.Symbol("#t", real=True), {}
+        for node in _inner_means(expr) if step else ():
+            scaled = {node.variables[0]: sympy.sqrt(node.covariance[0]) * t}
+            sums[node] = AxisSum(node.integrand.xreplace(scaled), sympy.Symbol("#w", positive=True))
+        names = [*(variable.name for variable in variables), "#t", "#w"]
+        self._scaled = NumpyForm(expr.xreplace(sums), names).scaled
 
     def __reduce__(self) -> tuple[object, ...]:
-        return _Integrand, (self.expr, self.variables, self.root)
+        return _Integrand, (self.expr, self.variables, self.root, self.step)
+
+    def _with_inner_sums(self, columns: Floats) -> tuple[Floats, Floats]:
+        # The reach depends on the step, so that two steps also disagree if mass lies beyond it.
+        reach = 4 - 2 * np.log(self.step)
+        t = np.arange(-reach, reach, self.step)[None]
+        weights = self.step * np.exp(-t * t / 2) / np.sqrt(2 * np.pi)
+        flat = columns.reshape(len(columns), -1, 1)
+        blocks = np.array_split(flat, flat.size * t.size // _INNER_POINTS + 1, axis=1)
+        pairs = [np.broadcast_arrays(x[0], *self._scaled(*x, t, weights))[1:] for x in blocks]
+        mantissas, exponents = np.concatenate(pairs, axis=1).reshape(2, *columns.shape[1:])
+        return mantissas, exponents
 
     def __call__(self, points: Floats) -> tuple[Floats, Floats]:
-        mantissas, exponents = self._scaled(*self.root @ points)
+        columns = self.root @ points
+        found = self._with_inner_sums(columns) if self.step else self._scaled(*columns, 0, 0)
+        mantissas, exponents = found
         zeros = np.zeros(points.shape[1:])
         return np.where(np.imag(mantissas), np.nan, np.real(mantissas)) + zeros, exponents + zeros
 

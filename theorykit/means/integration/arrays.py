@@ -159,7 +159,7 @@ class _Route:
     def fill(self, columns: list[Array], where: Array, values: Array, errors: Array) -> Array:
         """Write the means at the points `where`. Returns the points that float64 has dealt with."""
         template, coefficients = self.template, self._coefficients(columns)
-        total, order = sum(coefficients), template.growth_order(coefficients)
+        total, order = sum(coefficients, np.zeros(())), template.growth_order(coefficients)
         is_quick = where & np.isfinite(total + order)
         is_left = is_quick
         if template.is_odd:
@@ -171,7 +171,8 @@ class _Route:
             points = _POINTS_IN_A_PLANE if template.count == 2 else grid.MOST_POINTS
             for index in np.flatnonzero(is_left):
                 with contextlib.suppress(ConvergenceError):
-                    mean = grid.cheapest(template, _at(coefficients, index), points)
+                    own = list(map(float, _at(coefficients, index)))
+                    mean = grid.cheapest(template, own, points)
                     values[index], errors[index] = mean.in_floats()
             is_left = is_left & ~(errors < np.inf)
         if (count := np.count_nonzero(is_left)) and self.batch:

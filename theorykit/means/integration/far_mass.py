@@ -31,7 +31,7 @@ def has_far_mass(template: Template, coefficients: Sequence[Array | float], coun
     for form, points in _rays(template):
         step = _POINTS_AT_ONCE // points[0].size
         for rows in (slice(start, start + step) for start in range(0, count, step)):
-            own = [c[rows, None, None] if np.ndim(c) else np.float64(c) for c in coefficients]
+            own = [c[rows, None, None] if c.ndim else c for c in map(np.asarray, coefficients)]
             mantissas, exponents = form.scaled(*own, *points)
             with np.errstate(all="ignore"):
                 rises = np.diff(np.log(abs(mantissas)) + exponents - _RADII**2 / 2)

@@ -85,8 +85,8 @@ def in_directions(
         if len(basis) > most:
             raise ConvergenceError(
                 "The formula depends on more than two Gaussian directions, and no rule reduces it. "
-                "Digits can be vouched for in up to four, if it has no pole and each kink lies "
-                "across one of them. Estimate it by simulation."
+                "The limit is four, if it has no pole and each kink lies across one of them. "
+                "Estimate it by simulation."
             )
     matrix = gram(basis)
     scales = [sympy.sqrt(matrix[k, k]) for k in range(len(basis))]

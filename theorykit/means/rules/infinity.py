@@ -6,6 +6,7 @@ such as t + √t z, either settles or runs off to ±∞, by the sign of its lead
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -97,7 +98,7 @@ def _limit_of_term(term: Expr, variables: tuple[sympy.Symbol, ...], space: Space
         elif moving.free_symbols == set(ends[:1]):
             degree = decay / parts[next(iter(running))].power
             far = moving.xreplace({ends[0]: signs[0] * _T}) / _T**degree
-            if (factor := within_budget(lambda far=far: _limit(far))) is None:
+            if (factor := within_budget(functools.partial(_limit, far))) is None:
                 return None
             value = factor * slopes[0] ** degree
         else:

@@ -1,7 +1,7 @@
 """Adaptive quadrature for a batch of integrals at once: halve each panel until its sum settles.
 
-This is the one such loop. A `PanelRule` says what a panel is, and how to sum on it. The numbers may
-be floats or mpmath's, and real or complex.
+A `PanelRule` says what a panel is, and how to sum on it. The numbers may be floats or mpmath's, and
+real or complex.
 """
 
 from __future__ import annotations

@@ -1,5 +1,8 @@
 """The integral of an expression over the real line, with an estimate of its error.
 
+`Rules.heaviest_first` is the one loop that refines panels to many digits. Boxes in the plane,
+Hermite coefficients and τ use it too. Batches of integrals have their loop in `halving`.
+
 Each error estimate is the full difference from a coarser rule, never an extrapolation from it. The
 two rules have different nodes, so that an oscillation cannot be aliased in the same way on both.
 """
