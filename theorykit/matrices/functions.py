@@ -39,7 +39,7 @@ from theorykit.matrices.on_spectrum import (
 from theorykit.matrices.pencils.shortening import Measure
 from theorykit.matrices.rational import Interpolant, decimals, to_decimal
 from theorykit.matrices.terms import VARIABLE, is_complex
-from theorykit.numerics.arithmetic import Arithmetic, Array, Precise
+from theorykit.numerics.arithmetic import Arithmetic, Array, Floats, Precise
 from theorykit.numerics.evaluate import approximate, evalf
 from theorykit.numerics.nodes import Held, NeedsValuesError, Node, outermost_nodes
 from theorykit.numerics.precision import Approximation, context
@@ -50,7 +50,10 @@ from theorykit.reading.numbers import exact
 MOST_POLES = (400, 100)
 # The error of a sum is judged by another, whose functions are fitted this many bits worse.
 _COARSER_BITS, _GUARD_BITS = 8, 64
-_SWEEP_BITS, _SWEEP_COLUMNS, _CURVE_POINTS = 64, 200, 2_000
+_FLOAT_BITS, _SWEEP_BITS, _FIRST_BITS = 48, 64, 96
+# With resolvents in floats, the poles move this close until their terms cancel by few enough bits.
+_FLOAT_DISTANCES, _FLOAT_LOSS = (0.1, 0.01, 0.001), 10
+_SWEEP_COLUMNS, _CURVE_POINTS = 200, 2_000
 # A trace that cannot be told from 0 with this many bits is not tried with more.
 _ZERO_BITS = 208
 
@@ -113,7 +116,14 @@ class FunctionTrace(Node):
                 if len(self.word.bases) > 1:
                     raise
 
+    def most_digits(self) -> int:
+        return SWEEP_DIGITS if self.word.problem.has_integrals else super().most_digits()
+
     def approximate(self, ctx: Context) -> Approximation:
+        if ctx.prec <= _FIRST_BITS and self.word.problem.has_integrals:
+            # Precise integrals are slow. If floats give too few digits, the caller asks again.
+            with contextlib.suppress(ConvergenceError):
+                return _traces([self], _FLOAT_BITS, are_floats=True)[0]
         if ctx.prec > _ZERO_BITS:
             value, error = _single(self, _ZERO_BITS)
             if error >= abs(value):
@@ -236,7 +246,9 @@ def _at_arrays(node: FunctionTrace, names: tuple[str, ...], *arguments: Any) -> 
 def _curve(node: FunctionTrace, columns: dict[str, Array]) -> Array | float:
     """The traces from floats alone, where these are enough, and elsewhere NaN."""
     word, (base, *others) = node.word, node.word.bases
-    if columns and not (others or node.orders or any(map(is_complex, node.values))):
+    # The weights take thousands of solutions, which is too many if each needs integrals.
+    is_suited = columns and not (others or node.orders or word.problem.has_integrals)
+    if is_suited and not any(map(is_complex, node.values)):
         with contextlib.suppress(TheoryError), np.errstate(all="ignore"):
             law = base.spectrum(word.problem, node.values)
             transform = transform_of(word.problem, node.values, base.shift)
@@ -247,10 +259,15 @@ def _curve(node: FunctionTrace, columns: dict[str, Array]) -> Array | float:
 def _with_shared_poles(nodes: list[FunctionTrace]) -> dict[FunctionTrace, float]:
     """NaN where there is no value."""
     known: dict[FunctionTrace, float] = {}
-    with contextlib.suppress(TheoryError):
-        pairs = zip(nodes, _traces(nodes, _SWEEP_BITS), strict=True)
-        known = {at: float(x) for at, (x, error) in pairs if error <= abs(x) / 10**SWEEP_DIGITS}
-    left = [node for node in nodes if node not in known]
+    left = nodes
+    for are_floats, bits in ((True, _FLOAT_BITS), (False, _SWEEP_BITS)):
+        with contextlib.suppress(TheoryError):
+            pairs = zip(left, _traces(left, bits, are_floats=are_floats), strict=True)
+            known |= {
+                at: float(x) for at, (x, error) in pairs if error <= abs(x) / 10**SWEEP_DIGITS
+            }
+        if not (left := [node for node in nodes if node not in known]):
+            return known
     if len(left) > 1 and not known:
         half = len(left) // 2
         return _with_shared_poles(left[:half]) | _with_shared_poles(left[half:])
@@ -262,20 +279,27 @@ def _with_shared_poles(nodes: list[FunctionTrace]) -> dict[FunctionTrace, float]
     return known
 
 
-def _traces(nodes: Sequence[FunctionTrace], bits: int) -> list[Approximation]:
-    """The values of nodes that differ only in their functions."""
+def _traces(
+    nodes: Sequence[FunctionTrace], bits: int, *, are_floats: bool = False
+) -> list[Approximation]:
+    """The values of nodes that differ only in their functions. Resolvents may be in floats."""
     word, values = nodes[0].word, nodes[0].values
     fits = []
     for k, base in enumerate(word.bases):
         functions = tuple(
             _on_spectrum(word, base, node.formulas[k], values, bits) for node in nodes
         )
-        fits.append(_fitted(functions, bits, MOST_POLES[len(word.bases) - 1]))
+        for farthest in _FLOAT_DISTANCES if are_floats else [math.inf]:
+            fit = _fitted(functions, bits, MOST_POLES[len(word.bases) - 1], farthest)
+            if fit.lost_bits <= _FLOAT_LOSS // len(word.bases):
+                break
+        fits.append(fit)
     precision = bits + _GUARD_BITS // 2 + sum(fit.lost_bits for fit in fits)
     ctx = context(precision)
     poles = tuple(tuple(fit.interpolant.poles) for fit in fits)
     with decimal.localcontext(decimals(precision + _GUARD_BITS)):
-        table, noise = _resolvent_traces(word, values, nodes[0].orders, poles, ctx)
+        own = None if are_floats else ctx
+        table, noise = _resolvent_traces(word, values, nodes[0].orders, poles, own)
 
         def total(array: Array, weights: Sequence[Array]) -> Array:
             rows = array @ weights[-1]
@@ -301,7 +325,9 @@ class _ResolventSum(NamedTuple):
 
 
 @cached(32)
-def _fitted(functions: tuple[OnSpectrum, ...], bits: int, most_poles: int) -> _ResolventSum:
+def _fitted(
+    functions: tuple[OnSpectrum, ...], bits: int, most_poles: int, farthest: float
+) -> _ResolventSum:
     support = functions[0].support
     if any(function.support != support for function in functions):
         raise ConvergenceError("The functions have no poles in common.")
@@ -315,7 +341,9 @@ def _fitted(functions: tuple[OnSpectrum, ...], bits: int, most_poles: int) -> _R
     with decimal.localcontext(decimals(bits + _GUARD_BITS)):
         columns = [list(map(to_decimal, f.at(grid, bits + _GUARD_BITS // 2))) for f in functions]
         values, most = np.array(columns).T, min(most_poles, len(grid) // 6)
-        found = rational.interpolant(grid, values, support, singular, landmarks, bits, most)
+        found = rational.interpolant(
+            grid, values, support, singular, landmarks, bits, most, farthest
+        )
     if not found.errors[-1] <= -bits:
         raise NotAnalyticError(
             f"{functions[0].text} varies too quickly on the spectrum to be written with "
@@ -345,19 +373,22 @@ def _resolvent_traces(
     values: Values,
     orders: Orders,
     poles: tuple[tuple[complex, ...], ...],
-    ctx: Context,
+    ctx: Context | None,
 ) -> tuple[Array, Array]:
-    """The traces with Re and Im of each resolvent, an axis for each function, and their errors."""
+    """The traces with Re and Im of each resolvent, an axis for each function, and their errors.
+
+    They come as Decimals, from a solution in `ctx` or else in floats.
+    """
     problem, count = word.problem, max(map(len, poles))
     named = dict(zip(problem.parameters, values, strict=True))
     known = {p: x for p, x in named.items() if p not in word.shifts}
-    arithmetic = Precise(ctx, known)
+    arithmetic = Floats() if ctx is None else Precise(ctx, known)
     shifts = {z: -np.resize(own, count) for z, own in zip(word.shifts, poles, strict=True)}
     with np.errstate(all="ignore"):
         point, error, found = _solutions(problem, named, orders, shifts, arithmetic)
     if not found.all():
         raise ConvergenceError(f"The equations of {word.text} are singular beside the spectrum.")
-    real = np.frompyfunc(lambda x: to_decimal(x.real), 1, 1)
+    real = np.frompyfunc(lambda x: to_decimal(x.real) if ctx else Decimal(x.real), 1, 1)
     if len(poles) == 1:
         trace, noise = (x[problem.row(0, orders)] for x in (point, error))
         return real(np.stack([trace, trace * -1j], axis=1).ravel()), real(noise.repeat(2))
@@ -377,12 +408,14 @@ def _solutions(
     named: dict[sympy.Symbol, sympy.Expr],
     orders: Orders,
     shifts: dict[sympy.Symbol, Array],
-    arithmetic: Precise,
+    arithmetic: Arithmetic,
 ) -> Roots:
     """The unknowns at each column of `shifts`. Floats find the branch."""
-    count, ctx = len(next(iter(shifts.values()))), arithmetic.ctx
+    count, ctx = len(next(iter(shifts.values()))), arithmetic.ctx or context(_SWEEP_BITS)
     numbers = {p: approximate(evalf(x, ctx.dps + 3), ctx).value for p, x in named.items()}
     columns = [shifts[p] if p in shifts else complex(x) for p, x in numbers.items()]
+    if arithmetic.ctx is None:
+        return problem.in_floats(columns, count, orders)
     rough, _, found = problem.in_floats(columns, count)
     point, unknown = arithmetic.to_complex(rough), slice(len(problem.unknowns))
     for k in np.flatnonzero(~found):

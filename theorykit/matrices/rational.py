@@ -95,10 +95,13 @@ def interpolant(
     landmarks: Sequence[float],
     bits: int,
     most_poles: int,
+    farthest: float,
 ) -> Interpolant:
     """Interpolate columns of Decimal `values` to about 2**-bits of their sizes, if that can be.
 
     The functions are `singular` at some real points, and may change quickly at `landmarks`.
+    The contour passes the spectrum within the share `farthest` of its width. A closer one needs
+    more poles, but their terms cancel less.
     """
     sizes = abs(values).max(axis=0)
     scaled = values / np.where(sizes == 0, 1, sizes)
@@ -106,7 +109,7 @@ def interpolant(
     trial = scaled[:, some].astype(float)
     best: tuple[float, float] = _MOST_TRIAL_POLES, math.inf
     with np.errstate(all="ignore"):
-        for contour in _contours(support, singular, landmarks, bits):
+        for contour in _contours(support, singular, landmarks, bits, farthest):
             errors = _grown(grid, trial, contour, math.log2(_TRIAL_ERROR), int(best[0])).errors
             if (score := (len(errors), errors[-1])) < best:
                 best, chosen = score, contour
@@ -145,7 +148,11 @@ def _grown(grid: Array, values: Array, contour: Array, log_error: float, most: i
 
 
 def _contours(
-    support: Intervals, singular: Sequence[float], landmarks: Sequence[float], bits: int
+    support: Intervals,
+    singular: Sequence[float],
+    landmarks: Sequence[float],
+    bits: int,
+    farthest: float,
 ) -> Iterator[Array]:
     """Sets of points above the real axis, each of which might suit the function."""
     low, high, width = support[0][0], support[-1][1], _width(support)
@@ -164,7 +171,7 @@ def _contours(
             cuts += [ray(point + x / 16, abs(x) / 64) for x in sorted(gaps, key=abs)[:2]]
     if cuts:
         yield np.concatenate(cuts)
-    for distance in width * _DISTANCES:
+    for distance in width * _DISTANCES[farthest > _DISTANCES]:
         left, right = ray(low - distance, distance / 8), ray(high + distance, distance / 8)
         shapes = [[left], [right]]
         if distance > width / 500:

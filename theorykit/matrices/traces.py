@@ -102,7 +102,7 @@ def limit_spectrum(
     if not is_symmetric(term):
         raise InputError(
             f"{writing.text(term)} is not symmetric. For its squared singular values take A.T @ A; "
-            "for a product A @ B @ B.T, the eigenvalues other than 0 are those of B.T @ A @ B."
+            "the eigenvalues of A @ B, if A has no negative ones, are those of A**0.5 @ B @ A**0.5."
         )
     for value in rewriting.complex_scalars(term):
         raise InputError(f"A spectrum needs a real matrix, but {writing.text(term)} holds {value}.")
@@ -125,12 +125,11 @@ def _spectrum(term: Term) -> Spectrum:
 
 
 def _moment(term: Term, order: int) -> sympy.Expr | None:
-    """The limit trace of a power, if one pencil gives it."""
+    """The limit trace of a power, unless it is past the limits of a trace."""
     try:
-        reduction = reduced(terms.power(term, sympy.Integer(order)))
+        return trace_of(terms.power(term, sympy.Integer(order)))
     except InputError:
         return None
-    return reduction.expr if all(x.node is None for x in reduction.summands) else None
 
 
 @dataclass(frozen=True)

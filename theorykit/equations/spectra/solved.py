@@ -149,6 +149,18 @@ class SolvedSpectrum(Source):
             values[is_inside] = self.solver.density(x[is_inside])
         return values
 
+    def share_below(self, band: int, x: Array, count: int) -> Array:
+        """The share of one band below each x, by Gauss rules of `count` points, in floats."""
+        low, high = map(float, self.edges()[2 * band : 2 * band + 2])
+        # In the angle s of x = low + (high − low) sin² s, a square-root edge is smooth.
+        angles = np.arcsin(np.sqrt(np.clip((x - low) / (high - low), 0, 1)))
+        cuts, at = np.unique(np.append(angles, np.linspace(0, np.pi / 2, 17)), return_inverse=True)
+        nodes, weights = np.polynomial.legendre.leggauss(count)
+        s = cuts[:-1, None] + np.diff(cuts)[:, None] * (nodes + 1) / 2
+        density = self.solver.density(low + (high - low) * np.sin(s.ravel()) ** 2)
+        shares = (density.reshape(s.shape) * np.sin(2 * s)) @ weights * np.diff(cuts) / 2
+        return (high - low) * np.append(0, np.cumsum(shares))[at[: x.size]].reshape(x.shape)
+
     def is_in_a_band(self, rough: float) -> bool:
         return any(low <= rough <= high for low, high in self.bands)
 
@@ -489,23 +501,8 @@ class _Cdf(SpectralNode):
         source, sums = self.source, np.zeros((2, *x.shape))
         for place, mass in source.rough_atoms:
             sums += mass * (x >= place)
-        for low, high in source.bands:
-            levels = (
-                np.arcsin(np.sqrt(np.clip((np.nan_to_num(x) - low) / (high - low), 0, 1)))
-                * 2
-                / np.pi
-            )
-            cuts, positions = np.unique(
-                np.append(levels, np.linspace(0, 1, 17)), return_inverse=True
-            )
-            for row, count in zip(sums.reshape(2, -1), (8, 6), strict=True):
-                nodes, weights = np.polynomial.legendre.leggauss(count)
-                s = cuts[:-1, None] + np.diff(cuts)[:, None] * (nodes + 1) / 2
-                density = _Band(source, source.rough_edges.index(low), None).at(s.ravel())[0] * (
-                    1 - sum(dict(source.rough_atoms).values())
-                )
-                masses = density.reshape(s.shape) @ weights * np.diff(cuts) / 2
-                row += np.append(0, np.cumsum(masses))[positions[: x.size]]
+        for index in range(len(source.bands)):
+            sums += [source.share_below(index, np.nan_to_num(x), count) for count in (8, 6)]
         values = np.where(np.isnan(x), np.nan, sums[0])
         precise = SpectralNode.array_form(
             self.func(self.args[0], sympy.Symbol("x", real=True)), ("x",)
@@ -611,13 +608,10 @@ class _Bands(Component):
 
 @cached(16)
 def _quantile_table(source: SolvedSpectrum) -> tuple[Array, Array]:
-    s = np.linspace(0, 1, _CELLS + 1)
-    points, masses = [], []
-    for index, (low, high) in enumerate(source.bands):
-        points.append(low + (high - low) * np.sin(np.pi * s / 2) ** 2)
-        masses.append(np.append(0, _Band(source, 2 * index, None).at((s[1:] + s[:-1]) / 2)[0]))
-    levels = np.cumsum(np.concatenate(masses))
-    return levels / levels[-1], np.concatenate(points)
+    steps = np.sin(np.linspace(0, np.pi / 2, _CELLS + 1)) ** 2
+    x = np.concatenate([low + (high - low) * steps for low, high in source.bands])
+    levels = sum(source.share_below(index, x, 1) for index in range(len(source.bands)))
+    return levels / np.max(levels), x
 
 
 @cached(64)
@@ -638,7 +632,7 @@ class _Band:
     source: SolvedSpectrum
     first: int
     ctx: Context | None
-    values: sympy.Tuple = field(default_factory=sympy.Tuple)
+    values: sympy.Tuple
 
     def at(self, s: Array) -> tuple[Array, Array]:
         """The density in s, given that the eigenvalue is in no atom, and x and the values."""
@@ -651,16 +645,10 @@ class _Band:
         s = in_numbers(s, ctx)
         x = np.array([low + (high - low) * ctx.sinpi(own / 2) ** 2 for own in s])
         slope = np.array([(high - low) * ctx.sinpi(own) / (2 * share) for own in s])
-        if self.values:
-            density = np.array([m.imag for m in self.source.along(_above_each(x, ctx), ctx)[0]])
-        else:
-            density = self.source.solver.density(x.astype(float)) * np.pi
+        points = np.array([ctx.mpc(own, 0) for own in x])
+        density = np.array([m.imag for m in self.source.along(points, ctx)[0]])
         rows = [
             [approximate(f, ctx, {U: Approximation(own, ctx.zero)}).value for own in x]
             for f in self.values
         ]
         return in_numbers(slope * density, self.ctx), in_numbers([x, *rows], self.ctx)
-
-
-def _above_each(x: Array, ctx: Context) -> Array:
-    return np.array([ctx.mpc(own, 0) for own in x])
