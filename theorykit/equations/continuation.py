@@ -22,7 +22,9 @@ _SHORTEST_STEP, _SHORT_STEP, _USUAL_STEP = 1e-7, 0.05, 2.25
 _CORRECTION, _LONG_CORRECTION, _FIRST_CORRECTION = 0.1, 1e-9, 1e-3
 # The second correction over the first is about the error over the distance to another branch.
 _CONTRACTION = 0.15
+# An unknown whose power of s is below _FLAT has all but reached its limit.
 _FLAT, _STEADIER = 0.03, 0.5
+# Rounding errors, as shares of an unknown, that are harmless and that spoil a path.
 _CLEAR, _BLURRED = 1e-8, 1e-4
 _WELL_CONDITIONED, _TANGENT_ERROR = 1e3, 1e-3
 
@@ -62,7 +64,7 @@ def follow(equations: Equations, point: Array, line: Line, arithmetic: Arithmeti
         if not len(active := np.flatnonzero(walk.is_going())):
             break
         walk.advance(active)
-    # More precision may help a path that crawls in floats, but not one that still does so with it.
+    # A path that ran out of steps in floats is worth a retry with more bits, but only then.
     is_crawling = walk.is_going()
     blurred = np.where(is_crawling, arithmetic.ctx is None, walk.blurred)
     return Path(walk.point, walk.arrived, blurred)
@@ -97,7 +99,7 @@ class _Walk:
         self.step[~started], self.blurred[~started] = 0, True
 
     def is_going(self) -> Array:
-        """A path that rounding has blurred is not worth finishing in floats."""
+        """A path stops if float64 is too ill-conditioned; the caller retries with more bits."""
         is_spoilt = self.blurred & (self.point.dtype != object)
         return ~self.arrived & ~is_spoilt & (self.step > _SHORTEST_STEP)
 
@@ -211,7 +213,8 @@ class _Walk:
         self.power_at_zero[:, moved] = at_zero
         self.point[:, moved], self.orientation[moved] = trial[:, good], local.orientation[good]
         self.velocity[:, moved], self.power[:, moved] = velocity, power
-        # An unknown may sink into a steady noise, but noise that grows means branches are meeting.
+        # An unknown may fall below a constant rounding error. If that error itself grows, the
+        # Jacobian is turning singular.
         is_clear = (noise < abs(x) * _CLEAR) & ~is_lost
         earlier = np.where(is_clear, noise, self.noise_when_clear[:, moved])
         self.noise_when_clear[:, moved] = earlier

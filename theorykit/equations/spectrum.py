@@ -19,8 +19,9 @@ from theorykit.display.lines import CELL, in_notebook, stacked
 from theorykit.display.text import text_in_math
 from theorykit.distributions.components import Atoms, Measured
 from theorykit.distributions.law import Distribution, function_of
+from theorykit.equations.spectra.fixed import Fixed
 from theorykit.equations.spectra.results import KINDS, SpectrumResult, Spike
-from theorykit.equations.spectra.source import Fixed, Source, T
+from theorykit.equations.spectra.source import Source, T
 from theorykit.errors import InputError, SuggestsAttributes
 from theorykit.formulas.symbols import names_in
 from theorykit.quantity.core import Quantity

@@ -48,6 +48,8 @@ from theorykit.reading.numbers import exact
 
 # For one function, and for each of two, whose poles are taken in pairs.
 MOST_POLES = (400, 100)
+# The digits that resolvents in floats usually give, for one function and for two.
+_FLOAT_DIGITS = (10, 8)
 # The error of a sum is judged by another, whose functions are fitted this many bits worse.
 _COARSER_BITS, _GUARD_BITS = 8, 64
 _FLOAT_BITS, _SWEEP_BITS, _FIRST_BITS = 48, 64, 96
@@ -117,7 +119,8 @@ class FunctionTrace(Node):
                     raise
 
     def most_digits(self) -> int:
-        return SWEEP_DIGITS if self.word.problem.has_integrals else super().most_digits()
+        in_floats = _FLOAT_DIGITS[len(self.word.bases) - 1]
+        return in_floats if self.word.problem.has_integrals else super().most_digits()
 
     def approximate(self, ctx: Context) -> Approximation:
         if ctx.prec <= _FIRST_BITS and self.word.problem.has_integrals:
@@ -149,7 +152,7 @@ class FunctionTrace(Node):
                 [substitute(x, {name: point}) for x in arguments]
             ):
                 return super().smooth_beside(name, point, side)
-        _single(there, _SWEEP_BITS)
+        there.approximate(context(_SWEEP_BITS))
         return FunctionTrace(*self.args[:3], *values)
 
     def _eval_derivative(self, symbol: sympy.Symbol) -> sympy.Expr:

@@ -168,6 +168,10 @@ class _Trace(Definition):
     def takes_complex(self) -> bool:
         return True
 
+    def most_digits(self) -> int:
+        nodes = (x.node for x in self.reduction.summands if x.node is not None)
+        return min([super().most_digits(), *(node.most_digits() for node in nodes)])
+
     def with_values(self, values: Values) -> Definition:
         return _Trace(self.typed, self.name, compose(self.values, values)).checked()
 
