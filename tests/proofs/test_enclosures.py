@@ -345,3 +345,9 @@ def test_an_extreme_at_the_end_of_the_domain_and_a_narrow_bump():
     with mp.workdps(30):  # The bump has the area π/10^6, and its width changes the 13th digit.
         value = mp.pi * mp.npdf(1 / mp.mpf(3)) / 10**6
         assert_encloses(tk.expect("sech(10^6*(z - 1/3))").enclosure(8), value, 8, 11)
+
+
+def test_too_many_ranges_are_refused():
+    names = [f"a{k}" for k in range(11)]
+    with pytest.raises(tk.InputError, match="limit of 10"):
+        tk.Quantity("+".join(names)).enclosure(over=dict.fromkeys(names, (0, 1)))

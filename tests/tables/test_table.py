@@ -224,3 +224,8 @@ def test_a_data_frame_keeps_its_index_and_its_float32_digits():
     assert list(bins["d"]) == ["(0, 1]", "(1, 2]"]
     with pytest.raises(tk.InputError, match="same name, 'r'"):
         tk.table(frame[["r", "r"]])
+
+
+def test_too_many_rows_are_refused_before_they_are_listed():
+    with pytest.raises(tk.InputError, match="limit of 10,000,000 rows"):
+        tk.table({"a": range(10**12)})

@@ -206,7 +206,7 @@ class Derivative(Definition):
         def function(*arrays: Any) -> Any:
             values = np.array(smooth(*arrays))
             doubts = [*(f(*arrays) == 0 for f in forms), *(np.isnan(f(*arrays)) for f in limits)]
-            redo(values, functools.reduce(np.logical_or, doubts, False), arrays, precise)
+            redo(values, np.any(doubts, axis=0), arrays, precise)
             return values[()]
 
         return function

@@ -252,7 +252,7 @@ class _Rounded(Formula):
         return super().evalf(digits)
 
 
-def _holds_rounding(returned: object) -> bool:
+def _holds_rounding(returned: Any) -> bool:
     """Whether it holds a float with more digits than anyone types."""
     floats = returned.atoms(sympy.Float) if isinstance(returned, sympy.Expr) else [returned]
     doubles = (x for x in floats if isinstance(x, float) or getattr(x, "_prec", 0) == 53)

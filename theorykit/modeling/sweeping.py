@@ -184,7 +184,8 @@ def one_by_one(model: Model, name: str, points: Points, known: Floats | None = N
     A point without a value is NaN. Only if no point has a value is the reason raised.
     """
     values = np.full(len(next(iter(points.values()))), np.nan if known is None else known)
-    left, failure = np.flatnonzero(~np.isfinite(values)), None
+    left = np.flatnonzero(~np.isfinite(values))
+    failure: TheoryError | None = None
     require_few(len(left))
     for k, point in zip(left, _rows({key: x[left] for key, x in points.items()}), strict=True):
         at(model, point)  # It refuses values that the model does not take.

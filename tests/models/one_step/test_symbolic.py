@@ -166,3 +166,9 @@ def test_to_numpy_takes_limits_and_refuses_bad_values():
     np.testing.assert_allclose(delta([1, 2, np.inf]), expected, rtol=1e-12)
     with pytest.raises(tk.InputError, match="psi1"):
         delta([1, -1])
+
+
+def test_a_terminal_shows_delta_in_the_papers_letters():
+    model = tk.OneStep(student="erf", teacher="z", psi1="p", psi2=2, eta=1, ridge=1, noise_std=0)
+    first, *where = repr(model.delta).splitlines()
+    assert first.startswith("delta = P/D - ") and "  where D = tau1*(tau2 - tau3) - 1" in where

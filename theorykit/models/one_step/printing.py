@@ -53,6 +53,7 @@ def printed(setting: Setting, name: str) -> Printed | None:
     numbered = (
         Step("(C.16)" * s.reason.startswith("(C.16)"), s.left, s.right.xreplace(ridge))
         for s in where
+        if s.right is not None
     )
     return Printed(formula, tuple(numbered), names, is_from_paper=True)
 
