@@ -134,6 +134,19 @@ def test_refusals_name_the_subexpression(build, message):
         tk.limit_trace(build())
 
 
+def test_a_projection_on_everything_leaves_exactly_nothing():
+    points = MATRICES["psi"] @ LEVELS**0.5
+    rest = 1 - points.pinv() @ points
+    assert tk.limit_trace(rest @ LEVELS @ rest).subs(psi=2).evalf(5) == 0
+
+
+@pytest.mark.slow
+def test_the_spectrum_of_a_pseudo_inverse():
+    spectrum = tk.limit_spectrum(GRAMS[0.25].pinv())
+    assert spectrum.edges == pytest.approx((4 / 9, 4), rel=1e-10)
+    assert spectrum.atoms == {0: pytest.approx(0.75, rel=1e-10)}
+
+
 def test_the_identity_function():
     assert tk.limit_trace(GRAM.apply("x") @ GRAM ** "a").subs(a=1).expr == 6
 

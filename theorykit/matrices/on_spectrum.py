@@ -15,6 +15,7 @@ import sympy
 from theorykit.caching import cached
 from theorykit.equations.problem import Problem, Values
 from theorykit.equations.root import Root
+from theorykit.equations.spectra.contour import is_plain
 from theorykit.equations.spectrum import Spectrum
 from theorykit.equations.support import Transform, spectrum_of
 from theorykit.errors import ConvergenceError, InputError, TheoryError, UnresolvedZeroError
@@ -110,13 +111,9 @@ class OnSpectrum:
         return list(map(value, points.tolist()))
 
     def avoids_zeros_of(self, exprs: Sequence[sympy.Expr]) -> bool:
-        """Whether each is a polynomial with no real zero on the support."""
-        polynomials = (_coefficients(x) for x in exprs if x.has(VARIABLE) or x == 0)
-        return not any(p is None or self._holds(np.roots(p)) for p in polynomials)
-
-    def _holds(self, roots: Array) -> bool:
-        real = roots.real[abs(roots.imag) <= 1e-6 * abs(roots)]
-        return any(low <= x <= high for x in real for low, high in self.support)
+        """Whether each is analytic, and nowhere 0, on the support."""
+        inverses = [normal_form(1 / x.xreplace({VARIABLE: X})) for x in exprs]
+        return all(is_plain(f, *interval) for f in inverses for interval in self.support)
 
 
 @cached(256)

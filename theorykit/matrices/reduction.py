@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import itertools
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
@@ -160,14 +161,18 @@ def with_plain_inverses(term: Term, values: Mapping[str, sympy.Expr]) -> Term:
     return terms.rewritten(term, rule)
 
 
-def _plain_pinv(base: Term, values: Mapping[str, sympy.Expr]) -> Term | None:
-    def has_inverse(matrix: Term) -> bool:
-        try:
-            reduced(terms.inverse(terms.with_values(matrix, values))).require_value()
-        except InputError:
-            return False
-        return True
+def _has_inverse(matrix: Term, values: Mapping[str, sympy.Expr] | None = None) -> bool:
+    """Whether it is known to have one, at these values of its names."""
+    try:
+        matrix = terms.with_values(matrix, values or {})
+        reduced(terms.inverse(matrix)).require_value()
+    except InputError:
+        return False
+    return not names_in(matrix.numbers())
 
+
+def _plain_pinv(base: Term, values: Mapping[str, sympy.Expr]) -> Term | None:
+    has_inverse = functools.partial(_has_inverse, values=values)
     return rewriting.pinv_by_inverses(base, has_inverse, lambda x: float(substitute(x, values)))
 
 
@@ -192,7 +197,8 @@ def _without_pseudo_inverses(term: Term, ridge: sympy.Symbol) -> tuple[Term, tup
         limits.append(base)
         return rewriting.pinv_by_ridge(base, ridge)
 
-    return terms.rewritten(term, rule), tuple(limits)
+    shorter = rewriting.without_full_projections(term, _has_inverse)
+    return terms.rewritten(shorter, rule), tuple(limits)
 
 
 def _summands(term: Term, name: str | None, taken: Collection[str | None]) -> tuple[Summand, ...]:

@@ -111,6 +111,29 @@ def pinv_by_inverses(
     return right and left and product(right, left, scalar(1 / factor))
 
 
+def without_full_projections(term: Term, has_inverse: Callable[[Term], bool]) -> Term:
+    """I for A⁺ A or A A⁺ where A has that rank, so that I − A⁺ A is seen to be exactly 0."""
+
+    def rule(part: Term) -> Term:
+        factor, matrices = _scalar_and_matrices(part)
+        for at, x in enumerate(matrices) if part.kind == "product" else ():
+            if x.kind == "pinv":
+                (a,) = x.operands
+                scale, own = _scalar_and_matrices(a)
+                left, right = matrices[:at], matrices[at + 1 :]
+                if right[: len(own)] == own and has_inverse(gram := product(transpose(a), a)):
+                    right = right[len(own) :]
+                elif left[-len(own) :] == own and has_inverse(gram := product(a, transpose(a))):
+                    left = left[: -len(own)]
+                else:
+                    continue
+                identity = terms.power(gram, sympy.S.Zero)
+                return rule(product(*left, identity, *right, scalar(factor / scale)))
+        return part
+
+    return terms.rewritten(term, rule)
+
+
 def pinv_by_ridge(base: Term, ridge: sympy.Symbol) -> Term:
     """What tends to A⁺ as the ridge falls to 0."""
     if base.shape[0] == base.shape[1] and is_symmetric(base):

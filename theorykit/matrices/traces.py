@@ -114,6 +114,9 @@ def _spectrum(term: Term) -> Spectrum:
     if not term.is_random:
         return spectrum_of_law(terms.law_of_entries(term), eigenvalues)
     written = rewriting.with_rational_functions_written_out(term)
+    if written.kind == "pinv" and is_symmetric(written.operands[0]):
+        _Trace(term).checked()
+        written = rewriting.pinv_as_function(written.operands[0])
     formula, base = rewriting.as_function(written)
     if written.has("function") and formula != terms.VARIABLE:
         require_functions_defined(term)

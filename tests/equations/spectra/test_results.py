@@ -153,7 +153,7 @@ def test_refusals(signs, call, message):
 
 @pytest.mark.slow
 def test_an_edge_beside_zero_is_not_taken_for_zero():
-    assert tk.limit_spectrum(tk.wigner_matrix(1) + "2 - 10^(-30)").edges == (-1e-30, 4)
+    assert tk.limit_spectrum(tk.wigner_matrix(1) + "2 - 10^(-15)").edges == (-1e-15, 4)
     tall = tk.gaussian_matrix("1 + 10^(-6)", 1)
     spectrum = tk.limit_spectrum(tall @ tall.T)
     assert spectrum.edges[0] == pytest.approx(

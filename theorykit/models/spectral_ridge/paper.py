@@ -37,7 +37,7 @@ from theorykit.numerics.precision import context
 from theorykit.quantity.core import Quantity
 
 _APPROXIMATION = "the effective-ridge approximation, for Gaussian features"
-_TOLERANCE = 0.1
+_TOLERANCE, _MOST_DECADES = 0.1, 50
 # A simulation of an endless list draws this many features for each sample.
 _FEATURES_A_SAMPLE, _MOST_ENTRIES = 25, 2 * 10**8
 
@@ -89,6 +89,8 @@ class SpectralRidge(Model):
                 f"There are {eigenvalues.length} eigenvalues, but signal has {signal.length} "
                 "entries. Give one for each."
             )
+        if eigenvalues.is_endless and self.n.is_number and self.n > 10**_MOST_DECADES:
+            raise InputError(f"n is past the limit of 1e{_MOST_DECADES}. Ask for less.")
         for name, numbers in (("eigenvalues", eigenvalues), ("signal", signal)):
             if eigenvalues.is_endless and numbers.is_endless and not numbers.free_symbols:
                 _require_summable(numbers.formula, name)

@@ -40,7 +40,7 @@ K = sympy.Dummy("#k", dummy_index=0, positive=True)
 KAPPA = sympy.Dummy("#kappa", dummy_index=0, real=True)
 MOST_PLAIN_TERMS, _HIGHEST_DEGREE = 20_000, 8
 
-_MOST_HALVINGS, _MOST_TURNS, _BIT_STEP = 5, 30, 64
+_MOST_HALVINGS, _MOST_TURNS, _BIT_STEP = 5, 6, 64
 _MORE_PLAIN_TERMS = [0, 500, 3_000, MOST_PLAIN_TERMS]
 # In log k: where φ turns doubly exponential at the earliest, and how far a sum always runs. Each
 # further block of terms takes it e times as far.
