@@ -5,7 +5,6 @@ The trials are synthetic, so the truth is known, and every option is at its defa
 
 from __future__ import annotations
 
-import tracemalloc
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -13,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 import theorykit as tk
-from benchmarks.harness import Result, cpu_seconds
+from benchmarks.harness import Result, cpu_seconds, peak_bytes
 
 
 @dataclass(frozen=True)
@@ -80,18 +79,10 @@ def spend(trials: int) -> None:
     tk.check(0.5, np.random.Generator.random, tolerance=1e-9, max_trials=trials, rng=0)
 
 
-def peak_bytes(trials: int) -> int:
-    tracemalloc.start()
-    spend(trials)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak
-
-
 def growth(trials: int = 400_000) -> Iterator[Result]:
     few, many = (cpu_seconds(lambda n=n: spend(n)) for n in (trials, 10 * trials))
     yield Result("check: time at 10× the trials", many / few, at_most=12)
-    memory = peak_bytes(10 * trials) / peak_bytes(trials)
+    memory = peak_bytes(lambda: spend(10 * trials)) / peak_bytes(lambda: spend(trials))
     yield Result("check: memory at 10× the trials", memory, at_most=3)
     rng = np.random.default_rng(0)
     loop = cpu_seconds(lambda: np.mean([rng.random() for _ in range(10 * trials)]))

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import math
 import time
-import tracemalloc
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -14,7 +13,7 @@ import mpmath
 import sympy
 
 import theorykit as tk
-from benchmarks.harness import Result, cpu_seconds, forget
+from benchmarks.harness import Result, cpu_seconds, forget, peak_bytes
 
 COUNT, DIGITS = 101, 50
 # Spread evenly, odd and even: all 101 would take mpmath.quad most of a minute.
@@ -69,15 +68,6 @@ def peer_seconds(peer: Callable[[Sequence[int]], list[str]], degrees: Sequence[i
         if abs(sympy.Float(value) - own[k]) > 10.0 ** (1 - DIGITS) * (abs(own[k]) or 1):
             raise AssertionError(f"{peer.__name__} has {value} at degree {k}, and we {own[k]}")
     return seconds * COUNT / len(degrees)
-
-
-def peak_bytes(work: Callable[[], object]) -> int:
-    forget()
-    tracemalloc.start()
-    work()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak
 
 
 def measure() -> Iterator[Result]:

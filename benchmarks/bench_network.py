@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 import theorykit as tk
-from benchmarks.harness import Result, cpu_seconds
+from benchmarks.harness import Result, cpu_seconds, forget
 from theorykit.gaussian.nonlinearity import nonlinearity
 from theorykit.models.one_step.any_step import any_step_risk
 from theorykit.models.one_step.simulate.network_limits import OneStepExperiment
@@ -66,6 +66,29 @@ def delta_efficiency() -> Iterator[Result]:
         )
 
 
+def checks() -> Iterator[Result]:
+    """The main job's three checks, and δ's at large steps, in plain simulations at d = 128."""
+    functions = (nonlinearity(tk.activation(name)) for name in ("tanh", "softplus"))
+    setting = {"psi1": 4, "psi2": 2, "eta": 1, "ridge": 1e-4, "noise_std": 0.25}
+    experiment, rng = OneStepExperiment(*functions, **setting), np.random.default_rng(0)
+    plain = cpu_seconds(lambda: plain_fall(experiment, rng, 128), repeats=10)
+    model = tk.OneStep(student="tanh", teacher="softplus", **setting)
+    for eta, results in (
+        (1, ("risk_before", "risk_after", "delta")),
+        (5, ["delta"]),
+        (10, ["delta"]),
+    ):
+        forget()
+        start = time.process_time()
+        verdicts = model.subs(eta=eta).check(*results, rng=0, n_jobs=1)["status"]
+        seconds = time.process_time() - start
+        yield Result(
+            f"checking {', '.join(results)} at η = {eta}, in plain paired simulations at d = 128",
+            seconds / plain,
+            detail=f"{seconds:.0f} s; {', '.join(verdicts)}",
+        )
+
+
 def prediction_cost(activation: str, psi1: float, psi2: float, power: float) -> Result:
     sizes = {"d": 256, "n": round(256 * psi1), "width": round(256 * psi2)}
     eta = sizes["width"] ** power
@@ -100,5 +123,6 @@ def formula_cost() -> Iterator[Result]:
 
 def measure() -> Iterator[Result]:
     yield from delta_efficiency()
+    yield from checks()
     yield from formula_cost()
     yield from (prediction_cost(*case) for case in PREDICTIONS)

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import tracemalloc
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -48,6 +49,16 @@ def cpu_seconds(
         work()
         best = min(best, time.process_time() - start)
     return best
+
+
+def peak_bytes(work: Callable[[], object]) -> int:
+    """The most memory that `work` holds at once, from empty caches."""
+    forget()
+    tracemalloc.start()
+    work()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
 
 
 def start_up_seconds(*commands: list[str], repeats: int = 5) -> list[float]:
