@@ -26,11 +26,11 @@ FIT = (
 )
 
 
-class Notation(sympy.Symbol):
+class SpelledSymbol(sympy.Symbol):
     """A symbol with one spelling for plain text and another for LaTeX."""
 
     @classmethod
-    def of(cls, text: str, latex: str, **assumptions: bool) -> Notation:
+    def of(cls, text: str, latex: str, **assumptions: bool) -> SpelledSymbol:
         return cls(f"{text}|{latex}", **assumptions)
 
     def _sympystr(self, printer: Any) -> str:
@@ -42,11 +42,11 @@ class Notation(sympy.Symbol):
 
 # The inputs of the formulas that are moments of the activations.
 MOMENTS = {
-    "mu1": Notation.of("mu1", r"\mu_1", real=True),
-    "mu2_squared": Notation.of("mu2", r"\mu_2", positive=True) ** 2,
-    "b1_squared": Notation.of("b1", "b_1", positive=True) ** 2,
-    "teacher_mu1": Notation.of("mu1_star", r"\mu_1^*", real=True),
-    "teacher_mu2_squared": Notation.of("mu2_star", r"\mu_2^*", positive=True) ** 2,
+    "mu1": SpelledSymbol.of("mu1", r"\mu_1", real=True),
+    "mu2_squared": SpelledSymbol.of("mu2", r"\mu_2", positive=True) ** 2,
+    "b1_squared": SpelledSymbol.of("b1", "b_1", positive=True) ** 2,
+    "teacher_mu1": SpelledSymbol.of("mu1_star", r"\mu_1^*", real=True),
+    "teacher_mu2_squared": SpelledSymbol.of("mu2_star", r"\mu_2^*", positive=True) ** 2,
 }
 
 
@@ -71,8 +71,8 @@ _LETTERS = {
     "theta2": r"\theta_2", "D": "D", "P": "P",
     **{f"tau{k}": rf"\tau_{{{k}}}" for k in range(1, 13)},
 }  # fmt: skip
-LETTERS = {name: Notation.of(name, letter) for name, letter in _LETTERS.items()}
-SLOPES = Notation.of("m1'", "m_1'"), Notation.of("m2'", "m_2'")
+LETTERS = {name: SpelledSymbol.of(name, letter) for name, letter in _LETTERS.items()}
+SLOPES = SpelledSymbol.of("m1'", "m_1'"), SpelledSymbol.of("m2'", "m_2'")
 
 
 @cached(64)

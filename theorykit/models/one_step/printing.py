@@ -16,7 +16,7 @@ from theorykit.models.one_step.evaluation.partial import PartialNode
 from theorykit.models.one_step.parameters import NUMBERS
 from theorykit.models.one_step.setting import Setting
 
-_BRANCH = notation.Notation.of("0 < m2 < m1", "0 < m_2 < m_1")
+_BRANCH = notation.SpelledSymbol.of("0 < m2 < m1", "0 < m_2 < m_1")
 
 
 def printed(setting: Setting, name: str) -> Printed | None:

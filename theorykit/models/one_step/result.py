@@ -23,7 +23,7 @@ from theorykit.models.one_step import printing
 from theorykit.models.one_step.evaluation.arrays import evaluate_arrays
 from theorykit.models.one_step.evaluation.node import settled
 from theorykit.models.one_step.evaluation.point import Point
-from theorykit.models.one_step.notation import MOMENTS, Notation
+from theorykit.models.one_step.notation import MOMENTS, SpelledSymbol
 from theorykit.models.one_step.parameters import NUMBERS
 from theorykit.models.one_step.setting import Setting, parameter
 from theorykit.montecarlo.simulator import Simulation
@@ -115,7 +115,7 @@ class FastResult(Definition):
         return (
             *(Step("a Gaussian moment", x, point.inputs[key]) for key, x in letters.items()),
             *self.where(),
-            Step(label.rests_on, Notation.of(self.name, label.symbol), formula),
+            Step(label.rests_on, SpelledSymbol.of(self.name, label.symbol), formula),
         )
 
     def evalf(self, digits: int) -> sympy.Expr:
