@@ -287,7 +287,7 @@ def _has_density_at(transform: Transform, x: sympy.Expr) -> bool:
     return bool(value.imag > 100 * error)
 
 
-def _is_atom(power: Entries) -> Any:
+def _is_atom(power: Any) -> Any:
     return abs(power + 1) < _POWER_TOLERANCE
 
 
