@@ -311,3 +311,10 @@ def test_a_mean_is_expanded_through_the_square_root_of_an_order_parameter():
     assert overlap.series("q", 0, 4).expr == tk.Quantity("q - 2*q^2 + 17*q^3/3").expr
     assert (overlap / "q").limit("q", 0) == 1
     assert tk.expect("tanh(m + sqrt(m)*z)").series("m", 0, 3).expr == tk.Quantity("m - m^2").expr
+
+
+def test_a_derivative_ignores_cases_that_have_no_value_at_its_point():
+    """The outlier lies at (t + √(t² + 4))/2 + 1/(4t), and the overlap is the slope of that."""
+    spectrum = tk.limit_spectrum(tk.wigner_matrix(1) / 2 + tk.diagonal_matrix(1, [-1, 1]))
+    slope = spectrum.spiked("t").overlap.diff("t").subs(t=2)
+    assert float(slope) == pytest.approx(2 / 8**1.5 + 1 / 16, rel=1e-13)

@@ -47,6 +47,8 @@ def derivative_at(expr: sympy.Expr, slope: sympy.Expr, name: str, point: sympy.E
     is_general = names_in(expr) != (name,) and has_nodes(expr)
     if point.is_infinite or is_general:
         return close_nodes(substitute(slope, {name: point}))
+    if has_nodes(expr) and (local := _in_its_case(expr, name, point)) != expr:
+        expr, slope = local, derivative(local, name)
     if _takes_its_slope(expr, slope, name, point):
         there = close_nodes(substitute(slope, {name: point}))
         # The closed form of a mean's derivative may divide by 0 where the mean is smooth.
@@ -69,6 +71,20 @@ def derivative_at(expr: sympy.Expr, slope: sympy.Expr, name: str, point: sympy.E
         f"There is no derivative at {name} = {point}: the formula has a kink, a jump or an "
         "infinite slope there."
     )
+
+
+def _in_its_case(expr: sympy.Expr, name: str, point: sympy.Expr) -> sympy.Expr:
+    """The formula without the cases that apply nowhere near the point, and may have no value."""
+    if isinstance(expr, sympy.Piecewise):
+        number = sympy.Piecewise(*((k, case.cond) for k, case in enumerate(expr.args)))
+        if not moving_nodes(number, name) and stay_clear_of_zero(
+            all_critical_arguments, number, name, point
+        ):
+            chosen = evalf(substitute(number, {name: point}), 5)
+            return _in_its_case(expr.args[round(chosen)].expr, name, point)
+    if isinstance(expr, sympy.Add | sympy.Mul | sympy.Pow) and expr.has(sympy.Piecewise):
+        return expr.func(*(_in_its_case(part, name, point) for part in expr.args))
+    return expr
 
 
 def _one_sided_slope(expr: sympy.Expr, name: str, point: sympy.Expr, side: int) -> sympy.Expr:
