@@ -47,13 +47,17 @@ class Located(NamedTuple):
 
 @dataclass(frozen=True)
 class Task:
-    """Equations over `symbols`, and a batch of points in which only the parameters are set."""
+    """Equations over `symbols`, and a batch of points in which only the parameters are set.
+
+    `in_floats()` gives the point that floats have reached, if this is a precise second attempt.
+    """
 
     equations: Equations
     symbols: tuple[sympy.Symbol, ...]
     point: Array
     arithmetic: Arithmetic
     is_real: bool
+    in_floats: Callable[[], Array] | None = None
 
     def values_of(self, exprs: list[sympy.Expr], point: Array) -> Array:
         tape = Tape(self.symbols)
@@ -244,19 +248,23 @@ class CloseTo(Branch):
 class WithOutput(Branch):
     """The solution of `inner`, with one more unknown, the last, which `formula` gives.
 
-    `locate_inner(point, arithmetic, is_real)` solves the equations without that unknown.
+    `locate_inner`, a Problem's `locate`, solves the equations without that unknown.
     """
 
     inner: Branch
     formula: sympy.Expr
-    locate_inner: Callable[[Array, Arithmetic, bool], Located] = field(compare=False, repr=False)
+    locate_inner: Callable[..., Located] = field(compare=False, repr=False)
 
     def moving(self) -> tuple[sympy.Symbol, ...]:
         return self.inner.moving()
 
     def locate(self, task: Task) -> Located:
         row = len(task.equations.unknown) - 1
-        located = self.locate_inner(np.delete(task.point, row, 0), task.arithmetic, task.is_real)
+        rough = task.in_floats
+        inner = (lambda: np.delete(rough(), row, 0)) if rough else None
+        located = self.locate_inner(
+            np.delete(task.point, row, 0), task.arithmetic, task.is_real, inner
+        )
         point = np.insert(located.point, row, task.point[row], axis=0)
         point[row] = task.values_of([self.formula], point)[0]
         has_value = is_finite(point)

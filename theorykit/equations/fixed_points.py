@@ -14,6 +14,7 @@ from theorykit.equations.bounded import BoundedSystem
 from theorykit.equations.branches import Branch, Located, Task, named, shown
 from theorykit.equations.crossings import potential_bounds
 from theorykit.equations.extremes import extreme_roots
+from theorykit.equations.newton import NOISE
 from theorykit.equations.search import solutions
 from theorykit.equations.solution import Origin, Solution
 from theorykit.equations.subspaces import Pairs, subspaces
@@ -74,6 +75,15 @@ def equilibrium(origin: Origin) -> tuple[Solution, Array]:
     if origin.potential is not None:
         least, most = potential_bounds(origin, np.array([whole for _, whole in found]).T)
         found = [pair for pair, top in zip(found, most, strict=True) if top >= least.max()]
+        if len(found) > 1 and not origin.system.equations.has_integrals:
+            # Just beside a crossing, floats cannot tell which is larger.
+            precise = [approximate(s.potential.expr, context(_END_BITS)) for s, _ in found]
+            floor = max(value - NOISE * error for value, error in precise)
+            found = [
+                x
+                for x, (top, error) in zip(found, precise, strict=True)
+                if top + NOISE * error >= floor
+            ]
     if len(found) > 1:
         listed = "; ".join(named(origin.system.unknowns, whole) for _, whole in found[:5])
         tied = "" if origin.potential is None else " with the largest potential"

@@ -14,15 +14,16 @@ from theorykit.equations.root import SWEEP_DIGITS
 from theorykit.errors import ConvergenceError
 from theorykit.formulas.number_types import Context
 from theorykit.numerics.arithmetic import Arithmetic, Array, Floats
-from theorykit.numerics.evaluate import has_nodes
 from theorykit.numerics.precision import context
+from theorykit.numerics.quadrature.samples import work_done
 
 # The precisions at which the whole trajectory is tried after floats, for formulas and integrals.
 _BITS = ((128, 512, 4096), (96, 256))
 # A single step with integrals is redone if cancellation leaves it a larger relative error.
-_STEP_ERROR, _STEP_BITS, _MORE_BITS, _MOST_BITS = 1e-13, 80, 16, 320
-# In steps with integrals at `_STEP_BITS`. It takes some tens of seconds.
-_MOST_WORK = 400
+_STEP_ERROR, _STEP_BITS, _MORE_BITS, _MOST_BITS = 1e-13, 80, 16, 640
+_SLOPE_ERROR = 0.01
+# For all precise integrals together, in the units of `work_done`. It takes about half a minute.
+_MOST_WORK = 8_000_000
 
 
 def trajectory(
@@ -38,16 +39,9 @@ def trajectory(
         with np.errstate(all="ignore"):
             points, roundings = iteration.run(steps, ctx)
             points = points.astype(float)
-            errors, path = (
-                _errors(
-                    system,
-                    points,
-                    roundings,
-                    known,
-                    steps if iteration.has_settled else points.shape[1] - 1,
-                ),
-                points[:count],
-            )
+            last = steps if iteration.has_settled else points.shape[1] - 1
+            errors = _errors(system, iteration.slopes(points), roundings, known, last)
+            path = points[:count]
             is_lost = not np.isfinite(path[:, -1]).all()
             if iteration.has_settled:
                 path = np.pad(path, [(0, 0), (0, steps + 1 - path.shape[1])], mode="edge")
@@ -57,11 +51,11 @@ def trajectory(
         if right == steps + 1:
             return path
         if ctx and is_lost and right == path.shape[1] - 1:
-            last = named(system.unknowns, path[:, max(right - 1, 0)])
+            before = named(system.unknowns, path[:, max(right - 1, 0)])
             raise ConvergenceError(
-                f"Step {right} is not real, or too large for floats. It follows from {last}."
+                f"Step {right} is not real, or too large for floats. It follows from {before}."
             )
-        if iteration.work > _MOST_WORK:
+        if iteration.is_spent():
             raise ConvergenceError(
                 f"From step {right} on, cancellation needs more precise integrals than the limit "
                 f"allows. Ask for steps={right - 1} at most, or write the equations so that small "
@@ -74,19 +68,22 @@ def trajectory(
 
 
 class _Iteration:
-    """Runs x ← f(x). `work` counts the steps with precise integrals, weighted by their bits."""
+    """Runs x ← f(x), and keeps the precision that its last step has needed."""
 
     def __init__(
         self, system: BoundedSystem, values: Mapping[str, sympy.Expr], known: Sequence[int]
     ) -> None:
         self.system, self.values, self.known = system, values, list(known)
         self.updates = [x - f for x, f in zip(system.unknowns, system.residuals, strict=True)]
-        self.work, self.has_settled, self._bits = 0.0, False, _STEP_BITS
+        self._work_before, self.has_settled, self._bits = work_done(), False, _STEP_BITS
+
+    def is_spent(self) -> bool:
+        return work_done() - self._work_before > _MOST_WORK
 
     def run(self, steps: int, ctx: Context | None) -> tuple[Array, Array]:
         """The points, and the new rounding error in each unknown.
 
-        They end early at a point without a value, one that repeats, or the limit on work.
+        They end early where a point repeats or has no right digit, or at the limit on work.
         """
         system, points, roundings = self.system, [], []
         arithmetic = Floats() if ctx is None else system.precise(self.values, ctx)
@@ -99,26 +96,46 @@ class _Iteration:
             self.has_settled = bool(step and (point == points[-1]).all())
             points.append(point)
             roundings.append(rounding)
-            is_spent = self.work > _MOST_WORK
-            if self.has_settled or is_spent or not is_finite(point.astype(float))[0]:
+            is_noise = (rounding > abs(point[: len(rounding)]) + Floats.tiny).any()
+            if (
+                self.has_settled
+                or is_noise
+                or self.is_spent()
+                or not is_finite(point.astype(float))[0]
+            ):
                 break
         return np.hstack(points), np.hstack(roundings)
+
+    def slopes(self, points: Array) -> Array:
+        """The Jacobian of f at each point. It cancels too where the steps do."""
+        equations, count = self.system.equations, len(self.system.unknowns)
+        entries = [entry for row in equations.jacobian for entry in row]
+        values, errors = equations.tape.run(entries, (), points, Floats())
+        arithmetic = self.system.precise(self.values, context(self._bits))
+        for k in np.flatnonzero((errors > _SLOPE_ERROR * (1 + abs(values))).any(axis=0)):
+            point = self._precise_point(points[:, [k]], arithmetic.ctx)
+            values[:, [k]] = (
+                np.nan if self.is_spent() else equations.tape.run((), entries, point, arithmetic)[0]
+            )
+        return np.eye(count) - values.T.reshape(-1, count, count)
+
+    def _precise_point(self, point: Array, ctx: Context) -> Array:
+        precise, count = self.system.point(self.values, ctx), len(self.system.unknowns)
+        precise[:count, 0] = [ctx.mpf(x) for x in point[:count, 0]]
+        return precise
 
     def _updated(
         self, rows: list[int], point: Array, arithmetic: Arithmetic
     ) -> tuple[Array, Array]:
         system, formulas = self.system, [self.updates[k] for k in rows]
         values, errors = system.values_of(formulas, point, arithmetic)
-        if not system.equations.has_integrals:
-            return values, errors
-        if arithmetic.ctx is not None:
-            self.work += (arithmetic.ctx.prec / _STEP_BITS) ** 2 * any(map(has_nodes, formulas))
+        if arithmetic.ctx is not None or not system.equations.has_integrals:
             return values, errors
         while (errors > abs(values) * _STEP_ERROR + Floats.tiny).any() and self._bits <= _MOST_BITS:
             ctx = context(self._bits)
-            precise = system.point(self.values, ctx)
-            precise[: len(system.unknowns), 0] = [*map(ctx.mpf, point[: len(system.unknowns), 0])]
-            found = self._updated(rows, precise, system.precise(self.values, ctx))
+            found = system.values_of(
+                formulas, self._precise_point(point, ctx), system.precise(self.values, ctx)
+            )
             values, errors = (part.astype(float) for part in found)
             if (errors > abs(values) * Floats.eps + Floats.tiny).any():
                 self._bits += _MORE_BITS
@@ -127,28 +144,25 @@ class _Iteration:
 
 
 def _errors(
-    system: BoundedSystem, points: Array, roundings: Array, known: Sequence[int], steps: int
+    system: BoundedSystem, slopes: Array, roundings: Array, known: Sequence[int], steps: int
 ) -> Array:
     """The error at each step: earlier roundings carried by the Jacobians, as independent errors.
 
-    Past the last of the `points`, the trajectory is taken to stay there.
+    Past the last of the `slopes`, the trajectory is taken to stay there.
     """
-    equations, count = system.equations, len(system.unknowns)
-    entries = [entry for row in equations.jacobian for entry in row]
-    jacobians = equations.tape.run((), entries, points, Floats())[0].T.reshape(-1, count, count)
+    count = len(system.unknowns)
     # Errors far below the smallest float can grow to matter, so they are kept as logarithms.
     logs = np.vectorize(_log, otypes=[float])(roundings)
     is_known = np.isin(np.arange(count), known)[:, None]
     shape, log_size, errors = np.zeros((count, count)), -np.inf, np.zeros((count, steps + 1))
-    slopes = np.eye(count) - jacobians
-    last = points.shape[1] - 1
+    last = len(slopes) - 1
     for step in range(steps + 1):
         fresh, before, now = (
             logs[:, min(step, last)],
             slopes[min(step - 1, last)],
             slopes[min(step, last)],
         )
-        if step > last + 1 and (errors[:, step - 1] <= errors[:, step - 2]).all():
+        if step > last + 1 and np.allclose(errors[:, step - 1], errors[:, step - 2], atol=0):
             errors[:, step:] = errors[:, [step - 1]]
             break
         if (largest := max(log_size, fresh.max())) == -np.inf:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -166,8 +166,14 @@ class Problem:
             parts.append(roots._replace(found=roots.found & located.found & ~located.blurred))
         return Roots(*(np.concatenate(part, axis=-1) for part in zip(*parts, strict=True)))
 
-    def locate(self, point: Array, arithmetic: Arithmetic, is_real: bool) -> Located:
-        task = Task(_equations(self, ()), self.symbols, point, arithmetic, is_real)
+    def locate(
+        self,
+        point: Array,
+        arithmetic: Arithmetic,
+        is_real: bool,
+        in_floats: Callable[[], Array] | None = None,
+    ) -> Located:
+        task = Task(_equations(self, ()), self.symbols, point, arithmetic, is_real, in_floats)
         return self.branch.locate(task)
 
     def extended(
@@ -237,7 +243,8 @@ def _solved(problem: Problem, values: Values, orders: Orders, bits: int) -> Root
                 return roots
     raise ConvergenceError(
         f"The equations are singular at {named(problem.symbols, located.point[:, 0])}: this is a "
-        "fold or a branch point, where no digits can be vouched for. Move a parameter off it."
+        "fold or a branch point, or they have no derivative there, so no digits can be vouched "
+        "for. Move a parameter off it, or get a trivial solution exactly from fixed_points()."
     )
 
 
@@ -258,7 +265,10 @@ def _located(problem: Problem, values: Values, bits: int) -> Located:
     is_real = not any(x.imag for x in point[:, 0])
     if bits == _FLOATS:
         return problem.locate(point.astype(float if is_real else complex), Floats(), is_real)
-    return problem.locate(point if is_real else arithmetic.to_complex(point), arithmetic, is_real)
+    point = point if is_real else arithmetic.to_complex(point)
+    return problem.locate(
+        point, arithmetic, is_real, lambda: _located(problem, values, _FLOATS).point
+    )
 
 
 def in_context(value: sympy.Expr, ctx: Context) -> Number:

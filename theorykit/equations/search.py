@@ -27,6 +27,7 @@ _DECADES, _PER_DECADE, _EVEN = (8, 14), (2, 12), (24, 400)
 _OFFSET = np.sqrt(2) - 1
 # The least relative width of an interval, and how far a straight one's slopes may be off.
 _NARROWEST, _STRAIGHT = 1e-14, 0.3
+_GRADING = 4
 _STARTS, _ROUNDS, _STEPS = (24, 100), 8, 24
 # A value this many times above the rounding error shows that floats work on that side.
 _WELL_CLEAR = 1e6
@@ -184,11 +185,15 @@ class _Scan:
         log_shares = moves / values / np.log(values[1] / values[0])
         # A cubic is monotone if these shares lie between 0 and 3 (Fritsch and Carlson 1980).
         is_monotone = ((shares >= 0) & (shares < 3)).all(axis=0)
-        is_monotone |= ((log_shares > 0) & (log_shares < 3)).all(axis=0)
+        is_monotone |= (abs(log_shares - 1) < _STRAIGHT).all(axis=0)
         is_far = abs(moves - rise).sum(axis=0) < 2 * abs(values).min(axis=0)
         is_straight = (abs(shares - 1) < _STRAIGHT).all(axis=0)
         has_root = np.sign(values[0]) != np.sign(values[1])
         is_settled = np.where(has_root, is_straight, is_monotone | is_far | np.isnan(moves).any(0))
+        if not self.system.equations.has_integrals:
+            # Roots come in clusters, so no interval may be far wider than its neighbour.
+            beside = np.minimum(np.append(width[1:], np.inf), np.append(np.inf, width[:-1]))
+            is_settled &= width < _GRADING * beside
         # A root may lie just before the place where the equations cease to have a value.
         inner = np.where(np.isnan(values[0]), values[1] / moves[1], -values[0] / moves[0])
         at_a_gap = (np.isnan(values).sum(axis=0) == 1) & (inner > 0) & (inner < 4)

@@ -6,6 +6,7 @@ Values are NumPy arrays with one entry for each problem of a batch: float64 or c
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -16,6 +17,7 @@ import sympy
 from theorykit.caching import cached
 from theorykit.errors import InputError, TheoryError, UnresolvedZeroError
 from theorykit.formulas.floats import exact_value
+from theorykit.formulas.functions import SWITCHES
 from theorykit.formulas.mpmath_form import Context
 from theorykit.formulas.number_types import Array
 from theorykit.formulas.numpy_form import EstimatingForm
@@ -145,13 +147,29 @@ class Precise:
         if any(ctx.isnan(approx.value) for approx in known.values()):
             return undefined
         approx = approximate(expr, ctx, known)
+        if not ctx.isfinite(approx.error) and expr.has(*SWITCHES) and not has_nodes(expr):
+            # A parameter may lie right at a switch, which only its exact value can decide.
+            approx = approximate(expr.xreplace(self._exact_at(point)), ctx, known)
         is_real = not approx.value.imag or any(hasattr(x, "_mpc_") for x in point.values())
         return approx if is_real and ctx.isfinite(approx.error) else undefined
+
+    @functools.cached_property
+    def _rounded(self) -> dict[sympy.Symbol, Approximation]:
+        return {s: approximate(x, self.ctx) for s, x in self.exact.items()}
+
+    def _exact_at(self, point: Mapping[sympy.Symbol, Any]) -> dict[sympy.Symbol, sympy.Expr]:
+        """The exact parameters that `point` has. One that a path moves is elsewhere on the way."""
+        return {
+            s: self.exact[s]
+            for s, (x, error) in self._rounded.items()
+            if s in point and abs(point[s] - x) <= _FUNCTION_ERROR * (error + abs(x) * self.eps)
+        }
 
     def _node_at(self, node: Node, point: Mapping[sympy.Symbol, Any]) -> Approximation:
         if any(point[symbol].imag for symbol in node.free_symbols):
             raise InputError(f"{node} has no closed form, and cannot be taken at complex values.")
-        values = {s: self.exact.get(s, exact_value(point[s].real)) for s in node.free_symbols}
+        exact = self._exact_at(point)
+        values = {s: exact.get(s, exact_value(point[s].real)) for s in node.free_symbols}
         with outside_budget():
             return node.approximate_at(values, self.ctx)
 

@@ -12,7 +12,7 @@ import sympy
 from theorykit.errors import TheoryError, UnresolvedZeroError
 from theorykit.formulas import guards
 from theorykit.formulas.floats import exact_float
-from theorykit.formulas.numpy_form import NumpyForm
+from theorykit.formulas.numpy_form import EstimatingForm, NumpyForm
 from theorykit.numerics.evaluate import approximate, evalf, has_nodes
 from theorykit.numerics.precision import FLOAT_DIGITS, context
 
@@ -36,13 +36,21 @@ class CheckedForm(NumpyForm):
             values = np.zeros(np.broadcast_shapes(*map(np.shape, arguments)), dtype=complex)
             redo(values, np.full(values.shape, True), arguments, self._precise)
             return values[()]
-        values, errors = self.with_errors(*arguments)
+        values, errors = self._first_pass.with_errors(*arguments)
         with np.errstate(invalid="ignore"):
             is_lost = ~(errors <= _RELATIVE_ERROR * abs(values) + _UNDERFLOW) & np.isfinite(values)
         for argument in arguments if is_lost.any() else ():
             is_lost &= np.isfinite(argument)
         redo(values, is_lost, arguments, self._precise)
         return values[()]
+
+    @functools.cached_property
+    def _first_pass(self) -> NumpyForm:
+        """A root need not have ten digits of its own, since it may be tiny beside other terms."""
+        nodes = [x for x in sympy.preorder_traversal(self.expr) if hasattr(x, "approximate")]
+        if nodes and all(getattr(x, "has_puiseux_series", False) for x in nodes):
+            return _OfEstimates(self.expr, self.names)
+        return self
 
     @functools.cached_property
     def _has_nodes(self) -> bool:
@@ -61,6 +69,11 @@ class CheckedForm(NumpyForm):
             return _value(there.doit() if self._has_nodes else there)
         except TheoryError:
             return np.nan
+
+
+class _OfEstimates(EstimatingForm):
+    def constant(self, expr: sympy.Expr) -> complex:
+        return _value(expr)
 
 
 def _value(constant: sympy.Expr) -> complex:

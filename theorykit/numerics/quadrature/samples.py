@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import operator
+import threading
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
@@ -30,6 +31,12 @@ _SPARE_BITS = 20
 _RECURRENCE_BITS = 48
 # Above this, mpmath's own algorithms beat the tables of `Vector`.
 _VECTOR_FUNCTION_BITS = 3_000
+_totals = threading.local()
+
+
+def work_done() -> float:
+    """All that this thread's integrals have spent, so that a caller can limit many together."""
+    return getattr(_totals, "work", 0.0)
 
 
 class Work(Budget):
@@ -41,7 +48,9 @@ class Work(Budget):
     def spend(self, formula: sympy.Expr, count: int, bits: int, *, pairs: int = 0) -> None:
         """For `count` points, and for the parts in both variables at so many `pairs`."""
         cost = (count + 40) * _cost(formula, 1) + pairs * _cost(formula, 2)
-        if not self.allows(cost * (0.7 + (bits / 450) ** 2)):
+        units = cost * (0.7 + (bits / 450) ** 2)
+        _totals.work = work_done() + units
+        if not self.allows(units):
             raise ConvergenceError(
                 f"Integrating {structure.shown(formula)} with {bits * 3 // 10} working digits "
                 "takes more work than is allowed. Ask for fewer digits, or simulate it."
