@@ -6,6 +6,7 @@ import pickle
 import mpmath
 import numpy as np
 import pytest
+import scipy.special
 import sympy
 from hypothesis import given
 from hypothesis import strategies as st
@@ -156,3 +157,84 @@ def test_a_solution_only_in_the_limit_is_not_listed():
     )
     with pytest.raises(tk.ConvergenceError, match="in the limit v = 0, s = 0"):
         system.fixed_points(r=0.4, a=0.7)
+
+
+@pytest.mark.parametrize(
+    ("equation", "domain", "gaps"),
+    [
+        ("x = 1 - exp(-10^9*x)*(1 + 10^9*x)", (0, 1), ["0", "2e-18", "1"]),
+        ("x = 1 - exp(-(1 + 10^-20)*x)", (0, 1), ["0", "2e-20"]),
+        ("x = 1 + x^2/10^20", (0, "oo"), ["1", "1e20"]),
+        ("x = 10^10*sqrt(x + 1) - 2", (-1, 0), ["1e-20"]),
+        ("x = 10^6*sqrt(x + 1) - 2", ("-oo", 0), ["1e-12"]),
+    ],
+)
+def test_roots_beyond_the_reach_of_floats(equation, domain, gaps):
+    """Each root, or its distance from −1, is known to leading order from a series."""
+    found = tk.self_consistent(equation, domain={"x": domain}).fixed_points()
+    measured = [float(s["x"] + int("sqrt" in equation)) for s in found]
+    assert measured == pytest.approx([float(x) for x in gaps], rel=1e-8, abs=0)
+
+
+def test_a_pole_or_a_jump_near_an_end_is_no_root():
+    for side in ("1/(x - 1e-20)", "sign(x - 1e-20/3)"):
+        with pytest.raises(tk.ConvergenceError, match="No solution"):
+            tk.self_consistent(side, unknowns="x").fixed_points()
+
+
+@pytest.mark.parametrize(
+    "roots",
+    [["5987/998", "5995/999", "6"], ["1", "1000/999", "308/309", "999/1000", "999/998"]],
+)
+def test_a_cluster_of_roots(roots):
+    system = tk.self_consistent("*".join(f"(x - {root})" for root in roots), unknowns="x")
+    expected = sorted(float(sympy.Rational(root)) for root in roots)
+    assert floats(system.fixed_points(), "x") == pytest.approx(expected, rel=1e-13)
+
+
+def test_the_equilibrium_keeps_its_parameters():
+    m = MAGNET.solve()["m"]
+    assert float(m.diff("h").subs(beta=0.5, h=0)) == pytest.approx(1, rel=1e-14)  # β/(1 − β).
+    assert m.sweep(beta=2, h=[-1e-3, 1e-3])["m"] == pytest.approx([-0.9577, 0.9577], abs=1e-4)
+    assert float(m.subs(beta=2, h="-1e-20")) < -0.9
+
+
+def test_gibbs_learning_has_the_tail_of_opper_and_haussler():
+    system = tk.self_consistent(
+        "R = alpha/pi*sqrt(1 - R)*E[exp(-R*t^2/2)/Phi(-sqrt(R)*t), t]",
+        where={"eps": "acos(R)/pi"},
+        domain={"R": (0, 1)},
+    )
+    t = np.linspace(-14, 14, 2801)
+    mean = np.exp(-(t**2) - scipy.special.log_ndtr(-t)).sum() * 0.01 / math.sqrt(2 * math.pi)
+    table = system.sweep(alpha=[1e4, 1e6])
+    assert table["eps"] * table["alpha"] == pytest.approx([math.sqrt(2) / mean] * 2, rel=1e-7)
+
+
+def test_a_swept_part_keeps_its_digits_where_floats_cancel():
+    system = tk.self_consistent("m = tanh(beta*m)", where={"chi": "1 - m^2", "r": "log(-m)"})
+    table = system.sweep(beta=[30], start=1)
+    assert table["chi"] == pytest.approx([4 * math.exp(-60)], rel=1e-10, abs=0)
+    assert np.isnan(table["r"]).all()
+
+
+def test_a_parameter_right_at_a_switch():
+    system = tk.self_consistent("m = m/2 + where(b > 1/3, 2, 1)")
+    assert float(system.solve(start=0.7, b="1/3")["m"]) == 2
+
+
+def test_an_iteration_that_cancels_as_it_tends_to_zero():
+    """For small p, E tanh(p + √p g) = p − p² + …, but its terms are of the size √p."""
+    system = tk.self_consistent("q = E[tanh(q/2 + sqrt(q/2)*g), g]")
+    path = system.iterate(steps=8, start=1e-34)["q"]
+    assert path == pytest.approx(1e-34 / 2 ** np.arange(9), rel=1e-10, abs=0)
+
+
+def test_a_long_iteration_stays_at_its_fixed_point():
+    path = tk.self_consistent("x = 1 + 1/x").iterate(steps=100_000, start=1)["x"]
+    assert len(path) == 100_001 and path[-1] == pytest.approx((1 + 5**0.5) / 2, rel=1e-14)
+
+
+def test_unknowns_of_two_systems_print_differently():
+    a, b = (tk.self_consistent(f"m = cos({c}*m)").solve(start=0.5)["m"] for c in (1, 2))
+    assert "m'" in str((a - b).expr)

@@ -33,7 +33,7 @@ _LONGEST, _CORNER, _SHORTEST = 0.1, 1e-6, 1e-9
 _MOST_TURN, _CORRECTIONS, _CONVERGED = 0.3, 6, 1e-7
 # While the parameter makes up this much of the tangent no fold is near, so steps may be twice as
 # long, and rougher.
-_FAR_FROM_A_FOLD, _ROUGHLY = 0.3, 2e-4
+_FAR_FROM_A_FOLD, _ROUGHLY = 0.3, 1e-3
 # The local scale is this many times the distance to an end, plus a share of the whole interval.
 _REACH, _LEAST_SHARE = 8, 0.05
 # A curve has run into a trivial solution when it is this near, with the parameter this far to go.
@@ -238,10 +238,10 @@ class Tracer:
         unit = last.tangent / _length(last.tangent / scale)
         guess = last.point.copy()
         guess[:count] += step * unit
-        if len(knots) > 1 and not knots[-2].kind:  # The curvature of the last step may go on.
-            before = knots[-2].tangent / _length(knots[-2].tangent / scale)
+        if len(knots) > 1 and not knots[-2].kind:  # The cubic of the last step may go on.
             length = _length((last.point - knots[-2].point)[:count] / scale)
-            guess[:count] += (unit - before) * (step**2 / (2 * length)) * (length > 2 * _CORNER)
+            if length > max(2 * _CORNER, step / 3):
+                guess = self.between(knots[-2], last, np.array([1 + step / length]))[:, 0]
         knot = self._corrected(guess, unit / scale**2, scale, step)
         reached = guess if knot is None else knot.point
         if (landed := self._landed(last, reached, unit, step)) is not None:

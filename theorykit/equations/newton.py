@@ -6,6 +6,7 @@ each problem.
 
 from __future__ import annotations
 
+import collections
 import functools
 import itertools
 import math
@@ -32,7 +33,7 @@ _ROUNDS, _CONTRACTION = (25, 75, 300, 1_200, 4_800), 0.75
 _SMALL, _CLOSE = 0.1, 1e-9
 _VANISHING = 1e-6
 # The chord method gains about 12 digits a step. Past so many bits, Newton's doubling is faster.
-_CHORD_BITS, _CHORD_CONTRACTION, _FEW_FUNCTIONS = 400, 1e-3, 8
+_CHORD_BITS, _CHORD_CONTRACTION, _FEW_FUNCTIONS = 400, 1e-2, 8
 
 _ByOrder = dict[tuple[int, ...], list[int]]
 
@@ -69,9 +70,11 @@ class Equations:
         tape, count = Tape(symbols), len(residuals)
         equations: _ByOrder = {(): [tape.record(residual) for residual in residuals]}
         unknowns: _ByOrder = {(): tape.inputs[:count]}
-        for size in range(1, len(orders) + 1):
-            for order in dict.fromkeys(itertools.combinations(sorted(orders), size)):
-                unknowns[order] = [tape.new_input() for _ in range(count)]
+        repeats = collections.Counter(sorted(orders))
+        choices = ([(row,) * k for k in range(most + 1)] for row, most in repeats.items())
+        lower_orders = (sum(parts, ()) for parts in itertools.product(*choices))
+        for order in sorted(lower_orders, key=lambda order: (len(order), order))[1:]:
+            unknowns[order] = [tape.new_input() for _ in range(count)]
         for order in list(unknowns)[1:]:
             rates = {tape.inputs[order[-1]]: tape.one}
             for lower, registers in unknowns.items():

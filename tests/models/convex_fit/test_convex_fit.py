@@ -151,6 +151,7 @@ def test_real_fits_agree_and_reject_a_wrong_claim(options, name):
         ({"loss": "y^2"}, "the prediction t"),
         ({"labels": "x"}, "teacher's output z"),
         ({"prior": scipy.stats.t(2)}, "finite variance"),
+        ({"noise": "cauchy"}, "slope of the loss has no finite variance"),
         ({"prior": {0: 1}}, "no teacher"),
         ({"strength": -1}, "must not be negative"),
     ],
@@ -186,6 +187,10 @@ def test_a_strong_lasso_keeps_almost_no_weight():
     assert fit.sweep("estimation_error", strength=[3, 5, 20])["estimation_error"] == pytest.approx(
         [0.1] * 3, rel=1e-10
     )
+    few = fit.sweep("support", "overlap", strength=[8])
+    # With w ≈ 0, the field of a weight is ψ w* plus a normal part of the variance ψ E y² = 0.07.
+    tails = scipy.stats.norm.sf(np.array([7.5, 8.5, 8]) / 0.07**0.5) @ [0.1, 0.1, 1.8]
+    assert few["support"] == pytest.approx([tails], rel=1e-9, abs=0)
 
 
 def test_least_absolute_deviations_with_uniform_noise():
@@ -214,3 +219,27 @@ def test_random_labels_cannot_be_separated_just_past_two_a_dimension():
     """Cover (1965)."""
     fit = tk.ConvexFit(loss="logistic", strength=0, psi=2.01, labels="sign(xi)")
     assert 0 < float(fit.training_loss.evalf(4)) < math.log(2)
+
+
+@pytest.mark.slow
+def test_a_very_weak_lasso_without_noise_has_an_error_in_proportion_to_the_strength_squared():
+    """Against the state evolution, whose threshold is a τ (Bayati and Montanari 2012)."""
+    share, psi, norm = 0.1, 0.5, scipy.stats.norm
+
+    def risk(a):
+        return share * (1 + a * a) + 2 * (1 - share) * ((1 + a * a) * norm.sf(a) - a * norm.pdf(a))
+
+    a = scipy.optimize.brentq(lambda a: risk(a) - psi, 1.2, 5)
+    tau = 1e-9 / (a * (psi - share - 2 * (1 - share) * norm.sf(a)))
+    prior = {0: 0.9, "normal": 0.1}
+    fit = tk.ConvexFit(loss="square", penalty="l1", strength=1e-9, psi=psi, labels="z", prior=prior)
+    assert float(fit.estimation_error.evalf(8)) == pytest.approx(psi * tau**2, rel=1e-6, abs=0)
+
+
+@pytest.mark.slow
+def test_a_very_weak_hinge_fit_is_the_perceptron_of_largest_margin():
+    """Gardner (1988): random labels have the margin κ with ψ E (κ + g)₊² = 1, and |w| = 1/κ."""
+    norm = scipy.stats.norm
+    kappa = scipy.optimize.brentq(lambda k: (1 + k * k) * norm.cdf(k) + k * norm.pdf(k) - 1, 0, 2)
+    fit = tk.ConvexFit(loss="hinge", strength=1e-9, psi=1, labels="sign(xi)")
+    assert float(fit.squared_norm.evalf(10)) == pytest.approx(kappa**-2, rel=1e-9)
