@@ -235,6 +235,11 @@ def test_a_long_iteration_stays_at_its_fixed_point():
     assert len(path) == 100_001 and path[-1] == pytest.approx((1 + 5**0.5) / 2, rel=1e-14)
 
 
+def test_the_order_of_a_derivative_has_a_limit():
+    with pytest.raises(tk.InputError, match="limit of order 30"):
+        MAGNET.solve(start=1, beta=2)["m"].diff("h", 31).subs(h=0).evalf(5)
+
+
 def test_unknowns_of_two_systems_print_differently():
     a, b = (tk.self_consistent(f"m = cos({c}*m)").solve(start=0.5)["m"] for c in (1, 2))
     assert "m'" in str((a - b).expr)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import functools
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -35,6 +37,7 @@ from theorykit.reading.numbers import exact
 SWEEP_DIGITS = 10
 # Branches are chosen in floats, which must be able to tell a point from one 2^-this away.
 _DEEPEST_PROBE = 40
+_HIGHEST_ORDER, _MOST_DERIVATIVES = 30, 200
 
 
 class _HeldProblem(Held):
@@ -154,6 +157,12 @@ class Root(Node):
     def _eval_derivative(self, symbol: sympy.Symbol) -> sympy.Expr:
         """The chain rule. The Problem finds the derivatives by implicit differentiation."""
         held, index, orders, *values = self.args
+        lower = math.prod(count + 1 for count in collections.Counter(orders).values())
+        if len(orders) >= _HIGHEST_ORDER or lower > _MOST_DERIVATIVES:
+            raise InputError(
+                f"A solution's derivative is past the limit of order {_HIGHEST_ORDER}, or of "
+                f"{_MOST_DERIVATIVES} lower derivatives that it needs. Ask for a lower order."
+            )
         return sympy.Add(
             *(
                 Root(held, index, sympy.Tuple(*sorted((*orders, k))), *values) * value.diff(symbol)
