@@ -8,6 +8,7 @@ towards 0 and the ends of the domain, where a curve can turn sharply.
 from __future__ import annotations
 
 import copy
+import functools
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -86,6 +87,12 @@ class Arc:
         self._path = path if path[row, 0] < path[row, -1] else path[:, ::-1]
         self.low, self.high = self._path[row, [0, -1]]
 
+    @functools.cached_property
+    def _scales(self) -> tuple[Array, Array]:
+        """The parameter at each knot, in rising order, and the local scale there."""
+        points = sorted((knot.point for knot in self.knots), key=lambda x: x[self.tracer.row])
+        return np.array(points)[:, self.tracer.row], np.array([*map(self.tracer.scale, points)])
+
     def cut(self, places: Sequence[float]) -> list[Arc]:
         """Its parts between these values of the parameter."""
         margin, parts = _PARAMETER_LEFT * (self.high - self.low), []
@@ -114,10 +121,12 @@ class Arc:
             with np.errstate(all="ignore"):
                 polished = settle(system.equations, guess[:, on], Floats())
             roots.point[:, on], roots.error[:, on], roots.found[on] = polished
-            for k in np.flatnonzero(roots.found):  # Newton's method must not have left the arc.
-                moved = (roots.point[:, k] - guess[:, k])[self.tracer.from_system]
-                scale = self.tracer.scale(guess[self.tracer.from_system, k])
-                roots.found[k] = _length(moved[: len(scale)] / scale) < _LONGEST / 4
+            # Newton's method must not have left the arc.
+            row, (along, scales) = self.tracer.row, self._scales
+            scale = np.array([np.interp(places, along, x) for x in scales.T[:row]])
+            with np.errstate(all="ignore"):
+                moved = np.linalg.norm((roots.point - guess)[:row] / scale, axis=0)
+            roots.found[on] &= moved[on] < _LONGEST / 4
         return roots
 
 
@@ -242,10 +251,9 @@ class Tracer:
             length = _length((last.point - knots[-2].point)[:count] / scale)
             if length > max(2 * _CORNER, step / 3):
                 guess = self.between(knots[-2], last, np.array([1 + step / length]))[:, 0]
-        knot = self._corrected(guess, unit / scale**2, scale, step)
-        reached = guess if knot is None else knot.point
-        if (landed := self._landed(last, reached, unit, step)) is not None:
-            knot = landed
+        if (knot := self._landed(last, guess, unit, step)) is None:
+            knot = self._corrected(guess, unit / scale**2, scale, step)
+            knot = knot and (self._landed(last, knot.point, unit, step) or knot)
         if knot is None or self._outside(knot.point, knot.noise).any():
             return None
         if (turn := _turn(last, knot, scale)) > _MOST_TURN and step > _CORNER:

@@ -12,7 +12,7 @@ import numpy as np
 
 from theorykit.numerics.arithmetic import Arithmetic, Array
 
-_FEW_UNKNOWNS, _LEAST_SCALE = 3, 1e-150
+_FEW_UNKNOWNS, _FEW_PROBLEMS, _LEAST_SCALE = 3, 4, 1e-150
 # Up to this condition number, each correction by a float inverse gains at least so many bits.
 _FLOAT_CONDITION, _BITS_A_CORRECTION = 1e6, 30
 
@@ -53,7 +53,11 @@ def _inverted_in_floats(
 
 def _inverted(matrix: Array, sizes: Array, arithmetic: Arithmetic) -> tuple[Array, Array]:
     scales = times(abs(matrix), sizes + arithmetic.tiny) + arithmetic.tiny
-    if matrix.dtype != object and len(matrix) > _FEW_UNKNOWNS:
+    # LAPACK takes one matrix at a time, which is slower only for many small ones.
+    is_few = (
+        matrix.dtype != object and matrix.shape[2] <= _FEW_PROBLEMS and np.isfinite(matrix).all()
+    )
+    if is_few or (matrix.dtype != object and len(matrix) > _FEW_UNKNOWNS):
         scales = np.maximum(scales, abs(matrix).max(axis=1) * _LEAST_SCALE)
         stack = np.moveaxis(matrix / scales[:, None], 2, 0)
         with contextlib.suppress(np.linalg.LinAlgError):  # One singular matrix stops LAPACK.
