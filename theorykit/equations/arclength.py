@@ -29,7 +29,7 @@ from theorykit.errors import ConvergenceError
 from theorykit.formulas.symbols import symbol
 from theorykit.numerics.arithmetic import Array, Floats
 
-# Steps, on the local scale. One as short as the second may turn a corner.
+# Lengths of steps, on the local scale. A step shorter than `_CORNER` may turn by any angle.
 _LONGEST, _CORNER, _SHORTEST = 0.1, 1e-6, 1e-9
 _MOST_TURN, _CORRECTIONS, _CONVERGED = 0.3, 6, 1e-7
 # While the parameter makes up this much of the tangent no fold is near, so steps may be twice as
@@ -37,7 +37,8 @@ _MOST_TURN, _CORRECTIONS, _CONVERGED = 0.3, 6, 1e-7
 _FAR_FROM_A_FOLD, _ROUGHLY = 0.3, 1e-3
 # The local scale is this many times the distance to an end, plus a share of the whole interval.
 _REACH, _LEAST_SHARE = 8, 0.05
-# A curve has run into a trivial solution when it is this near, with the parameter this far to go.
+# A curve ends at a trivial solution when it is within `_TOUCHING` of it, and the parameter has less
+# than `_PARAMETER_LEFT` of its range still to move.
 _TOUCHING, _PARAMETER_LEFT = 1e-4, 1e-8
 _AT_AN_END, _FAR = 1e-3, 1e9
 _FINE = np.linspace(0, 1, 16, endpoint=False)

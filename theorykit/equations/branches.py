@@ -26,8 +26,8 @@ from theorykit.errors import ConvergenceError, TheoryError
 from theorykit.numerics.arithmetic import Arithmetic, Array
 from theorykit.numerics.precision import context
 
-# Relative to the unknowns: a start this near a solution means that one, and two ends of paths
-# this far apart are different solutions.
+# Both are relative to the unknowns. A start within the first of a solution selects that solution.
+# Two paths whose ends differ by more than the second have found different solutions.
 _NEAR_START, _APART = 0.5, 1e-2
 _SHOWN_DIGITS = 5
 

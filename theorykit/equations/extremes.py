@@ -74,7 +74,7 @@ class _Approach:
         depths, signs = depths[signs != 0], signs[signs != 0]
         for k in np.flatnonzero(np.diff(signs)):
             if not is_known(*depths[k : k + 2]):
-                yield from self._narrowed(*depths[k : k + 2].tolist(), signs[k])
+                yield from self._narrowed(depths[k].item(), depths[k + 1].item(), signs[k])
 
     def _narrowed(self, near: float, far: float, sign: int) -> Iterator[CloseTo]:
         while far - near > _NARROW:

@@ -105,15 +105,10 @@ class Equilibrium(Branch):
         parameters, count = self.system.parameters, len(self.system.unknowns)
         point, failures = task.point.copy(), []
         found, blurred = np.zeros((2, point.shape[1]), dtype=bool)
+        ctx, known = task.arithmetic.ctx, getattr(task.arithmetic, "exact", {})
         for column, numbers in enumerate(task.point[count:].T.tolist()):
-            is_precise = isinstance(task.arithmetic, Precise)
             given = (
-                (
-                    p.name,
-                    task.arithmetic.exact[p]
-                    if is_precise
-                    else exact(x, p.name, allow_complex=True),
-                )
+                (p.name, known[p] if p in known else exact(x, p.name, allow_complex=True))
                 for p, x in zip(parameters, numbers, strict=True)
             )
             try:
@@ -122,11 +117,11 @@ class Equilibrium(Branch):
                 failures.append(failure)
                 continue
             found[column], extra_bits = True, solution._extra_bits
-            blurred[column] = extra_bits > 0 and not is_precise
+            blurred[column] = extra_bits > 0 and ctx is None
             point[:count, column] = whole[:count]
-            if task.arithmetic.ctx is not None:
-                ctx = context(task.arithmetic.ctx.prec + extra_bits)
-                point[:count, 0] = [approximate(q.expr, ctx).value for q in solution.values()]
+            if ctx is not None:
+                finer = context(ctx.prec + extra_bits)
+                point[:count, 0] = [approximate(q.expr, finer).value for q in solution.values()]
         return Located(point, found, blurred, lambda: failures[0], extra_bits if found[0] else 0)
 
 

@@ -85,7 +85,8 @@ class _Iteration:
 
         They end early where a point repeats or has no right digit, or at the limit on work.
         """
-        system, points, roundings = self.system, [], []
+        points: list[Array] = []
+        system, roundings = self.system, []
         arithmetic = Floats() if ctx is None else system.precise(self.values, ctx)
         point, derived = system.point(self.values, ctx), [[k] for k in system.derived(self.known)]
         rounding = abs(point[: len(system.unknowns)]) * arithmetic.eps

@@ -29,9 +29,10 @@ _SETTLING_STEPS = 16
 # A root is tested from this many rounding errors away.
 _PROBE = 1024
 _SEARCH_STEPS, _PLAIN_ITERATIONS, _HALVINGS = 150, 25, 30
+# The lengths of the rounds of x ← f(x), and how much each Newton step after them must shrink.
 _ROUNDS, _CONTRACTION = (25, 75, 300, 1_200, 4_800), 0.75
-_SMALL, _CLOSE = 0.1, 1e-9
-_VANISHING = 1e-6
+# Relative to an unknown: a small step, a step that ends a search, and a value that may be 0.
+_SMALL, _CLOSE, _VANISHING = 0.1, 1e-9, 1e-6
 # The chord method gains about 12 digits a step. Past so many bits, Newton's doubling is faster.
 _CHORD_BITS, _CHORD_CONTRACTION, _FEW_FUNCTIONS = 400, 1e-2, 8
 

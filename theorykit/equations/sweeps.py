@@ -96,8 +96,8 @@ class Sweep:
             moved = whole.copy()
             moved[row] -= NOISE * self._errors[row] * np.sign(whole[row].real)
             errors = errors + abs(system.values_of([formula], moved)[0][0] - values)
-        is_solved = is_finite(whole)
-        for at in np.flatnonzero(is_solved & ~(errors <= abs(values) * 10.0**-SWEEP_DIGITS)):
+        is_solved, is_right = is_finite(whole), errors <= abs(values) * 10.0**-SWEEP_DIGITS
+        for at in np.flatnonzero(is_solved & ~is_right).tolist():
             origin = dataclasses.replace(self.origin, values=self.values(at))
             try:
                 solution = self._extreme.get(at) or _solution_near(origin, whole[:, [at]])

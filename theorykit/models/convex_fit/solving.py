@@ -19,8 +19,8 @@ _ROUNDS, _SETTLING, _LARGEST_V = (16, 1_000), (0.25, 1e-3), (100, np.inf)
 _ROUNDS_WITH_INTEGRALS, _MOST_SHRINKING, _NEWTON_STEPS = 200, 100, 10
 # Where the solution is lost, a v below this share of m² means that the fit is all but exact.
 _VANISHED = 1e-6
-# The added ridge falls to the first of each pair, times the strength if that is small. There is no
-# fit if the ridge times V is then still above the second. Most cases end at the quick first stage.
+# Each stage lowers the added ridge to its first number, times the strength if that is small.
+# Without a penalty, there is no fit if the ridge times V is then still above its second number.
 _STAGES = ((1e-5, 1e-2), (1e-11, 1e-5), (1e-30, 1e-15))
 
 
