@@ -199,7 +199,9 @@ def test_the_equilibrium_keeps_its_parameters():
     assert float(m.subs(beta=2, h="-1e-20")) < -0.9
 
 
-def test_gibbs_learning_has_the_tail_of_opper_and_haussler():
+@pytest.mark.parametrize("alpha", [1e4, pytest.param(1e10, marks=pytest.mark.slow)])
+def test_gibbs_learning_has_the_tail_of_opper_and_haussler(alpha):
+    """At α = 1e10, R is 1 − 2e-20, which floats round onto the singular end."""
     system = tk.self_consistent(
         "R = alpha/pi*sqrt(1 - R)*E[exp(-R*t^2/2)/Phi(-sqrt(R)*t), t]",
         where={"eps": "acos(R)/pi"},
@@ -207,8 +209,8 @@ def test_gibbs_learning_has_the_tail_of_opper_and_haussler():
     )
     t = np.linspace(-14, 14, 2801)
     mean = np.exp(-(t**2) - scipy.special.log_ndtr(-t)).sum() * 0.01 / math.sqrt(2 * math.pi)
-    table = system.sweep(alpha=[1e4, 1e6])
-    assert table["eps"] * table["alpha"] == pytest.approx([math.sqrt(2) / mean] * 2, rel=1e-7)
+    table = system.sweep(alpha=[alpha])
+    assert table["eps"] * table["alpha"] == pytest.approx([math.sqrt(2) / mean], rel=1e-7)
 
 
 def test_a_swept_part_keeps_its_digits_where_floats_cancel():

@@ -227,13 +227,13 @@ def _by_chords(equations: Equations, point: Array, arithmetic: Arithmetic) -> Ro
     if (rough := point.astype(complex)).imag.any() or not rows:
         return None
     local = Linearised(equations, rough.real.copy(), Floats())
-    if not (is_finite(local.noise).all() and local.noise.all()):
+    if not (np.isfinite([*local.jacobian, local.noise]).all() and local.noise.all()):
         return None
     point, inverse = point.copy(), local.inverse.astype(object if is_precise else float)
     # The rounding errors of floats are the scale on which unknowns of unlike sizes are compared.
     scale, last = local.noise.astype(inverse.dtype), None
     residual, rounding = local.residual, local.rounding
-    for _ in range(_SETTLING_STEPS):
+    for count in range(_SETTLING_STEPS):
         if is_precise or last is not None:
             residual, rounding = equations.tape.run(equations.residuals, (), point, arithmetic)
         if not is_finite(residual + rounding).all():
@@ -243,12 +243,14 @@ def _by_chords(equations: Equations, point: Array, arithmetic: Arithmetic) -> Ro
         noise = times(abs(inverse), rounding) + abs(point[rows]) * arithmetic.eps
         length = (abs(step) / scale).max(axis=0) + arithmetic.tiny
         at_noise = (abs(step) <= noise * NOISE).all(axis=0)
+        is_shrinking = last is None or (at_noise | (length <= last * _CHORD_CONTRACTION)).all()
         if last is None:
             # Only from a simple root do the next steps undo this nudge.
             nudge = noise * _PROBE
             point[rows] += nudge
             length = length + (nudge / scale).max(axis=0) * (2 / _CHORD_CONTRACTION)
-        elif not (at_noise | (length <= last * _CHORD_CONTRACTION)).all():
+        elif not (is_shrinking and (count > 1 or not at_noise.any())):
+            # No step right after the nudge means that the Jacobian in floats is far too large.
             return None
         else:
             # The rate of convergence varies with the direction of the error: allow for a worse one.

@@ -23,6 +23,7 @@ from theorykit.numerics.quadrature.pieces import all_critical_arguments
 # The precisions at which a branch is followed: floats, then more where rounding got in the way.
 _FLOATS = 53
 _BITS, _BITS_WITH_INTEGRALS = (_FLOATS, 192, 768), (_FLOATS, 128)
+_EXTREME_BITS = 208
 _BATCH_ENTRIES, _KEPT_BATCH = 200_000, 10_000
 # Two solutions are the same if they differ by at most this many times their errors.
 _SMOOTHNESS_BITS, _SAME_SOLUTION = 96, 1000
@@ -225,6 +226,12 @@ def _solved(problem: Problem, values: Values, orders: Orders, bits: int) -> Root
                 continue
             if not located.found[0]:
                 raise located.failure()
+            if located.extra_bits and problem.has_integrals and bits > _EXTREME_BITS:
+                raise ConvergenceError(
+                    "This solution is so large, or so near 0 or an end of its domain, that its "
+                    "integrals give only 40 digits in good time. Ask for fewer. In place of a "
+                    "limit or a series, take a large or a small value."
+                )
             if _is_rounded_onto_a_fold(problem, values, located.point, level):
                 continue
             try:
