@@ -1,8 +1,10 @@
 """Series of means in an order parameter at 0, against the values of the means close by."""
 
+import numpy as np
 import pytest
 import sympy
 
+import theorykit as tk
 from tests.gaussian.integration.bare import node
 from theorykit.numerics.evaluate import evalf
 
@@ -38,3 +40,10 @@ def test_the_remainder_is_of_the_next_order(formula, variables):
 )
 def test_a_mean_that_changes_its_nature_has_no_such_series(formula):
     assert in_root(formula).taylor_polynomial(ROOT, 4) is None
+
+
+def test_a_kernel_at_a_small_correlation():
+    x, w = np.polynomial.hermite_e.hermegauss(200)
+    first, third = (w @ (np.tanh(x) * he) / w.sum() for he in (x, x**3 - 3 * x))
+    series = tk.expect("tanh(u)*tanh(v)", rho="rho").series("rho", 0, 5).subs(rho="1/2")
+    assert float(series) == pytest.approx(first**2 / 2 + third**2 / 48, rel=1e-10)

@@ -23,6 +23,7 @@ from theorykit.numerics.nodes import (
     with_sums_written_out,
 )
 from theorykit.proofs.forms import NormalMean
+from theorykit.reading.catalogue import monic_hermite
 
 _NEARBY = sympy.Rational(1, 2**20)
 
@@ -35,8 +36,10 @@ class Expectation(GaussianIntegral):
         return mean(integrand.doit(), variables, self.covariance)
 
     def taylor_polynomial(self, offset: sympy.Symbol, terms: int) -> sympy.Expr | None:
-        """Only if every function is expanded about a point that is not random."""
+        """In a small correlation, or if each function is expanded about a point that is fixed."""
         try:
+            if self.covariance.has(offset):
+                return _mehler_series(self, offset, terms)
             return _series(self, offset, terms, is_inner=False)
         except (NoExpansionError, ConvergenceError):
             return None
@@ -108,6 +111,25 @@ def _at_spike(
     for _ in range(sum(spike.args[1:])):
         mass = -distributional_derivative(mass, x) / slope
     return mass.xreplace({x: -spike.args[0].xreplace({x: 0}) / slope}).doit()
+
+
+def _mehler_series(node: Expectation, offset: sympy.Symbol, terms: int) -> sympy.Expr:
+    """E f(u) g(v) = Σ ρ^k E[f He_k] E[g He_k]/k!, for a correlation ρ in proportion to `offset`."""
+    integrand, variables = node._with_plain_names()
+    rho = node.covariance[0, -1]
+    is_pair = node.covariance == sympy.ImmutableMatrix([[1, rho], [rho, 1]])
+    if not is_pair or sympy.Tuple(integrand, rho / offset).has(offset):
+        raise NoExpansionError
+    summands = sympy.Add.make_args(integrand)
+    products = [x.as_independent(variables[1], as_Add=False) for x in summands]
+    if any(g.has(variables[0]) for _, g in products) or not is_tame(integrand, variables):
+        raise NoExpansionError
+
+    def coefficient(k: int, pair: tuple[sympy.Expr, sympy.Expr]) -> sympy.Expr:
+        means = (mean(f * monic_hermite(k, x), [x]) for f, x in zip(pair, variables, strict=True))
+        return sympy.Mul(*means) / sympy.factorial(k)
+
+    return sympy.Add(*(coefficient(k, pair) * rho**k for k in range(terms) for pair in products))
 
 
 def _series(node: sympy.Expr, offset: sympy.Symbol, terms: int, *, is_inner: bool) -> sympy.Expr:

@@ -18,7 +18,7 @@ from theorykit.numerics.quadrature.rules import gauss_pair
 
 # The density is about to underflow here.
 REACH = 37.0
-_EDGES = np.array([-REACH, -14, -9, -6, -3, 0, 3, 6, 9, 14, REACH])
+_EDGES = np.array([-REACH, -14, -8, -4.5, -1.75, 0, 1.75, 4.5, 8, 14, REACH])
 _COARSE, _FINE = 14, 18
 _TOLERANCE = 2e-13
 _EPS, _UNDERFLOW = 2.0**-52, 1e-280
