@@ -114,3 +114,10 @@ def test_a_mean_of_cases_may_stand_in_a_condition():
     assert [float(above.subs(a=a)) for a in (0.05, 0.1)] == [1, 0]
     system = tk.self_consistent("m = where(E[elu(tanh(m + g)), g] > 0, 1, 2)")
     assert float(system.solve(start=1.5)["m"]) == 1
+
+
+def test_a_law_does_not_reach_into_another_average():
+    assert tk.Quantity(r"\mathbb{E}_{u \sim N(1, 4)}[u^2 + \mathbb{E}_u[u^2]]").expr == 6
+    assert tk.Quantity(r"\mathbb{E}_{x \sim N(1, 4), y \sim N(x, 1)}[y^2]").expr == 6
+    with pytest.raises(tk.InputError, match="Rename"):
+        tk.Quantity(r"\mathbb{E}_{u \sim N(v, 1)}[\mathbb{E}_v[u*v]]")

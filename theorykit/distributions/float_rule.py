@@ -141,7 +141,7 @@ class DensityWeight:
             ]
             return Landmarks([*map(self.map.inverse, (*cuts, *self.kinks))], places, narrowed)
 
-        return Batch(integrand, landmarks)
+        return Batch(integrand, landmarks, has_inner_means=plain.has_inner_means)
 
 
 class _Tails:

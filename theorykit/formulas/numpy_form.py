@@ -384,6 +384,11 @@ def _stable_head(expr: sympy.Basic) -> tuple[Callable[..., Any], Sequence[sympy.
     return _over_a_tail(expr) if divides_by_a_tail(expr) else None
 
 
+def is_computed_stably(expr: sympy.Basic) -> bool:
+    """Whether it has a form of its own, as exp(x) − 1 has, in which its terms do not cancel."""
+    return _stable_head(expr) is not None
+
+
 def _over_a_tail(expr: sympy.Mul) -> tuple[Callable[..., Any], Sequence[sympy.Basic]] | None:
     """f exp(u)/erfc(x)^k, which for x > 0 is f exp(u + k x²)/erfcx(x)^k."""
     power = next(f for f in expr.args if f.is_Pow and f.exp.is_negative and tail_of(f.base))

@@ -69,6 +69,17 @@ def plain_average(
     return Average(formula, list(dict.fromkeys(variables)), is_standard)
 
 
+def _with_laws(formula: sympy.Expr, laws: dict[sympy.Symbol, sympy.Expr]) -> sympy.Expr:
+    """Put in m + √v x for each x, except under an inner average that binds the same name."""
+    inner = {}
+    for average in outermost_averages(formula):
+        own = {x: law for x, law in laws.items() if x in average.free_symbols}
+        if any(law.has(*average.variables) for law in own.values()):
+            raise InputError("a law holds the variable of an inner average. Rename that one.")
+        inner[average] = average.func(_with_laws(average.integrand, own), *average.args[1:])
+    return formula.xreplace(laws | inner)
+
+
 class AverageReader(CallReader):
     """`make_average(formula, *variables, **options)` builds each average."""
 
@@ -162,7 +173,8 @@ class AverageReader(CallReader):
         if options and self.make_average is plain_average:
             raise self.error("an average over listed values can stand only in an equation.", token)
         options |= {"is_standard": True} if laws else {}
-        return self.build(token, self.make_average, formula.xreplace(laws), *variables, **options)
+        formula = self.build(token, _with_laws, formula, laws) if laws else formula
+        return self.build(token, self.make_average, formula, *variables, **options)
 
     def _subscript(self) -> tuple[list[sympy.Symbol], dict[sympy.Symbol, sympy.Expr]]:
         """Read the variables in a subscript. For x ~ N(m, v), also return the map x → m + √v x."""
@@ -182,7 +194,10 @@ class AverageReader(CallReader):
                 if re.fullmatch("I(_.*)?", str(items[1])):
                     raise self.error("this is the law of a vector. For a number write N(0, 1).")
                 mean, spread = self.number(items[0]), sympy.sqrt(self.number(items[1]))
-                laws |= {x: mean + spread * x for x in variables if x not in laws}
+                new = [x for x in variables if x not in laws]
+                if sympy.Tuple(mean, spread, *laws.values()).free_symbols.intersection(new):
+                    raise self.error("a law may hold only variables that are listed before it.")
+                laws |= {x: mean.xreplace(laws) + spread.xreplace(laws) * x for x in new}
         self.require("}", "a subscript of E lists names, as in E_{z} or E_{z ~ N(0, 1)}.")
         return variables, laws
 

@@ -28,7 +28,7 @@ class Parser(AverageReader):
         """The whole text, as one expression. A comma or a full stop may end it."""
         try:
             value = self.number(self.conditional())
-        except (TypeError, ValueError, ArithmeticError) as error:
+        except (TypeError, ValueError, ArithmeticError, LookupError, RecursionError) as error:
             if isinstance(error, TheoryError):
                 raise
             # SymPy evaluates as it builds, so any step may meet a value that it cannot handle.

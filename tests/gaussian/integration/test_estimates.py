@@ -1,5 +1,6 @@
 """The errors that float64 quadrature reports, against 25 digits by the many-digit rules."""
 
+import math
 import random
 from fractions import Fraction
 
@@ -69,3 +70,10 @@ def test_the_estimate_covers_the_error(kind, share):
     known = {seed: ratio for seed, ratio in ratios.items() if ratio is not None}
     assert len(known) >= len(ratios) / 2
     assert not {seed: ratio for seed, ratio in known.items() if ratio > 1}
+
+
+@pytest.mark.parametrize("b", [12, 25])
+def test_the_estimate_covers_terms_that_cancel(b):
+    value, error = node("tanh(z + b)^3 - 1").estimate_form(("b",))(b)
+    # tanh³ x = 1 − 6 exp(−2x) + 18 exp(−4x) − …
+    assert abs(value + 6 * math.exp(2 - 2 * b) - 18 * math.exp(8 - 4 * b)) < error < 1e-14

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
+import math
 
 import numpy as np
 import sympy
@@ -11,15 +12,17 @@ from sympy import Expr, S
 
 from theorykit.caching import cached
 from theorykit.formulas import structure
+from theorykit.formulas.normal_tails import with_tails
 from theorykit.formulas.number_types import Array
-from theorykit.formulas.numpy_form import NumpyForm
-from theorykit.formulas.structure import Variables, X, Y
+from theorykit.formulas.numpy_form import NumpyForm, is_computed_stably
+from theorykit.formulas.structure import AXES, Variables, X, Y
 from theorykit.means.integration.features import Bend, Features, VariationLimit, zero_of
 from theorykit.means.integration.template import Inner, Template
 from theorykit.numerics.quadrature.batch import Batch, Landmarks
 
 # Averaging over Y smooths a kink. Panels in X are cut where its line crosses these values of Y.
 _BLUR = (0, -3, 3, -9, 9)
+_EPS = 2.0**-52
 
 
 @cached(512)
@@ -50,7 +53,9 @@ def batch_for(template: Template) -> Batch | None:
         for y in (S.Zero, S.One, -S.One)
     ]
     outer = _batch(S.Zero, lines, bends, list(dict.fromkeys(limits)), (X, *slots))
-    return Batch(lambda *at: (*inner(*at), outer.integrand(*at)[2]), outer.landmarks)
+    return Batch(
+        lambda *at: (*inner(*at), outer.integrand(*at)[2]), outer.landmarks, has_inner_means=True
+    )
 
 
 def _batch(
@@ -66,7 +71,8 @@ def _batch(
     are_linear = [structure.degree(limit.argument, (x,)) == 1 for limit in limits]
     inners = [part for part in structure.varying_parts(formula) if isinstance(part, Inner)]
     inputs = {part: sympy.Symbol(f"#inner{k}", real=True) for k, part in enumerate(inners)}
-    outputs = sympy.Tuple(formula, *(limit.argument for limit in limits)).xreplace(inputs)
+    sizes = [size] if (size := _size_of_terms(formula)) is not None else []
+    outputs = sympy.Tuple(formula, *(limit.argument for limit in limits), *sizes).xreplace(inputs)
     form = NumpyForm(outputs, [*names, *(symbol.name for symbol in inputs.values())])
     arguments = [NumpyForm(sympy.Tuple(*part.args), names) for part in inners]
 
@@ -75,7 +81,8 @@ def _batch(
             part.estimate(*args.raw(*at)) for part, args in zip(inners, arguments, strict=True)
         ]
         means = [value for value, _ in found]
-        (values, *moving), errors = form.without_overflow(*at, *means), None
+        values, *moving = form.without_overflow(*at, *means)
+        errors = moving.pop() * _EPS if sizes else None
         for k, (mean, error) in enumerate(found):
             moved = form.without_overflow(*at, *means[:k], mean + error, *means[k + 1 :])[0]
             errors = abs(moved - values) + (0 if errors is None else errors)
@@ -97,4 +104,25 @@ def _batch(
         found = [x.real for x in marks_form.raw(*at)]
         return Landmarks(found[:first], found[first:second], found[second:])
 
-    return Batch(integrand, landmarks)
+    return Batch(integrand, landmarks, has_inner_means=bool(inners))
+
+
+def _size_of_terms(expr: Expr) -> Expr | None:
+    """What the rounding error of `expr` is relative to, or None if that is its own size.
+
+    Where tanh² − 1 has rounded to 0, no comparison of values could show that error.
+    """
+    expr = with_tails(expr) if expr.is_Add else expr
+    if structure.degree(expr, AXES) < math.inf or is_computed_stably(expr):
+        return None
+    if structure.is_natural_power(expr):
+        base = _size_of_terms(expr.base)
+        return base and base * _size(expr.base) ** (expr.exp - 1) * expr.exp
+    found = list(map(_size_of_terms, expr.args)) if expr.is_Add or expr.is_Mul else []
+    if not (expr.is_Add or any(found)):
+        return None
+    return expr.func(*(size or _size(x) for x, size in zip(expr.args, found, strict=True)))
+
+
+def _size(expr: Expr) -> Expr:
+    return abs(expr) if expr.is_Number else sympy.Abs(expr, evaluate=False)

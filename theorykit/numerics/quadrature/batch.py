@@ -50,6 +50,7 @@ class Batch:
     integrand: Callable[..., tuple[Array, Array | None, Array | bool]]
     landmarks: Callable[..., Landmarks]
     is_even: bool = False
+    has_inner_means: bool = False
 
     def __call__(self, *parameters: Array) -> tuple[Array, Array]:
         """The means and their errors, which are infinite where float64 was not enough."""
@@ -65,7 +66,7 @@ class Batch:
 
     def _means(self, parameters: list[Array], count: int) -> tuple[Array, Array]:
         panels, owners = _first_panels(self.landmarks(*parameters), count, self.is_even)
-        rule = _NormalRule(self.integrand, parameters, self.is_even)
+        rule = _NormalRule(self, parameters)
         value, error, mass, is_lost = integrate_by_halving(rule, panels, owners, count)
         # A tiny or huge value is exp(u) for a large |u|, and has |u| times the rounding error.
         error += 4 * _EPS * mass * (2 + abs(np.log(mass + _UNDERFLOW))) + _UNDERFLOW
@@ -111,9 +112,8 @@ def _graded(count: int) -> Array:
 class _NormalRule:
     """Two Gauss-Legendre rules against the normal density. A panel is a row with its two ends."""
 
-    integrand: Callable[..., tuple[Array, Array | None, Array | bool]]
+    batch: Batch
     parameters: list[Array]
-    is_even: bool
     panels_at_once: int = sys.maxsize
     most_halvings: int = _MOST_HALVINGS
 
@@ -129,17 +129,18 @@ class _NormalRule:
         )
 
     def _sum(self, panels: Array, owners: Array, is_early: bool, out: Array) -> None:
-        nodes, fine, difference = _rules(self.is_even)
+        nodes, fine, difference = _rules(self.batch.is_even)
+        integrand = self.batch.integrand
         low, high = panels.T
         radius = (high - low) / 2
         centre, radii = low + radius, radius[:, None]
         x = centre[:, None] + radii * nodes
         own = [p[owners, None] if p.ndim else p for p in self.parameters]
-        values, errors, out[4] = self.integrand(x, *own)
-        if errors is None and not is_early:
+        values, errors, out[4] = integrand(x, *own)
+        if not (is_early or self.batch.has_inner_means):
             # A second difference over so short a step measures only rounding noise.
-            beside = (self.integrand(x + side * radii, *own)[0] for side in (-5e-10, 5e-10))
-            errors = abs(sum(beside) - 2 * values) / 2
+            beside = (integrand(x + side * radii, *own)[0] for side in (-5e-10, 5e-10))
+            errors = abs(sum(beside) - 2 * values) / 2 + (0 if errors is None else errors)
         density = np.exp(-0.5 * x * x)
         terms = values * density
         sizes = np.abs(terms)
