@@ -218,3 +218,11 @@ def test_a_state_evolution_stays_at_zero_or_leaves_it():
 def test_a_trajectory_that_breaks_down(equation, message):
     with pytest.raises(tk.ConvergenceError, match=message):
         tk.self_consistent(equation).iterate(steps=20, start=3)
+
+
+def test_a_branch_that_crosses_the_trivial_one_is_listed_once():
+    """The Potts magnet: two trivial parts, a negative one, and two on either side of the fold."""
+    potts = tk.self_consistent("s = (exp(s/T) - 1)/(exp(s/T) + 2)", domain={"s": (-0.5, 1)})
+    diagram = potts.branches("T", (0.2, 0.5))
+    assert max(diagram.table["branch"]) == 5
+    assert floats(diagram.bifurcations, "T") == pytest.approx([1 / 3], rel=1e-14)

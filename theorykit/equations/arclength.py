@@ -40,6 +40,7 @@ _REACH, _LEAST_SHARE = 8, 0.05
 # A curve ends at a trivial solution when it is within `_TOUCHING` of it, and the parameter has less
 # than `_PARAMETER_LEFT` of its range still to move.
 _TOUCHING, _PARAMETER_LEFT = 1e-4, 1e-8
+_MOST_OF_THE_GAP = 0.8
 _AT_AN_END, _FAR = 1e-3, 1e9
 _FINE = np.linspace(0, 1, 16, endpoint=False)
 
@@ -246,6 +247,11 @@ class Tracer:
         last, count = knots[-1], self.row + 1
         scale = self.scale(last.point)
         unit = last.tangent / _length(last.tangent / scale)
+        whole = self.scale(last.point, is_local=False)
+        for offset, is_pinned in self._offsets(last.point):
+            # A curve ends at a trivial solution, so no step may reach across one.
+            gap, speed = ((abs(x) / whole)[is_pinned].max() for x in (offset, unit))
+            step = min(step, _MOST_OF_THE_GAP * gap / speed)
         guess = last.point.copy()
         guess[:count] += step * unit
         if len(knots) > 1 and not knots[-2].kind:  # The cubic of the last step may go on.
