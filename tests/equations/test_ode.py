@@ -131,9 +131,15 @@ def test_a_long_plateau_does_not_hide_the_escape():
     assert_close(time.evalf(10), mp.mpf(10) ** 48 / 4 - 4, 10)
 
 
-def test_a_slow_approach_to_a_jump_magnifies_errors():
-    flow = scalar("10^(-8) + step(y - 1)", "1 - 10^(-8)")
+@pytest.mark.parametrize("jump", ["step(y - 1)", "where(y > 1, 1, 0)", "where(y >= 1, 1, 0)"])
+def test_a_slow_approach_to_a_jump_magnifies_errors(jump):
+    flow = scalar(f"10^(-8) + {jump}", "1 - 10^(-8)")
     assert flow.sweep(t=[2])["y"] == pytest.approx([2 + 1e-8], rel=1e-10)
+
+
+def test_a_named_part_keeps_its_digits_beside_its_branch_point():
+    flow = tk.ode({"y": "1 - y"}, start={"y": 0}, where={"r": "sqrt(1 - y)"})
+    assert flow.sweep(t=[50])["r"] == pytest.approx([math.exp(-25)], rel=1e-10, abs=0)
 
 
 def test_a_solution_that_settles_where_its_equations_stop_being_real():

@@ -47,9 +47,9 @@ def _forward(field: Field, exprs: sympy.Tuple, times: Array) -> Array:
         first = exprs.xreplace(dict(zip(field.unknowns, field.start, strict=True)))
         return np.array([[CheckedForm(close_nodes(x), ())()] for x in first])
     values, left = np.empty((len(exprs), len(times))), np.arange(len(times))
-    is_far_off = False
-    for bits in (None, 0, *_BITS[: 2 if field.has_integrals else None]):
-        if bits == _BITS[0] and is_far_off:
+    is_far_off, most = False, _BITS[1 if field.has_integrals else 2]
+    for bits in (None, 0, *(x for x in _BITS if x <= most)):
+        if bits == _BITS[0] and is_far_off:  # A few more bits would not be enough.
             continue
         ctx = context(bits) if bits else None
         chosen = times[left]
@@ -70,7 +70,11 @@ def _forward(field: Field, exprs: sympy.Tuple, times: Array) -> Array:
         values[:, left], is_lost = np.where(underflows, 0, values[:, left]), is_lost & ~underflows
         if bits and bits >= _BITS[1]:  # What cannot be told from 0 so far below its curve is 0.
             sizes = np.fmax(np.fmax.reduce(abs(values), axis=1), float(abs(found[0]).max()))
-            is_zero = is_lost & (errors < 1e-36 * sizes[:, None]) & (abs(values[:, left]) <= errors)
+            is_zero = (
+                is_lost
+                & (errors < (1e-36 if bits < most else 1e-18) * sizes[:, None])
+                & (abs(values[:, left]) <= errors)
+            )
             values[:, left], is_lost = np.where(is_zero, 0, values[:, left]), is_lost & ~is_zero
         is_far_off = (is_lost & (errors > 1e-4 * abs(values[:, left]))).any()
         if not len(left := left[is_lost.any(axis=0)]):

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 import sympy
 
-from theorykit.definitions.slopes import close_nodes, is_clearly_nonzero
+from theorykit.definitions.slopes import close_nodes, is_clearly_nonzero, length
 from theorykit.equations.averages import written_out
 from theorykit.equations.ode_field import TIME, Field
 from theorykit.equations.ode_grid import TimeStep, curve_through, low_turns
@@ -22,7 +22,7 @@ from theorykit.numerics.roots import find_root
 LATEST_TIME = 1e100
 # An event that has no value at the start, as one in R/√Q at R = Q = 0, is watched from this time.
 JUST_AFTER_THE_START = 1e-20
-_STEPS_IN_DOUBT = 3
+_STEPS_IN_DOUBT, _LONGEST_EDGE = 3, 40
 
 
 class UndecidedError(ConvergenceError):
@@ -31,6 +31,19 @@ class UndecidedError(ConvergenceError):
 
 class NeverError(DivergenceError):
     """The hitting time is infinite."""
+
+
+class _Approach(NamedTuple):
+    """At a `time` on the way to an edge: the gap and its error, each divided by its speed."""
+
+    time: Number
+    reach: float
+    error: float
+
+    def power_since(self, earlier: _Approach) -> Number:
+        """The p for which a gap (T − t)^p has both these reaches; 0 if there is none."""
+        fall = earlier.reach - self.reach
+        return (self.time - earlier.time) / fall if fall > 0 else 0
 
 
 def _level(gap: sympy.Expr) -> dict[sympy.Symbol, sympy.Expr]:
@@ -45,9 +58,8 @@ def _level(gap: sympy.Expr) -> dict[sympy.Symbol, sympy.Expr]:
 def _is_on_an_edge(field: Field, gap: sympy.Expr) -> bool:
     """Whether the event is exactly where the equations switch or are singular."""
     level = _level(gap)
-    return any(
-        x.xreplace(level).expand() == 0 or not (x / gap).cancel().free_symbols for x in field.edges
-    )
+    edges = [x for x in field.edges if length(x) <= _LONGEST_EDGE]
+    return any(x.xreplace(level).expand() == 0 or (x / gap).cancel().is_number for x in edges)
 
 
 def _is_a_fixed_point(field: Field, gap: sympy.Expr) -> bool:
@@ -74,8 +86,7 @@ class Watch:
         self.stepper = Stepper(field, ctx)
         self.is_timeless = field.is_autonomous and TIME not in gap.free_symbols
         self.time_error = 0.0
-        # On the way to an edge: the time, gap/|gap′| and gap error/|gap′| after each step.
-        self.approach: list[tuple[Number, float, float]] = []
+        self.approach: list[_Approach] = []
 
     def first_zero(self) -> Approximation:
         if _is_a_fixed_point(self.field, self.gap[0]):
@@ -147,23 +158,20 @@ class Watch:
         """
         gap, slope = float(gaps[-1]), -curve_through(gaps).deriv()(1.0) / float(step.length)
         if is_clear := gap > CLEAR * error:
-            end = step.time + step.length
-            self.approach = (
-                [*self.approach[-2:], (end, gap / slope, error / slope)] if slope > 0 else []
-            )
+            if slope <= 0:
+                self.approach = []
+                return None
+            self.approach.append(_Approach(step.time + step.length, gap / slope, error / slope))
         if len(self.approach) < 3:
             return None
-        pairs = list(itertools.pairwise(self.approach))
-        powers = [
-            (later[0] - first[0]) / ((first[1] - later[1]) or -1e-300) for first, later in pairs
-        ]
-        time, reach, blur = self.approach[-1]
-        left, change = powers[1] * reach, abs(powers[1] - powers[0])
-        if not (change < powers[1] / 16 and left < 1e-5 * time):
+        first, second, last = self.approach[-3:]
+        power, time = last.power_since(second), last.time
+        left, change = power * last.reach, abs(power - second.power_since(first))
+        if not (change < power / 16 and left < 1e-5 * time):
             return None
         # The slopes are floats, so the line is never trusted to more than 11 digits.
-        misfit, noise = change * reach + 1e-11 * left, (1 + powers[1]) * blur
-        # A switch could change the law without warning, so then nothing is left to the line.
+        misfit, noise = change * last.reach + 1e-11 * left, (1 + power) * last.error
+        # A switch could change the law without warning, so then the steps go all the way.
         is_done = (left if self.field.switches else misfit) < noise + self.stepper.tolerance * time
         return Approximation(time + left, 4 * (misfit + noise)) if is_done or not is_clear else None
 

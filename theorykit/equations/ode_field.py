@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import itertools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
@@ -86,8 +87,7 @@ class Field:
     @functools.cached_property
     def edges(self) -> sympy.Tuple:
         """The switches, and the formulas at whose zeros a rate has a pole or a branch point."""
-        singular = (x for rate in self._formulas for x in all_critical_arguments(rate))
-        return self._own([*self.switches, *singular])
+        return self._own([*self.switches, *_edges_of(self.rates)])
 
     def bumps(self, *others: sympy.Expr) -> sympy.Tuple:
         """1/(1 + a²) for each argument a that could make a pulse. It can be seen from afar."""
@@ -140,9 +140,24 @@ class Field:
         """Formulas at points whose unknowns have these errors; and the errors of the formulas."""
         values, own = self.values(exprs, points, ctx)
         # Floats may round a point onto a singularity of the formula, where they find no slope.
-        is_singular = ctx is not None and _has_singular_points(exprs)
-        slopes = self.gradients(exprs, points, ctx if is_singular else None)
-        return values, own + np.einsum("pij,jp->ip", abs(slopes), errors)
+        slopes = self.gradients(exprs, points, ctx if _edges_of(exprs) else None)
+        own = own + np.einsum("pij,jp->ip", abs(slopes), errors)
+        if not (edges := self._own(_edges_of(exprs))):
+            return values, own
+        # At a kink or a branch point the slope says nothing, so the point itself is moved.
+        gaps, blur = self.values(edges, points, ctx)
+        blur = blur + np.einsum("pij,jp->ip", abs(self.gradients(edges, points)), errors)
+        near = np.flatnonzero(
+            (~(abs(gaps.astype(float)) > 4 * blur)).any(axis=0) & errors.any(axis=0)
+        )
+        for row, side in itertools.product(range(len(errors) if len(near) else 0), (1, -1)):
+            moved = points[:, near]
+            moved[row] += 2 * side * errors[row, near]
+            there, here = self.values(exprs, moved, ctx)[0], values[:, near]
+            values[:, near] = np.where(np.isnan(here.astype(float)), there, here)
+            change = np.where(np.isnan(here.astype(float)), 2 * there, there - here).astype(float)
+            own[:, near] = np.fmax(own[:, near], abs(change))
+        return values, own
 
     def first_state(self, ctx: Context | None) -> tuple[Array, Array]:
         """The start, in floats if there is no `ctx`, and its errors."""
@@ -166,8 +181,8 @@ _precise = cached(16)(Precise)
 
 
 @cached(256)
-def _has_singular_points(exprs: sympy.Tuple) -> bool:
-    return any(all_critical_arguments(_prepared(expr)) for expr in exprs)
+def _edges_of(exprs: sympy.Tuple) -> tuple[sympy.Expr, ...]:
+    return tuple(x for expr in exprs for x in all_critical_arguments(_prepared(expr)))
 
 
 @cached(1024)

@@ -107,9 +107,8 @@ class Stepper:
     @property
     def point(self) -> Array:
         """The state and the time, as a column."""
-        return np.append(self.state, self.state[0] * 0 + self.time).astype(self.state.dtype)[
-            :, None
-        ]
+        time = self.ctx.mpf(self.time) if self.ctx else float(self.time)
+        return np.append(self.state, time)[:, None]
 
     def steps(self, end: Number) -> Iterator[TimeStep]:
         """Up to the time `end`."""
@@ -312,7 +311,9 @@ class Stepper:
         sizes = [math.inf] * 2
         with np.errstate(all="ignore"):
             for _ in range(_NEWTON_STEPS):
-                solved, size = self._corrected(self._linearised(guess, length), length)
+                if sizes[-1] > CLEAR:  # After a smaller correction the matrix is still right.
+                    solved = self._linearised(guess, length)
+                solved, size = self._corrected(solved, length)
                 if size <= 1:
                     return solved
                 guess, sizes = solved.values, [*sizes, size]
@@ -344,44 +345,31 @@ class Stepper:
         values, h = solved.values, float(length)
         self._reach = np.maximum(self._reach, abs(values.astype(float)).max(axis=1))
         allowed = tolerance * self._scales(values)
-        if (share := self._before_a_switch(values, length)) is not None:
-            spread = (solved.rates.max(axis=1) - solved.rates.min(axis=1)).astype(float)
+        gaps = self._evaluated(self.field.switches, values, length)[0]
+        signs = (gaps > 0).astype(int) - (gaps < 0).astype(int)
+        spread = np.ptp(solved.rates, axis=1).astype(float)
+        # If the step meets a jump too early or too late, it has the wrong rates for that long.
+        change = abs(solved.rates.astype(float) - self._rates[:, None]).max(axis=1)
+        noise = solved.noise + change * self._delay(np.ptp(signs, axis=1) > 0)
+        if (share := _before_a_switch(gaps, signs)) is not None:
             is_small = (h * spread <= allowed + tolerance * self.peaks).all()
             # The rates may be equal on both sides of a short pulse, so the step must be short too.
             is_short = length <= math.sqrt(self.tolerance) * self.time
             if not ((is_small and is_short) or length < 256 * self._shortest()):
                 raise _RejectedError(share)
-            return (h + self._delay(values, length)) * spread + solved.noise, None
+            return h * spread + noise, None
         tails = self._grid(values).tails(values, degree)
         ratio = float((np.maximum(tails - 4 * solved.noise, 0) / allowed).max())
         factor = 0.85 * ratio ** (-1 / degree) if ratio else 4
         if ratio > 1:
             raise _RejectedError(max(factor * 0.8, 0.1))
-        return tails + solved.noise + allowed / 4 * (tails > 0), factor
+        return tails + noise + allowed / 4 * (tails > 0), factor
 
-    def _before_a_switch(self, values: Array, length: Number) -> float | None:
-        """The share of the step that lies before its first kink or jump, if it has one."""
-        if not self.field.switches:
-            return None
-        gaps = self._evaluated(self.field.switches, values, length)[0]
-        signs = (gaps > 0).astype(int) - (gaps < 0).astype(int)
-        has_both = np.maximum.accumulate(signs, axis=1) - np.minimum.accumulate(signs, axis=1) == 2
-        # The first point does not enter the step, but the last one does, even on a jump.
-        has_both[:, -1] |= (signs[:, -1] == 0) & (signs[:, -2] != 0)
-        points = grid_of(self.degree, None).points
-        if has_both.any():
-            return float(max(points[np.argmax(has_both.any(axis=0)) - 1], points[1]))
-        for row, sign in zip(gaps, signs[:, -1], strict=True):
-            if len(dips := low_turns(curve_through(row * int(sign)), -1e-12)):
-                raise _RejectedError(dips.min())
-        return None
-
-    def _delay(self, values: Array, length: Number) -> float:
-        """How much earlier or later the errors so far could make the step meet its switch."""
-        switches, points = self.field.switches, self._points(values, length)
-        gaps = self._evaluated(switches, values, length)[0]
-        is_met = (gaps.min(axis=1) <= 0) & (gaps.max(axis=1) >= 0)
-        normals = self.field.gradients(switches, points[:, :1])[0][is_met.astype(bool)]
+    def _delay(self, is_met: Array) -> float:
+        """How much earlier or later the errors so far could make the step meet these switches."""
+        if not is_met.any():
+            return 0
+        normals = self.field.gradients(self.field.switches, self.point)[0][is_met]
         errors, speeds = np.hypot.reduce(abs(normals @ self._axes), axis=1), normals @ self._rates
         return float(max(errors[speeds != 0] / abs(speeds[speeds != 0]), default=0))
 
@@ -411,6 +399,20 @@ class Stepper:
         self._axes = np.linalg.qr(np.hstack([moved[:, -1], np.diag(local)]).T)[1].T
         # Independent errors add in squares. The factor allows for those that share a sign.
         return 4 * (np.hypot.reduce(abs(moved), axis=2) + local[:, None])
+
+
+def _before_a_switch(gaps: Array, signs: Array) -> float | None:
+    """The share of a step that lies before its first kink or jump, if it has one."""
+    has_both = np.maximum.accumulate(signs, axis=1) - np.minimum.accumulate(signs, axis=1) == 2
+    # The first point does not enter the step, but the others do, even on a jump.
+    has_both |= (signs == 0) & (signs[:, :1] != 0)
+    if has_both.any():
+        points = grid_of(gaps.shape[1] - 1, None).points
+        return float(max(points[np.argmax(has_both.any(axis=0)) - 1], points[1]))
+    for row, sign in zip(gaps, signs[:, -1], strict=True):
+        if len(dips := low_turns(curve_through(row * int(sign)), -1e-12)):
+            raise _RejectedError(dips.min())
+    return None
 
 
 def states_at(field: Field, times: Array, ctx: Context | None) -> tuple[Array, Array]:

@@ -88,3 +88,9 @@ def test_jumps_of_the_information_exponent():
     a, b = sympy.symbols("a b", real=True)
     jumps = tk.information_exponent("a*z1 + b*z2 + z1*z2").jumps
     assert jumps == {sympy.Eq(a, 0) & sympy.Eq(b, 0): 2}
+
+
+@pytest.mark.parametrize("link", ["(z1 + z2 + z3 + z4 + z5 + z6)^40", "(z1*z2*z3)^200"])
+def test_too_many_terms_are_refused_before_they_are_multiplied_out(link):
+    with pytest.raises(tk.InputError, match="50,000 terms"):
+        tk.hermite(link)

@@ -7,7 +7,7 @@ import mpmath
 import numpy as np
 import pytest
 import sympy
-from scipy import integrate, optimize
+from scipy import integrate, optimize, special
 
 import theorykit as tk
 from tests.support import assert_close, reference
@@ -171,11 +171,23 @@ def test_the_depth_scale_of_a_chaotic_network_is_that_of_its_recursion(b):
         (("tanh", 1, 0.5, 0), "chi", sympy.S.Half),
         (("min(max(z, 0), 6)", 1, 1, 0), "chi", sympy.S.Half),
         (("erf", 1, 5, 0), "critical_weight_variance", sympy.pi / 4),
+        (("relu(z - 3)", 1, 1, 0), "fixed_variance", 0),  # The variance underflows on its way.
         (("sign", 1, 2, 1), "fixed_variance", 3),
     ],
 )
 def test_exact_phases(setting, name, value):
     assert getattr(model(*setting), name).expr == value
+
+
+def test_selu_keeps_the_variance_1():
+    """Klambauer et al. (2017) chose its constants for that."""
+    assert_close(model("selu").fixed_variance.evalf(15), 1, 15)
+
+
+@pytest.mark.slow
+def test_arrays_for_an_activation_whose_slope_has_no_finite_square():
+    mass = np.diff(special.ndtr(levels := np.arange(-12, 13)))
+    assert model("floor(z)").nngp.to_numpy()(1) == pytest.approx(mass @ levels[:-1] ** 2, rel=1e-10)
 
 
 def test_a_variance_map_that_falls_is_iterated():
@@ -190,6 +202,7 @@ def test_a_variance_map_that_falls_is_iterated():
         (lambda: model("softplus", 1, 3).chi.evalf(), tk.DivergenceError),
         (lambda: model("sign").ntk.evalf(), tk.DivergenceError),
         (lambda: model("exp", 9, 2).nngp.subs(rho=0.5).evalf(), tk.ConvergenceError),
+        (lambda: model("exp(z^2)", 2).nngp.to_numpy()(0.5), tk.DivergenceError),
         (lambda: model("relu").nngp.subs(rho=1.5), tk.InputError),
         (lambda: model("relu").nngp.to_numpy()([0, 1.5]), tk.InputError),
         (lambda: model("relu", 1.5), tk.InputError),

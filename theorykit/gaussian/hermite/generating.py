@@ -16,7 +16,7 @@ import sympy
 from sympy import Expr, ImmutableMatrix, S
 
 from theorykit.caching import cached
-from theorykit.errors import DivergenceError
+from theorykit.errors import DivergenceError, InputError
 from theorykit.formulas.structure import Variables, degree, linear_parts
 from theorykit.formulas.symbols import Z
 from theorykit.gaussian.hermite.expansion import expansion_of
@@ -27,6 +27,8 @@ from theorykit.numerics.nodes import with_nodes_hidden
 from theorykit.reading.catalogue import monic_hermite
 
 Vector = tuple[Expr, ...]
+
+MOST_TERMS = 50_000
 
 
 class Smoothed(sympy.Function):
@@ -127,9 +129,13 @@ def generating_function(function: Expr, variables: Variables) -> Expr:
     function = function.replace(lambda part: part.is_Function, lambda f: _split(f, variables))
     factors = [x for x in set(_leaves(function)) - set(variables) if x.has(*variables)]
     factors = list(sympy.ordered(factors))
+    _require_few(_term_count(function, {*variables, *factors}))
     polynomials: dict[tuple[int, ...], dict[tuple[int, ...], Expr]] = {}
     for powers, number in terms_of(function, [*variables, *factors]).items():
         polynomials.setdefault(powers[len(variables) :], {})[powers[: len(variables)]] = number
+    # Smoothing turns each power z^n into n/2 + 1 terms.
+    monomials = (powers for polynomial in polynomials.values() for powers in polynomial)
+    _require_few(sum(math.prod(n // 2 + 1 for n in powers) for powers in monomials))
     terms = []
     for powers, polynomial in polynomials.items():
         present = [factor**n for factor, n in zip(factors, powers, strict=True) if n]
@@ -138,6 +144,34 @@ def generating_function(function: Expr, variables: Variables) -> Expr:
             return _in_one_piece(function, variables)  # Its infinite terms may cancel.
         terms.append(_times(polynomial, sympy.Mul(*blocks), variables))
     return sympy.Add(*terms)
+
+
+def _term_count(expr: Expr, names: set[Expr]) -> int:
+    """At most how many terms `expr` has when it is multiplied out as a polynomial in `names`."""
+    if expr in names or not expr.has(*names):
+        return 1
+    if expr.is_Pow:
+        count = math.comb(_term_count(expr.base, names) + int(expr.exp) - 1, int(expr.exp))
+    else:
+        count = (sum if expr.is_Add else math.prod)(_term_count(x, names) for x in expr.args)
+    present = tuple(x for x in names if expr.has(x))
+    return min(count, math.comb(_degree(expr, names) + len(present), len(present)))
+
+
+def _degree(expr: Expr, names: set[Expr]) -> int:
+    if expr in names or not expr.has(*names):
+        return int(expr in names)
+    if expr.is_Pow:
+        return _degree(expr.base, names) * int(expr.exp)
+    return (max if expr.is_Add else sum)(_degree(x, names) for x in expr.args)
+
+
+def _require_few(terms: int) -> None:
+    if terms > MOST_TERMS:
+        raise InputError(
+            f"Multiplied out, the function has more than {MOST_TERMS:,} terms. Use lower powers, "
+            "or give a sum of variables a name of its own."
+        )
 
 
 def _split(call: Any, variables: Variables) -> Expr:

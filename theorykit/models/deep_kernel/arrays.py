@@ -84,7 +84,8 @@ class Curve:
         # If the variances are too sensitive for these bits, no entry can be had from floats.
         self.variance_error = max(float(error / q) for q, error in variances)
         pairs = list(itertools.pairwise(q for q, _ in variances))
-        self.layers = [FloatLayer(setting.layer, w, b, *pair) for pair in pairs]
+        self.has_floats = setting.layer.has_finite_slope
+        self.layers = [FloatLayer(setting.layer, w, b, *x) for x in pairs if self.has_floats]
         self.ratios = [float(q / next_q) for q, next_q in pairs]
         self.share, self.bias_share, self.variance = (
             w / (w + b),
@@ -118,6 +119,8 @@ class Curve:
     def _two_runs(self, rho: Correlations) -> tuple[Array, Array, Array]:
         """The values; those of a run with each step moved by its error; and the other errors."""
         count, (c, gap) = len(rho.c), (np.tile(x, 2) for x in rho)
+        if not self.has_floats:
+            return np.full(count, np.nan), np.full(count, np.nan), np.full(count, np.nan)
         push = np.repeat([0.0, 1.0], count)
         first = self.share * c + self.bias_share
         first += push * 2 * _ROUNDING * (self.share * abs(c) + self.bias_share)
@@ -186,8 +189,9 @@ class Curve:
                 errors[near] = polynomial.polyval(abs(x), spread)
             lost = lost[~(errors[lost] <= _RELATIVE_ERROR * abs(values[lost]))]
         is_closed = not has_nodes(self.kernel.setting.layer.product())
-        if len(lost) and (formula := self._short_formula) is not None:
-            values[lost], errors[lost] = formula.with_errors(rho[lost], are_rounded=False)
+        inner = lost[abs(rho[lost]) < 1]  # The general formula may be singular at ±1.
+        if len(inner) and (formula := self._short_formula) is not None:
+            values[inner], errors[inner] = formula.with_errors(rho[inner], are_rounded=False)
             lost = lost[~(errors[lost] <= _RELATIVE_ERROR * abs(values[lost]) + _UNDERFLOW)]
         if len(lost) > (MOST_REDONE if is_closed else MOST_REDONE_BY_QUADRATURE):
             raise TooManyEntriesError(

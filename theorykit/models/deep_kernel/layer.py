@@ -13,7 +13,7 @@ import sympy
 from sympy import Expr
 
 from theorykit.caching import cached
-from theorykit.errors import DivergenceError
+from theorykit.errors import DivergenceError, InputError
 from theorykit.formulas.floats import exact_value
 from theorykit.formulas.mpmath_form import Context, Number
 from theorykit.formulas.structure import X as LINE
@@ -21,13 +21,14 @@ from theorykit.formulas.structure import is_smooth
 from theorykit.formulas.symbols import Z, symbol
 from theorykit.gaussian.hermite import coefficient_approximations
 from theorykit.gaussian.hermite.parity import plain_parity
+from theorykit.means.integration import has_finite_mean
 from theorykit.means.mean import mean
 from theorykit.means.weak_derivative import weak_derivative
 from theorykit.numerics.evaluate import approximate, has_nodes, is_proved_zero
 from theorykit.numerics.precision import Approximation, context
 
 # No formula can spell these names, so no parameter has them.
-SCALE, COSINE = symbol("#s", positive=True), symbol("#c")
+SCALE, COSINE = symbol("σ′", positive=True), symbol("c′")
 _U, _V = symbol("u′"), symbol("v′")
 _FIRST_TERMS, _MOST_TERMS = 32, 2_800
 _SPARED_BITS = 12
@@ -56,6 +57,15 @@ class Layer:
     @property
     def jumps(self) -> bool:
         return bool(self.derivative.has(sympy.DiracDelta))
+
+    @functools.cached_property
+    def has_finite_slope(self) -> bool:
+        """Whether E f′² is finite, but for finitely many jumps. Floats need this slope."""
+        try:
+            slope = self.derivative.replace(sympy.DiracDelta, lambda *_: sympy.S.Zero)
+        except InputError:  # It is a staircase.
+            return False
+        return has_finite_mean(slope**2, (Z,), sympy.ImmutableMatrix([[1]])) is not False
 
     def require_gradient(self) -> None:
         if self.jumps:

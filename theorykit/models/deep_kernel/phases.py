@@ -184,6 +184,9 @@ def _reached_variance(setting: Architecture) -> float:
     """The limit of the variances. A map that rises takes them to the nearest fixed point."""
     formula, start = _variance_map(setting), setting.weight + setting.bias
     q, next_q = float(evalf(start, FLOAT_DIGITS)), _in_floats(formula)
+    below, here, above = next_q(q * np.array([0.999, 1, 1.001]))
+    if abs(here - q) < _NOISE * q and abs(above - below) < 0.0019 * q:
+        return q  # It starts at a stable point, as with SELU, which algebra may fail to prove.
     if (side := sign_of(slopes.close_nodes(formula.xreplace({Q: start})) - start)) == 0:
         return q
     last_short_of_it = q
@@ -191,7 +194,7 @@ def _reached_variance(setting: Architecture) -> float:
         points = q * 2 ** (side * (octave + np.arange(_POINTS + 1) / _POINTS))
         images = next_q(points)
         for index in range(1, _POINTS + 1):
-            if not side * (images[index] / images[index - 1] - 1) >= -_NOISE:
+            if not side * (images[index] - images[index - 1]) >= -_NOISE * images[index - 1]:
                 return _by_iteration(next_q, q)
             if (excess := side * (images[index] / points[index] - 1)) < -_NOISE:
                 return _crossing(lambda x: next_q(x) - x, last_short_of_it, points[index])

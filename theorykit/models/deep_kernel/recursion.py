@@ -11,7 +11,7 @@ from sympy import Expr, S
 
 from theorykit.caching import cached
 from theorykit.definitions.slopes import length
-from theorykit.errors import ConvergenceError
+from theorykit.errors import ConvergenceError, DivergenceError
 from theorykit.formulas.mpmath_form import Context, Number
 from theorykit.models.deep_kernel.layer import SCALE, Layer, by_series, layer_of, value_at
 from theorykit.numerics.evaluate import approximate, has_nodes
@@ -72,13 +72,10 @@ class Recursion(NamedTuple):
         """None unless there is a short one."""
         if rho == 0 and self.setting.next_special(rho) == 0:
             return S.Zero
-        try:
-            for layers, formula in enumerate(self.formulas(rho, lambda x: x)):
-                is_long = length(formula) > _LONGEST_INPUT or _has_huge_number(formula)
-                if has_nodes(formula) or (is_long and layers < self.depth):
-                    return None
-        except ValueError:  # SymPy 1.14 fails to factor some long numbers under a square root.
-            return None
+        for layers, formula in enumerate(self.formulas(rho, lambda x: x)):
+            is_long = length(formula) > _LONGEST_INPUT or _has_huge_number(formula)
+            if has_nodes(formula) or (is_long and layers < self.depth):
+                return None
         return formula
 
     def at(self, rho: Expr, ctx: Context) -> Approximation:
@@ -151,6 +148,11 @@ def variances_of(setting: Architecture, ctx: Context) -> Iterator[Approximation]
     square = setting.layer.product(S.One)
     q, error = w + b, w_error + b_error + (w + b) * fine.eps
     while True:
+        if not fine.isfinite(q):
+            raise DivergenceError(
+                f"The variance of a layer is infinite, since {setting.activation} grows too fast. "
+                "Lower weight_variance."
+            )
         if not q > 0 or abs(fine.mag(q)) > _LARGEST_VARIANCE_BITS:
             raise ConvergenceError(
                 f"The variance of a layer leaves the range 2^±{_LARGEST_VARIANCE_BITS:,}. Use "
