@@ -126,6 +126,13 @@ def test_series_at_the_start():
         scalar("sqrt(y)", "a").at(1)["y"].limit("a", 0, dir="+")
 
 
+def test_the_error_estimate_covers_steps_of_fast_growth():
+    flow = tk.ode({"x": "x*(1 - x)", "y": "y*(2*x - 1)"}, start={"x": 1e-9, "y": 1})
+    exact = mp.findroot(lambda t: 2 * mp.log1p(mp.expm1(t) / 10**9) - t - mp.log(2), 45)
+    time, error = flow.hitting_time("y = 2").expr.in_floats()
+    assert abs(exact - time) < error < 1e-9
+
+
 def test_a_long_plateau_does_not_hide_the_escape():
     time = scalar("y^5", 1e-12).hitting_time("y = 1/2")
     assert_close(time.evalf(10), mp.mpf(10) ** 48 / 4 - 4, 10)

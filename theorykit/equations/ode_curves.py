@@ -42,7 +42,7 @@ def curves(field: Field, exprs: sympy.Tuple, times: Array) -> Array:
 
 
 def _forward(field: Field, exprs: sympy.Tuple, times: Array) -> Array:
-    """By SciPy, and where that leaves too few digits, by collocation at rising precisions."""
+    """In floats, and where they leave too few digits, at rising precisions."""
     if not times[0]:
         first = exprs.xreplace(dict(zip(field.unknowns, field.start, strict=True)))
         return np.array([[CheckedForm(close_nodes(x), ())()] for x in first])
@@ -81,7 +81,7 @@ def _forward(field: Field, exprs: sympy.Tuple, times: Array) -> Array:
             return values
     raise ConvergenceError(
         f"Errors outgrow the solution by t = {times[left[0]]:.6g}, even with {bits} bits. "
-        "It may be chaotic. Ask for earlier times."
+        "It may be chaotic, or a value may have decayed too far. Ask for earlier times."
     )
 
 

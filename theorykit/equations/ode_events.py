@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -55,10 +55,10 @@ def _level(gap: sympy.Expr) -> dict[sympy.Symbol, sympy.Expr]:
     return {}
 
 
-def _is_on_an_edge(field: Field, gap: sympy.Expr) -> bool:
-    """Whether the event is exactly where the equations switch or are singular."""
+def is_among(gap: sympy.Expr, edges: Iterable[sympy.Expr]) -> bool:
+    """Whether the event is exactly where one of these formulas is 0."""
     level = _level(gap)
-    edges = [x for x in field.edges if length(x) <= _LONGEST_EDGE]
+    edges = [x for x in edges if length(x) <= _LONGEST_EDGE]
     return any(x.xreplace(level).expand() == 0 or (x / gap).cancel().is_number for x in edges)
 
 
@@ -104,7 +104,7 @@ class Watch:
         return Approximation(ctx.mpf(time), ctx.mpf(error + self.time_error + time * ctx.eps))
 
     def _search(self) -> Approximation:
-        stepper, is_on_an_edge = self.stepper, _is_on_an_edge(self.field, self.gap[0])
+        stepper, is_on_an_edge = self.stepper, is_among(self.gap[0], self.field.edges)
         first = self.field.values(self.gap, stepper.point, self.ctx)[0].item()
         if not math.isfinite(first):
             for _ in stepper.steps(stepper.clock.mpf(JUST_AFTER_THE_START)):

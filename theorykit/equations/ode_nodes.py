@@ -15,7 +15,13 @@ from theorykit.definitions.slopes import close_nodes, is_clearly_nonzero
 from theorykit.definitions.special_values import NOT_FINITE
 from theorykit.equations.averages import written_out
 from theorykit.equations.ode_curves import RELATIVE_ERROR, curves
-from theorykit.equations.ode_events import JUST_AFTER_THE_START, NeverError, UndecidedError, Watch
+from theorykit.equations.ode_events import (
+    JUST_AFTER_THE_START,
+    NeverError,
+    UndecidedError,
+    Watch,
+    is_among,
+)
 from theorykit.equations.ode_field import SMALLEST, TIME, Field, bound, field_of
 from theorykit.equations.ode_steps import ObstacleError, states_at
 from theorykit.errors import ConvergenceError, DivergenceError, InputError, UnresolvedZeroError
@@ -315,6 +321,11 @@ class HittingTime(_OfFlow):
         return np.vectorize(at, otypes=[float])
 
     def _eval_derivative(self, symbol: sympy.Symbol) -> Expr:
+        if is_among(self.formula, (x for x in self.field.edges if x not in self.field.switches)):
+            raise ConvergenceError(
+                f"The equations are singular at {self._words()}, so its time cannot be "
+                "differentiated. Evaluate it at values close by."
+            )
         return -self._moved(symbol, self) / Value(*self.args[:3], self._rate_of(self.formula), self)
 
     def _sympystr(self, printer: Any) -> str:

@@ -170,8 +170,12 @@ class Stepper:
         gaps = self.field.values(self.field.switches, step.points, self.ctx)[0].astype(float)
         slopes = gaps @ step.grid.slopes[-1]
         is_close = (gaps[:, -1] * slopes < 0) & (4 * abs(gaps[:, -1]) < abs(slopes))
-        share = min(-gaps[is_close, -1] / slopes[is_close], default=math.inf)
-        return max(0.999 * step.length * share, self.tolerance * self.time / 4)
+        if not is_close.any():
+            return math.inf
+        time = step.length * float(min(-gaps[is_close, -1] / slopes[is_close]))
+        if 2 * time < self._delay(is_close):  # Errors hide the rest of the way, so step across.
+            return 2 * time
+        return max(0.999 * time, self.tolerance * self.time / 4)
 
     def _is_blurred_in_floats(self, length: Number) -> bool:
         is_brief = not self.field.is_autonomous and length < 1e-9 * self.time
@@ -212,10 +216,9 @@ class Stepper:
         if (abs(gaps) > CLEAR * blur).all():
             return None
         rates, blur = field.observed(field.rates, self.point, errors, self.ctx)
-        rates, (jacobian,) = (
-            abs(rates.astype(float)),
-            field.gradients(field.rates, self.point, self.ctx),
-        )
+        rates = abs(rates.astype(float))
+        # The step may have ended right on the edge, where the rates have no slope.
+        (jacobian,) = field.gradients(field.rates, step.points[:, :1], self.ctx)
         if not (rates <= CLEAR * blur).all() or np.linalg.eigvals(jacobian).real.max() >= 0:
             return None
         # Newton's step shows how far off the fixed point can be.
@@ -243,7 +246,7 @@ class Stepper:
         """Take a step, and say by what factor the next may be longer; None after a switch."""
         state = self.state if needs_bits else self.state.astype(float)
         solved = self._newton(np.repeat(state[:, None], self.degree + 1, axis=1), length)
-        if float(length) * np.linalg.eigvals(solved.jacobians[-1]).real.max() > self.degree / 2:
+        if (growth := _growth(solved, length)) > self.degree / 4:
             raise _RejectedError(0.4)  # A longer step would damp errors that really grow.
         self._require_resolved(self._bumps, solved.values, length, _BUMP_TOLERANCE)
         if self.ctx and not needs_bits:
@@ -257,7 +260,7 @@ class Stepper:
         self.time, self.state = self.time + length, solved.values[:, -1]
         self.peaks = np.maximum(self.peaks, abs(solved.values.astype(float)).max(axis=1))
         self._rates = solved.rates[:, -1].astype(float)
-        return step, factor
+        return step, factor and min(factor, 0.9 * self.degree / 4 / max(growth, 0.1))
 
     def _context(self, values: Array) -> Context | None:
         return self.ctx if values.dtype == object else None
@@ -347,28 +350,32 @@ class Stepper:
         allowed = tolerance * self._scales(values)
         gaps = self._evaluated(self.field.switches, values, length)[0]
         signs = (gaps > 0).astype(int) - (gaps < 0).astype(int)
-        spread = np.ptp(solved.rates, axis=1).astype(float)
-        # If the step meets a jump too early or too late, it has the wrong rates for that long.
-        change = abs(solved.rates.astype(float) - self._rates[:, None]).max(axis=1)
-        noise = solved.noise + change * self._delay(np.ptp(signs, axis=1) > 0)
+        noise, rates = solved.noise, solved.rates
+        if (is_met := np.ptp(signs, axis=1) > 0).any():
+            # Newton's last correction, however small, may have carried a point over the jump.
+            rates = self._evaluated(self.field.rates, values, length)[0]
+            # If the step meets a jump too early or too late, it has the wrong rates for that long.
+            delay = self._delay(is_met)
+            noise = noise + delay * abs(rates.astype(float) - self._rates[:, None]).max(axis=1)
         if (share := _before_a_switch(gaps, signs)) is not None:
+            spread = np.ptp(rates, axis=1).astype(float)
             is_small = (h * spread <= allowed + tolerance * self.peaks).all()
             # The rates may be equal on both sides of a short pulse, so the step must be short too.
             is_short = length <= math.sqrt(self.tolerance) * self.time
-            if not ((is_small and is_short) or length < 256 * self._shortest()):
+            if not ((is_small and is_short) or length < max(delay, 256 * self._shortest())):
                 raise _RejectedError(share)
             return h * spread + noise, None
         tails = self._grid(values).tails(values, degree)
-        ratio = float((np.maximum(tails - 4 * solved.noise, 0) / allowed).max())
+        # An error that is made early in the step has grown by its end.
+        grown = np.maximum(tails - 4 * solved.noise, 0) * math.exp(_growth(solved, length))
+        ratio = float((grown / allowed).max())
         factor = 0.85 * ratio ** (-1 / degree) if ratio else 4
         if ratio > 1:
             raise _RejectedError(max(factor * 0.8, 0.1))
-        return tails + noise + allowed / 4 * (tails > 0), factor
+        return tails + grown + noise + allowed / 4 * (tails > 0), factor
 
     def _delay(self, is_met: Array) -> float:
         """How much earlier or later the errors so far could make the step meet these switches."""
-        if not is_met.any():
-            return 0
         normals = self.field.gradients(self.field.switches, self.point)[0][is_met]
         errors, speeds = np.hypot.reduce(abs(normals @ self._axes), axis=1), normals @ self._rates
         return float(max(errors[speeds != 0] / abs(speeds[speeds != 0]), default=0))
@@ -399,6 +406,11 @@ class Stepper:
         self._axes = np.linalg.qr(np.hstack([moved[:, -1], np.diag(local)]).T)[1].T
         # Independent errors add in squares. The factor allows for those that share a sign.
         return 4 * (np.hypot.reduce(abs(moved), axis=2) + local[:, None])
+
+
+def _growth(solved: _Solved, length: Number) -> float:
+    """The logarithm of the factor by which the step can magnify an error."""
+    return max(float(length) * np.linalg.eigvals(solved.jacobians[-1]).real.max(), 0)
 
 
 def _before_a_switch(gaps: Array, signs: Array) -> float | None:
