@@ -16,7 +16,7 @@ from theorykit.definitions.definition import Formula, Label, compose
 from theorykit.display.console import printable
 from theorykit.display.latex import as_in_notebook, latex
 from theorykit.display.steps import Step
-from theorykit.equations.ode_curves import curves
+from theorykit.equations.ode_curves import INFINITE_TIME, curves
 from theorykit.equations.ode_field import bound, field_of
 from theorykit.equations.ode_nodes import HittingTime, Value
 from theorykit.equations.reading import Notation, has_only_real_numbers
@@ -211,9 +211,7 @@ class Flow(SuggestsAttributes):
             raise InputError("t must be one time. For several, use sweep(t=…).")
         time = value_for("t", t)
         if time.is_infinite:
-            raise InputError(
-                "t must be finite. For the limit, use self_consistent and fixed_points."
-            )
+            raise InputError(INFINITE_TIME)
         flow = self._given(named_values(values, keywords), time)
         problem, time = flow._problem(), substitute(time, dict(flow._values))
         formulas = {name: symbol(name) for name in self.unknowns} | self._parts()

@@ -19,6 +19,7 @@ from theorykit.numerics.precision import context
 from theorykit.reading.numbers import exact
 
 RELATIVE_ERROR = 1e-10
+INFINITE_TIME = "t must be finite. For the limit, use self_consistent and fixed_points."
 _TOLERANCES = (3e-14, 5e-13)
 # An explicit method that needs more steps has most likely met a stiff problem.
 _MOST_EXPLICIT_STEPS = 600
@@ -29,7 +30,7 @@ _BITS = (80, 160, 320)
 def curves(field: Field, exprs: sympy.Tuple, times: Array) -> Array:
     """A row for each formula in the unknowns, and a column for each time."""
     if not np.isfinite(times).all():
-        raise InputError("t must be finite. For the limit, use self_consistent and fixed_points.")
+        raise InputError(INFINITE_TIME)
     distinct, owners = np.unique(times, return_inverse=True)
     values = np.empty((len(exprs), len(distinct)))
     for side in (0, 1, -1):
@@ -76,7 +77,7 @@ def _forward(field: Field, exprs: sympy.Tuple, times: Array) -> Array:
                 & (abs(values[:, left]) <= errors)
             )
             values[:, left], is_lost = np.where(is_zero, 0, values[:, left]), is_lost & ~is_zero
-        is_far_off = (is_lost & (errors > 1e-4 * abs(values[:, left]))).any()
+        is_far_off = bool((is_lost & (errors > 1e-4 * abs(values[:, left]))).any())
         if not len(left := left[is_lost.any(axis=0)]):
             return values
     raise ConvergenceError(

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
+from mpmath import libmp
 from numpy.polynomial import Chebyshev
 
 from theorykit.caching import cached
@@ -53,7 +54,7 @@ grid_of = cached(32)(Grid)
 
 
 def _as_integers(numbers: Array, bits: int, ctx: Context) -> Array:
-    return np.frompyfunc(lambda x: ctx.to_fixed(ctx.convert(x), bits), 1, 1)(numbers)
+    return np.vectorize(lambda x: libmp.to_fixed(ctx.convert(x)._mpf_, bits), [object])(numbers)
 
 
 def curve_through(values: Array) -> Chebyshev:

@@ -14,7 +14,7 @@ from theorykit.caching import cached
 from theorykit.definitions.slopes import close_nodes, is_clearly_nonzero
 from theorykit.definitions.special_values import NOT_FINITE
 from theorykit.equations.averages import written_out
-from theorykit.equations.ode_curves import RELATIVE_ERROR, curves
+from theorykit.equations.ode_curves import INFINITE_TIME, RELATIVE_ERROR, curves
 from theorykit.equations.ode_events import (
     JUST_AFTER_THE_START,
     NeverError,
@@ -140,7 +140,7 @@ def _shown(unknown: sympy.Symbol) -> str:
 
 def _is_enough(rough: Approximation, ctx: Context) -> bool:
     """Whether floats may answer. A first try for 10 digits has 80 bits, and a second has more."""
-    return ctx.prec <= 80 and rough.error < RELATIVE_ERROR / 10 * abs(rough.value)
+    return ctx.prec <= 80 and rough.error < 1e-6 * abs(rough.value)
 
 
 def _slope(expr: Expr, symbol: sympy.Symbol) -> Expr:
@@ -156,9 +156,7 @@ class Value(_OfFlow):
 
     def doit(self, **hints: Any) -> Expr:
         if self.time.is_infinite:
-            raise InputError(
-                "t must be finite. For the limit, use self_consistent and fixed_points."
-            )
+            raise InputError(INFINITE_TIME)
         formula = self.formula.xreplace({TIME: self.time})
         is_known = self.time == 0 or formula.free_symbols.isdisjoint(self.args[0])
         return self.at_start(formula) if is_known or self._is_at_rest() else self
@@ -313,8 +311,6 @@ class HittingTime(_OfFlow):
                 return np.inf
             except (ConvergenceError, DivergenceError):
                 return np.nan
-            if there._side() and not (found and found.error <= RELATIVE_ERROR * found.value):
-                found = there.approximate(context(_BITS_FOR_A_FLOAT))
             is_right = found is not None and found.error <= RELATIVE_ERROR * found.value
             return float(found.value if found and is_right else evalf(there, 12))
 

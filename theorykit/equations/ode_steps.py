@@ -170,12 +170,8 @@ class Stepper:
         gaps = self.field.values(self.field.switches, step.points, self.ctx)[0].astype(float)
         slopes = gaps @ step.grid.slopes[-1]
         is_close = (gaps[:, -1] * slopes < 0) & (4 * abs(gaps[:, -1]) < abs(slopes))
-        if not is_close.any():
-            return math.inf
-        time = step.length * float(min(-gaps[is_close, -1] / slopes[is_close]))
-        if 2 * time < self._delay(is_close):  # Errors hide the rest of the way, so step across.
-            return 2 * time
-        return max(0.999 * time, self.tolerance * self.time / 4)
+        share = float(min(-gaps[is_close, -1] / slopes[is_close], default=math.inf))
+        return max(0.999 * share * step.length, self.tolerance * self.time / 4)
 
     def _is_blurred_in_floats(self, length: Number) -> bool:
         is_brief = not self.field.is_autonomous and length < 1e-9 * self.time
@@ -274,6 +270,12 @@ class Stepper:
     def _evaluated(self, exprs: sympy.Tuple, values: Array, length: Number) -> tuple[Array, Array]:
         points = self._points(values, length)
         found, errors = self.field.values(exprs, points, self._context(values))
+        if (ctx := self._context(values)) and self.field.switches and (found != found).any():
+            # Within rounding of a jump, mpmath's form picks no side. Either will do, so move off.
+            points = (
+                points + points * (np.arange(1, len(points) + 1) * 64.0 * float(ctx.eps))[:, None]
+            )
+            found, errors = self.field.values(exprs, points, ctx)
         if not np.isfinite(sizes := abs(found.astype(float))).all():
             raise _RejectedError(0.25)
         return found, np.where(np.isfinite(errors), errors, sizes)

@@ -163,12 +163,12 @@ class _End:
     def __init__(self, array: KernelArray, side: int) -> None:
         self.expr, self.side, self.order = array.kernel.expr, side, 0
         tolerance = 1e-12
-        function = functools.partial(_at_distance, array.formula, side)
+        function: Callable[[Array], Array] = functools.partial(_at_distance, array.formula, side)
         if not has_nodes(self.expr):
             tolerance, self.order = 1e-14, self._vanishing_order()
             function = np.vectorize(self._reduced, otypes=[float])
         self.smooth = interpolate(function, 0, math.sqrt(1 - array.reach), tolerance=tolerance)
-        self.noise = tolerance * max(abs(panel.coef).max() for panel in self.smooth.panels)
+        self.noise = tolerance * max(np.abs(panel.coef).max() for panel in self.smooth.panels)
         self.at_end = self._end_value(array.kernel)
 
     def _exact(self, t: float) -> sympy.Expr:
