@@ -34,7 +34,9 @@ def random_variables(
     if variable is not None:
         names = names_from(variable, "variable")
         if not 1 <= len(names) <= _MOST_VARIABLES or len(set(names)) < len(names):
-            raise InputError(f"variable must list 1 to {_MOST_VARIABLES} different names.")
+            raise InputError(
+                f"variable must list different names, up to the limit of {_MOST_VARIABLES}."
+            )
     elif is_pair:
         names = ("u", "v")
         if "z" in present:

@@ -50,9 +50,10 @@ class UnusedBaselines:
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
         """Add what an xdist worker saw. One that crashed sends nothing."""
-        theirs = getattr(node, "workeroutput", {}).get("theorykit", ())
-        for ours, more in zip((self.used, self._collected, self._passed), theirs, strict=False):
-            ours.update(more)
+        used, collected, passed = getattr(node, "workeroutput", {}).get("theorykit", [()] * 3)
+        self.used.update(used)
+        self._collected.update(collected)
+        self._passed.update(passed)
 
     def pytest_terminal_summary(self, terminalreporter: Any, config: pytest.Config) -> None:
         # With these, pytest does not even collect the other tests of a file.

@@ -13,7 +13,7 @@ from tests.gaussian.integration.bare import node
         ("abs(sin(2000*z))", "z", "more than 4,000 kinks"),
         ("tanh(cos(10^6*z))^2", "z", "too many fine features"),
         ("tanh(u*v + w*x + y)^2", "u v w x y", "limit is four"),
-        ("z0", [f"z{k}" for k in range(13)], "1 to 12"),
+        ("z0", [f"z{k}" for k in range(13)], "limit of 12"),
     ],
 )
 def test_past_a_limit(formula, variable, reason):

@@ -70,7 +70,8 @@ def too_fine() -> ConvergenceError:
     """The error for an integrand that no affordable set of boxes resolves."""
     return ConvergenceError(
         "The formula oscillates too fast, or has features too fine to be resolved in two "
-        "dimensions, so no digit can be vouched for. Estimate the value by simulation."
+        f"dimensions within the limit of {_MOST_BOXES:,} boxes, so no digit can be vouched for. "
+        "Estimate the value by simulation."
     )
 
 

@@ -100,7 +100,8 @@ def too_fine(expr: Expr) -> ConvergenceError:
     """The error for an integrand that no affordable set of panels resolves."""
     return ConvergenceError(
         f"The integrand {structure.shown(expr)} oscillates too fast or has too many fine features "
-        "to be resolved, so no digit can be vouched for. Estimate the value by simulation."
+        f"to be resolved within the limit of {_MOST_PANELS:,} intervals, so no digit can be "
+        "vouched for. Estimate the value by simulation."
     )
 
 

@@ -111,7 +111,7 @@ def _luck_of_direction(columns: Array) -> list[float]:
     No axis is special to W0 or to the inputs, and neither is its sign, so both have mean 0.
     """
     squares = np.sum(columns[:, :-1] ** 2, axis=0)
-    return [squares[0] - squares.mean(), columns[:, 0] @ columns[:, -1]]
+    return [squares[0] - squares.mean(), float(columns[:, 0] @ columns[:, -1])]
 
 
 def _luck_of_second_layer(second: Array, columns: Array) -> float:
