@@ -11,7 +11,10 @@ _caches: list[Any] = []
 
 
 def cached(size: int) -> Callable[[Callable[..., _Result]], functools._lru_cache_wrapper[_Result]]:
-    """Keep the results of the last `size` different calls."""
+    """Keep the results of the last `size` different calls.
+
+    An entry that holds formulas takes some kilobytes, so a few hundred or thousand are enough.
+    """
 
     def wrap(function: Callable[..., _Result]) -> functools._lru_cache_wrapper[_Result]:
         _caches.append(wrapped := functools.lru_cache(maxsize=size)(function))

@@ -51,7 +51,7 @@ def derivative(expr: sympy.Expr, name: str) -> sympy.Expr:
     return close_nodes(slope.xreplace({undefined: sympy.nan}))
 
 
-@cached(4096)
+@cached(1024)
 def length(expr: sympy.Basic) -> int:
     """The number of parts of a formula, written out."""
     return 1 + sum(map(length, expr.args))

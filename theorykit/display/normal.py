@@ -12,7 +12,7 @@ CDF, PDF = sympy.Function("Phi", real=True), sympy.Function("phi", real=True)
 _ROOT_2 = sympy.sqrt(2)
 
 
-@cached(4096)
+@cached(1024)
 def with_normal_functions(expr: Expr, taken: frozenset[str] = frozenset()) -> Expr:
     """An equal formula in Φ and φ, unless `taken` says that the letter means something else.
 

@@ -92,7 +92,7 @@ def atoms(math: str) -> Iterator[Atom]:
         yield Atom("".join(tokens[start:at]), head, arguments, tuple(scripts))
 
 
-@cached(8192)
+@cached(2048)
 def width(math: str, style: int = 0) -> float:
     """The width in points. It is meant to err by a few per cent, and on the wide side."""
     return sum(atom_width(atom, style) for atom in atoms(math))

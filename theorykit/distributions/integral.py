@@ -280,7 +280,7 @@ def _doubtful_ends(expr: Expr, low: Expr, high: Expr) -> Iterator[tuple[Expr, Ex
                 yield formula, point, side
 
 
-@cached(4096)
+@cached(1024)
 def _integral(expr: Expr, bits: int) -> tuple[Any, Any]:
     """Cached by precision, so that digits do not depend on what was asked before."""
     if expr == 0:

@@ -14,7 +14,7 @@ from sympy import Expr, S
 from theorykit.caching import cached
 
 
-@cached(4096)
+@cached(1024)
 def with_tails(expr: sympy.Add) -> Expr:
     """The sum with c (1 ± erf x) written as c erfc(∓x), wherever its terms allow that."""
     if not any(isinstance(f, sympy.erf | sympy.erfc) for t in expr.args for f in (t, *t.args)):

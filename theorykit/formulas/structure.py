@@ -27,7 +27,7 @@ _HIGHEST_RADICAND = 8
 _LONGEST_TAIL = 60
 
 
-@cached(4096)
+@cached(1024)
 def normal_form(expr: sympy.Basic) -> sympy.Basic:
     """`expr` in fewer functions, and without sums like 1 + erf(x) that cancel in a tail."""
     if not expr.args or not expr.free_symbols or hasattr(expr, "approximate"):
@@ -144,7 +144,7 @@ def _without_cancellation(expr: sympy.Add) -> Expr:
     return expr
 
 
-@cached(4096)
+@cached(1024)
 def bounded_form(expr: sympy.Basic) -> sympy.Basic:
     """The normal form, with bounded ratios such as eᵘ/(1 + eᵘ) written not to overflow."""
     return normal_form(
@@ -232,7 +232,7 @@ def lifted(
     return walk(expr), tuple(found)
 
 
-@cached(4096)
+@cached(1024)
 def merge_exponentials(expr: Expr) -> Expr:
     """Join the exponential factors of each term, whose growth may cancel."""
     factors = sympy.Mul.make_args(expr)
@@ -252,13 +252,13 @@ def _has_fast_exponential(term: Expr) -> bool:
     return any(isinstance(f, sympy.exp) and line_of(f.args[0]) is None for f in factors)
 
 
-@cached(8192)
+@cached(2048)
 def varies(expr: sympy.Basic) -> bool:
     """Whether `expr` depends on X, Y or a further axis."""
     return not expr.free_symbols.isdisjoint(AXES)
 
 
-@cached(4096)
+@cached(1024)
 def line_of(expr: Expr) -> tuple[Expr, Expr] | None:
     """The slope and the intercept of `expr`, if it is written as a linear function of X."""
     if not varies(expr):
@@ -273,7 +273,7 @@ def line_of(expr: Expr) -> tuple[Expr, Expr] | None:
     return None
 
 
-@cached(4096)
+@cached(1024)
 def degree(expr: sympy.Basic, variables: Variables = (X, Y)) -> float:
     """The degree as written: 0 for a constant, and infinite for what is no polynomial."""
     if expr.is_Symbol or expr.free_symbols.isdisjoint(variables):
@@ -311,7 +311,7 @@ def linear_parts(expr: sympy.Basic, variables: Variables) -> dict[Expr, tuple[Ex
     return {k: v for part in expr.args for k, v in linear_parts(part, variables).items()}
 
 
-@cached(4096)
+@cached(1024)
 def derivative(expr: Expr) -> Expr:
     """The derivative of an analytic `expr`."""
     return normal_form(expr.diff(X))
@@ -354,7 +354,7 @@ def _over_one_line(expr: Expr) -> Expr:
     return normal_form(above) / below
 
 
-@cached(4096)
+@cached(1024)
 def varying_parts(expr: sympy.Basic) -> tuple[sympy.Basic, ...]:
     """The subexpressions that depend on X, each once, inner ones first."""
     if not varies(expr):
@@ -391,7 +391,7 @@ def is_periodic(expr: sympy.Basic) -> bool:
     return any(isinstance(part, repeating) for part in varying_parts(expr))
 
 
-@cached(4096)
+@cached(1024)
 def detail_bits(expr: sympy.Basic) -> int:
     """The bit length of the longest constant, which bounds how narrow or distant a feature is."""
     if expr.is_Rational:

@@ -67,7 +67,7 @@ def mean(
     return _mean(expr, tuple(variables), covariance)
 
 
-@cached(2048)
+@cached(512)
 def _mean(
     expr: sympy.Expr, variables: tuple[sympy.Symbol, ...], covariance: sympy.ImmutableMatrix
 ) -> sympy.Expr:

@@ -84,7 +84,7 @@ def _remembered(
     return values, errors
 
 
-@cached(4096)
+@cached(1024)
 def _float_form(
     expr: sympy.Expr, symbols: tuple[sympy.Symbol, ...]
 ) -> Callable[..., tuple[Array, Array]]:

@@ -360,7 +360,7 @@ def _plain_weight(piece: ConvexPiece) -> Expr | None:
     return None
 
 
-@cached(4096)
+@cached(1024)
 def _is_convex(piece: ConvexPiece) -> bool:
     """For a piece without parameters: by algebra, or else by interval arithmetic.
 

@@ -65,7 +65,7 @@ def _converted(raw: RawApproximation, ctx: Context) -> Approximation:
     return Approximation(+value, error + abs(value) * ctx.eps)
 
 
-@cached(4096)
+@cached(512)
 def _mean(
     expr: Expr, variables: Variables, covariance: ImmutableMatrix, bits: int
 ) -> RawApproximation:
@@ -100,7 +100,7 @@ def _mean(
     return _on_pieces(function, bits)
 
 
-@cached(4096)
+@cached(512)
 def _on_pieces(function: Reduced, bits: int) -> RawApproximation:
     """By interval arithmetic, which copes with poles, curved kinks and mass at any distance."""
     if function.rho is None:
@@ -112,7 +112,7 @@ def _on_pieces(function: Reduced, bits: int) -> RawApproximation:
     return approx.value._mpf_, approx.error._mpf_
 
 
-@cached(1024)
+@cached(512)
 def _on_a_grid(
     expr: Expr, variables: Variables, covariance: ImmutableMatrix, values: _Values, bits: int
 ) -> RawApproximation | None:

@@ -56,7 +56,7 @@ _MESSAGES: dict[type[TheoryError], str] = {
 }
 
 
-@cached(1024)
+@cached(512)
 def _fault(
     expr: Expr, variables: Variables, covariance: ImmutableMatrix
 ) -> tuple[type[TheoryError], str] | None:

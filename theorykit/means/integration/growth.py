@@ -89,7 +89,7 @@ def may_vanish(expr: sympy.Expr) -> bool:
     return envelope is None or envelope.inverse is None
 
 
-@cached(8192)
+@cached(2048)
 def envelope_of(expr: sympy.Basic, variables: Variables) -> Envelope | None:
     """Bounds on the growth of `expr`, or None if it may be singular or not real somewhere."""
     if expr in variables:

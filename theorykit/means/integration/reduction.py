@@ -38,7 +38,7 @@ def is_zero(constant: Expr) -> bool:
         return True
 
 
-@cached(1024)
+@cached(512)
 def reduced(expr: Expr, variables: Variables, covariance: ImmutableMatrix) -> Reduced:
     """The same random quantity in as few variables as its linear parts allow."""
     if covariance.rows == 1 and covariance[0] == 1:

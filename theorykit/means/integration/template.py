@@ -48,7 +48,7 @@ class Inner(RealFunction):
         return [node for node in nodes if not node.free_symbols.isdisjoint(variables)]
 
     @staticmethod
-    @cached(1024)
+    @cached(512)
     def of(node: Node) -> Inner:
         bound = getattr(node, "variables", ())
         if any(not spike.has(*bound) for spike in node.atoms(sympy.DiracDelta)):
@@ -148,7 +148,7 @@ class Template:
         return self._orders[signs]
 
 
-@cached(1024)
+@cached(512)
 def template_of(
     expr: Expr, variables: Variables, covariance: ImmutableMatrix, *, inline: bool = True
 ) -> tuple[Template, tuple[Expr, ...]] | None:
@@ -182,7 +182,7 @@ def template_of(
     return _shared(Template(formula, rows, count, structure.slots(len(values)))), values
 
 
-@cached(1024)
+@cached(512)
 def _shared(template: Template) -> Template:
     """Return one object for equal templates, so that they share their cached properties."""
     return template

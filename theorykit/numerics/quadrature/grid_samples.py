@@ -48,7 +48,7 @@ class AxisSum(RealFunction):
         return (values[0] * np.exp(logs - top)).sum(axis=axis, keepdims=True), top
 
 
-@cached(8192)
+@cached(2048)
 def _symbols(expr: sympy.Basic) -> frozenset[sympy.Symbol]:
     return frozenset(expr.free_symbols)
 

@@ -176,7 +176,7 @@ def on_branch(formula: Expr, node: sympy.Basic, inside: Ranges) -> Expr:
     return _replaced(formula, node, branch)
 
 
-@cached(4096)
+@cached(1024)
 def _replaced(formula: Expr, node: sympy.Basic, branch: sympy.Basic) -> Expr:
     return normal_form(formula.xreplace({node: branch}))
 

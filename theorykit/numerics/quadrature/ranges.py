@@ -84,7 +84,7 @@ def constant(expr: sympy.Expr, ctx: Context) -> Approximation:
     return Approximation(ctx.make_mpf(value), ctx.make_mpf(error))
 
 
-@cached(8192)
+@cached(2048)
 def _constant(expr: sympy.Expr, bits: int) -> RawApproximation:
     ctx = context(bits)
     value, error = approximate(expr, ctx)
@@ -93,7 +93,7 @@ def _constant(expr: sympy.Expr, bits: int) -> RawApproximation:
     return value.real._mpf_, ctx.mpf(error)._mpf_
 
 
-@cached(8192)
+@cached(2048)
 def around(point: sympy.Expr, ctx: Context) -> Range:
     """A range that holds the constant `point`."""
     value, error = constant(point, ctx)

@@ -280,7 +280,7 @@ class _PairSampler(Sampler):
         return super()._compute(expr)
 
 
-@cached(4096)
+@cached(1024)
 def _by_variable(expr: sympy.Expr) -> tuple[sympy.Expr, ...]:
     """The operands of a sum or product, with those free of Y joined, and those in Y alone."""
     groups = (
