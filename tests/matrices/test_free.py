@@ -26,6 +26,28 @@ def test_haar_moments_count_closed_walks_on_a_tree():
     assert [tk.limit_trace(both**k).expr for k in (2, 4, 6)] == [4, 28, 232]
 
 
+@pytest.mark.parametrize("is_wide", [True, False])
+def test_a_rectangular_haar_matrix_is_part_of_a_square_one(is_wide):
+    part = tk.haar_matrix(("xi", 1)) if is_wide else tk.haar_matrix((1, "xi")).T
+    mask = tk.diagonal_matrix(1, [1, 0, 0, 0])
+    found = tk.limit_trace((part.T @ part + LEVELS).inv()).subs(xi="1/4")
+    expected = tk.limit_trace((ROTATION.T @ mask @ ROTATION + LEVELS).inv())
+    assert_close(found.evalf(25), expected.evalf(30), 25)
+    assert tk.limit_trace((part @ part.T) ** 3).subs(xi=3) == tk.Quantity("1/3")
+
+
+def test_the_variance_of_least_squares_after_a_haar_sketch():
+    """(1 − γ)/(ξ − γ), from Dobriban and Liu (2019). With ξ > 1 nothing is lost."""
+    data, sketch = tk.gaussian_matrix(1, "1/10"), tk.haar_matrix(("xi", 1))
+    full, sketched = (tk.limit_trace((x.T @ x).inv()) for x in (data, sketch @ data))
+    ratio = sketched / full
+    np.testing.assert_allclose(ratio.to_numpy()([0.05, 0.4, 2]), [np.nan, 3, 1], rtol=1e-10)
+    np.testing.assert_allclose(ratio.diff("xi").to_numpy()([0.4, 1]), [-10, np.nan], rtol=1e-9)
+    assert sketched.subs(xi=0.4).check(rng=0).status == "agrees"
+    with pytest.raises(tk.InputError, match="one side or a pair"):
+        tk.haar_matrix((1, 2, 3))
+
+
 def test_mixed_moment_of_free_matrices():
     a, b = tk.diagonal_matrix(1, [1, "a"]), ROTATION @ tk.diagonal_matrix(1, [0, "b"]) @ ROTATION.T
     expected = "(1 + a^2)/2*(b/2)^2 + ((1 + a)/2)^2*b^2/2 - ((1 + a)/2)^2*(b/2)^2"

@@ -140,6 +140,25 @@ def test_a_projection_on_everything_leaves_exactly_nothing():
     assert tk.limit_trace(rest @ LEVELS @ rest).subs(psi=2).evalf(5) == 0
 
 
+@pytest.mark.parametrize("law", ["exponential", "uniform"])
+def test_a_projection_does_not_depend_on_powers_that_come_close_to_zero(law):
+    """The decorrelator of Tse and Hanly (1999) keeps the share 1 − α, with any fading."""
+    codes, powers = tk.gaussian_matrix(1, "alpha"), tk.diagonal_matrix("alpha", law)
+    b, h = 2 * codes @ powers**0.5, codes @ powers @ codes.T
+    for projection in b @ b.pinv(), b @ (b.T @ b).inv() @ b.T, h @ h.pinv(), h.pinv() @ h:
+        assert tk.limit_trace(1 - projection).subs(alpha="1/4") == tk.Quantity("3/4")
+    assert tk.limit_trace(b.pinv() @ b).subs(alpha="1/4").evalf(10) == pytest.approx(1)
+    assert tk.limit_trace(1 - h @ h.pinv()).subs(alpha=2).evalf(10) == 0
+
+
+@pytest.mark.parametrize("law", [{0: "1/2", "uniform": "1/2"}, "relu"])
+def test_a_diagonal_with_zeros_is_not_cancelled(law):
+    powers = tk.diagonal_matrix(1, tk.distribution("normal").apply(law) if law == "relu" else law)
+    b = MATRICES[2] @ powers
+    with pytest.raises(tk.TheoryError, match=r"no inverse|no finite mean"):
+        tk.limit_trace(b @ (b.T @ b).inv() @ b.T)
+
+
 @pytest.mark.slow
 def test_the_spectrum_of_a_pseudo_inverse():
     spectrum = tk.limit_spectrum(GRAMS[0.25].pinv())

@@ -65,7 +65,7 @@ def wigner_matrix(size: object, *, name: str | None = None) -> Matrix:
     >>> tk.limit_trace(tk.wigner_matrix(1) ** 6).expr
     5
     """
-    return Matrix(terms.square("wigner", _number(size, "size"), _tag(name)))
+    return Matrix(terms.wigner(_number(size, "size"), _tag(name)))
 
 
 def haar_matrix(size: object, *, name: str | None = None) -> Matrix:
@@ -76,8 +76,9 @@ def haar_matrix(size: object, *, name: str | None = None) -> Matrix:
 
     Parameters
     ----------
-    size : number or str
-        The side, as a multiple of d.
+    size : number, str or pair
+        The side, as a multiple of d. A pair (rows, cols) gives the first rows or columns of an
+        orthogonal matrix: O Oᵀ = I if it is wide, and Oᵀ O = I if it is tall.
     name : str, optional
         What displays and errors call it. The default is O, numbered if there are several.
 
@@ -86,8 +87,15 @@ def haar_matrix(size: object, *, name: str | None = None) -> Matrix:
     >>> O, signs = tk.haar_matrix(1), tk.diagonal_matrix(1, [-1, 1])
     >>> tk.limit_trace((signs + O @ signs @ O.T) ** 4).expr
     6
+    >>> sketch = tk.haar_matrix(("1/4", 1))
+    >>> tk.limit_trace(sketch.T @ sketch).expr
+    1/4
     """
-    return Matrix(terms.square("haar", _number(size, "size"), _tag(name)))
+    sides = size if isinstance(size, tuple | list) else (size, size)
+    if len(sides) != 2:
+        raise InputError(f"size must be one side or a pair (rows, cols), not {size!r}.")
+    rows, cols = (_number(side, "size") for side in sides)
+    return Matrix(terms.haar(rows, cols, _tag(name)))
 
 
 def random_features(

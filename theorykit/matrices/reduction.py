@@ -165,10 +165,11 @@ def _has_inverse(matrix: Term, values: Mapping[str, sympy.Expr] | None = None) -
     """Whether it is known to have one, at these values of its names."""
     try:
         matrix = terms.with_values(matrix, values or {})
-        reduced(terms.inverse(matrix)).require_value()
+        if is_numeric := not names_in(matrix.numbers()):
+            reduced(terms.inverse(matrix)).require_value()
     except InputError:
         return False
-    return not names_in(matrix.numbers())
+    return is_numeric
 
 
 def _plain_pinv(base: Term, values: Mapping[str, sympy.Expr]) -> Term | None:
@@ -197,7 +198,8 @@ def _without_pseudo_inverses(term: Term, ridge: sympy.Symbol) -> tuple[Term, tup
         limits.append(base)
         return rewriting.pinv_by_ridge(base, ridge)
 
-    shorter = rewriting.without_full_projections(term, _has_inverse)
+    shorter = rewriting.with_diagonals_cancelled(term, _has_inverse)
+    shorter = rewriting.without_full_projections(shorter, _has_inverse)
     return terms.rewritten(shorter, rule), tuple(limits)
 
 

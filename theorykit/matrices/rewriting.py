@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -121,17 +122,65 @@ def without_full_projections(term: Term, has_inverse: Callable[[Term], bool]) ->
                 (a,) = x.operands
                 scale, own = _scalar_and_matrices(a)
                 left, right = matrices[:at], matrices[at + 1 :]
-                if right[: len(own)] == own and has_inverse(gram := product(transpose(a), a)):
-                    right = right[len(own) :]
-                elif left[-len(own) :] == own and has_inverse(gram := product(a, transpose(a))):
+                if right[: len(own)] == own and _is_onto(transpose(a), has_inverse):
+                    right, a = right[len(own) :], transpose(a)
+                elif left[-len(own) :] == own and _is_onto(a, has_inverse):
                     left = left[: -len(own)]
                 else:
                     continue
-                identity = terms.power(gram, sympy.S.Zero)
+                identity = terms.power(product(a, transpose(a)), sympy.S.Zero)
                 return rule(product(*left, identity, *right, scalar(factor / scale)))
         return part
 
     return terms.rewritten(term, rule)
+
+
+def with_diagonals_cancelled(term: Term, has_inverse: Callable[[Term], bool]) -> Term:
+    """D (M D)⁻¹ as M⁻¹, A D (A D)⁺ as A A⁺, and their mirror images, if D has no entry 0.
+
+    A density of D that reaches 0 leaves these inverses without a bound, but not the products.
+    """
+
+    def rule(part: Term) -> Term:
+        factor, matrices = _spread(part) if part.kind == "product" else (1, [])
+        for (at, x), step in itertools.product(enumerate(matrices), (1, -1)):
+            if not (x.kind == "pinv" or (x.is_inverse and x.detail == -1)):
+                continue
+            # With the step −1 all lists run backwards, which gives the mirror image.
+            scale, own = _spread(x.operands[0])
+            own = own[::step]
+            left, right = (side[::step] for side in (matrices[:at], matrices[at + 1 :])[::step])
+            if scale == 0 or len(own) < 2 or not terms.has_density(x):
+                continue
+            if x.kind == "pinv":
+                last = own[-1] if step == 1 else transpose(own[-1])
+                cancels = left[-len(own) :] == own and _is_onto(last, has_inverse)
+            else:
+                cancels = left[-1:] == own[-1:] and terms.is_nonsingular_diagonal(own[-1])
+            if cancels:
+                shorter = terms.rebuilt(x, [product(*own[:-1][::step])])
+                return rule(product(*[*left[:-1], shorter, *right][::step], scalar(factor / scale)))
+        return part
+
+    return terms.rewritten(term, rule) if terms.has_density(term) else term
+
+
+def _is_onto(a: Term, has_inverse: Callable[[Term], bool]) -> bool:
+    """Whether its rows are known to be independent."""
+    if not a.is_random:
+        return terms.is_nonsingular_diagonal(a)
+    return has_inverse(a if a.shape[0] == a.shape[1] else product(a, transpose(a)))
+
+
+def _spread(term: Term) -> tuple[sympy.Expr, list[Term]]:
+    """`_scalar_and_matrices`, with the transposes of products written out."""
+    if term.kind == "transpose":
+        factor, matrices = _spread(term.operands[0])
+        return factor, [transpose(x) for x in reversed(matrices)]
+    if term.kind != "product":
+        return _scalar_and_matrices(term)
+    factors, runs = zip(*map(_spread, term.operands), strict=True)
+    return sympy.Mul(*factors), [x for run in runs for x in run]
 
 
 def pinv_by_ridge(base: Term, ridge: sympy.Symbol) -> Term:

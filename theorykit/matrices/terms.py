@@ -9,7 +9,7 @@ from typing import NamedTuple
 import sympy
 
 from theorykit import limits
-from theorykit.distributions.components import Atoms
+from theorykit.distributions.components import Atoms, Density, Normal, U
 from theorykit.distributions.law import Distribution
 from theorykit.distributions.shares import Requirement
 from theorykit.errors import InputError, UnresolvedZeroError
@@ -96,9 +96,12 @@ def gaussian(rows: sympy.Expr, cols: sympy.Expr, tag: Tag | None) -> Term:
     return Term("gaussian", (_size(rows, "rows"), _size(cols, "cols")), tag=tag, is_random=True)
 
 
-def square(kind: str, size: sympy.Expr, tag: Tag | None) -> Term:
-    """A "wigner" or a "haar" matrix."""
-    return Term(kind, (_size(size, "size"),) * 2, tag=tag, is_random=True)
+def wigner(size: sympy.Expr, tag: Tag | None) -> Term:
+    return Term("wigner", (_size(size, "size"),) * 2, tag=tag, is_random=True)
+
+
+def haar(rows: sympy.Expr, cols: sympy.Expr, tag: Tag | None) -> Term:
+    return Term("haar", (_size(rows, "size"), _size(cols, "size")), tag=tag, is_random=True)
 
 
 def features(activation: sympy.Lambda, argument: Term, tag: Tag | None) -> Term:
@@ -217,8 +220,10 @@ def with_values(term: Term, values: Mapping[str, sympy.Expr]) -> Term:
     match term.kind:
         case "gaussian":
             return gaussian(size(0), size(1), term.tag)
-        case "wigner" | "haar":
-            return square(term.kind, size(0), term.tag)
+        case "wigner":
+            return wigner(size(0), term.tag)
+        case "haar":
+            return haar(size(0), size(1), term.tag)
         case "diagonal":
             return diagonal(size(0), Distribution(term.detail).with_values(values), term.tag)
         case "scalar":
@@ -267,6 +272,29 @@ def is_constant(diagonal: Term) -> bool:
     """Whether all entries of a diagonal matrix are the same."""
     pairs = law_of(diagonal).pairs
     return pairs is not None and len({value for value, _ in pairs}) == 1
+
+
+def has_density(term: Term) -> bool:
+    """Whether some diagonal matrix in it has a continuous spectrum."""
+    components = (x for leaf in term.leaves("diagonal") for x, _ in leaf.detail)
+    return any(isinstance(x, Density | Normal) for x in components)
+
+
+def is_nonsingular_diagonal(term: Term) -> bool:
+    """Whether it is diagonal and known to have no entry 0. Its entries may come close to 0."""
+
+    def is_rarely_zero(value: sympy.Expr) -> bool:
+        if value.is_Pow or value.is_Mul:
+            return all(map(is_rarely_zero, [value.base] if value.is_Pow else value.args))
+        is_rational = value.free_symbols == {U} and value.is_rational_function(U)
+        return bool(sympy.cancel(value) != 0 if is_rational else value.is_nonzero)
+
+    return not term.is_random and all(
+        all(is_rarely_zero(value) for (value,), _ in x.pairs)
+        if isinstance(x, Atoms)
+        else isinstance(x, Density | Normal) and is_rarely_zero(x.values[0])
+        for x, _ in law_of_entries(term).components
+    )
 
 
 def _check_diagonal(term: Term) -> None:

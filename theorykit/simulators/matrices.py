@@ -165,6 +165,8 @@ def _function(matrix: Any, function: Callable[[Any], Any]) -> Any:
 
 def _orthogonal(entries: Any) -> Any:
     """With these signs the QR factor of a Gaussian matrix is uniform (Mezzadri 2007)."""
+    if len(entries) < entries.shape[1]:
+        return _orthogonal(entries.T).T
     q, r = np.linalg.qr(entries)
     return q * np.sign(np.diag(r))
 

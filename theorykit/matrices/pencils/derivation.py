@@ -163,10 +163,13 @@ def _name_integrals(pencil: Pencil, taken: Collection[str]) -> dict[sympy.Expr, 
         *pencil.random.values(),
         pencil.covariances,
         pencil.shifts,
+        pencil.longer_sides,
     ]
     weights = (sympy.S(weight) for table in tables for weight in table.values())
     # The variances of a deep network's noises grow long, even in closed form.
     long = [x for x in pencil.covariances.values() if x.is_number and x.count_ops() > _LONG]
+    # Derivatives see the kink of a maximum only if it stands outside the equations.
+    long += [x for x in pencil.longer_sides.values() if isinstance(x, sympy.Max)]
     found = dict.fromkeys([*long, *(x for w in weights if w not in long for x in integrals(w))])
     names = dict(zip(found, _free_names("c", len(found), taken), strict=True))
     for table in tables if names else ():

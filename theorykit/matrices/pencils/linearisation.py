@@ -74,6 +74,7 @@ class Pencil:
         pairs = itertools.product(self.random, repeat=2)
         self.covariances = {pair: c for pair in pairs if (c := _covariance(*pair)) != 0}
         self.shifts = {inverse.term: shift_of(inverse.term) for inverse in self.inverses}
+        self.longer_sides = {x: sympy.Max(*x.shape) for x in term.leaves("haar")}
 
     def _each_inverse_alone(self, term: Term) -> list[Inverse]:
         """A copy of each inverse that lies inside no other, the inner ones first."""
@@ -172,9 +173,11 @@ class Pencil:
 
 
 def _cancel(left: _Factor, right: _Factor) -> bool:
-    """Whether they are a Haar matrix and its transpose."""
-    is_haar = isinstance(left.term, Term) and left.term.kind == "haar" and not left.inverted
-    return is_haar and right == left._replace(transposed=not left.transposed)
+    """Whether they are a Haar matrix with orthonormal rows, and its transpose."""
+    if not (isinstance(left.term, Term) and left.term.kind == "haar") or left.inverted:
+        return False
+    is_mirrored = right == left._replace(rows=right.rows, transposed=not left.transposed)
+    return is_mirrored and bool((right.rows - left.rows).is_nonnegative)
 
 
 def _covariance(left: Oriented, right: Oriented) -> sympy.Expr:

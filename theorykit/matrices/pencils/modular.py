@@ -103,7 +103,8 @@ class _SmallMatrices:
         entries = np.array([[draw() for _ in range(_SIDE)] for _ in range(_SIDE)], dtype=object)
         if term.kind == "wigner":
             return (entries + entries.T) % PRIME
-        if term.kind == "haar":  # Cayley's transform of a skew matrix is orthogonal.
+        if term.kind == "haar" and term.shape[0] == term.shape[1]:
+            # Cayley's transform of a skew matrix is orthogonal.
             skew = entries - entries.T
             return _product(_IDENTITY - skew, _inverse(_IDENTITY + skew))
         return entries if term.is_random else entries * _IDENTITY

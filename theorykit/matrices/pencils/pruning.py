@@ -25,6 +25,9 @@ class Cumulant(NamedTuple):
     For Y = A ⊗ O + B ⊗ Oᵀ, the free cumulants of O, which are signed Catalan numbers, sum to the
     self-energy A α B + B β A with α = G − α B β A G and β = G − β A α B G. This is an entry of α or
     of β, by the orientation of the factor `before` it.
+
+    If O is not square, both products in α and β are multiplied by its shorter side over its longer
+    one. So is the term of the self-energy whose trace runs over the shorter side.
     """
 
     row: int
@@ -141,7 +144,8 @@ def _couplings(pencil: Pencil, leads_to: list[int]) -> list[Coupling]:
         entries = itertools.product(pencil.random[before].items(), pencil.random[after].items())
         for ((i, j), left), ((k, m), right) in entries:
             if leads_to[j] >> k & 1 and is_haar:
-                couplings.append(Coupling((i, m), Cumulant(j, k, before), (left, S.One, right)))
+                size = pencil.sizes[j] / pencil.longer_sides[before[0]]
+                couplings.append(Coupling((i, m), Cumulant(j, k, before), (left, size, right)))
             elif leads_to[j] >> k & 1:
                 size = pencil.sizes[j] * pencil.covariances[before, after]
                 couplings.append(Coupling((i, m), (j, k), (left, size, right)))
@@ -151,8 +155,9 @@ def _couplings(pencil: Pencil, leads_to: list[int]) -> list[Coupling]:
 def _corrections(pencil: Pencil, leads_to: list[int], at: Cumulant) -> list[Correction]:
     row, column, before = at
     after = before[0], not before[1]
+    ratio = sympy.Mul(*before[0].shape) / pencil.longer_sides[before[0]] ** 2
     return [
-        Correction(a * b, Cumulant(row, k, before), Cumulant(m, i, after), (j, column))
+        Correction(ratio * a * b, Cumulant(row, k, before), Cumulant(m, i, after), (j, column))
         for (k, m), b in pencil.random[after].items()
         if leads_to[row] >> k & 1
         for (i, j), a in pencil.random[before].items()
