@@ -113,7 +113,7 @@ def test_a_huge_job_ends_with_a_value_or_a_reason(code):
 MET_ON_THE_WAY = {
     "tk.expect('abs(sin(2000*z))').evalf()": "4,000",
     "tk.expect('tanh(cos(10^6*z))^2').evalf()": "8,192",
-    "tk.expect('tanh(cos(300*u*v))^2', variable='u v').evalf(20)": "6,000",
+    "tk.expect('tanh(cos(10^5*u*v))^2', variable='u v').evalf(20)": "6,000",
     "tk.hermite('(z1*z2*z3)^200')": "50,000 terms",
     "tk.Quantity('sin(l)').argmin('l', within=(0, 2000)).evalf()": "limit of 200",
     "tk.self_consistent('x = x + sin(x)').fixed_points()": "20,000 points",
