@@ -22,7 +22,12 @@ def convex_fit(parser: argparse.ArgumentParser) -> Callable[[argparse.Namespace]
     add("--labels", required=True, help="a formula in z and xi, such as 'sign(z)'")
     add("--prior", default="normal", help=f"of the teacher's entries: {_LAW}")
     add("--noise", default="normal", help="the distribution of xi, written as for --prior")
-    add("--results", nargs="+", choices=list(ConvexFit._results), help="default: all that apply")
+    add(
+        "--show",
+        nargs="+",
+        choices=list(ConvexFit._results),
+        help="what to print (default: all that apply)",
+    )
     output.add_output_options(parser)
     return _run
 
@@ -32,7 +37,7 @@ def _run(arguments: argparse.Namespace) -> int:
     fit = ConvexFit(**given | {name: _law(given[name], name) for name in ("prior", "noise")})
     if fit._names:
         raise InputError(f"{fit._names[0]} has no value. Write a number in its place.")
-    names = fit._chosen(arguments.results or ())
+    names = fit._chosen(arguments.show or ())
     return output.report({name: getattr(fit, name) for name in names}, arguments)
 
 

@@ -23,7 +23,7 @@ EXAMPLES = {
     "spiked": {"What a kernel learns of a cubic target": "--link 'h2 + h3' --beta 0.6 --psi 5"},
     "convex-fit": {
         "Least squares on noisy labels": "--loss square --strength 0.5 --psi 2 "
-        "--labels 'z + xi/5' --results estimation_error",
+        "--labels 'z + xi/5' --show estimation_error",
     },
     "expect": {
         "A closed form": "'erf(a*z + b)'",
