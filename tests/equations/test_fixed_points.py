@@ -245,3 +245,39 @@ def test_the_order_of_a_derivative_has_a_limit():
 def test_unknowns_of_two_systems_print_differently():
     a, b = (tk.self_consistent(f"m = cos({c}*m)").solve(start=0.5)["m"] for c in (1, 2))
     assert "m'" in str((a - b).expr)
+
+
+# Deshpande, Abbe and Montanari (2017): the mutual information of the block model.
+BLOCK_MODEL = tk.self_consistent(
+    "q = s*E[tanh(h)^2, g]",
+    where={"h": "q + sqrt(q)*g", "Psi": "s/4 + q^2/(4*s) + q/2 - E[log(cosh(h)), g]"},
+    domain={"q": (0, "oo")},
+    potential="-Psi",
+)
+
+
+@pytest.mark.parametrize("start", [None, 1])
+def test_derivatives_on_a_trivial_branch(start):
+    solution = BLOCK_MODEL.solve(start=start)
+    assert solution["q"].diff("s").subs(s=0.5).evalf(10) == 0
+    slope = solution["Psi"].diff("s")
+    assert float(slope.subs(s=0.5)) == pytest.approx(1 / 4, rel=1e-14)
+    # The I-MMSE relation, with q at s = 2 from SciPy's quad and brentq.
+    expected = [1 / 4, (1 - 1.2368950186976453**2 / 4) / 4]
+    assert slope.to_numpy()([0.5, 2]) == pytest.approx(expected, rel=1e-10)
+
+
+def test_a_trivial_branch_has_no_slope_where_another_leaves_it():
+    system = tk.self_consistent("q = s*q/(1 + q)", domain={"q": (0, 9)}, potential="q")
+    with pytest.raises(tk.DivergenceError, match="kink"):
+        system.solve()["q"].diff("s").subs(s=1).evalf(5)
+
+
+def test_the_equilibrium_just_past_a_threshold():
+    # E tanh² = q − q² + …, so q = s − 1 to first order. The potentials differ by 1e-19.
+    assert float(BLOCK_MODEL.solve(s="1.000001")["q"].evalf(8)) == pytest.approx(1e-6, rel=1e-5)
+
+
+def test_an_unproved_zero_is_shown_as_such():
+    system = tk.self_consistent(["a^2 = 2", "b*(1 + b^2) = a^2 - 2"], unknowns=["a", "b"])
+    assert "?" not in repr(system.fixed_points())

@@ -192,3 +192,38 @@ def test_a_search_that_leaves_the_domain_of_a_mean_says_that_it_found_nothing():
     system = tk.self_consistent(case["equations"][:2], where=case["where"], domain={"q": (0, 1)})
     with pytest.raises(tk.ConvergenceError, match="No solution was found"):
         system.solve(alpha=2, k=0, start={"q": 0.5, "p": 1})
+
+
+@pytest.mark.parametrize(
+    ("slope", "expected"),
+    [
+        (r"\partial_{h} (h^3)", 15),
+        (r"2 ∂_h ∂_h (h^4)", 120),
+        (r"\partial_h v", 2 * scipy.stats.norm.cdf(0.5) - 1),
+        (r"\partial_h sign(h)", scipy.stats.norm.pdf(0.5)),
+        (r"\partial_g (h*v)", 4 * scipy.stats.foldnorm(0.5, scale=2).mean()),
+    ],
+)
+def test_a_typed_derivative(slope, expected):
+    system = tk.self_consistent(f"x = E[{slope}, g]", where={"h": "1 + 2*g", "v": "abs(h)"})
+    assert float(system.solve(start=1)["x"]) == pytest.approx(expected, rel=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("slope", "reason"),
+    [(r"\partial_x x^2", "ambiguous"), (r"\partial_x x a", "ambiguous"), (r"\partial_x a", "hold")],
+)
+def test_a_doubtful_derivative_is_refused(slope, reason):
+    with pytest.raises(tk.InputError, match=reason):
+        tk.self_consistent(f"x = {slope}")
+
+
+def test_a_slope_in_floats_is_nan_at_a_kink():
+    def slopes(ramp):
+        root = tk.self_consistent(f"m = 1/(1 + {ramp} + m)").solve(start=1)["m"]
+        return root.diff("x").to_numpy()([0.5, 1, 2])
+
+    # At x = 2 both are m² + a m = 1 with a = 2, and dm/da = −m/(2m + a).
+    slope = (1 - math.sqrt(2)) / math.sqrt(8)
+    assert slopes("relu(x - 1)") == pytest.approx([0, math.nan, slope], nan_ok=True)
+    assert slopes("relu(x - 1)^2") == pytest.approx([0, 0, 2 * slope])

@@ -75,8 +75,8 @@ def equilibrium(origin: Origin) -> tuple[Solution, Array]:
     if origin.potential is not None:
         least, most = potential_bounds(origin, np.array([whole for _, whole in found]).T)
         found = [pair for pair, top in zip(found, most, strict=True) if top >= least.max()]
-        if len(found) > 1 and not origin.system.equations.has_integrals:
-            # Just beside a crossing, floats cannot tell which is larger.
+        if len(found) > 1:
+            # Just beside a transition, floats cannot tell which is larger.
             precise = [approximate(s.potential.expr, context(_END_BITS)) for s, _ in found]
             floor = max(value - NOISE * error for value, error in precise)
             found = [

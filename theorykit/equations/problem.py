@@ -13,6 +13,7 @@ from theorykit.caching import cached
 from theorykit.equations.branches import Branch, Located, Task, WithOutput, named
 from theorykit.equations.newton import Equations, Linearised, Roots, settle, shared_equations
 from theorykit.errors import ConvergenceError, InputError, TheoryError
+from theorykit.formulas.calculus import switching_gaps
 from theorykit.formulas.number_types import Context, Number
 from theorykit.formulas.structure import detail_bits
 from theorykit.numerics.arithmetic import Arithmetic, Array, Entries, Floats, Precise
@@ -27,6 +28,8 @@ _EXTREME_BITS = 208
 _BATCH_ENTRIES, _KEPT_BATCH = 200_000, 10_000
 # Two solutions are the same if they differ by at most this many times their errors.
 _SMOOTHNESS_BITS, _SAME_SOLUTION = 96, 1000
+# The two sides of a kink are compared at this relative distance from it.
+_BESIDE = 1e-13
 
 Orders = tuple[int, ...]
 Values = tuple[sympy.Expr, ...]
@@ -145,6 +148,26 @@ class Problem:
                 if inputs and not size > arithmetic.eps**0.5:
                     return True
         return False
+
+    def has_no_slope(self, point: Array, orders: Orders) -> Array:
+        """For solutions in floats, whether a kink makes the derivatives differ on its two sides."""
+        rows, count = dict(zip(self.symbols, point, strict=False)), len(self.unknowns)
+        differ, at_kink = np.zeros((2, point.shape[1]), dtype=bool)
+        for gap in (x for f in _equations(self, ()).tape.functions() for x in switching_gaps(f)):
+            if gap.free_symbols and gap.free_symbols <= rows.keys():
+                inputs = {symbol: rows[symbol] for symbol in gap.free_symbols}
+                size = sum(map(abs, inputs.values()))
+                at_kink |= abs(Floats().function(gap, inputs)[0]) <= 4 * Floats.eps * size
+        for k in set(orders) if at_kink.any() else ():
+            given = point[count : count + len(self.parameters), at_kink]
+            step = np.zeros_like(given)
+            step[k] = _BESIDE * np.where(given[k] == 0, 1, given[k])
+            left, right = (
+                self.in_floats(list(x), x.shape[1], orders).point[len(self.symbols) :]
+                for x in (given - step, given + step)
+            )
+            differ[at_kink] |= ~np.isclose(left, right, rtol=1e-9, atol=100 * _BESIDE).all(axis=0)
+        return differ
 
     def in_floats(self, columns: Sequence[Entries], count: int, orders: Orders = ()) -> Roots:
         """The solutions for `count` values of each parameter; some may not be `found`."""

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import itertools
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import sympy
@@ -17,6 +18,7 @@ from theorykit.distributions.reading import as_distribution, listed
 from theorykit.distributions.shares import merged, weighted
 from theorykit.errors import InputError
 from theorykit.formulas import guards
+from theorykit.formulas.calculus import distributional_derivative
 from theorykit.formulas.symbols import names_in, spelled, substitute, symbol
 from theorykit.gaussian.activation import Activation
 from theorykit.means.law import names_from
@@ -70,6 +72,18 @@ class Notation:
             self.parts[name] = _Part(arguments, source)
         self._written: dict[str, sympy.Expr] = {}
         self._open: list[str] = []
+        self._held: list[str] = []
+
+    @contextlib.contextmanager
+    def holding(self, name: str) -> Iterator[None]:
+        """Within it the part `name` is not written out, so that one can differentiate in it."""
+        written, self._written = self._written, {x: symbol(x) for x in (*self._held, name)}
+        self._held.append(name)
+        try:
+            yield
+        finally:
+            self._written = written
+            self._held.pop()
 
     @property
     def random_names(self) -> set[str]:
@@ -170,7 +184,7 @@ class Notation:
         is_shown = as_typed and bool(self.parts)
         average = TypedAverage.of if is_shown else functools.partial(_average, self.laws)
         parser = _PartReader(text, list(tokens), {*self.names, *arguments, *parts}, average)
-        parser.parts, parser.is_shown = parts, is_shown
+        parser.parts, parser.is_shown, parser.holding = parts, is_shown, self.holding
         parser.meaning = _as_name if is_shown else self.written_out
         formula = parser.formula()
         if not as_typed:
@@ -215,6 +229,8 @@ class NamedCall(sympy.Expr):
 
     def _latex(self, printer: Any, exp: str | None = None) -> str:
         name, *arguments = map(printer._print, self.args)
+        if self.args[0].name.startswith("∂_"):
+            name = rf"\partial_{{{printer._print(symbol(self.args[0].name[2:]))}}}"
         name = rf"\operatorname{{{name}}}" if name.isalpha() and len(name) > 1 else name
         return rf"{name}\left({', '.join(arguments)}\right)" + (f"^{{{exp}}}" if exp else "")
 
@@ -246,6 +262,27 @@ class _PartReader(Parser):
     parts: Mapping[str, _Part]
     meaning: Callable[..., sympy.Expr]
     is_shown: bool
+    holding: Callable[[str], contextlib.AbstractContextManager[None]]
+
+    def atom(self) -> sympy.Basic:
+        """Also reads ∂_h f. If h is a named part, f is differentiated before h is put in."""
+        if not (token := self.accept("partial")):
+            return super().atom()
+        is_braced = self.accept("{")
+        variable = self._bound_name()
+        if is_braced:
+            self.require("}", "the subscript of ∂ is one name.")
+        is_part = variable.name in self.parts and not self.is_shown
+        with self.nested(), self.holding(variable.name) if is_part else contextlib.nullcontext():
+            formula = self.number(self.atom())
+        if self.at("^", "*", "/") or (self.starts_factor() and not self.at_differential()):
+            raise self.ambiguous("(∂_h f) g", "∂_h (f g)", token)
+        if self.is_shown:
+            return _as_name(f"∂_{variable}", formula)
+        if variable not in formula.free_symbols:
+            raise self.error(f"what follows does not hold {variable}.", token)
+        slope = self.build(token, distributional_derivative, formula, variable)
+        return substitute(slope, {variable.name: self.meaning(variable.name)}) if is_part else slope
 
     def word(self, token: Token) -> sympy.Basic:
         name, part = token.text, self.parts.get(token.text)

@@ -22,6 +22,7 @@ from theorykit.distributions.shares import Requirement
 from theorykit.equations.branches import FromInfinity
 from theorykit.equations.laurent import W
 from theorykit.equations.problem import Orders, Problem
+from theorykit.equations.subspaces import staying_at_zero
 from theorykit.errors import ConvergenceError, InputError, TheoryError, UnprovableError
 from theorykit.formulas.floats import exact_value
 from theorykit.formulas.mpmath_form import Context
@@ -82,8 +83,23 @@ class Root(Node):
         return self.args[3:]
 
     def approximate(self, ctx: Context) -> Approximation:
+        if self.orders and (rest := self._without_zeros(self.values, self.orders)) is not None:
+            return approximate(rest, ctx)
         value, error = self.problem.precisely(self.values, self.orders, self.index, ctx.prec)
         return Approximation(value if value.imag else value.real, error)
+
+    def _without_zeros(self, values: tuple[sympy.Expr, ...], moving: Orders) -> sympy.Expr | None:
+        """The same from the other equations, if some unknowns stay 0 as these parameters move.
+
+        The equations of those unknowns may have no derivative there, as √q has none at q = 0.
+        """
+        if (found := staying_at_zero(self.problem, values, moving)) is None:
+            return None
+        space, point = found
+        if self.index not in space.free_rows:
+            return sympy.S.Zero
+        held = _HeldProblem(space.system.near(point[space.free_rows]))
+        return Root(held, sympy.Integer(space.free_rows.index(self.index)), self.args[2], *values)
 
     def array_form(self, names: tuple[str, ...]) -> Callable[..., Any]:
         return functools.partial(_at_arrays, self, names, False)
@@ -131,7 +147,8 @@ class Root(Node):
             tuple(slopes.close_nodes(substitute(x, {name: at})) for x in values)
             for at in (point, point + sympy.Rational(side, 2**depth))
         )
-        if not self.problem.is_smooth_between(there, nearby):
+        moving = tuple(k for k, x in enumerate(values) if name in names_in(x))
+        if not _is_smooth_between(self.problem, there, nearby, moving):
             raise ConvergenceError(f"{self} is singular at {name} = {point}.")
         return Root(*self.args[:3], *values)
 
@@ -189,6 +206,24 @@ class Root(Node):
         partials = "".join(rf"\partial_{{{printer._print(parameters[k])}}} " for k in self.orders)
         call = rf"{partials}{printer._print(name)}\left({self._arguments(printer._print)}\right)"
         return rf"\left({call}\right)^{{{exp}}}" if exp else call
+
+
+def _is_smooth_between(
+    problem: Problem, there: tuple[sympy.Expr, ...], nearby: tuple[sympy.Expr, ...], moving: Orders
+) -> bool:
+    """As `Problem.is_smooth_between`, but unknowns that stay 0 are left out."""
+    if (here := staying_at_zero(problem, there, moving)) is None:
+        return problem.is_smooth_between(there, nearby)
+    (space, point), beside = here, staying_at_zero(problem, nearby, moving)
+    if beside is None or beside[0].pinned != space.pinned:
+        return False
+    if not space.system.unknowns:
+        return True
+    rest, count = space.system.near(point[space.free_rows]), len(space.system.unknowns)
+    if not rest.is_smooth_between(there, nearby):
+        return False
+    continued, chosen = rest.roughly(nearby)[:count, 0], beside[1][space.free_rows[:count]]
+    return np.allclose(continued, chosen, rtol=10.0**-SWEEP_DIGITS, atol=0)
 
 
 def _guess(problem: Problem, values: Sequence[sympy.Expr], bits: int) -> list[sympy.Expr]:
@@ -254,6 +289,9 @@ def _estimates(
         errors[at] = np.abs(number) * Floats.eps
     if failures and len(failures) == count:
         raise failures[0]
+    if root.orders:
+        with np.errstate(all="ignore"):
+            values[problem.has_no_slope(point, root.orders)] = np.nan
     return values, errors
 
 

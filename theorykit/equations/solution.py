@@ -23,7 +23,7 @@ from theorykit.equations.branches import CloseTo, named
 from theorykit.equations.problem import Problem
 from theorykit.equations.root import Root, Solved
 from theorykit.equations.subspaces import holding, subspaces
-from theorykit.errors import InputError, SuggestsAttributes, TheoryError
+from theorykit.errors import InputError, SuggestsAttributes, TheoryError, UnresolvedZeroError
 from theorykit.formulas.symbols import names_in, spelled, substitute, symbol
 from theorykit.montecarlo.simulator import Unreachable
 from theorykit.numerics.arithmetic import Array
@@ -240,5 +240,5 @@ def _digits(quantity: Quantity) -> str:
     try:
         expr = definition_of(quantity).expr
         return str(expr if expr.is_Integer else quantity.evalf(6))
-    except TheoryError:
-        return "?"
+    except TheoryError as error:
+        return "0 within its error" if isinstance(error, UnresolvedZeroError) else "?"

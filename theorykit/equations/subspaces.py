@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import sympy
@@ -19,6 +19,7 @@ from theorykit.definitions.slopes import close_nodes
 from theorykit.equations.averages import written_out
 from theorykit.equations.bounded import BoundedSystem
 from theorykit.equations.newton import Linearised
+from theorykit.equations.problem import Problem
 from theorykit.errors import TheoryError
 from theorykit.formulas.symbols import assume_positive, names_in, substitute, symbol
 from theorykit.numerics.arithmetic import Array, Floats
@@ -28,6 +29,8 @@ Pairs = tuple[tuple[str, sympy.Expr], ...]
 _MOST_TRIED = 300
 # A multiplier this close to modulus 1 does not decide the stability.
 _MARGINAL = 1e-9
+# An unknown that floats put below this is solved with so many bits, to see if it is exactly 0.
+_MAY_BE_ZERO, _ZERO_BITS = 1e-6, 96
 # Shares of an interval at which nothing special is likely to happen.
 _GENERIC = (np.sqrt(2) - 1, np.sqrt(3) - 1)
 
@@ -234,3 +237,39 @@ def _solved(subspace: Subspace, candidates: list[int]) -> tuple[int, ...]:
 def holding(spaces: list[Subspace], point: Array) -> Subspace:
     """The smallest of the `subspaces` in which a whole point lies."""
     return next(space for space in spaces if not space.offset(point).any())
+
+
+@cached(64)
+def staying_at_zero(
+    problem: Problem, values: tuple[sympy.Expr, ...], moving: tuple[int, ...]
+) -> tuple[Subspace, Array] | None:
+    """The subspace that a solution stays in as the parameters numbered in `moving` change.
+
+    Also gives its flat point. None if no unknown is 0, or if another branch may leave there.
+    """
+    count = len(problem.unknowns)
+    if len(problem.symbols) > count + len(values) or any(x.has(sympy.I) for x in values):
+        return None
+    try:
+        if not (abs(problem.roughly(values)[:count]) < _MAY_BE_ZERO).any():
+            return None
+        precise = problem.solution(values, (), _ZERO_BITS).point[:, 0]
+    except TheoryError:
+        return None
+    if any(x.imag for x in precise):
+        return None
+    zeros = {x.name for x, value in zip(problem.unknowns, precise, strict=False) if value == 0}
+    point, line = precise.astype(complex).real, ((-sympy.oo, sympy.oo),) * count
+    system = BoundedSystem(problem.unknowns, problem.parameters, problem.residuals, line, False)
+    given = {p.name: x for p, x in zip(problem.parameters, values, strict=True)}
+    varying = {problem.parameters[k].name: float(point[count + k]) for k in moving}
+    fixed = {name: x for name, x in given.items() if name not in varying}
+    spaces = subspaces(system, fixed, varying)
+    space = next(each for each in spaces if set(dict(each.pinned)) <= zeros)
+    slopes = replace(space, values=tuple(given.items())).transverse()
+    # Where the slopes depend on the other unknowns, their values decide.
+    determinant = slopes.det() if space.pinned and not slopes.has(sympy.nan) else sympy.nan
+    if determinant.has(sympy.nan, sympy.oo, -sympy.oo, sympy.zoo):
+        return None
+    size, error = system.values_of([determinant], point[:, None])
+    return (space, point) if abs(size) > _MARGINAL + 16 * error else None

@@ -80,6 +80,18 @@ def _with_laws(formula: sympy.Expr, laws: dict[sympy.Symbol, sympy.Expr]) -> sym
     return formula.xreplace(laws | inner)
 
 
+def _between(
+    formula: sympy.Expr, x: sympy.Symbol, lower: sympy.Expr, upper: sympy.Expr
+) -> sympy.Expr:
+    """The integrand on the whole line: 0 outside the limits, and negated if they are reversed."""
+    curved = (f for f in formula.atoms(sympy.Function, sympy.Pow) if f.has(x))
+    if not all(f.is_extended_real or (f.is_Pow and f.exp.is_integer) for f in curved):
+        # Outside the limits a root or a logarithm need not be real, so a factor 0 is not enough.
+        inside = (lower < x) & (x < upper) | (upper < x) & (x < lower)
+        formula = sympy.Piecewise((formula, inside), (0, True))
+    return formula * (sympy.Heaviside(x - lower) - sympy.Heaviside(x - upper))
+
+
 class AverageReader(CallReader):
     """`make_average(formula, *variables, **options)` builds each average."""
 
@@ -251,13 +263,8 @@ class AverageReader(CallReader):
                 formula = sympy.powsimp(formula / normal_pdf(variable), combine="exp")
             if sympy.Tuple(*ends.values()).has(variable):
                 raise self.error(f"{variable} cannot stand in a limit of its own integral.", token)
-            above_lower, above_upper = (sympy.Heaviside(variable - end) for end in ends.values())
-            if written:  # Outside its limits the integrand need not even be real.
-                first, last = sympy.Min(*ends.values()), sympy.Max(*ends.values())
-                is_total = formula.is_extended_real or sympy.Tuple(first, last).free_symbols
-                inside = (first < variable) & (variable < last)
-                formula = formula if is_total else sympy.Piecewise((formula, inside), (0, True))
-            formula *= above_lower - above_upper
+            if written:
+                formula = _between(formula, variable, *ends.values())
             self.loosely_bound[variable] = token
         variables = [variable for _, _, variable in found]
         return self.build(token, self.make_average, formula, *variables, is_standard=True)

@@ -20,6 +20,7 @@ KEYWORDS = {"if", "else", "and", "or", "for", "when", "otherwise"}
 _FACTOR_OPERATORS = (
     *CLOSING,
     "frac",
+    "partial",
     "binom",
     "root",
     "cases",

@@ -209,6 +209,8 @@ class Parser(AverageReader):
         if self.accept("average", "integral", "⟨"):
             read = {"average": self.average, "integral": self.integral, "⟨": self.angled}
             return read[token.text](token)
+        if self.at("partial"):
+            raise self.error("a derivative can be typed only in an equation. Use diff().")
         if token.kind == "end":
             raise self.error("it ends too early. A number or a name should follow.")
         raise self.error(f"a number or a name should stand before '{token.typed}'.")

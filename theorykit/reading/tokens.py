@@ -94,7 +94,8 @@ _TOKEN = re.compile(
         | (?:{_BIG}|\\(?:q?quad|displaystyle|textstyle|limits|nonumber|notag))(?![A-Za-z])
         | \\(?:begin|end)\{{{_DISPLAYS}\}} | \\(?:label|tag\*?|hspace)\{{[^{{}}]*\}})
     | (?P<derivative>\\[dt]?frac\s*\{{\s*(?:d|\\mathrm\{{d\}})(?:\^\w)?\s*(?:{_LETTER}\s*)?\}}\s*
-        \{{\s*(?:d|\\mathrm\{{d\}})\s*{_LETTER} | \\partial(?![A-Za-z]))
+        \{{\s*(?:d|\\mathrm\{{d\}})\s*{_LETTER} | \\partial(?![A-Za-z_]))
+    | (?P<partial>(?:\\partial|∂)_)
     | (?P<indicator>\\math(?:bbm?|bf|ds)\s*(?:\{{[1I]\}}|[1I])_? | (?:1|𝟙)_(?=\{{(?!\+)))
     | (?P<average>\\math(?:bb|bf|sf|rm)\s*(?:\{{[EP]\}}|[EP](?![A-Za-z])) | 𝔼 | \\Pr(?![A-Za-z])
         | \\(?:operatorname|mathrm|text)\{{Var\}}
@@ -130,7 +131,8 @@ _OVERLONG_SUBSCRIPT = re.compile(r"_(?:[0-9]+(?=[A-Za-z])|[A-Za-z](?=[xz](?![A-Z
 _STYLED = re.compile("(?![𝟙𝔼])[ℎ\uff01-\uff5e\U0001d400-\U0001d7ff]")
 _HINTS = {
     "~": "Write the opposite condition instead.",
-    "'": "A derivative cannot be typed. Write it out, or use diff() on the result.",
+    "'": r"A derivative cannot be typed in this way. In an equation write \partial_h v; elsewhere "
+    "use diff() on the result.",
     "@": "Apply a function with brackets, and multiply with *.",
 }
 

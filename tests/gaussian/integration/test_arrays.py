@@ -110,3 +110,10 @@ def test_memory_does_not_grow_with_the_nodes():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 8e6  # One array over all nodes would take 50 MB.
+
+
+def test_an_integrand_that_is_real_only_between_named_limits():
+    area = tk.Quantity(r"\int_a^b du\, \sqrt{4 - u^2}")
+    assert area.to_numpy()(a=[0, 2], b=[2, 0]) == pytest.approx([np.pi, -np.pi], rel=1e-10)
+    for lower in (0, 1.5):
+        assert float(area.diff("b").subs(a=lower, b=1)) == pytest.approx(np.sqrt(3), rel=1e-14)

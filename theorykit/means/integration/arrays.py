@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 from sympy import Expr, ImmutableMatrix
 
 from theorykit.errors import ConvergenceError, DivergenceError, InputError, UnresolvedZeroError
+from theorykit.formulas.calculus import choose_branches
 from theorykit.formulas.number_types import Array
 from theorykit.formulas.numpy_form import NumpyForm, common_shape, flattened
 from theorykit.formulas.special import normal_cdf, normal_pdf
@@ -126,8 +127,12 @@ def _over_its_window(expr: Expr, x: sympy.Symbol) -> Expr:
         high, low = (x - step.args[0] for _, step in terms)
         if sympy.Tuple(low, high).has(x) or is_tame(expr, (x,)):
             continue
-        between = x > sympy.Min(low, high), x < sympy.Max(low, high)
-        inside = (expr / window).xreplace(dict.fromkeys(between, sympy.true))
+        signs = {x - low: 1, low - x: -1, x - high: -1, high - x: 1}
+        forwards, backwards = (
+            choose_branches(expr / window, {g: sympy.S(way * s) for g, s in signs.items()}.get)
+            for way in (1, -1)
+        )
+        inside = forwards if forwards == backwards else expr / window
         plain = sympy.powsimp(inside * normal_pdf(x), combine="exp")
         return (high - low) * plain.xreplace({x: low + (high - low) * normal_cdf(x)})
     return expr
