@@ -229,3 +229,40 @@ def test_displays():
     assert repr(flow).splitlines()[:2] == ["dm/dt = -a*m + H(m)", "m(0) = 1"]
     assert r"\frac{dm}{dt}" in flow._repr_latex_()
     assert pickle.loads(pickle.dumps(flow)).at(0)["m"].expr == 1
+
+
+def online_perceptron(update):
+    """The overlap and the squared norm in Biehl and Riegler (1994). They run along Q = R²."""
+    return tk.ode(
+        {"R": "E[F*y, y, g]", "Q": "E[2*F*x + F^2, y, g]"},
+        start={"R": 0, "Q": 1},
+        where={"x": "R*y + sqrt(Q - R^2)*g", "F": update, "error": "acos(R/sqrt(Q))/pi"},
+    )
+
+
+def test_a_solution_that_runs_along_a_curved_edge():
+    def in_polar_form(_, state):
+        angle, norm = state
+        pull, noise = 1 / math.sqrt(2 * math.pi), angle / (2 * math.pi * norm)
+        return [
+            (noise / math.tan(angle) - pull * math.sin(angle)) / norm,
+            noise - 2 * pull * math.sin(angle / 2) ** 2,
+        ]
+
+    run = solve_ivp(in_polar_form, (0, 1e9), [math.pi / 2, 1], "LSODA", rtol=1e-12, atol=1e-16)
+    (error,) = online_perceptron("step(-x*y)*sign(y)").sweep(t=[1e9])["error"]
+    assert error == pytest.approx(run.y[0, -1] / math.pi, rel=1e-9)
+    assert 1000 * error == pytest.approx((2 / 3) ** (1 / 3) / math.pi, rel=1e-6)
+
+
+@pytest.mark.slow
+def test_rates_whose_slopes_cancel_in_floats():
+    """Under the AdaTron rule the angle has an equation of its own, so the time is an integral."""
+
+    def time_per_angle(x):
+        return mp.pi / (mp.sin(x) ** 2 - (2 * x - mp.sin(2 * x)) * mp.cot(x) / 4)
+
+    error = mp.mpf(online_perceptron("-x*step(-x*y)").at(10**6)["error"].evalf(12))
+    time = mp.quad(time_per_angle, [mp.pi * error * 10**k for k in range(6)] + [mp.pi / 2])
+    assert abs(time / 10**6 - 1) < 1e-11
+    assert abs(error * 10**6 - 1.5) < 1e-5

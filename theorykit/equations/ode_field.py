@@ -106,12 +106,10 @@ class Field:
 
     def values(self, exprs: sympy.Tuple, points: Array, ctx: Context | None) -> tuple[Array, Array]:
         """A row for each formula, with NaN where it has no real value; and errors, as floats."""
-        if ctx and (program := _shared_program(self, exprs, ctx)):
+        if ctx and (values := self._by_program(exprs, points, ctx)) is not None:
             errors = self.values(exprs, points.astype(float), None)[1] / Floats.eps
-            with contextlib.suppress(ArithmeticError, TypeError, ValueError):
-                values = np.array([program(point) for point in points.T], dtype=object).T
-                if np.isfinite(errors).all():
-                    return values, float(ctx.eps) * (errors + abs(values.astype(float)))
+            if np.isfinite(errors).all():
+                return values, float(ctx.eps) * (errors + abs(values.astype(float)))
         arithmetic = _precise(ctx) if ctx else Floats()
         with np.errstate(all="ignore"):
             values, errors = self._tape.run(_registers(self._tape, exprs), (), points, arithmetic)
@@ -119,12 +117,30 @@ class Field:
 
     def gradients(self, exprs: sympy.Tuple, points: Array, ctx: Context | None = None) -> Array:
         """As floats, by point, formula and unknown. Where one has no value, it is given as 0."""
-        registers = _slope_registers(self._tape, exprs, len(self.unknowns))
-        arithmetic, points = (_precise(ctx), points) if ctx else (Floats(), points.astype(float))
-        with np.errstate(all="ignore"):
-            slopes = self._tape.run((), registers, points, arithmetic)[0].astype(float)
-        slopes = np.where(np.isfinite(slopes), slopes, 0)
+        slopes = None
+        if ctx and (formulas := _plain_slopes(exprs, self.unknowns)):
+            slopes = self._by_program(formulas, points, ctx)
+        if slopes is None:
+            registers = _slope_registers(self._tape, exprs, len(self.unknowns))
+            arithmetic, at = (_precise(ctx), points) if ctx else (Floats(), points.astype(float))
+            with np.errstate(all="ignore"):
+                slopes = self._tape.run((), registers, at, arithmetic)[0]
+        slopes = np.nan_to_num(slopes.astype(float), posinf=0, neginf=0)
         return slopes.reshape(len(self.unknowns), len(exprs), -1).T
+
+    def _by_program(self, exprs: sympy.Tuple, points: Array, ctx: Context) -> Array | None:
+        """None unless the formulas are plain, and are real at every point."""
+        if program := _shared_program(self, exprs, ctx):
+            with contextlib.suppress(ArithmeticError, TypeError, ValueError):
+                return np.array([program(point) for point in points.T], dtype=object).T
+        return None
+
+    def slope_error(self, point: Array) -> float:
+        """The largest rounding error in the `gradients` of the rates, if floats compute them."""
+        registers = _slope_registers(self._tape, self.rates, len(self.unknowns))
+        with np.errstate(all="ignore"):
+            errors = self._tape.run(registers, (), point.astype(float), Floats())[1]
+        return float(errors[np.isfinite(errors)].max(initial=0))
 
     def is_near_an_edge(self, point: Array) -> bool:
         """Whether the point is so close to one of the `edges` that floats blur the distance."""
@@ -193,21 +209,34 @@ def _prepared(expr: sympy.Expr) -> sympy.Expr:
     return closed
 
 
+def _is_plain(formulas: sympy.Tuple) -> bool:
+    """Whether they hold only powers and arcsines, as the means of erf, sign and ReLU do."""
+    return not formulas.has(Node, Mean, sympy.Max, sympy.Min) and all(
+        isinstance(call, sympy.asin | sympy.acos | sympy.atan)
+        for call in formulas.atoms(sympy.Function)
+    )
+
+
+@cached(32)
+def _plain_slopes(exprs: sympy.Tuple, unknowns: sympy.Tuple) -> sympy.Tuple | None:
+    """The derivatives as formulas, by unknown. SymPy would be slow to find those of long ones."""
+    formulas = sympy.Tuple(*map(_prepared, exprs))
+    if not _is_plain(formulas) or length(formulas) > LONG:
+        return None
+    return sympy.Tuple(*(formula.diff(x) for x in unknowns for formula in formulas))
+
+
 @cached(32)
 def _shared_program(
     field: Field, exprs: sympy.Tuple, ctx: Context
 ) -> Callable[[Array], list[Number]] | None:
-    """Long formulas in roots and arcsines, as those of a committee machine, at one point.
+    """The function that gives plain formulas at one point.
 
     A tape computes each function's argument anew, and with its error. Here each part is computed
     once, at twice the precision, so that the errors of floats can be scaled down to serve.
     """
     formulas = sympy.Tuple(*map(_prepared, exprs))
-    is_plain = not formulas.has(Node, Mean) and all(
-        isinstance(call, sympy.asin | sympy.acos | sympy.atan)
-        for call in formulas.atoms(sympy.Function)
-    )
-    if not is_plain or length(formulas) <= LONG:
+    if not _is_plain(formulas):
         return None
     fine, names = context(2 * ctx.prec), [*field.unknowns, TIME]
     parts, results = sympy.cse(list(formulas), sympy.numbered_symbols("#", real=True), order="none")

@@ -7,10 +7,13 @@ from typing import NamedTuple
 import numpy as np
 from mpmath import libmp
 from numpy.polynomial import Chebyshev
+from numpy.polynomial.chebyshev import chebvander
 
 from theorykit.caching import cached
 from theorykit.formulas.number_types import Array, Context, Number
 from theorykit.numerics.precision import context
+
+_GUESS_DEGREE = 14
 
 
 class Grid:
@@ -96,6 +99,21 @@ class TimeStep(NamedTuple):
         values = self.values @ shares.T / shares.sum(axis=1)
         errors = [np.interp(positions.astype(float), points.astype(float), x) for x in self.errors]
         return with_times(values, self.time, self.length, positions), np.array(errors)
+
+    def rise_after(self, length: Number) -> Array:
+        """A guess, in floats, of how the unknowns change on a next step of this length.
+
+        Beyond its step a Chebyshev series magnifies its rounding errors, so it is cut where its
+        terms are smallest. For a far longer step that leaves the constant.
+        """
+        degree = len(self.grid.points) - 1
+        grid, ratio = grid_of(degree, None), min(float(length / self.length), 100)
+        series = (self.values - self.values[:, -1:]).astype(float) @ grid.coefficients.T
+        waves = chebvander(1 + 2 * ratio * grid.points, _GUESS_DEGREE)
+        sizes = abs(series[:, : _GUESS_DEGREE + 1]) * waves[-1]
+        cuts = np.argmin(sizes[:, 1:-1] + sizes[:, 2:], axis=1)
+        is_kept = np.arange(_GUESS_DEGREE + 1) <= cuts[:, None]
+        return (series[:, : _GUESS_DEGREE + 1] * is_kept) @ (waves - 1).T
 
 
 def with_times(values: Array, time: Number, length: Number, positions: Array) -> Array:

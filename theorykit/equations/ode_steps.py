@@ -91,6 +91,8 @@ class Stepper:
         self.peaks = abs(self.state).astype(float)
         # What an unknown that is still exactly 0 has come to in the steps that were tried.
         self._reach = np.zeros(len(self.state))
+        # The last step, unless it crossed a switch.
+        self._smooth_step: TimeStep | None = None
         self._rates = field.values(field.rates, self.point, ctx)[0][:, 0].astype(float)
         if not np.isfinite(self._rates).all():
             raise InputError(
@@ -241,7 +243,12 @@ class Stepper:
     def _step(self, length: Number, needs_bits: bool) -> tuple[TimeStep, float | None]:
         """Take a step, and say by what factor the next may be longer; None after a switch."""
         state = self.state if needs_bits else self.state.astype(float)
-        solved = self._newton(np.repeat(state[:, None], self.degree + 1, axis=1), length)
+        guess = np.repeat(state[:, None], self.degree + 1, axis=1)
+        if self._smooth_step:
+            # From a constant, Newton's method follows the tangent. That crosses a curved edge
+            # which the solution runs along, as it does along Q = R² when a student has learned.
+            guess = guess + self._smooth_step.rise_after(length)
+        solved = self._newton(guess, length)
         if (growth := _growth(solved, length)) > self.degree / 4:
             raise _RejectedError(0.4)  # A longer step would damp errors that really grow.
         self._require_resolved(self._bumps, solved.values, length, _BUMP_TOLERANCE)
@@ -256,6 +263,7 @@ class Stepper:
         self.time, self.state = self.time + length, solved.values[:, -1]
         self.peaks = np.maximum(self.peaks, abs(solved.values.astype(float)).max(axis=1))
         self._rates = solved.rates[:, -1].astype(float)
+        self._smooth_step = step if factor else None
         return step, factor and min(factor, 0.9 * self.degree / 4 / max(growth, 0.1))
 
     def _context(self, values: Array) -> Context | None:
@@ -330,6 +338,8 @@ class Stepper:
     def _refined(self, solved: _Solved, length: Number) -> _Solved:
         rise = solved.values - solved.values[:, :1]
         solved, earlier = solved._replace(values=self.state[:, None] + rise), 0.0
+        if length * self.field.slope_error(self._points(solved.values, length)[:, -1:]) > 1e-7:
+            solved = self._linearised(solved.values, length)  # The slopes cancel in floats.
         for _ in range(_NEWTON_STEPS + self.bits // 16):
             solved, size = self._corrected(solved, length)
             # The corrections shrink by a steady factor, so the next one need not be computed.
