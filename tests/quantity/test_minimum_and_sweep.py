@@ -184,3 +184,17 @@ def test_a_display_taller_than_a_page_can_break(tmp_path):
     body = rf"\[{tall}\] \begin{{equation}}{tall}\end{{equation}}"
     assert "Overfull \\vbox" not in compiled(tmp_path, body, packages="amsmath")
     assert "$$" not in relu_layers(6, "r").to_latex()
+
+
+@pytest.mark.slow
+def test_a_minimum_is_found_where_floats_fail_beside_an_end():
+    """The singular values s of a square matrix have the density √(4 − s²)/π."""
+    from scipy.integrate import quad
+    from scipy.optimize import brentq
+
+    def slope(tau):
+        return tau / 9 - quad(lambda s: (s - tau) * (4 - s * s) ** 0.5, tau, 2)[0] / np.pi
+
+    cost = tk.marchenko_pastur(1).expect("relu(sqrt(x) - tau)^2") + "tau^2/9"
+    best = cost.argmin("tau", within=(0, 2)).evalf(8)
+    assert float(best) == pytest.approx(brentq(slope, 0, 2), rel=1e-7)

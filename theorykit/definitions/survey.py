@@ -15,6 +15,7 @@ from theorykit.errors import ConvergenceError, InputError, TheoryError
 from theorykit.formulas.calculus import switching_gaps
 from theorykit.formulas.number_types import Array
 from theorykit.formulas.numpy_form import EstimatingForm, NumpyForm
+from theorykit.numerics.checked_form import CheckedForm
 from theorykit.numerics.evaluate import approximate, evalf, has_nodes
 from theorykit.numerics.nodes import with_nodes_hidden
 from theorykit.numerics.precision import context
@@ -39,6 +40,7 @@ _USUAL_DECADES, _EXTREME_DECADES, _MOST_DECADES = 2, 5, 100
 _DIGITS = 12
 # A part with more zeros than this oscillates, and gets no points of its own.
 _MOST_FEATURES = 12
+_CHECKED_ERROR = 1e-10
 # Slopes that floats cannot settle: how many are redone, and the bits without and with nodes.
 _MOST_PRECISE_SIGNS, _SIGN_BITS = 200, (512, 96)
 
@@ -66,6 +68,8 @@ def survey(formula: sympy.Expr, name: str, low: sympy.Expr, high: sympy.Expr) ->
     last = _settled_from(form, x) if is_costly and high.is_infinite else np.inf
     x, has_settled = x[(first <= x) & (x <= last)], (first > -np.inf, last < np.inf)
     values, errors = form.with_errors(x)
+    if is_costly:
+        _fill_in(CheckedForm(formula, [name]), x, values, errors)
     is_known = ~np.isnan(values)
     if (~is_known).sum() > 1 or not is_known.any():
         raise InputError(
@@ -83,6 +87,16 @@ def survey(formula: sympy.Expr, name: str, low: sympy.Expr, high: sympy.Expr) ->
     signs[is_open] = _slope_signs(slopes.derivative(formula, name), name, x[is_open])
     rises = signs[signs != 0] > 0
     return Survey(x[signs != 0], rises, values[is_known], errors[is_known], has_settled)
+
+
+def _fill_in(precise: CheckedForm, x: Array, values: Array, errors: Array) -> None:
+    """Floats can fail where there is a value, as for a mean over a sliver of its support."""
+    missing = 0
+    for k in np.flatnonzero(np.isnan(values)):
+        values[k] = precise(x[k])
+        errors[k] = abs(values[k]) * _CHECKED_ERROR
+        if (missing := missing + np.isnan(values[k])) > 1:
+            return
 
 
 def slope_sign(slope: sympy.Expr, point: sympy.Expr, bits: int) -> int:
