@@ -22,7 +22,9 @@ from theorykit.formulas.calculus import distributional_derivative
 from theorykit.formulas.symbols import names_in, spelled, substitute, symbol
 from theorykit.gaussian.activation import Activation
 from theorykit.means.law import names_from
-from theorykit.means.mean import Expectation
+from theorykit.means.mean import Expectation, mean
+from theorykit.means.weak_derivative import weak_derivative
+from theorykit.numerics.evaluate import is_proved_zero
 from theorykit.numerics.means import DiscreteMean, Mean
 from theorykit.reading.cursor import CLOSING
 from theorykit.reading.equations import sides_of_equations
@@ -133,7 +135,8 @@ class Notation:
         )
 
     def written_out(self, name: str, *arguments: sympy.Expr) -> sympy.Expr:
-        """The formula of a part, or of a function at these arguments."""
+        """The formula of a part, or of a function at these arguments. Primes may end its name."""
+        name, order = name.rstrip("'"), name.count("'")
         part = self.parts[name]
         if len(arguments) != len(part.arguments):
             raise InputError(f"{name} takes the arguments ({', '.join(part.arguments)}).")
@@ -149,6 +152,8 @@ class Notation:
                 self._open.pop()
         values = dict(zip(part.arguments, arguments, strict=True))
         formula = self._written[name]
+        for _ in range(order):
+            formula = _derivative(formula, name, part.arguments)
         nodes = itertools.islice(sympy.preorder_traversal(formula), limits.WRITTEN_OUT, None)
         if next(nodes, None) is not None:
             raise InputError(
@@ -190,6 +195,17 @@ class Notation:
         if not as_typed:
             note_reading(text, formula, parser.doubts)
         return formula
+
+
+def _derivative(formula: sympy.Expr, name: str, arguments: tuple[str, ...]) -> sympy.Expr:
+    if len(arguments) != 1:
+        raise InputError(f"{name} has several arguments, so a prime is ambiguous. Write it out.")
+    variable = symbol(arguments[0])
+    slope = weak_derivative(substitute(formula, {variable.name: variable}), variable)
+    deltas = slope.atoms(sympy.DiracDelta)
+    if not all(is_proved_zero(mean(slope.coeff(x) ** 2 * x, (variable,))) for x in deltas):
+        raise InputError(f"This derivative of {name} holds a point mass. Write out what you mean.")
+    return slope.xreplace(dict.fromkeys(deltas, sympy.S.Zero))
 
 
 def has_only_real_numbers(expr: sympy.Basic) -> bool:
@@ -293,6 +309,8 @@ class _PartReader(Parser):
         if not part.arguments:
             super().word(token)  # It refuses what looks like a call.
             return self.meaning(name)
+        if primes := self.accept("primes"):
+            name += "'" * len(primes.typed)
         if not self.at(*CLOSING, "^"):
             raise self.error(f"{name} is a function. Write {name}({', '.join(part.arguments)}).")
         return self._call(token, lambda *arguments: self.meaning(name, *arguments))

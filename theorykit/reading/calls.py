@@ -56,6 +56,8 @@ class CallReader(Cursor):
 
     def word(self, token: Token) -> sympy.Basic:
         name = token.text
+        if self.at("primes"):
+            raise self.error("only a function from where= takes a prime. Write the derivative out.")
         if token.library:
             return self._member(token)
         if name in self.names:
