@@ -318,3 +318,8 @@ def test_a_derivative_ignores_cases_that_have_no_value_at_its_point():
     spectrum = tk.limit_spectrum(tk.wigner_matrix(1) / 2 + tk.diagonal_matrix(1, [-1, 1]))
     slope = spectrum.spiked("t").overlap.diff("t").subs(t=2)
     assert float(slope) == pytest.approx(2 / 8**1.5 + 1 / 16, rel=1e-13)
+
+
+def test_a_limit_sees_that_acot_is_atan_of_the_reciprocal():
+    assert tk.Quantity("(acot(a) - atan(1/a))/a").limit("a", 0, dir="+") == 0
+    assert tk.Quantity("acot(a)").limit("a", 0, dir="-").expr == -sympy.pi / 2

@@ -105,9 +105,9 @@ class Approach(NamedTuple):
         except (NotImplementedError, ValueError, TypeError, sympy.PoleError):
             found = None
         if found is None or found.expr.has(sympy.Limit, sympy.Subs, sympy.Derivative):
-            raise ConvergenceError(
-                f"The {what} was not found. Give the other parameters values first."
-            )
+            has_others = names_in(self.expr) != (self.name,)
+            remedy = "Give the other parameters values" if has_others else "Simplify the formula"
+            raise ConvergenceError(f"The {what} was not found. {remedy} first.")
         nonzero = [factor.xreplace(nodes) for factor in found.nonzero if not factor.has(_REMAINDER)]
         # An infinite result may come from a hidden coefficient that is really 0.
         is_doubtful = nodes and found.expr.has(sympy.oo, -sympy.oo, sympy.zoo)
@@ -210,6 +210,8 @@ class _LocalExpansion(NamedTuple):
     def _general(self, local: sympy.Expr) -> sympy.Expr:
         """The expansion for general parameters. Branches are chosen first, as SymPy may err."""
         local = local.replace(sympy.sinc, lambda x: sympy.sin(x) / x)  # SymPy fails on its own.
+        # SymPy cannot see that acot(x) and atan(1/x) cancel.
+        local = local.replace(sympy.acot, lambda x: sympy.atan(1 / x))
         local = local.replace(erfcx, self._without_erfcx)
         local = local.replace(
             lambda f: isinstance(f, sympy.floor | sympy.ceiling), self._on_its_step
