@@ -323,3 +323,8 @@ def test_a_derivative_ignores_cases_that_have_no_value_at_its_point():
 def test_a_limit_sees_that_acot_is_atan_of_the_reciprocal():
     assert tk.Quantity("(acot(a) - atan(1/a))/a").limit("a", 0, dir="+") == 0
     assert tk.Quantity("acot(a)").limit("a", 0, dir="-").expr == -sympy.pi / 2
+
+
+@pytest.mark.parametrize(("formula", "slope"), [("2*a*sinc(a)", 2), ("sinc(a)*exp(3*a)", 3)])
+def test_a_derivative_whose_formula_divides_by_zero(formula, slope):
+    assert tk.Quantity(formula).diff("a").subs(a=0).expr == slope

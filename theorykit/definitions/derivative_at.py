@@ -51,8 +51,8 @@ def derivative_at(expr: sympy.Expr, slope: sympy.Expr, name: str, point: sympy.E
         expr, slope = local, derivative(local, name)
     if _takes_its_slope(expr, slope, name, point):
         there = close_nodes(substitute(slope, {name: point}))
-        # The closed form of a mean's derivative may divide by 0 where the mean is smooth.
-        if not (has_nodes(expr) and there.has(sympy.nan, sympy.zoo)):
+        # The formula of a slope may divide by 0 where the function is smooth, as that of sinc does.
+        if not (there.has(sympy.nan) or (has_nodes(expr) and there.has(sympy.zoo))):
             return there
     with contextlib.suppress(DivergenceError):
         value = limit(expr, name, point, "+-")
