@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
-from mpmath import libmp
 from numpy.polynomial import Chebyshev
 from numpy.polynomial.chebyshev import chebvander
 
@@ -57,7 +56,7 @@ grid_of = cached(32)(Grid)
 
 
 def _as_integers(numbers: Array, bits: int, ctx: Context) -> Array:
-    return np.vectorize(lambda x: libmp.to_fixed(ctx.convert(x)._mpf_, bits), [object])(numbers)
+    return np.vectorize(lambda x: int(ctx.ldexp(x, bits)), [object])(numbers)
 
 
 def curve_through(values: Array) -> Chebyshev:

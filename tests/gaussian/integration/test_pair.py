@@ -81,7 +81,7 @@ def test_many_variables_reduce_to_their_directions():
 
 
 def test_five_directions_are_refused():
-    with pytest.raises(tk.ConvergenceError, match="up to four"):
+    with pytest.raises(tk.ConvergenceError, match="limit is four"):
         tk.expect("tanh(x*y*w + u*v + 1)", variable=["x", "y", "w", "u", "v"]).evalf()
 
 
