@@ -263,6 +263,8 @@ def holds_derivative(quantity):
         assert is_rough or abs(slopes[0]) > 1e4
     except tk.ConvergenceError:
         assert not quantity.is_closed_form
+    except tk.InputError:
+        assert there is None  # A matrix without an inverse has no trace to differentiate.
     else:
         for start, near, quotient in sides:
             assert abs(quotient - slope) < 1e-4 and abs(near - start) < 1e-9
