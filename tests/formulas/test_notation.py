@@ -274,6 +274,8 @@ def test_scripts_in_either_order(tmp_path):
         ("sin 2*z", ["sin(2*z)", "sin(2)*z"]),
         (r"\mathbb{E}(z - 1)^2", ["E[(z - 1)…]", "E[(z - 1)]…"]),
         (r"z + 1 \bmod 2", ["mod(a + b, c)"]),
+        (r"z \bmod 5 \bmod 3", ["mod(a, b % c)", "mod(a, b) % c"]),
+        (r"z \bmod 2 \cdot 3", ["mod(a, b * c)", "mod(a, b) * c"]),
     ],
 )
 def test_where_readers_would_disagree_both_readings_are_shown(typed, readings):

@@ -119,14 +119,17 @@ class Parser(AverageReader):
 
     def product(self) -> sympy.Basic:
         is_negated = self.at("-")
-        value, combine = self.signed(), _PRODUCTS["*"]
+        value, combine, is_modulus = self.signed(), _PRODUCTS["*"], False
         while True:
             token = self.next
-            if token.typed == r"\bmod" and is_negated:
+            if is_modulus and self.at(*_PRODUCTS):
+                raise self.ambiguous(f"mod(a, b {token.text} c)", f"mod(a, b) {token.text} c")
+            is_modulus = token.typed == r"\bmod"
+            if is_modulus and is_negated:
                 raise self.ambiguous("mod(-a, b)", "-mod(a, b)")
             if self.accept(*_PRODUCTS):
                 combine, right = _PRODUCTS[token.text], self.signed()
-                self.moduli |= {self.depth} if token.typed == r"\bmod" else set()
+                self.moduli |= {self.depth} if is_modulus else set()
             elif self.starts_factor(value):
                 if combine is not operator.mul and not self.at_differential():
                     raise self.ambiguous("(a/b)*c", "a/(b*c)")
