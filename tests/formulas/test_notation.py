@@ -416,8 +416,8 @@ def round_trips(seeds):
         try:
             expr = random_expression(random.Random(seed), 3)
             forms = sympy.latex(expr), str(expr)
-        except (TypeError, ValueError, ArithmeticError):
-            continue
+        except (TypeError, ValueError, ArithmeticError, AttributeError):
+            continue  # SymPy itself cannot build or print it.
         # SymPy prints i and Euler's γ just as it prints parameters of these names.
         if expr.has(sympy.I, sympy.EulerGamma, sympy.nan, sympy.zoo, sympy.oo, -sympy.oo):
             continue
