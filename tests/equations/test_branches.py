@@ -14,7 +14,8 @@ from tests.equations.test_fixed_points import MAGNET, floats
 from tests.equations.test_notation import system_of
 from tests.support import assert_close, reference
 
-pytestmark = pytest.mark.filterwarnings("error")
+# Matplotlib 3.8 calls functions that pyparsing has since renamed.
+pytestmark = pytest.mark.filterwarnings("error", "ignore:.* deprecated - use ")
 
 
 @pytest.mark.parametrize(

@@ -226,7 +226,9 @@ def test_the_limit_on_steps(monkeypatch):
 
 def test_displays():
     flow = tk.ode({"m": "H(m) - a*m"}, start={"m": 1}, where={"H(x)": "Phi(-x)"}, a=2)
-    assert repr(flow).splitlines()[:2] == ["dm/dt = -a*m + H(m)", "m(0) = 1"]
+    equation, start = repr(flow).splitlines()[:2]
+    # The order of the terms depends on SymPy's version.
+    assert equation in ("dm/dt = -a*m + H(m)", "dm/dt = H(m) - a*m") and start == "m(0) = 1"
     assert r"\frac{dm}{dt}" in flow._repr_latex_()
     assert pickle.loads(pickle.dumps(flow)).at(0)["m"].expr == 1
 

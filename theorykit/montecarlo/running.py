@@ -203,7 +203,7 @@ class Workers:
         try:
             return joblib.Parallel(self._count)(tasks)
         except (pickle.PicklingError, AttributeError, TypeError) as error:
-            if "pickle" not in str(error):
+            if "pickle" not in str(error) and "local object" not in str(error):
                 raise
             raise InputError(
                 f"This joblib backend cannot send the trial to its workers: {error}. Define the "
