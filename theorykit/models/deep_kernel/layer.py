@@ -149,7 +149,11 @@ def by_series(
         if gained + count * rate >= wanted:
             error += left * abs(cosine) ** count + count * whole * ctx.eps
             integrated = [square / (k + 1) for k, square in enumerate(squares)]
-            slope, rise = (ctx.polyval(terms[::-1], cosine) for terms in (squares, integrated))
+            # By Horner's rule, since mpmath's polyval is changing the order of its coefficients.
+            slope, rise = (
+                functools.reduce(lambda total, term: total * cosine + term, terms[::-1])
+                for terms in (squares, integrated)
+            )
             base, factor = value_at(layer.product(sympy.S.Zero), scale, 0, ctx), scale**2 * cosine
             product = Approximation(base.value + factor * rise, base.error + abs(factor) * error)
             return product, Approximation(slope, error)
