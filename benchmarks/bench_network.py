@@ -80,12 +80,12 @@ def checks() -> Iterator[Result]:
     ):
         forget()
         start = time.process_time()
-        verdicts = model.subs(eta=eta).check(*results, rng=0, n_jobs=1)["status"]
+        verdicts = model.subs(eta=eta).check(*results, rng=0, n_jobs=1)["verdict"]
         seconds = time.process_time() - start
         yield Result(
             f"checking {', '.join(results)} at η = {eta}, in plain paired simulations at d = 128",
             seconds / plain,
-            detail=f"{seconds:.0f} s; {', '.join(verdicts)}",
+            detail=f"{seconds:.0f} s; {', '.join(v.status for v in verdicts)}",
         )
 
 
