@@ -15,7 +15,9 @@ from tests.equations.test_notation import system_of
 from tests.support import assert_close, reference
 
 # Matplotlib 3.8 calls functions that pyparsing has since renamed.
-pytestmark = pytest.mark.filterwarnings("error", "ignore::DeprecationWarning:(matplotlib|pyparsing)")
+pytestmark = pytest.mark.filterwarnings(
+    "error", "ignore::DeprecationWarning:(matplotlib|pyparsing)"
+)
 
 
 @pytest.mark.parametrize(
