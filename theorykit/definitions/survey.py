@@ -15,7 +15,7 @@ from theorykit.errors import ConvergenceError, InputError, TheoryError
 from theorykit.formulas.calculus import switching_gaps
 from theorykit.formulas.number_types import Array
 from theorykit.formulas.numpy_form import EstimatingForm, NumpyForm
-from theorykit.numerics.checked_form import CheckedForm
+from theorykit.numerics.checked_form import RELATIVE_ERROR, CheckedForm
 from theorykit.numerics.evaluate import approximate, evalf, has_nodes
 from theorykit.numerics.nodes import with_nodes_hidden
 from theorykit.numerics.precision import context
@@ -40,7 +40,6 @@ _USUAL_DECADES, _EXTREME_DECADES, _MOST_DECADES = 2, 5, 100
 _DIGITS = 12
 # A part with more zeros than this oscillates, and gets no points of its own.
 _MOST_FEATURES = 12
-_CHECKED_ERROR = 1e-10
 # Slopes that floats cannot settle: how many are redone, and the bits without and with nodes.
 _MOST_PRECISE_SIGNS, _SIGN_BITS = 200, (512, 96)
 
@@ -94,7 +93,7 @@ def _fill_in(precise: CheckedForm, x: Array, values: Array, errors: Array) -> No
     missing = 0
     for k in np.flatnonzero(np.isnan(values)):
         values[k] = precise(x[k])
-        errors[k] = abs(values[k]) * _CHECKED_ERROR
+        errors[k] = abs(values[k]) * RELATIVE_ERROR
         if (missing := missing + np.isnan(values[k])) > 1:
             return
 

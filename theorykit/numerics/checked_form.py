@@ -16,7 +16,7 @@ from theorykit.formulas.numpy_form import EstimatingForm, NumpyForm
 from theorykit.numerics.evaluate import approximate, evalf, has_nodes
 from theorykit.numerics.precision import FLOAT_DIGITS, context
 
-_RELATIVE_ERROR = 1e-10
+RELATIVE_ERROR = 1e-10
 # Floats below this size have fewer digits in any case.
 _UNDERFLOW = 1e-305
 _QUICK_BITS = 192
@@ -38,7 +38,7 @@ class CheckedForm(NumpyForm):
             return values[()]
         values, errors = self._first_pass.with_errors(*arguments)
         with np.errstate(invalid="ignore"):
-            is_lost = ~(errors <= _RELATIVE_ERROR * abs(values) + _UNDERFLOW) & np.isfinite(values)
+            is_lost = ~(errors <= RELATIVE_ERROR * abs(values) + _UNDERFLOW) & np.isfinite(values)
         for argument in arguments if is_lost.any() else ():
             is_lost &= np.isfinite(argument)
         redo(values, is_lost, arguments, self._precise)
