@@ -64,6 +64,7 @@ def test_the_stored_gaussian_means():
         ("exp(z^2/3)*tanh(z + 1)", lambda x: mp.exp(x * x / 3) * mp.tanh(x + 1), list),
         ("atan(3*z + 1)*asinh(z)", lambda x: mp.atan(3 * x + 1) * mp.asinh(x), list),
         ("exp(12*z - 72)*tanh(z - 11)", lambda x: mp.exp(12 * x - 72) * mp.tanh(x - 11), list),
+        ("(2 + exp(z^3))^(-pi)", lambda x: (2 + mp.exp(x**3)) ** -mp.pi, lambda: [-2, -1, 1, 2]),
     ],
 )
 def test_kinks_singular_points_and_tails_against_mpmath(formula, function, points):

@@ -120,6 +120,10 @@ def test_a_sweep_runs_its_last_name_fastest_and_prints_only_its_right_digits():
     assert len(repr(swept(a=range(1000))).splitlines()) < 30
 
 
+def test_a_whole_number_past_float64_is_swept_as_infinity():
+    assert list(grid({"a": [1, 10**400]})["a"]) == [1, np.inf]
+
+
 def test_pandas():
     pytest.importorskip("pandas")
     frame = tk.table([{"f": "x", "value": tk.Quantity("1/4")}]).to_pandas()
@@ -164,6 +168,11 @@ def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
         (lambda: tk.table({"a": 1})["b"], "no column 'b'"),
         (lambda: tk.table({"a": 1}, label=r"x}\evil{"), "label"),
         (lambda: tk.table({"a": object()}).to_csv(), "In column 'a'"),
+        (lambda: tk.table({"a": [1, 10**400], "b": [1, 2]}).plot(), "too large for float64"),
+        (
+            lambda: tk.Quantity("a*b").sweep(a=[1, 2], b=["-oo", "oo"]).plot(kind="heatmap"),
+            "finite value of both",
+        ),
     ],
 )
 def test_refusals(make, cause):

@@ -39,8 +39,10 @@ class Interval(NamedTuple):
         return Interval(*(end if end in (x, y) else x + y for x, y, end in pairs))
 
     def times(self, other: Interval) -> Interval:
-        if ZERO in (self, other) or ONE in (self, other):
-            return ZERO if ZERO in (self, other) else other if self == ONE else self
+        if ZERO in (self, other):
+            return ZERO
+        if ONE in (self, other):
+            return other if self == ONE else self
         corners = [_times(x, y) for x in self for y in other]
         return Interval(min(corners), max(corners))
 
@@ -92,6 +94,13 @@ def _bounded_image(function: sympy.FunctionClass, x: Interval) -> Interval:
     return at(x.low).hull(at(x.high))
 
 
+def _log(x: Interval) -> Interval:
+    """Of an interval of positive numbers, which may be unbounded."""
+    if x.is_finite:
+        return _image(arb.log, x)
+    return Interval(_log(_point(x.low)).low, _INF)
+
+
 def _exp(x: Interval) -> Interval:
     def at(end: Any, side: int) -> Any:
         if abs(end) > _LARGEST_EXPONENT and (end > 0) == bool(side):
@@ -138,7 +147,7 @@ class TailBounder:
         self._inverse = Interval(0, Fraction(1, start))
         # (log x)/x falls from x = e on.
         with balls.precision(_BITS):
-            log = _image(arb.log, _point(start))
+            log = _log(_point(start))
         self._log_share, self._log_x = Interval(0, log.high / start), Interval(log.low, _INF)
 
     def integral(self, expr: sympy.Expr) -> Ball:
@@ -208,7 +217,7 @@ class TailBounder:
         if f.c.sign <= 0 or not f.c.is_finite:
             return _UNKNOWN
         terms = GrowthBound(f.a, _point(2)), GrowthBound(f.b, ONE), _LOG_X.scaled(f.k)
-        return functools.reduce(self.add, terms, GrowthBound(_image(arb.log, f.c)))
+        return functools.reduce(self.add, terms, GrowthBound(_log(f.c)))
 
     def power(self, f: GrowthBound, exponent: Fraction) -> GrowthBound:
         is_whole, c = exponent.denominator == 1, f.c
@@ -252,7 +261,7 @@ class TailBounder:
 
     def _any_power(self, base: GrowthBound, exponent: GrowthBound) -> GrowthBound:
         if base.c.sign > 0 and (values := self.values(exponent)).is_finite:
-            return base.scale_to(values).scaled(_exp(_image(arb.log, base.c).times(values)))
+            return base.scale_to(values).scaled(_exp(_log(base.c).times(values)))
         return self.exp(self.log(base).times(exponent))
 
     def _truth(self, condition: sympy.Basic) -> bool | None:

@@ -44,6 +44,8 @@ class Data:
             raise InputError(f"Column {name!r} is not all numbers, so it cannot be drawn.")
         if np.iscomplexobj(numbers):
             raise InputError(f"Column {name!r} is complex. Draw its .real or .imag yourself.")
+        if numbers.dtype == object:
+            raise InputError(f"Column {name!r} holds a number too large for float64 to draw.")
         return numbers
 
     def label(self, name: str) -> str:
@@ -97,9 +99,8 @@ def _groups(data: Data, names: list[str]) -> Iterator[tuple[str, NDArray[np.bool
 
 
 def _curves(data: Data, ax: Axes | None, x: str, others: list[str], ys: list[str]) -> Axes:
-    groups, abscissa = list(_groups(data, others)), as_floats(data.columns[x])
-    is_numeric = abscissa is not None
-    positions = abscissa if is_numeric else np.arange(len(data.columns[x]))
+    groups, is_numeric = list(_groups(data, others)), as_floats(data.columns[x]) is not None
+    positions = data.numbers(x) if is_numeric else np.arange(len(data.columns[x]))
     families = list(dict.fromkeys(name.removesuffix(SIMULATED) for name in ys))
     values = {name: (data.numbers(name), standard_errors(data.columns[name])) for name in ys}
     ax = plotting.axes(ax)
@@ -146,6 +147,8 @@ def _curves(data: Data, ax: Axes | None, x: str, others: list[str], ys: list[str
 
 def _heat_map(data: Data, ax: Axes, x: str, y: str, value: str) -> Axes:
     across, up = (levels[np.isfinite(levels)] for levels in (data.levels(x), data.levels(y)))
+    if not (across.size and up.size):
+        raise InputError(f"A heat map needs a finite value of both {x} and {y}.")
     rows = np.isfinite(data.numbers(x)) & np.isfinite(data.numbers(y))
     image = np.full((len(up), len(across)), np.nan)
     place = (

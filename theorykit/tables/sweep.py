@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import sys
 from collections.abc import Iterable, Mapping, Sized
 from typing import Any
 
@@ -49,9 +50,7 @@ def _listed(values: Any, name: str) -> Any:
 
 
 def _floats(values: Any, name: str, allow_complex: bool) -> Any:
-    if getattr(values, "dtype", None) in (float, int) or all(
-        type(x) in (float, int) for x in values
-    ):
+    if getattr(values, "dtype", None) in (float, int) or all(map(_is_a_plain_number, values)):
         array = np.array(list(values) if isinstance(values, set) else values, dtype=float)
     elif allow_complex and getattr(values, "dtype", None) in (complex,):
         array = np.array(values)
@@ -60,6 +59,10 @@ def _floats(values: Any, name: str, allow_complex: bool) -> Any:
     if np.isnan(array).any():
         raise InputError(f"{name} holds NaN. Give it real numbers.")
     return array
+
+
+def _is_a_plain_number(x: object) -> bool:
+    return type(x) is float or (type(x) is int and abs(x) <= sys.float_info.max)
 
 
 def _float(value: object, name: str, allow_complex: bool) -> complex:

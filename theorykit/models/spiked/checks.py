@@ -34,7 +34,10 @@ _precise = partial(Simulator, pilot=16, max_trials=2_000)
 
 
 def _dithered(trial: Callable[..., float], size: float, rng: np.random.Generator, *d: int) -> float:
-    """With noise just above rounding. Draws that differ only by it look like rare events."""
+    """The trial, plus noise just above the size of rounding errors.
+
+    Without it nearly all draws are equal, and the validator takes the others for rare events.
+    """
     return trial(rng, *d) + _ROUNDING * size * rng.standard_normal()
 
 

@@ -122,7 +122,7 @@ class KernelLimit(KernelFit, Definition):
         """The degree up to which every polynomial is free, and the other monomials' penalties."""
         link, spanned, penalties = self.setting.link, -1, {}
         last = min(self.setting.highest_degree, self.kernel.degree)
-        link.degrees_up_to(last)
+        link.degrees_up_to(last)  # This refuses a degree past the limit, before any work.
         for degree in range(last + 1):
             if spanned >= link.degree:
                 break
