@@ -15,14 +15,14 @@ import sympy
 from sympy import Expr, S
 
 from theorykit.caching import cached
-from theorykit.distributions.integral import LineIntegral, packed, unpacked
+from theorykit.distributions.integral import LineIntegral
 from theorykit.distributions.quantiles import pushed_density, quantile_function
 from theorykit.distributions.shares import merged
 from theorykit.formulas.floats import rational_from
 from theorykit.formulas.numpy_form import NumpyForm
 from theorykit.formulas.structure import X, linear_form
 from theorykit.numerics.arithmetic import Array
-from theorykit.numerics.nodes import Held
+from theorykit.numerics.nodes import Held, packed, unpacked
 
 Variables = Sequence[sympy.Symbol]
 # With more values than this, an array of floats is kept as an array.

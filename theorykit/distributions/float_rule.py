@@ -21,9 +21,9 @@ from theorykit.errors import TheoryError
 from theorykit.formulas import structure
 from theorykit.formulas.numpy_form import NumpyForm, common_shape, flattened
 from theorykit.formulas.structure import AXES, X
-from theorykit.means.integration.growth import envelope_of
 from theorykit.means.integration.panels import batch_for
 from theorykit.means.integration.template import Inner, Template
+from theorykit.numerics.growth import envelope_of
 from theorykit.numerics.nodes import with_nodes_hidden, with_sums_written_out
 from theorykit.numerics.quadrature.batch import REACH, Array, Batch, Landmarks
 

@@ -26,14 +26,20 @@ from theorykit.formulas.mpmath_form import Context
 from theorykit.formulas.special import normal_pdf
 from theorykit.formulas.structure import X
 from theorykit.formulas.symbols import names_in, substitute
-from theorykit.means.integration.endpoint_convergence import converges_at
-from theorykit.means.integration.growth import is_tame
 from theorykit.means.integration.single import without_spikes
 from theorykit.means.weak_derivative import weak_derivative
 from theorykit.numerics.checked_form import redo
 from theorykit.numerics.evaluate import approximate
-from theorykit.numerics.nodes import NeedsValuesError, Node, depends_through_a_node
+from theorykit.numerics.growth import is_tame
+from theorykit.numerics.nodes import (
+    NeedsValuesError,
+    Node,
+    depends_through_a_node,
+    packed,
+    unpacked,
+)
 from theorykit.numerics.precision import Approximation, context
+from theorykit.numerics.quadrature.endpoint_convergence import converges_at
 from theorykit.numerics.quadrature.line import integrate_line
 from theorykit.numerics.quadrature.pieces import (
     Piece,
@@ -65,15 +71,6 @@ def bound_variables(variables: Sequence[sympy.Symbol], expr: Expr) -> tuple[symp
         taken.add(name)
         bound.append(sympy.Dummy(name, dummy_index=max(first, _FIRST_INDEX), real=True))
     return tuple(bound)
-
-
-def packed(low: Expr, high: Expr) -> tuple[sympy.Tuple, ...]:
-    """The ends without any oo, for which a formula that holds them would be taken as infinite."""
-    return tuple(sympy.Tuple(*[end] * bool(end.is_finite)) for end in (low, high))
-
-
-def unpacked(low: sympy.Tuple, high: sympy.Tuple) -> tuple[Expr, Expr]:
-    return low[0] if low else -S.Infinity, high[0] if high else S.Infinity
 
 
 class LineIntegral(Node):

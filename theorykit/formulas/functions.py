@@ -109,6 +109,19 @@ def _lambert_array(x: Array, branch: Array | int = 0) -> Array:
     return np.where(is_real, scipy.special.lambertw(x, np.int64(branch)).real, np.nan)
 
 
+def _factorial_array(x: Array) -> Array:
+    import scipy.special
+
+    return scipy.special.gamma(x + 1)
+
+
+def _binomial_array(n: Array, k: Array) -> Array:
+    from scipy.special import binom
+
+    is_pole = (n < 0) & (n % 1 == 0)  # There SciPy gives NaN.
+    return np.where(is_pole, (-1.0) ** k * binom(k - n - 1, k), binom(n, k))
+
+
 def _atan2(y: Expr, x: Expr) -> Expr:
     left = pi * (sympy.Heaviside(y, 1) - S.Half) - sympy.atan(x / y)
     return sympy.Piecewise((sympy.atan(y / x), x > 0), (left, True))
@@ -207,12 +220,13 @@ RECORDS: dict[str, Record] = {
     "erfinv": _like(_ARC, "erfinv", "erfinv", parity="odd", zeros="at 0", ball="erfinv"),
 
     "gamma": _like(_GAMMA, "gamma", "gamma", zeros="nowhere", ball="gamma"),
-    "loggamma": _like(_GAMMA, "loggamma", ball="lgamma", cuts="left"),
+    "loggamma": _like(_GAMMA, "loggamma", "loggamma", ball="lgamma", cuts="left"),
     "digamma": _like(_GAMMA, "digamma", "digamma", ball="digamma"),
-    "polygamma": _like(_GAMMA, "psi", guard=None),
-    "factorial": _like(_GAMMA, "factorial", singular=None, rewrite=lambda x: sympy.gamma(x + 1)),
+    "polygamma": _like(_GAMMA, "psi", "polygamma", guard=None),
+    "factorial": _like(_GAMMA, "factorial", _factorial_array, singular=None,
+        rewrite=lambda x: sympy.gamma(x + 1)),
     "factorial2": _like(_GAMMA, "fac2", singular=None),
-    "binomial": _like(UNKNOWN, "binomial",
+    "binomial": _like(UNKNOWN, "binomial", _binomial_array,
         rewrite=lambda n, k: sympy.gamma(n + 1) / sympy.gamma(k + 1) / sympy.gamma(n - k + 1)),
     "RisingFactorial": _like(UNKNOWN, "rf",
         rewrite=lambda x, k: sympy.gamma(x + k) / sympy.gamma(x)),
@@ -223,9 +237,9 @@ RECORDS: dict[str, Record] = {
     "zeta": _like(UNKNOWN, "zeta", singular=(1,), ball="zeta"),
     "Ei": _like(_BRANCHED, "ei", ball="ei"),
     "expint": _like(_BRANCHED, "expint", ball="expint"),
-    "besseli": _like(_BRANCHED, "besseli", ball="bessel_i"),
+    "besseli": _like(_BRANCHED, "besseli", "iv", ball="bessel_i"),
     "besselj": _like(_BRANCHED, "besselj", ball="bessel_j"),
-    "besselk": _like(_BRANCHED, "besselk", ball="bessel_k"),
+    "besselk": _like(_BRANCHED, "besselk", "kv", ball="bessel_k"),
 
     "Abs": _like(_KINK, "fabs", np.abs, parity="even", zeros="at 0", growth="linear",
         is_nonnegative=True),

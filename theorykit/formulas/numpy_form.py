@@ -97,14 +97,19 @@ class NumpyForm:
     def _scaled_form(self) -> _Form:
         return _plain(self._tree, _on_pairs)
 
-    def with_errors(self, *arguments: ArrayLike, are_rounded: bool = True) -> tuple[Array, Array]:
-        """The values, and an estimate of the error that rounding has left in each."""
+    def with_errors(
+        self, *arguments: ArrayLike, are_rounded: bool = True, repair: bool = True
+    ) -> tuple[Array, Array]:
+        """The values, and an estimate of the error that rounding has left in each.
+
+        With `repair`, points that overflow on the way are redone in mpmath.
+        """
         arrays = [np.asarray(argument, dtype=float) for argument in arguments]
         with np.errstate(all="ignore"):
             found = _tracked(self._tree, arrays, _ROUNDING * are_rounded, {})
             values, errors = (_as_result(part, arrays) for part in found)
             is_lost = ~np.isfinite(values)
-            if is_lost.any() and self._overflows(arrays):
+            if repair and is_lost.any() and self._overflows(arrays):
                 self._repair(values, np.broadcast_arrays(*arrays))
                 errors[is_lost] = np.where(self._may_cancel, np.inf, 0)
         return values, errors
@@ -252,7 +257,7 @@ def _on_pairs(tree: _Tree) -> Callable[..., Any]:
     if isinstance(expr, sympy.Tuple):
         return function
     if getattr(function, "func", None) is _integer_power:
-        return lambda x: (function(x[0]), x[1] * int(expr.exp))
+        return functools.partial(scaled.integer_power, function, int(expr.exp))
     rules = {_sum: scaled.add, _product: scaled.multiply, _select: _selected_pair, **scaled.RULES}
     rule = rules.get(function) or scaled.BY_NAME.get(type(expr).__name__)
     return rule or getattr(

@@ -12,6 +12,7 @@ import numpy as np
 from theorykit.formulas.number_types import Array
 
 Pair = tuple[Any, Any]
+_SMALL = 1e-100
 
 
 def _is_plain(x: Pair) -> bool:
@@ -43,6 +44,27 @@ def _power(base: Pair, exponent: Pair) -> Pair:
     return np.sign(base[0]) ** power, power * (np.log(np.abs(base[0]) + (base[0] == 0)) + base[1])
 
 
+def integer_power(function: Callable[[Array], Array], degree: int, x: Pair) -> Pair:
+    """By multiplying the mantissa with `function`, unless that leaves the range of floats."""
+    m, e = function(x[0]), x[1] * degree
+    is_lost = ((abs(m) < _SMALL) | (abs(m) > 1 / _SMALL)) & (x[0] != 0)
+    if not np.any(is_lost):
+        return m, e
+    sign, exponent = _power(x, (float(degree), 0.0))
+    return np.where(is_lost, sign, m), np.where(is_lost, exponent, e)
+
+
+def _gamma(x: Array) -> Pair:
+    from scipy.special import gammaln, gammasgn
+
+    return np.where(gammasgn(x) < 0, -1.0, 1.0), gammaln(x)
+
+
+def _binomial(n: Pair, k: Pair) -> Pair:
+    above, first, second = map(_gamma, (plain(n) + 1, plain(k) + 1, plain(n) - plain(k) + 1))
+    return above[0] * first[0] * second[0], above[1] - first[1] - second[1]
+
+
 def _hyperbolic(x: Pair, *, is_odd: bool) -> Pair:
     size = np.abs(value := plain(x))
     decay = np.expm1(-2 * size) / 2
@@ -70,11 +92,15 @@ RULES: dict[object, Callable[..., Pair]] = {
     np.log: lambda x: (np.log(x[0]) + x[1], 0.0),
     np.log1p: _log1p,
     np.power: _power,
+    np.sign: lambda x: (np.sign(x[0]), 0.0),
     np.abs: lambda x: (np.abs(x[0]), x[1]),
     np.cosh: functools.partial(_hyperbolic, is_odd=False),
     np.sinh: functools.partial(_hyperbolic, is_odd=True),
 }
 BY_NAME: dict[str, Callable[..., Pair]] = {
+    "gamma": lambda x: _gamma(plain(x)),
+    "factorial": lambda x: _gamma(plain(x) + 1),
+    "binomial": _binomial,
     "erfc": functools.partial(_tail, is_scaled=False),
     "erfcx": functools.partial(_tail, is_scaled=True),
 }

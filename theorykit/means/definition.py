@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import sympy
 
 from theorykit.definitions import slopes
-from theorykit.definitions.definition import Definition, Label, Values, put_values
-from theorykit.definitions.derived import Combination, slot
+from theorykit.definitions.definition import Definition, Formula, Label, Values, put_values
+from theorykit.definitions.derived import WITHOUT_TRIAL, Combination, slot
 from theorykit.display.steps import Step
 from theorykit.errors import InputError
 from theorykit.formulas.symbols import Z, assume_positive, names_in
@@ -103,8 +103,13 @@ class GaussianMean(Definition):
 
 def typed_averages(expr: sympy.Expr, given: JointNormal) -> Definition:
     """A formula with typed averages, each of which keeps its simulation."""
-    averages = list(sympy.ordered(outermost_averages(expr)))
+    # An average that holds the index of a sum stands for many, and so stays inside the formula.
+    in_sums = {x for x in outermost_averages(expr) if any(k.is_Dummy for k in x.free_symbols)}
+    averages = list(sympy.ordered(outermost_averages(expr) - in_sums))
     laws = [given.of(average) for average in averages]
     parts = [GaussianMean(slopes.close_nodes(f), tuple(x), matrix) for f, x, matrix in laws]
     formula = expr.xreplace({average: slot(index) for index, average in enumerate(averages)})
+    formula = slopes.close_nodes(given.with_nodes(formula)) if in_sums else formula
+    if not parts:
+        return Formula(formula, WITHOUT_TRIAL)
     return parts[0] if formula == slot(0) else Combination(formula, tuple(parts))

@@ -14,9 +14,9 @@ from theorykit.formulas.special import normal_pdf
 from theorykit.formulas.structure import degree
 from theorykit.formulas.symbols import Z
 from theorykit.means import integration, rules
-from theorykit.means.integration.growth import is_tame
 from theorykit.means.node import GaussianIntegral
 from theorykit.means.taylor import SeriesRing, pole_order
+from theorykit.numerics.growth import is_tame
 from theorykit.numerics.nodes import (
     depends_through_a_node,
     with_nodes_hidden,
@@ -73,7 +73,7 @@ def _mean(
 ) -> sympy.Expr:
     if expr.has(sympy.nan, sympy.zoo):
         raise InputError("The formula has no value at these parameters: it divides by 0.")
-    expr = with_sums_written_out(expr)
+    expr = with_sums_written_out(expr, variables)
     if depends_through_a_node(expr, variables):
         return _nested_mean(expr, variables, covariance)
     integration.require_finite(*rules.equally_finite(expr, variables, covariance))

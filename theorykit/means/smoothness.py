@@ -22,9 +22,9 @@ from theorykit.formulas.structure import (
     singular_arguments,
 )
 from theorykit.means import integration
-from theorykit.means.integration.growth import is_tame
 from theorykit.means.weak_derivative import may_be_zero
 from theorykit.numerics.evaluate import evalf
+from theorykit.numerics.growth import is_tame
 from theorykit.numerics.nodes import NeedsValuesError, outermost_nodes, with_nodes_hidden
 
 _NEARBY = sympy.Rational(1, 2**40)

@@ -24,7 +24,7 @@ from theorykit.formulas.functions import record_of
 from theorykit.formulas.number_types import Context
 from theorykit.formulas.scaled_erf import scaled_erf_window
 from theorykit.formulas.structure import normal_form, singular_arguments
-from theorykit.means.integration.growth import envelope_of
+from theorykit.numerics.growth import envelope_of
 from theorykit.numerics.nodes import Node
 from theorykit.numerics.precision import Approximation
 

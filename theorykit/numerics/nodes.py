@@ -19,6 +19,9 @@ from theorykit.numerics.evaluate import approximate, evalf
 from theorykit.numerics.means import DiscreteMean
 from theorykit.numerics.precision import FLOAT_DIGITS, Approximation
 
+# A sum is written out to so many terms inside a mean, or for a proof.
+MOST_WRITTEN = 1_000
+
 
 class NeedsValuesError(ConvergenceError):
     """Whether a node is smooth at a point depends on parameters that have no values yet."""
@@ -82,7 +85,12 @@ class Node(Opaque):
             values = {name: exact_float(x, name) for name, x in zip(names, point, strict=True)}
             return float(evalf(substitute(self, values).doit(), FLOAT_DIGITS))
 
-        return np.vectorize(at, otypes=[float]) if names else at
+        def at_each(*arrays: Array) -> Array:
+            # NumPy would warn of any floating-point flag that the work on a point has left set.
+            with np.errstate(all="ignore"):
+                return np.vectorize(at, otypes=[float])(*arrays)
+
+        return at_each if names else at
 
     def smooth_beside(self, name: str, point: sympy.Expr, side: int) -> sympy.Expr:
         """A formula that equals it just above (`side` = 1) or below `point`, and is smooth there.
@@ -125,6 +133,15 @@ class Node(Opaque):
             return None
 
 
+def packed(low: sympy.Expr, high: sympy.Expr) -> tuple[sympy.Tuple, ...]:
+    """The ends without any oo, for which a formula that holds them would be taken as infinite."""
+    return tuple(sympy.Tuple(*[end] * (not end.is_infinite)) for end in (low, high))
+
+
+def unpacked(low: sympy.Tuple, high: sympy.Tuple) -> tuple[sympy.Expr, sympy.Expr]:
+    return low[0] if low else -sympy.oo, high[0] if high else sympy.oo
+
+
 def outermost_nodes(expr: sympy.Basic) -> set[Node]:
     """The nodes of `expr` that stand in no other node."""
     if isinstance(expr, Node):
@@ -138,11 +155,19 @@ def with_nodes_hidden(expr: sympy.Expr) -> tuple[sympy.Expr, dict[sympy.Expr, sy
     return expr.xreplace(hidden), {dummy: node for node, dummy in hidden.items()}
 
 
-def with_sums_written_out(expr: sympy.Expr) -> sympy.Expr:
-    """`expr` without its means over finitely many points."""
-    if not expr.has(DiscreteMean):
-        return expr
-    return expr.replace(lambda x: isinstance(x, DiscreteMean), lambda x: x.proof_form())
+def with_sums_written_out(expr: sympy.Expr, variables: Iterable[sympy.Symbol] = ()) -> sympy.Expr:
+    """`expr` with means over finitely many points, and sums in the variables, as plain sums."""
+    if expr.has(DiscreteMean):
+        expr = expr.replace(lambda x: isinstance(x, DiscreteMean), lambda x: x.proof_form())
+    sums = sums_that_hold(expr, variables)
+    written = expr.xreplace({x: x.written_out(MOST_WRITTEN) for x in sums})
+    return expr if written == expr else with_sums_written_out(written, variables)
+
+
+def sums_that_hold(expr: sympy.Basic, variables: Iterable[sympy.Symbol]) -> list[Node]:
+    """The sums over an index in `expr` that depend on one of the variables."""
+    nodes = (x for x in (outermost_nodes(expr) if variables else ()) if hasattr(x, "term_at"))
+    return [node for node in nodes if not node.free_symbols.isdisjoint(variables)]
 
 
 def depends_through_a_node(expr: sympy.Basic, variables: Iterable[sympy.Symbol]) -> bool:

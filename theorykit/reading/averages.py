@@ -106,7 +106,7 @@ class AverageReader(CallReader):
         self.make_average = make_average
         # For each open integral, its differentials so far: a marker, the letter D or d, a variable.
         self.differentials: list[list[tuple[sympy.Dummy, str, sympy.Symbol]]] = []
-        # The variables of averages written without brackets, whose extent could be misread.
+        # The variables of sums and averages without brackets, whose extent could be misread.
         self.loosely_bound: dict[sympy.Symbol, Token] = {}
 
     def word(self, token: Token) -> sympy.Basic:
@@ -259,23 +259,34 @@ class AverageReader(CallReader):
         for _, letter, variable in found:
             if letter == "d" and not written and not formula.has(sympy.exp):
                 raise self.error("an integral over dz needs limits. The Gaussian one is Dz.", token)
+            self.loosely_bound[variable] = token
+        measures = {variable: letter for _, letter, variable in found}
+        return self.integrated(token, formula, measures, tuple(ends.values()) if written else ())
+
+    def integrated(
+        self,
+        token: Token,
+        formula: sympy.Expr,
+        measures: dict[sympy.Symbol, str],
+        ends: Sequence[sympy.Expr],
+    ) -> sympy.Expr:
+        """Each variable has the measure d or D. Without `ends` it runs over the whole line."""
+        for variable, letter in measures.items():
+            if sympy.Tuple(*ends).has(variable):
+                raise self.error(f"{variable} cannot stand in a limit of its own integral.", token)
             if letter == "d":
                 formula = sympy.powsimp(formula / normal_pdf(variable), combine="exp")
-            if sympy.Tuple(*ends.values()).has(variable):
-                raise self.error(f"{variable} cannot stand in a limit of its own integral.", token)
-            if written:
-                formula = _between(formula, variable, *ends.values())
-            self.loosely_bound[variable] = token
-        variables = [variable for _, _, variable in found]
-        return self.build(token, self.make_average, formula, *variables, is_standard=True)
+            if ends:
+                formula = _between(formula, variable, *ends)
+        return self.build(token, self.make_average, formula, *measures, is_standard=True)
 
     def require_bound(self, formula: sympy.Expr) -> None:
-        """Refuse a formula that uses the variable of an unbracketed average outside it."""
+        """Refuse a formula that uses the variable of an unbracketed sum or average outside it."""
         for variable, token in self.loosely_bound.items():
             outside = formula.xreplace({a: sympy.Dummy() for a in outermost_averages(formula)})
             if variable in outside.free_symbols:
                 raise self.error(
-                    f"this average ends at the next + or −, but {variable} stands outside it too. "
-                    "Put all that is averaged in square brackets.",
+                    f"this ends at the next + or −, but {variable} stands outside it too. "
+                    "Put all that it applies to in square brackets.",
                     token,
                 )

@@ -36,6 +36,7 @@ _INSIDE_A_LOGARITHM = {"cosh", "sinh", "cos", "sin"}
 _COMPARISONS = ("<", "<=", ">", ">=", "!=", "in")
 # The arguments of Piecewise, hyper and Clip that are lists.
 _LISTS = {"piece", "pieces", "pairs", "upper", "lower", "bounds"}
+_BINDERS = ("integral", "average", "cases", "∑", "∏")
 _WIDE_SPACE = re.compile(r"\\[,;: ]|\\q?quad|~")
 
 
@@ -225,7 +226,7 @@ class CallReader(Cursor):
     def _at_new_factor(self) -> bool:
         """Whether a function, an exponential or an average comes next."""
         is_exponential = self.next.text == "e" and self.ahead(1).text == "^"
-        is_average = self.at("integral", "average", "cases") or self.at_differential()
+        is_average = self.at(*_BINDERS) or self.at_differential()
         return (
             is_exponential or is_average or bool(self.next.library or self._function(self.next, 1))
         )
@@ -271,7 +272,7 @@ class CallReader(Cursor):
         `is_closed` says that the last factor was a bracket or a function.
         """
         is_logarithm = token.text in _LOGARITHMS
-        if self.at_differential() or self.at("integral", "average", "cases"):
+        if self.at_differential() or self.at(*_BINDERS):
             return False
         if self._at_new_factor():
             goes_inside = is_logarithm and self.next.text in _INSIDE_A_LOGARITHM

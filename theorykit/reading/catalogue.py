@@ -193,6 +193,7 @@ FUNCTIONS: dict[str, Builder] = {
     "atan2": lambda y, x: sympy.atan2(y, x),
     "uppergamma": lambda a, x: sympy.uppergamma(a, x),
     "lowergamma": lambda a, x: sympy.lowergamma(a, x),
+    "binomial": lambda n, k: sympy.binomial(n, k),
     "hyper": _hyper,
     "where": _where,
     "piecewise": _piecewise,

@@ -25,6 +25,8 @@ _FACTOR_OPERATORS = (
     "root",
     "cases",
     "integral",
+    "∑",
+    "∏",
     "average",
     "⌊",
     "⌈",
@@ -53,6 +55,10 @@ class Cursor(ABC):
     @abstractmethod
     def conditional(self) -> sympy.Basic:
         """A whole formula, as it stands in brackets."""
+
+    @abstractmethod
+    def sum(self) -> sympy.Basic:
+        """Terms, up to the next comparison."""
 
     @abstractmethod
     def product(self) -> sympy.Basic:

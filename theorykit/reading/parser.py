@@ -10,9 +10,9 @@ import sympy
 from theorykit.errors import TheoryError
 from theorykit.formulas import guards
 from theorykit.reading import libraries
-from theorykit.reading.averages import AverageReader
 from theorykit.reading.catalogue import FUNCTIONS, modulo, real_root
 from theorykit.reading.cursor import CLOSING, Given, is_condition
+from theorykit.reading.sums import SumReader
 
 _COMPARISONS = {
     "<": sympy.Lt, "<=": sympy.Le, ">": sympy.Gt, ">=": sympy.Ge, "=": sympy.Eq, "!=": sympy.Ne,
@@ -21,7 +21,7 @@ _ENCLOSING = {"|": ("|", "abs"), "⌊": ("⌋", "floor"), "⌈": ("⌉", "ceilin
 _PRODUCTS = {"*": operator.mul, "/": operator.truediv, "%": modulo}
 
 
-class Parser(AverageReader):
+class Parser(SumReader):
     """Recursive descent over the tokens of one formula, a method for each level of precedence."""
 
     def formula(self) -> sympy.Expr:
@@ -212,6 +212,8 @@ class Parser(AverageReader):
         if self.accept("average", "integral", "⟨"):
             read = {"average": self.average, "integral": self.integral, "⟨": self.angled}
             return read[token.text](token)
+        if self.accept("∑", "∏"):
+            return self.series(token)
         if self.at("partial"):
             raise self.error("a derivative can be typed only in an equation. Use diff().")
         if token.kind == "end":

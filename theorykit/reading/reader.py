@@ -22,6 +22,7 @@ from theorykit.formulas.symbols import Z, names_in, substitute, symbol
 from theorykit.reading.averages import Average
 from theorykit.reading.catalogue import find_function
 from theorykit.reading.parser import Parser
+from theorykit.reading.sums import sum_of
 from theorykit.reading.tokens import tokenize
 
 # "f(x) =" or "lambda x:" before a formula.
@@ -107,7 +108,19 @@ def read_formula(source: object, *, averages: bool = False) -> sympy.Expr:
         )
     exact_parts = {number: rational_from(number) for number in source.atoms(sympy.Float)}
     real_symbols = {s: symbol(s.name, positive=bool(s.is_positive)) for s in source.free_symbols}
-    return source.xreplace(exact_parts | real_symbols)
+    expr = source.xreplace(exact_parts | real_symbols)
+    return (
+        expr.replace(lambda x: isinstance(x, sympy.Sum), _from_sympy)
+        if expr.has(sympy.Sum)
+        else expr
+    )
+
+
+def _from_sympy(total: sympy.Sum) -> sympy.Expr:
+    term = total.function
+    for index, low, high in total.limits:
+        term = sum_of(term, index, low, high)
+    return term
 
 
 def read_function(
@@ -143,7 +156,8 @@ def _head_variable(word: str) -> str:
 
 def only_variable(expr: sympy.Expr) -> str:
     """The name that is random unless the user says otherwise: z, Z, or the only name."""
-    names = names_in(expr)
+    # A Dummy is bound further out, as the index of a sum is.
+    names = names_in(sympy.Tuple(*(x for x in expr.free_symbols if not x.is_Dummy)))
     if "z" in names or not names:
         return "z"
     if "Z" in names:

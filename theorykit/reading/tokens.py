@@ -52,7 +52,7 @@ _COMMANDS = {
     "sim": "sim", "in": "in", "wedge": "and", "land": "and", "vee": "or", "lor": "or",
     "lfloor": "⌊", "rfloor": "⌋", "lceil": "⌈", "rceil": "⌉", "langle": "⟨", "rangle": "⟩",
     "lbrace": "(", "rbrace": ")", "lbrack": "[", "rbrack": "]", "equiv": "=", "coloneqq": "=",
-    "triangleq": "=", "mid": "given", "binom": "binom", "over": "over",
+    "triangleq": "=", "mid": "given", "binom": "binom", "over": "over", "sum": "∑", "prod": "∏",
 }  # fmt: skip
 _OPERATOR_SPELLINGS = {
     "**": "^", "−": "-", "–": "-", "‐": "-", "×": "*", "·": "*", "⋅": "*", "∗": "*", "÷": "/",
@@ -109,7 +109,7 @@ _TOKEN = re.compile(
     | (?P<operator>(?!{_OLD_FONT})(?:\\[{{}}|] | \*\* | [<>=:!]= | && | _\+ | [_^]\{{\+\}}
         | \^\+(?=\s*(?:$|[-+*/),.}}\]$]|\\right))
         | \\(?:{"|".join(_COMMANDS)})(?![A-Za-z])
-        | [-+*/^()\[\]{{}}|,;<>=&!%_−–‐×·⋅∗÷≤≥≠∣√₊∫∈∼⌊⌋⌈⌉⟨⟩]))
+        | [-+*/^()\[\]{{}}|,;<>=&!%_−–‐×·⋅∗÷≤≥≠∣√₊∫∑∏∈∼⌊⌋⌈⌉⟨⟩]))
     | (?P<name>
         (?: (?P<library>(?:[A-Za-z]+\.)+)(?P<member>[A-Za-z]\w*)
           | (?: (?P<accent>{_ACCENT})\s*

@@ -21,9 +21,9 @@ from theorykit.formulas.special import normal_cdf, normal_pdf
 from theorykit.formulas.structure import Variables
 from theorykit.means.integration import grid, panels
 from theorykit.means.integration.far_mass import has_far_mass
-from theorykit.means.integration.growth import is_tame
 from theorykit.means.integration.template import Inner, Template, template_of
 from theorykit.numerics.checked_form import redo
+from theorykit.numerics.growth import is_tame
 from theorykit.numerics.quadrature.batch import Batch
 
 # The error estimate is that of the coarser of two rules, so the true error is far smaller.

@@ -12,11 +12,11 @@ from sympy import Expr, ImmutableMatrix
 from theorykit.caching import cached
 from theorykit.errors import ConvergenceError, DivergenceError, InputError, TheoryError
 from theorykit.formulas import structure
-from theorykit.means.integration.endpoint_convergence import converges_at
-from theorykit.means.integration.growth import is_tame
 from theorykit.means.integration.reduction import Variables, reduced
 from theorykit.means.integration.single import weighted, without_spikes
-from theorykit.numerics.nodes import depends_through_a_node
+from theorykit.numerics.growth import is_tame
+from theorykit.numerics.nodes import MOST_WRITTEN, depends_through_a_node, sums_that_hold
+from theorykit.numerics.quadrature.endpoint_convergence import converges_at
 from theorykit.numerics.quadrature.pieces import Piece, is_singular_at, pieces
 
 
@@ -75,6 +75,10 @@ def _examine(expr: Expr, variables: Variables, covariance: ImmutableMatrix) -> N
     wild = rest if factor.free_symbols and factor.is_nonzero else wild
     if (wild.free_symbols | covariance.free_symbols) - set(variables):
         return
+    if sums_that_hold(wild, variables):
+        raise ConvergenceError(
+            f"It holds a sum of more than {MOST_WRITTEN:,} terms. Put the mean inside the sum."
+        )
     if depends_through_a_node(wild, variables):
         raise ConvergenceError("An inner mean may make it grow too fast, or give it a pole.")
     function, rho = reduced(wild, variables, covariance)

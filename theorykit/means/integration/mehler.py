@@ -16,9 +16,9 @@ from theorykit.errors import ConvergenceError
 from theorykit.formulas.number_types import Context, Number
 from theorykit.formulas.structure import X, Y, is_smooth
 from theorykit.formulas.symbols import Z
-from theorykit.means.integration.growth import is_tame
 from theorykit.means.integration.hermite_transform import transform
 from theorykit.means.integration.single import looks_like_zero, single_mean
+from theorykit.numerics.growth import is_tame
 from theorykit.numerics.precision import Approximation, context
 from theorykit.numerics.quadrature.ranges import constant
 

@@ -16,10 +16,10 @@ from theorykit.formulas.calculus import distributional_derivative
 from theorykit.formulas.number_types import Context
 from theorykit.formulas.special import normal_pdf
 from theorykit.formulas.structure import X, Y
-from theorykit.means.integration.growth import may_vanish
 from theorykit.means.integration.mehler import mehler_mean
 from theorykit.means.integration.single import looks_like_zero, single_mean
 from theorykit.means.integration.tail_mass import mass_between
+from theorykit.numerics.growth import may_vanish
 from theorykit.numerics.precision import Approximation, context
 from theorykit.numerics.quadrature.boxes import lay_out
 from theorykit.numerics.quadrature.cells import Cell, cells

@@ -14,8 +14,6 @@ from sympy import Expr, Rational, S
 from theorykit.errors import ConvergenceError, DivergenceError, UnresolvedZeroError
 from theorykit.formulas import structure
 from theorykit.formulas.structure import X, Y
-from theorykit.means.integration.endpoint_convergence import converges_at, plainly_diverges_at
-from theorykit.means.integration.growth import envelope_of, is_tame, may_vanish
 from theorykit.means.integration.pair import (
     PAIR_WEIGHT,
     independent_cells,
@@ -24,6 +22,8 @@ from theorykit.means.integration.pair import (
 )
 from theorykit.means.integration.tail_mass import has_plain_zeros, mass_between
 from theorykit.numerics.evaluate import sign_of
+from theorykit.numerics.growth import envelope_of, is_tame, may_vanish
+from theorykit.numerics.quadrature.endpoint_convergence import converges_at, plainly_diverges_at
 from theorykit.numerics.quadrature.patches import patches
 
 # Arbitrary numbers, unlikely to be special points of any formula.

@@ -11,7 +11,7 @@ from sympy import Expr
 
 from theorykit.formulas import structure
 from theorykit.formulas.functions import record_of
-from theorykit.means.integration.growth import may_vanish
+from theorykit.numerics.growth import may_vanish
 from theorykit.numerics.precision import context
 from theorykit.numerics.quadrature.boxes import rough_size
 from theorykit.numerics.quadrature.ranges import NotRealError, Range, Ranges, middle

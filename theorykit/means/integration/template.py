@@ -25,8 +25,8 @@ from theorykit.formulas.number_types import Array, Context
 from theorykit.formulas.proximal import SmoothProx
 from theorykit.formulas.special import RealFunction
 from theorykit.formulas.structure import AXES, Variables
-from theorykit.means.integration.growth import tame_order
 from theorykit.means.integration.reduction import in_directions
+from theorykit.numerics.growth import tame_order
 from theorykit.numerics.nodes import Node, outermost_nodes, with_nodes_hidden, with_sums_written_out
 from theorykit.numerics.precision import Approximation
 from theorykit.numerics.quadrature.grid_samples import AxisSum
@@ -156,7 +156,7 @@ def template_of(
 
     With `inline`, Gaussian means inside it become sums over further axes, until all four are used.
     """
-    expr = with_sums_written_out(expr)
+    expr = with_sums_written_out(expr, variables)
     if nested := Inner.wanted(expr, variables):
         if len(variables) > len(AXES):
             return None

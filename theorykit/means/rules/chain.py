@@ -15,7 +15,6 @@ from sympy import Expr
 
 from theorykit.display.steps import Step
 from theorykit.formulas.calculus import distributional_derivative
-from theorykit.means.integration.growth import is_tame
 from theorykit.means.node import GaussianIntegral
 from theorykit.means.rules.derivation_state import (
     SUPPOSE,
@@ -29,6 +28,7 @@ from theorykit.means.rules.scalars import Polynomial, Scalars
 from theorykit.means.rules.space import Space
 from theorykit.means.rules.stein import SteinLaw, stein_decomposition
 from theorykit.means.rules.termwise import COLLECTING, EXPANDING
+from theorykit.numerics.growth import is_tame
 from theorykit.numerics.nodes import outermost_nodes
 
 # Past these sizes a line says less than a jump to the answer does.

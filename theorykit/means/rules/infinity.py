@@ -17,13 +17,13 @@ from sympy.core.relational import Relational
 
 from theorykit.formulas.structure import is_natural_power
 from theorykit.formulas.symbols import names_in, substitute
-from theorykit.means.integration.growth import envelope_of, is_tame
 from theorykit.means.node import GaussianIntegral
 from theorykit.means.rules.degenerate import argument_of
 from theorykit.means.rules.parameters import OTHER_JUMPS
 from theorykit.means.rules.regions import JUMPS
 from theorykit.means.rules.space import Space
 from theorykit.numerics.budget import within_budget
+from theorykit.numerics.growth import envelope_of, is_tame
 
 _T = sympy.Symbol("#size", positive=True)
 _MOST_RUNNING, _HIGHEST_POWER = 4, 8

@@ -14,12 +14,12 @@ from sympy import Expr
 
 from theorykit.formulas.calculus import switching_gaps
 from theorykit.formulas.symbols import names_in, substitute, symbol
-from theorykit.means.integration.growth import envelope_of, is_tame
 from theorykit.means.node import GaussianIntegral
 from theorykit.means.rules.degenerate import argument_of
 from theorykit.means.rules.regions import JUMPS
 from theorykit.means.rules.space import Space
 from theorykit.means.rules.strategy import closed_form
+from theorykit.numerics.growth import envelope_of, is_tame
 
 OTHER_JUMPS = (sympy.DiracDelta, sympy.floor, sympy.ceiling, sympy.atan2, sympy.acot)
 

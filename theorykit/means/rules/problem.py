@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from sympy import Expr
 
 from theorykit.display.steps import Step
-from theorykit.means.integration.growth import is_tame
 from theorykit.means.node import GaussianIntegral
 from theorykit.means.rules.derivation_state import DerivationState, NoRuleError
 from theorykit.means.rules.space import Space
+from theorykit.numerics.growth import is_tame
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""Sums over whole numbers, with or without an end."""
