@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+import contextlib
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
 
 import sympy
 
 from theorykit.definitions import puiseux, special_values
+from theorykit.definitions.extrapolation import TooShallowError
 from theorykit.definitions.slopes import (
     close_nodes,
     derivative,
@@ -34,6 +37,8 @@ from theorykit.numerics.quadrature.pieces import jump_arguments
 _SPARE_TERMS = 3
 _REMAINDER = sympy.Symbol("remainder", real=True)
 _ALMOST_ONE = sympy.Rational(9, 10)
+_ORDINARY_BITS = 10
+_Found = TypeVar("_Found")
 
 
 class LocalSeries(NamedTuple):
@@ -72,22 +77,49 @@ class Approach(NamedTuple):
         value = sympy.sign(point) / step if point.is_infinite else point + step
         return substitute(expr, {self.name: value})
 
-    def formula(self) -> sympy.Expr:
-        """`expr` as a function of the offset alone. Raises if it cannot be evaluated near 0."""
+    @property
+    def can_be_sampled(self) -> bool:
+        """Whether values near the point may decide what Taylor polynomials could not."""
+        nodes = moving_nodes(self.expr, self.name)
+        return bool(nodes) and all(node.can_be_extrapolated for node in nodes)
+
+    def by_samples(
+        self, closely: Callable[..., _Found], from_afar: Callable[..., _Found]
+    ) -> _Found:
+        """The result of a method of `puiseux`, or else of its counterpart in `extrapolation`.
+
+        The first gives any digits, but is slow with integrals, and fails at a logarithm.
+        """
         if others := sorted(set(names_in(self.expr)) - {self.name}):
             raise NeedsValuesError(
                 f"The expansion in {self.name} about {self.point} depends on the value of "
                 f"{others[0]}. Give it one first, with subs()."
             )
         formula = self.moved(self.expr)
-        nearby = sympy.Rational(1, 2 ** (16 + 2 * puiseux.constant_bits(formula)))
+        if not self.has_puiseux_series:
+            try:
+                return from_afar(formula, self.offset)
+            except TooShallowError:
+                self._require_values(formula, _ORDINARY_BITS)
+                raise
+        if any(node.is_costly() for node in moving_nodes(self.expr, self.name)):
+            with contextlib.suppress(TooShallowError):
+                return from_afar(formula, self.offset)
         try:
-            evalf(formula.xreplace({self.offset: nearby}), 2)
+            self._require_values(formula, 16 + 2 * puiseux.constant_bits(formula))
+            return closely(formula, self.offset)
+        except ConvergenceError:
+            with contextlib.suppress(ConvergenceError):
+                return from_afar(formula, self.offset)
+            raise
+
+    def _require_values(self, formula: sympy.Expr, depth: int) -> None:
+        try:
+            evalf(formula.xreplace({self.offset: sympy.Rational(1, 2**depth)}), 2)
         except UnresolvedZeroError:
             raise
         except (ConvergenceError, InputError) as error:
             raise NoValueError(str(error)) from None
-        return formula
 
     def by_taylor(self, terms: int | None, *, is_generic: bool = False) -> LocalSeries:
         """The series, or the limit if `terms` is None, from each node's Taylor polynomial."""

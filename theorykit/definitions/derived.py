@@ -16,6 +16,7 @@ from theorykit.definitions.approach import LocalSeries
 from theorykit.definitions.composition import written_if_short
 from theorykit.definitions.definition import Definition, Formula, Label, Values, compose, put_values
 from theorykit.definitions.derivative_at import by_differences, derivative_at
+from theorykit.definitions.extrapolation import Extrapolated
 from theorykit.display import series
 from theorykit.display.latex import latex
 from theorykit.display.steps import Step
@@ -257,6 +258,10 @@ class _Expanded(Formula):
             end == 0 or end.has(sympy.oo, sympy.zoo, sympy.nan) for end in ends
         )
         return series.ascending(self.expr, x, point, order, has_logs=has_logs)
+
+    def most_digits(self) -> int:
+        found = (x.most_digits() for x in self.expr.atoms(Extrapolated))
+        return min([super().most_digits(), *found])
 
     def why_unprovable(self) -> str:
         assert self.base is not None

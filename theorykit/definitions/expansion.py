@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import math
 from collections.abc import Callable, Iterator
 from typing import TypeVar
@@ -11,7 +12,7 @@ import numpy as np
 import sympy
 from sympy.printing.printer import Printer
 
-from theorykit.definitions import puiseux
+from theorykit.definitions import extrapolation, puiseux
 from theorykit.definitions.approach import Approach, LocalSeries, NoValueError
 from theorykit.definitions.slopes import (
     is_clearly_nonzero,
@@ -28,14 +29,15 @@ from theorykit.formulas.calculus import choose_branches, pointwise_derivative
 from theorykit.formulas.number_types import Array, Context
 from theorykit.formulas.symbols import names_in, substitute
 from theorykit.numerics.checked_form import CheckedForm, redo
-from theorykit.numerics.evaluate import approximate, evalf, has_nodes, is_proved_zero, sign_of
-from theorykit.numerics.nodes import NeedsValuesError, Node, with_nodes_hidden
-from theorykit.numerics.precision import FLOAT_DIGITS, Approximation, context
+from theorykit.numerics.evaluate import approximate, evalf, has_nodes, is_proved_zero
+from theorykit.numerics.nodes import NeedsValuesError, Node, outermost_nodes, with_nodes_hidden
+from theorykit.numerics.precision import Approximation, context
 from theorykit.numerics.quadrature.pieces import all_critical_arguments
 from theorykit.reading.numbers import exact
 
 # Two one-sided limits without closed forms count as one if they share this many digits.
 _COMPARED_DIGITS = 25
+_ARRAY_DIGITS = 12
 _T = TypeVar("_T")
 _ROOT = sympy.Symbol("#root", positive=True)
 _FLOAT_STEPS, _SETTLED, _PLAIN_BITS = (1e-4, 1e-6), 1e-11, 12
@@ -122,10 +124,11 @@ def _one_sided_series(
     except NeedsValuesError:
         found = approach.by_taylor(terms, is_generic=True)
     except ConvergenceError:
-        if not approach.has_puiseux_series:
+        if not approach.can_be_sampled:
             raise
+        methods = puiseux.puiseux_series, extrapolation.extrapolated_series
         found = LocalSeries(
-            puiseux.puiseux_series(approach.formula(), approach.offset, sympy.Integer(terms))
+            approach.by_samples(*(functools.partial(f, end=terms) for f in methods))
         )
     distance = sympy.sign(point) / variable if point.is_infinite else side * (variable - point)
     return found._replace(expr=found.expr.xreplace({approach.offset: distance}))
@@ -204,15 +207,10 @@ def one_sided_limit(expr: sympy.Expr, name: str, point: sympy.Expr, side: int) -
             return one_sided_limit(in_root, _ROOT.name, sympy.S.Zero, 1)
     try:
         return approach.by_taylor(None)
-    except ConvergenceError as error:
-        if not approach.has_puiseux_series:
+    except ConvergenceError:
+        if not approach.can_be_sampled:
             raise
-        if names_in(expr) != (name,):
-            raise NeedsValuesError(str(error)) from None
-    coefficient, power = puiseux.leading_term(approach.formula(), approach.offset)
-    if power < 0:
-        return LocalSeries(sign_of(coefficient) * sympy.oo)
-    return LocalSeries(coefficient if power == 0 else sympy.S.Zero)
+    return LocalSeries(approach.by_samples(puiseux.puiseux_limit, extrapolation.extrapolated_limit))
 
 
 def _extrapolated(form: Callable[..., Array], columns: list[Array], step: float) -> Array:
@@ -256,7 +254,7 @@ class Limit(Node):
         def precise(*values: float) -> float:
             at = {name: exact(x, name) for name, x in zip(names, values, strict=True)}
             with contextlib.suppress(TheoryError):
-                return float(evalf(substitute(self, at).doit(), FLOAT_DIGITS))
+                return float(evalf(substitute(self, at).doit(), _ARRAY_DIGITS))
             return math.nan
 
         def at(*arrays: Array) -> Array:
@@ -265,6 +263,17 @@ class Limit(Node):
             return values
 
         return at
+
+    def at_end_of(
+        self, symbol: sympy.Symbol, path: tuple[sympy.Rational, ...], ctx: Context | None
+    ) -> Approximation:
+        return self.approximate_at({symbol: path[-1]}, ctx or context(64))
+
+    def most_digits(self) -> int:
+        return _ARRAY_DIGITS if self.is_costly() else super().most_digits()
+
+    def is_costly(self) -> bool:
+        return any(node.is_costly() for node in outermost_nodes(self.args[0]))
 
     def regular_form(self, names: tuple[str, ...]) -> Callable[..., Array]:
         """The limit in floats where the formula has a Taylor series, and NaN elsewhere."""
@@ -306,7 +315,9 @@ class Limit(Node):
                 at = {name: value}
                 where = bound.name, substitute(end, at), sides[0], sympy.Dummy(positive=True)
                 approach = Approach(substitute(node, at), *where)
-                laws.add(puiseux.power_law(approach.formula(), approach.offset))
+                laws.add(
+                    approach.by_samples(puiseux.power_law, extrapolation.extrapolated_power_law)
+                )
             if len(laws) > 1:
                 raise ConvergenceError(
                     f"{self} changes its nature at {name} = {point}, and may have a kink there. "

@@ -8,6 +8,7 @@ the coefficients. A formula that is no such series, as with a logarithm, fails t
 
 from __future__ import annotations
 
+import contextlib
 import math
 
 import sympy
@@ -17,13 +18,13 @@ from theorykit.caching import cached
 from theorykit.errors import ConvergenceError
 from theorykit.formulas.number_types import Context, Number
 from theorykit.formulas.structure import detail_bits
-from theorykit.numerics.evaluate import approximate, evalf
+from theorykit.numerics.evaluate import approximate, evalf, sign_of
 from theorykit.numerics.nodes import Node
 from theorykit.numerics.precision import Approximation, context
 
-_T = sympy.Dummy("t", dummy_index=0, positive=True)
+T = sympy.Dummy("t", dummy_index=0, positive=True)
 # The series is sought in t^(1/q) for these q.
-_DENOMINATORS = (1, 2, 3, 4, 6)
+DENOMINATORS = (1, 2, 3, 4, 6)
 _MOST_SAMPLES = 80
 _LEAST_BITS_A_SAMPLE = 3
 # A formula with a larger leading power than this is taken to vanish faster than any power, as
@@ -33,10 +34,10 @@ _FLAT = 10_000
 _Coefficients = dict[sympy.Rational, Approximation]
 
 
-class PuiseuxCoefficient(Node):
-    """`sign` times the coefficient of t^power in `formula`, in the series that stops before t^end.
+class Coefficient(Node):
+    """A coefficient of a series, found numerically from a formula in the distance `T`.
 
-    The sign is kept outside, so that a sum prints as a − b.
+    Its last argument is a sign. That is kept outside, so that a sum prints as a − b.
     """
 
     is_number = True
@@ -44,12 +45,6 @@ class PuiseuxCoefficient(Node):
     @property
     def free_symbols(self) -> set[sympy.Symbol]:
         return set()
-
-    def approximate(self, ctx: Context) -> Approximation:
-        formula, power, end, sign = self.args
-        bits = max(ctx.prec, _confirming_bits(formula))
-        value, error = _coefficients(formula, end, bits)[power]
-        return Approximation(int(sign) * ctx.convert(value), ctx.convert(error))
 
     @classmethod
     def class_key(cls) -> tuple[int, int, str]:
@@ -59,38 +54,56 @@ class PuiseuxCoefficient(Node):
     def doit(self, **hints: object) -> sympy.Expr:
         return self
 
+    def _shown(self) -> sympy.Expr:
+        """As many digits as can be had, up to 15."""
+        for digits in range(min(self.most_digits(), 15), 1, -1):
+            with contextlib.suppress(ConvergenceError):
+                return evalf(self, digits)
+        return evalf(self, 1)
+
     def _sympystr(self, printer: Printer) -> str:
-        value = evalf(self, 15)
+        value = self._shown()
         return str(value) if value.is_positive else f"({value})"
 
     def _latex(self, printer: Printer, exp: str | None = None) -> str:
-        value = evalf(self, 15)
+        value = self._shown()
         shown = printer._print(value)
         shown = shown if value.is_positive and not exp else rf"\left({shown}\right)"
         return f"{shown}^{{{exp}}}" if exp else shown
 
 
-def puiseux_series(formula: sympy.Expr, offset: sympy.Symbol, end: sympy.Rational) -> sympy.Expr:
+class PuiseuxCoefficient(Coefficient):
+    """`sign` times the coefficient of t^power in `formula`, in the series that stops at t^end."""
+
+    def approximate(self, ctx: Context) -> Approximation:
+        formula, power, end, sign = self.args
+        bits = max(ctx.prec, _confirming_bits(formula))
+        value, error = _coefficients(formula, end, bits)[power]
+        return Approximation(int(sign) * ctx.convert(value), ctx.convert(error))
+
+
+def puiseux_series(formula: sympy.Expr, offset: sympy.Symbol, end: int) -> sympy.Expr:
     """The powers below `end` of a small positive `offset`, the only name in `formula`."""
-    formula = formula.xreplace({offset: _T})
+    formula = formula.xreplace({offset: T})
     found = _coefficients(formula, end, _confirming_bits(formula))
     return sympy.Add(
         *(
-            _coefficient(formula, power, end) * offset**power
+            _coefficient(formula, power, sympy.Integer(end)) * offset**power
             for power, (value, error) in found.items()
             if abs(value) > 4 * error
         )
     )
 
 
-def leading_term(formula: sympy.Expr, offset: sympy.Symbol) -> tuple[sympy.Expr, sympy.Expr]:
-    """(c, p) such that `formula` is about c·offset^p. The power is oo if the formula is 0."""
-    formula = formula.xreplace({offset: _T})
-    power = _leading_power(formula)
-    if power is sympy.oo:
-        return sympy.S.Zero, power
-    end = power + sympy.Rational(1, 100)
-    return _coefficient(formula, power, end), power
+def puiseux_limit(formula: sympy.Expr, offset: sympy.Symbol) -> sympy.Expr:
+    """The limit as a positive `offset`, the only name in `formula`, tends to 0."""
+    formula = formula.xreplace({offset: T})
+    if (power := _leading_power(formula)) is sympy.oo:
+        return sympy.S.Zero
+    coefficient = _coefficient(formula, power, power + sympy.Rational(1, 100))
+    if power < 0:
+        return sign_of(coefficient) * sympy.oo
+    return coefficient if power == 0 else sympy.S.Zero
 
 
 def _coefficient(formula: sympy.Expr, power: sympy.Expr, end: sympy.Expr) -> sympy.Expr:
@@ -101,7 +114,7 @@ def _coefficient(formula: sympy.Expr, power: sympy.Expr, end: sympy.Expr) -> sym
 
 def power_law(formula: sympy.Expr, offset: sympy.Symbol) -> tuple[sympy.Expr, int]:
     """The leading power, and the q for which the series goes on in powers of offset^(1/q)."""
-    formula = formula.xreplace({offset: _T})
+    formula = formula.xreplace({offset: T})
     first = _leading_power(formula)
     found = _coefficients(formula, first + 1, _confirming_bits(formula))
     return first, len(found)
@@ -125,7 +138,7 @@ def _depth(formula: sympy.Expr) -> int:
 
 @cached(1024)
 def _sample(formula: sympy.Expr, t: sympy.Rational, digits: int) -> sympy.Expr:
-    return evalf(formula.xreplace({_T: t}), digits)
+    return evalf(formula.xreplace({T: t}), digits)
 
 
 @cached(128)
@@ -137,11 +150,17 @@ def _leading_power(formula: sympy.Expr) -> sympy.Expr:
     slope = ctx.log(far / near, 2) if near and far else ctx.nan
     if slope > _FLAT:
         return sympy.oo
-    if abs(slope) < _FLAT:
-        power = sympy.Rational(float(slope)).limit_denominator(max(_DENOMINATORS))
-        if abs(float(power - float(slope))) < 0.01:
-            return power
-    raise _no_series()
+    if (power := nearest_power(float(slope))) is None:
+        raise _no_series()
+    return power
+
+
+def nearest_power(slope: float) -> sympy.Rational | None:
+    """The simple fraction that a slope on logarithmic axes is close to, if there is one."""
+    if not abs(slope) < _FLAT:
+        return None
+    power = sympy.Rational(slope).limit_denominator(max(DENOMINATORS))
+    return power if abs(float(power) - slope) < 0.01 else None
 
 
 @cached(128)
@@ -150,7 +169,7 @@ def _coefficients(formula: sympy.Expr, end: sympy.Rational, bits: int) -> _Coeff
     if first is sympy.oo:
         return {}
     # The leading coefficient is always fitted, since that confirms the leading power.
-    for q in (q for q in _DENOMINATORS if (first * q).is_Integer):
+    for q in (q for q in DENOMINATORS if (first * q).is_Integer):
         count = max(int(sympy.ceiling((end - first) * q)), 1)
         if fitted := _extrapolated(formula, first, q, count, bits):
             powers = (first + sympy.Rational(k, q) for k in range(count))

@@ -89,6 +89,8 @@ class Branch(ABC):
 
     # Whether the rule can pick another solution after an arbitrarily small change of a parameter.
     may_jump = True
+    # Whether, on the way to a limit, Newton's method from the last solution may stand in for it.
+    may_be_continued = True
 
     @abstractmethod
     def locate(self, task: Task) -> Located: ...
@@ -113,6 +115,8 @@ class FromInfinity(Branch):
     asymptote: Asymptote
     is_rational: bool
     from_above: bool = False
+
+    may_be_continued = False
 
     def moving(self) -> tuple[sympy.Symbol, ...]:
         return (self.asymptote.z,)
@@ -254,6 +258,10 @@ class WithOutput(Branch):
     inner: Branch
     formula: sympy.Expr
     locate_inner: Callable[..., Located] = field(compare=False, repr=False)
+
+    @property
+    def may_be_continued(self) -> bool:  # type: ignore[override]
+        return self.inner.may_be_continued
 
     def moving(self) -> tuple[sympy.Symbol, ...]:
         return self.inner.moving()

@@ -24,7 +24,7 @@ from theorykit.numerics.evaluate import approximate
 from theorykit.numerics.precision import context
 from theorykit.reading.numbers import exact
 
-_NEAR_AN_END, _END_BITS = 1e-11, 160
+_END_BITS = 160
 
 
 def fixed_points(origin: Origin) -> list[tuple[Solution, Array]]:
@@ -36,7 +36,7 @@ def fixed_points(origin: Origin) -> list[tuple[Solution, Array]]:
     roots, limit = solutions(spaces, point)
     for space in spaces:
         own, pinned = [(x, error) for each, x, error in roots if each is space], dict(space.pinned)
-        for root in (x for x, _ in own if _is_inside(space.system, x, values)):
+        for root in (x for x, error in own if _is_inside(space.system, x, error, values)):
             found.append((origin.at(space.system, root, pinned), space.embedded(root[:, None])))
         for branch in extreme_roots(space.system, values, own):
             root = point[space.free_rows]
@@ -57,12 +57,13 @@ def fixed_points(origin: Origin) -> list[tuple[Solution, Array]]:
     return sorted(pairs, key=lambda pair: [float(f"{x:.12g}") for x in pair[1]])
 
 
-def _is_inside(system: BoundedSystem, root: Array, values: Values) -> bool:
+def _is_inside(system: BoundedSystem, root: Array, error: Array, values: Values) -> bool:
     """Whether a root is in the domain. Floats cannot tell if it is very close to an end."""
     if not system.margins:
         return True
-    margins = system.values_of(system.margins, root[:, None])[0]
-    if (margins > _NEAR_AN_END * abs(root[: len(system.unknowns)]).max()).all():
+    margins, rounding = system.values_of(system.margins, root[:, None])
+    moved = system.values_of(system.margins, (root + error)[:, None])[0]
+    if (margins > NOISE * (abs(moved - margins) + rounding)).all():
         return True
     given = tuple(values[p.name] for p in system.parameters)
     point, error, _ = system.near(root).solution(given, (), _END_BITS)

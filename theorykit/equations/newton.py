@@ -95,6 +95,11 @@ class Equations:
     def has_integrals(self) -> bool:
         return any(map(has_nodes, self.tape.functions()))
 
+    @functools.cached_property
+    def is_costly(self) -> bool:
+        """Whether they are slow at a high precision."""
+        return self.has_integrals or len(self.tape.functions()) > _FEW_FUNCTIONS
+
     def is_inside(self, point: Array, arithmetic: Arithmetic, slack: Any = 0) -> Array:
         """For each problem, whether it is within `slack` of the domain."""
         if not self.margins:
@@ -219,9 +224,7 @@ def _by_chords(equations: Equations, point: Array, arithmetic: Arithmetic) -> Ro
     The result is None unless each step is far shorter than the one before, as at a simple root.
     """
     rows, is_precise = equations.unknown, arithmetic.ctx is not None
-    is_dear = equations.has_integrals or (
-        is_precise and len(equations.tape.functions()) > _FEW_FUNCTIONS
-    )
+    is_dear = equations.is_costly if is_precise else equations.has_integrals
     if not is_dear or -arithmetic.log_eps > _CHORD_BITS * math.log(2):
         return None
     if (rough := point.astype(complex)).imag.any() or not rows:

@@ -11,7 +11,15 @@ import sympy
 
 from theorykit.caching import cached
 from theorykit.equations.branches import Branch, Located, Task, WithOutput, named
-from theorykit.equations.newton import Equations, Linearised, Roots, settle, shared_equations
+from theorykit.equations.newton import (
+    NOISE,
+    Equations,
+    Linearised,
+    Roots,
+    settle,
+    shared_equations,
+    solve,
+)
 from theorykit.errors import ConvergenceError, InputError, TheoryError
 from theorykit.formulas.calculus import switching_gaps
 from theorykit.formulas.number_types import Context, Number
@@ -30,6 +38,7 @@ _BATCH_ENTRIES, _KEPT_BATCH = 200_000, 10_000
 _SMOOTHNESS_BITS, _SAME_SOLUTION = 96, 1000
 # The two sides of a kink are compared at this relative distance from it.
 _BESIDE = 1e-13
+_BETWEEN_RULES, _CONTINUING_STEPS = 4, 12
 
 Orders = tuple[int, ...]
 Values = tuple[sympy.Expr, ...]
@@ -52,6 +61,10 @@ class Problem:
     @property
     def has_integrals(self) -> bool:
         return _equations(self, ()).has_integrals
+
+    @property
+    def is_costly(self) -> bool:
+        return _equations(self, ()).is_costly
 
     def row(self, index: int, orders: Orders) -> int:
         """The row of a point that holds this derivative of unknown number `index`."""
@@ -83,25 +96,37 @@ class Problem:
         point = located.point if located.found[0] else self.solution(values, (), 2 * _FLOATS).point
         return np.real_if_close(point.astype(complex))
 
-    def estimate(self, values: Values, orders: Orders, index: int) -> Approximation:
-        """One real unknown from float64 alone, with a generous error."""
-        numbers = [evalf(x, FLOAT_DIGITS) for x in values]
+    def estimate(
+        self, values: Values, orders: Orders, index: int, near: Array | None = None
+    ) -> Approximation:
+        """One real unknown from float64 alone: on the branch, or else `near` this point."""
         rounded = [
             k for k, x in enumerate(values) if not (x.is_Rational and sympy.Rational(float(x)) == x)
         ]
         with np.errstate(all="ignore"):
-            located = _located(self, values, _FLOATS)
-            is_real = all(x.is_real for x in numbers) and not located.point.imag.any()
-            if is_real and located.found[0] and not located.blurred[0]:
-                # Each further column moves one parameter, to show what its rounding has done.
-                point = np.repeat(located.point.real, len(rounded) + 1, axis=1)
-                for column, k in enumerate(rounded, start=1):
-                    point[len(self.unknowns) + k, column] *= 1 + 4 * Floats.eps
-                point, error, found = settle(*self.extended(point, orders, Floats()), Floats())
-                if found.all():
-                    x, error = (part[self.row(index, orders)] for part in (point, error))
-                    return Approximation(x[0], 8 * error[0] + abs(x - x[0]).sum())
-        raise ConvergenceError("Floats do not reach this solution.")
+            near = _followed(self, (values,)) if near is None else near
+            # Each further column moves one parameter, to show what its rounding has done.
+            point = np.repeat(near, len(rounded) + 1, axis=1)
+            for column, k in enumerate(rounded, start=1):
+                point[len(self.unknowns) + k, column] *= 1 + 4 * Floats.eps
+            point, error, found = settle(*self.extended(point, orders, Floats()), Floats())
+        if not found.all():
+            raise _beyond_floats(self, values)
+        x, error = (part[self.row(index, orders)] for part in (point, error))
+        return Approximation(x[0], error[0] + abs(x - x[0]).sum())
+
+    def at_end_of(
+        self, path: tuple[Values, ...], orders: Orders, index: int, ctx: Context | None
+    ) -> Approximation:
+        """One real unknown at the last values of a path that closes in on a limit."""
+        with np.errstate(all="ignore"):
+            near = _followed(self, path)
+            if ctx is None:
+                return self.estimate(path[-1], orders, index, near)
+            roots, row = _refined(self, path, orders, ctx.prec), self.row(index, orders)
+        return Approximation(
+            roots.point[row, 0], roots.error[row, 0] if roots.found[0] else ctx.inf
+        )
 
     def with_output(self, name: sympy.Symbol, formula: sympy.Expr) -> Problem:
         """The problem with a last unknown, `name`, that is this formula in the others."""
@@ -299,6 +324,51 @@ def _located(problem: Problem, values: Values, bits: int) -> Located:
     return problem.locate(
         point, arithmetic, is_real, lambda: _located(problem, values, _FLOATS).point
     )
+
+
+@cached(512)
+def _followed(problem: Problem, path: tuple[Values, ...]) -> Array:
+    """The real solution in floats at the last values of a path.
+
+    The branch's own rule is slow at extreme values, and a start that suits ordinary ones often
+    fails there. So the solution is continued, and the rule is asked only every few points.
+    """
+    may_continue = len(path) > 3 and problem.branch.may_be_continued
+    asks_rule = problem.branch.may_jump and len(path) % _BETWEEN_RULES == 1
+    if may_continue and not asks_rule and (point := _continued(problem, path)) is not None:
+        return point
+    located = _located(problem, path[-1], _FLOATS)
+    if located.found[0] and not (located.blurred[0] or located.point.imag.any()):
+        return located.point.real
+    failure = _beyond_floats(problem, path[-1]) if located.found[0] else located.failure()
+    is_lost = may_continue and asks_rule and isinstance(failure, ConvergenceError)
+    if is_lost and (point := _continued(problem, path)) is not None:
+        return point
+    raise failure
+
+
+def _continued(problem: Problem, path: tuple[Values, ...]) -> Array | None:
+    """The solution that those at the three points before predict, if there is one."""
+    equations, guess = _equations(problem, ()), _precise_point(problem, path[-1], 64)[1]
+    rows, guess = equations.unknown, guess.astype(complex).real
+    first, second, last = (_followed(problem, path[:k])[rows] for k in (-3, -2, -1))
+    # This is exact for a constant plus a power of the distance, which halves at each point.
+    move = np.nan_to_num((last - second) ** 2 / (second - first), posinf=0, neginf=0)
+    guess[rows] = last + move
+    point, error, found = solve(equations, guess, Floats(), steps=_CONTINUING_STEPS)
+    is_close = abs(point - guess)[rows] <= abs(move) / 2 + NOISE * error[rows]
+    is_good = found[0] and is_close.all() and equations.is_inside(point, Floats(), error.max())[0]
+    return point if is_good else None
+
+
+@cached(256)
+def _refined(problem: Problem, path: tuple[Values, ...], orders: Orders, bits: int) -> Roots:
+    return _polished(problem, path[-1], _followed(problem, path), orders, bits)
+
+
+def _beyond_floats(problem: Problem, values: Values) -> ConvergenceError:
+    at = named(problem.parameters, np.array([complex(evalf(x, 6)) for x in values]))
+    return ConvergenceError(f"Floats find no simple real solution at {at}.")
 
 
 def in_context(value: sympy.Expr, ctx: Context) -> Number:

@@ -31,11 +31,13 @@ from theorykit.numerics.arithmetic import Array, Entries, Floats
 from theorykit.numerics.checked_form import CheckedForm
 from theorykit.numerics.evaluate import approximate, evalf, has_nodes
 from theorykit.numerics.nodes import Held, NeedsValuesError, Node, outermost_nodes
-from theorykit.numerics.precision import FLOAT_DIGITS, Approximation, to_digits
+from theorykit.numerics.precision import FLOAT_DIGITS, Approximation, context, to_digits
 from theorykit.proofs.forms import ProofSystem, SystemRoot, provable
 from theorykit.reading.numbers import exact
 
 SWEEP_DIGITS = 10
+# Digits are printed from floats only if they hold with this many times the estimated error.
+_CAUTION = 8
 # Branches are chosen in floats, which must be able to tell a point from one 2^-this away.
 _DEEPEST_PROBE = 40
 _HIGHEST_ORDER, _MOST_DERIVATIVES = 30, 200
@@ -106,6 +108,17 @@ class Root(Node):
 
     def estimate_form(self, names: tuple[str, ...]) -> Callable[..., tuple[Any, Any]]:
         return functools.partial(_at_arrays, self, names, True)
+
+    def at_end_of(
+        self, symbol: sympy.Symbol, path: tuple[sympy.Rational, ...], ctx: Context | None
+    ) -> Approximation:
+        way = tuple(tuple(x.xreplace({symbol: t}) for x in self.values) for t in path)
+        if self.orders and (rest := self._without_zeros(way[-1], self.orders)) is not None:
+            return approximate(rest, ctx or context(64))
+        return self.problem.at_end_of(way, self.orders, self.index, ctx)
+
+    def is_costly(self) -> bool:
+        return self.problem.is_costly
 
     def most_digits(self) -> int:
         nodes = outermost_nodes(sympy.Tuple(*self.problem.constants()))
@@ -319,7 +332,10 @@ class Solved(Formula):
                 rough = {x: x.problem.estimate(x.values, x.orders, x.index) for x in roots}
 
                 def from_floats(ctx: Context) -> Approximation:
-                    known = {k: Approximation(*map(ctx.mpf, x)) for k, x in rough.items()}
+                    known = {
+                        root: Approximation(ctx.mpf(value), ctx.mpf(_CAUTION * error))
+                        for root, (value, error) in rough.items()
+                    }
                     return approximate(self.expr, ctx, known)
 
                 return to_digits(from_floats, digits, extra_bits=0)

@@ -55,6 +55,8 @@ class Node(Opaque):
     is_commutative = True
     # Whether, where it is not smooth, it may be expected to have a series in fractional powers.
     has_puiseux_series = False
+    # Whether a limit may be extrapolated from its values on the way, as far out as 10^7.
+    can_be_extrapolated = True
 
     def approximate(self, ctx: Context) -> Approximation:
         """The value, at about the precision of `ctx`. No free symbol is left."""
@@ -91,6 +93,23 @@ class Node(Opaque):
                 return np.vectorize(at, otypes=[float])(*arrays)
 
         return at_each if names else at
+
+    def at_end_of(
+        self, symbol: sympy.Symbol, path: tuple[sympy.Rational, ...], ctx: Context | None
+    ) -> Approximation:
+        """The value where its only symbol has come along `path`. Without `ctx` it is in floats.
+
+        Override it where the earlier points help, as they do in following a root.
+        """
+        if ctx is not None:
+            return self.approximate_at({symbol: path[-1]}, ctx)
+        with np.errstate(all="ignore"):
+            found = self.estimate_form((symbol.name,))(np.array([float(path[-1])]))
+        return Approximation(*(np.ravel(x)[0].item() for x in found))
+
+    def is_costly(self) -> bool:
+        """Whether many digits, or values at extreme parameters, are slow."""
+        return True
 
     def smooth_beside(self, name: str, point: sympy.Expr, side: int) -> sympy.Expr:
         """A formula that equals it just above (`side` = 1) or below `point`, and is smooth there.
