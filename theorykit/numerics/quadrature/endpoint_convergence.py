@@ -27,11 +27,12 @@ _CLOSE_LOOK = 16
 def converges_at(formula: Expr, point: Expr, side: int) -> bool | None:
     """Whether |formula| is integrable as X nears `point` (maybe ±oo) from the `side` ±1."""
     depth = structure.far_bits(formula)
+    most = max(_MOST_BITS, 8 * depth)
     for scale, bits in ((1, 8 * depth), (1, 64 * depth), (_CLOSE_LOOK, 8 * _CLOSE_LOOK * depth)):
-        if bits <= max(_MOST_BITS, 8 * depth):
-            masses = [
-                _octave_mass(formula, point, side, k * scale * depth, bits) for k in (1, 2, 4)
-            ]
+        # Far out, few bits mostly suffice. Beside a finite point, all of them are needed.
+        if bits <= most or (scale > 1 and point.is_infinite):
+            depths = (k * scale * depth for k in (1, 2, 4))
+            masses = [_octave_mass(formula, point, side, x, min(bits, most)) for x in depths]
             verdict = _clear_verdict(masses)
             if verdict is None and scale > 1:
                 return _close_verdict(masses, oscillates=structure.is_periodic(formula))

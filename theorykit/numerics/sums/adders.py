@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 import sympy
@@ -11,7 +12,8 @@ from theorykit.caching import cached
 from theorykit.errors import ConvergenceError, DivergenceError, InputError
 from theorykit.formulas import scaled, structure
 from theorykit.formulas.floats import exact_value
-from theorykit.formulas.number_types import Array, Number
+from theorykit.formulas.mpmath_form import to_mpmath
+from theorykit.formulas.number_types import Array, Context, Number
 from theorykit.formulas.numpy_form import EstimatingForm, NumpyForm
 from theorykit.formulas.structure import X
 from theorykit.numerics.evaluate import approximate
@@ -22,9 +24,9 @@ from theorykit.numerics.quadrature.ranges import NotRealError
 from theorykit.numerics.quadrature.samples import Work, power_of_two, refined_sample
 from theorykit.numerics.quadrature.vectors import Vector, log_size, log_sum
 from theorykit.numerics.sums.rules import Adder, Total
-from theorykit.numerics.sums.terms import Terms
+from theorykit.numerics.sums.terms import Terms, columns_of
 
-_ROUNDING = 2.0**-53
+_ROUNDING, _FLOAT_BITS = 2.0**-53, 48
 # Floats trust a sum only if its terms fall faster than 1/k by this power.
 _CLEAR_POWER = 0.06
 _NOT_REAL = "its terms are not all real"
@@ -34,35 +36,42 @@ _ELEMENTARY = (sympy.exp, sympy.log, sympy.tanh, sympy.cosh, sympy.sinh, sympy.s
 class FloatAdder(Adder):
     """Wherever floats are in doubt it raises ConvergenceError, and `PreciseAdder` decides."""
 
+    def __init__(self, points: Array) -> None:
+        super().__init__(_FLOAT_BITS, points, 2.0**-_FLOAT_BITS)
+
+    def exp(self, logs: Array) -> Array:
+        return np.exp(logs)
+
     def converges(self, terms: Terms, formula: sympy.Expr) -> bool | None:
-        power = shared(terms.with_formula(formula)).survey(self.point).final_power
-        return True if power < -1 - _CLEAR_POWER else None
+        powers = shared(terms.with_formula(formula)).survey(self.points).final_powers
+        return True if (powers < -1 - _CLEAR_POWER).all() else None
 
     def weighted(self, terms: Terms, indices: Vector | Array, weights: Vector | None) -> Total:
-        with np.errstate(all="ignore"):
-            k = indices.floats() if isinstance(indices, Vector) else indices
-            plain, with_nodes = _forms(terms)
-            values, errors = self._without_overflow(plain, k)
-            if with_nodes is not None:
-                means, spreads = with_nodes.with_errors(k, *self.point, are_rounded=False)
-                values, errors = values * means, abs(values) * spreads + errors * abs(means)
-            if weights is not None:
-                values, errors = values * weights.floats(), errors * weights.floats()
-            size = abs(values).sum()
-            found = values.sum(), errors.sum() + 8 * _ROUNDING * size, size
-        if not np.isfinite(found).all():
+        self.require_room(len(indices))
+        k = (indices.floats() if isinstance(indices, Vector) else indices)[None]
+        plain, with_nodes = _forms(terms)
+        values, errors = _without_overflow(plain, k, columns_of(self.points))
+        if with_nodes is not None:
+            means, spreads = with_nodes.with_errors(k, *columns_of(self.points), are_rounded=False)
+            values, errors = values * means, abs(values) * spreads + errors * abs(means)
+        factors = np.ones(len(indices)) if weights is None else weights.floats()
+        size = abs(values) @ factors
+        total = Total((values * factors).sum(axis=1), errors @ factors + 8 * _ROUNDING * size, size)
+        if not np.isfinite(total).all():
             raise ConvergenceError("floats cannot hold its terms")
-        return Total(*map(self.ctx.mpf, found))
+        return total
 
-    def _without_overflow(self, form: NumpyForm, k: Array) -> tuple[Array, Array]:
-        """A factor such as k! may overflow in a term that is of moderate size."""
-        values, errors = form.with_errors(k, *self.point, are_rounded=False, repair=False)
-        is_lost = ~np.isfinite(values + errors)
-        if is_lost.any() and not form.expr.is_Add:
-            far = k[is_lost]
-            values[is_lost] = np.real(scaled.plain(form.scaled(far, *map(np.float64, self.point))))
-            errors[is_lost] = abs(values[is_lost]) * 8 * _ROUNDING * far * np.log(far + 2)
-        return values, errors
+
+def _without_overflow(form: NumpyForm, k: Array, columns: Array) -> tuple[Array, Array]:
+    """A factor such as k! may overflow in a term that is of moderate size."""
+    values, errors = form.with_errors(k, *columns, are_rounded=False, repair=False)
+    if (is_lost := ~np.isfinite(values + errors)).any() and not form.expr.is_Add:
+        far, *at = (x[is_lost] for x in np.broadcast_arrays(k, *columns))
+        values[is_lost] = np.real(scaled.plain(form.scaled(far, *at)))
+        # The logarithm of a factorial is about k log k, and its rounding error is in proportion.
+        logs = far * np.log(far + 2)
+        errors[is_lost] = abs(values[is_lost]) * 8 * _ROUNDING * logs
+    return values, errors
 
 
 @cached(256)
@@ -85,9 +94,12 @@ class PreciseAdder(Adder):
     """For terms without parameters."""
 
     def __init__(self, bits: int) -> None:
-        super().__init__(bits)
+        super().__init__(bits, np.empty((1, 0)), context(bits).ldexp(1, -bits))
         self.work = Work()
         self.scale = -math.inf  # log2 of the largest weighted term so far.
+
+    def exp(self, logs: Array) -> Number:
+        return self.ctx.exp(logs.item())
 
     def converges(self, terms: Terms, formula: sympy.Expr) -> bool | None:
         return _converges(formula.xreplace({terms.index: X}))
@@ -109,11 +121,18 @@ class PreciseAdder(Adder):
         value, error = values.total(ctx)
         return Total(value, power_of_two(error, ctx), power_of_two(log_sum(values.sizes) - 1, ctx))
 
-    def far_term(self, terms: Terms, index: Number, weight: Number) -> Total:
-        ctx = index.context
-        self.work.spend(sympy.exp(X), 1, ctx.prec)
-        value, error = approximate(terms.formula, ctx, {terms.index: Approximation(index, 0)})
-        return Total(*(self.ctx.mpf(x * weight) for x in (value, error, abs(value))))
+    def far_terms(self, terms: Terms, rule: list[tuple[Number, Number]]) -> list[Total]:
+        """What cancels does so most in the last term, so only its error is followed."""
+        last, weight = rule[-1]
+        ctx, function = last.context, _function(terms, last.context)
+        self.work.spend(sympy.exp(X), len(rule), ctx.prec)
+        error = (
+            approximate(terms.formula, ctx, {terms.index: Approximation(last, 0)}).error * weight
+        )
+        if not ctx.isfinite(error):
+            raise ConvergenceError("it converges too slowly to give digits")
+        values = (self.ctx.mpf(function(k) * w) for k, w in rule)
+        return [Total(x, self.ctx.mpf(error), abs(x)) for x in values]
 
     def _sampled(self, terms: Terms, points: Vector, log_weights: Array | float) -> Vector:
         formula, bits = terms.formula.xreplace({terms.index: X}), points.bits
@@ -146,6 +165,11 @@ class PreciseAdder(Adder):
         if value.imag:
             raise InputError(_NOT_REAL)
         return Approximation(value.real, error)
+
+
+@cached(16)
+def _function(terms: Terms, ctx: Context) -> Callable[[Number], Number]:
+    return to_mpmath(terms.formula, [terms.index], ctx)
 
 
 @cached(256)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -43,7 +44,7 @@ from theorykit.numerics.sums.terms import Terms
 
 # A sum of at most so many terms is written out: the first while it has parameters.
 _SHORT, _SHORT_IN_NUMBERS = 32, 200
-_FLOAT_BITS = 48
+_POINTS_AT_ONCE = 512
 # A sum counts as smooth if no part of its terms moves by more than the second share when the
 # parameter moves by the first, however far out.
 _NEARBY, _UNMOVED = 2.0**-20, 0.01
@@ -138,6 +139,10 @@ class Summation(Node):
     def array_form(self, names: tuple[str, ...]) -> Callable[..., Array]:
         return lambda *arrays: _at_arrays(self, names, arrays, RELATIVE_ERROR / 8)[0]
 
+    def in_floats(self, names: tuple[str, ...], *arrays: Array) -> Array:
+        """As `array_form`, but NaN where floats do not suffice."""
+        return _at_arrays(self, names, arrays, RELATIVE_ERROR / 100, is_redone=False)[0]
+
     def _eval_derivative(self, parameter: sympy.Symbol) -> Expr:
         if sympy.Tuple(*self.ends).has(parameter):
             raise InputError(f"There is no derivative in {parameter}, which is a limit of a sum.")
@@ -217,7 +222,7 @@ def _by_gamma(n: Expr) -> Expr:
 
 
 def _total(node: Summation, names: tuple[str, ...], adder: Adder) -> Total:
-    totals = [Total(*[adder.ctx.zero] * 3)]
+    totals = [Total(*[0 * adder.eps] * 3)]
     for terms, count in _runs(node, names):
         if count and terms.formula != 0:
             is_endless = count == math.inf
@@ -238,14 +243,20 @@ def _digits(node: Summation, bits: int) -> RawApproximation:
 
 
 def _at_arrays(
-    node: Summation, names: tuple[str, ...], arguments: Sequence[Array], accepted: float
+    node: Summation,
+    names: tuple[str, ...],
+    arguments: Sequence[Array],
+    accepted: float,
+    *,
+    is_redone: bool = True,
 ) -> tuple[Array, Array]:
     """The sum and its error. Points with a relative error above `accepted` are redone precisely."""
     own = tuple(name for name in names if name in names_in(node))
     columns = np.broadcast_arrays(*(np.asarray(arguments[names.index(x)], float) for x in own))
-    points = zip(*(column.ravel().tolist() for column in columns), strict=True) if own else [()]
-    found = np.array([_in_floats(node, own, point) for point in points], dtype=float).reshape(-1, 2)
-    values, errors = (x.reshape(columns[0].shape if own else ()).copy() for x in found.T)
+    own_shape = columns[0].shape if own else ()
+    points = np.reshape(columns, (len(own), math.prod(own_shape))).T
+    with np.errstate(all="ignore"):
+        values, errors = (x.reshape(own_shape) for x in _in_floats(node, own, points))
 
     def precisely(*point: float) -> float:
         with contextlib.suppress(DivergenceError, InputError):
@@ -254,32 +265,49 @@ def _at_arrays(
 
     with np.errstate(invalid="ignore"):
         is_lost = (errors == np.inf) | (errors > accepted * abs(values))
-    redo(values, is_lost, columns, precisely)
+    values[is_lost] = np.nan
+    redo(values, is_lost & is_redone, columns, precisely)
     errors = np.where(is_lost, abs(values) * 2.0**-52, errors)
     shape = np.broadcast_shapes(*map(np.shape, arguments))
     return np.broadcast_to(values, shape).copy()[()], np.broadcast_to(errors, shape).copy()[()]
 
 
-@cached(1024)
-def _in_floats(
-    node: Summation, names: tuple[str, ...], point: tuple[float, ...]
-) -> tuple[float, float]:
-    """The value and its error, which is infinite if floats cannot find it."""
-    if not all(map(math.isfinite, point)):
-        return math.nan, math.nan
-    in_ends = names_in(sympy.Tuple(*node.ends))
-    signs = tuple(
-        exact_float(x, name) if name in in_ends or not x else _signed(name, x > 0)
-        for name, x in zip(names, point, strict=True)
-    )
-    # The signs of the parameters mostly suffice to bound the terms. If not, their values do.
-    with contextlib.suppress(TheoryError, TypeError, ValueError):
-        there = _with_values(node, names, signs)
-        if any(x.majorant is None and count == math.inf for x, count in _runs(there, names)):
-            there = _with_values(node, names, tuple(map(exact_float, point, names)))
-        value, error, _ = _total(there, names, FloatAdder(_FLOAT_BITS, [abs(x) for x in point]))
-        return float(value), float(error)
-    return math.nan, math.inf
+def _in_floats(node: Summation, names: tuple[str, ...], points: Array) -> Array:
+    """The values and their errors, which are infinite where floats cannot find the sum.
+
+    Points are taken together if their parameters have the same signs, and the sum the same limits.
+    """
+    found = np.full((2, len(points)), np.nan)
+    in_ends = [name in names_in(sympy.Tuple(*node.ends)) for name in names]
+    groups = collections.defaultdict(list)
+    for row in np.flatnonzero(np.isfinite(points).all(axis=1)):
+        groups[tuple(np.where(in_ends, points[row], np.sign(points[row])))].append(row)
+    for key, rows in groups.items():
+        values = tuple(
+            exact_float(x, name) if is_end or not x else _signed(name, x > 0)
+            for name, x, is_end in zip(names, key, in_ends, strict=True)
+        )
+        pending = np.array_split(rows, 1 + len(rows) // _POINTS_AT_ONCE)
+        while pending:
+            part = pending.pop()
+            try:
+                found[:, part] = _together(node, names, values, points[part])
+            except (TheoryError, TypeError, ValueError):
+                found[1, part] = np.inf
+                pending += np.array_split(part, 2) if len(part) > 1 else []
+    return found
+
+
+def _together(
+    node: Summation, names: tuple[str, ...], signs: tuple[Expr, ...], points: Array
+) -> Array:
+    """The signs of the parameters mostly suffice to bound the terms. If not, their values do."""
+    there = _with_values(node, names, signs)
+    is_unbounded = (x.majorant is None and n == math.inf for x, n in _runs(there, names))
+    if len(points) == 1 and any(is_unbounded):
+        there = _with_values(node, names, tuple(map(exact_float, points[0], names)))
+    total = _total(there, names, FloatAdder(abs(points)))
+    return np.reshape([total.value, total.error], (2, -1))
 
 
 @cached(256)
@@ -316,9 +344,9 @@ def _is_smooth(terms: Terms, count: float, point: Expr, side: int) -> bool:
 def _last_irregular(terms: Terms, count: float, point: Expr) -> float:
     """An index past which the terms are smooth in the parameter, all alike; else infinity."""
     (name,), at = terms.names, float(point)
-    survey = terms.survey([at], count)
+    survey = terms.survey(np.array([[at]]), count)
     for step in (_NEARBY, -_NEARBY):
-        nearby = terms.curves(survey.indices[-1:], [at + step * (abs(at) or 1)])
+        nearby = terms.curves(survey.indices[-1:], np.array([[at + step * (abs(at) or 1)]]))
         if not np.allclose(nearby, survey.curves[:, -1:], _UNMOVED, _UNMOVED, equal_nan=True):
             return math.inf
     # A mean or a wave that moves with the parameter is harmless only where it is negligible.
@@ -327,4 +355,5 @@ def _last_irregular(terms: Terms, count: float, point: Expr) -> float:
     if all(terms.is_regular(substitute(x, sign)) for x in moving):
         return survey.last_turn
     there = terms.with_formula(substitute(terms.formula, {name: point or sympy.Rational(_NEARBY)}))
-    return FloatAdder(_FLOAT_BITS, [at]).needed(there, there.survey([at]))[0]
+    adder = FloatAdder(np.array([[at]]))
+    return adder.needed(there, there.survey(adder.points))[0]

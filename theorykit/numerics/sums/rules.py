@@ -16,7 +16,7 @@ from __future__ import annotations
 import itertools
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -54,13 +54,18 @@ def added(totals: Iterable[Total]) -> Total:
 
 
 class Adder(ABC):
-    """Sums to about `bits` bits of their size, at the values `point` of the parameters.
+    """Sums to about `bits` bits of their size, for each row of parameter values in `points`.
 
-    A subclass computes the terms, in floats or at some higher precision.
+    A subclass computes the terms: in floats for many points at once, or precisely for one. All
+    points share one rule, which must suit the hardest of them.
     """
 
-    def __init__(self, bits: int, point: Sequence[float] = ()) -> None:
-        self.bits, self.point, self.ctx = bits, point, context(bits + 32)
+    def __init__(self, bits: int, points: Array, eps: Number) -> None:
+        self.bits, self.points, self.eps, self.ctx = bits, points, eps, context(bits + 32)
+
+    @abstractmethod
+    def exp(self, logs: Array) -> Number:
+        """From a float for each point to the kind of number that a Total holds."""
 
     @abstractmethod
     def weighted(self, terms: Terms, indices: Vector | Array, weights: Vector | None) -> Total:
@@ -70,8 +75,8 @@ class Adder(ABC):
     def converges(self, terms: Terms, formula: sympy.Expr) -> bool | None:
         """Whether the sum of |formula| is finite, for a regular formula in the index of `terms`."""
 
-    def far_term(self, terms: Terms, index: Number, weight: Number) -> Total:
-        """One weighted term, at an index whose very exponent is a long number."""
+    def far_terms(self, terms: Terms, rule: list[tuple[Number, Number]]) -> list[Total]:
+        """Each weighted term, at indices whose very exponents are long numbers."""
         raise ConvergenceError("it converges too slowly for floats")
 
     def finite(self, terms: Terms, count: int) -> Total:
@@ -87,7 +92,7 @@ class Adder(ABC):
             mirrored = terms.formula.xreplace({terms.index: count + 1 - terms.index})
             halves = terms, terms.with_formula(mirrored)
             try:
-                surveys = (x.survey(self.point, count - count // 4) for x in halves)
+                surveys = (x.survey(self.points, count - count // 4) for x in halves)
                 return added(map(self._stretched, halves, surveys, [count] * 2))
             except ConvergenceError:
                 if count <= MOST_EXAMINED:
@@ -102,28 +107,31 @@ class Adder(ABC):
                 "no bound on its terms is known, so neither is whether it converges. A part that "
                 "oscillates, or is a mean, must be a factor that grows at most like a power"
             )
-        survey = terms.survey(self.point)
+        survey = terms.survey(self.points)
         count, tail = self.needed(terms, survey)
         is_few = count <= max(_FEW_TERMS, 2 * survey.last_turn) or not is_regular
         if count <= MOST_EXAMINED and is_few and self.converges(terms, terms.majorant):
             total = self._plain(terms, *self._significant(terms, int(count)), tail)
             # In floats a function of nearly 1 may have been rounded to 0, so test a true term too.
             last = self.weighted(terms, np.array([count]), None)
-            if last.size * count <= self.ctx.ldexp(total.size, -self.bits) or not is_regular:
+            if np.all(last.size * count <= total.size * self.eps) or not is_regular:
                 return total._replace(error=total.error + (last.size + last.error) * count)
         if is_regular:
             self._require_convergence(terms, terms.formula, "its terms do not fall fast enough")
             return self._stretched(terms, survey)
         return self._oscillating(terms)
 
-    def needed(self, terms: Terms, survey: Survey) -> tuple[float, float]:
+    def needed(self, terms: Terms, survey: Survey) -> tuple[float, Array]:
         """How many terms leave a negligible tail, and the logarithm of the majorant's sum there."""
-        first = terms.log_bounds(np.arange(1.0, FIRST_SURVEYED + 1), self.point)
-        logs = np.append(first, survey.log_bounds)
-        enough = max(logs[logs < np.inf], default=0) - (self.bits + _MARGIN_BITS) * math.log(2)
-        is_past = (survey.indices >= survey.last_turn) & (survey.log_tails <= enough)
+        first = terms.log_bounds(np.arange(1.0, FIRST_SURVEYED + 1), self.points)
+        is_small = survey.log_tails <= self._negligible(np.hstack([first, survey.log_bounds]))
+        is_past = (survey.indices >= survey.last_turn) & is_small.all(axis=0)
         at = is_past.argmax()
-        return (survey.indices[at], survey.log_tails[at]) if is_past.any() else (math.inf, math.inf)
+        return survey.indices[at] if is_past.any() else math.inf, survey.log_tails[:, at]
+
+    def _negligible(self, logs: Array) -> Array:
+        largest = logs.max(axis=1, keepdims=True, where=logs < np.inf, initial=-np.inf)
+        return largest - (self.bits + _MARGIN_BITS) * math.log(2)
 
     def _require_convergence(self, terms: Terms, formula: sympy.Expr, otherwise: str) -> None:
         if (verdict := self.converges(terms, formula)) is None:
@@ -133,18 +141,29 @@ class Adder(ABC):
 
     def _significant(self, terms: Terms, count: int) -> tuple[Array, Array]:
         """Which of the first terms matter, and the logarithms of their bounds."""
-        logs = terms.log_bounds(np.arange(1.0, count + 1), self.point)
-        is_known = np.isfinite(logs)
-        enough = max(logs[is_known], default=0) - (self.bits + _MARGIN_BITS) * math.log(2)
-        return ~is_known | (logs > enough - math.log(count)), logs
+        self.require_room(count)
+        logs = terms.log_bounds(np.arange(1.0, count + 1), self.points)
+        return (np.isinf(logs) | (logs > self._negligible(logs) - math.log(count))).any(
+            axis=0
+        ), logs
 
-    def _plain(self, terms: Terms, kept: Array, logs: Array, tail: float = -math.inf) -> Total:
+    def require_room(self, count: int) -> None:
+        if len(self.points) > 1 and count * len(self.points) > MOST_EXAMINED:
+            raise ConvergenceError("there are too many points at once")
+
+    def _plain(
+        self, terms: Terms, kept: Array, logs: Array, tail: Array | float = -math.inf
+    ) -> Total:
         if kept.sum() > (most := MOST_TERMS_WITH_MEANS if terms.nodes else MOST_TERMS):
             raise _too_many(most)
-        ctx, total = self.ctx, self.weighted(terms, np.flatnonzero(kept) + 1.0, None)
-        bound, omitted = (np.logaddexp.reduce(logs[x], initial=-np.inf) for x in (kept, ~kept))
-        factor = max(1, total.size / ctx.exp(bound)) if bound > -np.inf else 1
-        return total._replace(error=total.error + factor * ctx.exp(np.logaddexp(omitted, tail)))
+        total = self.weighted(terms, np.flatnonzero(kept) + 1.0, None)
+        bound, omitted = (
+            np.logaddexp.reduce(logs[:, x], 1, initial=-np.inf) for x in (kept, ~kept)
+        )
+        omitted = np.logaddexp(omitted, tail)
+        # If the terms exceed their majorant by a factor, those left out are taken to do so too.
+        share = omitted - np.where(bound > -np.inf, bound, 0)
+        return total._replace(error=total.error + self.exp(omitted) + total.size * self.exp(share))
 
     def _oscillating(self, terms: Terms) -> Total:
         parts: tuple[sympy.Expr, ...] = (terms.formula,)
@@ -168,7 +187,7 @@ class Adder(ABC):
         j = terms.index
         slowest = amplitude.formula / ((j + 1) * sympy.log(j + 1))
         self._require_convergence(terms, slowest, "its terms do not tend to 0")
-        return self._settled(self._faded(terms, amplitude.survey(self.point).last_turn))
+        return self._settled(self._faded(terms, amplitude.survey(self.points).last_turn))
 
     def _faded(self, terms: Terms, start: int) -> Iterator[Total]:
         length = self.bits
@@ -188,10 +207,10 @@ class Adder(ABC):
 
     def _at_rate(self, terms: Terms, survey: Survey, rate: float, count: float) -> Total:
         """The stretched sum. With a finite `count`, it is that of the half at the first end."""
-        ctx, totals = self.ctx, []
+        totals = []
         start = survey.last_turn + math.ceil(math.log(2 * self.bits) / rate)
         speeding_up = math.ceil(math.log(survey.last_bend if count == math.inf else count)) + 2
-        stretch = _Stretch(start, rate, speeding_up, ctx.prec)
+        stretch = _Stretch(start, rate, speeding_up, self.ctx.prec)
         blocks = _VECTOR_BLOCKS + math.ceil(self.bits / _SLOWEST)
         edges = [start + math.ceil((speeding_up + k) / rate) for k in range(blocks)]
         for number, places in enumerate(itertools.starmap(range, itertools.pairwise([1, *edges]))):
@@ -202,11 +221,11 @@ class Adder(ABC):
                 totals.append(self.weighted(terms, indices, weights))
                 end = self.weighted(terms, indices[-1:], weights[-1:])
             else:
-                found = [self.far_term(terms, *stretch.far(v)) for v in places]
+                found = self.far_terms(terms, stretch.far(places))
                 totals.append(added(found))
                 if not (end := found[-1]).size < found[0].size * (1 - _SLOWEST):
                     break
-            if (rest := end.size / (rate * _SLOWEST)) <= ctx.ldexp(added(totals).size, -self.bits):
+            if np.all((rest := end.size / (rate * _SLOWEST)) <= added(totals).size * self.eps):
                 return added([*totals, Total(0, rest + end.error / rate, 0)])
         raise ConvergenceError("it converges too slowly to give digits")
 
@@ -221,7 +240,7 @@ class Adder(ABC):
         for fine in totals:
             if coarse is not None:
                 gap, noise = abs(fine.value - coarse.value), fine.error + coarse.error
-                if gap <= max(self.ctx.ldexp(fine.size, 4 - self.bits), noise):
+                if np.all(gap <= 16 * self.eps * fine.size + noise):
                     return fine._replace(error=gap + noise)
             coarse = fine
         raise ConvergenceError("it does not settle, since its terms are not smooth enough")
@@ -249,13 +268,18 @@ class _Stretch(NamedTuple):
         indices = Vector.from_floats(v, bits) + growth * Vector.from_floats(rate, bits) ** -1
         return indices.exact(bits), growth * (early + late + 1) + 1
 
-    def far(self, v: int) -> tuple[Number, Number]:
+    @cached(1024)
+    def far(self, places: range) -> list[tuple[Number, Number]]:
         """Where φ is too large for a Vector. Its logarithm has bits before the point, too."""
-        ctx = context(self.bits + 64 * math.ceil((v - self.start) * self.rate / 40))
-        y = ctx.mpf(self.rate) * (v - self.start)
-        early, late = ctx.exp(-y), ctx.exp(y - self.speeding_up)
-        growth = ctx.exp(y - early + late)
-        return v + growth / self.rate, 1 + growth * (1 + early + late)
+        ctx, rule = (
+            context(self.bits + 64 * math.ceil((places.stop - self.start) * self.rate / 40)),
+            [],
+        )
+        for y in (ctx.mpf(self.rate) * (v - self.start) for v in places):
+            early, late = ctx.exp(-y), ctx.exp(y - self.speeding_up)
+            growth = ctx.exp(y - early + late)
+            rule.append((growth / self.rate, growth * (1 + early + late)))
+        return rule
 
 
 def _window(places: Vector, length: int, bits: int, ctx: Context) -> Vector:

@@ -10,7 +10,6 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -118,11 +117,11 @@ class Terms:
     def _sizes(self) -> NumpyForm:
         return NumpyForm(self.majorant, [self.index.name, *self.names])
 
-    def log_bounds(self, indices: Array, point: Sequence[float]) -> Array:
-        """The logarithm of the majorant; infinite where it is not known."""
-        if self.majorant is None:
-            return np.full(len(indices), np.inf)
-        logs = _log_size(self._sizes.scaled(indices, *map(np.float64, point))) + 0 * indices
+    def log_bounds(self, indices: Array, points: Array) -> Array:
+        """The logarithm of the majorant, with a row for each point; infinite if it is not known."""
+        logs = np.full((len(points), len(indices)), np.nan)
+        if self.majorant is not None:
+            logs[:] = _log_size(self._sizes.scaled(indices, *columns_of(points)))
         return np.where(np.isnan(logs), np.inf, logs)
 
     @functools.cached_property
@@ -155,33 +154,34 @@ class Terms:
         parts = sympy.Tuple(self.index, *itertools.chain(*self._features))
         return NumpyForm(parts, [self.index.name, *self.names])
 
-    def curves(self, indices: Array, point: Sequence[float]) -> Array:
-        """A row for each part of the formula, which is smooth in log k unless that part turns."""
-        pairs = iter(self._feature_form.scaled(indices, *map(np.float64, point)))
-        kinds = (
-            [_log_size],
-            *(
-                [kind] * len(group)
-                for kind, group in zip((_log_size, _asinh, _sign), self._features, strict=True)
-            ),
-        )
+    def curves(self, indices: Array, points: Array) -> Array:
+        """A row for each part of the formula and each point, smooth in log k unless it turns."""
+        factors, arguments, gaps = map(len, self._features)
+        scales = [_log_size] * (1 + factors) + [_asinh] * arguments + [_sign] * gaps
+        pairs = self._feature_form.scaled(indices, *columns_of(points))
         with np.errstate(all="ignore"):
-            return np.array([kind(next(pairs)) for kind in itertools.chain(*kinds)])
+            rows = [scale(pair) for scale, pair in zip(scales, pairs, strict=True)]
+        return np.vstack(rows)
 
     @functools.cached_property
     def _longest_constant(self) -> float:
         numbers = (x for x in self.formula.atoms(sympy.Rational) if x)
         return max((abs(math.log(abs(x.p)) - math.log(x.q)) for x in numbers), default=0)
 
-    def survey(self, point: Sequence[float], last: float = math.inf) -> Survey:
-        """At these values of the parameters, for the indices up to `last`."""
-        longest = max([self._longest_constant, *(abs(math.log(abs(x))) for x in point if x)])
+    def survey(self, points: Array, last: float = math.inf) -> Survey:
+        """For the indices up to `last`. Each row of `points` holds values of the parameters."""
+        longest = abs(np.log(abs(points[points != 0]))).max(initial=self._longest_constant)
         end = min(max(math.log(_NEAR), 2 * longest + 8), math.log(min(_FAR, last)))
         steps = math.ceil((end - math.log(FIRST_SURVEYED)) / _STEP)
         # Even indices, so that a sign that alternates is not taken for a turn.
         indices = 2 * np.floor(np.geomspace(FIRST_SURVEYED, math.exp(end), steps) / 2 + 0.01)
         indices = np.unique(indices)
-        return Survey(indices, self.log_bounds(indices, point), self.curves(indices, point))
+        return Survey(indices, self.log_bounds(indices, points), self.curves(indices, points))
+
+
+def columns_of(points: Array) -> Array:
+    """The values of each parameter, shaped to broadcast against a row of indices."""
+    return points.T[:, :, None]
 
 
 def _at_one_point(node: Node) -> Expr:
@@ -227,7 +227,7 @@ class Survey:
 
     def _after(self, is_marked: Array) -> int:
         """An index past the last marked triple of neighbours."""
-        return int(max(self.indices[2:][is_marked], default=FIRST_SURVEYED))
+        return int(self.indices[2:][is_marked.any(axis=0)].max(initial=FIRST_SURVEYED))
 
     @functools.cached_property
     def last_turn(self) -> int:
@@ -237,7 +237,7 @@ class Survey:
             allowed = _SHARP + np.minimum(abs(rises[:, 1:]), abs(rises[:, :-1])) / 2
             is_sharp = abs(np.diff(rises)) > allowed
         is_edge = np.diff(is_finite)
-        return self._after((is_sharp | is_edge[:, 1:] | is_edge[:, :-1]).any(axis=0))
+        return self._after(is_sharp | is_edge[:, 1:] | is_edge[:, :-1])
 
     @functools.cached_property
     def last_bend(self) -> int:
@@ -245,21 +245,20 @@ class Survey:
         rises = self._rises(self.log_bounds)
         with np.errstate(invalid="ignore"):
             is_bent = abs(np.diff(rises)) > _STEADY * _STEP
-            return self._after(is_bent & (rises[1:] > -1000 * _STEP))
+            return self._after(is_bent & (rises[:, 1:] > -1000 * _STEP))
 
     @functools.cached_property
-    def final_power(self) -> float:
+    def final_powers(self) -> Array:
         """The power of the index that the majorant ends with; NaN if that is not known."""
-        ends = self.log_bounds[[-20, -1]]
-        if ends[1] == -np.inf:
-            return -np.inf
+        before, last = self.log_bounds[:, [-20, -1]].T
         with np.errstate(invalid="ignore"):
-            return float((ends[1] - ends[0]) / math.log(self.indices[-1] / self.indices[-20]))
+            powers = (last - before) / math.log(self.indices[-1] / self.indices[-20])
+        return np.where(last == -np.inf, last, powers)
 
     @functools.cached_property
     def log_tails(self) -> Array:
         """The logarithm of the majorant's sum from each index on, if that is past the last turn."""
         logs, indices = self.log_bounds, self.indices
-        masses = np.maximum(logs[:-1], logs[1:]) + np.log(np.diff(indices))
-        beyond = logs[-1] + math.log(indices[-1]) if self.final_power < -2 else np.inf
-        return np.logaddexp.accumulate(np.append(masses, beyond)[::-1])[::-1]
+        masses = np.maximum(logs[:, :-1], logs[:, 1:]) + np.log(np.diff(indices))
+        beyond = np.where(self.final_powers < -2, logs[:, -1] + math.log(indices[-1]), np.inf)
+        return np.logaddexp.accumulate(np.column_stack([masses, beyond])[:, ::-1], axis=1)[:, ::-1]
