@@ -154,7 +154,6 @@ def test_a_diagonal_matrix_has_only_atoms():
         (SQUARE @ SQUARE.T + 1e-30 * SQUARE, "not symmetric"),
         (tk.diagonal_matrix(1, [1, 2]) @ SQUARE @ SQUARE.T, "not symmetric"),
         ((TALL @ TALL.T).inv(), "no inverse"),
-        (SQUARE @ SQUARE.T * "a", "parameters: a"),
         (TALL, "square"),
     ],
 )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 import sympy
@@ -20,6 +20,7 @@ from theorykit.display.text import text_in_math
 from theorykit.distributions.components import Atoms, Measured
 from theorykit.distributions.law import Distribution, function_of
 from theorykit.equations.spectra.fixed import Fixed
+from theorykit.equations.spectra.parametric import Parametric
 from theorykit.equations.spectra.results import KINDS, SpectrumResult, Spike
 from theorykit.equations.spectra.source import Source, T
 from theorykit.errors import InputError, SuggestsAttributes
@@ -60,7 +61,7 @@ class Spectrum(SuggestsAttributes):
     _density: Callable[[Any], Any]
     _eigenvalues: Callable[[np.random.Generator, int], Any] | None = None
     _name: str = "Spectrum"
-    _source: Source | None = field(default=None, kw_only=True)
+    _source: Source | Parametric | None = field(default=None, kw_only=True)
 
     def expect(self, formula: object, *, variable: object = None) -> Quantity:
         """The mean of a function of the eigenvalue, which is `variable`, the only name, or x.
@@ -113,14 +114,10 @@ class Spectrum(SuggestsAttributes):
         >>> tk.marchenko_pastur(2).edge(-1).evalf(20)
         5.8284271247461900976
         """
-        if not (count := len(self.edges)):
-            raise InputError("This spectrum has only atoms, and so no edge. See its atoms.")
         position = limits.whole_number(index, "The index of an edge", least=-(2**62))
-        if not -count <= position < count:
-            raise InputError(f"This spectrum has {count} edges, so none has the index {position}.")
-        if self._source is None:
+        if self._source is None and -len(self.edges) <= position < len(self.edges):
             return self.edges[position]
-        return self._result("edge", sympy.Integer(position % count))
+        return self._result("edge", sympy.Integer(position))
 
     def spiked(self, theta: object, *, kind: str = "additive") -> Spike:
         """The outlier that a spike of strength `theta` in a random direction v puts beside it.
@@ -142,7 +139,7 @@ class Spectrum(SuggestsAttributes):
     def _result(self, what: str, *arguments: sympy.Expr) -> Quantity:
         return Quantity(SpectrumResult(self._formulas(), what, arguments))
 
-    def _formulas(self) -> Source:
+    def _formulas(self) -> Source | Parametric:
         if self._source is None:
             raise InputError(
                 f"Of the spectrum '{self._name}' only the density, edges and atoms are known. "
@@ -240,6 +237,27 @@ class Spectrum(SuggestsAttributes):
 
     def _latex(self, printer: object) -> str:
         return stacked([self._described(latex, text_in_math)])
+
+
+class ParametricSpectrum(Spectrum):
+    """A Spectrum with parameters. Its Quantities keep them, and its floats ask for values."""
+
+    _source: Parametric
+
+    def __init__(self, source: Parametric) -> None:
+        object.__setattr__(self, "_source", source)
+
+    @property
+    def edges(self) -> NoReturn:  # type: ignore[override]
+        raise self._source.needs_values("edges, density or plot")
+
+    @property
+    def atoms(self) -> NoReturn:  # type: ignore[override]
+        raise self._source.needs_values("atoms")
+
+    def _described(self, write: Callable[[Any], str], words: Callable[[str], str]) -> str:
+        names = (write(sympy.Symbol(name)) for name in self._source.parameters())
+        return words("Spectrum that depends on ") + ", ".join(names)
 
 
 def spectrum_of_law(law: Distribution, eigenvalues: Callable[..., Any] | None = None) -> Spectrum:

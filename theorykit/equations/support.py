@@ -6,19 +6,28 @@ smooth are cut finer, and each point that they close in on is then found from th
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import sympy
 
+from theorykit.caching import cached
+from theorykit.definitions.definition import Values
+from theorykit.equations.root import Root
+from theorykit.equations.spectra.parametric import Parametric
+from theorykit.equations.spectra.source import Source
+from theorykit.formulas.symbols import substitute
 from theorykit.distributions.law import Distribution
 from theorykit.distributions.node import LawMean
+from theorykit.equations.spectra.algebraic import algebraic_support
 from theorykit.equations.spectra.solved import SolvedSpectrum
-from theorykit.equations.spectra.subordination import Subordination, Support, subordination_of
-from theorykit.equations.spectra.transform import SHORT_BITS, Transform, unresolved
-from theorykit.equations.spectrum import Spectrum
+from theorykit.equations.spectra.subordination import subordination_of
+from theorykit.equations.spectra.transform import SHORT_BITS, Support, Transform, unresolved
+from theorykit.equations.spectrum import ParametricSpectrum, Spectrum
 from theorykit.errors import ConvergenceError, InputError
 from theorykit.formulas.floats import exact_value
 from theorykit.numerics.arithmetic import Array, Entries
@@ -65,18 +74,46 @@ def spectrum_of(
 
     `eigenvalues` is the method of the ensemble that checks sample. `moment` gives exact moments.
     """
-    solver: Transform | Subordination
-    if (scalar := subordination_of(transform)) and (found := scalar.support()):
-        solver = scalar
-    else:
-        solver, found = transform, _searched(transform)
-    edges = tuple(map(_rounded, found[0]))
-    atoms = {_rounded(location): _rounded(mass) for location, mass in found[1]}
-    ensemble = getattr(eigenvalues, "__self__", None)
-    source = SolvedSpectrum(
-        transform, edges, tuple(atoms.items()), ensemble, moment or transform.moment, solver
-    )
+    if (family := _OfEquations(transform)).parameters():
+        return ParametricSpectrum(family)
+    # Floats would round long constants, and so could close a narrow gap that algebra sees.
+    is_long = transform.detail_bits() > SHORT_BITS
+    algebraic = algebraic_support(transform) if is_long else None
+    scalar = subordination_of(transform)
+    quick = scalar and scalar.support()
+    solver = scalar if scalar and quick else transform
+    if not (quick or is_long):
+        algebraic = algebraic_support(transform)
+    found, exact = algebraic or (quick or _searched(transform), None)
+    edges = tuple(map(_rounded, found.edges))
+    atoms = {_rounded(location): _rounded(mass) for location, mass in found.atoms}
+    ensemble, moment = getattr(eigenvalues, "__self__", None), moment or transform.moment
+    source = SolvedSpectrum(transform, edges, tuple(atoms.items()), ensemble, moment, solver, exact)
     return Spectrum(edges, atoms, solver.density, eigenvalues, _source=source)
+
+
+@dataclass(frozen=True)
+class _OfEquations(Parametric):
+    transform: Transform
+
+    def values(self) -> tuple[sympy.Expr, ...]:
+        root = self.transform.root
+        pairs = zip(root.problem.parameters, root.values, strict=True)
+        return tuple(value for parameter, value in pairs if parameter != self.transform.z)
+
+    def with_values(self, values: Values) -> Source | Parametric:
+        given = {name: x for name, x in values.items() if name != self.transform.z.name}
+        return spectrum_at(self.transform, substitute(self.transform.root, given).values)._formulas()
+
+    def exact_moment(self, order: int) -> sympy.Expr | None:
+        return self.transform.moment(order)
+
+
+@cached(128)
+def spectrum_at(transform: Transform, values: tuple[sympy.Expr, ...]) -> Spectrum:
+    """The Spectrum with these values for the parameters of the transform's equations."""
+    root = Root.of(transform.root.problem, transform.root.index, values)
+    return spectrum_of(dataclasses.replace(transform, root=root))
 
 
 def _searched(transform: Transform) -> Support:
@@ -113,7 +150,8 @@ def _sorted_out(transform: Transform, found: _Singularity, scale: float) -> Supp
         sides = (side for side, is_inside in ((-1, inside[at]), (1, inside[at + 1])) if is_inside)
         if not all(_has_density_at(transform, x * _deepest(transform, scale)) for x in sides):
             return None
-    return points[is_edge].tolist(), list(zip(points[is_atom], masses[is_atom], strict=True))
+    atoms = zip(points[is_atom], masses[is_atom], strict=True)
+    return Support(points[is_edge].tolist(), list(atoms))
 
 
 def _require_bounded(transform: Transform) -> None:

@@ -68,7 +68,7 @@ def wigner_matrix(size: object, *, name: str | None = None) -> Matrix:
     return Matrix(terms.wigner(_number(size, "size"), _tag(name)))
 
 
-def haar_matrix(size: object, *, name: str | None = None) -> Matrix:
+def haar_matrix(size: object, *cols: object, name: str | None = None) -> Matrix:
     """A uniformly random orthogonal matrix of side size × d.
 
     With such an O, the matrix O B Oᵀ is free from every other, so the spectrum of A + O B Oᵀ is the
@@ -77,8 +77,8 @@ def haar_matrix(size: object, *, name: str | None = None) -> Matrix:
     Parameters
     ----------
     size : number, str or pair
-        The side, as a multiple of d. A pair (rows, cols) gives the first rows or columns of an
-        orthogonal matrix: O Oᵀ = I if it is wide, and Oᵀ O = I if it is tall.
+        The side, as a multiple of d. Two sides, rows and columns, give the first rows or columns of
+        an orthogonal matrix: O Oᵀ = I if it is wide, and Oᵀ O = I if it is tall.
     name : str, optional
         What displays and errors call it. The default is O, numbered if there are several.
 
@@ -87,15 +87,14 @@ def haar_matrix(size: object, *, name: str | None = None) -> Matrix:
     >>> O, signs = tk.haar_matrix(1), tk.diagonal_matrix(1, [-1, 1])
     >>> tk.limit_trace((signs + O @ signs @ O.T) ** 4).expr
     6
-    >>> sketch = tk.haar_matrix(("1/4", 1))
+    >>> sketch = tk.haar_matrix("1/4", 1)
     >>> tk.limit_trace(sketch.T @ sketch).expr
     1/4
     """
-    sides = size if isinstance(size, tuple | list) else (size, size)
+    sides = (*size, *cols) if isinstance(size, tuple | list) else (size, *(cols or [size]))
     if len(sides) != 2:
-        raise InputError(f"size must be one side or a pair (rows, cols), not {size!r}.")
-    rows, cols = (_number(side, "size") for side in sides)
-    return Matrix(terms.haar(rows, cols, _tag(name)))
+        raise InputError(f"A Haar matrix takes one side, or rows and columns, not {sides!r}.")
+    return Matrix(terms.haar(_number(sides[0], "size"), _number(sides[1], "size"), _tag(name)))
 
 
 def random_features(

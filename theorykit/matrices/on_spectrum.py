@@ -17,7 +17,7 @@ from theorykit.equations.problem import Problem, Values
 from theorykit.equations.root import Root
 from theorykit.equations.spectra.contour import is_plain
 from theorykit.equations.spectrum import Spectrum
-from theorykit.equations.support import Transform, spectrum_of
+from theorykit.equations.support import Transform, spectrum_at
 from theorykit.errors import ConvergenceError, InputError, TheoryError, UnresolvedZeroError
 from theorykit.formulas.mpmath_form import Number, to_mpmath
 from theorykit.formulas.structure import X, degree, normal_form
@@ -64,13 +64,7 @@ class Base:
         return tuple(substitute(value, named) for value in self.transform.root.values)
 
     def spectrum(self, problem: Problem, values: Sequence[sympy.Expr]) -> Spectrum:
-        return _spectrum(self.transform, self.values_from(problem, values))
-
-
-@cached(64)
-def _spectrum(transform: Transform, values: Values) -> Spectrum:
-    root = Root.of(transform.root.problem, 0, values)
-    return spectrum_of(dataclasses.replace(transform, root=root))
+        return spectrum_at(self.transform, self.values_from(problem, values))
 
 
 @dataclass(frozen=True)

@@ -12,12 +12,15 @@ from typing import Any
 import numpy as np
 import sympy
 
+from theorykit.caching import cached
 from theorykit.definitions.definition import Definition, Label, Values, compose
 from theorykit.definitions.naming import OwnedStep
 from theorykit.display.latex import latex
 from theorykit.display.steps import Step
 from theorykit.equations.root import Root, checked_at_arrays
-from theorykit.equations.spectrum import Spectrum, spectrum_of_law
+from theorykit.equations.spectra.parametric import Parametric
+from theorykit.equations.spectra.source import Source
+from theorykit.equations.spectrum import ParametricSpectrum, Spectrum, spectrum_of_law
 from theorykit.equations.support import spectrum_of
 from theorykit.errors import InputError, TheoryError
 from theorykit.formulas.symbols import names_in, substitute, symbol
@@ -84,32 +87,56 @@ def limit_spectrum(
 ) -> Spectrum:
     """The limiting density, edges and atoms of the eigenvalues of a symmetric matrix expression.
 
-    Names in the expression need values, as keywords or in a mapping. Edges and atoms are floats
-    with 10 right digits.
+    Names in the expression may get values, as keywords or in a mapping. Edges and atoms are then
+    floats with 10 right digits. A name without a value stays a parameter of the Quantities.
 
     Examples
     --------
     >>> X = tk.gaussian_matrix(rows="psi", cols=1)
     >>> tk.limit_spectrum(X @ (X.T @ X + 1).inv() @ X.T, psi=4)
     Spectrum: density on [0.5, 0.9]; atom of 0.75 at 0
+    >>> tk.limit_spectrum(X.T @ X).edge(-1).subs(psi=2).expr
+    2*sqrt(2) + 3
     """
     term, named = term_of(matrix, "A spectrum"), named_values(values, keywords)
-    if set(named) != set(needed := names_in(term.numbers())):
-        raise InputError(f"Give values for just these parameters: {', '.join(needed) or 'none'}.")
-    term = terms.with_values(term, {name: exact(x, name) for name, x in named.items()})
-    if left := names_in(term.numbers()):
-        raise InputError(f"A spectrum needs numbers for values, but {left[0]} is a name.")
+    if strangers := set(named) - set(names := names_in(term.numbers())):
+        have = ", ".join(names) or "none"
+        raise InputError(f"{min(strangers)} is not a parameter of the matrix, which has {have}.")
+    term = _with_values(term, {name: exact(x, name) for name, x in named.items()})
     if not is_symmetric(term):
         raise InputError(
             f"{writing.text(term)} is not symmetric. For its squared singular values take A.T @ A; "
             "the eigenvalues of A @ B, if A has no negative ones, are those of A**0.5 @ B @ A**0.5."
         )
-    for value in rewriting.complex_scalars(term):
-        raise InputError(f"A spectrum needs a real matrix, but {writing.text(term)} holds {value}.")
     return _spectrum(term)
 
 
+@dataclass(frozen=True)
+class _OfMatrix(Parametric):
+    term: Term
+
+    def values(self) -> tuple[sympy.Expr, ...]:
+        return tuple(self.term.numbers().free_symbols)
+
+    def with_values(self, values: Values) -> Source | Parametric:
+        return _spectrum(_with_values(self.term, values))._formulas()
+
+    def exact_moment(self, order: int) -> sympy.Expr | None:
+        return _moment(self.term, order)
+
+
+def _with_values(term: Term, values: Values) -> Term:
+    """A name is one parameter, whatever SymPy was told of it in a value."""
+    plain = {n: substitute(x, {k: symbol(k) for k in names_in(x)}) for n, x in values.items()}
+    return terms.with_values(term, plain) if plain else term
+
+
+@cached(128)
 def _spectrum(term: Term) -> Spectrum:
+    for value in rewriting.complex_scalars(term):
+        raise InputError(f"A spectrum needs a real matrix, but {writing.text(term)} holds {value}.")
+    if term.numbers().free_symbols:
+        return ParametricSpectrum(_OfMatrix(term))
     eigenvalues = recipe_of(term).eigenvalues
     if not term.is_random:
         return spectrum_of_law(terms.law_of_entries(term), eigenvalues)
@@ -130,7 +157,7 @@ def _spectrum(term: Term) -> Spectrum:
 def _moment(term: Term, order: int) -> sympy.Expr | None:
     """The limit trace of a power, unless it is past the limits of a trace."""
     try:
-        return trace_of(terms.power(term, sympy.Integer(order)))
+        return trace_of(terms.power(term, sympy.Integer(order))) if order else sympy.S.One
     except InputError:
         return None
 
@@ -146,8 +173,7 @@ class _Trace(Definition):
     @cached_property
     def term(self) -> Term:
         # Derived afresh, since a 0 or two equal numbers can make the equations simpler.
-        plain = {n: substitute(x, {k: symbol(k) for k in names_in(x)}) for n, x in self.values}
-        return terms.with_values(self.typed, plain) if plain else self.typed
+        return _with_values(self.typed, dict(self.values))
 
     @property
     def reduction(self) -> Reduction:

@@ -18,12 +18,7 @@ from theorykit.distributions.integral import pieces_between
 from theorykit.distributions.panels import Panel
 from theorykit.distributions.quantiles import pushed_density
 from theorykit.equations.spectra import contour
-from theorykit.equations.spectra.nodes import (
-    INTEGRATED,
-    BandMean,
-    DensityAt,
-    Edge,
-)
+from theorykit.equations.spectra.nodes import INTEGRATED, BandMean, DensityAt
 from theorykit.errors import InputError
 from theorykit.formulas import structure
 from theorykit.formulas.floats import rational_from
@@ -72,7 +67,7 @@ class Bands(Component):
                 for _, *turns in pieces_between(abs(slope), *ends):
                     yield [
                         formula.xreplace({X: edges[x]})
-                        if isinstance(edges.get(x), Edge)
+                        if x in edges and not edges[x].is_Rational
                         else expansion.limit(formula.xreplace({X: t}), "t", x, side)
                         for x, side in zip(turns, "+-", strict=True)
                     ]

@@ -13,7 +13,8 @@ from theorykit.definitions import showing
 from theorykit.definitions.definition import Definition, Label, Values, put_values
 from theorykit.display.console import printable
 from theorykit.display.lines import CELL, COLUMN, in_notebook, stacked
-from theorykit.equations.spectra.source import ADDITIVE, MULTIPLICATIVE, Source, T
+from theorykit.equations.spectra.parametric import Deferred, Parametric
+from theorykit.equations.spectra.source import ADDITIVE, MULTIPLICATIVE, Source, T, from_moments
 from theorykit.errors import InputError
 from theorykit.formulas.numpy_form import NumpyForm
 from theorykit.formulas.symbols import names_in
@@ -33,26 +34,34 @@ EIGENVALUE = sympy.Symbol("#x", real=True)
 class SpectrumResult(Definition):
     """The method `what` of a source, at these arguments."""
 
-    source: Source
+    source: Source | Parametric
     what: str
     arguments: tuple[Expr, ...] = ()
 
     def __post_init__(self) -> None:
         if any(argument.is_infinite for argument in self.arguments):
             raise InputError(f"The argument of {self.what} must be finite. Use limit().")
-        if self.what == "stieltjes":
-            self.derive()  # It refuses a z on the support.
+        if self.what in ("stieltjes", "edge"):
+            self.derive()  # It refuses a z on the support, and an index without an edge.
         if self.what in ("location", "overlap", "threshold"):
             theta, kind = self.arguments
             if kind == MULTIPLICATIVE and (theta + 1).is_nonpositive:
                 raise InputError(f"A multiplicative strength must be above -1, but is {theta}.")
 
     def derive(self) -> Expr:
+        if isinstance(self.source, Parametric):
+            exact = self._from_moments(self.source)
+            return Deferred.of(self) if exact is None else exact
         return getattr(self.source, self.what)(*self.arguments)
 
     def parameters(self) -> tuple[str, ...]:
         own = self.arguments[:0] if self.what == "threshold" else self.arguments
         return names_in(sympy.Tuple(*self.source.values(), *own).xreplace({T: sympy.pi}))
+
+    def _from_moments(self, source: Parametric) -> Expr | None:
+        if self.what == "moment":
+            return source.exact_moment(int(self.arguments[0]))
+        return from_moments(self.arguments[0], source.exact_moment) if self.what == "expect" else None
 
     def idle_names(self) -> tuple[str, ...]:
         return names_in(self.arguments[0]) if self.what == "threshold" else ()
@@ -69,7 +78,7 @@ class SpectrumResult(Definition):
         return self.what == "stieltjes"
 
     def array_function(self) -> Callable[..., Any]:
-        if self.what != "stieltjes":
+        if self.what != "stieltjes" or isinstance(self.source, Parametric):
             return super().array_function()
         return self.source.stieltjes_function(self.arguments[0], self.parameters())
 
@@ -77,6 +86,7 @@ class SpectrumResult(Definition):
         return Label(rests_on=self.source.name)
 
     def simulation(self) -> Simulation:
+        assert isinstance(self.source, Source)  # No parameter is left.
         if (ensemble := self.source.ensemble()) is None:
             return _NO_MATRIX
         if self.what == "pdf":
@@ -84,7 +94,7 @@ class SpectrumResult(Definition):
         if self.what == "stieltjes" and not self.arguments[0].is_extended_real:
             return Unreachable("a check compares real numbers; take a real z off the support")
         if self.what in ("location", "overlap", "threshold"):
-            return self._spike_simulation(ensemble)
+            return self._spike_simulation(self.source, ensemble)
         # Theory only tells the sample which eigenvalues are meant, and where to round them.
         atoms = tuple(_float(x) for x in self.source.atoms())
         if self.what == "edge":
@@ -110,7 +120,7 @@ class SpectrumResult(Definition):
         }
         return functions[self.what]()
 
-    def _spike_simulation(self, ensemble: Any) -> Simulation:
+    def _spike_simulation(self, source: Source, ensemble: Any) -> Simulation:
         theta, kind = self.arguments
         side = -1 if not theta.free_symbols and _float(theta) < 0 else 1
         if self.what == "threshold":
@@ -118,7 +128,7 @@ class SpectrumResult(Definition):
                 return Unreachable("at a hard edge or an atom no sampled strength is a threshold")
             return sampled.threshold(ensemble, side, is_additive=kind == ADDITIVE)
         # Only the rate of the finite-size bias depends on which side of the threshold this is.
-        is_edge = self.expr == self.source.end(side, kind)[0]
+        is_edge = self.expr == source.end(side, kind)[0]
         spike = sampled.SpikedEnsemble(ensemble, _float(theta), is_additive=kind == ADDITIVE)
         return spike.location(is_edge=is_edge) if self.what == "location" else spike.overlap()
 

@@ -24,23 +24,22 @@ from theorykit.equations.spectra.nodes import (
     StieltjesAt,
     is_hard_edge,
 )
-from theorykit.equations.spectra.source import HeldSource, Source, T, compared
+from theorykit.equations.spectra.source import EXACT_DEGREE, HeldSource, Source, T, compared, from_moments
 from theorykit.equations.spectra.subordination import Subordination
-from theorykit.equations.spectra.transform import Transform
+from theorykit.equations.spectra.transform import Support, Transform
 from theorykit.errors import DivergenceError, InputError
-from theorykit.formulas import structure
 from theorykit.formulas.mpmath_form import Context
 from theorykit.numerics.arithmetic import Array
 from theorykit.numerics.evaluate import approximate, evalf
 from theorykit.numerics.precision import FLOAT_DIGITS, Approximation, context
 
-# The mean of a polynomial up to this degree comes from exact moments.
-_EXACT_DEGREE = 8
-
 
 @dataclass(frozen=True)
 class SolvedSpectrum(Source):
-    """`rough_edges` and `rough_atoms`, which are (place, share) pairs, have 10 digits."""
+    """`rough_edges` and `rough_atoms`, which are (place, share) pairs, have 10 digits.
+
+    If algebra has found them, they are also known `exactly`.
+    """
 
     transform: Transform
     rough_edges: tuple[float, ...]
@@ -48,6 +47,7 @@ class SolvedSpectrum(Source):
     sampled: Any = field(compare=False)
     exact_moment: Callable[[int], Expr | None] = field(compare=False)
     solver: Transform | Subordination = field(compare=False)
+    exactly: Support | None = field(compare=False)
     name = "the Stieltjes transform"
 
     @property
@@ -58,12 +58,16 @@ class SolvedSpectrum(Source):
         return self.sampled
 
     def edges(self) -> tuple[Expr, ...]:
+        if self.exactly:
+            return tuple(self.exactly.edges)
         return tuple(
             Edge(HeldSource(self), S(index)) if x else S.Zero
             for index, x in enumerate(self.rough_edges)
         )
 
     def atoms(self) -> list[Expr]:
+        if self.exactly:
+            return [place for place, _ in self.exactly.atoms]
         places = (AtomPlace(HeldSource(self), S(k)) for k in range(len(self.rough_atoms)))
         return [
             _simple(x, rough) or x if rough else S.Zero
@@ -71,6 +75,8 @@ class SolvedSpectrum(Source):
         ]
 
     def masses(self) -> list[Expr]:
+        if self.exactly:
+            return [share for _, share in self.exactly.atoms]
         return [AtomShare(HeldSource(self), S(k)) for k in range(len(self.rough_atoms))]
 
     def distribution(self) -> Distribution:
@@ -83,18 +89,11 @@ class SolvedSpectrum(Source):
         return Distribution(sympy.Tuple(*parts))
 
     def expect(self, integrand: Expr) -> Expr:
-        if structure.degree(integrand, (T,)) <= _EXACT_DEGREE:
-            terms = sympy.Poly(integrand, T).terms()
-            moments = [
-                self.exact_moment(k) if k else self.transform.moment(0) or S.One
-                for (k,), _ in terms
-            ]
-            if None not in moments:
-                return sympy.Add(*(m * c for m, (_, c) in zip(moments, terms, strict=True)))
-        return super().expect(integrand)
+        exact = from_moments(integrand, self.exact_moment)
+        return super().expect(integrand) if exact is None else exact
 
     def moment(self, order: sympy.Integer) -> Expr:
-        exact = self.exact_moment(int(order)) if order > _EXACT_DEGREE else None
+        exact = self.exact_moment(int(order)) if order > EXACT_DEGREE else None
         return super().moment(order) if exact is None else exact
 
     def cdf(self, x: Expr) -> Expr:
@@ -227,7 +226,7 @@ class Weighted(SolvedSpectrum):
     @staticmethod
     def of(law: SolvedSpectrum, transform: Transform) -> Weighted:
         support = law.rough_edges, law.rough_atoms
-        return Weighted(transform, *support, None, law.exact_moment, transform, law)
+        return Weighted(transform, *support, None, law.exact_moment, transform, None, law)
 
     def edges(self) -> tuple[Expr, ...]:
         return self.law.edges()

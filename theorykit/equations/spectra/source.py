@@ -9,7 +9,7 @@ from __future__ import annotations
 import contextlib
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -24,7 +24,7 @@ from theorykit.distributions.law import Distribution, finite_mean
 from theorykit.errors import ConvergenceError, DivergenceError, InputError
 from theorykit.formulas.floats import exact_value
 from theorykit.formulas.mpmath_form import Context
-from theorykit.formulas.structure import detail_bits
+from theorykit.formulas.structure import degree, detail_bits
 from theorykit.numerics.arithmetic import Array
 from theorykit.numerics.checked_form import CheckedForm, redo
 from theorykit.numerics.evaluate import approximate
@@ -33,8 +33,12 @@ from theorykit.numerics.precision import Approximation, context
 from theorykit.numerics.roots import find_root
 
 ADDITIVE, MULTIPLICATIVE = S.Zero, S.One
-T, Z = sympy.Dummy("x", real=True), sympy.Symbol("#z", real=True)
+# The eigenvalue. Its index is fixed, so that a result that was pickled still holds the same symbol.
+T = sympy.Dummy("x", dummy_index=2**40, real=True)
+Z = sympy.Symbol("#z", real=True)
 _TIE_BITS, _SECANT_STEPS = 192, 40
+# The mean of a polynomial up to this degree comes from exact moments.
+EXACT_DEGREE = 8
 
 
 def compared(first: Expr, second: Expr) -> int:
@@ -49,6 +53,14 @@ def compared(first: Expr, second: Expr) -> int:
     if not error < 2.0**-100 * abs(approximate(first, context(64)).value or 1):
         raise ConvergenceError(f"Whether {first} is above {second} could not be decided.")
     return 0
+
+
+def from_moments(integrand: Expr, moment: Callable[[int], Expr | None]) -> Expr | None:
+    """The mean of a formula in T, if it is a polynomial of low degree and the moments are known."""
+    if not degree(integrand, (T,)) <= EXACT_DEGREE:
+        return None
+    terms = [(c, moment(k)) for (k,), c in sympy.Poly(integrand, T).terms()]
+    return None if any(m is None for _, m in terms) else sympy.Add(*(c * m for c, m in terms))
 
 
 class Source(ABC):
@@ -78,7 +90,11 @@ class Source(ABC):
         return self
 
     def edge(self, index: sympy.Integer) -> Expr:
-        return self.edges()[index]
+        if not (count := len(edges := self.edges())):
+            raise InputError("This spectrum has only atoms, and so no edge. See its atoms.")
+        if not -count <= index < count:
+            raise InputError(f"This spectrum has {count} edges, so none has the index {index}.")
+        return edges[index]
 
     def expect(self, integrand: Expr) -> Expr:
         """The mean of a formula in T."""
@@ -177,6 +193,8 @@ class Source(ABC):
 
 
 class HeldSource(Held):
+    """A source, or any other object that can be hashed, inside an expression."""
+
     __slots__ = ()
 
     def _hashable_content(self) -> tuple[Any, ...]:
@@ -188,7 +206,7 @@ class HeldSource(Held):
 class _OrderedSource:
     """A source with an order, which SymPy needs for sorting the terms of a sum."""
 
-    source: Source
+    source: Hashable
 
     def __lt__(self, other: _OrderedSource) -> bool:
         return hash(self) < hash(other)

@@ -23,7 +23,7 @@ from theorykit.distributions.components import Atoms, Density, Measured
 from theorykit.distributions.density_panels import in_numbers
 from theorykit.distributions.law import Distribution
 from theorykit.equations.spectra.population import PopulationSpectrum
-from theorykit.equations.spectra.transform import SHORT_BITS, Transform
+from theorykit.equations.spectra.transform import SHORT_BITS, Support, Transform
 from theorykit.equations.tape import Sealed
 from theorykit.formulas.mpmath_form import Context
 from theorykit.numerics.arithmetic import Array, Precise
@@ -32,8 +32,6 @@ from theorykit.numerics.evaluate import approximate
 from theorykit.numerics.means import DiscreteMean, Mean
 from theorykit.numerics.precision import context
 
-# The edges, and the atoms with their masses.
-Support = tuple[list[float], list[tuple[float, float]]]
 # The auxiliary point, the mean of 1/(t − u), and t.
 _U, _G, _T = (sympy.Dummy(name) for name in "uGt")
 _EPS, _EDGE_ERROR, _DENSITY_ERROR = 2.0**-52, 2e-11, 1e-9
@@ -120,7 +118,7 @@ class Subordination:
                     return None
         is_right = (errors <= _EDGE_ERROR * abs(edges)).all()
         is_apart = (abs(np.diff(edges)) > 1e-8 * abs(edges[1:])).all()
-        return (sorted(edges), atoms) if is_right and is_apart else None
+        return Support(sorted(edges), atoms) if is_right and is_apart else None
 
     def _poles(self) -> Array:
         """A row (low, high) for each atom with wᵢ > 0 and each interval with density, rising."""

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import sympy
@@ -26,6 +27,13 @@ _DENSITY_ERROR, _ON_THE_AXIS = 1e-9, 1e-40
 _WELL_POSED, _BITS_A_STEP = 1e-11, 20
 
 
+class Support(NamedTuple):
+    """The rising edges, and the atoms as (place, share) pairs: floats, or exact numbers."""
+
+    edges: Sequence[Any]
+    atoms: Sequence[tuple[Any, Any]]
+
+
 @dataclass(frozen=True)
 class Transform:
     """`root`, as a function of its parameter `z`, is the mean of 1/(x_sign x + z_sign z)."""
@@ -46,7 +54,7 @@ class Transform:
 
     def _in_floats(self, w: Array, order: int = 0) -> Roots:
         columns = [
-            self._mirrored(self._rate * w) + 0j if p == self.z else float(evalf(x, FLOAT_DIGITS))
+            self._mirrored(self.rate * w) + 0j if p == self.z else float(evalf(x, FLOAT_DIGITS))
             for p, x in zip(self.root.problem.parameters, self.root.values, strict=True)
         ]
         return self.root.problem.in_floats(columns, len(w), self._orders(order))
@@ -57,7 +65,7 @@ class Transform:
 
     def solution(self, x: sympy.Expr, height: sympy.Expr, order: int, bits: int) -> Roots:
         pairs = zip(self.root.problem.parameters, self.root.values, strict=True)
-        values = tuple(self._rate * x + sympy.I * height if p == self.z else v for p, v in pairs)
+        values = tuple(self.rate * x + sympy.I * height if p == self.z else v for p, v in pairs)
         return self.root.problem.solution(values, self._orders(order), bits)
 
     def at(self, w: Any, order: int, ctx: Context) -> Approximation:
@@ -84,7 +92,7 @@ class Transform:
             point = precise.to_complex(np.nan_to_num(rough))
             for parameter, value in zip(problem.parameters, self.root.values, strict=True):
                 point[problem.symbols.index(parameter)] = (
-                    self._mirrored(w * self._rate)
+                    self._mirrored(w * self.rate)
                     if parameter == self.z
                     else approximate(value, ctx).value
                 )
@@ -156,15 +164,16 @@ class Transform:
             return None
         if series is None:
             return None
-        return self.z_sign * self._rate**order * sympy.expand(series).coeff(offset, order + 1)
+        return self.z_sign * self.rate**order * sympy.expand(series).coeff(offset, order + 1)
 
     @property
-    def _rate(self) -> int:
+    def rate(self) -> int:
+        """z over w, where the transform is the mean of 1/(x − w)."""
         return -self.x_sign * self.z_sign
 
     def _mirrored(self, numbers: Array) -> Array:
         """The branch is followed from above in z, which may be from below in w."""
-        return np.conj(numbers) if self._rate < 0 else numbers
+        return np.conj(numbers) if self.rate < 0 else numbers
 
     def _orders(self, order: int) -> tuple[int, ...]:
         return (self.root.problem.parameters.index(self.z),) * order
@@ -174,7 +183,7 @@ class Transform:
         return [self.root.index, *range(self.root.index - order * count, 0, count)]
 
     def _derivatives(self, point: Array, order: int) -> Array:
-        signs = self.x_sign * self._rate ** np.arange(order + 1)
+        signs = self.x_sign * self.rate ** np.arange(order + 1)
         return self._mirrored(point[self._rows(order)]) * signs[:, None]
 
     def density(self, x: Array) -> Array:
