@@ -17,19 +17,19 @@ import sympy
 
 from theorykit.caching import cached
 from theorykit.definitions.definition import Values
-from theorykit.equations.root import Root
-from theorykit.equations.spectra.parametric import Parametric
-from theorykit.equations.spectra.source import Source
-from theorykit.formulas.symbols import substitute
 from theorykit.distributions.law import Distribution
 from theorykit.distributions.node import LawMean
+from theorykit.equations.root import Root
 from theorykit.equations.spectra.algebraic import algebraic_support
+from theorykit.equations.spectra.parametric import Parametric
 from theorykit.equations.spectra.solved import SolvedSpectrum
+from theorykit.equations.spectra.source import Source
 from theorykit.equations.spectra.subordination import subordination_of
 from theorykit.equations.spectra.transform import SHORT_BITS, Support, Transform, unresolved
 from theorykit.equations.spectrum import ParametricSpectrum, Spectrum
 from theorykit.errors import ConvergenceError, InputError
 from theorykit.formulas.floats import exact_value
+from theorykit.formulas.symbols import substitute
 from theorykit.numerics.arithmetic import Array, Entries
 from theorykit.numerics.precision import context
 
@@ -103,7 +103,9 @@ class _OfEquations(Parametric):
 
     def with_values(self, values: Values) -> Source | Parametric:
         given = {name: x for name, x in values.items() if name != self.transform.z.name}
-        return spectrum_at(self.transform, substitute(self.transform.root, given).values)._formulas()
+        return spectrum_at(
+            self.transform, substitute(self.transform.root, given).values
+        )._formulas()
 
     def exact_moment(self, order: int) -> sympy.Expr | None:
         return self.transform.moment(order)

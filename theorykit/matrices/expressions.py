@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import re
 import uuid
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
@@ -21,12 +22,14 @@ from theorykit.matrices.diagonals import columns_of, read_spectrum
 from theorykit.matrices.equivalence import require_gaussian_entries
 from theorykit.matrices.pencils.modular import is_symmetric
 from theorykit.matrices.terms import Tag, Term
+from theorykit.matrices.usage import WrongCallError, usage
 from theorykit.reading.numbers import exact
 from theorykit.reading.reader import read_formula, read_function
 
 _serials = itertools.count()
 
 
+@usage("gaussian_matrix(rows, cols), with both sides as multiples of d")
 def gaussian_matrix(rows: object, cols: object, *, name: str | None = None) -> Matrix:
     """A (rows × d) by (cols × d) matrix with independent N(0, 1/d) entries, as d grows.
 
@@ -48,6 +51,7 @@ def gaussian_matrix(rows: object, cols: object, *, name: str | None = None) -> M
     return Matrix(terms.gaussian(_number(rows, "rows"), _number(cols, "cols"), _tag(name)))
 
 
+@usage("wigner_matrix(1) for a symmetric matrix of side d")
 def wigner_matrix(size: object, *, name: str | None = None) -> Matrix:
     """A symmetric Gaussian matrix of side size × d, with entries of variance 1/d.
 
@@ -68,7 +72,8 @@ def wigner_matrix(size: object, *, name: str | None = None) -> Matrix:
     return Matrix(terms.wigner(_number(size, "size"), _tag(name)))
 
 
-def haar_matrix(size: object, *cols: object, name: str | None = None) -> Matrix:
+@usage("haar_matrix(size), or with a pair in brackets, haar_matrix((rows, cols))")
+def haar_matrix(size: object, *, name: str | None = None) -> Matrix:
     """A uniformly random orthogonal matrix of side size × d.
 
     With such an O, the matrix O B Oᵀ is free from every other, so the spectrum of A + O B Oᵀ is the
@@ -77,8 +82,8 @@ def haar_matrix(size: object, *cols: object, name: str | None = None) -> Matrix:
     Parameters
     ----------
     size : number, str or pair
-        The side, as a multiple of d. Two sides, rows and columns, give the first rows or columns of
-        an orthogonal matrix: O Oᵀ = I if it is wide, and Oᵀ O = I if it is tall.
+        The side, as a multiple of d. A pair (rows, cols) gives the first rows or columns of an
+        orthogonal matrix: O Oᵀ = I if it is wide, and Oᵀ O = I if it is tall.
     name : str, optional
         What displays and errors call it. The default is O, numbered if there are several.
 
@@ -87,16 +92,18 @@ def haar_matrix(size: object, *cols: object, name: str | None = None) -> Matrix:
     >>> O, signs = tk.haar_matrix(1), tk.diagonal_matrix(1, [-1, 1])
     >>> tk.limit_trace((signs + O @ signs @ O.T) ** 4).expr
     6
-    >>> sketch = tk.haar_matrix("1/4", 1)
+    >>> sketch = tk.haar_matrix(("1/4", 1))
     >>> tk.limit_trace(sketch.T @ sketch).expr
     1/4
     """
-    sides = (*size, *cols) if isinstance(size, tuple | list) else (size, *(cols or [size]))
+    sides = size if isinstance(size, tuple | list) else (size, size)
     if len(sides) != 2:
-        raise InputError(f"A Haar matrix takes one side, or rows and columns, not {sides!r}.")
-    return Matrix(terms.haar(_number(sides[0], "size"), _number(sides[1], "size"), _tag(name)))
+        raise InputError(f"size must be one side or a pair (rows, cols), not {size!r}.")
+    rows, cols = (_number(side, "size") for side in sides)
+    return Matrix(terms.haar(rows, cols, _tag(name)))
 
 
+@usage("random_features('relu', X, W), with the two factors apart")
 def random_features(
     activation: object, inputs: Matrix, weights: Matrix, *, name: str | None = None
 ) -> Matrix:
@@ -131,6 +138,7 @@ def random_features(
     return Matrix(terms.features(sympy.Lambda(terms.VARIABLE, formula), argument, _tag(name)))
 
 
+@usage("diagonal_matrix(size, spectrum), as in diagonal_matrix(1, [1, 2])")
 def diagonal_matrix(size: object, spectrum: object, *, name: str | None = None) -> Any:
     """A fixed diagonal matrix of side size × d.
 
@@ -186,6 +194,12 @@ class Matrix(SuggestsAttributes):
     _term: Term
 
     __array_ufunc__ = None  # NumPy numbers on the left then leave the operation to this class.
+
+    def __array_function__(self, function: Callable[..., object], *others: object) -> NoReturn:
+        raise WrongCallError(
+            f"NumPy's {function.__name__} needs entries, and this matrix stands for a limit. Use "
+            "its .inv(), .pinv() or .apply('exp(x)'), and tk.limit_trace or tk.limit_spectrum."
+        )
 
     @property
     def shape(self) -> tuple[sympy.Expr, sympy.Expr]:
@@ -247,6 +261,8 @@ class Matrix(SuggestsAttributes):
         return Matrix(terms.add(self._term, _operand(other)))
 
     def __radd__(self, other: object) -> Matrix:
+        if isinstance(other, int) and other == 0:  # Python's sum() starts from it.
+            return self
         return Matrix(terms.add(_operand(other), self._term))
 
     def __sub__(self, other: object) -> Matrix:

@@ -21,12 +21,14 @@ from theorykit.equations.spectra.results import SpectrumResult, Spike
 from theorykit.equations.spectra.source import MULTIPLICATIVE, Source
 from theorykit.equations.spectrum import Spectrum
 from theorykit.errors import InputError
+from theorykit.matrices.usage import usage
 from theorykit.numerics.evaluate import sign_of
 from theorykit.quantity.core import Quantity
 from theorykit.reading.numbers import exact, nonnegative
 from theorykit.simulators import matrices as sampled
 
 
+@usage("marchenko_pastur(d/n), or for another scale limit_spectrum(c * X.T @ X)")
 def marchenko_pastur(ratio: object) -> Law:
     """The law of the sample covariance XᵀX/n of n standard normal points in d dimensions.
 
@@ -50,6 +52,7 @@ def marchenko_pastur(ratio: object) -> Law:
     return Law._of(_MarchenkoPastur(nonnegative(ratio, "ratio", allow_zero=False)))
 
 
+@usage("semicircle(), or for another radius limit_spectrum(c * wigner_matrix(1))")
 def semicircle() -> Law:
     """The law of a symmetric d × d matrix W with independent entries of variance 1/d.
 

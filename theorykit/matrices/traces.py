@@ -38,6 +38,7 @@ from theorykit.matrices.reduction import (
     with_plain_inverses,
 )
 from theorykit.matrices.terms import Term
+from theorykit.matrices.usage import usage
 from theorykit.montecarlo.simulator import Simulation
 from theorykit.numerics.evaluate import has_nodes
 from theorykit.quantity.core import Quantity
@@ -48,6 +49,7 @@ _METHOD = "linear pencil"
 _LONGEST_NAME = 100
 
 
+@usage("limit_trace(A), and give values afterwards, as in limit_trace(A).subs(psi=2)")
 def limit_trace(matrix: Matrix, *, name: str | None = None) -> Quantity:
     """The limit, as d grows, of the trace of a square matrix expression divided by its side.
 
@@ -82,6 +84,7 @@ def limit_trace(matrix: Matrix, *, name: str | None = None) -> Quantity:
     return Quantity(_Trace(term_of(matrix, "A trace"), checked_name(name)).checked())
 
 
+@usage("limit_spectrum(A) or limit_spectrum(A, psi=2)")
 def limit_spectrum(
     matrix: Matrix, values: Mapping[Any, object] | None = None, /, **keywords: object
 ) -> Spectrum:

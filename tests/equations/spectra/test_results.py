@@ -162,9 +162,10 @@ def test_an_edge_beside_zero_is_not_taken_for_zero():
     assert spectrum.atoms == {0: pytest.approx(1e-6 / (1 + 1e-6), rel=1e-9, abs=0)}
 
 
-def test_a_spectrum_beyond_the_range_of_the_search_is_refused():
+def test_only_exact_algebra_reaches_beyond_the_range_of_the_search():
+    assert close(tk.limit_spectrum(X.T @ X * 1e40).edge(-1), 2 * HIGH * 10**40)
     with pytest.raises(tk.ConvergenceError, match="less extreme"):
-        tk.limit_spectrum(X.T @ X * 1e40)
+        tk.limit_spectrum(X.T @ X * 1e40 + "pi")
 
 
 @pytest.mark.slow

@@ -193,6 +193,8 @@ def _share(curve: Poly, pole: Rational, height: float, radius: float, above: com
     roots = np.roots([float(c) for c in limits.monic().all_coeffs()])
     nearest, *others = np.sort(abs(roots - end))
     require(nearest < min(others, default=1) / 8)
-    shares = [x for x in _real_zeros(limits) if abs(x.rough - end) <= 2 * nearest + 1e-12 * abs(end)]
+    shares = [
+        x for x in _real_zeros(limits) if abs(x.rough - end) <= 2 * nearest + 1e-12 * abs(end)
+    ]
     require(len(shares) == 1 and shares[0].rough >= 0)
     return shares[0]

@@ -167,7 +167,9 @@ def _estimates(node: Deferred, names: tuple[str, ...], *arrays: Array) -> tuple[
     def at(*point: float) -> tuple[float, float]:
         with contextlib.suppress(TheoryError):
             values = {name: exact_float(x, name) for name, x in zip(names, point, strict=True)}
-            value, error = approximate(substitute(node, values), context(_FLOAT_BITS + 16 * (not node.orders)))
+            value, error = approximate(
+                substitute(node, values), context(_FLOAT_BITS + 16 * (not node.orders))
+            )
             if not value.imag:
                 return float(value.real), float(error + abs(value) * 2.0**-53)
         return math.nan, math.nan

@@ -61,7 +61,9 @@ class SpectrumResult(Definition):
     def _from_moments(self, source: Parametric) -> Expr | None:
         if self.what == "moment":
             return source.exact_moment(int(self.arguments[0]))
-        return from_moments(self.arguments[0], source.exact_moment) if self.what == "expect" else None
+        return (
+            from_moments(self.arguments[0], source.exact_moment) if self.what == "expect" else None
+        )
 
     def idle_names(self) -> tuple[str, ...]:
         return names_in(self.arguments[0]) if self.what == "threshold" else ()

@@ -24,7 +24,14 @@ from theorykit.equations.spectra.nodes import (
     StieltjesAt,
     is_hard_edge,
 )
-from theorykit.equations.spectra.source import EXACT_DEGREE, HeldSource, Source, T, compared, from_moments
+from theorykit.equations.spectra.source import (
+    EXACT_DEGREE,
+    HeldSource,
+    Source,
+    T,
+    compared,
+    from_moments,
+)
 from theorykit.equations.spectra.subordination import Subordination
 from theorykit.equations.spectra.transform import Support, Transform
 from theorykit.errors import DivergenceError, InputError
