@@ -168,6 +168,9 @@ def conditional_limit(
     expr: sympy.Expr, name: str, point: sympy.Expr, direction: str
 ) -> LocalSeries:
     """As `limit`, with what it assumes of the other parameters."""
+    for node in moving_nodes(expr, name):  # A flow follows the whole formula to infinite time.
+        if hasattr(node, "limit_of") and (own := node.limit_of(expr, name, point)) is not None:
+            return LocalSeries(own)
     sides = sides_of(expr, name, point, direction)
     try:
         found = on_each_side(lambda side: one_sided_limit(expr, name, point, side), sides)

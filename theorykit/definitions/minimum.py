@@ -22,11 +22,13 @@ from theorykit.display.latex import latex
 from theorykit.display.steps import Step
 from theorykit.errors import ConvergenceError, DivergenceError, InputError, TheoryError
 from theorykit.formulas.calculus import switching_gaps
-from theorykit.formulas.floats import exact_value
-from theorykit.formulas.number_types import Context, Number, RawApproximation
+from theorykit.formulas.floats import exact_float, exact_value
+from theorykit.formulas.number_types import Array, Context, Number, RawApproximation
+from theorykit.formulas.numpy_form import NODE_ERROR, EstimatingForm
 from theorykit.formulas.symbols import names_in, substitute
 from theorykit.montecarlo.simulator import Combined, Simulation, Unreachable
 from theorykit.numerics.budget import within_budget
+from theorykit.numerics.checked_form import redo
 from theorykit.numerics.evaluate import approximate, evalf, has_nodes, is_proved_zero
 from theorykit.numerics.nodes import NeedsValuesError, Node, outermost_nodes, with_nodes_hidden
 from theorykit.numerics.precision import Approximation, context
@@ -35,6 +37,8 @@ from theorykit.numerics.roots import find_root
 
 # Minima are compared at the first precision. Those that agree at the last count as equal.
 _ROUGH_BITS, _LAST_BITS, _LAST_BITS_WITH_NODES = 64, 1_024, 160
+# A slope in floats has a sign if it is this many times its error, and has not underflowed.
+_FLOAT_BITS, _CAUTION, _UNDERFLOW = 48, 8, 1e-290
 _MOST_VALLEYS, _SURVEY_ERROR, _STEEPER = 200, 1e-8, 10
 # SymPy's solve finds a short closed form within this many calls, if there is one.
 _SOLVE_CALLS, _SMALL_BITS = 400_000, 10
@@ -127,7 +131,33 @@ class ArgMin(_InOneName):
         return self if self.free_symbols else _closed_form(_candidates(self)[0].point)
 
     def approximate(self, ctx: Context) -> Approximation:
-        return approximate(self.doit(), ctx)
+        best = _candidates(self)[0].point
+        if isinstance(best, _Valley):
+            formula, _, low, high = best.args
+            if low <= 0 <= high or switching_gaps(formula):  # Only algebra shows that it is there.
+                best = _closed_form(best)
+        return approximate(best, ctx)
+
+    def estimate_form(self, names: tuple[str, ...]) -> Callable[..., tuple[Array, Array]]:
+        """For an outer minimum or equation, which needs it at many values of the other names."""
+
+        def at(*point: float) -> tuple[float, float]:
+            values = {name: exact_float(x, name) for name, x in zip(names, point, strict=True)}
+            value, error = _in_floats(substitute(self, values))
+            return float(value), float(error)
+
+        # NumPy would warn of any floating-point flag that the work on a point has left set.
+        return np.errstate(all="ignore")(np.vectorize(at, otypes=[float, float]))
+
+    def array_form(self, names: tuple[str, ...]) -> Callable[..., Array]:
+        estimate, precise = self.estimate_form(names), super().array_form(names)
+
+        def at(*arrays: Array) -> Array:
+            values, errors = map(np.array, estimate(*arrays))
+            redo(values, errors > abs(values) * (NODE_ERROR * 2.0**-53), arrays, precise)
+            return values
+
+        return at
 
     def smooth_beside(self, name: str, point: sympy.Expr, side: int) -> sympy.Expr:
         """It is smooth at a single minimum that a small change can neither remove nor split."""
@@ -190,21 +220,44 @@ class _Valley(_InOneName):
         return self
 
 
+@cached(1024)
+def _in_floats(problem: ArgMin) -> Approximation:
+    """The minimiser. A single valley needs no precise values, as nothing is compared with it."""
+    formula, bound, low, high = problem.args
+    seen, ctx = survey(formula, bound.name, low, high), context(_ROUGH_BITS)
+    valleys = _valleys(problem, seen)
+    if len(valleys) == 1 and seen.rises[-1] and not seen.rises[0]:
+        floor = Approximation(*map(ctx.make_mpf, _floor_of(valleys[0], _FLOAT_BITS)))
+        least, error = EstimatingForm(formula, [bound.name]).with_errors(float(floor.value))
+        if not _lies_below(seen, least - error):
+            return floor
+    return problem.approximate(ctx)
+
+
 @cached(256)
 def _floor_of(valley: _Valley, bits: int) -> RawApproximation:
+    """Each precision starts from the enclosure that the one below has found."""
     formula, bound, *ends = valley.args
     ctx, slope = context(bits), slopes.derivative(formula, bound.name)
     low, high = (approximate(end, ctx).value for end in ends)
-    if bits > _ROUGH_BITS:
-        centre, radius = map(ctx.make_mpf, _floor_of(valley, _ROUGH_BITS))
+    # Floats cannot hold an end that lies beside an end of the range.
+    starts_in_floats = has_nodes(formula) and all(sympy.Rational(float(x)) == x for x in ends)
+    lower = _ROUGH_BITS if bits > _ROUGH_BITS else _FLOAT_BITS if starts_in_floats else bits
+    if lower < bits:
+        centre, radius = map(ctx.make_mpf, _floor_of(valley, lower))
         low, high = max(low, centre - radius), min(high, centre + radius)
+    form = EstimatingForm(slope, [bound.name]) if bits == _FLOAT_BITS else None
     sizes: list[Number] = []
 
     def slope_at(x: sympy.Rational) -> Approximation:
-        approx = approximate(slope.xreplace({bound: x}), context(bits + 16))
+        if form is None:
+            approx = approximate(slope.xreplace({bound: x}), context(bits + 16))
+        else:
+            value, error = map(float, form.with_errors(float(x)))
+            approx = Approximation(value, _CAUTION * error + _UNDERFLOW)
         sizes.append(abs(approx.value))
         # Closing in on a fold would take ever slower solves. The first two are at the ends.
-        if bits == _ROUGH_BITS and has_nodes(formula) and sizes[-1] > _STEEPER * max(sizes[:2]):
+        if lower >= bits and has_nodes(formula) and sizes[-1] > _STEEPER * max(sizes[:2]):
             raise DivergenceError(
                 f"The quantity has a fold or a pole near {bound.name} = {float(x):.4g}. Narrow "
                 "the range with within=."
@@ -263,6 +316,18 @@ def _candidates(problem: ArgMin) -> list[_Candidate]:
             "minimiser."
         )
     seen = survey(formula, bound.name, low, high)
+    found = [_candidate(problem, valley, _ROUGH_BITS) for valley in _valleys(problem, seen)]
+    found = _ranked(problem, [*found, *_ends(problem, seen)])
+    least, error = found[0].value
+    if _lies_below(seen, float(least - error)):
+        raise ConvergenceError(
+            f"The least value lies at a jump or a pole in {bound.name}. Narrow the range."
+        )
+    return found
+
+
+def _valleys(problem: ArgMin, seen: Survey) -> list[_Valley]:
+    formula, bound = problem.args[:2]
     turns = np.flatnonzero(~seen.rises[:-1] & seen.rises[1:])
     if len(turns) > _MOST_VALLEYS:
         raise ConvergenceError(
@@ -270,17 +335,14 @@ def _candidates(problem: ArgMin) -> list[_Candidate]:
         )
     if not len(seen.points):
         raise ConvergenceError(f"The slope in {bound.name} cannot be told from 0 in this range.")
-    brackets = (map(sympy.Rational, seen.points[k : k + 2]) for k in turns)
-    found = [_candidate(problem, _Valley(formula, bound, *ends), _ROUGH_BITS) for ends in brackets]
-    found = _ranked(problem, [*found, *_ends(problem, seen)])
-    least, error = found[0].value
+    return [_Valley(formula, bound, *map(sympy.Rational, seen.points[k : k + 2])) for k in turns]
+
+
+def _lies_below(seen: Survey, level: float) -> bool:
+    """Whether a surveyed value is clearly less than `level`."""
     with np.errstate(invalid="ignore"):
         ceilings = seen.values + np.nan_to_num(4 * seen.errors + abs(seen.values) * _SURVEY_ERROR)
-    if (ceilings < float(least - error)).any():
-        raise ConvergenceError(
-            f"The least value lies at a jump or a pole in {bound.name}. Narrow the range."
-        )
-    return found
+    return bool((ceilings < level).any())
 
 
 def _ends(problem: ArgMin, seen: Survey) -> Iterator[_Candidate]:
@@ -292,6 +354,8 @@ def _ends(problem: ArgMin, seen: Survey) -> Iterator[_Candidate]:
         surveyed = _Candidate(end, Approximation(edge, error + abs(edge) * _SURVEY_ERROR))
         if is_falling and (valley := _valley_beside(problem, end, seen.points[index])):
             yield _candidate(problem, valley, _ROUGH_BITS)
+        elif not is_falling and _stays_high(problem, surveyed):
+            continue
         elif limit := _limit_of_closed_form(problem, end):
             _require_no_turn(problem, limit, surveyed, is_falling=is_falling)
             if is_falling or limit.value.value == -np.inf:
@@ -300,6 +364,25 @@ def _ends(problem: ArgMin, seen: Survey) -> Iterator[_Candidate]:
             # A node's limit is slow or unknown, so it is taken only if the choice depends on it.
             is_enough = is_monotone or seen.has_settled[index]
             yield surveyed if is_enough else _candidate(problem, end, _ROUGH_BITS)
+
+
+def _stays_high(problem: ArgMin, surveyed: _Candidate) -> bool:
+    """Whether a closed form is still no lower very close to this end. That spares its limit.
+
+    A logarithm or a small power could turn later than any one point shows.
+    """
+    formula, bound, low, _ = problem.args
+    is_slow = formula.has(sympy.log, sympy.asinh, sympy.acosh, sympy.atanh) or not all(
+        (2 * power.exp).is_Integer for power in formula.atoms(sympy.Pow)
+    )
+    if is_slow or has_nodes(formula):
+        return False
+    end, depth = surveyed.point, _ROUGH_BITS + 4 * constant_bits(problem)
+    ctx, inwards = context(4 * depth), 1 if end == low else -1
+    place = -inwards * sympy.S(2) ** depth if end.is_infinite else end + sympy.S(inwards) / 2**depth
+    value, error = approximate(formula, ctx, {bound: approximate(place, ctx)})
+    floor = float(surveyed.value.value) - float(surveyed.value.error)
+    return bool(not value.imag and value - error > floor)
 
 
 def _limit_of_closed_form(problem: ArgMin, end: sympy.Expr) -> _Candidate | None:

@@ -9,6 +9,7 @@ import mpmath
 import numpy as np
 import sympy
 
+from theorykit.caching import cached
 from theorykit.definitions import slopes
 from theorykit.definitions.puiseux import constant_bits
 from theorykit.errors import ConvergenceError, InputError, TheoryError
@@ -59,6 +60,7 @@ class Survey(NamedTuple):
     has_settled: tuple[bool, bool]
 
 
+@cached(8)
 def survey(formula: sympy.Expr, name: str, low: sympy.Expr, high: sympy.Expr) -> Survey:
     """Raises an InputError unless the formula has values throughout the range."""
     x, form = _points(formula, name, low, high), EstimatingForm(formula, [name])
@@ -165,7 +167,7 @@ def _points(formula: sympy.Expr, name: str, low: sympy.Expr, high: sympy.Expr) -
         return np.r_[centre - distances, centre + distances]
 
     def joined(*parts: Array) -> Array:
-        x = np.unique([float(f"{x:.{_DIGITS}g}") for x in np.concatenate(parts)])
+        x = np.unique(_rounded(np.concatenate(parts)))
         return x[(first < x) & (x < last)]
 
     x = joined(
@@ -181,6 +183,13 @@ def _points(formula: sympy.Expr, name: str, low: sympy.Expr, high: sympy.Expr) -
         x = np.union1d(x, joined(np.outer(list(new), 1 + near[abs(near) < 1]).ravel()))
         centres |= new
     return x
+
+
+def _rounded(x: Array) -> Array:
+    x = x[np.isfinite(x)]
+    places = _DIGITS - 1 - np.floor(np.log10(np.maximum(abs(x), 1e-280)))
+    up, down = 10 ** np.maximum(places, 0), 10 ** np.maximum(-places, 0)
+    return np.round(x * up / down) * down / up
 
 
 def _shaping_parts(formula: sympy.Expr, name: str) -> list[sympy.Expr]:

@@ -38,7 +38,9 @@ _BATCH_ENTRIES, _KEPT_BATCH = 200_000, 10_000
 _SMOOTHNESS_BITS, _SAME_SOLUTION = 96, 1000
 # The two sides of a kink are compared at this relative distance from it.
 _BESIDE = 1e-13
-_BETWEEN_RULES, _CONTINUING_STEPS = 4, 12
+# On the way to a limit: how often the branch's rule is asked, into how many parts a step is cut
+# while there are too few points to predict from, and the Newton steps for each.
+_BETWEEN_RULES, _UNPREDICTED_STEPS, _NEWTON_STEPS = 4, 8, 12
 
 Orders = tuple[int, ...]
 Values = tuple[sympy.Expr, ...]
@@ -265,11 +267,15 @@ def _solved(problem: Problem, values: Values, orders: Orders, bits: int) -> Root
         for level in levels:
             try:
                 located = _located(problem, values, level)
-            except InputError:
-                # A trial step has made an integrand complex. Why floats failed says more.
-                if level == _FLOATS or (rough := _located(problem, values, _FLOATS)).found[0]:
+            except (InputError, ConvergenceError) as error:
+                # A trial step has made an integrand complex or extreme. What floats met says more.
+                if level == _FLOATS:
                     raise
-                raise rough.failure() from None
+                if not (located := _located(problem, values, _FLOATS)).found[0]:
+                    raise located.failure() from None
+                if isinstance(error, InputError):
+                    raise
+                break
             if located.blurred[0] and level != levels[-1]:
                 continue
             if not located.found[0]:
@@ -277,8 +283,7 @@ def _solved(problem: Problem, values: Values, orders: Orders, bits: int) -> Root
             if located.extra_bits and problem.has_integrals and bits > _EXTREME_BITS:
                 raise ConvergenceError(
                     "This solution is so large, or so near 0 or an end of its domain, that its "
-                    "integrals give only 40 digits in good time. Ask for fewer. In place of a "
-                    "limit or a series, take a large or a small value."
+                    "integrals give only 40 digits in good time. Ask for fewer."
                 )
             if _is_rounded_onto_a_fold(problem, values, located.point, level):
                 continue
@@ -298,8 +303,9 @@ def _solved(problem: Problem, values: Values, orders: Orders, bits: int) -> Root
                 return roots
     raise ConvergenceError(
         f"The equations are singular at {named(problem.symbols, located.point[:, 0])}: this is a "
-        "fold or a branch point, or they have no derivative there, so no digits can be vouched "
-        "for. Move a parameter off it, or get a trivial solution exactly from fixed_points()."
+        "fold or a branch point, or they have no derivative there, as at exact recovery. So no "
+        "digits can be vouched for. Move a parameter off it, take a limit() in one, or get a "
+        "trivial solution exactly from fixed_points()."
     )
 
 
@@ -333,8 +339,8 @@ def _followed(problem: Problem, path: tuple[Values, ...]) -> Array:
     The branch's own rule is slow at extreme values, and a start that suits ordinary ones often
     fails there. So the solution is continued, and the rule is asked only every few points.
     """
-    may_continue = len(path) > 3 and problem.branch.may_be_continued
-    asks_rule = problem.branch.may_jump and len(path) % _BETWEEN_RULES == 1
+    may_continue = len(path) > 1 and problem.branch.may_be_continued
+    asks_rule = len(path) < 4 or (problem.branch.may_jump and len(path) % _BETWEEN_RULES == 1)
     if may_continue and not asks_rule and (point := _continued(problem, path)) is not None:
         return point
     located = _located(problem, path[-1], _FLOATS)
@@ -348,17 +354,24 @@ def _followed(problem: Problem, path: tuple[Values, ...]) -> Array:
 
 
 def _continued(problem: Problem, path: tuple[Values, ...]) -> Array | None:
-    """The solution that those at the three points before predict, if there is one."""
-    equations, guess = _equations(problem, ()), _precise_point(problem, path[-1], 64)[1]
-    rows, guess = equations.unknown, guess.astype(complex).real
-    first, second, last = (_followed(problem, path[:k])[rows] for k in (-3, -2, -1))
-    # This is exact for a constant plus a power of the distance, which halves at each point.
-    move = np.nan_to_num((last - second) ** 2 / (second - first), posinf=0, neginf=0)
-    guess[rows] = last + move
-    point, error, found = solve(equations, guess, Floats(), steps=_CONTINUING_STEPS)
-    is_close = abs(point - guess)[rows] <= abs(move) / 2 + NOISE * error[rows]
-    is_good = found[0] and is_close.all() and equations.is_inside(point, Floats(), error.max())[0]
-    return point if is_good else None
+    """The solution that those at the points before predict, if there is one."""
+    equations, target = _equations(problem, ()), _precise_point(problem, path[-1], 64)[1]
+    rows, target = equations.unknown, target.astype(complex).real
+    *earlier, point = (_followed(problem, path[:k]) for k in range(1, len(path))[-3:])
+    move = np.zeros_like(point[rows])
+    if is_predicted := len(earlier) == 2:
+        # This is exact for a constant plus a power of the distance, which halves at each point.
+        first, second = (x[rows] for x in earlier)
+        move = np.nan_to_num((point[rows] - second) ** 2 / (second - first), posinf=0, neginf=0)
+    for left in range(1 if is_predicted else _UNPREDICTED_STEPS, 0, -1):
+        guess = target + (point - target) * (1 - 1 / left)
+        guess[rows] = point[rows] + move
+        point, error, found = solve(equations, guess, Floats(), steps=_NEWTON_STEPS)
+        reach = abs(move if is_predicted else guess[rows]) / 2 + NOISE * error[rows]
+        is_close = found[0] and (abs(point - guess)[rows] <= reach).all()
+        if not (is_close and equations.is_inside(point, Floats(), error.max())[0]):
+            return None
+    return point
 
 
 @cached(256)

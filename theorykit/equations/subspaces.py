@@ -16,6 +16,7 @@ import sympy
 from theorykit.caching import cached
 from theorykit.definitions import expansion
 from theorykit.definitions.slopes import close_nodes
+from theorykit.definitions.special_values import NOT_FINITE
 from theorykit.equations.averages import written_out
 from theorykit.equations.bounded import BoundedSystem
 from theorykit.equations.newton import Linearised
@@ -31,6 +32,8 @@ _MOST_TRIED = 300
 _MARGINAL = 1e-9
 # An unknown that floats put below this is solved with so many bits, to see if it is exactly 0.
 _MAY_BE_ZERO, _ZERO_BITS = 1e-6, 96
+# Shares of the way from a point without a value at which the residuals are looked at.
+_BESIDE = (1e-4, 1e-10)
 # Shares of an interval at which nothing special is likely to happen.
 _GENERIC = (np.sqrt(2) - 1, np.sqrt(3) - 1)
 
@@ -164,6 +167,8 @@ def _transverse(subspace: Subspace, positive: tuple[str, ...]) -> sympy.Immutabl
             found = expansion.limit(close_nodes(quotient), name, sympy.S.Zero, "+")
         except TheoryError:
             return sympy.nan
+        if found.has(expansion.Limit):  # It would be extrapolated anew at each point of a branch.
+            return sympy.nan
         return substitute(found, {name: symbol(name) for name in names_in(found)})
 
     rows = [[slope(whole.residuals[k], name) for name in pinned] for k in subspace.solved]
@@ -199,10 +204,21 @@ def _subspaces(
         points = np.hstack([each.embedded(point[each.free_rows]) for each in tried])
         residuals, errors = system.values_of(system.residuals, points)
         may_hold = (abs(residuals) <= 16 * errors + 1e-14).T
+        if system.iterates and not system.equations.has_integrals:
+            may_hold |= np.isnan(residuals + errors).T & _vanish_beside(system, points, point).T
         for each, row in zip(tried, may_hold, strict=True):
             if solved := _solved(each, np.flatnonzero(row).tolist()):
                 found.append(Subspace(system, values, each.pinned, solved))
     return [*sorted(found, key=lambda each: -len(each.pinned)), Subspace(system, values)]
+
+
+def _vanish_beside(system: BoundedSystem, points: Array, inside: Array) -> Array:
+    """Whether each residual is small, and falls, on the way from `inside` to each of `points`."""
+    far, near = (
+        abs(system.values_of(system.residuals, points + share * (inside - points))[0])
+        for share in _BESIDE
+    )
+    return (near <= far) & (near < _BESIDE[0])
 
 
 def _pinnings(system: BoundedSystem, low: Array, high: Array) -> Iterator[Pairs]:
@@ -230,8 +246,29 @@ def _solved(subspace: Subspace, candidates: list[int]) -> tuple[int, ...]:
     given = dict(subspace.values)
     exact = {name: substitute(x, given) for name, x in pinned.items()} | given
     rests = {k: _at(written_out(whole.residuals[k]), exact) for k in candidates}
+    if len(pinned) == 1:
+        rests = {k: _approached(subspace, k) if x.has(*NOT_FINITE) else x for k, x in rests.items()}
     solved = tuple(k for k, rest in rests.items() if rest == 0 or is_proved_zero(rest))
     return solved if len(solved) == len(pinned) else ()
+
+
+def _approached(subspace: Subspace, number: int) -> sympy.Expr:
+    """The limit of a residual at the one pinned unknown, where it is 0/0; nan if it is not known.
+
+    The closed form of a mean of f(x + √τ g) divides by τ, though exact recovery, τ = 0, solves it.
+    """
+    whole, given = subspace.whole, dict(subspace.values)
+    ((name, end),) = subspace.pinned
+    others = (x for k, x in enumerate(whole.residuals) if k != number)
+    if any(subspace.restricted(x).has(*NOT_FINITE) for x in others):
+        return sympy.nan
+    low, high = whole.domain[[x.name for x in whole.unknowns].index(name)]
+    sides = "+" if end == low else "-" if end == high else "+-"
+    try:
+        residual = substitute(written_out(whole.residuals[number]), given)
+        return expansion.limit(residual, name, substitute(end, given), sides)
+    except TheoryError:
+        return sympy.nan
 
 
 def holding(spaces: list[Subspace], point: Array) -> Subspace:

@@ -278,8 +278,11 @@ class System(SuggestsAttributes):
         if name not in self.unknowns:
             raise InputError(f"unknown must be one of {', '.join(self.unknowns)}, not {name}.")
         named = named_values(values, keywords)
-        others = [parameter for parameter in self.parameters if parameter != self.variable]
-        root = self.solve(self._complete(named, others))[name].expr
+        if self.variable in named:
+            raise InputError(
+                f"{self.variable} is the variable of the transform, and takes no value."
+            )
+        root = self.solve(named)[name].expr
         branch = root.problem.branch
         if branch.asymptote.decays[root.index] != 1 or not branch.is_rational:
             raise InputError(
@@ -288,10 +291,10 @@ class System(SuggestsAttributes):
         problem = dataclasses.replace(
             root.problem, branch=dataclasses.replace(branch, from_above=True)
         )
-        leading = float(
-            Quantity(substitute(branch.asymptote.coefficients[root.index], self._given(named)))
-        )
-        x_sign, z_sign = _kernel_signs(kernel, leading)
+        leading = substitute(branch.asymptote.coefficients[root.index], self._given(named))
+        if leading.free_symbols:  # Its sign tells the convention.
+            raise InputError(f"{name} decays like ({leading})/{self.variable}. Give that a value.")
+        x_sign, z_sign = _kernel_signs(kernel, float(Quantity(leading)))
         above = Root.of(problem, root.index, root.values)
         return spectrum_of(Transform(above, branch.asymptote.z, x_sign, z_sign))
 
