@@ -213,6 +213,19 @@ def test_gibbs_learning_has_the_tail_of_opper_and_haussler(alpha):
     assert table["eps"] * table["alpha"] == pytest.approx([math.sqrt(2) / mean], rel=1e-7)
 
 
+@pytest.mark.slow
+def test_exact_recovery_is_a_solution_and_ends_on_the_line_of_donoho_and_tanner():
+    lasso = tk.self_consistent(
+        "T = E[(eta(x + sqrt(T)*g) - x)^2, g, x=[0, 1], shares=[9/10, 1/10]]/delta",
+        where={"eta(u)": "sign(u)*relu(abs(u) - sqrt(T))"},
+        domain={"T": (0, "oo")},
+    )
+    (point,) = lasso.branches("delta", (0.2, 0.6)).bifurcations
+    at_zero = 4 * scipy.special.ndtr(-1) - 2 * math.exp(-0.5) / math.sqrt(2 * math.pi)
+    assert point["T"].expr == 0
+    assert float(point["delta"]) == pytest.approx(0.9 * at_zero + 0.1 * 2, rel=1e-12)
+
+
 def test_a_swept_part_keeps_its_digits_where_floats_cancel():
     system = tk.self_consistent("m = tanh(beta*m)", where={"chi": "1 - m^2", "r": "log(-m)"})
     table = system.sweep(beta=[30], start=1)

@@ -198,3 +198,14 @@ def test_a_minimum_is_found_where_floats_fail_beside_an_end():
     cost = tk.marchenko_pastur(1).expect("relu(sqrt(x) - tau)^2") + "tau^2/9"
     best = cost.argmin("tau", within=(0, 2)).evalf(8)
     assert float(best) == pytest.approx(brentq(slope, 0, 2), rel=1e-7)
+
+
+@pytest.mark.slow
+def test_a_minimum_of_a_maximum_and_a_threshold_of_a_minimum():
+    """The inner maximum is at b = a, which leaves (a − c)² + a²/2, whose least value is c²/3."""
+    f = tk.Quantity("(a - c)^2 + a*b - b^2/2")
+    top = f.subs(b=(-f).argmin("b"))
+    least = top.subs(a=top.argmin("a", within=(0, 2)))
+    assert float(least.subs(c=2).evalf(10)) == pytest.approx(4 / 3, rel=1e-9)
+    inner = tk.self_consistent("F = 3", where={"F": top.subs(c=0)}, unknowns=["a"])
+    assert float(inner.solve(start=1)["a"].evalf(10)) == pytest.approx(2**0.5, rel=1e-9)

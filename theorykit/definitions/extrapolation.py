@@ -18,7 +18,7 @@ import sympy
 from theorykit import limits
 from theorykit.caching import cached
 from theorykit.definitions.puiseux import DENOMINATORS, Coefficient, T, constant_bits, nearest_power
-from theorykit.errors import ConvergenceError, InputError, TheoryError
+from theorykit.errors import ConvergenceError, InputError, TheoryError, UnresolvedZeroError
 from theorykit.formulas.number_types import Context, Number
 from theorykit.numerics.evaluate import approximate
 from theorykit.numerics.nodes import outermost_nodes
@@ -27,7 +27,7 @@ from theorykit.numerics.precision import Approximation, context
 # The first distance. Floats hold it exactly, and its reciprocal is in step with no period.
 _FIRST = sympy.Rational(181, 256)
 # Halvings: the fewest, how many more are made if floats allow, and the most.
-_FEWEST, _SPARE, _MOST = 10, 14, 44
+_FEWEST, _SPARE, _MOST = 8, 16, 44
 _FAR_AHEAD = 10_000
 # The halving also ends when this many values are equal.
 _LEVEL_RUN = 8
@@ -38,7 +38,9 @@ _FALLING = 0.8
 _LEAST_POWER = 1 / 8
 # The precisions of the samples. Callers that ask for up to `_FLOATS_SERVE` bits get floats.
 _FLOATS, _FLOATS_SERVE = 53, 80
-_CONFIRMING, _, _HIGHEST = _LEVELS = 112, 176, 256
+_CONFIRMING, _HIGHEST = _LEVELS = 112, 176
+# Callers add guard bits, so a level may be this many bits short.
+_SHORTFALL = 48
 _BITS_A_SAMPLE = 8
 # A coefficient is dropped only if it is this small beside the leading one.
 _NO_TRACE = 1e-12
@@ -65,7 +67,7 @@ class Extrapolated(Coefficient):
             if not max(finer.error, abs(finer.value - value) - finer.error) <= 2 * error:
                 raise _unsettled()
             value, error = finer
-            if bits >= ctx.prec or not _gains_from_precision(formula, bits, error / abs(value)):
+            if bits + _SHORTFALL >= ctx.prec:
                 break
         return Approximation(int(sign) * ctx.convert(value), ctx.convert(error))
 
@@ -156,13 +158,6 @@ def _can_refine(formula: sympy.Expr) -> bool:
     return all(node.most_digits() >= limits.DIGITS for node in outermost_nodes(formula))
 
 
-def _gains_from_precision(formula: sympy.Expr, bits: int, relative_error: Number) -> bool:
-    """It does not if all the points are in use, and their number is what limits the digits."""
-    samples = _samples(formula, bits)
-    noise = max(error / abs(value) for value, error in samples if value)
-    return len(samples) < len(_in_floats(formula)) or relative_error < 1e3 * noise
-
-
 @cached(128)
 def _halvings_needed(formula: sympy.Expr) -> int:
     """Enough to pass the scale of each constant, also of one such as 1 − erf(6)."""
@@ -202,6 +197,11 @@ def _sample(formula: sympy.Expr, path: tuple[sympy.Rational, ...], bits: int) ->
         found = node.at_end_of(T, path, None if bits == _FLOATS else context(bits))
         known[node] = Approximation(*map(ctx.convert, found))
     value, error = approximate(formula, ctx, known | {T: approximate(path[-1], ctx)})
+    if error == math.inf and all(x.error < math.inf for x in known.values()):
+        raise UnresolvedZeroError(
+            "On the way there, the formula divides by a difference that cancels to rounding, or "
+            "takes its logarithm. Write that difference so that it does not cancel."
+        )
     if value.imag or not abs(value) + error < math.inf:
         raise ConvergenceError("The formula has no real value in floats close to the point.")
     return Approximation(value.real, error)
@@ -227,6 +227,8 @@ def _in_floats(formula: sympy.Expr) -> dict[sympy.Rational, Approximation]:
             # Floats may give out near the point, but an input that is refused there stays so.
             if depth > needed and len(found) > _FEWEST // 2 and not isinstance(failure, InputError):
                 break
+            if depth >= needed and isinstance(failure, UnresolvedZeroError):
+                raise
             if depth >= needed:
                 raise TooShallowError(str(failure)) from None
             found = {}
@@ -325,8 +327,10 @@ def _local_powers(samples: _Samples) -> list[float]:
 
 def _vanishes(samples: _Samples) -> bool:
     """Whether they fall like a power of t or faster, with no sign of levelling off."""
-    powers = _local_powers(samples)[-3:]
-    if len(powers) < 3 or not all(b > 0.99 * a > _LEAST_POWER for a, b in pairwise(powers)):
+    # A few values of an oscillation can fall by chance, so the later half of them must.
+    powers = _local_powers(samples)
+    is_falling = len(powers) >= 3 and all(power > 0 for power in powers[len(powers) // 2 - 1 :])
+    if not (is_falling and all(b > 0.99 * a > _LEAST_POWER for a, b in pairwise(powers[-3:]))):
         return False
     (value, error), (last, noise) = _any_limit(samples), samples[-1]
     if _is_clear(samples[-1]):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -109,6 +109,10 @@ class _InOneName(Node):
     def free_symbols(self) -> set[sympy.Symbol]:
         formula, bound, *ends = self.args
         return formula.free_symbols - {bound} | sympy.Tuple(*ends).free_symbols
+
+    def _xreplace(self, rule: Mapping[sympy.Basic, sympy.Basic]) -> tuple[sympy.Basic, bool]:
+        """An outer minimum may bind the same name, and its values must not enter here."""
+        return super()._xreplace({old: new for old, new in rule.items() if old != self.args[1]})
 
     def _sympystr(self, printer: Printer) -> str:
         formula, bound = self._plain()

@@ -39,8 +39,8 @@ _SMOOTHNESS_BITS, _SAME_SOLUTION = 96, 1000
 # The two sides of a kink are compared at this relative distance from it.
 _BESIDE = 1e-13
 # On the way to a limit: how often the branch's rule is asked, into how many parts a step is cut
-# while there are too few points to predict from, and the Newton steps for each.
-_BETWEEN_RULES, _UNPREDICTED_STEPS, _NEWTON_STEPS = 4, 8, 12
+# if its end cannot be predicted, and the Newton steps for each.
+_BETWEEN_RULES, _SMALL_STEPS, _NEWTON_STEPS = 4, 8, 12
 
 Orders = tuple[int, ...]
 Values = tuple[sympy.Expr, ...]
@@ -354,24 +354,30 @@ def _followed(problem: Problem, path: tuple[Values, ...]) -> Array:
 
 
 def _continued(problem: Problem, path: tuple[Values, ...]) -> Array | None:
-    """The solution that those at the points before predict, if there is one."""
+    """The solution at the end of the path, by Newton's method from those before it."""
     equations, target = _equations(problem, ()), _precise_point(problem, path[-1], 64)[1]
     rows, target = equations.unknown, target.astype(complex).real
-    *earlier, point = (_followed(problem, path[:k]) for k in range(1, len(path))[-3:])
-    move = np.zeros_like(point[rows])
-    if is_predicted := len(earlier) == 2:
-        # This is exact for a constant plus a power of the distance, which halves at each point.
-        first, second = (x[rows] for x in earlier)
-        move = np.nan_to_num((point[rows] - second) ** 2 / (second - first), posinf=0, neginf=0)
-    for left in range(1 if is_predicted else _UNPREDICTED_STEPS, 0, -1):
-        guess = target + (point - target) * (1 - 1 / left)
-        guess[rows] = point[rows] + move
+
+    def near(guess: Array, reach: Array) -> Array | None:
         point, error, found = solve(equations, guess, Floats(), steps=_NEWTON_STEPS)
-        reach = abs(move if is_predicted else guess[rows]) / 2 + NOISE * error[rows]
-        is_close = found[0] and (abs(point - guess)[rows] <= reach).all()
-        if not (is_close and equations.is_inside(point, Floats(), error.max())[0]):
+        is_close = found[0] and (abs(point - guess) <= reach + NOISE * error)[rows].all()
+        return point if is_close and equations.is_inside(point, Floats(), error.max())[0] else None
+
+    *earlier, last = (_followed(problem, path[:k]) for k in range(1, len(path))[-3:])
+    if len(earlier) == 2:
+        # This is exact for a constant plus a power of the distance, which halves at each point.
+        (first, second), guess = earlier, target.copy()
+        move = np.nan_to_num((last - second) ** 2 / (second - first), posinf=0, neginf=0)
+        guess[rows] = (last + move)[rows]
+        if (point := near(guess, abs(move) / 2)) is not None:
+            return point
+    for left in range(_SMALL_STEPS, 0, -1):
+        guess = target + (last - target) * (1 - 1 / left)
+        guess[rows] = last[rows]
+        if (point := near(guess, abs(guess) / 2)) is None:
             return None
-    return point
+        last = point
+    return last
 
 
 @cached(256)
