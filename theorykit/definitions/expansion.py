@@ -216,7 +216,7 @@ def one_sided_limit(expr: sympy.Expr, name: str, point: sympy.Expr, side: int) -
     return LocalSeries(approach.by_samples(puiseux.puiseux_limit, extrapolation.extrapolated_limit))
 
 
-def _extrapolated(form: Callable[..., Array], columns: list[Array], step: float) -> Array:
+def _by_six_points(form: Callable[..., Array], columns: list[Array], step: float) -> Array:
     """At offset 0, from the polynomial through six offsets; NaN unless five give the same."""
     samples = form(*(column[:, None] for column in columns), step * np.arange(1, 7))
     fine = samples @ [(-1) ** k * math.comb(6, k + 1) for k in range(6)]
@@ -298,7 +298,7 @@ class Limit(Node):
             for step in _FLOAT_STEPS:
                 if (left := is_open & np.isnan(values)).any():
                     with contextlib.suppress(TheoryError):
-                        values[left] = _extrapolated(form, [x[left] for x in columns], step)
+                        values[left] = _by_six_points(form, [x[left] for x in columns], step)
             return values
 
         return at

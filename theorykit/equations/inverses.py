@@ -29,8 +29,8 @@ def inverted(matrix: Array, sizes: Array, arithmetic: Arithmetic) -> tuple[Array
     """
     corrections = int(-arithmetic.log_eps / math.log(2) / _BITS_A_CORRECTION)
     # A correction takes n² precise products, and elimination takes n³.
-    is_dear = arithmetic.ctx is not None and len(matrix) > 4 * (corrections + 1)
-    if is_dear and (rough := _inverted_in_floats(matrix, sizes, arithmetic)):
+    is_costly = arithmetic.ctx is not None and len(matrix) > 4 * (corrections + 1)
+    if is_costly and (rough := _inverted_in_floats(matrix, sizes, arithmetic)):
         return *rough, corrections
     return *_inverted(matrix, sizes, arithmetic), 0
 

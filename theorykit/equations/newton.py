@@ -224,8 +224,8 @@ def _by_chords(equations: Equations, point: Array, arithmetic: Arithmetic) -> Ro
     The result is None unless each step is far shorter than the one before, as at a simple root.
     """
     rows, is_precise = equations.unknown, arithmetic.ctx is not None
-    is_dear = equations.is_costly if is_precise else equations.has_integrals
-    if not is_dear or -arithmetic.log_eps > _CHORD_BITS * math.log(2):
+    is_costly = equations.is_costly if is_precise else equations.has_integrals
+    if not is_costly or -arithmetic.log_eps > _CHORD_BITS * math.log(2):
         return None
     if (rough := point.astype(complex)).imag.any() or not rows:
         return None

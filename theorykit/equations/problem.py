@@ -262,7 +262,7 @@ def _solved(problem: Problem, values: Values, orders: Orders, bits: int) -> Root
             raise InputError(
                 f"{parameter} must be finite, not {value}. Take a large value instead."
             )
-    levels = _BITS_WITH_INTEGRALS if _equations(problem, ()).has_integrals else _BITS
+    levels = _BITS_WITH_INTEGRALS if problem.has_integrals else _BITS
     with np.errstate(all="ignore"):
         for level in levels:
             try:

@@ -26,6 +26,7 @@ from theorykit.means.mean import Expectation, mean
 from theorykit.means.weak_derivative import weak_derivative
 from theorykit.numerics.evaluate import is_proved_zero
 from theorykit.numerics.means import DiscreteMean, Mean
+from theorykit.numerics.nodes import with_nodes_hidden
 from theorykit.reading.cursor import CLOSING
 from theorykit.reading.equations import sides_of_equations
 from theorykit.reading.parser import Parser
@@ -209,9 +210,10 @@ def _derivative(formula: sympy.Expr, name: str, arguments: tuple[str, ...]) -> s
 
 
 def has_only_real_numbers(expr: sympy.Basic) -> bool:
-    """Whether its numbers are finite and real. A distribution's support may have infinite ends."""
+    """Whether its numbers are finite and real. The range of a mean or a minimum may be infinite."""
     outside = expr.replace(lambda x: isinstance(x, Mean), lambda x: sympy.Dummy())
-    return not outside.has(sympy.I, sympy.oo, -sympy.oo, sympy.zoo, sympy.nan)
+    infinities = sympy.oo, -sympy.oo, sympy.zoo, sympy.nan
+    return not (outside.has(sympy.I) or with_nodes_hidden(outside)[0].has(*infinities))
 
 
 def _read_key(key: object) -> tuple[str, tuple[str, ...]]:

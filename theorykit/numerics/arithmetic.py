@@ -67,12 +67,12 @@ def _in_floats(
     expr: sympy.Expr, symbols: tuple[sympy.Symbol, ...], arrays: list[Array]
 ) -> tuple[Array, Array]:
     """Solvers come back to a point that they have tried, so recent integrals are remembered."""
-    if _is_dear(expr) and all(x.ndim == 1 and len(x) <= _REMEMBERED_BATCH for x in arrays):
+    if _has_nodes(expr) and all(x.ndim == 1 and len(x) <= _REMEMBERED_BATCH for x in arrays):
         return _remembered(expr, symbols, *(x.astype(float).tobytes() for x in arrays))
     return _float_form(expr, symbols)(*arrays)
 
 
-_is_dear = cached(4096)(has_nodes)
+_has_nodes = cached(4096)(has_nodes)
 
 
 @cached(256)
