@@ -24,6 +24,10 @@ def scalar(rate, start):
     return tk.ode({"y": rate}, start={"y": start})
 
 
+def final(rate, start):
+    return scalar(rate, start).at("oo")["y"]
+
+
 @pytest.mark.parametrize("case", reference("feature_learning")["hitting_time"])
 def test_reference_hitting_time_in_floats(case):
     time = tk.ode(case["equations"], start={"m": "a"}).hitting_time(case["event"])
@@ -202,14 +206,18 @@ def test_a_hitting_time_can_be_the_time_of_a_value():
         (lambda: OSCILLATOR.at("pi")["x"].evalf(), tk.ConvergenceError, "told from 0"),
         (lambda: scalar("-sqrt(y) - 1", 1).at(4)["y"].evalf(), tk.ConvergenceError, "not real"),
         (lambda: scalar("-y", 1).at(1000)["y"].evalf(), tk.ConvergenceError, "is below"),
-        (lambda: scalar("1/y", 0).at(1)["y"].evalf(), tk.InputError, "at the start"),
+        (lambda: scalar("-1/y", 0).at(1)["y"].evalf(), tk.InputError, "at the start"),
         (lambda: scalar("y", "10^(-400)").sweep(t=[921]), tk.InputError, "Rescale"),
         (lambda: tk.ode("y' = y", start=1), tk.InputError, "dict"),
         (lambda: tk.ode({"t": "1"}, start=1), tk.InputError, "cannot be an unknown"),
         (lambda: tk.ode({"x": "1"}, start={"y": 1}), tk.InputError, "start must give"),
         (lambda: LOGISTIC.at(1, c=2), tk.InputError, "not a parameter"),
         (lambda: LOGISTIC.sweep(t=[1], a=2), tk.InputError, "No value is given for b"),
-        (lambda: LOGISTIC.at("oo"), tk.InputError, "finite"),
+        (lambda: scalar("1/t", 0).at(1)["y"].evalf(), tk.InputError, "no solution was found"),
+        (lambda: scalar("1 + y/(2*t)", 0).at(1)["y"].evalf(), tk.InputError, "many solutions"),
+        (lambda: final("1/(1 + t)", 0).evalf(), tk.DivergenceError, "like log t"),
+        (lambda: final("y^2", 1).evalf(), tk.DivergenceError, "blows up"),
+        (lambda: tk.ode({"x''": "-x"}, start={"x": 1}), tk.InputError, "each of x, x'"),
         (lambda: LOGISTIC.hitting_time("a = 1"), tk.InputError, "one equation in m"),
     ],
 )
@@ -222,6 +230,68 @@ def test_the_limit_on_steps(monkeypatch):
     monkeypatch.setattr("theorykit.equations.ode_steps.MOST_STEPS", 20)
     with pytest.raises(tk.ConvergenceError, match=r"has not come\. The limit of 20 steps"):
         OSCILLATOR.hitting_time("x = 2").evalf()
+    with pytest.raises(tk.ConvergenceError, match="cycle"):
+        OSCILLATOR.at("oo")["x"].evalf()
+
+
+def test_the_limit_is_the_stable_point_that_is_reached():
+    assert_close(final("cos(y) - y", 0).evalf(50), mp.findroot(lambda y: mp.cos(y) - y, 1), 50)
+    well = final("a*y - y^3", "b")
+    assert [well.subs(a=a, b="-1/100").expr for a in (-1, 4)] == [0, -2]
+    assert_close(well.diff("a").subs(a=2, b=1).evalf(20), mp.sqrt(2) / 4, 20)
+    assert LOGISTIC.sweep(a=1, b=0.5, t=[-math.inf, 0, math.inf])["m"].tolist() == [0, 0.5, 1]
+
+
+def test_a_limit_on_a_line_of_fixed_points():
+    """A linear network of two weights keeps a² − b², and ends where a b = 1."""
+    flow = tk.ode({"a": "b*(1 - a*b)", "b": "a*(1 - a*b)"}, start={"a": 1, "b": 0})
+    assert_close(flow.at("oo")["a"].evalf(18), mp.sqrt(mp.phi), 18)
+
+
+def test_limits_that_are_approached_as_powers():
+    assert_close(final("(1 + t)^(-13/10)", 0).evalf(6), mp.mpf(10) / 3, 6)
+    # Here t y = 1/2 + O(log(t)/t).
+    rate = ("t" * scalar("y^3 - 2*y^2", 1).at("t")["y"]).limit("t", "oo")
+    assert_close(rate.evalf(8), "0.5", 8)
+
+
+@pytest.mark.slow
+def test_limits_that_early_times_would_mislead_about():
+    assert float(final("y^3*(1 - y)", "1/1000")) == 1
+    assert float(final("step(t - 10^6)*(1 - y)", 0).evalf(8)) == 1
+    with pytest.raises(tk.ConvergenceError, match="too slowly"):
+        final("1/((2 + t)*log(2 + t)^2)", 0).evalf(3)
+
+
+@pytest.mark.slow
+def test_the_optimal_perceptron_of_kinouchi_and_caticha():
+    flow = tk.ode(
+        {"R": "(1 - R^2)^(3/2)/(2*pi*R)*E[exp(-R^2*g^2/2)/Phi(-R*g), g]"},
+        start={"R": 0},
+        where={"error": "acos(R)/pi"},
+    )
+    area = mpmath.quad(lambda x: mpmath.exp(-x * x) / mpmath.ncdf(-x), [-12, 0, 12])
+    rate = ("t" * flow.at("t")["error"]).limit("t", "oo")
+    assert_close(rate.evalf(4), 2 * mpmath.sqrt(2 * mpmath.pi) / area, 4)
+
+
+@pytest.mark.parametrize(
+    ("rate", "start", "exact"),
+    [
+        ("1/y", 0, mp.sqrt(2)),
+        ("-1/y^2", 0, -mp.cbrt(3)),
+        ("1/(y - 1)", 1, 1 + mp.sqrt(2)),
+        ("1/sqrt(t)", 1, 3),
+    ],
+)
+def test_a_singular_start(rate, start, exact):
+    assert_close(scalar(rate, start).at(1)["y"].evalf(6), exact, 6)
+
+
+def test_the_second_order_equation_of_su_boyd_and_candes():
+    flow = tk.ode({"x''": "-3*x'/t - x"}, start={"x": 1, "x'": 0})
+    assert_close(flow.at(2)["x'"].evalf(10), -mp.besselj(2, 2), 10)
+    assert_close(flow.hitting_time("x' + x = x'").evalf(10), mp.besseljzero(1, 1), 10)
 
 
 def test_displays():

@@ -16,7 +16,7 @@ from theorykit.definitions.definition import Formula, Label, compose
 from theorykit.display.console import printable
 from theorykit.display.latex import as_in_notebook, latex
 from theorykit.display.steps import Step
-from theorykit.equations.ode_curves import INFINITE_TIME, curves
+from theorykit.equations.ode_curves import curves
 from theorykit.equations.ode_field import bound, field_of
 from theorykit.equations.ode_nodes import HittingTime, Value
 from theorykit.equations.reading import Notation, has_only_real_numbers
@@ -28,6 +28,7 @@ from theorykit.means.mean import Expectation
 from theorykit.montecarlo.simulator import Unreachable
 from theorykit.numerics.evaluate import missing_values
 from theorykit.numerics.means import Mean
+from theorykit.numerics.nodes import outermost_nodes
 from theorykit.quantity.core import Quantity, value_for
 from theorykit.reading.numbers import named_values
 from theorykit.tables.sweep import RIGHT_DIGITS, grid, sweep_table
@@ -37,6 +38,7 @@ MOST_UNKNOWNS = 60
 _NO_OBJECT = Unreachable(
     "equations alone define no object to simulate; use tk.Quantity(value, trial=...)"
 )
+_PRIMED = re.compile(r"[^\W\d]\w*'+")
 _ORDER = re.compile(r"(>=?|≥|\\geq?(?![a-z]))|<=?|≤|\\leq?(?![a-z])")
 
 
@@ -54,7 +56,8 @@ def ode(
     ----------
     equations : dict
         For each unknown, the formula of its derivative in t. It may hold averages, written as in
-        `self_consistent`. Names other than the unknowns and t are parameters.
+        `self_consistent`. Names other than the unknowns and t are parameters. The key x''
+        gives a second derivative, and x' is then an unknown too, which is shown as xdot.
     start : dict
         The value of each unknown at t = 0: a number, or a formula in parameters.
     where, distributions : dict, optional
@@ -71,19 +74,22 @@ def ode(
     7.9271212699320591749
     """
     if not isinstance(equations, Mapping):
-        raise InputError("Give a dict of each unknown's derivative, as in {'m': 'm - m^3'}.")
-    sources = named_values(equations, {})
-    limits.whole_number(len(sources), "The number of equations", least=1, most=MOST_UNKNOWNS)
-    if bad := [name for name in sources if not name.isidentifier() or name == "t"]:
         raise InputError(
-            f"{bad[0]} cannot be an unknown. A key is a plain name other than the time t, and its "
-            "value is the derivative, as in {'m': 'm - m^3'}."
+            "Give a dict of each unknown's derivative, as in {'m': 'm - m^3'}, or of its highest "
+            """one, as in {"x''": "-3*x'/t - x"} with start={"x": 1, "x'": 0}."""
         )
+    sources, dotted = _of_first_order(named_values(equations, {}))
+    limits.whole_number(len(sources), "The number of equations", least=1, most=MOST_UNKNOWNS)
     if len(sources) == 1 and not isinstance(start, Mapping):
         start = dict.fromkeys(sources, start)
-    first = named_values(start, {}) if isinstance(start, Mapping) else {}
+    given = named_values(start, {}) if isinstance(start, Mapping) else {}
+    first = {dotted.get(name, name): value for name, value in given.items()}
+    if isinstance(where, Mapping):
+        where = {name: _with_dots(source, dotted) for name, source in where.items()}
     if set(first) != set(sources):
-        raise InputError(f"start must give one value for each of {', '.join(sources)}.")
+        primed = {alias: name for name, alias in dotted.items()}
+        wanted = ", ".join(primed.get(name, name) for name in sources)
+        raise InputError(f"start must give one value for each of {wanted}.")
     notation = Notation(where, distributions, {*sources, *map(spelled, values)})
     if "t" in notation.parts:
         raise InputError("t is the time, so where cannot define it.")
@@ -98,7 +104,35 @@ def ode(
         *(Step("the start", sympy.Function(x)(0), y) for x, y in zip(sources, state, strict=True)),
         *notation.definitions(),
     )
-    return Flow(tuple(sources), rates, state, notation, steps).subs(values)
+    return Flow(tuple(sources), rates, state, notation, steps, dotted).subs(values)
+
+
+def _of_first_order(equations: Mapping[str, object]) -> tuple[dict[str, object], dict[str, str]]:
+    """Each unknown's rate, with x′ as the unknown xdot, and so on; and those names, by primes."""
+    rates: dict[str, object] = {}
+    dotted: dict[str, str] = {}
+    for key, source in equations.items():
+        if not (name := key.rstrip("'")).isidentifier() or name == "t":
+            raise InputError(
+                f"{key} cannot be an unknown. A key is a plain name other than the time t, and its "
+                "value is the derivative, as in {'m': 'm - m^3'}. Write x'' for a second one."
+            )
+        orders = range(1, min(key.count("'"), MOST_UNKNOWNS + 1))
+        lower = {name + "'" * order: f"{name}{'d' * order}ot" for order in orders}
+        chain = [name, *lower.values()]
+        if twice := set(chain) & set(rates):
+            raise InputError(f"{min(twice)} has two equations.")
+        rates |= dict(zip(chain, [*chain[1:], source], strict=True))
+        dotted |= lower
+    return {name: _with_dots(source, dotted) for name, source in rates.items()}, dotted
+
+
+def _with_dots(source: object, dotted: Mapping[str, str]) -> object:
+    if not dotted or not isinstance(source, str):
+        return source
+    return _PRIMED.sub(
+        lambda found: f" {dotted[found[0]]} " if found[0] in dotted else found[0], source
+    )
 
 
 def _checked(notation: Notation, exprs: Any) -> Any:
@@ -131,6 +165,7 @@ class Flow(SuggestsAttributes):
     _start: sympy.Tuple
     _notation: Notation
     _steps: tuple[Step, ...]
+    _dotted: Mapping[str, str]
     _values: tuple[tuple[str, sympy.Expr], ...] = ()
 
     @property
@@ -197,10 +232,14 @@ class Flow(SuggestsAttributes):
     ) -> State:
         """A Quantity for each unknown and each named part, at the time t, which may be a name.
 
+        At t = "oo" it is the limit at long times.
+
         Raises
         ------
         DivergenceError
             When digits are asked for, if the solution blows up before t.
+        ConvergenceError
+            If t is infinite and no limit shows, as on a cycle.
 
         Examples
         --------
@@ -210,8 +249,6 @@ class Flow(SuggestsAttributes):
         if isinstance(t, list | tuple) or getattr(t, "ndim", False):
             raise InputError("t must be one time. For several, use sweep(t=…).")
         time = value_for("t", t)
-        if time.is_infinite:
-            raise InputError(INFINITE_TIME)
         flow = self._given(named_values(values, keywords), time)
         problem, time = flow._problem(), substitute(time, dict(flow._values))
         formulas = {name: symbol(name) for name in self.unknowns} | self._parts()
@@ -221,7 +258,8 @@ class Flow(SuggestsAttributes):
                     Value(*problem, flow._bound(x), time), name, latex(symbol(name))
                 )
                 for name, x in formulas.items()
-            }
+            },
+            self._dotted,
         )
 
     def hitting_time(
@@ -241,7 +279,7 @@ class Flow(SuggestsAttributes):
         >>> tk.ode({"m": "m^2"}, start={"m": "1/sqrt(d)"}).hitting_time("m >= 1", d=100).evalf(5)
         9.0000
         """
-        gap, is_inequality = self._event(event)
+        gap, is_inequality = self._event(_with_dots(event, self._dotted))
         flow = self._given(named_values(values, keywords), gap)
         node = HittingTime(*flow._problem(), flow._bound(gap), sympy.S(int(is_inequality)))
         return flow._quantity(node, "time", "T")
@@ -326,6 +364,9 @@ class _OfEquations(Formula):
     def derive(self) -> sympy.Expr:
         return guards.substituted(self.formula, dict(self.values)).doit()
 
+    def most_digits(self) -> int:
+        return min([super().most_digits(), *(x.most_digits() for x in outermost_nodes(self.expr))])
+
     def where(self) -> tuple[Step, ...]:
         return (*self.derivation, *(Step("a parameter", symbol(k), x) for k, x in self.values))
 
@@ -333,13 +374,13 @@ class _OfEquations(Formula):
 class State(Mapping[str, Quantity]):
     """The Quantity of each unknown and each named part at one time, by its name."""
 
-    def __init__(self, quantities: dict[str, Quantity]) -> None:
-        self._quantities = quantities
+    def __init__(self, quantities: dict[str, Quantity], dotted: Mapping[str, str]) -> None:
+        self._quantities, self._dotted = quantities, dotted
 
     def __getitem__(self, name: object) -> Quantity:
-        if spelled(name) not in self._quantities:
+        if (key := self._dotted.get(spelled(name), spelled(name))) not in self._quantities:
             raise UnknownNameError(f"{name} is not an unknown. Choose from {', '.join(self)}.")
-        return self._quantities[spelled(name)]
+        return self._quantities[key]
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._quantities)

@@ -3,34 +3,35 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import math
 
 import numpy as np
 import sympy
 
 from theorykit.definitions.slopes import close_nodes
-from theorykit.equations.ode_field import LONG, SMALLEST, TIME, Field
-from theorykit.equations.ode_steps import ObstacleError, states_at
-from theorykit.errors import ConvergenceError, InputError
+from theorykit.equations.ode_field import LONG, SMALLEST, TIME, Field, ObstacleError
+from theorykit.equations.ode_limits import limit_of
+from theorykit.equations.ode_steps import states_at
+from theorykit.errors import ConvergenceError, InputError, UnresolvedZeroError
 from theorykit.numerics.arithmetic import Array, Floats
-from theorykit.numerics.checked_form import CheckedForm
+from theorykit.numerics.checked_form import RELATIVE_ERROR, CheckedForm
 from theorykit.numerics.evaluate import approximate
-from theorykit.numerics.precision import context
+from theorykit.numerics.precision import context, to_digits
 from theorykit.reading.numbers import exact
 
-RELATIVE_ERROR = 1e-10
-INFINITE_TIME = "t must be finite. For the limit, use self_consistent and fixed_points."
 _TOLERANCES = (3e-14, 5e-13)
 # An explicit method that needs more steps has most likely met a stiff problem.
 _MOST_EXPLICIT_STEPS = 600
 _FEW_UNKNOWNS = 12
 _BITS = (80, 160, 320)
+_DIGITS_OF_A_LIMIT = 11
 
 
 def curves(field: Field, exprs: sympy.Tuple, times: Array) -> Array:
     """A row for each formula in the unknowns, and a column for each time."""
-    if not np.isfinite(times).all():
-        raise InputError(INFINITE_TIME)
+    if np.isnan(times).any():
+        raise InputError("t must be a number, and not NaN.")
     distinct, owners = np.unique(times, return_inverse=True)
     values = np.empty((len(exprs), len(distinct)))
     for side in (0, 1, -1):
@@ -47,6 +48,11 @@ def _forward(field: Field, exprs: sympy.Tuple, times: Array) -> Array:
     if not times[0]:
         first = exprs.xreplace(dict(zip(field.unknowns, field.start, strict=True)))
         return np.array([[CheckedForm(close_nodes(x), ())()] for x in first])
+    if times[-1] == np.inf:
+        limits = [[_final_float(field, expr)] for expr in exprs]
+        return np.hstack(
+            [_forward(field, exprs, times[:-1]), limits] if len(times) > 1 else [limits]
+        )
     values, left = np.empty((len(exprs), len(times))), np.arange(len(times))
     is_far_off, most = False, _BITS[1 if field.has_integrals else 2]
     for bits in (None, 0, *(x for x in _BITS if x <= most)):
@@ -84,6 +90,14 @@ def _forward(field: Field, exprs: sympy.Tuple, times: Array) -> Array:
         f"Errors outgrow the solution by t = {times[left[0]]:.6g}, even with {bits} bits. "
         "It may be chaotic, or a value may have decayed too far. Ask for earlier times."
     )
+
+
+def _final_float(field: Field, formula: sympy.Expr) -> float:
+    try:
+        limit = functools.partial(limit_of, field, formula)
+        return float(to_digits(limit, _DIGITS_OF_A_LIMIT, extra_bits=_BITS[1]))
+    except UnresolvedZeroError:
+        return 0
 
 
 def _by_scipy(field: Field, times: Array) -> tuple[Array, Array] | None:

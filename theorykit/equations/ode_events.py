@@ -11,15 +11,15 @@ import sympy
 
 from theorykit.definitions.slopes import close_nodes, is_clearly_nonzero, length
 from theorykit.equations.averages import written_out
-from theorykit.equations.ode_field import TIME, Field
+from theorykit.equations.ode_field import LATEST_TIME, TIME, Field, ObstacleError
 from theorykit.equations.ode_grid import TimeStep, curve_through, low_turns
-from theorykit.equations.ode_steps import CLEAR, ObstacleError, StepLimitError, Stepper
+from theorykit.equations.ode_limits import attracting_point
+from theorykit.equations.ode_steps import CLEAR, StepLimitError, Stepper
 from theorykit.errors import ConvergenceError, DivergenceError
 from theorykit.formulas.number_types import Array, Context, Number
 from theorykit.numerics.precision import Approximation, context
 from theorykit.numerics.roots import find_root
 
-LATEST_TIME = 1e100
 # An event that has no value at the start, as one in R/√Q at R = Q = 0, is watched from this time.
 JUST_AFTER_THE_START = 1e-20
 _STEPS_IN_DOUBT, _LONGEST_EDGE = 3, 40
@@ -106,7 +106,7 @@ class Watch:
     def _search(self) -> Approximation:
         stepper, is_on_an_edge = self.stepper, is_among(self.gap[0], self.field.edges)
         first = self.field.values(self.gap, stepper.point, self.ctx)[0].item()
-        if not math.isfinite(first):
+        if not math.isfinite(first) and stepper.time < JUST_AFTER_THE_START:
             for _ in stepper.steps(stepper.clock.mpf(JUST_AFTER_THE_START)):
                 pass
         stepper.watch(*self.gap)
@@ -212,14 +212,15 @@ class Watch:
         size, moved = self.stepper.peaks.max(), np.ptp(step.values.astype(float), axis=1)
         if (errors[:, 0] + moved > 1e-6 * size).any():
             return
-        rates, blur = field.observed(field.rates, point, errors, self.ctx)
-        rates, jacobian = rates.astype(float), field.gradients(field.rates, point)[0]
-        growth = np.linalg.eigvals(jacobian).real.max() / (abs(jacobian).max() or 1)
         never = f"The solution settles at {{}}, so {self.words} never comes."
-        if growth < -1e-9 and (limit := self._limit(point.astype(float), rates, jacobian, gap)):
-            raise NeverError(never.format(limit))
-        if (abs(rates) > blur).any():
+        limit = attracting_point(self.stepper, step)
+        if limit is not None and self._is_far(limit, gap):
+            raise NeverError(never.format(field.described(limit)))
+        rates, blur = field.observed(field.rates, point, errors, self.ctx)
+        if (abs(rates.astype(float)) > blur).any():
             return
+        (jacobian,) = field.gradients(field.rates, point)
+        growth = np.linalg.eigvals(jacobian).real.max() / (abs(jacobian).max() or 1)
         rest = field.described(point[:-1, 0])
         if gap <= gap_error:
             doubt = self._undecided(f"settles at {rest}, and may reach it only in the limit")
@@ -229,17 +230,13 @@ class Watch:
             raise NeverError(never.format(rest))
         raise self._undecided(f"rests at {rest}, which is unstable, and may never leave")
 
-    def _limit(self, point: Array, rates: Array, jacobian: Array, gap: float) -> str | None:
-        """The stable point, if the flow is linear all the way there and the event is far off."""
-        move = np.linalg.solve(jacobian, rates)
-        ends = np.hstack([point, point - np.vstack([move, 0])])
-        reach = np.full((len(move), 2), 1e4 * abs(move).max())
+    def _is_far(self, limit: Array, gap: float) -> bool:
+        """Whether the gap hardly changes in a wide region round the rest of the way."""
+        point = self.stepper.point.astype(float)
+        ends = np.hstack([point, np.append(limit, 0)[:, None]])
+        reach = np.full((len(limit), 2), 1e4 * abs(limit - point[:-1, 0]).max())
         gaps, blur = self.field.observed(self.gap, ends, reach, None)
-        left = np.linalg.solve(jacobian, self.field.values(self.field.rates, ends, None)[0])[:, 1]
-        is_linear = abs(left).max() < 1e-4 * abs(move).max() < 1e-10 * self.stepper.peaks.max()
-        is_far = (blur + abs(gaps - gap) < gap / 2).all()
-        limit = np.where(abs(ends[:-1, 1]) > 1e-3 * abs(move).max(), ends[:-1, 1], 0)
-        return self.field.described(limit) if is_linear and is_far else None
+        return bool((blur + abs(gaps - gap) < gap / 2).all())
 
     def _undecided(self, what: str) -> UndecidedError:
         return UndecidedError(

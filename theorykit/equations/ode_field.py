@@ -15,11 +15,12 @@ from theorykit.caching import cached
 from theorykit.definitions.slopes import close_nodes, length
 from theorykit.equations.averages import for_tape
 from theorykit.equations.tape import Tape
-from theorykit.errors import InputError
+from theorykit.errors import ConvergenceError, InputError
 from theorykit.formulas.calculus import switching_gaps
 from theorykit.formulas.mpmath_form import Context, Number, to_mpmath
-from theorykit.numerics.arithmetic import Array, Floats, Precise
-from theorykit.numerics.evaluate import approximate
+from theorykit.formulas.numpy_form import NumpyForm
+from theorykit.numerics.arithmetic import Array, Floats, Inputs, Precise
+from theorykit.numerics.evaluate import approximate, has_nodes
 from theorykit.numerics.means import Mean
 from theorykit.numerics.nodes import Node, outermost_nodes
 from theorykit.numerics.precision import context
@@ -36,8 +37,16 @@ TIME = bound("t")
 LONG = 600
 # Errors and Newton's matrix are kept in floats, so no digits can be had outside this range.
 SMALLEST, LARGEST = 1e-270, 1e150
+LATEST_TIME = 1e100
+# The highest working precisions, for formulas and for equations with integrals.
+MOST_BITS, _MOST_BITS_WITH_INTEGRALS = 448, 224
+_GUARD_BITS = 16
 # Functions that become constant so quickly that a pulse made of them shows only from close by.
 _FLAT_TAILED = (sympy.exp, sympy.erf, sympy.erfc, sympy.tanh, sympy.cosh, sympy.sinh, sympy.sech)
+
+
+class ObstacleError(ConvergenceError):
+    """At this precision no step leads on."""
 
 
 @cached(64)
@@ -89,6 +98,10 @@ class Field:
         """The switches, and the formulas at whose zeros a rate has a pole or a branch point."""
         return self._own([*self.switches, *_edges_of(self.rates)])
 
+    def edges_in(self, *exprs: sympy.Expr) -> sympy.Tuple:
+        """The same for other formulas in the unknowns."""
+        return self._own(_edges_of(sympy.Tuple(*exprs)))
+
     def bumps(self, *others: sympy.Expr) -> sympy.Tuple:
         """1/(1 + a²) for each argument a that could make a pulse. It can be seen from afar."""
         calls = sympy.Tuple(*self._formulas, *map(_prepared, others)).atoms(*_FLAT_TAILED)
@@ -98,6 +111,11 @@ class Field:
         """Those that change along the solution, and hold no averaged variable."""
         own = {*self.unknowns, TIME}
         return sympy.Tuple(*dict.fromkeys(x for x in exprs if set() < x.free_symbols <= own))
+
+    def working_context(self, ctx: Context) -> Context:
+        """The precision of the steps, for a result at that of `ctx`."""
+        most = _MOST_BITS_WITH_INTEGRALS if self.has_integrals else MOST_BITS
+        return context(min(ctx.prec + _GUARD_BITS, most))
 
     def reversed(self) -> Field:
         """The same problem in the time −t."""
@@ -122,7 +140,9 @@ class Field:
             slopes = self._by_program(formulas, points, ctx)
         if slopes is None:
             registers = _slope_registers(self._tape, exprs, len(self.unknowns))
-            arithmetic, at = (_precise(ctx), points) if ctx else (Floats(), points.astype(float))
+            arithmetic, at = (
+                (_precise(ctx), points) if ctx else (_Untracked(), points.astype(float))
+            )
             with np.errstate(all="ignore"):
                 slopes = self._tape.run((), registers, at, arithmetic)[0]
         slopes = np.nan_to_num(slopes.astype(float), posinf=0, neginf=0)
@@ -158,7 +178,7 @@ class Field:
         # Floats may round a point onto a singularity of the formula, where they find no slope.
         slopes = self.gradients(exprs, points, ctx if _edges_of(exprs) else None)
         own = own + np.einsum("pij,jp->ip", abs(slopes), errors)
-        if not (edges := self._own(_edges_of(exprs))):
+        if not (edges := self.edges_in(*exprs)):
             return values, own
         # At a kink or a branch point the slope says nothing, so the point itself is moved.
         gaps, blur = self.values(edges, points, ctx)
@@ -191,6 +211,21 @@ class Field:
         return ", ".join(
             f"{x.name} = {float(y):.6g}" for x, y in zip(self.unknowns, state, strict=True)
         )
+
+
+class _Untracked(Floats):
+    """Floats without the errors of closed forms, which take longer than the values."""
+
+    def function(self, expr: sympy.Expr, inputs: Inputs) -> tuple[Array, Array]:
+        if (form := _closed_form(expr, tuple(inputs))) is None:
+            return super().function(expr, inputs)
+        values = form(*inputs.values())
+        return values, 0 * values
+
+
+@cached(1024)
+def _closed_form(expr: sympy.Expr, symbols: tuple[sympy.Symbol, ...]) -> NumpyForm | None:
+    return None if not symbols or has_nodes(expr) else NumpyForm(expr, [x.name for x in symbols])
 
 
 _precise = cached(16)(Precise)

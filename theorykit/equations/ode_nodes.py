@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -11,10 +12,10 @@ import sympy
 from sympy import Expr, S, Tuple
 
 from theorykit.caching import cached
-from theorykit.definitions.slopes import close_nodes, is_clearly_nonzero
+from theorykit.definitions.slopes import close_nodes, is_clearly_nonzero, moving_nodes
 from theorykit.definitions.special_values import NOT_FINITE
 from theorykit.equations.averages import written_out
-from theorykit.equations.ode_curves import INFINITE_TIME, RELATIVE_ERROR, curves
+from theorykit.equations.ode_curves import curves
 from theorykit.equations.ode_events import (
     JUST_AFTER_THE_START,
     NeverError,
@@ -22,9 +23,18 @@ from theorykit.equations.ode_events import (
     Watch,
     is_among,
 )
-from theorykit.equations.ode_field import SMALLEST, TIME, Field, bound, field_of
-from theorykit.equations.ode_steps import ObstacleError, states_at
-from theorykit.errors import ConvergenceError, DivergenceError, InputError, UnresolvedZeroError
+from theorykit.equations.ode_field import (
+    MOST_BITS,
+    SMALLEST,
+    TIME,
+    Field,
+    ObstacleError,
+    bound,
+    field_of,
+)
+from theorykit.equations.ode_limits import exact_limit, limit_of, rough_limit, stable_point
+from theorykit.equations.ode_steps import states_at
+from theorykit.errors import ConvergenceError, DivergenceError, TheoryError, UnresolvedZeroError
 from theorykit.formulas.calculus import (
     distributional_derivative,
     pointwise_derivative,
@@ -33,16 +43,14 @@ from theorykit.formulas.calculus import (
 from theorykit.formulas.mpmath_form import Context
 from theorykit.formulas.symbols import names_in, substitute
 from theorykit.numerics.arithmetic import Array
-from theorykit.numerics.checked_form import CheckedForm
+from theorykit.numerics.checked_form import RELATIVE_ERROR, CheckedForm
 from theorykit.numerics.evaluate import approximate, evalf, has_nodes, is_proved_zero, sign_of
 from theorykit.numerics.nodes import NeedsValuesError, Node
 from theorykit.numerics.precision import Approximation, context
 from theorykit.numerics.quadrature.pieces import all_critical_arguments
 from theorykit.reading.numbers import exact
 
-# The highest working precisions, for formulas and for equations with integrals.
-MOST_BITS, MOST_BITS_WITH_INTEGRALS = 448, 224
-_GUARD_BITS, _BITS_FOR_A_FLOAT = 16, 64
+_BITS_FOR_A_FLOAT = 64
 # A value that does not show with so many bits is most likely 0, and no more are spent on it.
 _BITS_FOR_A_ZERO = 208
 
@@ -75,10 +83,6 @@ class _OfFlow(Node):
             return False
         rates = map(self.at_start, self.args[1])
         return all(x == 0 or (not is_clearly_nonzero(x) and is_proved_zero(x)) for x in rates)
-
-    def _context(self, ctx: Context) -> Context:
-        most = MOST_BITS_WITH_INTEGRALS if self.field.has_integrals else MOST_BITS
-        return context(min(ctx.prec + _GUARD_BITS, most))
 
     def _rate_of(self, expr: Expr) -> Expr:
         """The derivative in time of a formula in the unknowns."""
@@ -138,9 +142,12 @@ def _shown(unknown: sympy.Symbol) -> str:
     return f"({name})" if mark else name
 
 
-def _is_enough(rough: Approximation, ctx: Context) -> bool:
-    """Whether floats may answer. A first try for 10 digits has 80 bits, and a second has more."""
-    return ctx.prec <= 80 and rough.error < 1e-6 * abs(rough.value)
+def _is_enough(rough: Approximation, ctx: Context, scale: float = 0) -> bool:
+    """Whether floats may answer. A first try for 10 digits has 80 bits, and a second has more.
+
+    A value far below the `scale` of the unknowns may be all that a search for its zero needs.
+    """
+    return ctx.prec <= 80 and rough.error < max(1e-6 * abs(rough.value), 1e-10 * scale)
 
 
 def _slope(expr: Expr, symbol: sympy.Symbol) -> Expr:
@@ -156,10 +163,28 @@ class Value(_OfFlow):
 
     def doit(self, **hints: Any) -> Expr:
         if self.time.is_infinite:
-            raise InputError(INFINITE_TIME)
+            return FinalValue(*self.args).doit()
         formula = self.formula.xreplace({TIME: self.time})
         is_known = self.time == 0 or formula.free_symbols.isdisjoint(self.args[0])
         return self.at_start(formula) if is_known or self._is_at_rest() else self
+
+    def limit_of(self, expr: Expr, name: str, point: Expr) -> Expr | None:
+        """The limit of `expr` as one formula along the flow, if `name` is only its time."""
+        nodes = moving_nodes(expr, name)
+        alike = [x for x in nodes if isinstance(x, Value) and x.args[:3] == self.args[:3]]
+        inside = Tuple(*self.args[:3], *(x.formula for x in alike))
+        is_the_time = all(x.time.is_Symbol and x.time.name == name for x in alike)
+        if not point.is_infinite or alike != nodes or not is_the_time:
+            return None
+        if any(x.name == name and not x.is_Dummy for x in inside.free_symbols):
+            return None
+        formula = expr.xreplace({x: x.formula for x in alike} | {self.time: TIME})
+        return FinalValue(*self.args[:3], formula, point).doit()
+
+    def _backwards(self) -> Value:
+        """The same value, from the equations in −t."""
+        field, formula = self.field.reversed(), self.formula.xreplace({TIME: -TIME})
+        return self.func(field.unknowns, field.rates, field.start, formula, -self.time)
 
     def _is_smooth(self) -> bool:
         if self.time != 0 and not self._is_at_rest():
@@ -172,11 +197,10 @@ class Value(_OfFlow):
         return is_clear and not self.field.has_integrals and not has_nodes(self.formula.doit())
 
     def approximate(self, ctx: Context) -> Approximation:
+        if self.time.is_infinite:
+            return FinalValue(*self.args).approximate(ctx)
         if sign_of(self.time) < 0:
-            field, formula = self.field.reversed(), self.formula.xreplace({TIME: -TIME})
-            return Value(field.unknowns, field.rates, field.start, formula, -self.time).approximate(
-                ctx
-            )
+            return self._backwards().approximate(ctx)
         if not sign_of(self.time):
             return approximate(self.at_start(self.formula), ctx)
         with contextlib.suppress(ObstacleError):  # Floats find a blow-up quickly.
@@ -186,9 +210,9 @@ class Value(_OfFlow):
                     f"{self} is below {SMALLEST:g}, where no digits can be given. Write an "
                     "equation for its logarithm."
                 )
-            if _is_enough(rough, ctx):
+            if _is_enough(rough, ctx, abs(_state(self.field, self.time, None)[0][:-1]).max()):
                 return rough
-        working = self._context(ctx)
+        working = self.field.working_context(ctx)
         if working.prec > _BITS_FOR_A_ZERO:
             value, error = self._with(context(_BITS_FOR_A_ZERO))
             if abs(value) <= error < 1e-40 and ctx.prec > MOST_BITS:
@@ -227,6 +251,21 @@ class Value(_OfFlow):
 
         return at
 
+    def estimate_form(self, names: tuple[str, ...]) -> Callable[..., tuple[Array, Array]]:
+        """In floats alone. Several times share one curve, as in `array_form`."""
+        if self.time.free_symbols or not self.time.is_positive or self.time.is_infinite:
+            return super().estimate_form(names)
+
+        def at(*point: float) -> tuple[float, float]:
+            there = substitute(self, dict(zip(names, map(exact, point, names), strict=True)))
+            try:
+                value, error = there._with(None)
+            except ObstacleError:
+                value, error = there.approximate(context(_BITS_FOR_A_FLOAT))
+            return float(value), float(error)
+
+        return np.vectorize(at, otypes=[float, float])
+
     def _eval_derivative(self, symbol: sympy.Symbol) -> Expr:
         in_time = Value(*self.args[:3], self._rate_of(self.formula), self.time)
         return self._moved(symbol, self.time) + in_time * pointwise_derivative(self.time, symbol)
@@ -241,6 +280,53 @@ class Value(_OfFlow):
         formula = self._plain(printer, self.formula)
         head = formula if self.formula.is_Symbol else rf"\left({formula}\right)"
         return rf"{head}\left({printer._print(self.time)}\right)" + (f"^{{{exp}}}" if exp else "")
+
+
+class FinalValue(Value):
+    """The limit of the formula at a time that is oo or −oo."""
+
+    # Where a fixed point loses its stability, it moves like a fractional power of the parameter.
+    has_puiseux_series = True
+
+    def doit(self, **hints: Any) -> Expr:
+        if self.time.is_extended_negative:
+            return self._backwards().doit()
+        if self.free_symbols:
+            return self
+        if self._is_at_rest() and TIME not in self.formula.free_symbols:
+            return self.at_start(self.formula)
+        return self if (exact := exact_limit(self.field, self.formula)) is None else exact
+
+    def approximate(self, ctx: Context) -> Approximation:
+        if (known := self.doit()) != self:
+            return approximate(known, ctx)
+        return limit_of(self.field, self.formula, ctx)
+
+    def _is_smooth(self) -> bool:
+        """Only at an isolated stable point: elsewhere a small change can move the limit far."""
+        if self.time.is_extended_negative:
+            return self._backwards()._is_smooth()
+        if TIME in self.formula.free_symbols or (point := stable_point(self.field)) is None:
+            return False
+        values = dict(zip(self.args[0], point, strict=True))
+        edges = (*self.field.edges, *self.field.edges_in(self.formula))
+        return all(is_clearly_nonzero(x.xreplace(values)) for x in edges)
+
+    def most_digits(self) -> int:
+        if self.free_symbols or self.doit() != self:
+            return super().most_digits()
+        with contextlib.suppress(TheoryError):
+            value, error = rough_limit(self.field, self.formula) or (0, 0)
+            if abs(value) > 1000 * error > 0:
+                return int(math.log10(abs(value) / error / 64))
+        return super().most_digits()
+
+    def taylor_polynomial(self, offset: sympy.Symbol, terms: int) -> Expr | None:
+        """Each derivative would double the equations, so the series is left to extrapolation."""
+        raise ConvergenceError(f"{self} is expanded only once its other parameters have values.")
+
+    def _eval_derivative(self, symbol: sympy.Symbol) -> Expr:
+        return FinalValue(*self._moved(symbol, self.time).args)
 
 
 @cached(64)
@@ -292,7 +378,7 @@ class HittingTime(_OfFlow):
             return Approximation(ctx.zero, ctx.zero)
         if (rough := self.in_floats()) and _is_enough(rough, ctx):
             return rough
-        working = self._context(ctx)
+        working = self.field.working_context(ctx)
         try:
             return _first_zero(self.field, side * self.formula, self._words(), working)
         except UndecidedError:

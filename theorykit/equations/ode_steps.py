@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 import sympy
 
-from theorykit.equations.ode_field import LARGEST, Field
+from theorykit.equations.ode_field import LARGEST, Field, ObstacleError
 from theorykit.equations.ode_grid import (
     Grid,
     TimeStep,
@@ -25,7 +25,8 @@ from theorykit.equations.ode_grid import (
     low_turns,
     with_times,
 )
-from theorykit.errors import ConvergenceError, DivergenceError, InputError
+from theorykit.equations.ode_start import require_one_solution, start_of
+from theorykit.errors import ConvergenceError, DivergenceError
 from theorykit.formulas.mpmath_form import Context, Number
 from theorykit.numerics.arithmetic import Array, Floats
 from theorykit.numerics.precision import context
@@ -37,6 +38,8 @@ _SHORTEST_STEP_BITS, _LONGEST_TIME_BITS = 116, 352
 _UNDERFLOW = 1e-290
 _MOST_IDLE_STEPS = 40
 _NEWTON_STEPS = 10
+# Beside a singular start, the first point is forgotten once its time has grown by this factor.
+_SETTLING_IN = 2**24
 # A number is clearly not 0 if it is this many times its error.
 CLEAR = 2**10
 # A matrix of floats shrinks a correction by about 1e-13. Before that is seen, this is assumed.
@@ -63,10 +66,6 @@ class _RejectedError(Exception):
     """The step is to be tried again, with its length times `args[0]`."""
 
 
-class ObstacleError(ConvergenceError):
-    """At this precision no step leads on."""
-
-
 class StepLimitError(ConvergenceError):
     """The integration was stopped for its length."""
 
@@ -85,7 +84,8 @@ class Stepper:
                 "fewer digits, or for an earlier time."
             )
         self.clock = context(max(self.bits, _SHORTEST_STEP_BITS) + _LONGEST_TIME_BITS)
-        self.time, (self.state, errors) = self.clock.zero, field.first_state(ctx)
+        time, self.state, errors = start_of(field, ctx, self.tolerance)
+        self.time = self._first_time = self.clock.mpf(time)
         # The error is an ellipsoid, since a box that is turned at each step grows without cause.
         self._axes = np.diag(errors)
         self.peaks = abs(self.state).astype(float)
@@ -94,12 +94,6 @@ class Stepper:
         # The last step, unless it crossed a switch.
         self._smooth_step: TimeStep | None = None
         self._rates = field.values(field.rates, self.point, ctx)[0][:, 0].astype(float)
-        if not np.isfinite(self._rates).all():
-            raise InputError(
-                "The equations have no finite real value at the start, "
-                f"{field.described(self.state)}. If they are singular there, move the start a "
-                "little, as from 0 to 1e-10, or write t + 1e-20 for t."
-            )
 
     def watch(self, *exprs: sympy.Expr) -> None:
         """From now on, keep the steps short enough to follow these formulas too."""
@@ -112,14 +106,21 @@ class Stepper:
         time = self.ctx.mpf(self.time) if self.ctx else float(self.time)
         return np.append(self.state, time)[:, None]
 
+    @property
+    def is_leaving_the_start(self) -> bool:
+        """Whether it is still so near a singular start that its errors rival its motion."""
+        return bool(self.time < _SETTLING_IN * self._first_time)
+
     def steps(self, end: Number) -> Iterator[TimeStep]:
         """Up to the time `end`."""
-        length = longest = self.clock.one / 4
+        length = longest = self.time or self.clock.one / 4
         idle_steps, rows = 0, len(self.state) * self.degree
         most_steps = round(MOST_STEPS * min(1, _FEW_ROWS / rows) ** 2)
         for _ in range(most_steps):
             step, factor = self._longest_step(min(length, end - self.time))
             is_last = step.length == end - step.time
+            if step.time < _SETTLING_IN * self._first_time <= self.time:
+                require_one_solution(self.field, self.point, self.ctx)
             yield step
             if is_last:
                 return
@@ -205,7 +206,7 @@ class Stepper:
         An overlap that tends to 1 does so. Any further step could round it across the edge.
         """
         field, errors = self.field, step.errors[:, -1:]
-        if not field.is_autonomous or not field.edges:
+        if not field.is_autonomous or not field.edges or self.is_leaving_the_start:
             return None
         small = 16 * math.sqrt(self.tolerance) * self.peaks.max()
         if np.ptp(step.values.astype(float), axis=1).max() > small:
@@ -444,6 +445,8 @@ def states_at(field: Field, times: Array, ctx: Context | None) -> tuple[Array, A
     found, done = [], 0
     stepper = Stepper(field, ctx)
     end = stepper.clock.convert(times[-1])
+    if times[0] <= stepper.time:
+        raise ObstacleError(f"t = {float(times[0]):.3g} is too close to the singular start.")
     for step in stepper.steps(end):
         reached = step.time + step.length
         count = len(times) if step.length == end - step.time else bisect.bisect(times, reached)
