@@ -27,7 +27,7 @@ from theorykit.gaussian.hermite import coefficient_approximations
 from theorykit.means.definition import GaussianMean
 from theorykit.means.integration import breakpoints
 from theorykit.means.mean import mean
-from theorykit.numerics.checked_form import CheckedForm
+from theorykit.numerics.checked_form import RELATIVE_ERROR, CheckedForm
 from theorykit.numerics.evaluate import evalf, has_nodes, sign_of
 from theorykit.numerics.interpolation import interpolate
 from theorykit.numerics.precision import FLOAT_DIGITS, context
@@ -37,7 +37,7 @@ _ROUNDING = 1e-6
 _CLOSED_FORM_REACH = 0.99
 # So many terms give float64 accuracy up to this ρ, for any square-integrable function.
 _SERIES_TERMS, _SERIES_REACH = 400, 0.91
-_NEGLIGIBLE, _ROUNDING_OF_A_SUM, _RELATIVE_ERROR = 1e-17, 2.0**-49, 1e-10
+_NEGLIGIBLE, _ROUNDING_OF_A_SUM = 1e-17, 2.0**-49
 _MOST_PIECES = 8
 _HIGHEST_VANISHING_ORDER = 12
 
@@ -123,7 +123,7 @@ class KernelArray:
     def __call__(self, rho: Any) -> Any:
         rho = cosines(rho)
         values = np.array(self.inside(np.clip(rho, -self.reach, self.reach)), dtype=float)
-        is_lost = np.array(abs(values) < self.noise / _RELATIVE_ERROR)
+        is_lost = np.array(abs(values) < self.noise / RELATIVE_ERROR)
         for side in (1, -1):
             if (near := side * rho > self.reach).any():
                 if side not in self.ends:
@@ -138,11 +138,11 @@ class KernelArray:
         values, errors = np.zeros(len(rho)), np.full(len(rho), np.inf)
         if not has_nodes(self.formula.expr):
             values, errors = self.formula.with_errors(rho)
-        is_lost = ~(errors <= _RELATIVE_ERROR * abs(values))
+        is_lost = ~(errors <= RELATIVE_ERROR * abs(values))
         if (is_lost & (abs(rho) < _SERIES_REACH) & (rho != 0)).any() and self._series is not None:
             values[is_lost] = _horner(self._series[0], rho[is_lost])
             errors[is_lost] = _horner(self._series[1], abs(rho[is_lost]))
-            is_lost = ~(errors <= _RELATIVE_ERROR * abs(values))
+            is_lost = ~(errors <= RELATIVE_ERROR * abs(values))
         if is_lost.any():
             values[is_lost] = CheckedForm(self.formula.expr, ["rho"])(rho[is_lost])
         return values
@@ -198,7 +198,7 @@ class _End:
         smooth = self.smooth(t)
         with np.errstate(divide="ignore"):
             values = np.where(t > 0, smooth * t**self.order, self.at_end)
-        return values, (t > 0) & (abs(smooth) < self.noise / _RELATIVE_ERROR)
+        return values, (t > 0) & (abs(smooth) < self.noise / RELATIVE_ERROR)
 
 
 def _at_distance(formula: NumpyForm, side: int, t: Any) -> Any:

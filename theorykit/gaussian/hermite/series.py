@@ -31,7 +31,7 @@ from theorykit.means.law import names_from
 from theorykit.means.mean import mean
 from theorykit.means.weak_derivative import weak_derivative
 from theorykit.numerics.evaluate import is_proved_zero
-from theorykit.quantity.core import Quantity, with_reading
+from theorykit.quantity.core import Quantity, value_for, with_reading
 from theorykit.reading.catalogue import orthonormal_hermite
 
 if TYPE_CHECKING:
@@ -137,10 +137,20 @@ class HermiteSeries(SuggestsAttributes):
                 raise InputError("A slice of a series needs an end, as in h[:5].")
             step = limits.whole_number(1 if k.step is None else k.step, "The step", least=1)
             return [self[j] for j in range(_degree(k.start or 0), _degree(k.stop), step)]
+        if isinstance(k, str | sympy.Expr) and (formula := value_for("k", k)).free_symbols:
+            return self._in_degree(formula)
         degree = _degree(k)
         function = self._expansion.expr if self._keeps(degree) else sympy.S.Zero
         coefficient = Quantity(Coefficient(function, degree, self._convention))
         return with_reading(coefficient, function_as_read("f", self._function.expr))
+
+    def _in_degree(self, degree: sympy.Expr) -> Quantity:
+        if (term := self.general_term) is None:
+            raise InputError(
+                f"No formula is known for the coefficients of {self._name}, so the degree must be "
+                "a number. The sum of c_k² ρ^k is dual_kernel(f), and a tail's is above(l).norm^2."
+            )
+        return term.subs(k=degree)
 
     def coefficients(self, n: int, *, digits: int = 15) -> list[sympy.Float]:
         """The coefficients of degrees 0 to n − 1, each to `digits` significant digits.

@@ -73,6 +73,11 @@ class KernelEntry(Node):
         return has_nodes(self.recursion.setting.layer.product())
 
     @property
+    def has_puiseux_series(self) -> bool:  # type: ignore[override]
+        """A kink gives powers of √(1 − |ρ|). Only closed forms are quick enough to show them."""
+        return not self._has_integrals
+
+    @property
     def is_in_domain(self) -> bool:
         return sign_of(1 - self.rho**2) >= 0 and sign_of(self.recursion.setting.bias) >= 0
 
