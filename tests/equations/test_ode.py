@@ -259,6 +259,9 @@ def test_limits_that_are_approached_as_powers():
 def test_limits_that_early_times_would_mislead_about():
     assert float(final("y^3*(1 - y)", "1/1000")) == 1
     assert float(final("step(t - 10^6)*(1 - y)", 0).evalf(8)) == 1
+    waving = tk.ode({"y": "1 - y"}, start={"y": 0}, where={"w": "y + sin(log(t))"})
+    with pytest.raises(tk.ConvergenceError, match="No limit"):
+        waving.at("oo")["w"].evalf(5)
     with pytest.raises(tk.ConvergenceError, match="too slowly"):
         final("1/((2 + t)*log(2 + t)^2)", 0).evalf(3)
 

@@ -11,7 +11,6 @@ from __future__ import annotations
 import contextlib
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 import sympy
@@ -27,7 +26,7 @@ from theorykit.equations.ode_grid import TimeStep
 from theorykit.equations.ode_steps import StepLimitError, Stepper
 from theorykit.equations.statement import self_consistent
 from theorykit.errors import ConvergenceError, DivergenceError, InputError, UnresolvedZeroError
-from theorykit.formulas.number_types import Array, Context
+from theorykit.formulas.number_types import Array, Context, Number
 from theorykit.formulas.symbols import symbol
 from theorykit.numerics.evaluate import approximate, is_proved_zero
 from theorykit.numerics.precision import Approximation, context
@@ -93,9 +92,9 @@ def stable_point(field: Field) -> tuple[Expr, ...] | None:
     for bits in (0, *_BITS_FOR_THE_BASIN) if field.is_autonomous else ():
         with contextlib.suppress(BlurredError, ObstacleError):
             run = _Run(field, sympy.S.Zero, context(bits) if bits else None)
-            for _ in run.samples(until_attracted=True):
-                if run.is_past_its_transients():
-                    return None
+            for _ in run.samples():
+                if run.attractor is not None or run.is_past_its_transients():
+                    break
             return None if run.attractor is None else _as_roots(field, run.attractor)
     return None
 
@@ -157,32 +156,34 @@ def rough_limit(field: Field, formula: Expr) -> Approximation | None:
 
 @cached(256)
 def _extrapolated(field: Field, formula: Expr, ctx: Context | None) -> Approximation:
-    run, best, age = _Run(field, formula, ctx), None, 0
+    run, age, was_past = _Run(field, formula, ctx), 0, False
+    best: Approximation | None = None
     if run.stepper.bits < run.detail + 16:
         raise BlurredError("The constants are too long for the limit to be found. Round them.")
-    for values, errors in run.samples(until_attracted=False):
-        if errors[0, -1] > abs(values[0]).max() / 1000 and values.shape[1] > _TREND:
-            if best and run.is_past_its_transients():  # The later samples would be rounding noise.
+    for values, errors in run.samples():
+        if not errors[-1] <= abs(values).max() / 1000 < math.inf and len(values) > _TREND:
+            if best and was_past:  # The later samples would be rounding noise.
                 break
-            raise BlurredError("The formula loses its digits before its limit shows.")
-        found, age = _shanks(values[0], errors[0]), age + 1
+            raise BlurredError(
+                f"The formula loses its digits by t = {float(run.stepper.time):.3g}, before its "
+                "limit shows. It may jump there, or be a difference of terms that grow."
+            )
+        found, age = _shanks(values, errors), age + 1
         is_refuted = best and found and abs(found.value - best.value) > found.error + best.error
         if not (best and found) or is_refuted or found.error < best.error / 2:
             best, age = found, 0
-        if not run.is_past_its_transients():
+        if not (was_past := run.is_past_its_transients()):
             continue
-        if best is None and _runs_away(values[0], errors[0]):
-            power = math.log2(
-                abs((values[0, -1] - values[0, -2]) / (values[0, -2] - values[0, -3]))
-            )
+        if best is None and run.is_late and _runs_away(values, errors):
+            power = math.log2((values[-1] - values[-2]) / (values[-2] - values[-3]))
             law = f"t^{power:.2g}" if power > 0.01 else "log t"
             raise DivergenceError(f"There is no finite limit: at long times it grows like {law}.")
-        if best and _is_zero(best, values[0], errors[0], run.detail):
+        if best and _is_zero(best, values, errors, run.detail):
             return Approximation(0 * best.value, 0 * best.value)
         if best and (age > _TREND or best.error < 16 * run.stepper.tolerance * abs(best.value)):
             break
-    if best is None or not run.is_past_its_transients():
-        raise run.unsettled("It may drift, or approach its limit more slowly than a power of t.")
+    if best is None or not was_past:
+        raise run.unsettled("It may drift, oscillate, or settle more slowly than a power of t.")
     if best.error < abs(best.value) < SMALLEST:
         raise ConvergenceError(f"The limit is below {SMALLEST:g}, where no digits can be given.")
     return Approximation(best.value, best.error or SMALLEST)
@@ -196,11 +197,6 @@ def _is_zero(limit: Approximation, values: Array, errors: Array, detail: int) ->
     # A value that is exactly 0, with no error, may have underflowed.
     is_falling = 0 < last < before / 2**10 or limit.error < last / 2**10
     return bool(is_falling or 0 < errors[-1] >= last)
-
-
-class _Row(NamedTuple):
-    values: Array
-    errors: Array
 
 
 class _Run:
@@ -218,20 +214,23 @@ class _Run:
         self._values = self._errors = np.empty((len(self._exprs), 0), dtype=object)
         self.attractor: Array | None = None
 
-    def samples(self, *, until_attracted: bool) -> Iterator[tuple[Array, Array]]:
-        """After each new sample, all so far and their errors. The first row is the formula's."""
+    def samples(self) -> Iterator[tuple[Array, Array]]:
+        """After each new sample, the formula's values so far, and their errors."""
         stepper, ctx = self.stepper, self.stepper.ctx
-        convert = np.vectorize(context(2 * stepper.bits).convert, [object])
+        convert = np.frompyfunc(context(2 * stepper.bits).convert, 1, 1)
         for step in self._steps():
-            if until_attracted and (point := attracting_point(stepper, step)) is not None:
-                self.attractor = point
-                return
+            if self.attractor is None:
+                self.attractor = attracting_point(stepper, step)
             while (share := (2 ** self._values.shape[1] - step.time) / step.length) <= 1:
-                at = step.at(np.array([ctx.mpf(share) if ctx else float(share)]))
-                values, errors = map(convert, self.field.observed(self._exprs, *at, ctx))
+                point, blur = step.at(np.array([ctx.mpf(share) if ctx else float(share)]))
+                blur = blur + SMALLEST * (stepper.peaks > 0)[:, None]  # An unknown may underflow.
+                with np.errstate(all="ignore"):
+                    values, errors = map(
+                        convert, self.field.observed(self._exprs, point, blur, ctx)
+                    )
                 self._values = np.hstack([self._values, values])
                 self._errors = np.hstack([self._errors, errors + abs(values) * stepper.tolerance])
-                yield self._values, self._errors
+                yield self._values[0], self._errors[0]
 
     def _steps(self) -> Iterator[TimeStep]:
         stepper, start = self.stepper, self.stepper.state
@@ -262,23 +261,28 @@ class _Run:
             f"{self.field.described(self.stepper.state)}. {guess}"
         )
 
+    @property
+    def is_late(self) -> bool:
+        return bool(self._values.shape[1] > self._late_sample)
+
     def is_past_its_transients(self) -> bool:
         """Whether each unknown and each edge follows the law that it will keep."""
-        count, samples = len(self.field.unknowns), self._values.shape[1]
-        rows = list(map(_Row, self._values, self._errors))
+        count, formula = len(self.field.unknowns), self._exprs[0]
+        rows = list(zip(self._values, self._errors, strict=True))
         unknowns, marks, speeds = rows[1 : count + 1], rows[count + 1 : -count], rows[-count:]
-        is_at_rest = self.field.is_autonomous and all(
-            (abs(x.values) <= 4 * x.errors)[-2:].all() for x in speeds
+        is_attracted = self.attractor is not None
+        is_at_rest = is_attracted or (
+            self.field.is_autonomous and all((abs(x) <= 4 * e)[-2:].all() for x, e in speeds)
         )
-        is_late = samples > self._late_sample
-        if samples <= _TREND or not (
-            is_late or (is_at_rest and TIME not in self._exprs[0].atoms())
-        ):
+        # Once the solution rests, only the formula's own constants can hide a new law.
+        least = _TREND + (2 * constant_bits(formula) + 2 if formula.has(TIME) else 0)
+        if not (self.is_late or (is_at_rest and self._values.shape[1] > least)):
             return False
-        return all(
+        is_steady = is_attracted or all(
             _runs_away(*x) or (_shrinks(*speed) and _converges(*x))
             for x, speed in zip(unknowns, speeds, strict=True)
-        ) and all(_runs_away(*x) or _keeps_its_sign(*x) for x in marks)
+        )
+        return is_steady and all(_runs_away(*x) or _keeps_its_sign(*x) for x in marks)
 
 
 def _shrinks(values: Array, errors: Array) -> bool:
@@ -312,12 +316,23 @@ def _shanks(values: Array, errors: Array) -> Approximation | None:
     # A second row, in which each sample is moved by its error, shows how the errors grow.
     column = np.array([values, values + errors * (-1) ** np.arange(len(values))])[:, -_WINDOW:]
     before, estimates = 0 * column, []
+    lower: list[Array] = []
     with contextlib.suppress(ZeroDivisionError):  # The sequence has then become constant.
         while column.shape[1] >= _TREND:
             plain, moved = column[:, -_TREND:]
             # The factor covers a term like 1/log t, whose remainder is that many times its change.
-            spread = abs(plain - plain[-1]).max() * len(values)
-            estimates.append(Approximation(plain[-1], spread + 4 * abs(moved - plain).max()))
+            error = abs(plain - plain[-1]).max() * len(values) + 4 * abs(moved - plain).max()
+            # The algorithm would also remove a term that grows or oscillates for ever.
+            if all(_dies_out(x - plain[-1], error) and _dies_out(np.diff(x), error) for x in lower):
+                estimates.append(Approximation(plain[-1], error))
+            lower.append(column[0])
             for _ in range(2):
                 before, column = column, before[:, 1 : column.shape[1]] + 1 / np.diff(column)
     return min(estimates, key=lambda estimate: estimate.error)
+
+
+def _dies_out(terms: Array, error: Number) -> bool:
+    """Whether the last terms are clearly smaller than as many before them, or within the error."""
+    count = min(len(terms) // 2, 2 * _TREND)
+    earlier, later = abs(terms[-2 * count : -count]).max(), abs(terms[-count:]).max()
+    return bool(later <= 0.8 * earlier + error)

@@ -163,7 +163,7 @@ class Value(_OfFlow):
 
     def doit(self, **hints: Any) -> Expr:
         if self.time.is_infinite:
-            return FinalValue(*self.args).doit()
+            return FinalValue(*self.args[:4], sympy.sign(self.time)).doit()
         formula = self.formula.xreplace({TIME: self.time})
         is_known = self.time == 0 or formula.free_symbols.isdisjoint(self.args[0])
         return self.at_start(formula) if is_known or self._is_at_rest() else self
@@ -179,12 +179,12 @@ class Value(_OfFlow):
         if any(x.name == name and not x.is_Dummy for x in inside.free_symbols):
             return None
         formula = expr.xreplace({x: x.formula for x in alike} | {self.time: TIME})
-        return FinalValue(*self.args[:3], formula, point).doit()
+        return FinalValue(*self.args[:3], formula, sympy.sign(point)).doit()
 
     def _backwards(self) -> Value:
         """The same value, from the equations in −t."""
         field, formula = self.field.reversed(), self.formula.xreplace({TIME: -TIME})
-        return self.func(field.unknowns, field.rates, field.start, formula, -self.time)
+        return self.func(field.unknowns, field.rates, field.start, formula, -self.args[4])
 
     def _is_smooth(self) -> bool:
         if self.time != 0 and not self._is_at_rest():
@@ -198,7 +198,7 @@ class Value(_OfFlow):
 
     def approximate(self, ctx: Context) -> Approximation:
         if self.time.is_infinite:
-            return FinalValue(*self.args).approximate(ctx)
+            return approximate(self.doit(), ctx)
         if sign_of(self.time) < 0:
             return self._backwards().approximate(ctx)
         if not sign_of(self.time):
@@ -283,10 +283,14 @@ class Value(_OfFlow):
 
 
 class FinalValue(Value):
-    """The limit of the formula at a time that is oo or −oo."""
+    """The limit of the formula as t tends to ±oo. The last of `args` is that sign."""
 
     # Where a fixed point loses its stability, it moves like a fractional power of the parameter.
     has_puiseux_series = True
+
+    @property
+    def time(self) -> Expr:
+        return self.args[4] * S.Infinity
 
     def doit(self, **hints: Any) -> Expr:
         if self.time.is_extended_negative:
@@ -326,7 +330,7 @@ class FinalValue(Value):
         raise ConvergenceError(f"{self} is expanded only once its other parameters have values.")
 
     def _eval_derivative(self, symbol: sympy.Symbol) -> Expr:
-        return FinalValue(*self._moved(symbol, self.time).args)
+        return FinalValue(*self._moved(symbol, self.args[4]).args)
 
 
 @cached(64)
