@@ -271,11 +271,10 @@ def test_the_optimal_perceptron_of_kinouchi_and_caticha():
     flow = tk.ode(
         {"R": "(1 - R^2)^(3/2)/(2*pi*R)*E[exp(-R^2*g^2/2)/Phi(-R*g), g]"},
         start={"R": 0},
-        where={"error": "acos(R)/pi"},
+        where={"rate": "t*acos(R)/pi"},
     )
     area = mpmath.quad(lambda x: mpmath.exp(-x * x) / mpmath.ncdf(-x), [-12, 0, 12])
-    rate = ("t" * flow.at("t")["error"]).limit("t", "oo")
-    assert_close(rate.evalf(4), 2 * mpmath.sqrt(2 * mpmath.pi) / area, 4)
+    assert_close(flow.at("oo")["rate"].evalf(4), 2 * mpmath.sqrt(2 * mpmath.pi) / area, 4)
 
 
 @pytest.mark.parametrize(

@@ -177,7 +177,9 @@ def _extrapolated(field: Field, formula: Expr, ctx: Context | None) -> Approxima
         if best is None and run.is_late and _runs_away(values, errors):
             power = math.log2((values[-1] - values[-2]) / (values[-2] - values[-3]))
             law = f"t^{power:.2g}" if power > 0.01 else "log t"
-            raise DivergenceError(f"There is no finite limit: at long times it grows like {law}.")
+            raise DivergenceError(
+                f"No finite limit shows: by t = {2.0 ** len(values):.0e} it grows like {law}."
+            )
         if best and _is_zero(best, values, errors, run.detail):
             return Approximation(0 * best.value, 0 * best.value)
         if best and (age > _TREND or best.error < 16 * run.stepper.tolerance * abs(best.value)):
@@ -209,7 +211,9 @@ class _Run:
         self._late_sample = self.detail + min(self.detail, 16) + 8
         self._last_sample = self._late_sample + _LATE_SAMPLES
         # The equations may change their law at an edge or in a pulse, so those must not lie ahead.
-        marks = (*field.edges, *field.edges_in(formula), *field.bumps(formula))
+        # The inverse of a bump falls while its pulse is still to come.
+        pulses = (1 / bump for bump in field.bumps(formula))
+        marks = (*field.edges, *field.edges_in(formula), *pulses)
         self._exprs = Tuple(formula, *field.unknowns, *marks, *(TIME * x for x in field.rates))
         self._values = self._errors = np.empty((len(self._exprs), 0), dtype=object)
         self.attractor: Array | None = None
@@ -297,7 +301,9 @@ def _converges(values: Array, errors: Array) -> bool:
 def _keeps_its_sign(values: Array, errors: Array) -> bool:
     if (limit := _shanks(values, errors)) is None:
         return False
-    return bool(limit.value * values[-1] >= 0 or abs(limit.value) <= limit.error)
+    last = abs(values[-1])
+    is_sure = limit.error <= last / 10 + 1000 * errors[-1] or last < abs(values[-2]) / 2**10
+    return bool(is_sure and (limit.value * values[-1] >= 0 or abs(limit.value) <= limit.error))
 
 
 def _runs_away(values: Array, errors: Array) -> bool:

@@ -118,3 +118,9 @@ def test_on_arrays_at_poles_of_gamma_and_past_the_range_of_factorials():
     size = sympy.factorial2(197) / sympy.sqrt(2 * sympy.pi * math.factorial(200))
     values = tk.hermite("relu").general_term.to_numpy()([1, 3, 200])
     assert list(values) == pytest.approx([0.5, 0, -float(size)], rel=1e-14, abs=0)
+
+
+def test_a_name_as_the_degree():
+    assert tk.hermite("exp(z)")["2*n"].subs(n=1).expr == sympy.sqrt(sympy.E / 2)
+    with pytest.raises(tk.InputError, match="must be a number"):
+        tk.hermite("tanh")["k"]

@@ -223,3 +223,9 @@ def test_wide_networks_agree_and_reject_a_kernel_of_another_depth():
     assert all(network.check("nngp", "ntk", "chi", rng=0)["verdict"])
     other = network.subs(depth=2).ntk.subs(rho=0.5)
     assert network.ntk.subs(rho=0.5).check(claim=other, rng=0).status == "disagrees"
+
+
+def test_the_expansion_of_bietti_and_bach_at_rho_1():
+    """With L hidden layers, Θ/2 = L + 1 − L (L + 1) √(2 (1 − ρ))/(2π) + …."""
+    series = tk.DeepKernel(activation="relu", depth=5, weight_variance=2).ntk.series("rho", 1, 1)
+    assert float(series.subs(rho="1/2")) == pytest.approx(12 - 30 / math.pi, rel=1e-13)
