@@ -200,3 +200,9 @@ def test_square_roots_of_a_random_covariance():
     root = (GRAM - 1) ** 0.5
     with pytest.raises(tk.InputError, match="not defined on its spectrum"):
         tk.limit_trace((other @ root @ root @ other.T + 9).inv())
+
+
+@pytest.mark.slow
+def test_the_rank_of_a_product_with_an_atom_and_a_density():
+    b = tk.gaussian_matrix("1/2", 1) @ tk.diagonal_matrix(1, {0: "3/4", "uniform": "1/4"})
+    assert float(tk.limit_trace(b @ b.pinv())) == pytest.approx((1 / 4) / (1 / 2))

@@ -237,3 +237,13 @@ def test_many_unknowns_against_an_integral_over_the_law(degree):
     with mpmath.workdps(40):
         expected = mpmath.nstr(mpmath.quad(integrand, mpmath.linspace(0, mpmath.pi, 9)), 35)
     assert_close(tk.limit_trace(((tall.T @ tall) ** degree + 1).inv()).evalf(30), expected, 30)
+
+
+@pytest.mark.parametrize("z", [1, sympy.Rational(-1, 2), -20, -3 + sympy.I])
+def test_the_closed_form_in_the_steps_holds_on_every_side_of_the_spectrum(z):
+    """Left of the atom, in the gap, beyond the band, and off the axis."""
+    x = tk.gaussian_matrix("psi", 1)
+    formula = tk.limit_trace((x.T @ x / "psi" + "z").inv()).steps[-1].right
+    values = {"psi": sympy.Rational(1, 4), "z": z}
+    shown = formula.subs({name: values[name.name] for name in formula.free_symbols})
+    assert complex(shown) == pytest.approx(complex(tk.marchenko_pastur(4).stieltjes(-z)))

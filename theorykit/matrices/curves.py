@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 import sympy
@@ -15,6 +16,7 @@ import sympy
 from theorykit.caching import cached
 from theorykit.definitions import expansion
 from theorykit.equations.root import SWEEP_DIGITS
+from theorykit.equations.spectra.source import Source
 from theorykit.equations.spectra.transform import Transform
 from theorykit.equations.spectrum import Spectrum
 from theorykit.errors import TheoryError
@@ -46,7 +48,8 @@ def traces_in_floats(
         return total * np.nan
     formula, support = formula.xreplace({VARIABLE: _X}), support_of(law)
     form, points = NumpyForm(formula, [_X.name, *columns]), list(columns.values())
-    atoms = dict(zip(law.atoms, law._formulas().atoms(), strict=True))
+    source = cast(Source, law._formulas())
+    atoms = dict(zip(law.atoms, source.atoms(), strict=True))
     for low, high in support:
         gap = min((max(a - high, low - b) for a, b in support if a != low), default=np.inf)
         if any(low <= x <= high for x in law.edges):

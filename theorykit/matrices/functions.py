@@ -118,6 +118,9 @@ class FunctionTrace(Node):
                 if len(self.word.bases) > 1:
                     raise
 
+    def doit(self, **hints: object) -> sympy.Expr:
+        return sympy.S.Zero if 0 in self.formulas else self
+
     def most_digits(self) -> int:
         in_floats = _FLOAT_DIGITS[len(self.word.bases) - 1]
         return in_floats if self.word.problem.has_integrals else super().most_digits()

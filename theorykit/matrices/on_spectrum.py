@@ -16,8 +16,9 @@ from theorykit.caching import cached
 from theorykit.equations.problem import Problem, Values
 from theorykit.equations.root import Root
 from theorykit.equations.spectra.contour import is_plain
+from theorykit.equations.spectra.transform import Transform
 from theorykit.equations.spectrum import Spectrum
-from theorykit.equations.support import Transform, spectrum_at
+from theorykit.equations.support import spectrum_at
 from theorykit.errors import ConvergenceError, InputError, TheoryError, UnresolvedZeroError
 from theorykit.formulas.mpmath_form import Number, to_mpmath
 from theorykit.formulas.structure import X, degree, normal_form

@@ -16,7 +16,7 @@ from theorykit.caching import cached
 from theorykit.definitions import expansion
 from theorykit.display.latex import latex
 from theorykit.equations.root import Root
-from theorykit.equations.support import Transform
+from theorykit.equations.spectra.transform import Transform
 from theorykit.errors import InputError
 from theorykit.formulas.symbols import names_in, substitute, symbol
 from theorykit.matrices import rewriting, terms, writing

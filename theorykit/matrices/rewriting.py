@@ -139,6 +139,7 @@ def with_diagonals_cancelled(term: Term, has_inverse: Callable[[Term], bool]) ->
     """D (M D)⁻¹ as M⁻¹, A D (A D)⁺ as A A⁺, and their mirror images, if D has no entry 0.
 
     A density of D that reaches 0 leaves these inverses without a bound, but not the products.
+    If D also has entries 0, only their places matter to the projection A D (A D)⁺.
     """
 
     def rule(part: Term) -> Term:
@@ -152,9 +153,16 @@ def with_diagonals_cancelled(term: Term, has_inverse: Callable[[Term], bool]) ->
             left, right = (side[::step] for side in (matrices[:at], matrices[at + 1 :])[::step])
             if scale == 0 or len(own) < 2 or not terms.has_density(x):
                 continue
+            is_projection = x.kind == "pinv" and left[-len(own) :] == own
+            mask = is_projection and terms.without_densities(own[-1])
+            if mask and not terms.is_nonsingular_diagonal(mask):
+                masked = terms.pinv(product(*[*own[:-1], mask][::step]))
+                return rule(
+                    product(*[*left[:-1], mask, masked, *right][::step], scalar(factor / scale))
+                )
             if x.kind == "pinv":
                 last = own[-1] if step == 1 else transpose(own[-1])
-                cancels = left[-len(own) :] == own and _is_onto(last, has_inverse)
+                cancels = is_projection and _is_onto(last, has_inverse)
             else:
                 cancels = left[-1:] == own[-1:] and terms.is_nonsingular_diagonal(own[-1])
             if cancels:

@@ -280,20 +280,38 @@ def has_density(term: Term) -> bool:
     return any(isinstance(x, Density | Normal) for x in components)
 
 
+def _is_rarely_zero(value: sympy.Expr) -> bool:
+    if value.is_Pow or value.is_Mul:
+        return all(map(_is_rarely_zero, [value.base] if value.is_Pow else value.args))
+    is_rational = value.free_symbols == {U} and value.is_rational_function(U)
+    return bool(sympy.cancel(value) != 0 if is_rational else value.is_nonzero)
+
+
 def is_nonsingular_diagonal(term: Term) -> bool:
     """Whether it is diagonal and known to have no entry 0. Its entries may come close to 0."""
-
-    def is_rarely_zero(value: sympy.Expr) -> bool:
-        if value.is_Pow or value.is_Mul:
-            return all(map(is_rarely_zero, [value.base] if value.is_Pow else value.args))
-        is_rational = value.free_symbols == {U} and value.is_rational_function(U)
-        return bool(sympy.cancel(value) != 0 if is_rational else value.is_nonzero)
-
     return not term.is_random and all(
-        all(is_rarely_zero(value) for (value,), _ in x.pairs)
+        all(_is_rarely_zero(value) for (value,), _ in x.pairs)
         if isinstance(x, Atoms)
-        else isinstance(x, Density | Normal) and is_rarely_zero(x.values[0])
+        else isinstance(x, Density | Normal) and _is_rarely_zero(x.values[0])
         for x, _ in law_of_entries(term).components
+    )
+
+
+def without_densities(term: Term) -> Term | None:
+    """A diagonal matrix with 1 in the place of each density, and so with the same null space."""
+    while term.kind == "power" and term.detail > 0:
+        (term,) = term.operands
+    if term.kind != "diagonal" or term.tag is None or not has_density(term):
+        return None
+    parts = []
+    for component, share in term.detail:
+        if isinstance(component, Density | Normal) and _is_rarely_zero(component.values[0]):
+            component = Atoms(sympy.Tuple(((1,), 1)))
+        if not isinstance(component, Atoms):
+            return None
+        parts.append((component, share))
+    return term._replace(
+        detail=sympy.Tuple(*parts), tag=term.tag._replace(token=term.tag.token + "'")
     )
 
 

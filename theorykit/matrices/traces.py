@@ -26,6 +26,8 @@ from theorykit.errors import InputError, TheoryError
 from theorykit.formulas.symbols import names_in, substitute, symbol
 from theorykit.matrices import rewriting, terms, writing
 from theorykit.matrices.expressions import Matrix, checked_name, term_of
+from theorykit.matrices.pencils.closed_forms import closed_form_with_names
+from theorykit.matrices.pencils.derivation import Derivation
 from theorykit.matrices.pencils.modular import is_symmetric
 from theorykit.matrices.recipes import recipe_of
 from theorykit.matrices.reduction import (
@@ -119,7 +121,7 @@ class _OfMatrix(Parametric):
     term: Term
 
     def values(self) -> tuple[sympy.Expr, ...]:
-        return tuple(self.term.numbers().free_symbols)
+        return tuple(self.term.numbers())
 
     def with_values(self, values: Values) -> Source | Parametric:
         return _spectrum(_with_values(self.term, values))._formulas()
@@ -231,7 +233,15 @@ class _Trace(Definition):
             steps.append(Step("the trace asked for", self.name and symbol(self.name), self.expr))
         elif not isinstance(self.expr, Root) and self.expr != formula:
             steps.append(OwnedStep("solved", trace, self.expr, derivation.problem))
+        elif (closed := self._in_closed_form(derivation)) is not None:
+            steps.append(OwnedStep("where the inverse exists", trace, closed, derivation.problem))
         return tuple(dict.fromkeys(steps))
+
+    def _in_closed_form(self, derivation: Derivation) -> sympy.Expr | None:
+        """It is only shown, since as `expr` it would also have a value inside the spectrum."""
+        inverted = {x.operands[0] for x in self.term.parts() if x.is_inverse}
+        is_plain = len(inverted) == 1 and is_symmetric(*inverted) and not self.term.has("haar")
+        return closed_form_with_names(derivation) if is_plain and self.parameters() else None
 
     def _steps_of(self, summand: Summand) -> Iterator[Step]:
         derivation = summand.derivation

@@ -71,3 +71,12 @@ def test_no_derivative_is_given_at_a_kink():
     assert float(share.diff("a").subs(a=2)) == pytest.approx(1 / 4)
     with pytest.raises(tk.TheoryError, match="does not exist"):
         share.diff("a").subs(a=1).evalf(5)
+
+
+@pytest.mark.slow
+def test_the_search_finds_what_algebra_finds(monkeypatch):
+    monkeypatch.setattr("theorykit.equations.support.algebraic_support", lambda transform: None)
+    tall = tk.gaussian_matrix(9, 1)
+    spectrum = tk.limit_spectrum(tall @ tall.T + 1)
+    assert (spectrum.edges, spectrum.atoms) == ((5, 17), {1: pytest.approx(8 / 9)})
+    assert_close(spectrum.edge(0).evalf(20), sympy.Integer(5), 20)

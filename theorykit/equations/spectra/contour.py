@@ -136,7 +136,7 @@ def _paths(
     left = _margin(expr, low, -min(low - room[0], high - low))
     right = _margin(expr, high, min(room[1] - high, high - low))
     ends = [
-        _fraction(edge + margin / 2) if margin else law.exact_edge(edge)
+        rational_from(edge + margin / 2) if margin else law.exact_edge(edge)
         for edge, margin in ((low, left), (high, right))
     ]
     found = pieces(expr, *ends)
@@ -149,14 +149,10 @@ def _paths(
             yield piece.formula, _Arc(piece.low, piece.high, tuple(depths))  # type: ignore[arg-type]
 
 
-def _fraction(x: float) -> Expr:
-    return rational_from(float(x))
-
-
 def is_plain(expr: Expr, low: float, high: float) -> bool:
     """Whether `expr` is one real, analytic formula on this closed interval."""
     with contextlib.suppress(InputError, DivergenceError):
-        (formula, *ends), *others = pieces(expr, _fraction(low), _fraction(high))
+        (formula, *ends), *others = pieces(expr, rational_from(low), rational_from(high))
         return not others and not any(is_singular_at(formula, end) for end in ends)
     return False
 

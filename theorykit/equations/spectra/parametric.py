@@ -23,7 +23,7 @@ from sympy.printing.printer import Printer
 from theorykit.caching import cached
 from theorykit.definitions import expansion
 from theorykit.definitions.definition import Values
-from theorykit.equations.spectra.source import HeldSource, Source
+from theorykit.equations.spectra.source import HeldSource, Source, T
 from theorykit.errors import ConvergenceError, InputError, TheoryError
 from theorykit.formulas.floats import exact_float
 from theorykit.formulas.mpmath_form import Context
@@ -33,8 +33,8 @@ from theorykit.numerics.evaluate import approximate
 from theorykit.numerics.nodes import NeedsValuesError, Node
 from theorykit.numerics.precision import Approximation, context
 
-HIGHEST_ORDER = 6
-# The step of a difference in a float, as a power of 2, and the bits beyond those that cancel in it.
+_HIGHEST_ORDER = 6
+# A derivative in floats is a difference over a step of 2^-_FLOAT_BITS.
 _FLOAT_BITS, _GUARD_BITS = 48, 8
 # A derivative that cannot be told from 0 with this many bits is not tried with more.
 _ZERO_BITS = 192
@@ -47,7 +47,7 @@ class Parametric(ABC):
 
     @abstractmethod
     def values(self) -> tuple[Expr, ...]:
-        """The numbers in it that may hold parameters."""
+        """All the numbers in it, some of which hold its parameters."""
 
     @abstractmethod
     def with_values(self, values: Values) -> Source | Parametric: ...
@@ -114,7 +114,7 @@ class Deferred(Node):
         return functools.partial(_estimates, self, names)
 
     def defining_formulas(self) -> tuple[Expr, ...]:
-        return self.result.arguments
+        return (*self.result.arguments, *self.result.source.values())
 
     def smooth_beside(self, name: str, point: Expr, side: int) -> Expr:
         """It is taken to be smooth where it has one more derivative."""
@@ -143,12 +143,13 @@ class Deferred(Node):
 
     def _written(self, printer: Printer, call: str, partial: str) -> str:
         result, names = self.result, list(map(symbol, self.result.parameters()))
-        shown = [printer._print(x) for x in result.arguments[: result.what != "threshold"]]
+        arguments = () if result.what == "threshold" else result.arguments[:1]
+        shown = [printer._print(x.xreplace({T: symbol("x")})) for x in arguments]
         for name, value in zip(names, self.values, strict=True):
             if name != value or name.name in result.source.parameters():
                 shown.append(printer._print(name) + f"={printer._print(value)}" * (name != value))
         partials = "".join(partial.format(printer._print(names[k])) for k in self.orders)
-        return partials + call.format(result.what, ", ".join(shown).replace("_x", "x"))
+        return partials + call.format(result.what, ", ".join(shown))
 
     def _sympystr(self, printer: Printer) -> str:
         return self._written(printer, "{}({})", "d/d{} ")
@@ -167,9 +168,8 @@ def _estimates(node: Deferred, names: tuple[str, ...], *arrays: Array) -> tuple[
     def at(*point: float) -> tuple[float, float]:
         with contextlib.suppress(TheoryError):
             values = {name: exact_float(x, name) for name, x in zip(names, point, strict=True)}
-            value, error = approximate(
-                substitute(node, values), context(_FLOAT_BITS + 16 * (not node.orders))
-            )
+            ctx = context(_FLOAT_BITS if node.orders else _FLOAT_BITS + 2 * _GUARD_BITS)
+            value, error = approximate(substitute(node, values), ctx)
             if not value.imag:
                 return float(value.real), float(error + abs(value) * 2.0**-53)
         return math.nan, math.nan
@@ -180,9 +180,9 @@ def _estimates(node: Deferred, names: tuple[str, ...], *arrays: Array) -> tuple[
 @cached(256)
 def _slope(node: Deferred, bits: int) -> Approximation:
     """The derivative by differences. It exists only if those from both sides close in on it."""
-    if len(node.orders) > HIGHEST_ORDER:
+    if len(node.orders) > _HIGHEST_ORDER:
         raise InputError(
-            f"A derivative in a parameter of a spectrum is past the limit of order {HIGHEST_ORDER}."
+            f"A derivative in a parameter of a spectrum is past the limit of order {_HIGHEST_ORDER}."
         )
     value, gap, noise = _from_both_sides(node, bits)
     if gap > noise + abs(value) / 2 ** (bits // 4):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import sympy
 
 from theorykit import limits
@@ -16,7 +18,7 @@ from theorykit.numerics.means import DiscreteMean, Mean
 
 _DIGITS = 30
 _CALLS = 1_000_000
-_LONGEST_SOLVED, _MOST_POINTS = 40, 2
+_LONGEST_SOLVED, _LONGEST_SHOWN, _MOST_POINTS = 40, 200, 2
 
 
 def closed_form(derivation: Derivation) -> sympy.Expr | None:
@@ -24,26 +26,63 @@ def closed_form(derivation: Derivation) -> sympy.Expr | None:
     problem, values = derivation.problem, derivation.values
     if derivation.branch.stages and sympy.Tuple(*values).free_symbols:
         return None  # Whether the inverses exist is not known yet.
-    formulas, measure = derivation.formulas, Measure()
+
+    def solve(unknown: sympy.Symbol, formula: sympy.Expr) -> sympy.Expr | None:
+        if not formula.has(unknown):
+            value = _expanded(formula)
+        elif not values and Measure().length(formula) <= _LONGEST_SOLVED:
+            root = Root.of(problem, problem.unknowns.index(unknown), values)
+            value = _quadratic_root(unknown, formula, root)
+        else:
+            return None
+        # The solver takes such means better than a formula in them would.
+        is_dear = derivation.branch.stages or sympy.Tuple(*values).has(sympy.I)
+        return None if value is None or (is_dear and value.has(Mean)) else value
+
+    return _one_at_a_time(derivation, solve, PAGE)
+
+
+def closed_form_with_names(derivation: Derivation) -> sympy.Expr | None:
+    """The trace wherever its only inverse, which must be of a symmetric matrix, exists."""
+    return _one_at_a_time(derivation, _attracting_root, _LONGEST_SHOWN)
+
+
+def _one_at_a_time(
+    derivation: Derivation,
+    solve: Callable[[sympy.Symbol, sympy.Expr], sympy.Expr | None],
+    longest: int,
+) -> sympy.Expr | None:
+    problem, formulas, measure = derivation.problem, derivation.formulas, Measure()
     solved: Formulas = {}
     while waiting := {x: f for x, f in formulas.items() if x not in solved}:
         ready = [x for x, f in waiting.items() if measure.symbols(f) & waiting.keys() <= {x}]
-        if not ready or measure.length(waiting[ready[0]]) > PAGE:
+        if not ready or measure.length(waiting[ready[0]]) > longest:
             return None
-        unknown = ready[0]
-        formula = put(waiting[unknown], solved)
-        if unknown in measure.symbols(formula):
-            is_short = not values and measure.length(formula) <= _LONGEST_SOLVED
-            root = Root.of(problem, problem.unknowns.index(unknown), values)
-            value = _quadratic_root(unknown, formula, root) if is_short else None
-        else:
-            value = _expanded(formula)
-        if value is None or measure.length(value) > PAGE:
+        value = solve(ready[0], put(waiting[ready[0]], solved))
+        if value is None or measure.length(value) > longest:
             return None
-        if value.has(Mean) and (derivation.branch.stages or sympy.Tuple(*values).has(sympy.I)):
-            return None  # The solver takes these means better than a formula in them would.
-        solved[unknown] = value
-    return solved[problem.unknowns[0]].xreplace(dict(zip(problem.parameters, values, strict=True)))
+        solved[ready[0]] = value
+    values = dict(zip(problem.parameters, derivation.values, strict=True))
+    return solved[problem.unknowns[0]].xreplace(values)
+
+
+def _attracting_root(x: sympy.Symbol, formula: sympy.Expr) -> sympy.Expr | None:
+    """The solution of x = formula, if that is (a x + b)/(c x + d).
+
+    With a complex shift the formula maps a half-plane into itself, so the solution is the root that
+    attracts. There c x + d is the eigenvalue of [[a, b], [c, d]] with the larger modulus.
+    """
+    if formula.has(Mean):
+        return None
+    if not (slope := formula.diff(x)).has(x):
+        return None if slope == 1 else formula.xreplace({x: 0}) / (1 - slope)
+    above, below = (sympy.Poly(side, x) for side in sympy.together(formula).as_numer_denom())
+    if above.degree() > 1 or below.degree() != 1:
+        return None
+    (a, b), (c, d) = ((side.nth(1), side.nth(0)) for side in (above, below))
+    if (total := sympy.expand(a + d)) == 0:
+        return None
+    return (a - d + total * sympy.sqrt(1 - sympy.factor(4 * (a * d - b * c) / total**2))) / (2 * c)
 
 
 def _expanded(formula: sympy.Expr) -> sympy.Expr | None:
