@@ -9,7 +9,8 @@ from typing import ParamSpec, TypeVar
 
 from theorykit.errors import InputError
 
-_P, _R = ParamSpec("_P"), TypeVar("_R")
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
 
 
 class WrongCallError(InputError, TypeError):

@@ -50,8 +50,7 @@ class PolynomialRoot(Node):
         def value(x: Number) -> Number:  # It is exact, so that no cancellation can spoil its sign.
             return approximate(polynomial.eval(exact_value(x)), ctx).value
 
-        ends = (approximate(end, ctx).value for end in (low, high))
-        return find_root(value, *ends, ctx)
+        return find_root(value, approximate(low, ctx).value, approximate(high, ctx).value, ctx)
 
     def doit(self, **hints: object) -> Expr:
         return self

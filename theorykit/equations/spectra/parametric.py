@@ -174,7 +174,8 @@ def _estimates(node: Deferred, names: tuple[str, ...], *arrays: Array) -> tuple[
                 return float(value.real), float(error + abs(value) * 2.0**-53)
         return math.nan, math.nan
 
-    return np.vectorize(at, otypes=[float, float])(*arrays) if names else at()
+    with np.errstate(all="ignore"):
+        return np.vectorize(at, otypes=[float, float])(*arrays)
 
 
 @cached(256)
@@ -182,7 +183,7 @@ def _slope(node: Deferred, bits: int) -> Approximation:
     """The derivative by differences. It exists only if those from both sides close in on it."""
     if len(node.orders) > _HIGHEST_ORDER:
         raise InputError(
-            f"A derivative in a parameter of a spectrum is past the limit of order {_HIGHEST_ORDER}."
+            f"A derivative of a spectrum's result is past the limit of order {_HIGHEST_ORDER}."
         )
     value, gap, noise = _from_both_sides(node, bits)
     if gap > noise + abs(value) / 2 ** (bits // 4):
