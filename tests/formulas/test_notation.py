@@ -121,7 +121,7 @@ FORMULAS = [
     (r"\frac{2^{k/2}}{\sqrt\pi}\Gamma\!\left(\frac{k+1}{2}\right)",
      "2**(k/2)*Gamma((k + 1)/2)/sqrt(pi)"),
     (r"\frac{2}{\pi}\arcsin\frac{2q}{1 + 2q}", "2*asin(2*q/(1 + 2*q))/pi"),
-    (r"\sqrt{1-x^2} + x(\pi - \cos^{-1} x)", None),
+    (r"\sqrt{1-x^2} + x(\pi - \cosh^{-1} x)", None),
     (r"\lfloor z \rfloor + \lceil z \rceil", "floor(z) + ceiling(z)"),
     (r"\min\{1, \max\{-1, z\}\}\,.", "Min(1, Max(-1, z))"),
     (r"\begin{equation} z^3 - 3z \label{eq:h} \end{equation}", "z**3 - 3*z"),
@@ -315,7 +315,7 @@ def test_a_letter_that_is_sometimes_a_function_is_a_factor_with_a_warning():
     ("typed", "hint"),
     [("sigmod(z)", "sigmoid"), ("softpuls(z)", "softplus"), ("lamda*z", "lambda"),
      ("reluu(z)", "relu"), (r"\sum z", None), ("LogisticSigmoid(z)", None), ("celu(z)", None),
-     ("erfcinv(z)", None), ("softmax(z)", None), ("logit(z)", None), ("z . 2", None)],
+     ("erfinvc(z)", None), ("softmax(z)", None), ("z . 2", None)],
 )  # fmt: skip
 def test_a_name_is_suggested_only_if_it_is_probably_the_same(typed, hint):
     with pytest.raises(tk.InputError) as caught:

@@ -107,7 +107,7 @@ def test_ordinary_names(name):
         ("relu(0,5*z)", "takes the arguments"),
         ("1/2z", "ambiguous"),
         ("e^2z", "ambiguous"),
-        ("tanh^-1(z)", "ambiguous"),
+        ("cosh^-1(z)", "ambiguous"),
         ("f(z)", "not a known function"),
         ("a*x", "variable="),
         ("np.where(~(x > 0), 0, x)", "opposite condition"),

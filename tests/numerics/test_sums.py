@@ -12,6 +12,7 @@ import theorykit as tk
 mp = mpmath.MPContext()
 mp.dps = 30
 THETA = mp.jtheta(3, 0, mp.exp(-1))
+LATE = mp.fsum(mp.exp(300 * mp.tanh(k - 250) + k % 2) / 2**k for k in range(1, 401))
 
 
 def assert_digits(quantity, expected, digits=20):
@@ -30,6 +31,8 @@ def assert_digits(quantity, expected, digits=20):
         (r"\sum_{1 \le k < x} 1/k", 1001, mp.harmonic(1000)),
         (r"\sum_{k=-\infty}^{\infty} e^{-x k^2}", 1, THETA),
         ("sum(1/k^2 + exp(-(k - x)^2), k, 1, oo)", 1000, mp.zeta(2) + THETA),
+        ("sum(1/k^2 + relu(1 - (k - x)^2), k, 1, oo)", 301, mp.zeta(2) + 1),
+        ("sum(x^k/k!, k, 0, oo)", 0, 1),
         ("sum(max(0, x - k^2), k, 1, oo)", 10**4, sum(10**4 - k * k for k in range(1, 101))),
         ("sum(k^2*exp(-x)*x^k/k!, k, 0, oo)", 150, 150 * 151),
         (r"2^{1 - 2x} \sum_{k=0}^{x-1} \binom{2x-1}{k}", 300, mp.mpf(1) / 2),
@@ -46,6 +49,7 @@ def test_digits_and_floats(text, x, expected):
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
+        ("sum(exp(300*tanh(k - 250) + sin(pi*k/2)^2)/2^k, k, 1, 400)", LATE),
         ("sum(1/k, k, 1, 10^9)", mp.harmonic(10**9)),
         ("sum(binomial(2*k, k)/(4^k*k), k, 1, oo)", 2 * mp.log(2)),
         ("sum(1/(k*log(k)^2), k, 2, oo)", mp.mpf("2.1097428012368919745")),  # OEIS A115563
@@ -130,6 +134,7 @@ def test_effective_ridge_of_a_power_law():
     assert_digits(system.solve(n=100, start={"kappa": 1e-3})["kappa"], (mp.pi / 201) ** 2)
 
 
+@pytest.mark.slow
 def test_poisson_average_of_a_gaussian_mean():
     mean = tk.Quantity("sum(exp(-c)*c^k/k!*E[tanh(k + sqrt(k)*z)], k, 0, oo)")
     z, k = np.arange(-10, 10, 0.02), np.arange(30)[:, None]

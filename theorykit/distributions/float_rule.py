@@ -39,7 +39,7 @@ _MEANS_AT_ONCE = 512
 
 
 @dataclass(frozen=True)
-class _Map:
+class IntervalMap:
     """From (−REACH, REACH) onto an interval. Unless it `is_linear`, it nears both ends fast."""
 
     low: float
@@ -89,8 +89,8 @@ class DensityWeight:
     has_plain_ends: bool = False
 
     @functools.cached_property
-    def map(self) -> _Map:
-        return _Map(float(self.low), float(self.high), self.has_plain_ends)
+    def map(self) -> IntervalMap:
+        return IntervalMap(float(self.low), float(self.high), self.has_plain_ends)
 
     @functools.cached_property
     def _forms(self) -> list[NumpyForm]:
@@ -212,11 +212,17 @@ def float_rule(
 
     tails = None if is_slow else _Tails(formula, weight, structure.slots(len(values)))
 
+    # Where the weight is negligible the rule may step over a narrow peak, so a mean that is this
+    # small is left to the precise rule, which finds it.
+    has_far_part = not (weight.high - weight.low).is_finite and weight.formula.has(sympy.exp)
+    unseen = _NEGLIGIBLE * weight.mass * (has_far_part and formula.has(sympy.exp, sympy.cosh))
+
     def integral(*arrays: Array) -> tuple[Array, Array]:
         with np.errstate(all="ignore"):
             found = map(np.asarray, coefficients.without_overflow(*arrays))
             real = [np.where(c.imag, np.nan, c.real) for c in found]
             value, error = batch(*real)
+            error = error + unseen
             return value, np.where(tails.are_unsafe(real), np.inf, error) if tails else error
 
     return integral

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import re
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import sympy
@@ -13,6 +13,7 @@ from sympy import Expr, S
 
 from theorykit.caching import cached
 from theorykit.distributions.closed_forms import closed_integral
+from theorykit.distributions.float_rule import DensityWeight, float_rule
 from theorykit.errors import (
     ConvergenceError,
     DivergenceError,
@@ -47,9 +48,6 @@ from theorykit.numerics.quadrature.pieces import (
     is_singular_at,
     pieces,
 )
-
-if TYPE_CHECKING:
-    from theorykit.distributions.float_rule import DensityWeight
 
 # Callers add guard bits, so the result may be this many bits short.
 _SPARED_BITS = 10
@@ -288,11 +286,6 @@ def _integral(expr: Expr, bits: int) -> tuple[Any, Any]:
 
 @cached(256)
 def _float_rule(node: LineIntegral, names: tuple[str, ...]) -> Callable[..., Any] | None:
-    from theorykit.distributions.float_rule import (  # Not needed for digits.
-        DensityWeight,
-        float_rule,
-    )
-
     integrand, weight, low, high = node.in_x()
     if (
         weight.free_symbols <= {X}
@@ -308,8 +301,6 @@ def _float_rule(node: LineIntegral, names: tuple[str, ...]) -> Callable[..., Any
 
 @cached(64)
 def _weight(formula: Expr, low: Expr, high: Expr) -> DensityWeight:
-    from theorykit.distributions.float_rule import DensityWeight
-
     mass = approximate(LineIntegral.of(S.One, formula, X, low, high).doit(), context(64)).value
     kinks = tuple(float(piece.high) for piece in pieces_between(formula, low, high)[:-1])
     is_plain = all(end.is_finite and not is_singular_at(formula, end) for end in (low, high))

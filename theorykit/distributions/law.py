@@ -21,7 +21,7 @@ from theorykit.display.lines import CELL, in_notebook, stacked
 from theorykit.display.steps import READ_AS, Step
 from theorykit.display.text import text_in_math
 from theorykit.distributions import validity
-from theorykit.distributions.components import Atoms, Component, Density, Normal
+from theorykit.distributions.components import Atoms, Component, Density, Normal, U
 from theorykit.distributions.node import LawMean, bound_mean, mixture_mean
 from theorykit.distributions.shares import Requirement, merged, share_requirements
 from theorykit.distributions.showing import described
@@ -327,7 +327,13 @@ class _MeanOver(Definition):
         rules = [
             (rule, NumpyForm(rule.expr, self.parameters())) for rule in self.law.requirements()
         ]
-        return functools.partial(_where_required, super().array_function(), rules)
+        densities = [
+            validity.lowest_weight(component, self.parameters())
+            for component, _ in self.law.components
+            if isinstance(component, Density) and component.weight.free_symbols - {U}
+            if not component.weight.is_nonnegative
+        ]
+        return functools.partial(_where_required, super().array_function(), rules, densities)
 
     def simulation(self) -> Simulation:
         function = NumpyForm(self.integrand, [x.name for x in self.variables])
@@ -336,8 +342,13 @@ class _MeanOver(Definition):
 
 
 def _where_required(
-    function: Callable[..., Any], rules: list[tuple[Requirement, NumpyForm]], *arrays: Any
+    function: Callable[..., Any],
+    rules: list[tuple[Requirement, NumpyForm]],
+    densities: list[Callable[..., float]],
+    *arrays: Any,
 ) -> Any:
+    if (lowest := min((weight(*arrays) for weight in densities), default=0)) < 0:
+        raise InputError(f"A density must not be negative, but these values make it {lowest:g}.")
     for rule, form in rules:
         values = form(*arrays)
         if np.any(values <= 0 if rule.strict else values < 0):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import sympy
@@ -13,14 +13,18 @@ from sympy import Expr, S
 from theorykit.caching import cached
 from theorykit.definitions import expansion
 from theorykit.distributions.components import Atoms, Component, Density, Measured, Normal, U
+from theorykit.distributions.float_rule import IntervalMap
 from theorykit.distributions.integral import pieces_between
 from theorykit.distributions.shares import with_shares
 from theorykit.errors import DivergenceError, InputError, TheoryError
 from theorykit.formulas import structure
 from theorykit.formulas.floats import rational_from
+from theorykit.formulas.number_types import Array
 from theorykit.formulas.numpy_form import NumpyForm
 from theorykit.formulas.structure import X
 from theorykit.numerics.evaluate import sign_of
+
+_TESTED_POINTS = 500
 
 
 def checked(parts: sympy.Tuple, name: str = "the distribution") -> sympy.Tuple:
@@ -61,6 +65,20 @@ def _require_density(density: Density, name: str) -> None:
         raise InputError(f"{what} is negative on a part of ({low}, {high}).")
     if all(piece.formula == 0 for piece in pieces_between(weight, low, high)):
         raise InputError(f"{what} is 0 on all of ({low}, {high}).")
+
+
+def lowest_weight(density: Density, names: Sequence[str]) -> Callable[..., float]:
+    """For arrays of the parameters: the least value of the weight at points across its support."""
+    ends = float(density.low), float(density.high)
+    points = IntervalMap(*ends, is_linear=False)(np.linspace(-16, 16, _TESTED_POINTS))[0]
+    return functools.partial(_lowest, NumpyForm(density.weight, [*names, U.name]), points)
+
+
+def _lowest(weight: NumpyForm, points: Array, *arrays: Array) -> float:
+    rows = np.stack([x.ravel() for x in np.broadcast_arrays(*arrays)])[:, :, None]
+    parts = np.array_split(rows, 1 + rows.shape[1] // _TESTED_POINTS, axis=1)
+    sums = (np.add(*weight.with_errors(*part, points, repair=False)) for part in parts)
+    return min(np.fmin.reduce(x, axis=None, initial=0) for x in sums)
 
 
 def _require_real(component: Component, name: str) -> None:

@@ -8,8 +8,10 @@ from collections.abc import Callable
 import sympy
 from sympy.core.relational import Relational
 
-from theorykit.errors import InputError
+from theorykit.errors import ConvergenceError, InputError
 
+# SymPy has no derivative of zeta, nor of the others in their order.
+_WITHOUT_SOME_SLOPE = (sympy.zeta, sympy.besseli, sympy.besselj, sympy.besselk, sympy.polygamma)
 _ORDERINGS = (sympy.Lt, sympy.Le, sympy.Gt, sympy.Ge)
 
 
@@ -50,6 +52,12 @@ def _between_jumps(expr: sympy.Expr, variable: sympy.Symbol) -> sympy.Expr:
         lambda part: signs.setdefault(part, sympy.Dummy(real=True)) * part.args[0],
     )
     derivative = smooth.diff(variable)
+    for left in derivative.atoms(sympy.Derivative):
+        if isinstance(left.expr, _WITHOUT_SOME_SLOPE):
+            raise ConvergenceError(
+                f"No formula is known for this derivative of {type(left.expr).__name__}. "
+                "Write the function as a sum or an integral."
+            )
     for part, dummy in reversed(signs.items()):
         derivative = derivative.xreplace({dummy: sympy.sign(part.args[0])})
     return derivative.xreplace({dummy: part for part, dummy in constant.items()})

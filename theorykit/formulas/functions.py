@@ -226,7 +226,7 @@ RECORDS: dict[str, Record] = {
     "factorial": _like(_GAMMA, "factorial", _factorial_array, singular=None,
         rewrite=lambda x: sympy.gamma(x + 1)),
     "factorial2": _like(_GAMMA, "fac2", singular=None),
-    "binomial": _like(UNKNOWN, "binomial", _binomial_array,
+    "binomial": _like(UNKNOWN, "binomial", _binomial_array, guard="factorial",
         rewrite=lambda n, k: sympy.gamma(n + 1) / sympy.gamma(k + 1) / sympy.gamma(n - k + 1)),
     "RisingFactorial": _like(UNKNOWN, "rf",
         rewrite=lambda x, k: sympy.gamma(x + k) / sympy.gamma(x)),
@@ -234,7 +234,9 @@ RECORDS: dict[str, Record] = {
     "lowergamma": _like(_BRANCHED, lambda ctx, a, x: ctx.gammainc(a, 0, x), guard="factorial",
         ball="gamma_lower"),
     "hyper": _like(UNKNOWN, "hyper", singular=_hyper_poles, guard="factorial"),
-    "zeta": _like(UNKNOWN, "zeta", singular=(1,), ball="zeta"),
+    "zeta": _like(UNKNOWN, "zeta", singular=(1,), ball="zeta", guard="factorial"),
+    "elliptic_k": _like(UNKNOWN, "ellipk", "ellipk", singular=(1,), monotone_on=(-math.inf, 1)),
+    "elliptic_e": _like(UNKNOWN, "ellipe", "ellipe", singular=(1,), monotone_on=(-math.inf, 1)),
     "Ei": _like(_BRANCHED, "ei", ball="ei"),
     "expint": _like(_BRANCHED, "expint", ball="expint"),
     "besseli": _like(_BRANCHED, "besseli", "iv", ball="bessel_i"),
@@ -264,9 +266,9 @@ RECORDS: dict[str, Record] = {
     "owens_t": _like(_ANALYTIC, None, growth="bounded", gaussian_tails=(0,)),
     "bvn_cdf": _like(UNKNOWN, None, growth="bounded", gaussian_tails=(0, 1)),
 }
-# With a second argument these are different functions: another branch of Lambert's W, and the
-# Hurwitz zeta function.
-_ONE_ARGUMENT_ONLY = {"LambertW", "zeta"}
+# With a second argument these are different functions: another branch of Lambert's W, the Hurwitz
+# zeta function, and the incomplete elliptic integral.
+_ONE_ARGUMENT_ONLY = {"LambertW", "zeta", "elliptic_e"}
 
 
 def record_of(expr: sympy.Basic) -> Record:
@@ -275,7 +277,7 @@ def record_of(expr: sympy.Basic) -> Record:
     if (record := RECORDS.get(name)) is None or isinstance(expr, AppliedUndef):
         return UNKNOWN
     if name in _ONE_ARGUMENT_ONLY and len(expr.args) > 1:
-        return _like(UNKNOWN, record.values, record.array)
+        return _like(UNKNOWN, record.values, record.array if name == "LambertW" else None)
     return record
 
 

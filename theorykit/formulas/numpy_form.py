@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import functools
-import math
 import operator
 from collections.abc import Callable, Iterable, Sequence
-from types import ModuleType
 from typing import Any, NamedTuple
 
 import mpmath
@@ -18,8 +16,9 @@ from numpy.typing import ArrayLike
 from theorykit.formulas import scaled
 from theorykit.formulas.functions import JUMPS, record_of
 from theorykit.formulas.mpmath_form import COMPARISONS, operation, to_mpmath
-from theorykit.formulas.normal_tails import divides_by_a_tail, tail_of, with_tails
+from theorykit.formulas.normal_tails import with_tails
 from theorykit.formulas.number_types import Array, Context
+from theorykit.formulas.stable_heads import scipy_special, stable_head
 
 _Form = Callable[[Sequence[Array]], Any]
 
@@ -203,7 +202,7 @@ def _new_tree(expr: sympy.Basic, form: NumpyForm, known: dict[sympy.Basic, _Tree
         return _tree(stable, form, known)
     if expr == sympy.Tuple():
         return _Tree(expr, lambda arrays: ())
-    function, arguments = _stable_head(expr) or _head(expr)
+    function, arguments = stable_head(expr) or _head(expr)
     return _Tree(expr, function, tuple(_tree(argument, form, known) for argument in arguments))
 
 
@@ -338,12 +337,6 @@ def _private_context() -> Context:
     return ctx
 
 
-def _special() -> ModuleType:
-    import scipy.special  # Slow to import, and most formulas do without it.
-
-    return scipy.special
-
-
 def _count_of_axes(expr: sympy.Basic) -> int:
     return sum(free.is_Dummy for free in expr.free_symbols)
 
@@ -357,64 +350,6 @@ def _product(*factors: Array) -> Array:
 
 
 _BINARY: dict[object, Callable[..., Any]] = {_sum: operator.add, _product: operator.mul}
-
-
-def _softplus(x: Array) -> Array:
-    # Several times faster than np.logaddexp, which is not vectorised.
-    return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
-
-
-def _stable_head(expr: sympy.Basic) -> tuple[Callable[..., Any], Sequence[sympy.Basic]] | None:
-    """A form without overflow or cancellation, for the patterns that activations are made of."""
-    if isinstance(expr, sympy.Heaviside) and expr.args[1] == sympy.S.Half:
-        return (lambda x: (np.sign(x) + 1) / 2), expr.args[:1]  # Faster than np.heaviside.
-    if isinstance(expr, sympy.log):
-        (inner,) = expr.args
-        if isinstance(inner, sympy.cosh):
-            return (
-                lambda x: np.where(abs(x) < 20, _small_log_cosh(x), abs(x) - np.log(2))
-            ), inner.args
-        if (tail := tail_of(inner)) and tail[0] > 0:
-            shift = math.log(2 * tail[0])
-            return (lambda x: _special().log_ndtr(-math.sqrt(2) * x) + shift), tail[1:]
-        if inner.is_Add and sympy.S.One in inner.args:
-            rest = inner - 1
-            return (_softplus, rest.args) if isinstance(rest, sympy.exp) else (np.log1p, [rest])
-    if expr.is_Add and len(expr.args) == 2:
-        constant, rest = expr.as_coeff_Add()
-        factor, function = rest.as_coeff_Mul()
-        scale, sign = float(constant), factor / constant if constant else 0
-        if isinstance(function, sympy.exp) and sign == -1:
-            return (lambda x: -scale * np.expm1(x)), function.args
-    return _over_a_tail(expr) if divides_by_a_tail(expr) else None
-
-
-def is_computed_stably(expr: sympy.Basic) -> bool:
-    """Whether it has a form of its own, as exp(x) − 1 has, in which its terms do not cancel."""
-    return _stable_head(expr) is not None
-
-
-def _over_a_tail(expr: sympy.Mul) -> tuple[Callable[..., Any], Sequence[sympy.Basic]] | None:
-    """f exp(u)/erfc(x)^k, which for x > 0 is f exp(u + k x²)/erfcx(x)^k."""
-    power = next(f for f in expr.args if f.is_Pow and f.exp.is_negative and tail_of(f.base))
-    exponentials = [f for f in expr.args if isinstance(f, sympy.exp)]
-    if not (exponentials and power.exp.is_Integer and (tail := tail_of(power.base))):
-        return None
-    (scale, x), k = tail, -int(power.exp)
-    u = sympy.Add(*(f.exp for f in exponentials))
-    rest = sympy.Mul(*(f for f in expr.args if f is not power and f not in exponentials))
-
-    def ratio(factor: Array, x: Array, u: Array, reduced: Array) -> Array:
-        below = np.where(x > 0, _special().erfcx(abs(x)), _special().erfc(x))
-        return factor * np.exp(np.where(x > 0, reduced, u)) / below**k
-
-    reduced = u + k * x**2
-    is_short = sympy.count_ops(reduced) < 100
-    return ratio, [rest / scale**k, x, u, sympy.expand(reduced) if is_short else reduced]
-
-
-def _small_log_cosh(x: Array) -> Array:
-    return np.log1p(2 * np.sinh(x / 2) ** 2)
 
 
 def _integer_power(x: Array, degree: int) -> Array:
@@ -455,7 +390,7 @@ def _head(expr: sympy.Basic) -> tuple[Callable[..., Any], Sequence[sympy.Basic]]
     if type(expr) in COMPARISONS:
         return COMPARISONS[type(expr)], [expr.lhs - expr.rhs]
     if array := record_of(expr).array:
-        return getattr(_special(), array) if isinstance(array, str) else array, expr.args
+        return getattr(scipy_special(), array) if isinstance(array, str) else array, expr.args
     ctx = _private_context()
     function, arguments = operation(expr, ctx)
 

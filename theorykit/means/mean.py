@@ -14,11 +14,13 @@ from theorykit.formulas.special import normal_pdf
 from theorykit.formulas.structure import degree
 from theorykit.formulas.symbols import Z
 from theorykit.means import integration, rules
+from theorykit.means.integration.arrays import over_its_window
 from theorykit.means.node import GaussianIntegral
 from theorykit.means.taylor import SeriesRing, pole_order
 from theorykit.numerics.growth import is_tame
 from theorykit.numerics.nodes import (
     depends_through_a_node,
+    outermost_nodes,
     with_nodes_hidden,
     with_sums_written_out,
 )
@@ -85,6 +87,8 @@ def _nested_mean(
     expr: sympy.Expr, variables: tuple[sympy.Symbol, ...], covariance: sympy.ImmutableMatrix
 ) -> sympy.Expr:
     """The mean of a formula with inner means. Terms that hold one are left to quadrature."""
+    if (plain := _over_windows(expr, variables, covariance)) != expr:
+        return _mean(plain, variables, covariance)
     if spikes := {
         x for x in with_nodes_hidden(expr)[0].atoms(sympy.DiracDelta) if x.has(*variables)
     }:
@@ -100,6 +104,18 @@ def _nested_mean(
         nested, plain = list(terms), sympy.S.Zero
     factor, rest = sympy.Add(*nested).as_independent(*variables, as_Add=False)
     return factor * Expectation(rest, variables, covariance) + _mean(plain, variables, covariance)
+
+
+def _over_windows(
+    expr: sympy.Expr, variables: Sequence[sympy.Symbol], covariance: sympy.ImmutableMatrix
+) -> sympy.Expr:
+    """`expr` with each typed ∫ f dx between finite limits written as a tame mean."""
+    for node in outermost_nodes(expr):
+        if isinstance(node, Expectation) and not node.free_symbols.isdisjoint(variables):
+            integrand, own = node._with_plain_names()
+            if (plain := _over_windows(integrand, own, node.covariance)) != integrand:
+                expr = expr.xreplace({node: Expectation(plain, own, node.covariance)})
+    return over_its_window(expr, variables[0]) if covariance == sympy.eye(1) else expr
 
 
 def _at_spike(

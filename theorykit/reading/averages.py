@@ -239,7 +239,8 @@ class AverageReader(CallReader):
         """Read what follows ∫, up to the next + or −. The Dz or dz may stand anywhere in it."""
         ends = {"_": -sympy.oo, "^": sympy.oo}
         written: set[str] = set()
-        while self.at(*(set(ends) - written)):
+        is_on_line = bool(self.accept("line"))
+        while not is_on_line and self.at(*(set(ends) - written)):
             written.add(script := self.take().text)
             ends[script] = self.script(self.latex_argument)
         if len(written) == 1:
@@ -257,7 +258,7 @@ class AverageReader(CallReader):
                 token,
             )
         for _, letter, variable in found:
-            if letter == "d" and not written and not formula.has(sympy.exp):
+            if letter == "d" and not (written or is_on_line or formula.has(sympy.exp)):
                 raise self.error("an integral over dz needs limits. The Gaussian one is Dz.", token)
             self.loosely_bound[variable] = token
         measures = {variable: letter for _, letter, variable in found}

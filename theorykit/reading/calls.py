@@ -11,7 +11,14 @@ import sympy
 from theorykit.formulas import guards
 from theorykit.formulas.symbols import Z, names_in, substitute, symbol
 from theorykit.reading import libraries
-from theorykit.reading.catalogue import CONSTANTS, HERMITE_NAME, Builder, find_function
+from theorykit.reading.catalogue import (
+    CONSTANTS,
+    FUNCTIONS,
+    HERMITE_NAME,
+    INVERSES,
+    Builder,
+    find_function,
+)
 from theorykit.reading.cursor import CLOSING, Cursor, at_top_level
 from theorykit.reading.names import is_variable_name, may_be_a_product, unknown_word
 from theorykit.reading.tokens import Token
@@ -22,7 +29,7 @@ _SOMETIMES_FUNCTIONS = {
     "theta": r"the step function write step(…) or \Theta(…)",
     "gamma": r"the gamma function write \Gamma(…)",
     "delta": "Dirac's delta differentiate a step with diff()",
-    "zeta": "Riemann's function use SymPy",
+    "zeta": "Riemann's function write riemann_zeta(…)",
     "Q": "the normal tail write Phi(-…)",
     "W": "Lambert's function write LambertW(…)",
 }
@@ -99,9 +106,23 @@ class CallReader(Cursor):
             return find_function("indicator")
         if name in ("gamma", "Gamma") and at_top_level(group, ","):
             return find_function("lowergamma" if name == "gamma" else "uppergamma")
+        if name in ("B", "beta", "Beta") and at_top_level(group, ","):
+            return FUNCTIONS["betafunction"]
+        if name == "zeta" and self._calls_zeta():
+            return FUNCTIONS["riemannzeta"]
         if name == "gamma" and (token.typed != name or group[0] is not self.ahead(after)):
             return None  # The letter γ is an aspect ratio far more often than a function.
         return self.build(token, find_function, name)
+
+    def _calls_zeta(self) -> bool:
+        """Whether some ζ(…) can only be a call, as ζ(3) can. Then all of them are."""
+        places = (k + 1 - self.index for k, x in enumerate(self.tokens) if x.text == "zeta")
+        return any(
+            group[0].text == "("
+            and not at_top_level(group, "+", "-")
+            and not any(part.text in _VARIABLES for part in group)
+            for group in map(self.group, places)
+        )
 
     def _bracket_past_power(self, steps: int) -> list[Token]:
         """The bracket that follows, at once or after an exponent as in Φ²(z); else nothing."""
@@ -170,7 +191,9 @@ class CallReader(Cursor):
             with self.nested():
                 exponent = sign * self.number(self.script(self.atom))
             if exponent == -1 and self.starts_factor():
-                raise self.error("f^-1 is ambiguous. Name the inverse, or write 1/f(z).", token)
+                if token.text not in INVERSES:
+                    raise self.error("f^-1 is ambiguous. Name the inverse, or write 1/f(z).", token)
+                function, exponent = FUNCTIONS[INVERSES[token.text]], None
         if self.at(*CLOSING):
             value = self.apply(token, function, *self._arguments(token))
         elif HERMITE_NAME.match(token.text):

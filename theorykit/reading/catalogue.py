@@ -133,6 +133,32 @@ def _round(x: Expr) -> Expr:
     return sympy.ceiling(x / 2 - Rational(1, 4)) + sympy.floor(x / 2 + Rational(1, 4))
 
 
+def _guarded(function: Builder) -> Builder:
+    """For a function of two arguments that SymPy would work out exactly at huge whole numbers."""
+
+    def call(n: Expr, x: Expr) -> Expr:
+        guards.check_arguments("factorial", [n, x])
+        return function(n, x)
+
+    return call
+
+
+def _zeta(s: Expr) -> Expr:
+    guards.check_arguments("zeta", [s])
+    return sympy.zeta(s)
+
+
+def _xlogy(x: Expr, y: Expr) -> Expr:
+    """x log y, which is 0 where x is."""
+    return sympy.Piecewise((0, sympy.Eq(x, 0)), (x * sympy.log(y), True))
+
+
+def _lambert(x: Expr, k: Expr = S.Zero) -> Expr:
+    if k not in (0, -1):
+        raise InputError("the real branches of Lambert's W are 0 and -1.")
+    return sympy.LambertW(x, k)
+
+
 def _hyper(upper: sympy.Tuple, lower: sympy.Tuple, x: Expr) -> Expr:
     return sympy.hyper(tuple(upper), tuple(lower), x)
 
@@ -193,7 +219,23 @@ FUNCTIONS: dict[str, Builder] = {
     "atan2": lambda y, x: sympy.atan2(y, x),
     "uppergamma": lambda a, x: sympy.uppergamma(a, x),
     "lowergamma": lambda a, x: sympy.lowergamma(a, x),
-    "binomial": lambda n, k: sympy.binomial(n, k),
+    "binomial": _guarded(sympy.binomial),
+    "polygamma": _guarded(sympy.polygamma),
+    "trigamma": lambda x: FUNCTIONS["polygamma"](S.One, x),
+    "betafunction": _guarded(lambda a, b: sympy.gamma(a) * sympy.gamma(b) / sympy.gamma(a + b)),
+    "riemannzeta": _zeta,
+    "besseli": lambda order, x: sympy.besseli(order, x),
+    "besselj": lambda order, x: sympy.besselj(order, x),
+    "besselk": lambda order, x: sympy.besselk(order, x),
+    "expi": unary(sympy.Ei),
+    "expint": _guarded(sympy.expint),
+    "ellipk": unary(sympy.elliptic_k),
+    "ellipe": unary(sympy.elliptic_e),
+    "erfcinv": lambda x: sympy.erfinv(1 - x),
+    "normppf": lambda p: sympy.sqrt(2) * sympy.erfinv(2 * p - 1),
+    "logit": lambda p: sympy.log(p / (1 - p)),
+    "xlogy": _xlogy,
+    "binaryentropy": lambda p: -(_xlogy(p, p) + _xlogy(1 - p, 1 - p)) / sympy.log(2),
     "hyper": _hyper,
     "where": _where,
     "piecewise": _piecewise,
@@ -203,7 +245,7 @@ FUNCTIONS: dict[str, Builder] = {
     "prox": _prox,
     "logcosh": lambda x: sympy.log(sympy.cosh(x)),
     "erfcx": unary(erfcx),
-    "lambertw": unary(sympy.LambertW),
+    "lambertw": _lambert,
     "lgamma": _log_abs_gamma,
     "mod": modulo,
     "round": _round,
@@ -220,7 +262,9 @@ _OTHER_SPELLINGS = {
     "maximum": "max", "minimum": "min", "clamp": "clip", "ceil": "ceiling", "arcsin": "asin",
     "arccos": "acos", "arctan": "atan", "arctan2": "atan2", "arcsinh": "asinh",
     "arsinh": "asinh", "arccosh": "acosh", "arcosh": "acosh", "arctanh": "atanh",
-    "artanh": "atanh", "gammaln": "lgamma", "ndtr": "normcdf",
+    "artanh": "atanh", "gammaln": "lgamma", "ndtr": "normcdf", "ndtri": "normppf",
+    "probit": "normppf", "binom": "binomial", "comb": "binomial", "elliptick": "ellipk",
+    "elliptice": "ellipe",
 }  # fmt: skip
 FUNCTIONS.update({other: FUNCTIONS[name] for other, name in _OTHER_SPELLINGS.items()})
 
@@ -228,6 +272,12 @@ CONSTANTS: dict[str, sympy.Basic] = {
     "e": sympy.E, "E": sympy.E, "pi": sympy.pi, "Pi": sympy.pi, "EulerGamma": sympy.EulerGamma,
     "oo": sympy.oo, "inf": sympy.oo, "Inf": sympy.oo, "infty": sympy.oo, "infinity": sympy.oo,
     "Infinity": sympy.oo, "True": sympy.true, "False": sympy.false,
+}  # fmt: skip
+
+# What f^{-1} means. Physicists also write cosh^{-1} for 1/cosh, so that one is not here.
+INVERSES = {
+    "Phi": "normppf", "erf": "erfinv", "erfc": "erfcinv", "tanh": "atanh", "sin": "asin",
+    "cos": "acos", "tan": "atan",
 }  # fmt: skip
 
 HERMITE_NAME = re.compile(r"(He|h|H)_?(\d{1,9})")
@@ -239,6 +289,8 @@ def find_function(name: str) -> Builder | None:
         return FUNCTIONS["step"]
     if name in ("Phi", "phi"):
         return normal_cdf if name == "Phi" else normal_pdf
+    if name == "Ei":
+        return FUNCTIONS["expi"]
     if name in ("Eq", "Ne"):
         return lambda x, y: getattr(sympy, name)(x, y)
     if match := HERMITE_NAME.fullmatch(name):

@@ -6,6 +6,7 @@ entry has its library's arguments and defaults, and a pair that is not listed is
 
 from __future__ import annotations
 
+import functools
 import re
 from typing import Any
 
@@ -108,13 +109,17 @@ _EVERYWHERE = {
         "erf", "erfc", "erfi", "erfinv", "erfcx", "gamma", "lgamma", "gammaln", "loggamma",
         "digamma", "factorial", "factorial2", "ndtr", "expit", "sigmoid", "logsigmoid", "relu",
         "relu6", "softplus", "softsign", "silu", "swish", "mish", "selu", "lambertw", "hardswish",
-        "hardsilu",
+        "hardsilu", "erfcinv", "ndtri", "logit", "ellipk", "ellipe", "expi",
     ),
     **_as_in_catalogue("pow", "power", "atan2", "arctan2", "logaddexp", "where", "owenst"),
     "maximum": lambda x, y: sympy.Max(x, y),
     "minimum": lambda x, y: sympy.Min(x, y),
     "logndtr": lambda x: sympy.log(normal_cdf(x)),
-    "logit": lambda p: sympy.log(p / (1 - p)),
+    **_as_in_catalogue("binomial", "binom", "polygamma", "xlogy", "besseli", "besselj", "besselk"),
+    "beta": _F["betafunction"],
+    "zeta": _F["riemannzeta"],
+    "reciprocal": lambda x: 1 / x,
+    "hypot": lambda x, y: sympy.sqrt(x**2 + y**2),
     "zeroslike": lambda x: _tensor(S.Zero),
     "oneslike": lambda x: _tensor(S.One),
 }  # fmt: skip
@@ -131,6 +136,12 @@ _ARRAYS: dict[str, Builder] = {
 _SPECIAL = {
     **_WITH_PI,
     "factorial": lambda x: _F["where"](x >= 0, sympy.factorial(x), S.Zero),
+    "comb": _F["binomial"],
+    "psi": _F["digamma"],
+    "lambertw": _F["lambertw"],
+    "exp1": lambda x: sympy.expint(1, x),
+    **{f"{kind}v": _F[f"bessel{kind}"] for kind in "ijk"},
+    **{f"{x}{n}": functools.partial(_F[f"bessel{x}"], S(n)) for x in "ijk" for n in (0, 1)},
     "huber": lambda delta, r: _F["huber"](r, delta),
 }
 _IN_PLACE = ("relu", "relu6", "silu", "mish", "selu", "hardsigmoid", "hardswish")
@@ -174,11 +185,13 @@ _LIBRARIES: dict[str, dict[str, Any]] = {
         "pdf": _located(normal_pdf, is_density=True),
         "cdf": _located(normal_cdf),
         "sf": _located(lambda x: normal_cdf(-x)),
+        "ppf": lambda q, loc=S.Zero, scale=S.One: loc + scale * _F["normppf"](q),
+        "isf": lambda q, loc=S.Zero, scale=S.One: loc - scale * _F["normppf"](q),
         "logpdf": _located(normal_pdf, is_density=True, is_log=True),
         "logcdf": _located(normal_cdf, is_log=True),
         "logsf": _located(lambda x: normal_cdf(-x), is_log=True),
     },
-    "math": _as_in_catalogue("log"),
+    "math": _as_in_catalogue("log", "comb"),
     "torch": {
         **_ARRAYS,
         "clamp": _clamp,
@@ -283,7 +296,12 @@ MATHEMATICA: dict[str, Builder] = {
     "HeavisideTheta": lambda x: sympy.Heaviside(x),
     "Ramp": _F["relu"],
     "LogisticSigmoid": _F["sigmoid"],
-    "ProductLog": _F["lambertw"],
+    "ProductLog": unary(_F["lambertw"]),
+    **{name: _F[name.lower()] for name in ("BesselI", "BesselJ", "BesselK", "Binomial")},
+    **{name: _F[name.lower()] for name in ("EllipticK", "EllipticE")},
+    "Zeta": _F["riemannzeta"],
+    "Beta": _F["betafunction"],
+    "InverseErfc": _F["erfcinv"],
     "InverseErf": _F["erfinv"],
     "PolyGamma": _F["digamma"],
     "OwenT": _F["owenst"],

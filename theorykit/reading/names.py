@@ -8,20 +8,23 @@ from theorykit.formulas.symbols import GREEK
 from theorykit.reading.catalogue import CONSTANTS, FUNCTIONS
 
 _GREEK_NAMES = sorted(set(GREEK.values()))
-_VARIABLE = re.compile(rf"(?:[A-Za-z]|{'|'.join(_GREEK_NAMES)})[0-9]*(?:_[A-Za-z0-9]+)*")
+# Words that programs use as names, and that are too unlike any function to be a typo of one.
+_CUSTOMARY = ("lam", "lamb", "lambd", "lmbda", "eps", "snr", "SNR")
+_STEM = "|".join(["[A-Za-z]", *_GREEK_NAMES, *_CUSTOMARY])
+_VARIABLE = re.compile(rf"(?:{_STEM})(?:hat|bar|tilde|star)?[0-9]*(?:_[A-Za-z0-9]+)*")
 _KNOWN = [*FUNCTIONS, *CONSTANTS, *_GREEK_NAMES]
 # Short words of mathematics, which are no products of letters.
 _WORDS = {
     "tr", "det", "var", "cov", "sup", "lim", "sum", "arg", "re", "im", "ei", "si", "ci", "ai",
-    "pr", "sh", "ch", "th", "tg", "lg", "dim", "pdf", "cdf", "std", "eps", "snr", "mse",
+    "pr", "sh", "ch", "th", "tg", "lg", "dim", "pdf", "cdf", "std", "mse",
 }  # fmt: skip
 # Functions that theorykit lacks. They must not be taken for misspellings of known ones.
-_OTHER_FUNCTIONS = {"erfcinv", "erfinvc", "softmin", "softmax", "loggammaq", "hardshrink"}
+_OTHER_FUNCTIONS = {"erfinvc", "softmin", "softmax", "loggammaq", "hardshrink"}
 _SURELY_A_WORD = 6
 
 
 def is_variable_name(word: str) -> bool:
-    """One letter or a Greek name, with an optional suffix."""
+    """One letter, a Greek name or a customary one such as lam, with an optional suffix."""
     return _VARIABLE.fullmatch(word) is not None
 
 

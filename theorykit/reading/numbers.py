@@ -54,6 +54,8 @@ def real_array(values: ArrayLike | None, name: str) -> Array:
     try:
         if values is not None and not np.iscomplexobj(values):
             return np.asarray(values, dtype=float)
+    except OverflowError:
+        raise InputError(f"{name} is too large for a float. Use subs() and evalf().") from None
     except (TypeError, ValueError):
         pass
     raise InputError(f"{name} must be a real number or an array of them.")

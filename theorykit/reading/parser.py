@@ -56,6 +56,8 @@ class Parser(SumReader):
             return self.build(token, sympy.Piecewise, *pieces)
         if token := self.accept("over"):
             return self.build(token, operator.truediv, self.number(value), self.number(self.sum()))
+        if token := self.accept("choose"):
+            return self.apply(token, FUNCTIONS["binomial"], [value, self.sum()], {})
         if token := self.accept("given"):
             return Given(value, self.condition(self.logical()))
         return value
@@ -199,8 +201,7 @@ class Parser(SumReader):
             return self.build(token, operator.truediv, self.latex_argument(), self.latex_argument())
         if self.accept("binom"):
             n, k = self.latex_argument(), self.latex_argument()
-            self.build(token, guards.check_arguments, "factorial", [n, k])
-            return self.build(token, sympy.binomial, n, k)
+            return self.apply(token, FUNCTIONS["binomial"], [n, k], {})
         if self.accept("root"):
             degree = self.latex_argument() if self.at("[") else sympy.Integer(2)
             with self.nested():

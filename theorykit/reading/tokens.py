@@ -52,7 +52,8 @@ _COMMANDS = {
     "sim": "sim", "in": "in", "wedge": "and", "land": "and", "vee": "or", "lor": "or",
     "lfloor": "⌊", "rfloor": "⌋", "lceil": "⌈", "rceil": "⌉", "langle": "⟨", "rangle": "⟩",
     "lbrace": "(", "rbrace": ")", "lbrack": "[", "rbrack": "]", "equiv": "=", "coloneqq": "=",
-    "triangleq": "=", "mid": "given", "binom": "binom", "over": "over", "sum": "∑", "prod": "∏",
+    "triangleq": "=", "mid": "given", "binom": "binom", "over": "over",
+    "choose": "choose", "lVert": "|", "rVert": "|", "Vert": "|", "sum": "∑", "prod": "∏",
 }  # fmt: skip
 _OPERATOR_SPELLINGS = {
     "**": "^", "−": "-", "–": "-", "‐": "-", "×": "*", "·": "*", "⋅": "*", "∗": "*", "÷": "/",
@@ -93,6 +94,7 @@ _TOKEN = re.compile(
     | (?P<skip>\s+ | [\u200b\ufeff$] | ~(?!\s*\() | \\[,;:!>\ ()\[\]] | \\(?:left|right)\s*\.
         | (?:{_BIG}|\\(?:q?quad|displaystyle|textstyle|limits|nonumber|notag))(?![A-Za-z])
         | \\(?:begin|end)\{{{_DISPLAYS}\}} | \\(?:label|tag\*?|hspace)\{{[^{{}}]*\}})
+    | (?P<line>_(?:\{{\s*\\mathbb\s*\{{?R\}}?\s*\}}|\\mathbb\{{R\}}))
     | (?P<derivative>\\[dt]?frac\s*\{{\s*(?:d|\\mathrm\{{d\}})(?:\^\w)?\s*(?:{_LETTER}\s*)?\}}\s*
         \{{\s*(?:d|\\mathrm\{{d\}})\s*{_LETTER} | \\partial(?![A-Za-z_]))
     | (?P<partial>(?:\\partial|∂)_)
@@ -130,6 +132,9 @@ _FONT = re.compile(rf"{_FONTS}\s*(?=\{{)|\\(?:rm|it|sf)\s")
 _OVERLONG_SUBSCRIPT = re.compile(r"_(?:[0-9]+(?=[A-Za-z])|[A-Za-z](?=[xz](?![A-Za-z0-9])))")
 # Text copied from a PDF has letters such as 𝑧 and 𝜎. 𝟙 and 𝔼 stay, as the indicator and the mean.
 _STYLED = re.compile("(?![𝟙𝔼])[ℎ\uff01-\uff5e\U0001d400-\U0001d7ff]")
+_OPERATOR_E = re.compile(
+    r"\\(?:mathop|underset\s*(\{(?:[^{}]|\{[^{}]*\})*\}))\s*\{\\mathbb\s*(?:\{E\}|E)\}"
+)
 _HINTS = {
     "~": "Write the opposite condition instead.",
     "'": r"A derivative cannot be typed in this way. In an equation write \partial_h v; elsewhere "
@@ -181,6 +186,10 @@ def _mathematica_letter(match: re.Match[str]) -> str:
     return name.rjust(len(match[0])) if name in GREEK.values() else match[0]
 
 
+def _below(match: re.Match[str]) -> str:
+    return f"_{match[1]}" if match[1] else ""
+
+
 def _unreadable(text: str, position: int) -> InputError:
     character = text[position]
     hint = _HINTS.get(character, "Remove it.")
@@ -196,6 +205,7 @@ def tokenize(text: str, start: int = 0) -> list[Token]:
     plain = _STYLED.sub(lambda letter: unicodedata.normalize("NFKC", letter[0]), text)
     # These substitutions keep the length of the text, so that errors mark the right place.
     plain = re.sub(r"\\\[([A-Z][a-z]+)\]", _mathematica_letter, plain)
+    plain = _OPERATOR_E.sub(lambda e: (r"\mathbb{E}" + _below(e)).ljust(len(e[0])), plain)
     plain = re.sub(r"\^\{\*([0-9])\}", r"^*^\1 ", plain)
     if imaginary := re.search(r"(?<![\w.])1(?:\.0?)?j\b", plain):
         raise error_at(text, imaginary.start(), "a formula is real. For a phase write cos and sin.")

@@ -76,7 +76,7 @@ class ArrayForm:
 
     def _integrand(self) -> Expr:
         is_standard = self.covariance == sympy.eye(1)
-        return _over_its_window(self.expr, self.variables[0]) if is_standard else self.expr
+        return over_its_window(self.expr, self.variables[0]) if is_standard else self.expr
 
     def _values(self, arguments: Sequence[ArrayLike], *, are_checked: bool) -> tuple[Array, Array]:
         # Ignore parameters that the mean does not depend on, so that no integral is repeated.
@@ -115,7 +115,7 @@ class ArrayForm:
             return np.nan
 
 
-def _over_its_window(expr: Expr, x: sympy.Symbol) -> Expr:
+def over_its_window(expr: Expr, x: sympy.Symbol) -> Expr:
     """`expr`, or a tame integrand with the same mean if `expr` is a typed ∫ f dx from a to b.
 
     That is read as the mean of f/φ between two steps. It is also (b − a) E f(a + (b − a) Φ(x)).
@@ -179,6 +179,7 @@ class _Route:
                     own = list(map(float, _at(coefficients, index)))
                     mean = grid.cheapest(template, own, points)
                     values[index], errors[index] = mean.in_floats()
+                    errors[index] += mean.cancellation()
             is_left = is_left & ~(errors < np.inf)
         if (count := np.count_nonzero(is_left)) and self.batch:
             values[is_left], errors[is_left] = self.batch(*_at(coefficients, is_left))

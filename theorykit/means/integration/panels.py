@@ -14,7 +14,8 @@ from theorykit.caching import cached
 from theorykit.formulas import structure
 from theorykit.formulas.normal_tails import with_tails
 from theorykit.formulas.number_types import Array
-from theorykit.formulas.numpy_form import NumpyForm, is_computed_stably
+from theorykit.formulas.numpy_form import NumpyForm
+from theorykit.formulas.stable_heads import is_computed_stably
 from theorykit.formulas.structure import AXES, Variables, X, Y
 from theorykit.means.integration.features import Bend, Features, VariationLimit, zero_of
 from theorykit.means.integration.template import Inner, Template

@@ -71,7 +71,7 @@ def _solved(expr: Expr, space: Space, *, explain: bool = True) -> tuple[Expr, tu
     """The value, and the steps in the order in which the rules took them."""
     work, constants = DerivationState(), space.constants_in(expr)
     try:
-        with work.assuming(*_never_negative(constants, space)):
+        with work.assuming(*_never_negative(expr, space)):
             value = _at_all_parameters(expr, space, work)
             # Constants such as the mean of a centred function meet their like in the answer.
             if any(c.has(sympy.Function, sympy.pi, GaussianIntegral) for c in constants):
@@ -83,8 +83,10 @@ def _solved(expr: Expr, space: Space, *, explain: bool = True) -> tuple[Expr, tu
         return space.node(expr), ()
 
 
-def _never_negative(constants: list[Expr], space: Space) -> Iterator[Expr]:
+def _never_negative(expr: Expr, space: Space) -> Iterator[Expr]:
     """What cannot be negative if the integrand is real and the covariance is one."""
+    needed = expr.replace(lambda x: x.is_Piecewise, lambda x: _always_needed(x, space))
+    constants = space.constants_in(needed)
     for root in sympy.Tuple(*constants, *itertools.chain(*space.covariance)).atoms(sympy.Pow):
         if root.exp.is_Rational and root.exp.q == 2 and root.base.is_Add | root.base.is_Symbol:
             yield root.base.primitive()[1]
@@ -93,6 +95,14 @@ def _never_negative(constants: list[Expr], space: Space) -> Iterator[Expr]:
         for j, entry in enumerate(row[:i]):
             if row[i] == space.covariance[j][j]:
                 yield from (row[i] - entry, row[i] + entry)
+
+
+def _always_needed(cases: sympy.Piecewise, space: Space) -> Expr:
+    """The cases without those formulas that parameters can switch off, and need not be real."""
+    conditions = [condition for _, condition in cases.args]
+    if sympy.Tuple(*conditions).free_symbols <= set(space.variables):
+        return cases
+    return sympy.Piecewise((sympy.Dummy(real=True), conditions[0]), (sympy.Dummy(real=True), True))
 
 
 def _at_all_parameters(expr: Expr, space: Space, work: DerivationState) -> Expr:

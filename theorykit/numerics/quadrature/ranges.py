@@ -244,7 +244,7 @@ class Ranges:
         x = self(argument)
         if isinstance(expr, sympy.cosh):
             x = Range(x.smallest, x.largest)
-        if domain[0] > -_INF:
+        if domain != (-_INF, _INF):
             x = self._inside(expr, x, domain)
         if isinstance(expr, sympy.erfinv) and 1 - x.smallest < _SATURATED * ctx.eps:
             # The value is too sensitive for this precision, and mpmath would take minutes.

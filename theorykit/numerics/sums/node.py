@@ -209,9 +209,14 @@ def _runs(node: Summation, names: tuple[str, ...]) -> list[tuple[Terms, float]]:
     # Where no term sits on a jump, its point mass adds nothing. `smooth_beside` tests that.
     term, nodes = with_nodes_hidden(node.term)
     term = term.replace(sympy.DiracDelta, lambda *_: S.Zero).replace(sympy.factorial2, _by_gamma)
+    term = term.replace(lambda x: x.is_Pow and x.base == 0, _power_of_zero)
     indices = [low + j - 1] if low.is_finite else [high + 1 - j] if high.is_finite else [j, 1 - j]
     formulas = (term.xreplace(nodes).xreplace({node.index: k}) for k in indices)
     return [(shared(Terms(formula, j, names)), count) for formula in formulas]
+
+
+def _power_of_zero(power: sympy.Pow) -> Expr:
+    return sympy.Piecewise((0, power.exp > 0), (1 / sympy.Heaviside(power.exp, 1), True))
 
 
 def _by_gamma(n: Expr) -> Expr:

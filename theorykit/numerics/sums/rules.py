@@ -143,9 +143,11 @@ class Adder(ABC):
         """Which of the first terms matter, and the logarithms of their bounds."""
         self.require_room(count)
         logs = terms.log_bounds(np.arange(1.0, count + 1), self.points)
-        return (np.isinf(logs) | (logs > self._negligible(logs) - math.log(count))).any(
-            axis=0
-        ), logs
+        is_large = np.isinf(logs) | (logs > self._negligible(logs) - math.log(count))
+        kept = is_large.any(axis=0)
+        if terms.has_unknown_factor and not kept.all():
+            kept[: terms.survey(self.points, max(count, 4 * FIRST_SURVEYED)).last_turn] = True
+        return kept, logs
 
     def require_room(self, count: int) -> None:
         if len(self.points) > 1 and count * len(self.points) > MOST_EXAMINED:
@@ -161,6 +163,9 @@ class Adder(ABC):
             np.logaddexp.reduce(logs[:, x], 1, initial=-np.inf) for x in (kept, ~kept)
         )
         omitted = np.logaddexp(omitted, tail)
+        if terms.has_unknown_factor and not kept[-1]:
+            last = self.weighted(terms, np.flatnonzero(kept)[-1:] + 1.0, None)
+            total = total._replace(error=total.error + last.size * len(kept))
         # If the terms exceed their majorant by a factor, those left out are taken to do so too.
         share = omitted - np.where(bound > -np.inf, bound, 0)
         return total._replace(error=total.error + self.exp(omitted) + total.size * self.exp(share))

@@ -64,9 +64,11 @@ class Terms:
             return False
         if isinstance(expr, sympy.Function) and not expr.is_Piecewise:
             record = record_of(expr)
-            if record.guard == "periodic" and self._growth(expr.args[0]) != 0:
+            is_repeating = record.guard == "periodic"
+            if is_repeating and (record.switch == "jump" or self._growth(expr.args[0]) != 0):
                 return False
-            if not (record.array or record.rewrite or hasattr(expr, "compute_array")):
+            is_quick = record.array or record.rewrite or isinstance(expr, sympy.zeta)
+            if not (is_quick or hasattr(expr, "compute_array")):
                 return False
         return all(map(self.is_regular, expr.args))
 
@@ -85,6 +87,12 @@ class Terms:
         """A regular formula that bounds the terms up to a factor, and in which nothing cancels."""
         found = self._bound(self.formula)
         return None if found.has(sympy.nan) else found
+
+    @functools.cached_property
+    def has_unknown_factor(self) -> bool:
+        """Whether a mean or a wave in the terms is bounded only up to a constant factor."""
+        calls = self.formula.atoms(sympy.Function)
+        return bool(self.nodes) or not all(map(self.is_regular, calls))
 
     def _bound(self, expr: Expr) -> Expr:
         if not self.varies(expr):
@@ -140,9 +148,11 @@ class Terms:
             if isinstance(part, Expr) and not part.is_Add:
                 steep = (x for x in sympy.Mul.make_args(part) if _may_be_steep(x))
                 factors.append(self._bound(sympy.Mul(*steep)))
+        # A gap that only dips below 0 changes its sign between two points of the survey.
+        gaps = switching_gaps(formula)
         found = (
             [x.xreplace(constants) for x in dict.fromkeys(group) if self._is_surveyed(x)]
-            for group in (factors, arguments, switching_gaps(formula))
+            for group in (factors + gaps, arguments, gaps)
         )
         return next(found), next(found), next(found)
 
