@@ -41,6 +41,11 @@ def test_a_root_in_a_case_says_nothing_of_the_other_cases():
     assert mean(-1) == pytest.approx(1 / np.sqrt(2 * np.pi))
 
 
+def test_the_edges_of_a_spectrum_are_names():
+    area = tk.Quantity(r"\int_{\lambda_-}^{\lambda_+} \sqrt{(\lambda_+ - x)(x - \lambda_{-})} dx")
+    assert float(area.subs(lambda_minus=1, lambda_plus=3)) == pytest.approx(np.pi / 2)
+
+
 def test_customary_names():
     assert tk.Quantity("lam^{2}*qhat + eps").subs(lam=3, qhat=2, eps=1).expr == 19
 

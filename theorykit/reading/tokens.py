@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 import unicodedata
 from collections.abc import Iterator
@@ -59,6 +60,7 @@ _OPERATOR_SPELLINGS = {
     "**": "^", "−": "-", "–": "-", "‐": "-", "×": "*", "·": "*", "⋅": "*", "∗": "*", "÷": "/",
     "≤": "<=", "≥": ">=", "≠": "!=", "∣": "|", "\\|": "|", "\\{": "(", "\\}": ")", "√": "root",
     "∫": "integral", "∈": "in", "∼": "sim", "_+": "plus", "_{+}": "plus", "₊": "plus",
+    "_-": "minus", "_{-}": "minus", "₋": "minus",
     "^+": "plus", "^{+}": "plus", ":=": "=", "==": "=", ";": ",", "&&": "&",
     **{f"\\{command}": meaning for command, meaning in _COMMANDS.items()},
 }  # fmt: skip
@@ -108,7 +110,7 @@ _TOKEN = re.compile(
     | (?P<superscript>[{_SUPERSCRIPTS}]+)
     | (?P<text>(?<==)\ ?(?:"\w+"|'\w+') | (?<=\()(?:"\w+"|'\w+')(?=\)))
     | (?P<primes>(?<=[\w}}])['′]{{1,4}}(?=\s*(?:\(|\\left)))
-    | (?P<operator>(?!{_OLD_FONT})(?:\\[{{}}|] | \*\* | [<>=:!]= | && | _\+ | [_^]\{{\+\}}
+    | (?P<operator>(?!{_OLD_FONT})(?:\\[{{}}|] | \*\* | [<>=:!]= | && | _[-+] | _\{{-\}} | ₋ | [_^]\{{\+\}}
         | \^\+(?=\s*(?:$|[-+*/),.}}\]$]|\\right))
         | \\(?:{"|".join(_COMMANDS)})(?![A-Za-z])
         | [-+*/^()\[\]{{}}|,;<>=&!%_−–‐×·⋅∗÷≤≥≠∣√₊∫∑∏∈∼⌊⌋⌈⌉⟨⟩]))
@@ -241,8 +243,24 @@ def tokenize(text: str, start: int = 0) -> list[Token]:
         elif kind != "skip":
             tokens.append(Token("operator", kind, position, typed))
         position = match.end()
+    tokens = _with_signed_names(tokens)
     _require_distinct(text, tokens)
     return [*tokens, Token("end", "", len(text))]
+
+
+def _with_signed_names(tokens: list[Token]) -> list[Token]:
+    """In a text that has λ_−, it and λ_+ are names. Alone, λ_+ is the positive part of λ."""
+    signed = {name.text for name, x in itertools.pairwise(tokens) if x.text == "minus"}
+    kept: list[Token] = []
+    for token in tokens:
+        is_sign = (
+            token.kind == "operator" and token.text in ("plus", "minus") and "^" not in token.typed
+        )
+        if is_sign and kept and kept[-1].kind == "name" and kept[-1].text in signed:
+            name = kept.pop()
+            token = name._replace(text=f"{name.text}_{token.text}", typed=name.typed + token.typed)
+        kept.append(token)
+    return kept
 
 
 def _require_distinct(text: str, tokens: list[Token]) -> None:

@@ -8,6 +8,9 @@ import sympy
 import theorykit as tk
 from tests.gaussian.rules.support import general_value
 from tests.support import assert_close
+from theorykit.formulas.symbols import Z
+from theorykit.means import rules
+from theorykit.reading.reader import read_formula
 
 POINT = {"a": "-7/5", "b": "2/3", "rho": "-3/10", "s": "1/5"}
 
@@ -127,8 +130,8 @@ def test_dominated_convergence_at_infinity(formula, options, point, known):
     ["a*sech(a*z)", "tanh(a*s*z)^2", "tanh(cos(a*z))^2", "step(z/a)*tanh(z)", "tanh(sqrt(-a)*z)^2"],
 )
 def test_no_limit_is_taken_under_the_mean_without_a_proof(formula):
-    with pytest.raises(tk.ConvergenceError):
-        tk.expect(formula).limit("a", "oo")
+    law = read_formula(formula), (Z,), sympy.ImmutableMatrix([[1]])
+    assert rules.limit_at_infinity(*law, "a", sympy.oo) is None
 
 
 def test_the_derivative_in_a_power():

@@ -40,6 +40,7 @@ from theorykit.numerics.nodes import (
 from theorykit.numerics.precision import Approximation, context
 from theorykit.numerics.sums.adders import FloatAdder, PreciseAdder, shared
 from theorykit.numerics.sums.rules import MOST_EXAMINED, MOST_TERMS_WITH_MEANS, Adder, Total, added
+from theorykit.numerics.sums.runs import runs, with_one_sign
 from theorykit.numerics.sums.terms import Terms
 
 # A sum of at most so many terms is written out: the first while it has parameters.
@@ -201,29 +202,10 @@ def _from_0(end: Expr) -> Expr:
 
 @cached(256)
 def _runs(node: Summation, names: tuple[str, ...]) -> list[tuple[Terms, float]]:
-    """The terms numbered from 1, and how many there are. A sum with no end at all has two runs."""
-    (low, high), count = node.ends, node.count()
-    assert count is not None
     # Each depth has its own name, since the sums inside take this index as a parameter.
     j = sympy.Symbol(f"#j{len(node.atoms(Node))}", positive=True)
-    # Where no term sits on a jump, its point mass adds nothing. `smooth_beside` tests that.
-    term, nodes = with_nodes_hidden(node.term)
-    term = term.replace(sympy.DiracDelta, lambda *_: S.Zero).replace(sympy.factorial2, _by_gamma)
-    term = term.replace(lambda x: x.is_Pow and x.base == 0, _power_of_zero)
-    indices = [low + j - 1] if low.is_finite else [high + 1 - j] if high.is_finite else [j, 1 - j]
-    formulas = (term.xreplace(nodes).xreplace({node.index: k}) for k in indices)
-    return [(shared(Terms(formula, j, names)), count) for formula in formulas]
-
-
-def _power_of_zero(power: sympy.Pow) -> Expr:
-    return sympy.Piecewise((0, power.exp > 0), (1 / sympy.Heaviside(power.exp, 1), True))
-
-
-def _by_gamma(n: Expr) -> Expr:
-    """n!! as a function that is smooth between the even numbers, or between the odd ones."""
-    if n.is_even is None:
-        return sympy.factorial2(n)
-    return 2 ** (n / 2) * sympy.gamma(n / 2 + 1) * (1 if n.is_even else sympy.sqrt(2 / sympy.pi))
+    found = runs(node.term, node.index, *node.ends, j)
+    return [(shared(Terms(with_one_sign(formula, j), j, names)), count) for formula, count in found]
 
 
 def _total(node: Summation, names: tuple[str, ...], adder: Adder) -> Total:
@@ -238,13 +220,13 @@ def _total(node: Summation, names: tuple[str, ...], adder: Adder) -> Total:
 @cached(512)
 def _digits(node: Summation, bits: int) -> RawApproximation:
     try:
-        value, error, _ = _total(node, (), PreciseAdder(bits))
+        total = _total(node, (), PreciseAdder(bits))
     except DivergenceError as error:
         raise DivergenceError(f"{node} has no finite value: {str(error).rstrip('.')}.") from None
     except (ConvergenceError, InputError) as error:
         kind = InputError if isinstance(error, InputError) else ConvergenceError
         raise kind(f"{node} cannot be computed: {str(error).rstrip('.')}.") from None
-    return value._mpf_, error._mpf_
+    return total.value._mpf_, total.error._mpf_
 
 
 def _at_arrays(

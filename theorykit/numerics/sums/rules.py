@@ -144,7 +144,7 @@ class Adder(ABC):
         self.require_room(count)
         logs = terms.log_bounds(np.arange(1.0, count + 1), self.points)
         is_large = np.isinf(logs) | (logs > self._negligible(logs) - math.log(count))
-        kept = is_large.any(axis=0)
+        kept = np.array(is_large.any(axis=0))
         if terms.has_unknown_factor and not kept.all():
             kept[: terms.survey(self.points, max(count, 4 * FIRST_SURVEYED)).last_turn] = True
         return kept, logs
