@@ -27,6 +27,7 @@ X = mp.mpf(1) / 4
         ("ellipk(a) - trigamma(a)", mp.pi / 2 / mp.agm(1, mp.sqrt(1 - X)) - mp.zeta(2, X)),
         (r"\underset{x \sim N(0, a)}{\mathbb{E}}[x^2] + \int_{\mathbb{R}} Dz\, z^2", X + 1),
         (r"\int_0^a dx \int_0^x dy\, e^{x y}", mp.quad(lambda x: mp.expm1(x * x) / x, [0, X])),
+        (r"\int_0^a \sum_{k=1}^2 x^k dx", X**2 / 2 + X**3 / 3),
         ("integral(E[cos(t*z)], t, 0, a)", mp.sqrt(mp.pi / 2) * mp.erf(X / mp.sqrt(2))),
     ],
 )

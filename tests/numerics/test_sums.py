@@ -52,6 +52,7 @@ def test_digits_and_floats(text, x, expected):
         ("sum(exp(300*tanh(k - 250) + sin(pi*k/2)^2)/2^k, k, 1, 400)", LATE),
         ("sum(2^(k - 3)/(k!*gamma(3/2 - k/2)^2), k, 0, oo)", mp.mpf(1) / 2),  # E relu(z)²
         ("sum(binomial(1/2, k), k, 0, oo)", mp.sqrt(2)),
+        ("sum(1/k^2 + 1e-170/(1 + 1e-340*k^2), k, 1, oo)", mp.zeta(2) + mp.pi / 2),
         ("sum(1/k, k, 1, 10^9)", mp.harmonic(10**9)),
         ("sum(binomial(2*k, k)/(4^k*k), k, 1, oo)", 2 * mp.log(2)),
         ("sum(1/(k*log(k)^2), k, 2, oo)", mp.mpf("2.1097428012368919745")),  # OEIS A115563

@@ -55,7 +55,10 @@ class SumReader(AverageReader):
             term = self.number(self.product())
         self.names = names
         self.loosely_bound[index] = token
-        return self._combined(token, token.text, term, index, low, high)
+        # In ∫ ∑ f dx, the dx belongs to the integral.
+        markers = [marker for found in self.differentials for marker, _, _ in found]
+        term, measure = term.as_independent(*markers, as_Add=False) if markers else (term, 1)
+        return self._combined(token, token.text, term, index, low, high) * measure
 
     def _range(self, token: Token) -> tuple[sympy.Symbol, sympy.Expr, sympy.Expr | None]:
         """The index and the limits in a subscript such as k = 1, k ≥ 1 or 0 ≤ k < n."""

@@ -224,7 +224,12 @@ class Adder(ABC):
             if number < _VECTOR_BLOCKS:
                 indices, weights = stretch.vectors(places)
                 totals.append(self.weighted(terms, indices, weights))
-                end = self.weighted(terms, indices[-1:], weights[-1:])
+                before, end = (
+                    self.weighted(terms, indices[at], weights[at])
+                    for at in (slice(-2, -1), slice(-1, None))
+                )
+                if not np.all(end.size <= before.size + before.error):
+                    continue  # However small they are, terms that still rise may add up to much.
             else:
                 found = self.far_terms(terms, stretch.far(places))
                 totals.append(added(found))

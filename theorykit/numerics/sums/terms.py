@@ -29,7 +29,7 @@ from theorykit.numerics.nodes import Node, outermost_nodes, with_nodes_hidden
 FIRST_SURVEYED = 40
 _STEP = math.log(1.05)
 # The survey runs to the square of the largest constant, but at least and at most this far.
-_NEAR, _FAR = 1e12, 1e100
+_NEAR, _FAR = 1e12, 1e300
 # A curve turns sharply if its rise changes by more than this, plus half the rise, in one step.
 _SHARP = 0.25
 # Below this change of its exponent in a step, a formula counts as a power of the index.
