@@ -126,8 +126,9 @@ def test_a_curve_of_many_unknowns():
 def test_series_at_the_start():
     series = LOGISTIC.at("t", a=1, b=0.1)["m"].series("t", 0, 3)
     assert series.expr.subs(sympy.Symbol("t", real=True), 1) == sympy.Rational(226, 1000)
-    with pytest.raises(tk.ConvergenceError, match="smooth"):
-        scalar("sqrt(y)", "a").at(1)["y"].limit("a", 0, dir="+")
+    # y = (√a + t/2)² has no Taylor series in a, so its limit is extrapolated.
+    end = scalar("sqrt(y)", "a").at(1)["y"].limit("a", 0, dir="+")
+    assert float(end.evalf(8)) == pytest.approx(1 / 4)
 
 
 def test_the_error_estimate_covers_steps_of_fast_growth():

@@ -264,3 +264,8 @@ def test_float_shares_may_miss_1_by_rounding(dtype):
     assert float(system.solve(start={"m": 1})["m"]) == pytest.approx(expected, rel=1e-6)
     with pytest.raises(tk.InputError, match="add up to"):
         tk.self_consistent("m = E[t, t]", distributions={"t": {1: 0.333, 2: 0.666}})
+
+
+def test_a_spectrum_keeps_a_parameter_that_has_no_value():
+    spectrum = tk.self_consistent("m = 1/(z + 1/(1 + g*m))").spectrum()
+    assert float(spectrum.edge(-1).subs(g=4)) == pytest.approx((1 + 4**0.5) ** 2)

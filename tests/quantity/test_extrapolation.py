@@ -12,6 +12,7 @@ import theorykit as tk
 MEAN = tk.Quantity("E[tanh(a*z)^2, z]")
 
 
+@pytest.mark.slow
 def test_a_mean_at_infinity():
     rate = ((1 - MEAN) * "a").limit("a", "oo")
     assert str(rate.evalf(14)) == f"{math.sqrt(2 / math.pi):.14f}"
@@ -32,9 +33,17 @@ def test_what_does_not_settle_in_time_is_refused(other):
         (MEAN + other).limit("a", "oo")
 
 
-def test_a_tiny_limit_is_not_taken_for_zero():
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "1 - E[tanh(a*z)^2, z] + Phi(-8)",
+        "a*(1 - E[tanh(a*z)^2, z] + E[step(z - 8)*tanh(z), z])",
+        "a*(1 - E[tanh(a*z)^2*step(14 - z), z])",
+    ],
+)
+def test_a_tiny_term_that_decides_the_limit_is_not_overlooked(formula):
     with pytest.raises(tk.ConvergenceError):
-        (1 - MEAN + "Phi(-8)").limit("a", "oo")
+        tk.Quantity(formula).limit("a", "oo")
 
 
 def test_more_digits_than_the_extrapolation_has_are_refused():

@@ -2,8 +2,9 @@
 
 Integrals cannot be had at the tiny distances that `puiseux` samples. Here the distance t is halved
 from about 1 for as long as floats hold, and the powers of t are eliminated one by one. This also
-gives the limit where t log t or exp(−1/t) leaves no series. Floats give about 10 digits. For more,
-the same points are evaluated again at a higher precision.
+gives the limit where t log t or exp(−1/t) leaves no series. Floats give about 10 digits. The same
+points are then evaluated at a higher precision, which gives more, and shows a term too small for
+floats that would grow to matter.
 """
 
 from __future__ import annotations
@@ -12,6 +13,7 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
+from typing import Any
 
 import sympy
 
@@ -19,9 +21,10 @@ from theorykit import limits
 from theorykit.caching import cached
 from theorykit.definitions.puiseux import DENOMINATORS, Coefficient, T, constant_bits, nearest_power
 from theorykit.errors import ConvergenceError, InputError, TheoryError, UnresolvedZeroError
+from theorykit.formulas.calculus import switching_gaps
 from theorykit.formulas.number_types import Context, Number
 from theorykit.numerics.evaluate import approximate
-from theorykit.numerics.nodes import outermost_nodes
+from theorykit.numerics.nodes import Node, outermost_nodes
 from theorykit.numerics.precision import Approximation, context
 
 # The first distance. Floats hold it exactly, and its reciprocal is in step with no period.
@@ -36,8 +39,8 @@ _ACCEPTED, _NOISY, _UNCLEAR = 1e-6, 1e-4, 1e-3
 # A sequence converges if each difference is at most this share of the last.
 _FALLING = 0.8
 _LEAST_POWER = 1 / 8
-# The precisions of the samples. Callers that ask for up to `_FLOATS_SERVE` bits get floats.
-_FLOATS, _FLOATS_SERVE = 53, 80
+# The precisions of the samples: floats, and then the levels that check and refine their result.
+_FLOATS = 53
 _CONFIRMING, _HIGHEST = _LEVELS = 112, 176
 # Callers add guard bits, so a level may be this many bits short.
 _SHORTFALL = 48
@@ -61,8 +64,7 @@ class Extrapolated(Coefficient):
     def approximate(self, ctx: Context) -> Approximation:
         formula, power, first, q, sign = self.args
         value, error = _coefficient(formula, power, first, int(q), _FLOATS)
-        levels = _LEVELS if ctx.prec > _FLOATS_SERVE and _can_refine(formula) else ()
-        for bits in levels:
+        for bits in _LEVELS if _can_refine(formula) else ():
             finer = _coefficient(formula, power, first, int(q), bits)
             if not max(finer.error, abs(finer.value - value) - finer.error) <= 2 * error:
                 raise _unsettled()
@@ -144,7 +146,9 @@ def extrapolated_power_law(formula: sympy.Expr, offset: sympy.Symbol) -> tuple[s
 
 def _signed(found: Approximation, *arguments: sympy.Expr | int) -> sympy.Expr:
     sign = sympy.Integer(1 if found.value > 0 else -1)
-    return sign * Extrapolated(*map(sympy.S, arguments), sign)
+    node = Extrapolated(*map(sympy.S, arguments), sign)
+    node.approximate(context(_CONFIRMING))  # It raises if more precision contradicts the floats.
+    return sign * node
 
 
 def _unsettled() -> ConvergenceError:
@@ -154,19 +158,49 @@ def _unsettled() -> ConvergenceError:
     )
 
 
+def _with_equations(formula: sympy.Expr) -> sympy.Tuple:
+    return sympy.Tuple(formula, *(x for f in formula.atoms(Node) for x in f.defining_formulas()))
+
+
+def _gaussian_means(formula: sympy.Expr) -> list[Any]:
+    return [x for x in _with_equations(formula).atoms(Node) if hasattr(x, "covariance")]
+
+
+@cached(128)
 def _can_refine(formula: sympy.Expr) -> bool:
-    return all(node.most_digits() >= limits.DIGITS for node in outermost_nodes(formula))
+    """Whether a higher precision is quick enough. It is not for a mean in several variables."""
+    is_quick = all(node.most_digits() >= limits.DIGITS for node in outermost_nodes(formula))
+    return is_quick and all(mean.dimension() == 1 for mean in _gaussian_means(formula))
+
+
+def _hidden_constants(formula: sympy.Expr) -> Iterator[sympy.Expr]:
+    """Constants that may be far smaller than their digits suggest, such as 1 − erf(6)."""
+    for part in _with_equations(formula).atoms(sympy.Add, sympy.Mul, Node):
+        if isinstance(part, Node):
+            yield from [] if part.free_symbols else [part]
+        elif (constant := part.func(*(x for x in part.args if not x.free_symbols))).has(
+            sympy.Function, Node
+        ):
+            yield constant
+    # A kink or a jump that lies c deviations out has the weight exp(−c²/2).
+    for mean in _gaussian_means(formula):
+        for gap in switching_gaps(mean.integrand):
+            gap = gap.xreplace({T: sympy.S.Zero})
+            slopes = [gap.diff(x) for x in mean.variables]
+            squared = gap.xreplace(dict.fromkeys(mean.variables, sympy.S.Zero)) ** 2 / sympy.Add(
+                *(x**2 for x in slopes)
+            )
+            yield from [sympy.exp(-squared / 2)] if squared.is_number and squared.is_finite else []
 
 
 @cached(128)
 def _halvings_needed(formula: sympy.Expr) -> int:
-    """Enough to pass the scale of each constant, also of one such as 1 − erf(6)."""
-    bits, ctx = constant_bits(formula), context(_HIGHEST)
-    inside = [x for node in outermost_nodes(formula) for x in node.defining_formulas()]
-    for part in sympy.Tuple(formula, *inside).atoms(sympy.Add, sympy.Mul):
-        constant = part.func(*(x for x in part.args if x.is_number and not outermost_nodes(x)))
-        if constant.atoms(sympy.Function) and (value := approximate(constant, ctx).value):
-            bits = max(bits, min(abs(ctx.mag(value)), _HIGHEST))
+    """Enough to pass the scale of each constant."""
+    bits, ctx = constant_bits(formula), context(_CONFIRMING)
+    for constant in _hidden_constants(formula):
+        value, error = approximate(constant, ctx)
+        if 0 < abs(value) + error < math.inf:
+            bits = max(bits, min(abs(ctx.mag(abs(value) + error)), _HIGHEST))
     for part in formula.atoms(sympy.Add):  # log(1/t) − 30 turns much later than 1/t − 30.
         own = sympy.Add(*(x for x in part.args if _is_power_or_log(x)))
         while bits <= _MOST and _is_positive(own, bits) != _is_positive(own, _FAR_AHEAD):
@@ -210,7 +244,8 @@ def _sample(formula: sympy.Expr, path: tuple[sympy.Rational, ...], bits: int) ->
 @cached(128)
 def _in_floats(formula: sympy.Expr) -> dict[sympy.Rational, Approximation]:
     """The values at the last unbroken run of distances."""
-    needed, found = _halvings_needed(formula), {}
+    needed = _halvings_needed(formula)
+    found: dict[sympy.Rational, Approximation] = {}
     periodic = formula.atoms(sympy.sin, sympy.cos, sympy.tan, sympy.floor, sympy.ceiling)
     if any(T in x.free_symbols for f in periodic for x in f.atoms(sympy.log)):
         raise _unsettled()  # Halving could meet it at the same phase each time.

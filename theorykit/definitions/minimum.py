@@ -233,7 +233,7 @@ def _in_floats(problem: ArgMin) -> Approximation:
     if len(valleys) == 1 and seen.rises[-1] and not seen.rises[0]:
         floor = Approximation(*map(ctx.make_mpf, _floor_of(valleys[0], _FLOAT_BITS)))
         least, error = EstimatingForm(formula, [bound.name]).with_errors(float(floor.value))
-        if not _lies_below(seen, least - error):
+        if not _lies_below(seen, float(least - error)):
             return floor
     return problem.approximate(ctx)
 
