@@ -7,7 +7,6 @@ import math
 import operator
 from collections.abc import Callable, Iterable
 
-import numpy as np
 import sympy
 from sympy import QQ, Expr, Poly
 from sympy.polys.fields import FracElement, FracField
@@ -22,7 +21,9 @@ from theorykit.numerics.precision import context
 M, W = sympy.Dummy("m"), sympy.Dummy("w")
 # Past these sizes, algebra is slower than a numerical search.
 _MOST_UNKNOWNS, _MOST_POINTS, _MOST_TERMS, _HIGHEST_DEGREE = 16, 256, 150, 16
-_LARGEST_RESULTANT, _CONSTANT_BITS = 1_000, 80
+_RESULTANT_TERMS, _RESULTANT_BITS = 500, 1_000_000
+# A constant that is no fraction is rounded to this precision.
+_CONSTANT_BITS = 80
 
 _Point = tuple[tuple[Expr, Expr], ...]
 
@@ -59,9 +60,10 @@ def curve_of(transform: Transform) -> tuple[Poly, bool]:
     own = problem.unknowns[transform.root.index]
     curve = Poly(equations[0].numer.as_expr().xreplace({own: transform.x_sign * M}), M, W)
     # A factor that holds only w is no equation for m.
-    curve = curve.clear_denoms(convert=True)[1].eject(W).primitive()[1].inject().sqf_part()
-    require(0 < curve.degree(M) <= _HIGHEST_DEGREE and curve.degree(W) <= _HIGHEST_DEGREE)
-    return curve, read.is_exact
+    curve = curve.clear_denoms(convert=True)[1].eject(W).primitive()[1].inject()
+    require(curve.degree(M) > 0)
+    _require_small_resultant(curve, curve)  # Its discriminant is needed next.
+    return curve.sqf_part(), read.is_exact
 
 
 class _Reader:
@@ -156,9 +158,18 @@ def _substituted(f: FracElement, pivot: FracElement, k: int) -> FracElement:
 def _resultant(f: FracElement, pivot: FracElement, k: int) -> FracElement:
     if f.numer.degree(k) <= 0:
         return f.field(f.numer)
-    first, second = np.array(f.numer.degrees()), np.array(pivot.numer.degrees())
-    degrees = np.delete(first * second[k] + second * first[k], k)
-    require(math.prod(degrees + 1) <= _LARGEST_RESULTANT)
-    result = sympy.resultant(f.numer.as_expr(), pivot.numer.as_expr(), f.field.symbols[k])
-    require(result != 0)
-    return f.field(result)
+    order = f.field.symbols[k], *f.field.symbols[:k], *f.field.symbols[k + 1 :]
+    first, second = (
+        Poly(x.numer.as_expr(), *order).clear_denoms(convert=True)[1] for x in (f, pivot)
+    )
+    _require_small_resultant(first, second)
+    require(not (result := first.resultant(second)).is_zero)
+    return f.field(result.as_expr())
+
+
+def _require_small_resultant(first: Poly, second: Poly) -> None:
+    """Its terms and their bits are bounded beforehand, since SymPy could take minutes over it."""
+    (p, *own), (q, *other) = first.degree_list(), second.degree_list()
+    terms = math.prod(a * q + b * p + 1 for a, b in zip(own, other, strict=True))
+    bits = q * int(first.max_norm()).bit_length() + p * int(second.max_norm()).bit_length()
+    require(terms <= _RESULTANT_TERMS and terms * bits <= _RESULTANT_BITS)
