@@ -141,18 +141,8 @@ class Notation:
         part = self.parts[name]
         if len(arguments) != len(part.arguments):
             raise InputError(f"{name} takes the arguments ({', '.join(part.arguments)}).")
-        if name not in self._written:
-            if name in self._open:
-                circle = " → ".join([*self._open[self._open.index(name) :], name])
-                raise InputError(f"where defines {name} by itself: {circle}.")
-            limits.whole_number(len(self._open), "The depth of where", most=limits.FORMULA_NESTING)
-            self._open.append(name)
-            try:
-                self._written[name] = self._read(part.source, part.arguments, False)
-            finally:
-                self._open.pop()
         values = dict(zip(part.arguments, arguments, strict=True))
-        formula = self._written[name]
+        formula = self._defined(name)
         for _ in range(order):
             formula = _derivative(formula, name, part.arguments)
         nodes = itertools.islice(sympy.preorder_traversal(formula), limits.WRITTEN_OUT, None)
@@ -162,6 +152,29 @@ class Notation:
                 "Make some of its parts unknowns, with equations of their own."
             )
         return guards.substituted(formula, values) if values else formula
+
+    def _defined(self, name: str) -> sympy.Expr:
+        """The formula of a part or a function, which is read once."""
+        if name in self._written:
+            return self._written[name]
+        if name in self._open:
+            circle = " → ".join([*self._open[self._open.index(name) :], name])
+            raise InputError(f"where defines {name} by itself: {circle}.")
+        limits.whole_number(len(self._open), "The depth of where", most=limits.FORMULA_NESTING)
+        arguments, source = self.parts[name]
+        self._open.append(name)
+        try:
+            if isinstance(source, str):
+                require_short(source)
+            # The parts that it uses go first, or their parsers would fill Python's stack.
+            for token in tokenize(source) if isinstance(source, str) else ():
+                is_part = token.text in self.parts and not token.library
+                if is_part and token.text not in (*arguments, *self._open):
+                    self._defined(token.text)
+            self._written[name] = self._read(source, arguments, False)
+        finally:
+            self._open.pop()
+        return self._written[name]
 
     def _read(self, source: object, arguments: tuple[str, ...], as_typed: bool) -> sympy.Expr:
         if isinstance(source, str):
