@@ -39,6 +39,10 @@ def test_what_does_not_settle_in_time_is_refused(other):
         "1 - E[tanh(a*z)^2, z] + Phi(-8)",
         "a*(1 - E[tanh(a*z)^2, z] + E[step(z - 8)*tanh(z), z])",
         "a*(1 - E[tanh(a*z)^2*step(14 - z), z])",
+        pytest.param(
+            "1 - E[tanh(a*z)^2, z] + a*E[tanh(a*z)^2/(1 + exp(50 - 5*z)), z]",
+            marks=pytest.mark.slow,
+        ),
     ],
 )
 def test_a_tiny_term_that_decides_the_limit_is_not_overlooked(formula):

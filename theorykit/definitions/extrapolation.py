@@ -31,6 +31,7 @@ from theorykit.numerics.precision import Approximation, context
 _FIRST = sympy.Rational(181, 256)
 # Halvings: the fewest, how many more are made if floats allow, and the most.
 _FEWEST, _SPARE, _MOST = 8, 16, 44
+# After this many halvings, a sum of powers and logarithms is taken to have its final sign.
 _FAR_AHEAD = 10_000
 # The halving also ends when this many values are equal.
 _LEVEL_RUN = 8
@@ -38,12 +39,14 @@ _LEVEL_RUN = 8
 _ACCEPTED, _NOISY, _UNCLEAR = 1e-6, 1e-4, 1e-3
 # A sequence converges if each difference is at most this share of the last.
 _FALLING = 0.8
+# A lower power of t cannot be told from a power of 1/log t.
 _LEAST_POWER = 1 / 8
 # The precisions of the samples: floats, and then the levels that check and refine their result.
 _FLOATS = 53
 _CONFIRMING, _HIGHEST = _LEVELS = 112, 176
 # Callers add guard bits, so a level may be this many bits short.
 _SHORTFALL = 48
+# A level samples only the last points, one for this many of its bits.
 _BITS_A_SAMPLE = 8
 # A coefficient is dropped only if it is this small beside the leading one.
 _NO_TRACE = 1e-12
@@ -84,22 +87,23 @@ def extrapolated_limit(formula: sympy.Expr, offset: sympy.Symbol) -> sympy.Expr:
     samples = _samples(formula, _FLOATS)
     if _is_resolved(found := _any_limit(samples), formula):
         return _signed(found, formula, zero, zero, 0)
-    sign = 1 if samples[-1].value > 0 else -1
-    steps = [Approximation(b.value - a.value, a.error + b.error) for a, b in pairwise(samples)]
-    if _is_resolved(growth := _any_limit(steps), formula):  # It grows like log t.
-        return sympy.oo if growth.value > 0 else -sympy.oo
+    levels = (_FLOATS, _CONFIRMING) if _can_refine(formula) else (_FLOATS,)
+    growths = (_any_limit(_differences(_samples(formula, bits))) for bits in levels)
+    if all(_is_resolved(growth, formula) for growth in growths):  # It grows like log t.
+        return sympy.oo if samples[-1].value > samples[-2].value else -sympy.oo
     is_growing = _vanishes(_reciprocals(samples))
     if not (is_growing or _vanishes(samples)):
         raise _unsettled()
-    if _can_refine(formula):  # The values may level off where floats cannot see it.
+    if _can_refine(formula):
         finer = _samples(formula, _CONFIRMING)
-        value, error = _any_limit(_reciprocals(finer) if is_growing else finer)
-        if abs(value) * _UNCLEAR > error:
+        finer = _reciprocals(finer) if is_growing else finer
+        value, error = _any_limit(finer)
+        if abs(value) * _UNCLEAR > error or not (error < math.inf or _vanishes(finer)):
             raise TooShallowError(
-                "The formula levels off only beyond the reach of floats. Evaluate it at values "
-                "close by."
+                "The formula levels off or turns only beyond the reach of floats. Evaluate it at "
+                "values close by."
             )
-    return sign * sympy.oo if is_growing else zero
+    return (sympy.oo if samples[-1].value > 0 else -sympy.oo) if is_growing else zero
 
 
 def extrapolated_series(formula: sympy.Expr, offset: sympy.Symbol, end: int) -> sympy.Expr:
@@ -175,22 +179,20 @@ def _can_refine(formula: sympy.Expr) -> bool:
 
 def _hidden_constants(formula: sympy.Expr) -> Iterator[sympy.Expr]:
     """Constants that may be far smaller than their digits suggest, such as 1 − erf(6)."""
-    for part in _with_equations(formula).atoms(sympy.Add, sympy.Mul, Node):
-        if isinstance(part, Node):
-            yield from [] if part.free_symbols else [part]
-        elif (constant := part.func(*(x for x in part.args if not x.free_symbols))).has(
-            sympy.Function, Node
-        ):
+    every = _with_equations(formula)
+    yield from (node for node in every.atoms(Node) if not node.free_symbols)
+    for part in every.atoms(sympy.Add, sympy.Mul):
+        constant = part.func(*(x for x in part.args if not x.free_symbols))
+        if constant.has(sympy.Function, Node):
             yield constant
     # A kink or a jump that lies c deviations out has the weight exp(−c²/2).
     for mean in _gaussian_means(formula):
-        for gap in switching_gaps(mean.integrand):
-            gap = gap.xreplace({T: sympy.S.Zero})
-            slopes = [gap.diff(x) for x in mean.variables]
-            squared = gap.xreplace(dict.fromkeys(mean.variables, sympy.S.Zero)) ** 2 / sympy.Add(
-                *(x**2 for x in slopes)
-            )
-            yield from [sympy.exp(-squared / 2)] if squared.is_number and squared.is_finite else []
+        centre = dict.fromkeys(mean.variables, sympy.S.Zero)
+        for gap in (x.xreplace({T: sympy.S.Zero}) for x in switching_gaps(mean.integrand)):
+            variance = sympy.Add(*(gap.diff(x) ** 2 for x in mean.variables))
+            squared = gap.xreplace(centre) ** 2 / variance
+            if squared.is_number and squared.is_finite:
+                yield sympy.exp(-squared / 2)
 
 
 @cached(128)
@@ -238,7 +240,7 @@ def _sample(formula: sympy.Expr, path: tuple[sympy.Rational, ...], bits: int) ->
         )
     if value.imag or not abs(value) + error < math.inf:
         raise ConvergenceError("The formula has no real value in floats close to the point.")
-    return Approximation(value.real, error)
+    return Approximation(value.real, error + abs(value) * ctx.eps)
 
 
 @cached(128)
@@ -342,6 +344,10 @@ def _settled(column: _Samples) -> Approximation:
         if k + 1 < len(gaps) and error < best.error:
             best = Approximation(column[k + 1].value, error)
     return best
+
+
+def _differences(samples: _Samples) -> _Samples:
+    return [Approximation(b.value - a.value, a.error + b.error) for a, b in pairwise(samples)]
 
 
 def _is_clear(sample: Approximation) -> bool:
