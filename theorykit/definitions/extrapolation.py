@@ -157,8 +157,9 @@ def _signed(found: Approximation, *arguments: sympy.Expr | int) -> sympy.Expr:
 
 def _unsettled() -> ConvergenceError:
     return ConvergenceError(
-        "The values do not settle on the way there as powers of the distance do. There may be no "
-        "limit, or a slow one such as that of 1/log. Evaluate the formula at values close by."
+        "The values do not settle as far as floats can follow them. There may be no limit, or one "
+        "that is approached too slowly, as that of 1/log is. Evaluate the formula at values "
+        "close by."
     )
 
 
