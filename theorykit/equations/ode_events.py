@@ -11,10 +11,11 @@ import sympy
 
 from theorykit.definitions.slopes import close_nodes, is_clearly_nonzero, length
 from theorykit.equations.averages import written_out
+from theorykit.equations.ode_collocation import CLEAR
 from theorykit.equations.ode_field import LATEST_TIME, TIME, Field, ObstacleError
 from theorykit.equations.ode_grid import TimeStep, curve_through, low_turns
 from theorykit.equations.ode_limits import attracting_point
-from theorykit.equations.ode_steps import CLEAR, StepLimitError, Stepper
+from theorykit.equations.ode_steps import StepLimitError, Stepper
 from theorykit.errors import ConvergenceError, DivergenceError
 from theorykit.formulas.number_types import Array, Context, Number
 from theorykit.numerics.precision import Approximation, context

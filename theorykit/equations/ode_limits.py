@@ -89,7 +89,8 @@ def exact_limit(field: Field, formula: Expr) -> Expr | None:
 @cached(256)
 def stable_point(field: Field) -> tuple[Expr, ...] | None:
     """The point at which the solution settles, unless that is no isolated stable one."""
-    for bits in (0, *_BITS_FOR_THE_BASIN) if field.is_autonomous else ():
+    precisions = (0,) if field.has_integrals else (0, *_BITS_FOR_THE_BASIN)
+    for bits in precisions if field.is_autonomous else ():
         with contextlib.suppress(BlurredError, ObstacleError):
             run = _Run(field, sympy.S.Zero, context(bits) if bits else None)
             for _ in run.samples():
@@ -124,15 +125,20 @@ def limit_of(field: Field, formula: Expr, ctx: Context) -> Approximation:
     """From the stable point, or else by extrapolation, which is tried in floats first."""
     if (exact := exact_limit(field, formula)) is not None:
         return approximate(exact, ctx)
-    if rough := rough_limit(field, formula):
-        # A first try for 10 digits has 80 bits, and a second has more.
-        if not rough.error or (ctx.prec <= 80 and rough.error < 1e-3 * abs(rough.value)):
-            return rough
-        if field.has_integrals and abs(rough.value) <= rough.error:
+    # With integrals more bits would take many minutes, as they do along an edge to a limit of 0.
+    if field.has_integrals:
+        rough: Approximation | None = _extrapolated(field, formula, None)
+    else:
+        rough = rough_limit(field, formula)
+    if rough:
+        is_along_an_edge = len(field.unknowns) > 1 and field.edges and rough.error > 1e-10
+        if abs(rough.value) < rough.error and (field.has_integrals or is_along_an_edge):
             raise UnresolvedZeroError(
                 f"The limit cannot be told from 0: its size is below {float(2 * rough.error):.0e}."
             )
-        if field.has_integrals:  # More bits would take many minutes.
+        # A first try for 10 digits has 80 bits, and a second has more.
+        is_enough = ctx.prec <= 80 and rough.error < 1e-3 * abs(rough.value)
+        if is_enough or not rough.error or field.has_integrals:
             return rough
     working = field.working_context(ctx)
     try:

@@ -1,9 +1,7 @@
 """Steps of an initial value problem at any precision, each with an estimate of the global error.
 
-On a step the solution is the polynomial that meets the equations at the Chebyshev points after the
-first (collocation). This is stable for stiff equations, and the last Chebyshev coefficients show
-the error. Newton's method runs in floats, and its matrix then serves to refine the step in mpmath
-and to carry the earlier errors forward. SciPy's integrators work in float64 only.
+This chooses each step's length, stops at kinks and jumps, and carries the errors forward. The last
+Chebyshev coefficients of a step show its own error. SciPy's integrators work in float64 only.
 """
 
 from __future__ import annotations
@@ -11,86 +9,61 @@ from __future__ import annotations
 import bisect
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 import sympy
 
+from theorykit.equations.ode_collocation import (
+    CLEAR,
+    FLOAT_BITS,
+    SPARED_BITS,
+    UNDERFLOW,
+    Collocation,
+    RejectedError,
+    Solved,
+)
 from theorykit.equations.ode_field import LARGEST, Field, ObstacleError
 from theorykit.equations.ode_grid import (
-    Grid,
     TimeStep,
     curve_through,
     grid_of,
     low_turns,
-    with_times,
 )
 from theorykit.equations.ode_start import require_one_solution, start_of
 from theorykit.errors import ConvergenceError, DivergenceError
 from theorykit.formulas.mpmath_form import Context, Number
-from theorykit.numerics.arithmetic import Array, Floats
+from theorykit.numerics.arithmetic import Array
 from theorykit.numerics.precision import context
 
 MOST_STEPS = 2_000
-_FLOAT_DEGREE, _FLOAT_BITS, _SPARED_BITS = 20, 45, 16
 # A step of 2^-116 must still count after a time of 1e100.
 _SHORTEST_STEP_BITS, _LONGEST_TIME_BITS = 116, 352
-_UNDERFLOW = 1e-290
 _MOST_IDLE_STEPS = 40
-_NEWTON_STEPS = 10
 # Beside a singular start, the first point is forgotten once its time has grown by this factor.
 _SETTLING_IN = 2**24
-# A number is clearly not 0 if it is this many times its error.
-CLEAR = 2**10
-# A matrix of floats shrinks a correction by about 1e-13. Before that is seen, this is assumed.
-_FIRST_FACTOR = 2.0**-24
 # Events and switches are resolved this well, so that no crossing hides between two points.
 _WATCH_TOLERANCE, _BUMP_TOLERANCE = 1e-9, 1e-4
-# Newton's matrix has a row for each unknown at each point of a step.
-# Past the second number of rows, fewer steps are allowed.
-MOST_ROWS, _FEW_ROWS = 2_400, 500
+# If Newton's matrix has more rows than this, fewer steps are allowed.
+_FEW_ROWS = 500
 _TIMES_AT_ONCE = 20_000
-
-
-class _Solved(NamedTuple):
-    """The values at all points of a step, their rates and their rounding errors."""
-
-    values: Array
-    rates: Array
-    noise: Array
-    jacobians: Array
-    inverse: Array
-
-
-class _RejectedError(Exception):
-    """The step is to be tried again, with its length times `args[0]`."""
 
 
 class StepLimitError(ConvergenceError):
     """The integration was stopped for its length."""
 
 
-class Stepper:
+class Stepper(Collocation):
     """The solution, step by step. It works in floats if there is no `ctx`."""
 
     def __init__(self, field: Field, ctx: Context | None) -> None:
-        self.field, self.ctx = field, ctx
+        super().__init__(field, ctx)
         self.watch()
-        self.bits = ctx.prec - _SPARED_BITS if ctx else _FLOAT_BITS
-        self.degree, self.tolerance = max(_FLOAT_DEGREE, self.bits // 3), 2.0**-self.bits
-        if len(field.unknowns) * self.degree > MOST_ROWS:
-            raise ConvergenceError(
-                f"{len(field.unknowns)} unknowns cannot be followed with {self.bits} bits. Ask for "
-                "fewer digits, or for an earlier time."
-            )
         self.clock = context(max(self.bits, _SHORTEST_STEP_BITS) + _LONGEST_TIME_BITS)
         time, self.state, errors = start_of(field, ctx, self.tolerance)
         self.time = self._first_time = self.clock.mpf(time)
+        self.peaks = abs(self.state).astype(float)
         # The error is an ellipsoid, since a box that is turned at each step grows without cause.
         self._axes = np.diag(errors)
-        self.peaks = abs(self.state).astype(float)
-        # What an unknown that is still exactly 0 has come to in the steps that were tried.
-        self._reach = np.zeros(len(self.state))
         # The last step, unless it crossed a switch.
         self._smooth_step: TimeStep | None = None
         self._rates = field.values(field.rates, self.point, ctx)[0][:, 0].astype(float)
@@ -158,7 +131,7 @@ class Stepper:
         while True:
             try:
                 return self._step(length, bool(needs_bits))
-            except _RejectedError as rejection:
+            except RejectedError as rejection:
                 if needs_bits is None and (
                     needs_bits := self.ctx is not None and self._is_blurred_in_floats(length)
                 ):
@@ -182,7 +155,7 @@ class Stepper:
 
     def _shortest(self) -> Number:
         if self.field.is_autonomous:
-            bits = max(self.bits + _SPARED_BITS, _SHORTEST_STEP_BITS)
+            bits = max(self.bits + SPARED_BITS, _SHORTEST_STEP_BITS)
             return self.clock.ldexp(min(self.time, 1), -bits) or self.clock.mpf(1e-200)
         return self.clock.ldexp(self.time, -self.bits - 3) or self.clock.mpf(1e-200)
 
@@ -232,7 +205,7 @@ class Stepper:
         If no rate depends on t, that part only makes the solution early or late. Left in, it grows
         with the speed, and after a long plateau it would hide the solution.
         """
-        sizes = abs(self.state).astype(float) + _UNDERFLOW
+        sizes = abs(self.state).astype(float) + UNDERFLOW
         with np.errstate(all="ignore"):
             speeds = self._rates / sizes
             shifts = speeds @ (self._axes / sizes[:, None]) / (speeds @ speeds)
@@ -251,7 +224,7 @@ class Stepper:
             guess = guess + self._smooth_step.rise_after(length)
         solved = self._newton(guess, length)
         if (growth := _growth(solved, length)) > self.degree / 4:
-            raise _RejectedError(0.4)  # A longer step would damp errors that really grow.
+            raise RejectedError(0.4)  # A longer step would damp errors that really grow.
         self._require_resolved(self._bumps, solved.values, length, _BUMP_TOLERANCE)
         if self.ctx and not needs_bits:
             # Spare the precise work if the coefficients do not fall fast enough.
@@ -267,95 +240,8 @@ class Stepper:
         self._smooth_step = step if factor else None
         return step, factor and min(factor, 0.9 * self.degree / 4 / max(growth, 0.1))
 
-    def _context(self, values: Array) -> Context | None:
-        return self.ctx if values.dtype == object else None
-
-    def _grid(self, values: Array) -> Grid:
-        return grid_of(self.degree, self._context(values))
-
-    def _points(self, values: Array, length: Number) -> Array:
-        return with_times(values, self.time, length, self._grid(values).points)
-
-    def _evaluated(self, exprs: sympy.Tuple, values: Array, length: Number) -> tuple[Array, Array]:
-        points = self._points(values, length)
-        found, errors = self.field.values(exprs, points, self._context(values))
-        if (ctx := self._context(values)) and self.field.switches and (found != found).any():
-            # Within rounding of a jump, mpmath's form picks no side. Either will do, so move off.
-            points = (
-                points + points * (np.arange(1, len(points) + 1) * 64.0 * float(ctx.eps))[:, None]
-            )
-            found, errors = self.field.values(exprs, points, ctx)
-        if not np.isfinite(sizes := abs(found.astype(float))).all():
-            raise _RejectedError(0.25)
-        return found, np.where(np.isfinite(errors), errors, sizes)
-
-    def _linearised(self, values: Array, length: Number) -> _Solved:
-        """With the inverse of Newton's matrix, whose rows go by unknown and then by point."""
-        count, size, points = len(values), self.degree, self._points(values, length)
-        jacobians = self.field.gradients(self.field.rates, points, self._context(values))
-        matrix, own, at = np.zeros((count, size, count, size)), np.arange(count), np.arange(size)
-        matrix[own, :, own, :] = self._grid(values).slopes[1:, 1:]
-        matrix[:, at, :, at] -= float(length) * jacobians[1:]
-        try:
-            inverse = np.linalg.inv(matrix.reshape(count * size, -1))
-        except np.linalg.LinAlgError:
-            raise _RejectedError(0.5) from None
-        return _Solved(values, values, values, jacobians, inverse)
-
-    def _corrected(self, solved: _Solved, length: Number) -> tuple[_Solved, float]:
-        """One step of Newton's method, and its size in units of what is negligible."""
-        values, ctx, grid = solved.values, self._context(solved.values), self._grid(solved.values)
-        eps, h = float(ctx.eps) if ctx else Floats.eps, float(length)
-        rates, errors = self._evaluated(self.field.rates, values, length)
-        rise, sizes = values - values[:, :1], abs(values.astype(float))
-        residual = grid.derivative(rise) - rates[:, 1:] * (length if ctx else h)
-        errors = h * (errors + eps * np.einsum("pij,jp->ip", abs(solved.jacobians), sizes))[:, 1:]
-        errors += eps * abs(rise.astype(float)) @ abs(grid.slopes[1:]).T
-        noise = (abs(solved.inverse) @ errors.ravel()).reshape(errors.shape).max(axis=1)
-        noise += eps * sizes.max(axis=1)
-        change = (solved.inverse @ residual.astype(float).ravel()).reshape(residual.shape)
-        values = np.hstack([values[:, :1], values[:, 1:] - change])
-        negligible = (self.tolerance if ctx else 2.0**-_FLOAT_BITS) * self._scales(values) / 4
-        size = float((abs(change).max(axis=1) / (negligible + 2 * noise + _UNDERFLOW)).max())
-        if not math.isfinite(size):
-            raise _RejectedError(0.25)
-        return solved._replace(values=values, rates=rates, noise=noise), size
-
-    def _newton(self, guess: Array, length: Number) -> _Solved:
-        sizes = [math.inf] * 2
-        with np.errstate(all="ignore"):
-            for _ in range(_NEWTON_STEPS):
-                if sizes[-1] > CLEAR:  # After a smaller correction the matrix is still right.
-                    solved = self._linearised(guess, length)
-                solved, size = self._corrected(solved, length)
-                if size <= 1:
-                    return solved
-                guess, sizes = solved.values, [*sizes, size]
-                has_escaped = not abs(guess.astype(float)).max() < 1e6 * max(self.peaks.max(), 1)
-                if has_escaped or size > sizes[-3] * 0.9:
-                    break
-        raise _RejectedError(0.4)
-
-    def _refined(self, solved: _Solved, length: Number) -> _Solved:
-        rise = solved.values - solved.values[:, :1]
-        solved, earlier = solved._replace(values=self.state[:, None] + rise), 0.0
-        if length * self.field.slope_error(self._points(solved.values, length)[:, -1:]) > 1e-7:
-            solved = self._linearised(solved.values, length)  # The slopes cancel in floats.
-        for _ in range(_NEWTON_STEPS + self.bits // 16):
-            solved, size = self._corrected(solved, length)
-            # The corrections shrink by a steady factor, so the next one need not be computed.
-            if size <= 1 or size * (size / earlier if earlier else _FIRST_FACTOR) <= 1 / 16:
-                return solved
-            earlier = size
-        raise _RejectedError(0.4)
-
-    def _scales(self, values: Array) -> Array:
-        """The size against which each unknown's error counts."""
-        floors = np.maximum(self._reach * (values[:, 0] == 0), _UNDERFLOW / self.tolerance)
-        return np.maximum(abs(values.astype(float)).max(axis=1), floors)
-
     def _judged(
-        self, solved: _Solved, length: Number, degree: int, tolerance: float
+        self, solved: Solved, length: Number, degree: int, tolerance: float
     ) -> tuple[Array, float | None]:
         """The step's own errors, and the factor for the next. It is rejected if they are large."""
         values, h = solved.values, float(length)
@@ -376,7 +262,7 @@ class Stepper:
             # The rates may be equal on both sides of a short pulse, so the step must be short too.
             is_short = length <= math.sqrt(self.tolerance) * self.time
             if not ((is_small and is_short) or length < max(delay, 256 * self._shortest())):
-                raise _RejectedError(share)
+                raise RejectedError(share)
             return h * spread + noise, None
         tails = self._grid(values).tails(values, degree)
         # An error that is made early in the step has grown by its end.
@@ -384,7 +270,7 @@ class Stepper:
         ratio = float((grown / allowed).max())
         factor = 0.85 * ratio ** (-1 / degree) if ratio else 4
         if ratio > 1:
-            raise _RejectedError(max(factor * 0.8, 0.1))
+            raise RejectedError(max(factor * 0.8, 0.1))
         return tails + grown + noise + allowed / 4 * (tails > 0), factor
 
     def _delay(self, is_met: Array) -> float:
@@ -403,12 +289,12 @@ class Stepper:
         found, points = found.astype(float), self._points(values, length)
         tails, sizes = self._grid(found).tails(found, self.degree), abs(found).max(axis=1)
         blur = abs(self.field.gradients(exprs, points)).max(axis=0) @ self._scales(values)
-        rounding = self.tolerance if self._context(values) else 2.0**-_FLOAT_BITS
-        allowed = tolerance * sizes + 8 * (errors.max(axis=1) + rounding * blur) + _UNDERFLOW
+        rounding = self.tolerance if self._context(values) else 2.0**-FLOAT_BITS
+        allowed = tolerance * sizes + 8 * (errors.max(axis=1) + rounding * blur) + UNDERFLOW
         if (tails > allowed).any() and length > 2**20 * self._shortest():
-            raise _RejectedError(0.5)
+            raise RejectedError(0.5)
 
-    def _carried(self, solved: _Solved, local: Array) -> Array:
+    def _carried(self, solved: Solved, local: Array) -> Array:
         """The errors at the step's points: its own, and the earlier ones as the flow moves them."""
         count, pull = len(local), -grid_of(self.degree, None).slopes[1:, 0]
         with np.errstate(all="ignore"):
@@ -421,7 +307,7 @@ class Stepper:
         return 4 * (np.hypot.reduce(abs(moved), axis=2) + local[:, None])
 
 
-def _growth(solved: _Solved, length: Number) -> float:
+def _growth(solved: Solved, length: Number) -> float:
     """The logarithm of the factor by which the step can magnify an error."""
     return max(float(length) * np.linalg.eigvals(solved.jacobians[-1]).real.max(), 0)
 
@@ -436,7 +322,7 @@ def _before_a_switch(gaps: Array, signs: Array) -> float | None:
         return float(max(points[np.argmax(has_both.any(axis=0)) - 1], points[1]))
     for row, sign in zip(gaps, signs[:, -1], strict=True):
         if len(dips := low_turns(curve_through(row * int(sign)), -1e-12)):
-            raise _RejectedError(dips.min())
+            raise RejectedError(dips.min())
     return None
 
 
