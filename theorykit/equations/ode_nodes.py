@@ -317,7 +317,8 @@ class FinalValue(Value):
         return all(is_clearly_nonzero(x.xreplace(values)) for x in edges)
 
     def most_digits(self) -> int:
-        if self.free_symbols or self.doit() != self:
+        """With integrals, an extrapolation has only the digits that floats give."""
+        if self.free_symbols or not self.field.has_integrals or self.doit() != self:
             return super().most_digits()
         with contextlib.suppress(TheoryError):
             value, error = rough_limit(self.field, self.formula) or (0, 0)
