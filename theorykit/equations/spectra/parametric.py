@@ -108,7 +108,8 @@ class Deferred(Node):
             return approximate(self.doit(), ctx)
         if ctx.prec > _ZERO_BITS and abs((rough := _slope(self, _ZERO_BITS)).value) <= rough.error:
             return rough
-        return _slope(self, ctx.prec)
+        # Callers add guard bits, so the result may be a few bits short.
+        return _slope(self, max(ctx.prec - 2 * _GUARD_BITS, _FLOAT_BITS))
 
     def estimate_form(self, names: tuple[str, ...]) -> Callable[..., tuple[Array, Array]]:
         return functools.partial(_estimates, self, names)
@@ -120,6 +121,7 @@ class Deferred(Node):
         """It is taken to be smooth where it has one more derivative."""
         if names_in(sympy.Tuple(self, point)) != (name,):
             raise NeedsValuesError(f"Whether {self} is smooth depends on its other parameters.")
+        _require_order(len(self.orders) + 1)
         values = [expansion.smooth_beside(x, name, point, side) for x in self.values]
         there = [substitute(x, {name: point}) for x in values]
         try:
@@ -178,13 +180,17 @@ def _estimates(node: Deferred, names: tuple[str, ...], *arrays: Array) -> tuple[
         return np.vectorize(at, otypes=[float, float])(*arrays)
 
 
-@cached(256)
-def _slope(node: Deferred, bits: int) -> Approximation:
-    """The derivative by differences. It exists only if those from both sides close in on it."""
-    if len(node.orders) > _HIGHEST_ORDER:
+def _require_order(order: int) -> None:
+    if order > _HIGHEST_ORDER:
         raise InputError(
             f"A derivative of a spectrum's result is past the limit of order {_HIGHEST_ORDER}."
         )
+
+
+@cached(256)
+def _slope(node: Deferred, bits: int) -> Approximation:
+    """The derivative by differences. It exists only if those from both sides close in on it."""
+    _require_order(len(node.orders))
     value, gap, noise = _from_both_sides(node, bits)
     if gap > noise + abs(value) / 2 ** (bits // 4):
         # Where the derivative is 0, the gap is as large as the value. But it falls with the step.

@@ -11,7 +11,7 @@ from theorykit.distributions.components import Measured
 from theorykit.equations.averages import outermost_means, written_out
 from theorykit.equations.root import Root
 from theorykit.matrices.pencils.derivation import Derivation
-from theorykit.matrices.pencils.shortening import PAGE, Formulas, Measure, put
+from theorykit.matrices.pencils.shortening import PAGE, Formulas, Measure, eliminated, put
 from theorykit.numerics.budget import within_budget
 from theorykit.numerics.evaluate import evalf
 from theorykit.numerics.means import DiscreteMean, Mean
@@ -39,20 +39,22 @@ def closed_form(derivation: Derivation) -> sympy.Expr | None:
         is_dear = derivation.branch.stages or sympy.Tuple(*values).has(sympy.I)
         return None if value is None or (is_dear and value.has(Mean)) else value
 
-    return _one_at_a_time(derivation, solve, PAGE)
+    return _one_at_a_time(derivation, derivation.formulas, solve, PAGE)
 
 
 def closed_form_with_names(derivation: Derivation) -> sympy.Expr | None:
     """The trace wherever its only inverse, which must be of a symmetric matrix, exists."""
-    return _one_at_a_time(derivation, _attracting_root, _LONGEST_SHOWN)
+    formulas = eliminated(derivation.formulas, derivation.formulas)
+    return _one_at_a_time(derivation, formulas, _attracting_root, _LONGEST_SHOWN)
 
 
 def _one_at_a_time(
     derivation: Derivation,
+    formulas: Formulas,
     solve: Callable[[sympy.Symbol, sympy.Expr], sympy.Expr | None],
     longest: int,
 ) -> sympy.Expr | None:
-    problem, formulas, measure = derivation.problem, derivation.formulas, Measure()
+    problem, measure = derivation.problem, Measure()
     solved: Formulas = {}
     while waiting := {x: f for x, f in formulas.items() if x not in solved}:
         ready = [x for x, f in waiting.items() if measure.symbols(f) & waiting.keys() <= {x}]
