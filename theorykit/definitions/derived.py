@@ -260,7 +260,9 @@ class _Expanded(Formula):
         return series.ascending(self.expr, x, point, order, has_logs=has_logs)
 
     def most_digits(self) -> int:
-        found = (x.most_digits() for x in self.expr.atoms(Extrapolated))
+        found = (
+            x.most_digits() for x in self.expr.atoms(Extrapolated) | outermost_nodes(self.expr)
+        )
         return min([super().most_digits(), *found])
 
     def why_unprovable(self) -> str:
