@@ -48,6 +48,7 @@ PAST_A_LIMIT = [
     "tk.SpectralRidge(eigenvalues=range(1, 10**9), signal=[1], n=10)",
     "tk.SpectralRidge(eigenvalues='k^(-2)', signal=[1], n=1e51)",
     "tk.semicircle().moment(1001)",
+    "tk.limit_spectrum(tk.wigner_matrix(1) * 'a' + X.T @ X).edge(-1).diff('a', 7).expr",
     "tk.semicircle().plot(size=10**6)",
 ]
 PROGRAM = """
@@ -114,6 +115,9 @@ MET_ON_THE_WAY = {
     "tk.expect('abs(sin(2000*z))').evalf()": "4,000",
     "tk.expect('tanh(cos(10^6*z))^2').evalf()": "8,192",
     "tk.expect('tanh(cos(10^5*u*v))^2', variable='u v').evalf(20)": "6,000",
+    "tk.Quantity('sum(1/k^2 + exp(-(k - 10^7)^2), k, 1, oo)').evalf(5)": "limit of 100,000",
+    "tk.Quantity('sum(E[tanh(z + k)], k, 1, 3000)').evalf(5)": "limit of 2,000",
+    "tk.expect('sum(tanh(z/k)^2, k, 1, 2000)').evalf(5)": "1,000 terms",
     "tk.hermite('(z1*z2*z3)^200')": "50,000 terms",
     "tk.Quantity('sin(l)').argmin('l', within=(0, 2000)).evalf()": "limit of 200",
     "tk.self_consistent('x = x + sin(x)').fixed_points()": "20,000 points",
