@@ -21,7 +21,7 @@ from theorykit.modeling.model import Model
 from theorykit.modeling.parameter import CustomParameter, Parameter
 from theorykit.modeling.results import result
 from theorykit.models.spectral_ridge.simulate import SampledRidge
-from theorykit.models.spectral_ridge.summation import KAPPA, K, endless_sum, shown
+from theorykit.models.spectral_ridge.summation import KAPPA, K, endless, shown
 from theorykit.models.spectral_ridge.sums import (
     EffectiveRidge,
     L,
@@ -205,7 +205,7 @@ def _require_summable(formula: sympy.Expr, name: str) -> None:
 
 @cached(64)
 def _rough_sum(formula: sympy.Expr) -> float:
-    return float(endless_sum(formula, context(48).zero, context(48)).value)
+    return float(endless(formula).approximate(context(48)).value)
 
 
 def _power_of(numbers: Numbers) -> sympy.Expr | None:

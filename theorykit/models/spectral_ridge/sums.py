@@ -30,11 +30,10 @@ from theorykit.models.effective_ridge import effective_ridge, effective_ridges
 from theorykit.models.spectral_ridge.summation import (
     KAPPA,
     K,
-    endless_sum,
-    endless_sums,
+    endless,
     finite_sum,
     finite_sums,
-    plain_terms,
+    last_turn,
     shown,
     working_bits,
 )
@@ -109,7 +108,7 @@ class Numbers(sympy.Basic):
     def _require_nonnegative(self, name: str) -> None:
         if self.free_symbols:
             return
-        count = plain_terms(self.formula) + 1000 if self.is_endless else int(self.length)
+        count = last_turn(self.formula) + 1000 if self.is_endless else int(self.length)
         k, values = np.arange(1.0, count + 1), self.first(count)
         if self.is_endless:  # Far out floats may overflow, so only a clear sign counts there.
             far = np.round(np.geomspace(count, 1e15, 200))
@@ -181,7 +180,7 @@ class Total(_Smooth):
         """At these values of the effective ridge, in place of its own."""
         (term, length, lists), names = self.parts(), (KAPPA.name, *names)
         if not lists:
-            return endless_sums(term, names, kappa, *arrays)
+            return endless(term).in_floats(names, kappa, *arrays)
         if any(own.free_symbols for own in lists.values()):
             return np.full(np.broadcast_shapes(*map(np.shape, (kappa, *arrays))), np.nan)
         columns = {x: _list_in_floats(own) for x, own in lists.items()}
@@ -229,7 +228,7 @@ def _total(total: Total, ctx: Context) -> Approximation:
         columns = {x: _in_decimals(own, working_bits(ctx)) for x, own in lists.items()}
         value, error = finite_sum(term, int(length), columns, kappa, ctx)
     else:
-        value, error = endless_sum(term, kappa, ctx)
+        value, error = endless(term).approximate_at({KAPPA: exact_value(kappa)}, ctx)
     # Each term moves with a power of κ that is no higher than the order of a derivative allows.
     return Approximation(value, error + (abs(value) * 2**8 * spread / kappa if spread else 0))
 
