@@ -48,7 +48,7 @@ PAST_A_LIMIT = [
     "tk.SpectralRidge(eigenvalues=range(1, 10**9), signal=[1], n=10)",
     "tk.SpectralRidge(eigenvalues='k^(-2)', signal=[1], n=1e51)",
     "tk.semicircle().moment(1001)",
-    "tk.limit_spectrum(tk.wigner_matrix(1) * 'a' + X.T @ X).edge(-1).diff('a', 7).expr",
+    "tk.limit_spectrum(X.T @ X * 'a').edge(-1).diff('a', 7).subs(a=1).evalf()",
     "tk.semicircle().plot(size=10**6)",
 ]
 PROGRAM = """

@@ -92,7 +92,10 @@ class Usage:
         return usage
 
     def _record(self, frame, event, result):
-        if event == "return" and frame.f_back.f_globals.get("__name__", "").endswith(".suite"):
+        caller = frame.f_back
+        if caller.f_globals.get("__name__") == "theorykit.matrices.usage":  # A decorator's wrapper.
+            caller = caller.f_back
+        if event == "return" and caller.f_globals.get("__name__", "").endswith(".suite"):
             self.calls.add((frame.f_code, type(frame.f_locals.get("self"))))
             if isinstance(declared := frame.f_locals.get("self"), Result):
                 self.calls.add((declared.method.__code__, type(frame.f_locals["model"])))

@@ -150,9 +150,10 @@ def test_delta_falls_like_the_inverse_of_the_width():
     assert_close(rate.evalf(30), one_step(**{**SETTING, "psi2": "1e40"})["delta"] * 10**40, 30)
 
 
-def test_no_expansion_is_made_up_at_a_singular_point():
-    with pytest.raises(tk.ConvergenceError, match="singular"):
-        (model(ridge="t").m1 * "t").limit("t", 0)
+def test_the_residue_of_m1_at_no_ridge():
+    ridge = MP.mpf(10) ** -30
+    expected = ridge * one_step(**{**SETTING, "ridge": ridge})["m1"]
+    assert_close((model(ridge="t").m1 * "t").limit("t", 0).evalf(12), expected, 12)
 
 
 def test_the_limit_towards_the_threshold_diverges():
