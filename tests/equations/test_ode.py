@@ -315,6 +315,7 @@ def online_perceptron(update):
     )
 
 
+@pytest.mark.slow
 def test_a_solution_that_runs_along_a_curved_edge():
     def in_polar_form(_, state):
         angle, norm = state

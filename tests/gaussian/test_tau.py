@@ -99,6 +99,7 @@ def test_bad_input():
         tk.tau_star("erf(a*z)", "erf")
 
 
+@pytest.mark.slow
 def test_simulation_agrees_and_can_disagree():
     best = pickle.loads(pickle.dumps(tk.tau_star("relu", "softplus")))
     assert best.tau.check(rng=0)
@@ -123,6 +124,7 @@ def test_a_minimum_far_below_the_usual_scale_is_found_or_refused(power):
         assert float(best.kappa) == pytest.approx((2 / 3 / 10**power) ** 0.5, rel=1e-10)
 
 
+@pytest.mark.slow
 def test_the_check_would_notice_if_the_theory_did_not_centre(monkeypatch):
     monkeypatch.setattr(tk.Activation, "centered", lambda self: self)
     assert tk.tau("relu", "tanh").subs(kappa=1).check(rng=0).status == "disagrees"

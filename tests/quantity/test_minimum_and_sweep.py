@@ -136,6 +136,7 @@ def by_hand(depth, rho):
     return rho
 
 
+@pytest.mark.slow
 def test_fifty_layers_stay_fifty_steps():
     with mpmath.workdps(50):
         third = mpmath.mpf(1) / 3

@@ -73,6 +73,7 @@ def test_a_series_with_other_names_says_what_it_assumes_and_is_derived_again():
     assert_close(series.subs(g=2).evalf(20), "0.5", 20)
 
 
+@pytest.mark.slow
 def test_a_root_at_a_soft_edge():
     m = stieltjes(g=2)
     edge = "-(1 + sqrt(2))^2"

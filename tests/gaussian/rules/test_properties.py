@@ -65,6 +65,7 @@ def test_one_variable_against_the_numerical_route(product):
     assert_close((tk.expect(integrand) + sympy.pi).evalf(30), numerical, 24)
 
 
+@pytest.mark.slow
 @given(PRODUCTS, st.data())
 def test_the_general_formula_holds_at_either_sign_of_its_parameters(product, data):
     index = data.draw(st.integers(0, len(product) - 1))

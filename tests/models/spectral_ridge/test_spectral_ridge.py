@@ -87,6 +87,7 @@ def test_least_squares_beyond_the_peak():
     assert model.subs(signal=[1, 1, 1, 0], n=3).bias.expr == 0
 
 
+@pytest.mark.slow
 def test_the_optimal_ridge_for_a_matched_prior():
     """If s = c λ, ridge regression is Bayes-optimal at the ridge σ²/c."""
     model = POWER_LAW.subs(signal="4*k^(-2)", noise_std=1)

@@ -48,6 +48,7 @@ def variance_of_mean(draws):
     return np.var(draws) / len(draws)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("student", PLAIN)
 def test_trials_have_the_mean_of_a_plain_simulation(student):
     rng, numbers = np.random.default_rng(0), {"eta": 2, "ridge": 0.05, "noise_std": 0.4}
