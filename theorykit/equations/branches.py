@@ -219,7 +219,8 @@ class FromStart(Branch):
         def failure() -> TheoryError:
             start, end = (named(task.symbols[: len(rows)], p[:, 0]) for p in (point, ended))
             place = " in the domain" if self.domain else ""
-            other = "list them all with fixed_points()" if self.domain else "a complex one"
+            other = "a complex one, or a domain and no start"
+            other = "list them all with fixed_points()" if self.domain else other
             return ConvergenceError(
                 f"No solution was found{place} from the start {start}: the search stopped at "
                 f"{end}. There may be none. Try another start, or {other}."

@@ -18,32 +18,54 @@ from theorykit.distributions.reading import as_distribution, listed
 from theorykit.distributions.shares import merged, weighted
 from theorykit.errors import InputError
 from theorykit.formulas import guards
-from theorykit.formulas.calculus import distributional_derivative
+from theorykit.formulas.calculus import distributional_derivative, unnested
+from theorykit.formulas.proximal import nonnegative
 from theorykit.formulas.symbols import names_in, spelled, substitute, symbol
 from theorykit.gaussian.activation import Activation
-from theorykit.means.law import names_from
+from theorykit.means.law import checked_covariance, names_from
 from theorykit.means.mean import Expectation, mean
 from theorykit.means.weak_derivative import weak_derivative
 from theorykit.numerics.evaluate import is_proved_zero
 from theorykit.numerics.means import DiscreteMean, Mean
-from theorykit.numerics.nodes import with_nodes_hidden
+from theorykit.numerics.nodes import Node, with_nodes_hidden
 from theorykit.reading.cursor import CLOSING
 from theorykit.reading.equations import sides_of_equations
 from theorykit.reading.parser import Parser
 from theorykit.reading.reader import note_reading, read_formula, require_short
-from theorykit.reading.tokens import Token, tokenize
+from theorykit.reading.tokens import Token, tokenize, with_signed_names
 
 Sides = tuple[sympy.Expr, sympy.Expr]
 # The distribution of each name, or of each few names that are drawn together.
-Laws = dict[tuple[str, ...], Distribution]
+Laws = dict[tuple[str, ...], "Distribution | _Normal"]
+_NORMAL = re.compile(r"\s*(?:N|\\mathcal\s*\{?N\}?)\s*(?:\\left)?\(")
 _KEY = re.compile(r"\s*([^(),]+?)\s*(?:\(([^()]+)\))?\s*")
 
 
 class _Part(NamedTuple):
-    """What a name in `where` stands for. A function has `arguments`."""
+    """What a name in `where` stands for.
+
+    A function has `arguments`. The first `variables` of them stand before any semicolon.
+    """
 
     arguments: tuple[str, ...]
     source: object
+    variables: int
+
+
+class _Normal(NamedTuple):
+    """A law typed as N(mean, covariance). It may hold unknowns and parts, so it is read late."""
+
+    read: Callable[[], tuple[list[sympy.Expr], sympy.ImmutableMatrix]]
+
+    def mean_of(self, formula: sympy.Expr, variables: list[sympy.Symbol]) -> sympy.Expr:
+        centres, covariance = self.read()
+        used = [k for k, x in enumerate(variables) if x in formula.free_symbols]
+        shifted = substitute(formula, {variables[k].name: centres[k] + variables[k] for k in used})
+        own = [variables[k] for k in used]
+        return Expectation(shifted, own, covariance.extract(used, used)) if used else formula
+
+    def requirements(self) -> tuple[()]:
+        return ()
 
 
 class Notation:
@@ -65,14 +87,17 @@ class Notation:
             drawn = names_from(key, "A key of distributions")
             if twice := set(drawn) & self.random_names:
                 raise InputError(f"{min(twice)} is given two distributions.")
-            self.laws[drawn] = as_distribution(law, f"the distribution of {', '.join(drawn)}")
+            if isinstance(law, str) and _NORMAL.match(law):
+                self.laws[drawn] = _Normal(functools.partial(self._moments, law, drawn))
+            else:
+                self.laws[drawn] = as_distribution(law, f"the distribution of {', '.join(drawn)}")
         self.names = {*names, *self.random_names}
         self.parts: dict[str, _Part] = {}
         for key, source in dict(where or {}).items():  # type: ignore[call-overload]
-            name, arguments = _read_key(key)
+            name, arguments, variables = _read_key(key)
             if name in self.names or name in self.parts:
                 raise InputError(f"{name} is defined in where, and has another meaning too.")
-            self.parts[name] = _Part(arguments, source)
+            self.parts[name] = _Part(arguments, source, variables)
         self._written: dict[str, sympy.Expr] = {}
         self._open: list[str] = []
         self._held: list[str] = []
@@ -144,7 +169,7 @@ class Notation:
         values = dict(zip(part.arguments, arguments, strict=True))
         formula = self._defined(name)
         for _ in range(order):
-            formula = _derivative(formula, name, part.arguments)
+            formula = _derivative(formula, name, part.arguments[: part.variables])
         nodes = itertools.islice(sympy.preorder_traversal(formula), limits.WRITTEN_OUT, None)
         if next(nodes, None) is not None:
             raise InputError(
@@ -161,7 +186,7 @@ class Notation:
             circle = " → ".join([*self._open[self._open.index(name) :], name])
             raise InputError(f"where defines {name} by itself: {circle}.")
         limits.whole_number(len(self._open), "The depth of where", most=limits.FORMULA_NESTING)
-        arguments, source = self.parts[name]
+        arguments, source, _ = self.parts[name]
         self._open.append(name)
         try:
             if isinstance(source, str):
@@ -199,27 +224,85 @@ class Notation:
     def _parsed(
         self, text: str, tokens: list[Token], arguments: tuple[str, ...], as_typed: bool
     ) -> sympy.Expr:
-        parts = {name: part for name, part in self.parts.items() if name not in arguments}
-        is_shown = as_typed and bool(self.parts)
-        average = TypedAverage.of if is_shown else functools.partial(_average, self.laws)
-        parser = _PartReader(text, list(tokens), {*self.names, *arguments, *parts}, average)
-        parser.parts, parser.is_shown, parser.holding = parts, is_shown, self.holding
-        parser.meaning = _as_name if is_shown else self.written_out
+        parser = self._parser(text, tokens, arguments, as_typed)
         formula = parser.formula()
         if not as_typed:
             note_reading(text, formula, parser.doubts)
         return formula
 
+    def _moments(
+        self, text: str, drawn: tuple[str, ...]
+    ) -> tuple[list[sympy.Expr], sympy.ImmutableMatrix]:
+        """The means and the covariance in N(…). One mean serves for all the names."""
+        require_short(text)
+        parser, size = self._parser(text, tokenize(text)[1:], (), False), len(drawn)
+        # No average within the law can be over the names that it is the law of.
+        laws, self.laws = self.laws, {x: law for x, law in self.laws.items() if x != drawn}
+        parser.make_average = functools.partial(_average, self.laws)
+        try:
+            items = parser.bracket()[0]
+        finally:
+            self.laws = laws
+        if len(items) == 2 and parser.next.kind == "end":
+            centres = list(items[0]) if isinstance(items[0], sympy.Tuple) else [items[0]] * size
+            rows = [_items(row) for row in _items(items[1])]
+            if {len(centres), len(rows), *map(len, rows)} == {size}:
+                if own := set(names_in(sympy.Tuple(*items))) & set(drawn):
+                    raise InputError(f"the law of {min(own)} cannot hold {min(own)}.")
+                matrix = sympy.ImmutableMatrix([list(map(parser.number, row)) for row in rows])
+                return list(map(parser.number, centres)), checked_covariance(matrix)
+        raise InputError(
+            f"the law of {', '.join(drawn)} needs a mean and a row of covariances for each name, "
+            "as in N(m, q) or N([a, b], [[p, c], [c, q]])."
+        )
+
+    def _parser(
+        self, text: str, tokens: list[Token], arguments: tuple[str, ...], as_typed: bool
+    ) -> _PartReader:
+        parts = {name: part for name, part in self.parts.items() if name not in arguments}
+        is_shown = as_typed and bool(self.parts)
+        average = TypedAverage.of if is_shown else functools.partial(_average, self.laws)
+        names = {*self.names, *arguments, *parts}
+        parser = _PartReader(text, with_signed_names(tokens, names), names, average)
+        parser.parts, parser.is_shown, parser.holding = parts, is_shown, self.holding
+        parser.meaning = _as_name if is_shown else self.written_out
+        return parser
+
 
 def _derivative(formula: sympy.Expr, name: str, arguments: tuple[str, ...]) -> sympy.Expr:
     if len(arguments) != 1:
-        raise InputError(f"{name} has several arguments, so a prime is ambiguous. Write it out.")
+        raise InputError(
+            f"{name} has several arguments, so a prime is ambiguous. In where, put a semicolon "
+            f"after its variable, as in '{name}({arguments[0]}; {', '.join(arguments[1:])})'."
+        )
     variable = symbol(arguments[0])
-    slope = weak_derivative(substitute(formula, {variable.name: variable}), variable)
+    formula, scales = _with_ordered_kinks(substitute(formula, {variable.name: variable}), variable)
+    slope = weak_derivative(formula, variable)
     deltas = slope.atoms(sympy.DiracDelta)
     if not all(is_proved_zero(mean(slope.coeff(x) ** 2 * x, (variable,))) for x in deltas):
         raise InputError(f"This derivative of {name} holds a point mass. Write out what you mean.")
-    return slope.xreplace(dict.fromkeys(deltas, sympy.S.Zero))
+    return slope.xreplace(dict.fromkeys(deltas, sympy.S.Zero)).xreplace(scales)
+
+
+def _with_ordered_kinks(
+    formula: sympy.Expr, variable: sympy.Symbol
+) -> tuple[sympy.Expr, dict[sympy.Dummy, sympy.Expr]]:
+    """`formula` without nested kinks, and what the new symbols in it stand for.
+
+    The order of a prox's kinks follows from the sign of its V, which becomes a positive symbol.
+    """
+    scales: dict[sympy.Dummy, sympy.Expr] = {}
+    if formula.has(Mean, Node):  # There V may hold a variable of the mean.
+        return formula, scales
+    while marks := [x for x in formula.atoms(nonnegative) if _is_scale(x, variable)]:
+        mark, scale = next(sympy.ordered(marks)), sympy.Dummy(positive=True)
+        formula = formula.xreplace({mark: scale, mark.args[0]: scale})
+        scales[scale] = mark.xreplace(scales)
+    return unnested(formula, variable), scales
+
+
+def _is_scale(mark: nonnegative, variable: sympy.Symbol) -> bool:
+    return type(mark) is nonnegative and not mark.has(variable) and not mark.args[0].is_number
 
 
 def has_only_real_numbers(expr: sympy.Basic) -> bool:
@@ -229,13 +312,14 @@ def has_only_real_numbers(expr: sympy.Basic) -> bool:
     return not (outside.has(sympy.I) or with_nodes_hidden(outside)[0].has(*infinities))
 
 
-def _read_key(key: object) -> tuple[str, tuple[str, ...]]:
+def _read_key(key: object) -> tuple[str, tuple[str, ...], int]:
+    """A name, its arguments, and how many of them stand before a semicolon."""
     match = _KEY.fullmatch(str(key))
-    words = [match[1], *(match[2].split(",") if match[2] else ())] if match else [""]
+    words = [match[1], *(re.split("[,;]", match[2]) if match[2] else ())] if match else [""]
     name, *arguments = map(spelled, words)
     if not all(x.isidentifier() for x in (name, *arguments)) or len({*arguments}) < len(arguments):
         raise InputError(f"A key of where is a name or a call, as in 'u' or 'H(x)', not {key!r}.")
-    return name, tuple(arguments)
+    return name, tuple(arguments), str(key).partition(";")[0].count(",") + 1
 
 
 def _as_name(name: str, *arguments: sympy.Expr) -> sympy.Expr:
@@ -312,8 +396,12 @@ class _PartReader(Parser):
             return _as_name(f"∂_{variable}", formula)
         if variable not in formula.free_symbols:
             raise self.error(f"what follows does not hold {variable}.", token)
-        slope = self.build(token, distributional_derivative, formula, variable)
+        formula, scales = self.build(token, _with_ordered_kinks, formula, variable)
+        slope = self.build(token, distributional_derivative, formula, variable).xreplace(scales)
         return substitute(slope, {variable.name: self.meaning(variable.name)}) if is_part else slope
+
+    def shown(self, name: str, *arguments: sympy.Expr) -> sympy.Expr:
+        return _as_name(name, *arguments)
 
     def word(self, token: Token) -> sympy.Basic:
         name, part = token.text, self.parts.get(token.text)
@@ -347,6 +435,10 @@ def _average(
     if shares is not None and [len(_items(shares))] != [len(_items(v)) for v in lists.values()]:
         raise InputError("shares needs one list of values, of the same length.")
     names, present = [x.name for x in dict.fromkeys(variables)], set(names_in(formula))
+    typed = {x: law for x, law in laws.items() if isinstance(law, _Normal) and {*x} & {*names}}
+    present |= {
+        x for law in typed.values() for x in names_in(sympy.Tuple(*itertools.chain(*law.read())))
+    }
     used = {drawn: law for drawn, law in laws.items() if set(drawn) & set(names)}
     with_law = set(itertools.chain(*used))
     if used and is_standard:
@@ -357,6 +449,11 @@ def _average(
     if idle:
         raise InputError(f"the average is over {min(idle)}, which its formula does not hold.")
     formula = substitute(formula, {name: symbol(name) for name in {*names, *lists}})
+    # These go first, since their means and covariances may hold the other variables.
+    for drawn in reversed(typed):
+        formula = used.pop(drawn).mean_of(formula, [symbol(name) for name in drawn])
+    if early := set(names_in(formula)) & set(itertools.chain(*typed)):
+        raise InputError(f"in distributions, list {min(early)} before the laws that hold it.")
     if normal := [symbol(name) for name in names if name not in with_law]:
         formula = Expectation(formula, normal)
     for drawn, law in used.items():

@@ -140,6 +140,39 @@ def choose_branches(
     return expr.replace(lambda part: isinstance(part, switches), chosen)
 
 
+def unnested(expr: sympy.Expr, x: sympy.Symbol) -> sympy.Expr:
+    """`expr` with one list of cases in x, if it has a kink inside a kink, as |prox| does.
+
+    Only switches that are linear in x, at places of a known order, are taken out. The value at a
+    switch itself may change.
+    """
+
+    def cases(part: sympy.Expr, low: sympy.Expr, high: sympy.Expr) -> list[sympy.Basic]:
+        cuts = []
+
+        def side(gap: sympy.Expr) -> sympy.Expr | None:
+            slope = gap.diff(x) if gap.is_polynomial(x) else sympy.S.Zero
+            if slope.has(x) or not (slope.is_positive or slope.is_negative):
+                return None
+            zero = sympy.expand(sympy.cancel(x - gap / slope))
+            above, below = zero - low, high - zero
+            if above.is_extended_positive and below.is_extended_positive:
+                cuts.append(zero)
+            if above.is_nonpositive or below.is_nonpositive:
+                return sympy.sign(slope) * (1 if above.is_nonpositive else -1)
+            return None
+
+        part = choose_branches(part, side)
+        if not cuts:
+            return [(part, x < high)]
+        return cases(part, low, cuts[0]) + cases(part, cuts[0], high)
+
+    is_nested = any(gap.has(x) for outer in switching_gaps(expr) for gap in switching_gaps(outer))
+    if not (is_nested or expr.has(sympy.ITE)) or _with_nodes_hidden(expr)[1]:
+        return expr
+    return sympy.Piecewise(*cases(expr, -sympy.oo, sympy.oo))
+
+
 def _vanishes_on(jump: sympy.Expr, edge: sympy.Expr) -> bool:
     """Whether simple algebra shows the jump to be 0 where edge = 0, as at the kink of ELU."""
     if jump == 0:

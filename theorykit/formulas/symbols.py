@@ -19,6 +19,7 @@ GREEK = {
 _DECORATED = re.compile(
     r"(?:\\(hat|bar|tilde)\b\s*)?\{?(\\?[^\W\d_]+)\}?((?:_\w+|_\{\w+\})?)(\^\*|\^\{\*\}|\^\\star)?"
 )
+_SIGNS = re.compile(r"_(?:[-+]|\{[-+]+\})$")
 
 
 def symbol(name: str, *, positive: bool = False) -> sympy.Symbol:
@@ -38,9 +39,14 @@ class Opaque(sympy.Expr):
         return patterns != (sympy.Piecewise,) and super().has(*patterns)
 
 
+def spelled_signs(subscript: str) -> str:
+    """_plus_minus for _{+-}."""
+    return "".join({"+": "_plus", "-": "_minus"}.get(sign, "") for sign in subscript)
+
+
 def spelled(name: object) -> str:
     """The name of a symbol, with Greek letters spelled out as the reader spells them."""
-    text = str(name).strip()
+    text = _SIGNS.sub(lambda signs: spelled_signs(signs[0]), str(name).strip())
     if match := _DECORATED.fullmatch(text):
         accent, letter, rest, star = match.groups("")
         text = (

@@ -30,6 +30,21 @@ def prox(f: Expr, t: Expr, V: Expr, w: Expr) -> Expr:
     return sympy.Piecewise(*values)
 
 
+def minimiser(objective: Expr, t: sympy.Symbol) -> Expr:
+    """The t at which a convex function plus a parabola is least."""
+    factor, rest = objective.as_independent(t, as_Add=False)
+    terms = [factor * term for term in sympy.Add.make_args(rest)]
+    parabola = sympy.Add(*(x for x in terms if structure.degree(x, (t,)) <= 2))
+    slope = parabola.diff(t)
+    if (curvature := sympy.cancel(slope.diff(t))) == 0:
+        raise InputError(
+            f"a minimum in a formula needs a term such as ({t} - w)^2 beside a convex function. "
+            "For another one, use argmin() on a Quantity."
+        )
+    centre = sympy.cancel(-slope.xreplace({t: S.Zero}) / curvature)
+    return prox(sympy.Add(*terms) - parabola, t, 1 / curvature, centre)
+
+
 def _assembled(pieces: list[ConvexPiece], slopes: list[list[Expr]], V: Expr, w: Expr) -> Expr:
     branches, reached = [], -oo
     for piece, (first, last) in zip(pieces, slopes, strict=True):

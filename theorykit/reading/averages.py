@@ -16,6 +16,11 @@ from theorykit.reading.cursor import CLOSING, Given
 from theorykit.reading.names import is_variable_name
 from theorykit.reading.tokens import Token
 
+_VECTOR = (
+    "a subscript cannot give the law of a vector. In equations, give distributions={('x', 'y'): "
+    "'N([a, b], [[p, c], [c, q]])'} and write E[f, x, y]. In tk.expect, give covariance=."
+)
+
 
 class Average(Opaque):
     """A typed mean over Gaussian variables, which the caller of the reader must still compute.
@@ -194,6 +199,8 @@ class AverageReader(CallReader):
             return [], {}
         if not self.accept("{"):
             return [self._bound_name()], {}
+        if self.at("("):
+            raise self.error(_VECTOR)
         variables: list[sympy.Symbol] = []
         laws: dict[sympy.Symbol, sympy.Expr] = {}
         while not variables or self.accept(","):
@@ -201,6 +208,8 @@ class AverageReader(CallReader):
             if self.accept("sim"):
                 is_normal = self.next.text == "N" and self.ahead(1).text == "("
                 items = self.bracket()[0] if is_normal and self.take() else []
+                if any(isinstance(item, sympy.Tuple) for item in items):
+                    raise self.error(_VECTOR)
                 if len(items) != 2 or self.number(items[1]).is_negative:
                     raise self.error("the law must be normal, as in z ~ N(mean, variance).")
                 if re.fullmatch("I(_.*)?", str(items[1])):

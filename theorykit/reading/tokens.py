@@ -5,11 +5,11 @@ from __future__ import annotations
 import itertools
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from theorykit.errors import InputError
-from theorykit.formulas.symbols import GREEK
+from theorykit.formulas.symbols import GREEK, spelled_signs
 
 
 class Token(NamedTuple):
@@ -55,6 +55,7 @@ _COMMANDS = {
     "lbrace": "(", "rbrace": ")", "lbrack": "[", "rbrack": "]", "equiv": "=", "coloneqq": "=",
     "triangleq": "=", "mid": "given", "binom": "binom", "over": "over",
     "choose": "choose", "lVert": "|", "rVert": "|", "Vert": "|", "sum": "∑", "prod": "∏",
+    "pm": "±",
 }  # fmt: skip
 _OPERATOR_SPELLINGS = {
     "**": "^", "−": "-", "–": "-", "‐": "-", "×": "*", "·": "*", "⋅": "*", "∗": "*", "÷": "/",
@@ -76,8 +77,9 @@ _SUPERSCRIPTS = "⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁺ᶻˣ"
 _LETTERS = "".join(GREEK)
 _FONTS = r"\\(?:mathrm|operatorname\*?|text|textrm|textnormal|mbox|mathit|mathsf)"
 _OLD_FONT = r"\{\s*\\(?:rm|it|sf)\s+[A-Za-z][\w\ ]*[.,]?\s*\}"
+_SIGNS = r"_\{[-+]{2,}\}"
 _SUBSCRIPT = (
-    rf"_\{{\s*(?:\\[a-z]+\s*\{{\w+\}}|\\rm\s+\w+|\\?\w+)\s*\}} | _{_FONTS}\{{\w+\}}"
+    rf"{_SIGNS} | _\{{\s*(?:\\[a-z]+\s*\{{\w+\}}|\\rm\s+\w+|\\?\w+)\s*\}} | _{_FONTS}\{{\w+\}}"
     rf"| _\\?[A-Za-z0-9]+ | _[{_LETTERS}] | [0-9₀-₉]+"
 )
 _STAR = r"(?:\*|∗|\\star(?![a-z])|\\ast(?![a-z]))"
@@ -114,7 +116,7 @@ _TOKEN = re.compile(
         | [_^]\{{\+\}}
         | \^\+(?=\s*(?:$|[-+*/),.}}\]$]|\\right))
         | \\(?:{"|".join(_COMMANDS)})(?![A-Za-z])
-        | [-+*/^()\[\]{{}}|,;<>=&!%_−–‐×·⋅∗÷≤≥≠∣√₊∫∑∏∈∼⌊⌋⌈⌉⟨⟩]))
+        | [-+*/^()\[\]{{}}|,;<>=&!%_−–‐×·⋅∗÷≤≥≠∣√₊∫∑∏±∈∼⌊⌋⌈⌉⟨⟩]))
     | (?P<name>
         (?: (?P<library>(?:[A-Za-z]+\.)+)(?P<member>[A-Za-z]\w*)
           | (?: (?P<accent>{_ACCENT})\s*
@@ -165,6 +167,7 @@ def _name(match: re.Match[str], text: str) -> Iterator[Token]:
     if accent := match["accent"] or match["mark"]:
         name += "_" + _ACCENTS[accent.lstrip("\\")]
         scripts = re.sub("^(?=[0-9₀-₉])", "_", scripts)
+    scripts = re.sub(_SIGNS, lambda signs: spelled_signs(signs[0]), scripts)
     scripts, stars = re.subn(_STARRED, "", scripts)
     yield Token("name", _plain_name(name + scripts) + "_star" * stars, position, typed)
     if match["power"]:
@@ -244,14 +247,15 @@ def tokenize(text: str, start: int = 0) -> list[Token]:
         elif kind != "skip":
             tokens.append(Token("operator", kind, position, typed))
         position = match.end()
-    tokens = _with_signed_names(tokens)
+    tokens = with_signed_names(tokens)
     _require_distinct(text, tokens)
     return [*tokens, Token("end", "", len(text))]
 
 
-def _with_signed_names(tokens: list[Token]) -> list[Token]:
-    """In a text that has λ_−, it and λ_+ are names. Alone, λ_+ is the positive part of λ."""
+def with_signed_names(tokens: list[Token], names: Collection[str] = ()) -> list[Token]:
+    """λ_+ is a name if the text has λ_− or `names` has lambda_plus, and else max(λ, 0)."""
     signed = {name.text for name, x in itertools.pairwise(tokens) if x.text == "minus"}
+    signed |= {name.removesuffix("_plus") for name in names if name.endswith("_plus")}
     kept: list[Token] = []
     for token in tokens:
         is_sign = (

@@ -1,0 +1,115 @@
+"""Minima, sums over labels, signed subscripts and correlated fields, typed as in papers."""
+
+import math
+
+import pytest
+from scipy import integrate, optimize, stats
+
+import theorykit as tk
+
+ENVELOPES = {
+    "min": {"rho_b(z)": r"\min_x\{b*rho(x) + (x - z)^2/2\}"},
+    "prox": {"u(z)": "prox(rho(t), t, b, z)", "rho_b(z)": "b*rho(u(z)) + (u(z) - z)^2/2"},
+}
+# For each loss, the mean of Ψ′(2Z) at a given b.
+MEAN_SLOPES = {
+    "huber(x, 3)": lambda b: b / (1 + b) * math.erf(3 * (1 + b) / math.sqrt(8)),
+    "abs(x)": lambda b: math.erf(b / math.sqrt(8)),
+    "relu(1 - x)": lambda b: stats.norm.cdf(1 / 2) - stats.norm.cdf((1 - b) / 2),
+}
+
+
+@pytest.mark.parametrize(
+    ("loss", "form"),
+    [("huber(x, 3)", "min"), ("abs(x)", "prox"), ("relu(1 - x)", "min")],
+)
+def test_a_moreau_envelope_has_two_derivatives(loss, form):
+    where = {"rho(x)": loss, "Psi(z)": "rho_b'(z)", **ENVELOPES[form]}
+    system = tk.self_consistent("E[Psi'(2*Z), Z] = 1/5", unknowns=["b"], where=where)
+    expected = optimize.brentq(lambda b: MEAN_SLOPES[loss](b) - 1 / 5, 0, 9)
+    assert float(system.solve(start=0.4)["b"]) == pytest.approx(expected)
+
+
+def test_a_prime_is_in_the_argument_before_the_semicolon():
+    flow = tk.ode({"m": "-V'(m; 3)"}, where={"V(m; a)": "a*m^2"}, start={"m": 1})
+    assert float(flow.at(1)["m"]) == pytest.approx(math.exp(-6))
+    with pytest.raises(tk.InputError, match="semicolon"):
+        tk.ode({"m": "-V'(m, 3)"}, where={"V(m, a)": "a*m^2"}, start={"m": 1})
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        (r"\arg\min_x [\frac{(x - 5)^2}{4} + |x|]", 3),
+        (r"\min_x [\frac{(x - 5)^2}{4} + |x|] - 1", 3),
+        ("argmin_x(x^2 - 3*x)", 1.5),
+        (r"\sum_{y = \pm 1} (y + 2)^2 + 1", 11),
+        (r"\prod_{y \in \{1, 2, 4\}} (y + 1)", 30),
+    ],
+)
+def test_minima_and_sums_over_values(text, value):
+    assert float(tk.Quantity(text)) == value
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        ("min_x(exp(x))", "needs a term"),
+        ("min_x(x^2 - 9*abs(x))", "convex"),
+        ("min_x(abs(x) - x^2)", "negative"),
+        ("min_x(x^2 - x)^2", "one bracket"),
+        ("min_x(x^2) + abs(x - 1)", "outside"),
+        (r"\sum_{y \in [0, 2]} y", "list the values"),
+        (r"\sum_{y = \pm 1} p_y", "one number"),
+        (r"E_{(x, y) \sim N(0, 1)}[x*y]", "distributions="),
+    ],
+)
+def test_refusals(text, reason):
+    with pytest.raises(tk.InputError, match=reason):
+        tk.Quantity(text)
+
+
+def test_a_sum_over_labels_reaches_into_named_parts():
+    system = tk.self_consistent(r"m = \sum_{y = \pm 1} u^2", where={"u": "y + m/8"})
+    assert float(system.solve(start=2)["m"]) == pytest.approx(16 - math.sqrt(192))
+
+
+def test_signs_as_subscripts():
+    flow = tk.ode({"Q_{+-}": "-h_+ * Q_{+-}"}, where={"h_+": "2"}, start={"Q_{+-}": 1})
+    assert float(flow.at(1)["Q_plus_minus"]) == pytest.approx(math.exp(-2))
+
+
+def test_correlated_fields_whose_law_holds_an_unknown_and_a_label():
+    system = tk.self_consistent(
+        "q = 1 + E[x*step(x - y), x, y, s=[1, -1], shares=[3/4, 1/4]]",
+        where={"c": "1/2"},
+        distributions={("x", "y"): "N([s, 0], [[q, c], [c, 1]])"},
+    )
+    q = float(system.solve(start=2)["q"])
+
+    def given_x(x, s):
+        below = stats.norm.cdf(x, (x - s) / (2 * q), math.sqrt(1 - 1 / (4 * q)))
+        return x * below * stats.norm.pdf(x, s, math.sqrt(q))
+
+    plus, minus = (integrate.quad(given_x, -15, 15, args=(s,))[0] for s in (1, -1))
+    assert q == pytest.approx(1 + 3 * plus / 4 + minus / 4)
+
+
+def test_a_normal_law_may_hold_other_averaged_names():
+    laws = {"x": "N(g, 2)", "y": "N(x + 1, 3)"}
+    system = tk.self_consistent("m = E[y^2, x, y, g]", distributions=laws)
+    assert float(system.solve(start=1)["m"]) == 7
+
+
+@pytest.mark.parametrize(
+    ("laws", "reason"),
+    [
+        ({("x", "y"): "N(0, [[1, 2], [2, 1]])"}, "between -1 and 1"),
+        ({("x", "y"): "N(0, 1)"}, "a row of covariances"),
+        ({"x": "N(x, 1)"}, "cannot hold"),
+        ({"x": "N(y, 1)", "y": "N(0, 1)"}, "list y before"),
+    ],
+)
+def test_bad_normal_laws(laws, reason):
+    with pytest.raises(tk.InputError, match=reason):
+        tk.self_consistent("m = E[x*y, x, y]", distributions=laws)
