@@ -62,6 +62,7 @@ def test_minima_and_sums_over_values(text, value):
         (r"\sum_{y \in [0, 2]} y", "list the values"),
         (r"\sum_{y = \pm 1} p_y", "one number"),
         (r"E_{(x, y) \sim N(0, 1)}[x*y]", "distributions="),
+        (r"\operatorname{tr}(Q)", "mean over eigenvalues"),
     ],
 )
 def test_refusals(text, reason):

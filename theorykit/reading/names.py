@@ -41,6 +41,12 @@ def unknown_word(word: str, typed: str = "") -> str:
     problem = f"'{word}' is not a known function, constant or name."
     if word == "He":
         return f"{problem} Put the degree in the name: He3(z)."
+    if word.lower() in ("tr", "trace"):
+        return (
+            "a formula holds no matrices. A trace divided by the side is a mean over eigenvalues: "
+            "in an equation write E[f, t] with distributions={'t': eigenvalues}, or use "
+            "tk.limit_trace."
+        )
     if meant := _likely_meant(word):
         return f"{problem} Did you mean '{meant}'?"
     if typed.startswith(("\\", "{")):
