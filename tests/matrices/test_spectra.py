@@ -152,7 +152,9 @@ def test_a_diagonal_matrix_has_only_atoms():
     [
         (SQUARE, "not symmetric"),
         (SQUARE @ SQUARE.T + 1e-30 * SQUARE, "not symmetric"),
-        (tk.diagonal_matrix(1, [1, 2]) @ SQUARE @ SQUARE.T, "not symmetric"),
+        (tk.diagonal_matrix(1, [-1, 2]) @ tk.wigner_matrix(1), "not symmetric"),
+        (tk.wigner_matrix(1) @ tk.wigner_matrix(1), "not symmetric"),
+        (TALL @ TALL.T @ (TALL @ TALL.T).inv() @ tk.wigner_matrix(4) ** 2, "no inverse"),
         ((TALL @ TALL.T).inv(), "no inverse"),
         (TALL, "square"),
     ],
@@ -160,3 +162,37 @@ def test_a_diagonal_matrix_has_only_atoms():
 def test_refusals(expression, message):
     with pytest.raises(tk.InputError, match=message):
         tk.limit_spectrum(expression)
+
+
+def test_an_array_in_an_expression_is_pointed_to_its_eigenvalues():
+    for combine in (lambda a: SQUARE @ a, lambda a: a @ SQUARE, lambda a: SQUARE + a):
+        with pytest.raises(tk.InputError, match="Give its eigenvalues"):
+            combine(np.eye(3))
+
+
+def test_products_of_projections_follow_the_law_of_wachter():
+    a, b = 1 / 4, 1 / 3
+    edges = [(math.sqrt(a * (1 - b)) + s * math.sqrt(b * (1 - a))) ** 2 for s in (-1, 1)]
+    X, Y = tk.gaussian_matrix(1, "1/4"), tk.gaussian_matrix(1, "1/3")
+    P, Q = (A @ (A.T @ A).inv() @ A.T for A in (X, Y))
+    correlations = (X.T @ X).inv() @ X.T @ Q @ X
+    for product, atoms in ((P @ Q @ P, {0: 1 - a}), (P @ Q, {0: 1 - a}), (correlations, {})):
+        spectrum = tk.limit_spectrum(product)
+        assert spectrum.edges == pytest.approx(edges, rel=1e-9)
+        assert spectrum.atoms == atoms
+
+
+def test_a_ratio_of_two_covariances_has_the_edges_of_the_fisher_law():
+    X, a, b = tk.gaussian_matrix(2, 1), 1 / 2, 1 / 4
+    edges = [((1 + s * math.sqrt(a + b - a * b)) / (1 - b)) ** 2 for s in (-1, 1)]
+    spectrum = tk.limit_spectrum(a * X.T @ X @ (b * TALL.T @ TALL).inv())
+    assert spectrum.edges == pytest.approx(edges, rel=1e-9)
+
+
+def test_one_factor_of_a_product_may_have_negative_eigenvalues():
+    rng, d = np.random.default_rng(0), 500
+    X, signs = rng.standard_normal((4 * d, d)) / math.sqrt(d), np.repeat([-1, 2], d // 2)
+    sampled = np.linalg.eigvals(signs[:, None] * (X.T @ X)).real
+    spectrum = tk.limit_spectrum(tk.diagonal_matrix(1, [-1, 2]) @ TALL.T @ TALL)
+    ends = [sampled.min(), sampled[sampled < 0].max(), sampled[sampled > 0].min(), sampled.max()]
+    assert spectrum.edges == pytest.approx(ends, rel=0.06)

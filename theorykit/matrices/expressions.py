@@ -331,6 +331,11 @@ def _operand(value: object) -> Term:
 
 
 def _number(value: object, what: str) -> sympy.Expr:
+    if getattr(value, "ndim", 0) == 2:
+        raise InputError(
+            "An array cannot stand in a matrix expression. Give its eigenvalues to "
+            "tk.diagonal_matrix; see 'Matrices of your own' in the manual's 'Random matrices'."
+        )
     return _with_plain_symbols(exact(value, what, allow_complex=True))
 
 

@@ -142,6 +142,7 @@ def transform(term: Term, z: sympy.Symbol) -> Transform:
             f"The spectrum of {writing.text(term)} cannot be found. It mixes other matrices with a "
             "function that is not rational, or holds a pseudo-inverse that depends on a name."
         )
+    simple = rewriting.with_inverses_cancelled(simple)
     resolvent = _derived(terms.inverse(terms.add(simple, terms.scalar(z))))
     return transform_of(resolvent.problem, resolvent.values, z)
 

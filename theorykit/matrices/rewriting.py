@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
@@ -306,6 +307,50 @@ def with_roots_joined(term: Term) -> Term:
     if others and first.kind == "function":
         joined = _joined_product([*others, first, scalar(factor)])
     return with_rational_functions_written_out(joined)
+
+
+def with_inverses_cancelled(term: Term) -> Term:
+    """A matrix with the same eigenvalues: a product is turned round so that B and B⁻¹ cancel.
+
+    So P Q P becomes Q P for a projection P = X (XᵀX)⁻¹ Xᵀ, which has far shorter equations.
+    """
+    if term.kind == "sum" and sum(bool(x.shape) for x in term.operands) == 1:
+        return terms.rebuilt(term, [with_inverses_cancelled(x) for x in term.operands])
+    factor, matrices = _spread(term)
+    starts = (k for k, x in enumerate(matrices) if x.shape[0] == term.shape[0])
+    turned = (_cancelled(factor, [*matrices[k:], *matrices[:k]]) for k in starts)
+    factor, shortest = min(turned, key=lambda x: len(x[1]), default=(factor, matrices))
+    if len(shortest) == len(matrices) or not any(x.is_random for x in shortest):
+        return term
+    return product(*shortest, scalar(factor))
+
+
+def _cancelled(factor: sympy.Expr, matrices: list[Term]) -> tuple[sympy.Expr, list[Term]]:
+    """A product without the inverses that stand beside the factors that they invert."""
+    for at, x in enumerate(matrices):
+        is_transposed = x.kind == "transpose"
+        inverted = x.operands[0] if is_transposed else x
+        if not (inverted.is_inverse and inverted.detail == -1):
+            continue
+        (base,) = inverted.operands
+        scale, own = _spread(transpose(base) if is_transposed else base)
+        for start in (at - len(own), at):
+            end = start + len(own) + 1
+            if scale != 0 and start >= 0 and matrices[start:end] in ([*own, x], [x, *own]):
+                return _cancelled(factor / scale, matrices[:start] + matrices[end:])
+    return factor, matrices
+
+
+def symmetric_forms(term: Term) -> Iterator[Term]:
+    """A^½ B A^½ for each way to write `term` as A B or B A, with A and B symmetric."""
+    factor, matrices = _spread(term)
+    for at in range(1, len(matrices)):
+        left, right = product(*matrices[:at]), product(*matrices[at:])
+        if left.shape == term.shape and is_symmetric(left) and is_symmetric(right):
+            for a, b in ((left, right), (right, left)):
+                with contextlib.suppress(InputError):  # A diagonal may have a negative entry.
+                    root = terms.function(sympy.sqrt(VARIABLE), a)
+                    yield product(root, b, root, scalar(factor))
 
 
 def _joined_product(factors: Sequence[Term]) -> Term:

@@ -92,6 +92,7 @@ def limit_spectrum(
 ) -> Spectrum:
     """The limiting density, edges and atoms of the eigenvalues of a symmetric matrix expression.
 
+    A product A B of two symmetric ones, where A has no negative eigenvalue, stands for A^½ B A^½.
     Names in the expression may get values, as keywords or in a mapping. Edges and atoms are then
     floats with 10 right digits. A name without a value stays a parameter of the Quantities.
 
@@ -108,12 +109,28 @@ def limit_spectrum(
         have = ", ".join(names) or "none"
         raise InputError(f"{min(strangers)} is not a parameter of the matrix, which has {have}.")
     term = _with_values(term, {name: exact(x, name) for name, x in named.items()})
-    if not is_symmetric(term):
-        raise InputError(
-            f"{writing.text(term)} is not symmetric. For its squared singular values take A.T @ A; "
-            "the eigenvalues of A @ B, if A has no negative ones, are those of A**0.5 @ B @ A**0.5."
-        )
+    if not (is_symmetric(term) or any(rewriting.symmetric_forms(term))):
+        raise _not_symmetric(term)
     return _spectrum(term)
+
+
+def _not_symmetric(term: Term) -> InputError:
+    return InputError(
+        f"{writing.text(term)} is not symmetric, nor a product of two symmetric matrices of which "
+        "one has no negative eigenvalue. For its squared singular values take A.T @ A."
+    )
+
+
+def _symmetric(term: Term) -> Term:
+    """A symmetric matrix with the same eigenvalues, for a `term` without parameters."""
+    if is_symmetric(term):
+        return term
+    _Trace(term).checked()
+    for form in rewriting.symmetric_forms(term):
+        with contextlib.suppress(InputError):
+            require_functions_defined(form)
+            return form
+    raise _not_symmetric(term)
 
 
 @dataclass(frozen=True)
@@ -142,7 +159,7 @@ def _spectrum(term: Term) -> Spectrum:
         raise InputError(f"A spectrum needs a real matrix, but {writing.text(term)} holds {value}.")
     if term.numbers().free_symbols:
         return ParametricSpectrum(_OfMatrix(term))
-    eigenvalues = recipe_of(term).eigenvalues
+    eigenvalues = recipe_of(_symmetric(term)).eigenvalues
     if not term.is_random:
         return spectrum_of_law(terms.law_of_entries(term), eigenvalues)
     written = rewriting.with_rational_functions_written_out(term)
