@@ -114,3 +114,45 @@ def test_a_normal_law_may_hold_other_averaged_names():
 def test_bad_normal_laws(laws, reason):
     with pytest.raises(tk.InputError, match=reason):
         tk.self_consistent("m = E[x*y, x, y]", distributions=laws)
+
+
+CORRELATED = {("h", "b"): "N([0, 0], [[1, c], [c, 1]])"}
+
+
+def test_a_parameter_cannot_give_a_covariance_a_negative_eigenvalue():
+    system = tk.self_consistent("x = E[h^2*b^2, h, b]", distributions=CORRELATED)
+    assert system.solve(c=-1)["x"].evalf(5) == pytest.approx(3)
+    for use in (
+        lambda: system.solve(c=2),
+        lambda: system.solve()["x"].subs(c=-2),
+        lambda: system.sweep(c=[0.5, 1.5]),
+    ):
+        with pytest.raises(tk.InputError, match="negative eigenvalue"):
+            use()
+
+
+def test_a_singular_covariance_in_floats_is_not_refused():
+    law = {("h", "b"): "N([0, 0], [[q, c], [c, 1]])"}
+    system = tk.self_consistent("x = E[h*b, h, b] + q", distributions=law)
+    assert system.sweep(q=[0.01], c=[0.1])["x"] == pytest.approx([0.11])
+
+
+@pytest.mark.parametrize(
+    ("rate", "laws", "message"),
+    [
+        ("-E[h*b, h, b]", CORRELATED, "negative eigenvalue"),
+        ("-E[h*c, h]", {"h": {1: "p", 2: "1 - p"}}, "must not be negative"),
+        ("-E[h*c, h=[1, 2], shares=[p, 1 - p]]", None, "must not be negative"),
+    ],
+)
+def test_a_flow_needs_valid_laws_at_its_start(rate, laws, message):
+    flow = tk.ode({"c": rate}, distributions=laws, start={"c": "p"})
+    assert flow.at(0, p=1)["c"].evalf(5) == pytest.approx(1)
+    for use in (
+        lambda: flow.subs(p=2),
+        lambda: flow.at(1)["c"].subs(p=2),
+        lambda: flow.at(1)["c"].sweep(p=[0.5, 2]),
+        lambda: flow.sweep(t=[1], p=2),
+    ):
+        with pytest.raises(tk.InputError, match=message):
+            use()

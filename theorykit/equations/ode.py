@@ -12,14 +12,16 @@ import numpy as np
 import sympy
 
 from theorykit import limits
-from theorykit.definitions.definition import Formula, Label, compose
+from theorykit.definitions.definition import Label, compose
 from theorykit.display.console import printable
 from theorykit.display.latex import as_in_notebook, latex
 from theorykit.display.steps import Step
+from theorykit.distributions.shares import Requirement
 from theorykit.equations.ode_curves import curves
 from theorykit.equations.ode_field import bound, field_of
 from theorykit.equations.ode_nodes import HittingTime, Value
 from theorykit.equations.reading import Notation, has_only_real_numbers
+from theorykit.equations.root import Constrained
 from theorykit.equations.showing import system_as_math, system_as_text
 from theorykit.errors import InputError, SuggestsAttributes
 from theorykit.formulas import guards
@@ -200,7 +202,18 @@ class Flow(SuggestsAttributes):
             if value.is_infinite or set(names_in(value)) & {*self.unknowns, "t"}:
                 raise InputError(f"{name} must be finite, and must not depend on t or an unknown.")
         steps = (*self._steps, *(Step("a parameter", symbol(k), x) for k, x in given.items()))
-        return dataclasses.replace(self, _values=compose(self._values, given), _steps=steps)
+        flow = dataclasses.replace(self, _values=compose(self._values, given), _steps=steps)
+        for requirement in flow._requirements():
+            requirement.check(requirement.expr)
+        return flow
+
+    def _requirements(self) -> tuple[Requirement, ...]:
+        """What the distributions ask of the parameters at the start."""
+        start = dict(zip(self.unknowns, self._start, strict=True)) | {"t": sympy.S.Zero}
+        return tuple(
+            rule._replace(expr=substitute(substitute(rule.expr, start), dict(self._values)))
+            for rule in self._notation.requirements(self._rates)
+        )
 
     def _parts(self) -> dict[str, sympy.Expr]:
         """The named parts that have values of their own, since they hold no averaged name."""
@@ -225,7 +238,8 @@ class Flow(SuggestsAttributes):
         }
 
     def _quantity(self, node: sympy.Expr, name: str, tex: str) -> Quantity:
-        return Quantity(_OfEquations(node, _NO_OBJECT, Label(name, tex), self._steps))
+        label, rules = Label(name, tex), self._requirements()
+        return Quantity(_OfEquations(node, _NO_OBJECT, label, self._steps, (), rules))
 
     def at(
         self, t: object, values: Mapping[Any, object] | None = None, /, **keywords: object
@@ -360,7 +374,7 @@ class _Rate(sympy.Expr):
 
 
 @dataclass(frozen=True)
-class _OfEquations(Formula):
+class _OfEquations(Constrained):
     def derive(self) -> sympy.Expr:
         return guards.substituted(self.formula, dict(self.values)).doit()
 

@@ -15,14 +15,14 @@ from theorykit import limits
 from theorykit.display.steps import Step
 from theorykit.distributions.law import Distribution
 from theorykit.distributions.reading import as_distribution, listed
-from theorykit.distributions.shares import merged, weighted
+from theorykit.distributions.shares import Requirement, merged, share_requirements, weighted
 from theorykit.errors import InputError
 from theorykit.formulas import guards
 from theorykit.formulas.calculus import distributional_derivative, unnested
 from theorykit.formulas.proximal import nonnegative
 from theorykit.formulas.symbols import names_in, spelled, substitute, symbol
 from theorykit.gaussian.activation import Activation
-from theorykit.means.law import checked_covariance, names_from
+from theorykit.means.law import checked_covariance, eigenvalue_sums, names_from
 from theorykit.means.mean import Expectation, mean
 from theorykit.means.weak_derivative import weak_derivative
 from theorykit.numerics.evaluate import is_proved_zero
@@ -38,6 +38,7 @@ Sides = tuple[sympy.Expr, sympy.Expr]
 # The distribution of each name, or of each few names that are drawn together.
 Laws = dict[tuple[str, ...], "Distribution | _Normal"]
 _NORMAL = re.compile(r"\s*(?:N|\\mathcal\s*\{?N\}?)\s*(?:\\left)?\(")
+_ROUNDING = 1e-12
 _KEY = re.compile(r"\s*([^(),]+?)\s*(?:\(([^()]+)\))?\s*")
 
 
@@ -64,8 +65,19 @@ class _Normal(NamedTuple):
         own = [variables[k] for k in used]
         return Expectation(shifted, own, covariance.extract(used, used)) if used else formula
 
-    def requirements(self) -> tuple[()]:
-        return ()
+    def requirements(self) -> list[Requirement]:
+        covariance = self.read()[1]
+        what = f"The covariance {covariance.tolist()}"
+        return [_Semidefinite(x, what) for x in eigenvalue_sums(covariance) if x.free_symbols]
+
+
+class _Semidefinite(Requirement):
+    """A formula that is negative only if the covariance `what` has a negative eigenvalue."""
+
+    def check(self, value: sympy.Expr) -> None:
+        # A singular covariance is allowed, and its determinant may be rounded to below 0.
+        if (value + _ROUNDING if value.is_Float else value).is_extended_negative:
+            raise InputError(f"{self.what} has a negative eigenvalue at these values.")
 
 
 class Notation:
@@ -220,6 +232,11 @@ class Notation:
             )
         named = set(names_in(expr)) & set(self.parts) - set(arguments)
         return substitute(expr, {name: self.written_out(name) for name in named})
+
+    def requirements(self, formulas: sympy.Tuple) -> tuple[Requirement, ...]:
+        """What the distributions, and the shares in `formulas`, ask of the names in them."""
+        shares = (share_requirements(mean.pairs) for mean in formulas.atoms(DiscreteMean))
+        return tuple(itertools.chain(*(law.requirements() for law in self.laws.values()), *shares))
 
     def _parsed(
         self, text: str, tokens: list[Token], arguments: tuple[str, ...], as_typed: bool

@@ -309,10 +309,24 @@ def _estimates(
 
 
 @dataclass(frozen=True)
-class Solved(Formula):
-    """A formula that may be a Root, and whose parameters must meet `requirements`."""
+class Constrained(Formula):
+    """A formula whose parameters must meet `requirements`."""
 
     requirements: tuple[Requirement, ...] = ()
+
+    def with_values(self, values: Values) -> Definition:
+        updated = super().with_values(values)
+        for requirement in self.requirements:
+            requirement.check(substitute(substitute(requirement.expr, dict(self.values)), values))
+        return updated
+
+    def array_function(self) -> Callable[..., Any]:
+        rules = [r._replace(expr=substitute(r.expr, dict(self.values))) for r in self.requirements]
+        return functools.partial(checked_at_arrays, self.expr, self.parameters(), rules)
+
+
+class Solved(Constrained):
+    """A formula that may be a Root."""
 
     @property
     def takes_complex(self) -> bool:
@@ -340,16 +354,6 @@ class Solved(Formula):
 
                 return to_digits(from_floats, digits, extra_bits=0)
         return super().evalf(digits)
-
-    def with_values(self, values: Values) -> Definition:
-        updated = super().with_values(values)
-        for requirement in self.requirements:
-            requirement.check(substitute(substitute(requirement.expr, dict(self.values)), values))
-        return updated
-
-    def array_function(self) -> Callable[..., Any]:
-        rules = [r._replace(expr=substitute(r.expr, dict(self.values))) for r in self.requirements]
-        return functools.partial(checked_at_arrays, self.expr, self.parameters(), rules)
 
 
 def checked_at_arrays(

@@ -102,8 +102,7 @@ def self_consistent(
     steps = [*(Step("given", *sides) for sides in typed), *notation.definitions()]
     if potential is not None:
         steps.append(Step("the potential", None, notation.formula(potential, as_typed=True)))
-    shares = tuple(rule for law in notation.laws.values() for rule in law.requirements())
-    details = tuple(steps), outputs, tuple(intervals.items()), entropy, shares
+    details = tuple(steps), outputs, tuple(intervals.items()), entropy, notation.requirements(read)
     return System(names, parameters, z if z in parameters else None, read, *details)
 
 

@@ -16,7 +16,7 @@ from theorykit.definitions.definition import Values
 from theorykit.display.console import printable
 from theorykit.display.latex import as_in_notebook, latex
 from theorykit.display.steps import READ_AS, Step
-from theorykit.distributions.shares import Requirement, share_requirements
+from theorykit.distributions.shares import Requirement
 from theorykit.equations import averages, showing
 from theorykit.equations.asymptotics import decaying_branch
 from theorykit.equations.bounded import WHOLE_LINE, BoundedSystem, Interval, read_range
@@ -34,7 +34,6 @@ from theorykit.equations.sweeps import Sweep
 from theorykit.errors import ConvergenceError, InputError, SuggestsAttributes
 from theorykit.formulas.symbols import spelled, substitute, symbol
 from theorykit.numerics.arithmetic import Array, Floats
-from theorykit.numerics.means import DiscreteMean
 from theorykit.numerics.nodes import Node
 from theorykit.quantity.core import Quantity, definition_of
 from theorykit.reading.numbers import exact, named_values
@@ -60,8 +59,8 @@ class System(SuggestsAttributes):
     _parts: tuple[tuple[str, sympy.Expr], ...]
     _domain: tuple[tuple[str, Interval], ...]
     _potential: sympy.Expr | None
-    # What the symbolic shares of its distributions must meet.
-    _shares: tuple[Requirement, ...]
+    # What the shares and covariances of its distributions must meet.
+    _of_laws: tuple[Requirement, ...]
 
     def solve(
         self,
@@ -324,15 +323,13 @@ class System(SuggestsAttributes):
         return given
 
     def _requirements(self) -> tuple[Requirement, ...]:
-        means = self._equations.atoms(DiscreteMean)
-        shares = [r for mean in means for r in share_requirements(mean.pairs)]
         bounds = (
             Bound(side * (symbol(name) - end), f"{name} must be {words} {end}")
             for name, ends in self._domain
             for side, words, end in zip((1, -1), ("at least", "at most"), ends, strict=True)
             if name in self.parameters and not end.is_infinite
         )
-        return (*self._shares, *shares, *bounds)
+        return (*self._of_laws, *bounds)
 
     def _typed(self, given: Values) -> list[sympy.Expr]:
         """left − right of each equation, in the order in which they were typed."""

@@ -74,6 +74,11 @@ def covariance_from(count: int, rho: object, covariance: Any) -> sympy.Immutable
     return checked_covariance(matrix)
 
 
+def eigenvalue_sums(matrix: sympy.ImmutableMatrix) -> list[sympy.Expr]:
+    """The coefficients of det(x + C). They are all ≥ 0 exactly when the eigenvalues of C are."""
+    return list((-matrix).charpoly().all_coeffs())
+
+
 def checked_covariance(matrix: sympy.ImmutableMatrix) -> sympy.ImmutableMatrix:
     """Return `matrix`, unless its numbers show that it is no covariance."""
     if matrix.rows == 2 and matrix[0, 0] == matrix[1, 1] == 1 and matrix[0, 1] == matrix[1, 0]:
@@ -88,8 +93,7 @@ def checked_covariance(matrix: sympy.ImmutableMatrix) -> sympy.ImmutableMatrix:
             raise InputError(
                 f"covariance must be symmetric, but has {matrix[i, j]} and {matrix[j, i]}."
             )
-    # The eigenvalues are all ≥ 0 exactly when the coefficients of det(x + C) are.
-    for coefficient in (-matrix).charpoly().all_coeffs():
+    for coefficient in eigenvalue_sums(matrix):
         if not coefficient.free_symbols and sign_of(coefficient) < 0:
             raise InputError(
                 f"covariance {matrix.tolist()} has a negative eigenvalue. "
