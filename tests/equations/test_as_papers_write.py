@@ -2,6 +2,7 @@
 
 import math
 
+import mpmath
 import pytest
 from scipy import integrate, optimize, stats
 
@@ -156,3 +157,46 @@ def test_a_flow_needs_valid_laws_at_its_start(rate, laws, message):
     ):
         with pytest.raises(tk.InputError, match=message):
             use()
+
+
+P_SPIN = tk.self_consistent(
+    [r"\partial_q F = 0", r"\partial_m F = 0"],
+    unknowns=["q", "m"],
+    where={
+        "F": "beta^2/4*(1 - (1 - m)*q^3) + (m - 1)/(2*m)*log(1 - q) + log(1 - (1 - m)*q)/(2*m)",
+        "f": "-F/beta",
+    },
+)
+
+
+def ground_state_of_the_3_spin_model():
+    """Crisanti and Sommers (1992), at zero temperature."""
+    z = mpmath.findroot(lambda z: (1 + z) / z**2 * mpmath.log(1 + z) - 1 / z - mpmath.mpf(1) / 3, 2)
+    return float(-(3 + z) / mpmath.sqrt(6 * (1 + z)))
+
+
+def test_a_branch_is_followed_while_an_unknown_falls_through_many_decades():
+    table = P_SPIN.sweep(beta=[2, 1e3, 1e4], start={"q": 0.7, "m": 0.8}, follow=True)
+    assert table["f"][-1] == pytest.approx(ground_state_of_the_3_spin_model(), abs=1e-3)
+
+
+@pytest.mark.slow
+def test_a_start_that_is_a_formula_keeps_a_limit_on_its_branch():
+    energy = P_SPIN.solve(start={"q": "1 - 1/(2*beta)", "m": "1/beta"})["f"].limit("beta", "oo")
+    assert float(energy) == pytest.approx(ground_state_of_the_3_spin_model())
+
+
+@pytest.mark.slow
+def test_a_solution_that_outruns_its_start_is_followed_to_its_limit():
+    chaos = tk.self_consistent("D^2/2 = g^2*Var_z[log(cosh(sqrt(D)*z))]", unknowns=["D"])
+    ratio = (chaos.solve(start=2)["D"] / "g^2").limit("g", "oo")
+    assert float(ratio.evalf(8)) == pytest.approx(2 - 4 / math.pi)
+
+
+def test_a_start_may_hold_parameters_and_no_other_names():
+    system = tk.self_consistent("sin(x) = 1/a", unknowns=["x"])
+    found = system.solve(start="2*pi*a")["x"].to_numpy()([2, 3])
+    assert found == pytest.approx([2 * math.pi * a + math.asin(1 / a) for a in (2, 3)])
+    assert tk.self_consistent("x = x/2 + c").iterate(steps=1, start="c^2", c=3)["x"][1] == 7.5
+    with pytest.raises(tk.InputError, match="formulas in the parameters"):
+        system.solve(a=2, start="b")

@@ -38,6 +38,7 @@ _SPARE_TERMS = 3
 _REMAINDER = sympy.Symbol("remainder", real=True)
 _ALMOST_ONE = sympy.Rational(9, 10)
 _ORDINARY_BITS = 10
+_WITH_CUTS = sympy.log, sympy.asin, sympy.acos, sympy.atan, sympy.asinh, sympy.acosh, sympy.atanh
 _Found = TypeVar("_Found")
 
 
@@ -124,6 +125,8 @@ class Approach(NamedTuple):
     def by_taylor(self, terms: int | None, *, is_generic: bool = False) -> LocalSeries:
         """The series, or the limit if `terms` is None, from each node's Taylor polynomial."""
         refuse_an_order(self.expr, self.name)
+        if not is_generic and self._may_end_on_a_cut():
+            raise NeedsValuesError("The side of a branch cut depends on the other parameters.")
         length = (terms or 1) + _SPARE_TERMS
         polynomials = {
             node: self._polynomial(node, length, is_generic)
@@ -154,6 +157,12 @@ class Approach(NamedTuple):
             )
         conditions = tuple(factor for factor in nonzero if factor.free_symbols)
         return LocalSeries(found.expr.xreplace(nodes), conditions, found.undefined, is_generic)
+
+    def _may_end_on_a_cut(self) -> bool:
+        """SymPy takes √(x + iyt) to √x, which is wrong if x and y turn out to be negative."""
+        roots = (x.base for x in self.expr.atoms(sympy.Pow) if not x.exp.is_integer)
+        calls = (x.args[0] for x in self.expr.atoms(*_WITH_CUTS))
+        return any(x.has(sympy.I) and {self.name} < {*names_in(x)} for x in (*roots, *calls))
 
     def _polynomial(self, node: Node, length: int, is_generic: bool) -> sympy.Expr:
         name, point, offset = self.name, self.point, self.side * self.offset

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -15,7 +15,7 @@ import sympy
 from theorykit import limits
 from theorykit.definitions import slopes
 from theorykit.display.steps import Step
-from theorykit.errors import ConvergenceError, InputError
+from theorykit.errors import ConvergenceError, InputError, TheoryError
 from theorykit.formulas import guards
 from theorykit.formulas.symbols import names_in, substitute
 from theorykit.montecarlo.simulator import Simulation
@@ -110,6 +110,10 @@ class Definition(ABC):
         """Whether a parameter may be given a complex value."""
         return False
 
+    def real_names(self) -> frozenset[str]:
+        """The parameters that must be real all the same, since they were typed under a modulus."""
+        return frozenset().union(*(part.real_names() for part in self.sources()))
+
     def evalf_up_to(self, digits: int) -> sympy.Expr:
         """The value to these digits or, for a method of fixed accuracy, to as many as it has."""
         wanted = min(digits, most := self.most_digits())
@@ -159,15 +163,21 @@ class Formula(Definition):
     known_as: Label = Label()
     derivation: tuple[Step, ...] = ()
     values: tuple[tuple[str, sympy.Expr], ...] = ()
+    in_abs: frozenset[str] = dataclasses.field(default=frozenset(), kw_only=True)
 
     def derive(self) -> sympy.Expr:
         return put_values(self.formula, dict(self.values))
+
+    def real_names(self) -> frozenset[str]:
+        return self.in_abs
 
     def parameters(self) -> tuple[str, ...]:
         return names_in(substitute(sympy.Tuple(*self.formula.free_symbols), dict(self.values)))
 
     def with_values(self, values: Values) -> Definition:
-        return dataclasses.replace(self, values=compose(self.values, values))
+        composed = compose(self.values, values)
+        require_real(self.in_abs, dict(composed))
+        return dataclasses.replace(self, values=composed)
 
     def simulation(self) -> Simulation:
         return self.simulate(dict(self.values)) if callable(self.simulate) else self.simulate
@@ -177,6 +187,30 @@ class Formula(Definition):
 
     def steps(self) -> tuple[Step, ...]:
         return self.derivation or super().steps()
+
+
+def is_complex(value: sympy.Expr) -> bool:
+    """Whether it is a number with an imaginary part. A root may have one without showing it."""
+    if value.free_symbols or value.is_extended_real:
+        return False
+    try:
+        return bool(evalf(value, 5).has(sympy.I))
+    except TheoryError:
+        return False
+
+
+def require_real(names: Collection[str], values: Values) -> None:
+    """Refuse a complex value for names that were typed under a modulus."""
+    for name in sorted(set(names) & set(values)):
+        if is_complex(values[name]):
+            raise complex_modulus(name)
+
+
+def complex_modulus(name: str) -> InputError:
+    return InputError(
+        f"A modulus in a formula is read for real values, but {name} is complex. Take that of a "
+        "Quantity in Python, as in abs(1 - z*m)**2, or give the modulus a name of its own."
+    )
 
 
 def compose(

@@ -14,13 +14,22 @@ import sympy
 from theorykit.definitions import expansion, slopes
 from theorykit.definitions.approach import LocalSeries
 from theorykit.definitions.composition import written_if_short
-from theorykit.definitions.definition import Definition, Formula, Label, Values, compose, put_values
+from theorykit.definitions.definition import (
+    Definition,
+    Formula,
+    Label,
+    Values,
+    compose,
+    is_complex,
+    put_values,
+    require_real,
+)
 from theorykit.definitions.derivative_at import by_differences, derivative_at
 from theorykit.definitions.extrapolation import Extrapolated
 from theorykit.display import series
 from theorykit.display.latex import latex
 from theorykit.display.steps import Step
-from theorykit.errors import ConvergenceError, TheoryError
+from theorykit.errors import ConvergenceError, InputError, TheoryError
 from theorykit.formulas import guards
 from theorykit.formulas.calculus import switching_gaps
 from theorykit.formulas.floats import rational_from
@@ -58,6 +67,7 @@ class Combination(Definition):
     formula: sympy.Expr
     parts: tuple[Definition, ...]
     known_as: Label = Label()
+    in_abs: frozenset[str] = frozenset()
 
     def _slots(self) -> list[str]:
         return [slot(index).name for index in range(len(self.parts))]
@@ -90,7 +100,11 @@ class Combination(Definition):
 
     def with_values(self, values: Values) -> Definition:
         parts = tuple(given(part, values) for part in self.parts)
-        return Combination(put_values(self.formula, values), parts, self.known_as)
+        require_real(self.in_abs, values)
+        return Combination(put_values(self.formula, values), parts, self.known_as, self.in_abs)
+
+    def real_names(self) -> frozenset[str]:
+        return self.in_abs | super().real_names()
 
     def most_digits(self) -> int:
         return min(part.most_digits() for part in self.parts)
@@ -145,6 +159,9 @@ class Derivative(Definition):
         point = values.get(self.name)
         if point is None or any(value.free_symbols for value in values.values()):
             return put_values(base.slope(self.name), values)
+        moduli = (x.args[0] for x in base.expr.atoms(sympy.Abs) if self.name in names_in(x))
+        if any(is_complex(put_values(x, values)) for x in moduli):
+            raise InputError("The modulus of a complex value cannot be differentiated.")
         if base.is_stationary(self.name, point):
             return sympy.S.Zero
         order, first = 1, base
@@ -206,7 +223,8 @@ class Derivative(Definition):
 
         def function(*arrays: Any) -> Any:
             values = np.array(smooth(*arrays))
-            doubts = [*(f(*arrays) == 0 for f in forms), *(np.isnan(f(*arrays)) for f in limits)]
+            doubts = [(gap == 0) | np.iscomplex(gap) for gap in (f(*arrays) for f in forms)]
+            doubts += [np.isnan(f(*arrays)) for f in limits]
             redo(values, np.any(doubts, axis=0), arrays, precise)
             return values[()]
 

@@ -253,11 +253,12 @@ class Limit(Node):
     def array_form(self, names: tuple[str, ...]) -> Callable[..., Array]:
         """By extrapolation in floats. A point where that does not settle is done precisely."""
         in_floats = self.regular_form(names)
+        number = complex if self.has(sympy.I) else float
 
-        def precise(*values: float) -> float:
+        def precise(*values: float) -> complex:
             at = {name: exact(x, name) for name, x in zip(names, values, strict=True)}
             with contextlib.suppress(TheoryError):
-                return float(evalf(substitute(self, at).doit(), _ARRAY_DIGITS))
+                return number(evalf(substitute(self, at).doit(), _ARRAY_DIGITS))
             return math.nan
 
         def at(*arrays: Array) -> Array:
@@ -289,7 +290,7 @@ class Limit(Node):
 
         def at(*arrays: Array) -> Array:
             columns = np.broadcast_arrays(*arrays)
-            values = np.full(columns[0].shape, np.nan)
+            values = np.full(columns[0].shape, np.nan, complex if self.has(sympy.I) else float)
             # A very small or large parameter could change the behaviour at offsets below those
             # sampled.
             is_plain = puiseux.constant_bits(formula) < _PLAIN_BITS and len(sides) == 1

@@ -108,7 +108,7 @@ def puiseux_limit(formula: sympy.Expr, offset: sympy.Symbol) -> sympy.Expr:
 
 def _coefficient(formula: sympy.Expr, power: sympy.Expr, end: sympy.Expr) -> sympy.Expr:
     value = _coefficients(formula, end, _confirming_bits(formula))[power].value
-    sign = sympy.Integer(-1 if value.real < 0 else 1)
+    sign = sympy.Integer(-1 if value.real < 0 and not value.imag else 1)
     return sign * PuiseuxCoefficient(formula, power, end, sign)
 
 

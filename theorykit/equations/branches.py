@@ -202,7 +202,8 @@ class FromStart(Branch):
         equations, arithmetic, rows = task.equations, task.arithmetic, task.equations.unknown
         point = task.point.copy()
         given = [sympy.S.Zero if k in self.derived else x for k, x in enumerate(self.start)]
-        parts = [task.values_of([x.as_real_imag()[k] for x in given], point) for k in (0, 1)]
+        pairs = [x.as_real_imag() if x.has(sympy.I) else (x, sympy.S.Zero) for x in given]
+        parts = [task.values_of([pair[k] for pair in pairs], point) for k in (0, 1)]
         if (parts[1] != 0).any():
             point, parts[0] = arithmetic.to_complex(point), parts[0] + parts[1] * 1j
         point[rows] = parts[0]

@@ -39,8 +39,8 @@ _SMOOTHNESS_BITS, _SAME_SOLUTION = 96, 1000
 # The two sides of a kink are compared at this relative distance from it.
 _BESIDE = 1e-13
 # On the way to a limit: how often the branch's rule is asked, into how many parts a step is cut
-# if its end cannot be predicted, and the Newton steps for each.
-_BETWEEN_RULES, _SMALL_STEPS, _NEWTON_STEPS = 4, 8, 12
+# at first and at most if its end cannot be predicted, and the Newton steps for each.
+_BETWEEN_RULES, _SMALL_STEPS, _MOST_SMALL_STEPS, _NEWTON_STEPS = 4, 8, 40, 12
 
 Orders = tuple[int, ...]
 Values = tuple[sympy.Expr, ...]
@@ -357,27 +357,33 @@ def _continued(problem: Problem, path: tuple[Values, ...]) -> Array | None:
     """The solution at the end of the path, by Newton's method from those before it."""
     equations, target = _equations(problem, ()), _precise_point(problem, path[-1], 64)[1]
     rows, target = equations.unknown, target.astype(complex).real
-
-    def near(guess: Array, reach: Array) -> Array | None:
-        point, error, found = solve(equations, guess, Floats(), steps=_NEWTON_STEPS)
-        is_close = found[0] and (abs(point - guess) <= reach + NOISE * error)[rows].all()
-        return point if is_close and equations.is_inside(point, Floats(), error.max())[0] else None
-
     *earlier, last = (_followed(problem, path[:k]) for k in range(1, len(path))[-3:])
     if len(earlier) == 2:
         # This is exact for a constant plus a power of the distance, which halves at each point.
         (first, second), guess = earlier, target.copy()
         move = np.nan_to_num((last - second) ** 2 / (second - first), posinf=0, neginf=0)
         guess[rows] = (last + move)[rows]
-        if (point := near(guess, abs(move) / 2)) is not None:
+        if (point := _near(equations, guess, abs(move) / 2)) is not None:
             return point
-    for left in range(_SMALL_STEPS, 0, -1):
+    return _in_small_steps(equations, last, target)
+
+
+def _near(equations: Equations, guess: Array, reach: Array) -> Array | None:
+    """The solution within `reach` of `guess`, if Newton's method finds one."""
+    point, error, found = solve(equations, guess, Floats(), steps=_NEWTON_STEPS)
+    is_close = found[0] and (abs(point - guess) <= reach + NOISE * error)[equations.unknown].all()
+    return point if is_close and equations.is_inside(point, Floats(), error.max())[0] else None
+
+
+def _in_small_steps(equations: Equations, last: Array, target: Array) -> Array | None:
+    """The solution at the parameters of `target` that the solution `last` leads to."""
+    left = _SMALL_STEPS
+    while 0 < left <= _MOST_SMALL_STEPS:
         guess = target + (last - target) * (1 - 1 / left)
-        guess[rows] = last[rows]
-        if (point := near(guess, abs(guess) / 2)) is None:
-            return None
-        last = point
-    return last
+        guess[equations.unknown] = last[equations.unknown]
+        point = _near(equations, guess, abs(guess) / 2)
+        last, left = (last, 2 * left) if point is None else (point, left - 1)
+    return None if left else last
 
 
 @cached(256)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import functools
 import itertools
@@ -31,7 +32,7 @@ from theorykit.numerics.nodes import Node, with_nodes_hidden
 from theorykit.reading.cursor import CLOSING
 from theorykit.reading.equations import sides_of_equations
 from theorykit.reading.parser import Parser
-from theorykit.reading.reader import note_reading, read_formula, require_short
+from theorykit.reading.reader import names_in_abs, note_reading, read_formula, require_short
 from theorykit.reading.tokens import Token, tokenize, with_signed_names
 
 Sides = tuple[sympy.Expr, sympy.Expr]
@@ -112,6 +113,8 @@ class Notation:
             self.parts[name] = _Part(arguments, source, variables)
         self._written: dict[str, sympy.Expr] = {}
         self._open: list[str] = []
+        # The names under a modulus in each part, and under "" those in all other formulas.
+        self.in_abs: dict[str, set[str]] = collections.defaultdict(set)
         self._held: list[str] = []
 
     @contextlib.contextmanager
@@ -180,6 +183,7 @@ class Notation:
             raise InputError(f"{name} takes the arguments ({', '.join(part.arguments)}).")
         values = dict(zip(part.arguments, arguments, strict=True))
         formula = self._defined(name)
+        self._note_abs(*(values.get(x, symbol(x)) for x in self.in_abs[name]))
         for _ in range(order):
             formula = _derivative(formula, name, part.arguments[: part.variables])
         nodes = itertools.islice(sympy.preorder_traversal(formula), limits.WRITTEN_OUT, None)
@@ -189,6 +193,9 @@ class Notation:
                 "Make some of its parts unknowns, with equations of their own."
             )
         return guards.substituted(formula, values) if values else formula
+
+    def _note_abs(self, *exprs: sympy.Basic) -> None:
+        self.in_abs[self._open[-1] if self._open else ""].update(*map(names_in, exprs))
 
     def _defined(self, name: str) -> sympy.Expr:
         """The formula of a part or a function, which is read once."""
@@ -222,6 +229,9 @@ class Notation:
             expr = substitute(expr, {"z": symbol(arguments[0])})
         if as_typed:
             return expr
+        for name in names_in_abs(source):
+            is_part = name in self.parts and name not in arguments
+            self._note_abs(self.written_out(name) if is_part else symbol(name))
         calls = expr.atoms(sympy.core.function.AppliedUndef)
         for name in {call.name for call in calls} & set(self.parts):
             expr = expr.replace(
@@ -245,6 +255,7 @@ class Notation:
         formula = parser.formula()
         if not as_typed:
             note_reading(text, formula, parser.doubts)
+            self._note_abs(*map(symbol, parser.names_in_abs), *formula.atoms(sympy.Abs))
         return formula
 
     def _moments(

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import sympy
 
 from theorykit.definitions import showing
-from theorykit.definitions.definition import Label, Values
+from theorykit.definitions.definition import Label, Values, require_real
 from theorykit.definitions.slopes import close_nodes
 from theorykit.display.console import printable
 from theorykit.display.latex import as_in_notebook, latex
@@ -19,7 +19,7 @@ from theorykit.display.text import text_in_math
 from theorykit.distributions.shares import Requirement
 from theorykit.equations.averages import for_tape
 from theorykit.equations.bounded import BoundedSystem
-from theorykit.equations.branches import CloseTo, named
+from theorykit.equations.branches import CloseTo, FromStart, named
 from theorykit.equations.problem import Problem
 from theorykit.equations.root import Root, Solved
 from theorykit.equations.subspaces import holding, subspaces
@@ -47,6 +47,13 @@ class Origin:
     steps: tuple[Step, ...] = ()
     as_read: tuple[Step, ...] = ()
     requirements: tuple[Requirement, ...] = ()
+    in_abs: Mapping[str, frozenset[str]] = field(default_factory=dict)
+
+    def real_names(self, result: str) -> frozenset[str]:
+        """What must be real for a result to hold. An unknown is real if all else is."""
+        names = frozenset().union(*(self.in_abs.get(key, ()) for key in ("", result)))
+        is_all = names & {x.name for x in self.system.unknowns}
+        return frozenset(x.name for x in self.system.symbols) if is_all else names
 
     def at(
         self,
@@ -177,7 +184,10 @@ class Solution(SuggestsAttributes, Mapping[str, Quantity]):
     def _quantity(self, name: str, formula: sympy.Expr, shown: str) -> Quantity:
         origin, label = self._origin, Label(name, shown, self._words)
         steps = (*origin.steps, Step(self._words))
-        solved = Solved(formula, _NO_OBJECT, label, steps, (), origin.requirements)
+        real, branch = origin.real_names(name), self._problem and self._problem.branch
+        if isinstance(branch, FromStart):
+            require_real(real, dict(zip(self._names, branch.start, strict=False)))
+        solved = Solved(formula, _NO_OBJECT, label, steps, (), origin.requirements, in_abs=real)
         return with_reading(Quantity(solved.with_values(origin.values)), *origin.as_read)
 
     def __iter__(self) -> Iterator[str]:

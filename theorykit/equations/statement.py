@@ -73,6 +73,7 @@ def self_consistent(
     if unknowns is None and all(left.is_Symbol for left, _ in read):
         names = tuple(left.name for left, _ in read)
     _check_names(names, read)
+    in_equations = frozenset(notation.in_abs.pop("", ()))
     entropy = None if potential is None else _with_real_symbols(notation.formula(potential))
     ends = sympy.Tuple(*intervals.values())
     if inner := set(names_in(ends)) & set(names):
@@ -87,6 +88,7 @@ def self_consistent(
         raise InputError(f"The variable {z} is not a parameter of the equations.")
     if strangers := set(intervals) - set(present):
         raise InputError(f"domain names {min(strangers)}, which is in none of the equations.")
+    in_abs = {"": in_equations, "potential": frozenset(notation.in_abs[""])}
     parts = {
         name: _with_real_symbols(notation.written_out(name))
         for name, part in notation.parts.items()
@@ -94,6 +96,7 @@ def self_consistent(
     }
     # A part that holds a variable of an average has no value of its own.
     outputs = tuple((name, x) for name, x in parts.items() if set(names_in(x)) <= set(present))
+    in_abs |= {name: frozenset(notation.in_abs[name]) for name, _ in outputs}
     typed = read
     if notation.parts:
         typed = [
@@ -103,7 +106,9 @@ def self_consistent(
     if potential is not None:
         steps.append(Step("the potential", None, notation.formula(potential, as_typed=True)))
     details = tuple(steps), outputs, tuple(intervals.items()), entropy, notation.requirements(read)
-    return System(names, parameters, z if z in parameters else None, read, *details)
+    return System(
+        names, parameters, z if z in parameters else None, read, *details, tuple(in_abs.items())
+    )
 
 
 def _is_word(name: str) -> bool:

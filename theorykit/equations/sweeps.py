@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import itertools
 import math
 import warnings
 from collections.abc import Mapping
@@ -11,11 +12,12 @@ from collections.abc import Mapping
 import numpy as np
 import sympy
 
+from theorykit.definitions.definition import complex_modulus
 from theorykit.display.latex import latex
 from theorykit.equations.arclength import Tracer
 from theorykit.equations.bounded import BoundedSystem
 from theorykit.equations.branches import shown
-from theorykit.equations.continuation import Line, follow
+from theorykit.equations.continuation import Line, Path, follow
 from theorykit.equations.fixed_points import Equilibrium, equilibrium
 from theorykit.equations.newton import NOISE, Equations, Linearised, is_finite, shared_equations
 from theorykit.equations.problem import Problem
@@ -40,6 +42,9 @@ class Sweep:
         self.origin, self.system, self.names = origin, origin.system, list(axes)
         self.points, self.count = grid(axes, allow_complex=True), len(origin.system.unknowns)
         require_at_arrays(origin.requirements, tuple(self.points), list(self.points.values()))
+        for name in frozenset().union(*map(origin.real_names, ("", *origin.parts))):
+            if np.iscomplex(self.points.get(name, 0)).any():
+                raise complex_modulus(name)
         shape = [len(grid({name: x}, allow_complex=True)[name]) for name, x in axes.items()]
         self.index = np.arange(math.prod(shape)).reshape(shape)
         unsolved = [np.full(self.index.size, np.nan)] * self.count
@@ -166,7 +171,8 @@ class Sweep:
         space = holding(spaces, start)
         tracer = Tracer(space, spaces, parameter, span)
         reached = [start[row, 0]]
-        for arc in tracer.trace(start[space.free_rows, 0], past_folds=False).arcs():
+        traced = tracer.trace(start[space.free_rows, 0], past_folds=False)
+        for arc in traced.arcs():
             reached += [arc.low, arc.high]
             on = (arc.low <= places) & (places <= arc.high)
             roots = arc.at(places[on])
@@ -177,11 +183,27 @@ class Sweep:
                 roots.point[:, k] = _precisely(space.system, roots.point[:, k])
             self.whole[: self.count, curve[on]] = space.embedded(roots.point)[: self.count]
         self.whole[:, first] = start[:, 0]
+        if traced.lost:
+            self._by_power_laws(curve, row)
+            reached += list(places[is_finite(self.whole[:, curve])])
+        what = "could not be followed past" if traced.lost else "has ended, at"
         for k in curve[np.isnan(self.whole[:, curve]).any(axis=0)]:
             end = np.clip(self.whole[row, k], min(reached), max(reached))
             self.failures.setdefault(
-                k, ConvergenceError(f"The branch has ended, at {parameter} ≈ {end:.6g}.")
+                k, ConvergenceError(f"The branch {what} {parameter} ≈ {end:.6g}.")
             )
+
+    def _by_power_laws(self, curve: Array, row: int) -> None:
+        """Go on from point to point, as the tracer cannot where an unknown becomes very small."""
+        system, whole = self.system, self.whole
+        equations = shared_equations(system.residuals, system.symbols, (row,), (), system.margins)
+        ordered = curve[np.argsort(whole[row, curve])]
+        for last, k in (*itertools.pairwise(ordered), *itertools.pairwise(ordered[::-1])):
+            if list(is_finite(whole[:, [last, k]])) == [True, False]:
+                with np.errstate(all="ignore"):
+                    path = _followed(equations, row, whole[:, [last]], whole[row, [k]])
+                    if path.arrived[0] and equations.is_inside(path.point, Floats())[0]:
+                        whole[:, k] = _precisely(system, path.point[:, 0])
 
     def _change_of_branch(self, axes: list[int]) -> tuple[int, int] | None:
         """Two neighbours along these axes that no branch of solutions is seen to join."""
@@ -226,13 +248,16 @@ class Sweep:
 
     def _are_joined(self, equations: Equations, row: int, pairs: Array) -> Array:
         first, second = (self.whole[:, k] for k in pairs)
-        gap = first[row] - second[row]
-        far = np.log(abs(gap))
-        path = follow(
-            equations, first, Line(row, second[row], gap / abs(gap), far, far - 50), Floats()
-        )
+        path = _followed(equations, row, first, second[row])
         is_same = abs(path.point - second) <= _SAME * (abs(first) + abs(second))
         return path.arrived & is_same.all(axis=0)
+
+
+def _followed(equations: Equations, row: int, points: Array, targets: Array) -> Path:
+    """The solutions that `points` lead to, as the parameter in this row moves to `targets`."""
+    gap = points[row] - targets
+    far = np.log(abs(gap))
+    return follow(equations, points, Line(row, targets, gap / abs(gap), far, far - 50), Floats())
 
 
 def _solution_near(origin: Origin, whole: Array) -> Solution:

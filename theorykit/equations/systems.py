@@ -13,6 +13,7 @@ import sympy
 
 from theorykit import limits
 from theorykit.definitions.definition import Values
+from theorykit.definitions.special_values import NOT_FINITE
 from theorykit.display.console import printable
 from theorykit.display.latex import as_in_notebook, latex
 from theorykit.display.steps import READ_AS, Step
@@ -32,7 +33,7 @@ from theorykit.equations.spectrum import Spectrum
 from theorykit.equations.support import Transform, spectrum_of
 from theorykit.equations.sweeps import Sweep
 from theorykit.errors import ConvergenceError, InputError, SuggestsAttributes
-from theorykit.formulas.symbols import spelled, substitute, symbol
+from theorykit.formulas.symbols import names_in, spelled, substitute, symbol
 from theorykit.numerics.arithmetic import Array, Floats
 from theorykit.numerics.nodes import Node
 from theorykit.quantity.core import Quantity, definition_of
@@ -61,6 +62,8 @@ class System(SuggestsAttributes):
     _potential: sympy.Expr | None
     # What the shares and covariances of its distributions must meet.
     _of_laws: tuple[Requirement, ...]
+    # The names under a modulus: in the equations (""), in the potential and in each part.
+    _in_abs: tuple[tuple[str, frozenset[str]], ...]
 
     def solve(
         self,
@@ -75,9 +78,9 @@ class System(SuggestsAttributes):
         Without `start`, this is the branch on which the unknowns, or as many of them as can, decay
         like 1/z. It is followed in from infinity to z, which may be complex.
 
-        `start` maps each unknown to a number. A start near a solution gives that one. From farther
-        off, equations x = f(x) are iterated, and others are searched by Newton's method. An unknown
-        that an equation gives from the others needs no start.
+        `start` maps each unknown to a number, or to a formula in the parameters. A start near a
+        solution gives that one. From farther off, equations x = f(x) are iterated, and others are
+        searched by Newton's method. An unknown that an equation gives from the others needs none.
 
         With neither a start nor a z, this is the only one of the `fixed_points`, or the one with
         the largest potential.
@@ -196,7 +199,9 @@ class System(SuggestsAttributes):
         if not system.iterates:
             raise InputError("iterate needs equations x = f(x), each with its unknown on the left.")
         count = limits.whole_number(steps, "steps", most=limits.ITERATIONS)
-        first = self._start(start, system, given)
+        first = {
+            name: substitute(x, given) for name, x in self._start(start, system, given).items()
+        }
         if any(not number.is_extended_real for number in first.values()):
             raise InputError("iterate takes a real start.")
         path = trajectory(system, given | first, [self.unknowns.index(x) for x in first], count)
@@ -355,7 +360,8 @@ class System(SuggestsAttributes):
         )
         outputs = {name: averages.for_tape(x) for name, x in self._parts}
         potential = self._potential and _closed(averages.for_tape(self._potential))
-        return Origin(system, given, outputs, potential, self._steps, as_read, self._requirements())
+        rules = self._requirements(), dict(self._in_abs)
+        return Origin(system, given, outputs, potential, self._steps, as_read, *rules)
 
     @property
     def _has_equilibrium(self) -> bool:
@@ -431,8 +437,11 @@ class System(SuggestsAttributes):
                 substitute(sympy.Tuple(*system.domain[row]), given),
             )
             numbers[name] = x = exact(named[name], f"The start of {name}", allow_complex=True)
-            if x.free_symbols or x.has(sympy.oo, -sympy.oo):
-                raise InputError(f"start must hold finite numbers, not {start}.")
+            x = substitute(x, given)
+            if set(names_in(x)) - set(self.parameters) or x.has(*NOT_FINITE):
+                raise InputError(
+                    f"start must hold finite numbers, or formulas in the parameters, not {start}."
+                )
             is_outside = (x - low).is_extended_negative or (high - x).is_extended_negative
             if is_outside or (x.has(sympy.I) and (low, high) != WHOLE_LINE):
                 raise InputError(

@@ -33,7 +33,7 @@ from theorykit.numerics.evaluate import evalf, missing_values, sign_of
 from theorykit.numerics.precision import FLOAT_DIGITS
 from theorykit.reading.averages import Average
 from theorykit.reading.numbers import exact, named_values, substitution
-from theorykit.reading.reader import read_formula
+from theorykit.reading.reader import names_in_abs, read_formula
 from theorykit.tables.sweep import RIGHT_DIGITS, grid, sweep_table
 from theorykit.tables.table import Table
 
@@ -61,7 +61,9 @@ def _arithmetic(
         else:
             operand = exact(other, "The other operand", allow_complex=True)
         operands = (operand, derived.slot(0)) if reflected else (derived.slot(0), operand)
-        result = Quantity(derived.Combination(combine(*operands), tuple(parts)))
+        result = Quantity(
+            derived.Combination(combine(*operands), tuple(parts), in_abs=names_in_abs(other))
+        )
         return with_reading(result, *self._as_read, *getattr(other, "_as_read", ()))
 
     return method
@@ -115,6 +117,7 @@ class Quantity(SuggestsAttributes):
         order: float = 1,
     ) -> None:
         as_read: tuple[Step, ...] = ()
+        source = formula
         if isinstance(formula, str):
             expr = read_formula(formula, averages=True)
             as_read = (Step(READ_AS, None, expr),)
@@ -127,7 +130,7 @@ class Quantity(SuggestsAttributes):
             if trial is not None:
                 simulator = trials.simulator_of(trial, sizes, order, "your trial")
                 simulate = functools.partial(trials.at_values, simulator)
-            formula = Formula(read_formula(formula), simulate)
+            formula = Formula(read_formula(formula), simulate, in_abs=names_in_abs(source))
         object.__setattr__(self, "_definition", formula)
         object.__setattr__(self, "_as_read", as_read)
 

@@ -123,8 +123,10 @@ class AverageReader(CallReader):
             is_euler = self.is_mathematica and not self.at("[")
             if token.text == "E" and self.at(*CLOSING) and not is_euler:
                 return self._averaged(token, [], {})
-            if re.fullmatch("E_[A-Za-z]+[0-9]*", token.text) and self.at("["):
-                return self._averaged(token, [symbol(token.text[2:])], {})
+            if token.text == "Var" and self.at(*CLOSING):
+                return self._averaged(token, [], {})
+            if re.fullmatch("(E|Var)_[A-Za-z]+[0-9]*", token.text) and self.at("["):
+                return self._averaged(token, [symbol(token.text.partition("_")[2])], {})
         return super().word(token)
 
     def average(self, token: Token) -> sympy.Expr:

@@ -337,6 +337,8 @@ class CallReader(Cursor):
                 bound.arguments[name] = self._as_argument(token, name, value)
         given = list(map(libraries.plain, [*items, *options.values()]))
         self.build(token, guards.check_arguments, token.text, given)
+        if token.text.lower() in ("abs", "absolute", "fabs"):
+            self.names_in_abs.update(*map(names_in, items))
         return self.build(token, lambda: guards.bounded(_called(function, bound)))
 
     def _as_argument(self, token: Token, name: str, value: sympy.Basic) -> sympy.Basic:

@@ -12,6 +12,7 @@ from sympy.logic.boolalg import BooleanAtom, BooleanFunction
 
 from theorykit import limits
 from theorykit.errors import ConvergenceError, InputError
+from theorykit.formulas.symbols import names_in
 from theorykit.reading.libraries import plain
 from theorykit.reading.tokens import Token, error_at, is_latex, marked
 
@@ -45,6 +46,8 @@ class Cursor(ABC):
         self.text, self.tokens, self.names = text, tokens, names
         self.is_latex = is_latex(text)
         self.doubts: list[str] = []
+        # SymPy takes names to be real, so |z|² becomes z², which a complex z would make wrong.
+        self.names_in_abs: set[str] = set()
         self.index = 0
         self.depth = 0
         self.inside_bars = False
@@ -135,6 +138,9 @@ class Cursor(ABC):
             raise self.error(str(error), token) from None
         except Exception as error:  # SymPy signals a bad argument with errors of many types.
             raise self.error(f"'{token.text}' cannot take these values.", token) from error
+        if isinstance(value, sympy.Expr):  # A power can make a modulus too: √(z²) is |z|.
+            bases = (factor.as_base_exp()[0] for factor in sympy.Mul.make_args(value))
+            self.names_in_abs.update(*(names_in(x) for x in bases if isinstance(x, sympy.Abs)))
         if isinstance(value, sympy.Basic) and value.has(sympy.nan, sympy.zoo, sympy.AccumBounds):
             raise self.error("this has no value (a division by 0, or a pole).", token)
         return value

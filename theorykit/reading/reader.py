@@ -10,7 +10,7 @@ import traceback
 import warnings
 from collections.abc import Collection, Iterator, Sequence
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, NamedTuple
 
 import sympy
 
@@ -67,22 +67,36 @@ def require_short(text: str) -> None:
         raise InputError(f"The formula is past the limit of {limits.FORMULA_LENGTH:,} characters.")
 
 
+class _Reading(NamedTuple):
+    formula: sympy.Expr
+    doubts: tuple[str, ...]
+    names_in_abs: frozenset[str]
+
+
 @cached(512)
-def _parsed(text: str, names: tuple[str, ...] = ()) -> tuple[sympy.Expr, tuple[str, ...]]:
+def _parsed(text: str, names: tuple[str, ...] = ()) -> _Reading:
     require_short(text)
     head = _HEAD.match(text)
     tokens = tokenize(text, head.end() if head else 0)
     if tokens[0].kind == "end":
         raise InputError("The formula is empty. Give a name such as 'relu', or a formula in z.")
     parser = Parser(text, tokens, names)
-    return parser.formula(), tuple(parser.doubts)
+    return _Reading(parser.formula(), tuple(parser.doubts), frozenset(parser.names_in_abs))
 
 
 def read_text(text: str, names: Collection[str] = ()) -> sympy.Expr:
     """Read a typed or LaTeX formula, in which `names` are variables. Averages stay `Average`s."""
-    value, doubts = _parsed(text, tuple(names))
+    value, doubts, _ = _parsed(text, tuple(names))
     note_reading(text, value, doubts)
     return value
+
+
+def names_in_abs(source: object) -> frozenset[str]:
+    """The names under a modulus in what `read_formula` has read. It holds only if they are real."""
+    if isinstance(source, str):
+        return _parsed(source, ()).names_in_abs
+    moduli = source.atoms(sympy.Abs) if isinstance(source, sympy.Basic) else ()
+    return frozenset().union(*map(names_in, moduli))
 
 
 def read_formula(source: object, *, averages: bool = False) -> sympy.Expr:

@@ -152,7 +152,7 @@ def _atom_share(source: SolvedSpectrum, index: int, bits: int) -> Approximation:
 class StieltjesAt(SpectralNode):
     """A derivative of the transform, of the order given, at a point off the support."""
 
-    symbols = "stieltjes", "m"
+    symbols, has_puiseux_series = ("stieltjes", "m"), True
 
     def _shown(self) -> tuple[Expr, ...]:
         return (self.args[2], self.args[1]) if self.args[1] else self.args[2:]
@@ -199,7 +199,12 @@ class StieltjesAt(SpectralNode):
 
     def smooth_beside(self, name: str, point: Expr, side: int) -> Expr:
         z = substitute(self.args[2], {name: point})
-        is_off = not z.free_symbols and isinstance(self.source.stieltjes(z), StieltjesAt)
+        try:
+            is_off = not z.free_symbols and isinstance(self.source.stieltjes(z), StieltjesAt)
+        except InputError:  # On the support it has a limit from above, and another from below.
+            if not self.args[2].has(sympy.I):
+                raise
+            is_off = False
         if is_off and not all_critical_arguments(
             self.args[2].xreplace(
                 {n: sympy.Dummy(real=True) for n in self.atoms(SpectralNode) - {self}}
