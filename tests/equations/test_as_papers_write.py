@@ -3,6 +3,7 @@
 import math
 
 import mpmath
+import numpy as np
 import pytest
 from scipy import integrate, optimize, stats
 
@@ -200,3 +201,37 @@ def test_a_start_may_hold_parameters_and_no_other_names():
     assert tk.self_consistent("x = x/2 + c").iterate(steps=1, start="c^2", c=3)["x"][1] == 7.5
     with pytest.raises(tk.InputError, match="formulas in the parameters"):
         system.solve(a=2, start="b")
+
+
+def normal_mean(f):
+    return integrate.quad(lambda g: f(g) * stats.norm.pdf(g), -12, 12, epsabs=0, epsrel=1e-11)[0]
+
+
+def test_a_trial_step_onto_a_pole_of_a_rational_integrand_does_not_stall():
+    equation = "l*(1/2 + E[Z/(l - Z), G]) = l*E[Z*G^2/(l - Z), G]"
+    system = tk.self_consistent(equation, unknowns=["l"], where={"Z": "(G^2 - 1)/(G^2 + 1)"})
+    root = float(system.solve(start=1.5)["l"].evalf(10))
+    mean = normal_mean(lambda g: (g**2 - 1) ** 2 / (root * (g**2 + 1) - g**2 + 1))
+    assert mean == pytest.approx(1 / 2, rel=1e-8)
+
+
+def test_a_closed_form_that_has_no_value_somewhere_may_stand_in_an_equation():
+    part = {"y": tk.Quantity("E[1/(l + G^2), G]")}
+    root = float(tk.self_consistent("y = 1/2", unknowns=["l"], where=part).solve(start=1.5)["l"])
+    assert normal_mean(lambda g: 1 / (root + g**2)) == pytest.approx(1 / 2)
+
+
+def test_a_plain_integral_may_divide_by_the_mean_of_a_positive_function():
+    g, y = np.linspace(-9, 9, 1801), np.linspace(-3, 9, 1201)
+    joint = np.exp(-((y[:, None] - g**2) ** 2)) * stats.norm.pdf(g) * (g[1] - g[0])
+    expected = integrate.simpson((joint @ (g**2 - 1)) ** 2 / joint.sum(axis=1), x=y)
+    text = "integral(E[exp(-(y - G^2)^2)*(G^2 - 1), G]^2/E[exp(-(y - G^2)^2), G], y, {}, {})"
+    assert float(tk.Quantity(text.format(-3, 9)).evalf(8)) == pytest.approx(expected, rel=1e-7)
+    with pytest.raises(tk.ConvergenceError, match="finite limits"):
+        tk.Quantity(text.format("-oo", "oo")).evalf(8)
+    with pytest.raises(tk.ConvergenceError, match="inner mean"):
+        tk.Quantity("integral(1/E[exp(-(y - G^2)^2)*(G^2 - 1), G], y, -3, 9)").evalf(8)
+
+
+def test_a_number_may_follow_the_measure_of_an_integral():
+    assert float(tk.Quantity(r"\int_1^\infty Dt\, 2")) == pytest.approx(2 * stats.norm.sf(1))

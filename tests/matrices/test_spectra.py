@@ -196,3 +196,17 @@ def test_one_factor_of_a_product_may_have_negative_eigenvalues():
     spectrum = tk.limit_spectrum(tk.diagonal_matrix(1, [-1, 2]) @ TALL.T @ TALL)
     ends = [sampled.min(), sampled[sampled < 0].max(), sampled[sampled > 0].min(), sampled.max()]
     assert spectrum.edges == pytest.approx(ends, rel=0.06)
+
+
+def test_a_mean_takes_the_limit_where_its_function_is_0_over_0_at_an_atom():
+    X, law = tk.gaussian_matrix(1, 2), tk.marchenko_pastur(2)
+    x = 3 - 2 * math.sqrt(2) * np.cos(ANGLES)
+    bulk = np.mean(2 * np.sin(ANGLES) ** 2 / x * -np.expm1(-x) / x)
+    for spectrum in (law, tk.limit_spectrum(X.T @ X)):
+        assert float(spectrum.expect("(1 - exp(-x))/x")) == pytest.approx(1 / 2 + bulk)
+    assert law.expect("(1 - exp(-x))/x").check(rng=0).status == "agrees"
+    two_atoms = tk.limit_spectrum(tk.diagonal_matrix(1, [0, 2]))
+    assert two_atoms.expect("x*log(x)").expr == sympy.log(2)
+    for formula in ("sin(x)/x^2", "abs(x)/x"):
+        with pytest.raises(tk.DivergenceError, match="at an atom"):
+            two_atoms.expect(formula).evalf(5)

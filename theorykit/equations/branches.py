@@ -22,9 +22,10 @@ from theorykit.equations.newton import (
     settle,
 )
 from theorykit.equations.tape import Tape
-from theorykit.errors import ConvergenceError, TheoryError
+from theorykit.errors import ConvergenceError, TheoryError, UnresolvedZeroError
 from theorykit.numerics.arithmetic import Arithmetic, Array
-from theorykit.numerics.precision import context
+from theorykit.numerics.evaluate import evalf
+from theorykit.numerics.precision import FLOAT_DIGITS, context
 
 # Both are relative to the unknowns. A start within the first of a solution selects that solution.
 # Two paths whose ends differ by more than the second have found different solutions.
@@ -219,6 +220,8 @@ class FromStart(Branch):
 
         def failure() -> TheoryError:
             start, end = (named(task.symbols[: len(rows)], p[:, 0]) for p in (point, ended))
+            if not is_finite(local.residual)[0] and (cause := _failing_constant(equations)):
+                return cause
             place = " in the domain" if self.domain else ""
             other = "a complex one, or a domain and no start"
             other = "list them all with fixed_points()" if self.domain else other
@@ -233,6 +236,20 @@ class FromStart(Branch):
             last = Linearised(equations, ended, arithmetic)
             is_doubtful &= ~(last.rounding <= abs(last.residual) * _APART).all(axis=0)
         return Located(ended, found, is_doubtful, failure)
+
+
+def _failing_constant(equations: Equations) -> TheoryError | None:
+    """Why an integral without names has no value. No start can mend that."""
+    for constant in (x for x in equations.tape.functions() if not x.free_symbols):
+        try:
+            evalf(constant, FLOAT_DIGITS)
+        except UnresolvedZeroError:
+            continue
+        except TheoryError as error:
+            return ConvergenceError(
+                f"The equations need {FLOAT_DIGITS} digits of {constant}. {error}"
+            )
+    return None
 
 
 @dataclass(frozen=True)

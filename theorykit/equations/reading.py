@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import sympy
 
 from theorykit import limits
+from theorykit.definitions.special_values import NOT_FINITE
 from theorykit.display.steps import Step
 from theorykit.distributions.law import Distribution
 from theorykit.distributions.reading import as_distribution, listed
@@ -337,7 +338,14 @@ def has_only_real_numbers(expr: sympy.Basic) -> bool:
     """Whether its numbers are finite and real. The range of a mean or a minimum may be infinite."""
     outside = expr.replace(lambda x: isinstance(x, Mean), lambda x: sympy.Dummy())
     infinities = sympy.oo, -sympy.oo, sympy.zoo, sympy.nan
-    return not (outside.has(sympy.I) or with_nodes_hidden(outside)[0].has(*infinities))
+    defined = where_defined(with_nodes_hidden(outside)[0])
+    return not (outside.has(sympy.I) or defined.has(*infinities))
+
+
+def where_defined(expr: sympy.Basic) -> sympy.Basic:
+    """`expr` with 0 for the cases in which a closed form has no value, as a mean at a pole."""
+    pair = sympy.functions.elementary.piecewise.ExprCondPair
+    return expr.xreplace({x: pair(0, x.cond) for x in expr.atoms(pair) if x.expr in NOT_FINITE})
 
 
 def _read_key(key: object) -> tuple[str, tuple[str, ...], int]:

@@ -27,6 +27,7 @@ from theorykit.equations.diagram import Diagram
 from theorykit.equations.fixed_points import Equilibrium, equilibrium, fixed_points
 from theorykit.equations.iteration import trajectory
 from theorykit.equations.problem import Problem
+from theorykit.equations.reading import where_defined
 from theorykit.equations.root import SWEEP_DIGITS, Bound, Root
 from theorykit.equations.solution import Origin, Solution, Solutions
 from theorykit.equations.spectrum import Spectrum
@@ -341,7 +342,7 @@ class System(SuggestsAttributes):
         # A parameter that is 0 takes terms away, and with them perhaps the leading ones.
         zeros = {name: x for name, x in given.items() if x == 0 and name != self.variable}
         typed = [substitute(left - right, zeros) for left, right in self._equations]
-        if any(side.has(sympy.nan, sympy.zoo) for side in typed):
+        if any(where_defined(side).has(sympy.nan, sympy.zoo) for side in typed):
             raise InputError(f"The equations divide by 0{''.join(f' at {n} = 0' for n in zeros)}.")
         return typed
 

@@ -132,7 +132,12 @@ def _of_mean(node: sympy.Expr, variables: Variables) -> Envelope | None:
     everything = (*variables, *node.variables)
     forms = (envelope_of(form(node.integrand), everything) for form in (lambda x: x, bounded_form))
     means = (_averaged(x, 2 if hasattr(node, "covariance") else _LOG_DEGREE) for x in forms)
-    return next(filter(None, means), None)
+    if (found := next(filter(None, means), None)) is None or found.inverse:
+        return found
+    # The mean of a positive f is at least a share of its least value on a bounded set.
+    whole, near = (envelope_of(node.integrand, x) for x in (everything, variables))
+    is_positive = whole and near and whole.is_positive and hasattr(node, "covariance")
+    return found._replace(inverse=near.inverse) if near and is_positive else found
 
 
 def _averaged(envelope: Envelope | None, order: float) -> Envelope | None:

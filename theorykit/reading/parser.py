@@ -137,7 +137,8 @@ class Parser(SumReader):
                     raise self.ambiguous("(a/b)*c", "a/(b*c)")
                 # As in z 2^z and z 1[z > 0].
                 is_head = token.text.isdigit() and self.ahead(1).text in ("(", "[", "^")
-                if token.kind == "number" and not is_head:
+                follows_measure = any(value == x for found in self.differentials for x, *_ in found)
+                if token.kind == "number" and not (is_head or follows_measure):
                     raise self.error("an operator is missing before this number.")
                 combine, right = operator.mul, self.power()
             else:

@@ -38,7 +38,8 @@ def marked(text: str, position: int) -> str:
 
 def error_at(text: str, position: int, problem: str) -> InputError:
     """An error that shows the formula with a mark under the place at fault."""
-    return InputError(f"Cannot read the formula: {problem}\n{marked(text, position)}")
+    head = "Cannot read the formula: "  # The problem may come from a part that the formula uses.
+    return InputError(f"{head}{problem.removeprefix(head)}\n{marked(text, position)}")
 
 
 def is_latex(text: str) -> bool:

@@ -21,6 +21,7 @@ _SIDE = 64
 _NO_OVERLAP = 0.02
 # A sampled eigenvalue this close to an atom, relative to the largest, is part of it.
 _ATOM_WIDTH = 1e-11
+_BESIDE = 1e-6
 
 
 def mean(ensemble: Ensemble, function: Callable[[Any], Any], atoms: Sequence[float]) -> Simulator:
@@ -56,7 +57,10 @@ def _eigenvalues(matrix: Any, atoms: Sequence[float]) -> Any:
 
 
 def _mean(function: Callable[[Any], Any], atoms: Sequence[float], matrix: Any) -> float:
-    return float(np.mean(function(_eigenvalues(matrix, atoms))))
+    values = _eigenvalues(matrix, atoms)
+    # A function that is 0/0 at an atom is taken just beside it.
+    is_undefined = np.isnan(function(values)) & np.isin(values, atoms)
+    return float(np.mean(function(values + _BESIDE * abs(values).max() * is_undefined)))
 
 
 def _outermost(side: int, limit: float, atoms: Sequence[float], matrix: Any) -> float:

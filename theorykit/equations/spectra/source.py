@@ -18,6 +18,8 @@ import sympy
 from sympy import Expr, Piecewise, S
 
 from theorykit.definitions.definition import Values
+from theorykit.definitions.expansion import limit
+from theorykit.definitions.special_values import NOT_FINITE
 from theorykit.distributions import validity
 from theorykit.distributions.components import Atoms, Measured
 from theorykit.distributions.law import Distribution, finite_mean
@@ -53,6 +55,15 @@ def compared(first: Expr, second: Expr) -> int:
     if not error < 2.0**-100 * abs(approximate(first, context(64)).value or 1):
         raise ConvergenceError(f"Whether {first} is above {second} could not be decided.")
     return 0
+
+
+def _at(formula: Expr, x: Expr) -> Expr:
+    """The value of a formula in T at x, or else its limit; NaN if it has neither."""
+    if not (value := formula.xreplace({T: x})).has(sympy.nan):
+        return value
+    with contextlib.suppress(ConvergenceError, DivergenceError):
+        return limit(formula.xreplace({T: Z}), Z.name, x, "+-")
+    return S.NaN
 
 
 def from_moments(integrand: Expr, moment: Callable[[int], Expr | None]) -> Expr | None:
@@ -97,8 +108,18 @@ class Source(ABC):
         return edges[index]
 
     def expect(self, integrand: Expr) -> Expr:
-        """The mean of a formula in T."""
-        return finite_mean(self.distribution(), integrand, (T,))
+        """The mean of a formula in T. Where that is 0/0 at an atom, its limit is used."""
+        total, others = S.Zero, []
+        for part, share in self.distribution().components:
+            points = [x for (x,), _ in part.pairs] if isinstance(part, Atoms) else []
+            if any(integrand.xreplace({T: x}).has(sympy.nan) for x in points):
+                values = Atoms(sympy.Tuple(*(((_at(integrand, x),), p) for (x,), p in part.pairs)))
+                if not values.has(*NOT_FINITE):
+                    total += share * finite_mean(Distribution._of(values), T, (T,))
+                    continue
+            others.append((part, share))
+        rest = Distribution(sympy.Tuple(*others))
+        return total + finite_mean(rest, integrand, (T,)) if others else total
 
     def moment(self, order: sympy.Integer) -> Expr:
         return self.expect(T**order)

@@ -6,6 +6,7 @@ import contextlib
 import math
 from collections.abc import Mapping
 
+import numpy as np
 import sympy
 from sympy import Expr, ImmutableMatrix
 
@@ -15,12 +16,12 @@ from theorykit.formulas import structure
 from theorykit.formulas.number_types import Context, Number, RawApproximation
 from theorykit.formulas.proximal import SmoothProx
 from theorykit.formulas.structure import Variables
-from theorykit.means.integration import grid
+from theorykit.means.integration import grid, panels
 from theorykit.means.integration.far_mass import has_far_mass
 from theorykit.means.integration.finiteness import require_finite
 from theorykit.means.integration.reduction import Reduced, reduced
 from theorykit.means.integration.single import single_mean
-from theorykit.means.integration.template import template_of
+from theorykit.means.integration.template import Inner, Template, template_of
 from theorykit.numerics.evaluate import approximate
 from theorykit.numerics.nodes import depends_through_a_node, outermost_nodes
 from theorykit.numerics.precision import Approximation, context
@@ -31,6 +32,8 @@ _GUARD_BITS = 16
 # Constants longer than this make interval arithmetic slow.
 _LONG_BITS = 40
 _LARGEST_COEFFICIENT = 1e60
+# This allows for the rounding of a template's coefficients to floats.
+_FLOAT_ERROR = 1e-12
 _Values = tuple[tuple[sympy.Symbol, Expr], ...]
 
 
@@ -130,6 +133,8 @@ def _on_a_grid(
                     return ctx.zero._mpf_, ctx.zero._mpf_
                 if order > 0 and has_far_mass(template, floats, 1):
                     raise grid.TooFineError("has its mass too far from 0")
+                if bits <= grid.BITS_FROM_FLOATS and (quick := _on_panels(template, floats)):
+                    return ctx.convert(quick[0])._mpf_, ctx.convert(quick[1])._mpf_
                 try:
                     value, error = grid.mean_of(template, coefficients, ctx, bits)
                     return ctx.convert(value)._mpf_, ctx.convert(error)._mpf_
@@ -140,6 +145,15 @@ def _on_a_grid(
     if failure:
         raise failure
     return None
+
+
+def _on_panels(template: Template, coefficients: list[float]) -> tuple[float, float] | None:
+    """In float64, if a grid would compute an inner mean precisely at each of its nodes."""
+    if not (template.formula.has(Inner) and (batch := panels.batch_for(template))):
+        return None
+    with np.errstate(all="ignore"):
+        value, error = (float(np.ravel(x)[0]) for x in batch(*map(np.atleast_1d, coefficients)))
+    return (value, error + abs(value) * _FLOAT_ERROR) if error < math.inf else None
 
 
 def _at(

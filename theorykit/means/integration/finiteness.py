@@ -80,7 +80,10 @@ def _examine(expr: Expr, variables: Variables, covariance: ImmutableMatrix) -> N
             f"It holds a sum of more than {MOST_WRITTEN:,} terms. Put the mean inside the sum."
         )
     if depends_through_a_node(wild, variables):
-        raise ConvergenceError("An inner mean may make it grow too fast, or give it a pole.")
+        raise ConvergenceError(
+            "An inner mean may make it grow too fast, or give it a pole. If it is a plain "
+            "integral, give it finite limits."
+        )
     function, rho = reduced(wild, variables, covariance)
     lines = [function]
     if rho is not None:

@@ -47,7 +47,7 @@ MOST_POINTS, MOST_WORK = 2_000_000_000, 60_000_000
 # One-dimensional means get less work, since `integrate_line` can take over from the grid.
 _WORK_ON_A_LINE = 1_000_000
 # For nested means, and in three or four variables, requests up to this many bits use float64.
-_BITS_FROM_FLOATS = 70
+BITS_FROM_FLOATS = 70
 _FEW_NODES, _MOST_NODES = 150, 20_000
 _BLOCK, _PRECISE_BLOCK = 2**15, 2**12
 # Each rule is at least this much denser than the last. The ratio is far from any simple fraction.
@@ -468,7 +468,7 @@ def mean_of(
     mean = cheapest(template, [float(c.value) for c in coefficients])
     value, error, mean.effort = _in_floats(mean.grid, tuple(mean.coefficients))
     is_plain = template.count == template.outer < 3
-    if is_plain or bits > _BITS_FROM_FLOATS or template.formula.has(Inner):
+    if is_plain or bits > BITS_FROM_FLOATS or template.formula.has(Inner):
         try:
             return mean.precisely(coefficients, ctx, bits)
         except TooFineError:

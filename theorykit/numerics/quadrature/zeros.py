@@ -14,7 +14,7 @@ from theorykit.formulas.floats import exact_value
 from theorykit.formulas.functions import WAVES, record_of
 from theorykit.formulas.number_types import Context
 from theorykit.formulas.scaled_erf import scaled_erf_window
-from theorykit.formulas.structure import X, derivative, is_natural_power, line_of, shown, varies
+from theorykit.formulas.structure import X, derivative, line_of, shown, varies
 from theorykit.numerics.nodes import Node
 from theorykit.numerics.precision import Approximation, context
 from theorykit.numerics.quadrature.ranges import Range, Ranges, around, constant, middle
@@ -118,18 +118,22 @@ def too_many_breakpoints(expr: sympy.Basic) -> ConvergenceError:
 @cached(1024)
 def _polynomial_zeros(expr: Expr) -> tuple[Expr, ...] | None:
     if expr.free_symbols != {X} or not all(
-        part.is_Add or part.is_Mul or part.is_Rational or part == X or is_natural_power(part)
+        part.is_Add or part.is_Mul or part.is_Rational or part == X or _is_whole_power(part)
         for part in sympy.preorder_traversal(expr)
     ):
         return None
     points: list[Expr] = []
-    for factor, _ in sympy.Poly(expr, X).factor_list()[1]:
+    for factor, _ in sympy.Poly(expr.as_numer_denom()[0], X).factor_list()[1]:
         if factor.degree() == 1:
             points.append(-factor.nth(0) / factor.nth(1))
         else:
             function = _as_function(factor.as_expr())
             points += [IsolatedZero(function, *ends) for ends, _ in factor.intervals()]
     return tuple(points)
+
+
+def _is_whole_power(part: Expr) -> bool:
+    return bool(part.is_Pow and part.exp.is_Integer)
 
 
 def _isolated_zeros(expr: Expr, stretch: Range, ctx: Context) -> list[Expr]:
