@@ -14,6 +14,7 @@ M = (-Z + cmath.sqrt(Z - 2) * cmath.sqrt(Z + 2)) / 2
 PARTS = {"a": "|m|^2", "b": "sqrt(m^2)", "f(x)": "|1 + x^2|", "c": "f(m)", "d": "2*a", "k": "m^2"}
 SEMICIRCLE = tk.self_consistent("m = 1/(-z - m)", where=PARTS)
 m = SEMICIRCLE.solve()["m"]
+W = tk.wigner_matrix(1)
 g, z = sympy.symbols("g z")
 
 
@@ -32,6 +33,11 @@ g, z = sympy.symbols("g z")
         lambda: (m * "|z|^2").to_numpy()(np.array([Z])),
         lambda: tk.Quantity("|m|^2").subs(m=m.subs(z=Z)),
         lambda: tk.Quantity("|m|^2").subs(m="sqrt(a)").subs(a=-1),
+        lambda: m.subs(z="-3 - |w|^2").subs(w=Z),
+        lambda: SEMICIRCLE.solve(z="-3 - |w|^2")["m"].subs(w=Z),
+        lambda: tk.semicircle().stieltjes("-3 - |w|^2").subs(w=Z),
+        lambda: tk.limit_trace((W @ W + "|z|^2").inv()).subs(z=Z),
+        lambda: tk.limit_trace(W @ (W.T / "|z|^2")).to_numpy()(np.array([Z])),
         lambda: abs(m).diff("z").subs(z=Z).evalf(5),
     ],
 )
@@ -44,6 +50,8 @@ def test_what_needs_no_real_value_is_still_given():
     assert complex(SEMICIRCLE.solve(z=Z)["k"]) == pytest.approx(M**2)
     assert float((abs(m) ** 2).subs(z=Z)) == pytest.approx(abs(M) ** 2)
     assert float(SEMICIRCLE.solve(z=-2.5)["a"]) == pytest.approx(1 / 4)
+    assert float(m.subs(z="-3/2 - |w|^2").subs(w=-1)) == pytest.approx(1 / 2)
+    assert complex(tk.limit_trace((W * "|c|" - "z").inv()).subs(c=-1, z=Z)) == pytest.approx(M)
     scaled = tk.self_consistent("m = 1/(-z - |c|*m)").solve(c=-1, z=Z)
     assert complex(scaled["m"]) == pytest.approx(M)
 

@@ -60,6 +60,13 @@ def given(definition: Definition, values: Values) -> Definition:
     return definition.with_values(own) if own else definition
 
 
+def with_real_names(definition: Definition, names: frozenset[str]) -> Definition:
+    """`definition`, made to refuse complex values for names that were typed under a modulus."""
+    if not (names and definition.takes_complex):
+        return definition
+    return Combination(slot(0), (definition,), definition.label(), names)
+
+
 @dataclass(frozen=True)
 class Combination(Definition):
     """A `formula` in slot(0), slot(1), …, which stand for `parts`."""

@@ -53,7 +53,7 @@ class Origin:
         """What must be real for a result to hold. An unknown is real if all else is."""
         names = frozenset().union(*(self.in_abs.get(key, ()) for key in ("", result)))
         is_all = names & {x.name for x in self.system.unknowns}
-        return frozenset(x.name for x in self.system.symbols) if is_all else names
+        return names.union(x.name for x in self.system.symbols) if is_all else names
 
     def at(
         self,

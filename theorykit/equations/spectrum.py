@@ -11,6 +11,7 @@ import numpy as np
 import sympy
 
 from theorykit import limits
+from theorykit.definitions.derived import with_real_names
 from theorykit.display import plotting
 from theorykit.display.console import printable
 from theorykit.display.histogram import Floats, draw_density, without_tails
@@ -25,8 +26,9 @@ from theorykit.equations.spectra.results import KINDS, SpectrumResult, Spike
 from theorykit.equations.spectra.source import Source, T
 from theorykit.errors import InputError, SuggestsAttributes
 from theorykit.formulas.symbols import names_in
-from theorykit.quantity.core import Quantity
+from theorykit.quantity.core import Quantity, definition_of
 from theorykit.reading.numbers import exact
+from theorykit.reading.reader import names_in_abs
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -94,7 +96,8 @@ class Spectrum(SuggestsAttributes):
         >>> tk.semicircle().stieltjes(1j).evalf(10)
         0.6180339887*I
         """
-        return self._result("stieltjes", exact(z, "z", allow_complex=True))
+        result = self._result("stieltjes", exact(z, "z", allow_complex=True))
+        return Quantity(with_real_names(definition_of(result), names_in_abs(z)))
 
     def cdf(self, x: object = "x") -> Quantity:
         """The share of the eigenvalues that are at most `x`.

@@ -39,6 +39,7 @@ from theorykit.numerics.arithmetic import Array, Floats
 from theorykit.numerics.nodes import Node
 from theorykit.quantity.core import Quantity, definition_of
 from theorykit.reading.numbers import exact, named_values
+from theorykit.reading.reader import names_in_abs
 from theorykit.tables.sweep import sweep_table
 
 if TYPE_CHECKING:
@@ -101,10 +102,10 @@ class System(SuggestsAttributes):
         >>> m.series("z", "oo", 4).expr
         1/z - 1/z**2 + 2/z**3
         """
-        given = self._given(named_values(values, keywords))
+        given = self._given(named := named_values(values, keywords))
         if start is None and self._has_equilibrium and set(given) == set(self.parameters):
             return equilibrium(self._origin(self._numbers(given, self.parameters)))[0]
-        origin = self._origin(given)
+        origin = self._origin(given, names_in_abs(*named.values()))
         problem, words = self._problem(origin, start)
         solution = Solution(origin, problem, {}, words)
         root = definition_of(solution[self.unknowns[0]]).expr
@@ -346,7 +347,7 @@ class System(SuggestsAttributes):
             raise InputError(f"The equations divide by 0{''.join(f' at {n} = 0' for n in zeros)}.")
         return typed
 
-    def _origin(self, given: Values) -> Origin:
+    def _origin(self, given: Values, in_abs: frozenset[str] = frozenset()) -> Origin:
         unknowns, lefts = tuple(map(symbol, self.unknowns)), [left for left, _ in self._equations]
         residuals = tuple(_closed(averages.for_tape(side)) for side in self._typed(given))
         if iterates := set(lefts) == set(unknowns):
@@ -361,7 +362,7 @@ class System(SuggestsAttributes):
         )
         outputs = {name: averages.for_tape(x) for name, x in self._parts}
         potential = self._potential and _closed(averages.for_tape(self._potential))
-        rules = self._requirements(), dict(self._in_abs)
+        rules = self._requirements(), {key: names | in_abs for key, names in self._in_abs}
         return Origin(system, given, outputs, potential, self._steps, as_read, *rules)
 
     @property

@@ -24,7 +24,7 @@ from theorykit.matrices.pencils.modular import is_symmetric
 from theorykit.matrices.terms import Tag, Term
 from theorykit.matrices.usage import WrongCallError, usage
 from theorykit.reading.numbers import exact
-from theorykit.reading.reader import read_formula, read_function
+from theorykit.reading.reader import names_in_abs, read_formula, read_function
 
 _serials = itertools.count()
 
@@ -192,6 +192,8 @@ class Matrix(SuggestsAttributes):
     """
 
     _term: Term
+    # Names that were typed under a modulus. They must stay real, since |z|² has been read as z².
+    _in_abs: frozenset[str] = frozenset()
 
     __array_ufunc__ = None  # NumPy numbers on the left then leave the operation to this class.
 
@@ -209,7 +211,7 @@ class Matrix(SuggestsAttributes):
     @property
     def T(self) -> Matrix:
         """The transpose."""
-        return Matrix(terms.transpose(self._term))
+        return self._with(terms.transpose(self._term))
 
     def inv(self) -> Matrix:
         """The inverse. It must stay bounded as d grows, which `limit_trace` checks."""
@@ -224,7 +226,7 @@ class Matrix(SuggestsAttributes):
         >>> tk.limit_trace(X.pinv() @ X).expr
         1/4
         """
-        return Matrix(terms.pinv(self._term))
+        return self._with(terms.pinv(self._term))
 
     def apply(self, function: object) -> Matrix:
         """A function of this symmetric matrix: a formula in its eigenvalue x.
@@ -246,7 +248,12 @@ class Matrix(SuggestsAttributes):
         if formula.has(sympy.I):
             raise InputError(f"A function of a matrix must be real, but {formula} is not.")
         formula = substitute(_with_plain_symbols(formula), {variable: terms.VARIABLE})
-        return self._function(formula, "A function of a matrix")
+        return self._with(self._function(formula, "A function of a matrix")._term, function)
+
+    def _with(self, term: Term, other: object = None) -> Matrix:
+        """The matrix `term`, which was made from this one and from `other`."""
+        names = other._in_abs if isinstance(other, Matrix) else names_in_abs(other)
+        return Matrix(term, self._in_abs | names)
 
     def _function(self, formula: sympy.Expr, what: str) -> Matrix:
         terms.require_square(self._term, what)
@@ -255,18 +262,19 @@ class Matrix(SuggestsAttributes):
                 f"{what} needs a symmetric matrix, but {writing.text(self._term)} is not "
                 "symmetric. For its singular values take A.T @ A."
             )
-        return Matrix(terms.function(formula, self._term))
+        return self._with(terms.function(formula, self._term))
 
     def __add__(self, other: object) -> Matrix:
-        return Matrix(terms.add(self._term, _operand(other)))
+        return self._with(terms.add(self._term, _operand(other)), other)
 
     def __radd__(self, other: object) -> Matrix:
         if isinstance(other, int) and other == 0:  # Python's sum() starts from it.
             return self
-        return Matrix(terms.add(_operand(other), self._term))
+        return self._with(terms.add(_operand(other), self._term), other)
 
     def __sub__(self, other: object) -> Matrix:
-        return self + -(other if isinstance(other, Matrix) else _number(other, "A scalar"))
+        negated = -(other if isinstance(other, Matrix) else _number(other, "A scalar"))
+        return self._with((self + negated)._term, other)
 
     def __rsub__(self, other: object) -> Matrix:
         return (-self).__radd__(other)
@@ -278,7 +286,7 @@ class Matrix(SuggestsAttributes):
         return self
 
     def __matmul__(self, other: object) -> Matrix:
-        return Matrix(terms.multiply(self._term, _operand(other)))
+        return self._with(terms.multiply(self._term, _operand(other)), other)
 
     def __mul__(self, other: object) -> Matrix:
         if isinstance(other, Matrix):
@@ -292,7 +300,7 @@ class Matrix(SuggestsAttributes):
             return other.__rtruediv__(self)
         if (divisor := _number(other, "A divisor")) == 0:
             raise InputError(f"{writing.text(self._term)} is divided by 0.")
-        return self @ (1 / divisor)
+        return self._with((self @ (1 / divisor))._term, other)
 
     def __rtruediv__(self, other: object) -> NoReturn:
         raise InputError("Nothing can be divided by a matrix. Use its .inv().")
@@ -302,7 +310,7 @@ class Matrix(SuggestsAttributes):
         if value.is_infinite:
             raise InputError("The exponent must be finite.")
         if value.is_Integer or (value.is_Rational and not self._term.is_random):
-            return Matrix(terms.power(self._term, value))
+            return self._with(terms.power(self._term, value))
         return self._function(terms.VARIABLE**value, "A power that is not a whole number")
 
     @printable

@@ -13,7 +13,7 @@ import numpy as np
 import sympy
 
 from theorykit.caching import cached
-from theorykit.definitions.definition import Definition, Label, Values, compose
+from theorykit.definitions.definition import Definition, Label, Values, compose, require_real
 from theorykit.definitions.naming import OwnedStep
 from theorykit.display.latex import latex
 from theorykit.display.steps import Step
@@ -83,7 +83,8 @@ def limit_trace(matrix: Matrix, *, name: str | None = None) -> Quantity:
     >>> q.subs(psi=2).evalf(30)
     0.987591800889018913800893276352
     """
-    return Quantity(_Trace(term_of(matrix, "A trace"), checked_name(name)).checked())
+    trace = _Trace(term_of(matrix, "A trace"), checked_name(name), in_abs=matrix._in_abs)
+    return Quantity(trace.checked())
 
 
 @usage("limit_spectrum(A) or limit_spectrum(A, psi=2)")
@@ -191,6 +192,7 @@ class _Trace(Definition):
     typed: Term
     name: str | None = None
     values: tuple[tuple[str, sympy.Expr], ...] = ()
+    in_abs: frozenset[str] = frozenset()
 
     @cached_property
     def term(self) -> Term:
@@ -224,7 +226,12 @@ class _Trace(Definition):
         return min([super().most_digits(), *(node.most_digits() for node in nodes)])
 
     def with_values(self, values: Values) -> Definition:
-        return _Trace(self.typed, self.name, compose(self.values, values)).checked()
+        composed = compose(self.values, values)
+        require_real(self.in_abs, dict(composed))
+        return _Trace(self.typed, self.name, composed, self.in_abs).checked()
+
+    def real_names(self) -> frozenset[str]:
+        return self.in_abs
 
     def simulation(self) -> Simulation:
         return recipe_of(self.term).simulator(sampled.normalised_trace, "the sampled matrices")

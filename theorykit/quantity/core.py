@@ -185,7 +185,10 @@ class Quantity(SuggestsAttributes):
             self._parameter(name): value_for(name, value, self._definition.takes_complex)
             for name, value in named.items()
         }
-        return self._derived(self._definition.with_values(given)) if given else self
+        if not given:
+            return self
+        updated = self._definition.with_values(given)
+        return self._derived(derived.with_real_names(updated, names_in_abs(*named.values())))
 
     def evalf(self, digits: int | None = None) -> sympy.Float:
         """The value to `digits` significant digits, every one of them right.

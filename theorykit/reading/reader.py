@@ -91,12 +91,11 @@ def read_text(text: str, names: Collection[str] = ()) -> sympy.Expr:
     return value
 
 
-def names_in_abs(source: object) -> frozenset[str]:
+def names_in_abs(*sources: object) -> frozenset[str]:
     """The names under a modulus in what `read_formula` has read. It holds only if they are real."""
-    if isinstance(source, str):
-        return _parsed(source, ()).names_in_abs
-    moduli = source.atoms(sympy.Abs) if isinstance(source, sympy.Basic) else ()
-    return frozenset().union(*map(names_in, moduli))
+    typed = (_parsed(x, ()).names_in_abs for x in sources if isinstance(x, str))
+    moduli = (m for x in sources if isinstance(x, sympy.Basic) for m in x.atoms(sympy.Abs))
+    return frozenset().union(*typed, *map(names_in, moduli))
 
 
 def read_formula(source: object, *, averages: bool = False) -> sympy.Expr:
