@@ -235,3 +235,44 @@ def test_a_plain_integral_may_divide_by_the_mean_of_a_positive_function():
 
 def test_a_number_may_follow_the_measure_of_an_integral():
     assert float(tk.Quantity(r"\int_1^\infty Dt\, 2")) == pytest.approx(2 * stats.norm.sf(1))
+
+
+@pytest.mark.parametrize(
+    "square", ["m^2(z)", "m²(z)", r"m^{2}\left(z\right)", "m^k(z)", "m^{k/2 + 1}(z)"]
+)
+def test_a_power_may_stand_between_an_unknown_and_its_variable(square):
+    system = tk.self_consistent(f"{square} + z m(z) + 1 = 0", unknowns=["m"])
+    root = system.solve(dict.fromkeys(system.parameters, 2) | {"z": -3})["m"]
+    assert float(root) == pytest.approx((3 - math.sqrt(5)) / 2)
+
+
+@pytest.mark.parametrize("call", ["m^{-1}(z)", "m^2(-z)", "m^2(x)", "u"])
+def test_any_other_call_of_an_unknown_is_no_product(call):
+    with pytest.raises(tk.InputError, match="leave the bracket out"):
+        tk.self_consistent(f"{call} = z", unknowns=["m"], where={"u": "m^2(z)"})
+
+
+def test_a_power_before_a_lone_name_in_brackets_is_a_product_with_a_warning():
+    with pytest.warns(UserWarning, match="read as a factor"):
+        assert tk.Quantity("a^2(b)").subs(a=3, b=2).expr == 18
+
+
+def test_an_exponent_may_be_a_parameter_of_the_decaying_branch():
+    fuss_catalan = tk.self_consistent("1 + z*s + (-1)^(m+1)*z^m*s^(m+1) = 0", unknowns=["s"])
+    for m in (2, 3):
+        assert fuss_catalan.spectrum(m=m).edges == pytest.approx((0, (m + 1) ** (m + 1) / m**m))
+    with pytest.raises(tk.InputError, match="whole value for the exponent m"):
+        fuss_catalan.solve()
+
+
+def test_a_name_may_be_underlined_or_a_script_letter():
+    system = tk.self_consistent(
+        r"\underline{m}(z) = \mathcal{F}(z + \underline m)",
+        unknowns=[r"\underline m"],
+        where={r"\mathcal{F}(x)": "-1/x"},
+    )
+    m = system.solve(z=-3)["m_underline"]
+    assert float(m) == pytest.approx((3 - math.sqrt(5)) / 2)
+    assert r"\underline{m} &= \mathcal{F}" in m.steps.latex()
+    with pytest.raises(tk.InputError, match="not a known function"):
+        tk.Quantity(r"1 + \mathcal{O}(1/n + x)")

@@ -18,7 +18,7 @@ from theorykit.display.lines import stacked
 from theorykit.display.normal import CDF, PDF, with_normal_functions
 from theorykit.display.widths import atoms, width
 
-_ACCENTS = ("hat", "bar", "tilde")
+_ACCENTS = ("hat", "bar", "tilde", "underline", "mathcal")
 # A formula with more nodes than this is written in SymPy's plain form.
 MOST_NODES = 3000
 _PART_LETTERS, _RANDOM_LETTERS = "ABCDFGHJLMQSUVWY", ("xi", "zeta", "omega", "nu", "chi")

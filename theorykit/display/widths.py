@@ -35,7 +35,9 @@ RELATIONS = {
 OPERATIONS = {"+", "-", *[r"\pm", r"\times", r"\cdot", r"\wedge", r"\vee"]}
 _NAMED = re.compile(r"\\((arc)?(sin|cos|tan|cot|sec|csc)h?|exp|log|ln|max|min|lim|det)$")
 _UPRIGHT = {r"\text", r"\textbf", r"\mathrm", r"\operatorname", r"\operatorname*"}
-_DECORATIONS = {r"\hat", r"\bar", r"\tilde", r"\mathbb", r"\mathcal", r"\mathbf", r"\overline"}
+_DECORATIONS = {
+    r"\hat", r"\bar", r"\tilde", r"\mathbb", r"\mathcal", r"\mathbf", r"\overline", r"\underline",
+}  # fmt: skip
 _FRACTIONS = {r"\frac", r"\tfrac", r"\dfrac", r"\binom"}
 
 

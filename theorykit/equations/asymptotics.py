@@ -79,7 +79,12 @@ def decaying_branch(
     """The one branch on which the most unknowns decay like 1/z, or an InputError."""
     found = within_budget(lambda: _best_branches(residuals, unknowns, z), calls=5 * DEFAULT_CALLS)
     if not found:
-        raise InputError(f"No solution was found that decays like 1/{z} at large {z}. {_ADVICE}")
+        powers = (x for x in sympy.Tuple(*residuals).atoms(sympy.Pow) if x.base.has(z, *unknowns))
+        names = sorted(s.name for x in powers for s in x.exp.free_symbols - {z, *unknowns})
+        other = "".join(f" Or give solve() a whole value for the exponent {n}." for n in names[:1])
+        raise InputError(
+            f"No solution was found that decays like 1/{z} at large {z}. {_ADVICE}{other}"
+        )
     if len(found) > 1:
         branches = "; ".join(str(branch) for branch in found[:4])
         raise InputError(f"The branch is ambiguous: at large {z} there are {branches}. {_ADVICE}")

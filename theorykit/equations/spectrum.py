@@ -85,6 +85,8 @@ class Spectrum(SuggestsAttributes):
         >>> [tk.semicircle().moment(k).expr for k in range(7)]
         [1, 0, 1, 0, 2, 0, 5]
         """
+        if (number := exact(order, "order")).is_negative or not number.is_Integer:
+            raise InputError(f"order must be a whole number. Write expect('x^({number})').")
         power = limits.whole_number(order, "order", most=limits.MOMENT)
         return self._result("moment", sympy.Integer(power))
 

@@ -48,6 +48,9 @@ if TYPE_CHECKING:
 # The signs with which x and z enter each kernel.
 _KERNELS = {"1/(x+z)": (1, 1), "1/(x-z)": (1, -1), "1/(z-x)": (-1, 1)}
 
+# An exponent with one of these values is put into the equations. A larger one would be slow.
+_DEGREES = frozenset(map(sympy.Integer, range(-64, 65)))
+
 
 @dataclass(frozen=True, repr=False)
 class System(SuggestsAttributes):
@@ -340,9 +343,14 @@ class System(SuggestsAttributes):
 
     def _typed(self, given: Values) -> list[sympy.Expr]:
         """left − right of each equation, in the order in which they were typed."""
-        # A parameter that is 0 takes terms away, and with them perhaps the leading ones.
-        zeros = {name: x for name, x in given.items() if x == 0 and name != self.variable}
-        typed = [substitute(left - right, zeros) for left, right in self._equations]
+        # The leading terms depend on the exponents, and on the parameters that are 0.
+        powers, growing = self._equations.atoms(sympy.Pow), {*self.unknowns, self.variable}
+        of_growing = (x for x in powers if self.variable and {*names_in(x.base)} & growing)
+        exponents = {name for power in of_growing for name in names_in(power.exp)}
+        fixed = {name: x for name, x in given.items() if name != self.variable}
+        zeros = {name: x for name, x in fixed.items() if x == 0}
+        whole = {name: x for name, x in fixed.items() if name in exponents and x in _DEGREES}
+        typed = [substitute(left - right, zeros | whole) for left, right in self._equations]
         if any(where_defined(side).has(sympy.nan, sympy.zoo) for side in typed):
             raise InputError(f"The equations divide by 0{''.join(f' at {n} = 0' for n in zeros)}.")
         return typed

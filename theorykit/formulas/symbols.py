@@ -17,7 +17,8 @@ GREEK = {
     "Φ": "Phi", "Ψ": "Psi", "Ω": "Omega",
 }  # fmt: skip
 _DECORATED = re.compile(
-    r"(?:\\(hat|bar|tilde)\b\s*)?\{?(\\?[^\W\d_]+)\}?((?:_\w+|_\{\w+\})?)(\^\*|\^\{\*\}|\^\\star)?"
+    r"(?:\\(hat|bar|tilde|underline|mathcal)\b\s*)?"
+    r"\{?(\\?[^\W\d_]+)\}?((?:_\w+|_\{\w+\})?)(\^\*|\^\{\*\}|\^\\star)?"
 )
 _SIGNS = re.compile(r"_(?:[-+]|\{[-+]+\})$")
 

@@ -140,6 +140,7 @@ class CallReader(Cursor):
         is_direct, holds_sum = group[0] is self.next, at_top_level(group, "+", "-")
         is_negated = group[1].text == "-" and not at_top_level([group[0], *group[2:]], "+", "-")
         is_usual = name in _USUALLY_FUNCTIONS or (is_negated and name in self.names)
+        is_usual |= "_mathcal" in name and name not in self.names
         holds_variable = any(part.text in _VARIABLES for part in group)
         is_doubtful = name not in self.names and bool(
             is_usual
@@ -153,12 +154,15 @@ class CallReader(Cursor):
             is_call = self.is_mathematica or name[0].isupper() or not holds_sum
         else:
             is_call = is_doubtful and not holds_sum
-        if is_call:
+        # No product needs the brackets of m²(z).
+        is_lone = group[0].text == "(" and len(group) == 3 + is_negated and group[-2].kind == "name"
+        if is_call or (is_lone and name in self.names):
             tail = " For the normal tail write Phi(-…)." * (name in ("H", "Q"))
+            tail += f" For {name} itself leave the bracket out." * (name in self.names)
             raise self.error(
                 f"'{name}' is not a known function. For a product write {name}*(…).{tail}", token
             )
-        if is_doubtful and not (name == "sigma" and not is_direct):
+        if is_lone or (is_doubtful and not (name == "sigma" and not is_direct)):
             other = _SOMETIMES_FUNCTIONS.get(name, "a function write its formula")
             self.doubt(
                 f"{name} before a bracket was read as a factor. For that, write {name}*(…); "

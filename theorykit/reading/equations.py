@@ -82,12 +82,21 @@ def _is_layout(token: Token, depth: int, before: list[Token]) -> bool:
 
 
 def _without_calls(row: list[Token], unknowns: Collection[str], variable: str) -> list[Token]:
-    """Papers write m(z) for the unknown m, also at the end of a product such as zm(z)."""
+    """Papers write m(z) for the unknown m, also in m²(z) and at the end of a product, zm(z)."""
     kept: list[Token] = []
     for token in row:
         kept.append(token)
-        if _texts(kept[-3:]) == ["(", variable, ")"] and kept[-4:-3]:
-            name = kept[-4].text
+        if _texts(kept[-3:]) == ["(", variable, ")"] and (head := _without_power(kept[:-3])):
+            name = head[-1].text
             if name in unknowns or (len(name) <= 3 and name[-1] in unknowns and variable in name):
                 del kept[-3:]
     return kept
+
+
+def _without_power(tokens: list[Token]) -> list[Token]:
+    """`tokens` less an exponent at their end. That of m⁻¹(z) stays: it may mean an inverse."""
+    depths = (depth for depth, _ in _with_depths(tokens[::-1]))
+    length = next((k for k, depth in enumerate(depths, start=1) if depth == 0), 0)
+    is_inverse = _texts(tokens[-length:])[1:-1] == ["-", "1"]
+    has_power = _texts(tokens[-length - 1 : -length]) == ["^"] and not is_inverse
+    return tokens[: -length - 1] if has_power else tokens

@@ -73,6 +73,7 @@ _NAME_SPELLINGS = {
 _ACCENTS = {
     "hat": "hat", "widehat": "hat", "bar": "bar", "overline": "bar", "tilde": "tilde",
     "widetilde": "tilde", "\u0302": "hat", "\u0304": "bar", "\u0305": "bar", "\u0303": "tilde",
+    "underline": "underline", "mathcal": "mathcal",
 }  # fmt: skip
 _SUPERSCRIPTS = "⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁺ᶻˣ"
 _LETTERS = "".join(GREEK)
@@ -86,7 +87,7 @@ _SUBSCRIPT = (
 _STAR = r"(?:\*|∗|\\star(?![a-z])|\\ast(?![a-z]))"
 _STARRED = rf"[_^](?:{_STAR}|\{{\s*{_STAR}\s*\}})"
 _LETTER = rf"(?:\\[A-Za-z]+|[A-Za-z{_LETTERS}])"
-_ACCENT = r"\\(?:wide)?(?:hat|tilde)(?![A-Za-z]) | \\(?:bar|overline)(?![A-Za-z])"
+_ACCENT = r"\\(?:(?:wide)?(?:hat|tilde)|bar|overline|underline|mathcal)(?![A-Za-z])"
 _DISPLAYS = r"(?:equation|align|aligned|eqnarray|gather|gathered|split|multline|displaymath)\*?"
 _BIG = r"\\(?:left|right|[bB]igg?[lrm]?)"
 
