@@ -5,6 +5,7 @@ import math
 import mpmath
 import numpy as np
 import pytest
+import sympy
 from scipy import integrate, optimize, stats
 
 import theorykit as tk
@@ -276,3 +277,50 @@ def test_a_name_may_be_underlined_or_a_script_letter():
     assert r"\underline{m} &= \mathcal{F}" in m.steps.latex()
     with pytest.raises(tk.InputError, match="not a known function"):
         tk.Quantity(r"1 + \mathcal{O}(1/n + x)")
+
+
+@pytest.mark.parametrize("start", [[0.1, 0.5, 15, -0.5], [0.1, 0.5, 10, -0.5]])
+def test_a_root_in_a_narrow_valley_is_found(start):
+    # Deep Kernel Shaping (Martens et al. 2021), for tanh at depth 100.
+    conditions = ["E[f(x)^2, x] = 1", "E[x*f(x)*f'(x), x] = 1", "E[f(x), x] = 0"]
+    system = tk.self_consistent(
+        [*conditions, "E[f'(x)^2, x] = 1.5^(1/100)"],
+        unknowns=["a", "b", "c", "d"],
+        where={"f(x)": "c*(tanh(a*x + b) + d)"},
+    )
+    a, b, c, d = (float(x.evalf(12)) for x in system.solve(start=start).values())
+    x, weights = np.polynomial.hermite_e.hermegauss(60)
+    f, slope = c * (np.tanh(a * x + b) + d), a * c / np.cosh(a * x + b) ** 2
+    means = np.array([f**2, x * f * slope, f, slope**2]) @ weights / weights.sum()
+    assert means == pytest.approx([1, 1, 0, 1.5**0.01], abs=1e-9)
+
+
+def test_a_named_part_gets_the_closed_form_that_it_has_in_an_equation():
+    system = tk.self_consistent(
+        "q = 1/100 + 2*mse",
+        where={"mse": "E[(x - soft_threshold(x + sqrt(q)*v, 1/4))^2, x, v]"},
+        distributions={"x": {0: "9/10", stats.norm(0, 3): "1/10"}},
+    )
+    solution = system.solve(start=0.1)
+    assert solution["mse"].expr.has(sympy.erf)
+    assert float(solution["mse"]) == pytest.approx((float(solution["q"]) - 0.01) / 2, rel=1e-12)
+
+
+@pytest.mark.parametrize(
+    "text", ["g*t/(g*t + sqrt(1 + g*t + g^2*t^2))", "1/(1 + g*sqrt(t))", "1/(3 + g*log(1 + t))"]
+)
+def test_what_a_denominator_does_off_the_support_does_not_matter(text):
+    slope = sympy.lambdify("t", sympy.sympify(text).diff("g").subs("g", 2))
+    expected = mpmath.quad(lambda t: slope(float(t)) * mpmath.exp(-t), [0, 1, 60])
+    found = tk.distribution("exponential").expect(text).diff("g").subs(g=2)
+    assert float(found.evalf(10)) == pytest.approx(float(expected), rel=1e-9)
+
+
+def test_a_denominator_with_a_root_leaves_an_equation_to_floats():
+    formula = "g*t/(g*t + sqrt(1 + g*t + g^2*t^2))"
+    law = {"t": "exponential"}
+    assert not tk.distribution(law["t"]).expect(formula).diff("g").expr.has(sympy.DiracDelta)
+    system = tk.self_consistent(f"E[{formula}, t] = 1/4", unknowns=["g"], distributions=law)
+    g = float(system.solve(start=1)["g"])
+    mean = integrate.quad(lambda u: u / (u + (1 + u + u * u) ** 0.5) * math.exp(-u / g) / g, 0, 60)
+    assert mean[0] == pytest.approx(1 / 4, rel=1e-8)

@@ -45,9 +45,11 @@ from theorykit.numerics.quadrature.line import integrate_line
 from theorykit.numerics.quadrature.pieces import (
     Piece,
     all_critical_arguments,
+    analysis_context,
     is_singular_at,
     pieces,
 )
+from theorykit.numerics.quadrature.ranges import Ranges, around
 
 # Callers add guard bits, so the result may be this many bits short.
 _SPARED_BITS = 10
@@ -194,12 +196,27 @@ def pieces_between(expr: Expr, low: Expr, high: Expr) -> list[Piece]:
     return found
 
 
+def _may_be_zero_at(expr: Expr, point: Expr) -> bool:
+    ctx = analysis_context(expr)
+    return bool(point.is_finite) and not Ranges(around(point, ctx), ctx, depth=0)(expr).sign
+
+
+def _has_no_zero(expr: Expr, low: Expr, high: Expr) -> bool:
+    """Whether that is so from `low` to `high`. Outside, `expr` need not even be real."""
+    found = pieces_between(sympy.Abs(expr), low, high)
+    return not any(_may_be_zero_at(x.formula, end) for x in found for end in (x.low, x.high))
+
+
 @cached(1024)
 def _prepared(integrand: Expr, weight: Expr, low: Expr, high: Expr) -> tuple[Expr, Expr]:
     """The formula to integrate over the whole line, and what its Dirac deltas add."""
     product, spikes = structure.merge_exponentials(integrand * weight), S.Zero
     shown = structure.shown(integrand.xreplace({X: sympy.Symbol("t")}))
     try:
+        deltas = product.atoms(sympy.DiracDelta)
+        product = product.xreplace(
+            {x: S.Zero for x in deltas if _has_no_zero(x.args[0], low, high)}
+        )
         if product.has(sympy.DiracDelta):
             spikes = without_spikes(on_interval(product / normal_pdf(X), X, low, high))[1]
             product = product.replace(sympy.DiracDelta, lambda *_: S.Zero)
@@ -241,7 +258,7 @@ def _is_smooth(expr: Expr, low: Expr, high: Expr, name: str, point: Expr, side: 
     for argument in (g for g in arguments if name in names_in(g)):
         inverse = 1 / there[argument]
         if inverse.has(S.ComplexInfinity) or any(
-            end.is_finite and is_singular_at(inverse, end) for end in (low, high)
+            _may_be_zero_at(there[argument], end) for end in (low, high)
         ):
             return False
         for formula, _, zero in pieces_between(inverse, low, high)[:-1]:

@@ -19,6 +19,7 @@ from theorykit.equations.newton import (
     is_finite,
     iterate,
     search,
+    search_in_trust_region,
     settle,
 )
 from theorykit.equations.tape import Tape
@@ -216,6 +217,9 @@ class FromStart(Branch):
         ended[:, near], _, found[near] = search(equations, point[:, near], arithmetic)
         if self.iterates and (rest := ~found).any():
             ended[:, rest], _, found[rest] = iterate(equations, point[:, rest], arithmetic)
+        elif found.tolist() == [False] and point.dtype == float and is_finite(local.step)[0]:
+            other, _, found = search_in_trust_region(equations, point)
+            ended = np.where(found, other, ended)
         found &= equations.is_inside(ended, arithmetic)
 
         def failure() -> TheoryError:

@@ -29,6 +29,8 @@ _SETTLING_STEPS = 16
 # A root is tested from this many rounding errors away.
 _PROBE = 1024
 _SEARCH_STEPS, _PLAIN_ITERATIONS, _HALVINGS = 150, 25, 30
+# The most trials of a trust-region search, and the residual that it sees where there is none.
+_TRUSTED_STEPS, _FAR_FROM_ZERO = 400, 1e100
 # The lengths of the rounds of x ← f(x), and how much each Newton step after them must shrink.
 _ROUNDS, _CONTRACTION = (25, 75, 300, 1_200, 4_800), 0.75
 # Relative to an unknown: a small step, a step that ends a search, and a value that may be 0.
@@ -310,6 +312,30 @@ def search(
         if not len(active := active[going]):
             break
     return Roots(point, np.full(point.shape, np.inf), found)
+
+
+def search_in_trust_region(equations: Equations, point: Array) -> Roots:
+    """`search` for one real problem in floats, after SciPy's hybrid method has led near a root.
+
+    That method can follow a narrow, curved valley, out of which Newton's steps would jump.
+    """
+    from scipy.optimize import root
+
+    point, rows, floats = point.copy(), equations.unknown, Floats()
+
+    def residual(x: Array) -> Array:
+        point[rows, 0] = x
+        is_inside = equations.is_inside(point, floats)[0]
+        values = equations.residual(point, floats)[:, 0] if is_inside else x * np.nan
+        return np.where(np.isfinite(values), values, _FAR_FROM_ZERO)
+
+    def jacobian(x: Array) -> Array:
+        point[rows, 0] = x
+        return np.nan_to_num(Linearised(equations, point, floats).jacobian[:, :, 0])
+
+    result = root(residual, point[rows, 0], jac=jacobian, options={"maxfev": _TRUSTED_STEPS})
+    point[rows, 0] = result.x
+    return search(equations, point, floats, contract=True)
 
 
 def solve(

@@ -368,7 +368,7 @@ class System(SuggestsAttributes):
             dataclasses.replace(step, reason=READ_AS) if step.reason == "given" else step
             for step in self._steps
         )
-        outputs = {name: averages.for_tape(x) for name, x in self._parts}
+        outputs = {name: _closed(averages.for_tape(x)) for name, x in self._parts}
         potential = self._potential and _closed(averages.for_tape(self._potential))
         rules = self._requirements(), {key: names | in_abs for key, names in self._in_abs}
         return Origin(system, given, outputs, potential, self._steps, as_read, *rules)

@@ -126,6 +126,11 @@ def _factors(expr: Expr) -> list[Expr]:
 
 def _may_share_a_zero(factor: Expr, kink: Expr) -> bool:
     """For polynomials, whether `kink` has a double zero wherever `factor` has one."""
+    roots = (x for x in factor.atoms(sympy.Pow) if x.exp.is_positive and not x.exp.is_Integer)
+    own = {x: sympy.S.Zero for x in roots if sympy.cancel(x.base / kink).is_number}
+    if own and kink.is_polynomial() and (rest := factor.xreplace(own)).is_polynomial():
+        # a + √kink is 0 together with the kink only where a is.
+        return not sympy.gcd(rest, kink).is_number
     if not (factor.is_polynomial() and kink.is_polynomial()):
         zeros = [zeros_of(g) if g.is_polynomial() else None for g in _factors(kink)]
         return None in zeros or not all(
