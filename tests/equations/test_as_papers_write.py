@@ -6,7 +6,7 @@ import mpmath
 import numpy as np
 import pytest
 import sympy
-from scipy import integrate, optimize, stats
+from scipy import integrate, optimize, special, stats
 
 import theorykit as tk
 
@@ -324,3 +324,20 @@ def test_a_denominator_with_a_root_leaves_an_equation_to_floats():
     g = float(system.solve(start=1)["g"])
     mean = integrate.quad(lambda u: u / (u + (1 + u + u * u) ** 0.5) * math.exp(-u / g) / g, 0, 60)
     assert mean[0] == pytest.approx(1 / 4, rel=1e-8)
+
+
+def test_the_squared_error_of_a_noisy_committee_has_a_closed_form():
+    error = "erf(a) + erf(b) - erf(u) - erf(v) + xi"
+    rows = ["p c m n", "c q k l", "m k 1 0", "n l 0 1"]
+    mean = tk.expect(
+        f"({error})^2*exp(-u^2 - v^2)", variable="u v a b", covariance=[x.split() for x in rows]
+    )
+    assert mean.is_closed_form
+    values = {"p": 0.5, "c": 0.1, "q": 0.6, "m": 0.2, "n": 0.05, "k": 0.1, "l": 0.3, "xi": 0.4}
+    covariance = np.array([[float(values.get(x, x)) for x in row.split()] for row in rows])
+    nodes, weights = np.polynomial.hermite_e.hermegauss(30)
+    grid = np.indices([30] * 4).reshape(4, -1)
+    u, v, a, b = np.linalg.cholesky(covariance) @ nodes[grid]
+    terms = (special.erf([a, b, -u, -v]).sum(axis=0) + 0.4) ** 2 * np.exp(-(u**2) - v**2)
+    expected = terms @ (weights / weights.sum())[grid].prod(axis=0)
+    assert float(mean.subs(values)) == pytest.approx(expected, rel=1e-6)

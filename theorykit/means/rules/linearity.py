@@ -44,7 +44,7 @@ def by_multiplying_out(problem: MeanProblem) -> Expr:
     space = problem.space
     if len(space) == 1 or (len(space) == 2 and space.covariance[0][1] != 0):
         raise NoRuleError
-    products = _products(problem.expr, space)
+    products = products_of(problem.expr, space)
     if len(products) == 1 or not all(map(problem.is_tame, products)):
         raise NoRuleError
     value = sympy.Add(*map(problem.mean, products))
@@ -53,17 +53,17 @@ def by_multiplying_out(problem: MeanProblem) -> Expr:
     return problem.equals("multiplying out", value)
 
 
-def _products(expr: Expr, space: Space) -> Sequence[Expr]:
+def products_of(expr: Expr, space: Space) -> Sequence[Expr]:
     """The summands of `expr` once sums over several variables are multiplied out."""
     if len(space.indices_in(expr)) <= 1:
         return [expr]
     if expr.is_Add:
-        return [product for term in expr.args for product in _products(term, space)]
+        return [product for term in expr.args for product in products_of(term, space)]
     if not (expr.is_Mul or is_natural_power(expr)):
         return [expr]
     products: Sequence[Expr] = [S.One]
     for factor in expr.args if expr.is_Mul else [expr.base] * expr.exp.p:
-        pairs = itertools.product(products, _products(factor, space))
+        pairs = itertools.product(products, products_of(factor, space))
         products = sympy.Add.make_args(sympy.Add(*(p * q for p, q in pairs)))
         if len(products) > _MOST_PRODUCTS:
             raise NoRuleError

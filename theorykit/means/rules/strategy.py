@@ -23,10 +23,11 @@ from theorykit.means.rules import (
 )
 from theorykit.means.rules.chain import chain
 from theorykit.means.rules.degenerate import degenerate_points
-from theorykit.means.rules.derivation_state import DerivationState, OverBudgetError
+from theorykit.means.rules.derivation_state import DerivationState, NoRuleError, OverBudgetError
 from theorykit.means.rules.problem import MeanProblem
 from theorykit.means.rules.radicals import collected, with_common_factors
 from theorykit.means.rules.space import Space
+from theorykit.numerics.growth import is_tame
 
 _CALL_COST = 500
 _RULES = (
@@ -80,7 +81,25 @@ def _solved(expr: Expr, space: Space, *, explain: bool = True) -> tuple[Expr, tu
                 value = with_common_factors(value)
             return value, work.renewed().steps() if explain else ()
     except OverBudgetError:
+        pass
+    try:
+        value = _product_by_product(expr, space)
+    except NoRuleError:
         return space.node(expr), ()
+    return value, (Step("multiplying out", space.node(expr), value),)
+
+
+def _product_by_product(expr: Expr, space: Space) -> Expr:
+    """With a budget for each product, where the variables are too many for a quick integral."""
+    products = linearity.products_of(expr, space) if len(space) > 2 else [expr]
+    if len(products) == 1 or not all(is_tame(x, space.variables) for x in products):
+        raise NoRuleError
+    values = []
+    for product in products:
+        values.append(_solved(product, space, explain=False)[0])
+        if values[-1].has(GaussianIntegral):
+            raise NoRuleError
+    return sympy.Add(*values)
 
 
 def _never_negative(expr: Expr, space: Space) -> Iterator[Expr]:
