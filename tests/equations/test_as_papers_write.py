@@ -341,3 +341,11 @@ def test_the_squared_error_of_a_noisy_committee_has_a_closed_form():
     terms = (special.erf([a, b, -u, -v]).sum(axis=0) + 0.4) ** 2 * np.exp(-(u**2) - v**2)
     expected = terms @ (weights / weights.sum())[grid].prod(axis=0)
     assert float(mean.subs(values)) == pytest.approx(expected, rel=1e-6)
+
+
+def test_the_range_of_a_weight_with_a_square_root_is_found():
+    # The slope of the first cancels far out. The second has its top inside, at t = 1.
+    law = tk.distribution("exponential")
+    assert law.apply("t/(t + sqrt(1 + t + t^2))").ends() == (0, sympy.Rational(1, 2))
+    top = law.apply("(1 + t)/sqrt(1 + t^2)").ends()[1]
+    assert top == sympy.sqrt(2)

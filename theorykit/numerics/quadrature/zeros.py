@@ -94,6 +94,8 @@ def zeros(expr: Expr, stretch: Range, ctx: Context) -> list[Expr]:
     if isinstance(expr, WAVES):
         turns = expr.args[0] / sympy.pi + (sympy.S.Half if expr.func is sympy.cos else 0)
         return whole_values(turns, stretch, ctx)
+    if (norm := _without_square_root(expr)) is not None:
+        return [x for x in _polynomial_zeros(norm) or () if _may_be_a_zero(expr, x, stretch, ctx)]
     exact = _polynomial_zeros(expr)
     return _isolated_zeros(expr, stretch, ctx) if exact is None else list(exact)
 
@@ -116,11 +118,38 @@ def too_many_breakpoints(expr: sympy.Basic) -> ConvergenceError:
 
 
 @cached(1024)
+def _without_square_root(expr: Expr) -> Expr | None:
+    """The polynomial a² − b²c, if `expr` is a fraction with the numerator a + b√c.
+
+    Far out the two terms may cancel too closely for intervals to find their sign.
+    """
+    roots = [x for x in expr.atoms(sympy.Pow) if x.exp.is_Rational and x.exp.q == 2]
+    if len({x.base for x in roots}) != 1 or not (square := roots[0].base).is_polynomial(X):
+        return None
+    form = expr.xreplace({x: _BOUND**x.exp.p for x in roots})
+    if not (_is_rational(form) and _is_rational(square) and varies(square)):
+        return None
+    numerator = sympy.together(form).as_numer_denom()[0]
+    return sympy.resultant(numerator, _BOUND**2 - square, _BOUND) or None
+
+
+def _may_be_a_zero(expr: Expr, point: Expr, stretch: Range, ctx: Context) -> bool:
+    near = around(point, ctx)
+    is_inside = stretch.low < near.low and near.high < stretch.high
+    return bool(is_inside) and not Ranges(near, ctx, depth=0)(expr).sign
+
+
+def _is_rational(expr: Expr) -> bool:
+    """Whether it is a fraction of polynomials with rational coefficients."""
+    return all(
+        x.is_Add or x.is_Mul or x.is_Rational or x in (X, _BOUND) or (x.is_Pow and x.exp.is_Integer)
+        for x in sympy.preorder_traversal(expr)
+    )
+
+
+@cached(1024)
 def _polynomial_zeros(expr: Expr) -> tuple[Expr, ...] | None:
-    if expr.free_symbols != {X} or not all(
-        part.is_Add or part.is_Mul or part.is_Rational or part == X or _is_whole_power(part)
-        for part in sympy.preorder_traversal(expr)
-    ):
+    if expr.free_symbols != {X} or not _is_rational(expr):
         return None
     points: list[Expr] = []
     for factor, _ in sympy.Poly(expr.as_numer_denom()[0], X).factor_list()[1]:
@@ -130,10 +159,6 @@ def _polynomial_zeros(expr: Expr) -> tuple[Expr, ...] | None:
             function = _as_function(factor.as_expr())
             points += [IsolatedZero(function, *ends) for ends, _ in factor.intervals()]
     return tuple(points)
-
-
-def _is_whole_power(part: Expr) -> bool:
-    return bool(part.is_Pow and part.exp.is_Integer)
 
 
 def _isolated_zeros(expr: Expr, stretch: Range, ctx: Context) -> list[Expr]:
