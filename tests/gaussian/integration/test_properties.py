@@ -5,7 +5,7 @@ from fractions import Fraction
 
 import mpmath
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from tests.gaussian.integration.bare import by_quadrature, node
@@ -45,6 +45,7 @@ def positive(f, g):
 
 @a_fifth
 @given(factors, factors)
+@example(("relu({x})", Fraction(1, 4), Fraction(-2)), ("tanh({x})", Fraction(1, 4), Fraction(0)))
 def test_python_flint_agrees(f, g):
     flint = pytest.importorskip("flint")
 
@@ -56,7 +57,8 @@ def test_python_flint_agrees(f, g):
     def weighted(z, analytic):
         return at(f, z, analytic) ** 2 * (1 + at(g, z, analytic) ** 2) * (-z * z / 2).exp()
 
-    before, flint.ctx.prec = flint.ctx.prec, 170
+    # Flint's tolerance is absolute, and a ReLU far from 0 gives a mean as small as 1e-18.
+    before, flint.ctx.prec = flint.ctx.prec, 200
     try:
         # The factors grow like powers, so less than 1e-70 lies outside.
         approx = flint.acb.integral(weighted, -20, 20).real / (2 * flint.arb.pi()).sqrt()
