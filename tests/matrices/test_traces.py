@@ -120,7 +120,7 @@ def test_tiny_ridges_at_the_hard_edge(ridge):
         (lambda: (SCALES - 2) ** 0.5, "no real root"),
         (lambda: (SQUARE + 1j).inv(), "is not real"),
         (lambda: SQUARE + float("inf"), "must be finite"),
-        (lambda: SQUARE + np.eye(2), "not a formula"),
+        (lambda: SQUARE + np.eye(2), "An array cannot stand"),
         (lambda: np.eye(2), "ndarray"),
         (lambda: tk.gaussian_matrix(0, 1), "rows must be positive"),
         (lambda: tk.diagonal_matrix(1, {1: "1/2", 2: "1/3"}), "add up to 5/6"),
