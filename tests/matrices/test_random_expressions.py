@@ -88,8 +88,9 @@ def limit_or_reject(expression):
 
 
 def assert_matches_samples(seed, depth):
-    # With 1 added, a trace that is 0 by an unproved symmetry has digits too.
-    limit = float((limit_or_reject(Drawing(seed, Symbolic()).square(depth)) + 1).evalf(20) - 1)
+    # A trace that is 0 by an unproved symmetry has no digits. These are algebraic, so none is −π.
+    trace = limit_or_reject(Drawing(seed, Symbolic()).square(depth))
+    limit = float((trace + "pi").evalf(20)) - np.pi
     maker = Sampled(np.random.default_rng(seed))
     matrices = [Drawing(seed, maker).square(depth) for _ in range(SAMPLES)]
     traces = [np.mean(np.diag(matrix)) for matrix in matrices]
@@ -113,6 +114,7 @@ def test_a_trace_that_is_zero_by_symmetry_is_exact():
 @pytest.mark.slow
 @given(SEEDS)
 @example(4568619)  # Eight of its unknowns are 0 by a symmetry that pruning does not see.
+@example(510417)  # Its trace is exactly −1.
 def test_deeper_traces_match_sampled_matrices(seed):
     assert_matches_samples(seed, depth=3)
 
