@@ -203,7 +203,10 @@ def _may_be_zero_at(expr: Expr, point: Expr) -> bool:
 
 def _has_no_zero(expr: Expr, low: Expr, high: Expr) -> bool:
     """Whether that is so from `low` to `high`. Outside, `expr` need not even be real."""
-    found = pieces_between(sympy.Abs(expr), low, high)
+    try:
+        found = pieces_between(sympy.Abs(expr), low, high)
+    except ConvergenceError:  # A periodic one may have too many zeros to list.
+        return False
     return not any(_may_be_zero_at(x.formula, end) for x in found for end in (x.low, x.high))
 
 

@@ -86,8 +86,8 @@ def _without_calls(row: list[Token], unknowns: Collection[str], variable: str) -
     kept: list[Token] = []
     for token in row:
         kept.append(token)
-        if _texts(kept[-3:]) == ["(", variable, ")"] and (head := _without_power(kept[:-3])):
-            name = head[-1].text
+        if _texts(kept[-3:]) == ["(", variable, ")"] and (head := kept[:-3]):
+            name = (head if head[-1].text in unknowns else _without_power(head) or head)[-1].text
             if name in unknowns or (len(name) <= 3 and name[-1] in unknowns and variable in name):
                 del kept[-3:]
     return kept
