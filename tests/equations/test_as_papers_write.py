@@ -239,7 +239,7 @@ def test_a_number_may_follow_the_measure_of_an_integral():
 
 
 @pytest.mark.parametrize(
-    "square", ["m^2(z)", "m²(z)", r"m^{2}\left(z\right)", "m^k(z)", "m^{k/2 + 1}(z)"]
+    "square", ["m^2(z)", "m²(z)", r"m^{2}\left(z\right)", "m^{k}(z)", "m^{k/2 + 1}(z)"]
 )
 def test_a_power_may_stand_between_an_unknown_and_its_variable(square):
     system = tk.self_consistent(f"{square} + z m(z) + 1 = 0", unknowns=["m"])
@@ -349,3 +349,42 @@ def test_the_range_of_a_weight_with_a_square_root_is_found():
     assert law.apply("t/(t + sqrt(1 + t + t^2))").ends() == (0, sympy.Rational(1, 2))
     top = law.apply("(1 + t)/sqrt(1 + t^2)").ends()[1]
     assert top == sympy.sqrt(2)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("power", ["h^abs(s)", "h^sqrt(s^2)", "h^f(s)", "h^f(c)", "h^Abs(c)"])
+def test_a_bracket_may_belong_to_an_exponent(power):
+    system = tk.self_consistent(
+        f"{power} = 9*s/c", unknowns=["h"], variable="s", where={"f(x)": "x"}
+    )
+    assert float(system.solve(s=2, c=2, start=2)["h"]) == pytest.approx(3)
+
+
+def test_a_part_or_a_potential_may_be_a_mean_over_listed_values():
+    mean, x = "E[log(1 + x*d), d=[1, 2]]", (math.sqrt(5) - 1) / 2
+    parts = {"V": mean, "U": "E[c*d^2, d=[1, 2]]"}
+    system = tk.self_consistent("x = 1/(c + x)", where=parts, potential=mean, domain={"x": (0, 2)})
+    for solution in (system.solve(c=1), system.solve(c=1, start=0.5)):
+        expected = pytest.approx(math.log((1 + x) * (1 + 2 * x)) / 2, rel=1e-14)
+        assert float(solution["V"]) == expected
+        assert float(solution.potential) == expected
+        assert solution["U"].expr == sympy.Rational(5, 2)
+
+
+def test_a_parameter_may_be_a_sum_with_an_infinite_range():
+    z = float(mpmath.nsum(lambda j: 1 / j**3 / (3 * j + 1), [1, mpmath.inf]))
+    root = tk.self_consistent("x = 1/(z + x)").solve(z="sum(1/j^3/(3*j + 1), j, 1, oo)")["x"]
+    assert float(root) == pytest.approx((math.sqrt(z * z + 4) - z) / 2, rel=1e-13)
+
+
+@pytest.mark.parametrize("ratio", [0.25, 0.99])
+def test_the_terms_of_a_sum_may_cancel_to_below_any_rounding_error(ratio):
+    total = tk.Quantity(f"sum(sqrt(1 - {ratio}^j) - 1, j, 1, oo)")
+    expected = np.expm1(np.log1p(-(ratio ** np.arange(1, 9000))) / 2).sum()
+    assert float(total) == pytest.approx(expected, rel=1e-12)
+
+
+@pytest.mark.parametrize("rest", ["1/j", "exp(-10^6)/j"])
+def test_cancelling_terms_do_not_hide_a_divergence(rest):
+    with pytest.raises(tk.TheoryError, match=r"fall fast enough|could not be decided"):
+        tk.Quantity(f"sum(sqrt(1 + {rest} + 2^(-j)) - 1, j, 1, oo)").evalf(10)

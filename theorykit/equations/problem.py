@@ -26,6 +26,7 @@ from theorykit.formulas.number_types import Context, Number
 from theorykit.formulas.structure import detail_bits
 from theorykit.numerics.arithmetic import Arithmetic, Array, Entries, Floats, Precise
 from theorykit.numerics.evaluate import approximate, evalf
+from theorykit.numerics.nodes import with_nodes_hidden
 from theorykit.numerics.precision import FLOAT_DIGITS, Approximation, context
 from theorykit.numerics.quadrature.pieces import all_critical_arguments
 
@@ -84,7 +85,7 @@ class Problem:
     def require_branch(self, values: Values) -> None:
         """Raise now the error, if any, that asking for digits would."""
         equations = _equations(self, ())
-        if equations.has_integrals and not any(x.has(sympy.oo, -sympy.oo) for x in values):
+        if equations.has_integrals and all(map(_is_finite, values)):
             with np.errstate(all="ignore"):  # Precise integrals are slow, so floats may settle it.
                 located = _located(self, values, _FLOATS)
                 if located.found[0] and settle(equations, located.point, Floats()).found[0]:
@@ -255,10 +256,15 @@ def _equations(problem: Problem, orders: Orders) -> Equations:
     return shared_equations(problem.residuals, problem.symbols, moving, rows, margins)
 
 
+def _is_finite(value: sympy.Expr) -> bool:
+    """The range of a minimum or a sum inside it may be infinite all the same."""
+    return not with_nodes_hidden(value)[0].has(sympy.oo, -sympy.oo, sympy.zoo, sympy.nan)
+
+
 @cached(256)
 def _solved(problem: Problem, values: Values, orders: Orders, bits: int) -> Roots:
     for parameter, value in zip(problem.parameters, values, strict=True):
-        if value.has(sympy.oo, -sympy.oo, sympy.zoo, sympy.nan):
+        if not _is_finite(value):
             raise InputError(
                 f"{parameter} must be finite, not {value}. Take a large value instead."
             )

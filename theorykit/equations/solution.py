@@ -17,7 +17,7 @@ from theorykit.display.lines import CELL, COLUMN, aligned, in_notebook, stacked
 from theorykit.display.steps import Step
 from theorykit.display.text import text_in_math
 from theorykit.distributions.shares import Requirement
-from theorykit.equations.averages import for_tape
+from theorykit.equations.averages import for_tape, written_out
 from theorykit.equations.bounded import BoundedSystem
 from theorykit.equations.branches import CloseTo, FromStart, named
 from theorykit.equations.problem import Problem
@@ -28,6 +28,7 @@ from theorykit.formulas.symbols import names_in, spelled, substitute, symbol
 from theorykit.montecarlo.simulator import Unreachable
 from theorykit.numerics.arithmetic import Array
 from theorykit.numerics.evaluate import evalf, has_nodes, missing_values
+from theorykit.numerics.means import DiscreteMean
 from theorykit.numerics.precision import FLOAT_DIGITS
 from theorykit.quantity.core import Quantity, definition_of, with_reading
 
@@ -175,8 +176,9 @@ class Solution(SuggestsAttributes, Mapping[str, Quantity]):
         if set(names_in(formula)) & set(self._exact):
             formula = close_nodes(substitute(formula, self._exact))
         problem = self._problem
-        if problem is None or not (has_nodes(formula) and formula.has(*problem.unknowns)):
-            return substitute(formula, self._formulas)
+        has_means = has_nodes(formula) or formula.has(DiscreteMean)
+        if problem is None or not (has_means and formula.has(*problem.unknowns)):
+            return substitute(written_out(formula), self._formulas)
         # As one more unknown, a mean is taken at numbers, and not at roots within its integrand.
         extended = problem.with_output(symbol(name), formula)
         return Root.of(extended, len(problem.unknowns), extended.parameters)

@@ -128,6 +128,8 @@ class CallReader(Cursor):
         """The bracket that follows, at once or after an exponent as in Φ²(z); else nothing."""
         if self.ahead(steps).text == "^":
             steps += 1 + (self.ahead(steps + 1).text == "-")
+            if self.ahead(steps).kind == "name" and not is_variable_name(self.ahead(steps).text):
+                return []  # In a^abs(j) the bracket belongs to the exponent.
             steps += len(self.group(steps))
         is_bracket = self.ahead(steps).kind == "operator" and self.ahead(steps).text in CLOSING
         return self.group(steps) if is_bracket else []
@@ -156,6 +158,7 @@ class CallReader(Cursor):
             is_call = is_doubtful and not holds_sum
         # No product needs the brackets of m²(z).
         is_lone = group[0].text == "(" and len(group) == 3 + is_negated and group[-2].kind == "name"
+        is_lone &= self.tokens[self.tokens.index(group[0]) - 1].kind != "name"
         if is_call or (is_lone and name in self.names):
             tail = " For the normal tail write Phi(-…)." * (name in ("H", "Q"))
             tail += f" For {name} itself leave the bracket out." * (name in self.names)

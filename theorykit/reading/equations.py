@@ -99,4 +99,5 @@ def _without_power(tokens: list[Token]) -> list[Token]:
     length = next((k for k, depth in enumerate(depths, start=1) if depth == 0), 0)
     is_inverse = _texts(tokens[-length:])[1:-1] == ["-", "1"]
     has_power = _texts(tokens[-length - 1 : -length]) == ["^"] and not is_inverse
-    return tokens[: -length - 1] if has_power else tokens
+    # In m^sqrt(z) the bracket belongs to the exponent.
+    return tokens[: -length - 1] if has_power and tokens[-1].kind != "name" else tokens

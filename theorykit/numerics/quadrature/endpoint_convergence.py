@@ -20,7 +20,7 @@ from theorykit.numerics.quadrature.ranges import Range, Ranges, around
 # Several points in an octave, so that an oscillation is not caught at a zero.
 _OFFSETS = (1, 1.13, 1.29, 1.47, 1.61, 1.83)
 _FEW_BITS, _MOST_BITS = 192, 40_000
-_CLEAR_BITS = 24
+_CLEAR_BITS, _SUNK_BITS = 24, 200
 _CLOSE_LOOK = 16
 
 
@@ -35,10 +35,21 @@ def converges_at(formula: Expr, point: Expr, side: int) -> bool | None:
             masses = [_octave_mass(formula, point, side, x, min(bits, most)) for x in depths]
             verdict = _clear_verdict(masses)
             if verdict is None and scale > 1:
+                if point.is_infinite and not any(x.low or x.high > 2**-_SUNK_BITS for x in masses):
+                    return _falls_before_it_is_lost(formula, point, side, depth) or None
                 return _close_verdict(masses, oscillates=structure.is_periodic(formula))
             if verdict is not None:
                 return verdict
     return None
+
+
+def _falls_before_it_is_lost(formula: Expr, point: Expr, side: int, depth: int) -> bool:
+    """Far out, √(1 − 2⁻ˣ) − 1 is below any rounding error. Its fall shows only further in."""
+    masses = (
+        [_octave_mass(formula, point, side, k * near, 64 * depth) for k in (1, 2, 4)]
+        for near in range(1, depth)
+    )
+    return any(found[1].low and _clear_verdict(found) for found in masses)
 
 
 def plainly_diverges_at(formula: Expr, point: Expr, side: int) -> bool:
