@@ -388,3 +388,26 @@ def test_the_terms_of_a_sum_may_cancel_to_below_any_rounding_error(ratio):
 def test_cancelling_terms_do_not_hide_a_divergence(rest):
     with pytest.raises(tk.TheoryError, match=r"fall fast enough|could not be decided"):
         tk.Quantity(f"sum(sqrt(1 + {rest} + 2^(-j)) - 1, j, 1, oo)").evalf(10)
+
+
+@pytest.mark.parametrize(
+    "cases", ["(b, z > b), (z, abs(z) <= b), (-b, z < -b)", "(z, b > |z|), (b*sign(z), |z| >= b)"]
+)
+def test_cases_that_cover_everything_need_no_otherwise(cases):
+    def given(u):
+        mean, scale = u / 2, math.sqrt(3) / 2
+        return integrate.quad(lambda v: stats.norm.sf(v, mean, scale), -1, 1)[0] - 1
+
+    half = integrate.quad(lambda u: min(u, 1) * given(u) * stats.norm.pdf(u), 0, 9, points=[1])[0]
+    kernel = tk.dual_kernel(f"Piecewise({cases})")
+    assert float(kernel.subs(b=1, rho=0.5)) == pytest.approx(2 * half, rel=1e-8)
+    with pytest.raises(tk.TheoryError):
+        float(tk.dual_kernel("Piecewise((1, z > 2), (z, abs(z) <= 1))").subs(rho=0.5))
+
+
+def test_a_series_in_several_traces_shows_its_coefficients():
+    X, C = tk.gaussian_matrix(1, "1/q"), tk.diagonal_matrix(1, [1, 2, 5])
+    inverse = ("q" * (C**0.5 @ X @ X.T @ C**0.5)).inv()
+    shown = str((tk.limit_trace(inverse @ C @ inverse) / tk.limit_trace(inverse) ** 2).series("q"))
+    assert "no value" not in shown
+    assert "1.7647" in shown  # The first term is 1/tr(C⁻¹) = 30/17.

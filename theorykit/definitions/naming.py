@@ -79,7 +79,9 @@ def _letter(name: sympy.Symbol) -> str:
 
 def _with_names(expr: sympy.Basic, names: dict[Any, Names]) -> sympy.Basic:
     roots = (node for node in expr.atoms(Node) if getattr(node, "problem", None) in names)
-    return expr.xreplace({x: _Renamed(x, sympy.Tuple(*names[x.problem].items())) for x in roots})
+    renamed = {x: _Renamed(x, sympy.Tuple(*names[x.problem].items())) for x in roots}
+    # A constant, such as a coefficient of a series, may be printed by computing it.
+    return expr.xreplace({x: x for x in expr.atoms(Node) if not x.free_symbols} | renamed)
 
 
 class _Renamed(sympy.Expr):

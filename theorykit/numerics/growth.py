@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -41,6 +42,8 @@ class Growth(NamedTuple):
 
 
 _ABSENT, _BOUNDED, _UNBOUNDED = Growth(-1), Growth(0), Growth(math.inf)
+# Every choice of signs is tried for this many comparisons in the conditions of cases.
+_MOST_COMPARED = 5
 _LOG_DEGREE = 1e-3
 
 
@@ -166,7 +169,7 @@ def _composed(expr: sympy.Basic, parts: list[Envelope]) -> Envelope | None:
     if isinstance(expr, sympy.functions.elementary.piecewise.ExprCondPair):
         return parts[0]
     if isinstance(expr, sympy.Piecewise):
-        return _either(parts) if expr.args[-1].cond == sympy.true else None
+        return _either(parts) if _covers_all_cases(expr) else None
     if isinstance(expr, nonnegative):
         is_safe = all(part.is_bounded for part in parts) or all(p.below == _ABSENT for p in parts)
         return (
@@ -180,6 +183,36 @@ def _composed(expr: sympy.Basic, parts: list[Envelope]) -> Envelope | None:
     if isinstance(expr, sympy.Min):
         return _either(parts)._replace(above=min(part.above for part in parts))
     return _function(type(expr).__name__, parts[0]) if parts else None
+
+
+def _covers_all_cases(cases: sympy.Piecewise) -> bool:
+    """Whether some condition holds whatever the signs of the differences that they compare."""
+    if cases.args[-1].cond == sympy.true:
+        return True
+    either = sympy.Or(*(condition for _, condition in cases.args))
+    either = either.xreplace({x: _without_abs(x) for x in either.atoms(sympy.Rel)})
+    gaps = {x: x.lhs - x.rhs for x in either.atoms(sympy.Rel)}
+    distinct = list({min(gap, -gap, key=sympy.default_sort_key) for gap in gaps.values()})
+    if len(distinct) > _MOST_COMPARED:
+        return False
+    for signs in itertools.product((-1, 0, 1), repeat=len(distinct)):
+        sign = {k * gap: k * x for gap, x in zip(distinct, signs, strict=True) for k in (1, -1)}
+        if either.xreplace({x: x.func(sign[gap], 0) for x, gap in gaps.items()}) != sympy.true:
+            return False
+    return True
+
+
+def _without_abs(condition: sympy.Rel) -> sympy.Basic:
+    """|x| ≤ b as x ≤ b and −x ≤ b, and the like."""
+    if isinstance(condition, sympy.Eq | sympy.Ne):
+        return condition
+    small, large = condition.lts, condition.gts
+    below = sympy.Lt if condition.rel_op in ("<", ">") else sympy.Le
+    if isinstance(small, sympy.Abs):
+        return below(small.args[0], large) & below(-small.args[0], large)
+    if isinstance(large, sympy.Abs):
+        return below(small, large.args[0]) | below(small, -large.args[0])
+    return condition
 
 
 def _of_prox(expr: SmoothProx, parts: list[Envelope]) -> Envelope | None:

@@ -40,7 +40,10 @@ def unknown_word(word: str, typed: str = "") -> str:
     """Why `word` cannot be read, with a fix if one is likely to be what was meant."""
     problem = f"'{word}' is not a known function, constant or name."
     if word == "He":
-        return f"{problem} Put the degree in the name: He3(z)."
+        return (
+            f"{problem} Put the degree in the name: He3(z). The degree cannot be an index; for "
+            "Mehler's series use tk.dual_kernel."
+        )
     if word.lower() in ("tr", "trace"):
         return (
             "a formula holds no matrices. A trace divided by the side is a mean over eigenvalues: "
