@@ -4,6 +4,7 @@ import mpmath
 import numpy as np
 import pytest
 import sympy
+from scipy.optimize import brentq
 
 import theorykit as tk
 from tests.support import assert_close, reference
@@ -140,8 +141,20 @@ def test_refusals(changes, message):
 def test_what_has_no_value():
     with pytest.raises(tk.DivergenceError, match="like a power"):
         POWER_LAW.subs(eigenvalues="exp(-k)").exponent.evalf()
-    with pytest.raises(tk.ConvergenceError, match="not smooth"):
-        POWER_LAW.subs(signal="(2 + cos(pi*k))/k^2").risk.evalf()
+    with pytest.raises(tk.ConvergenceError, match="not a smooth formula"):
+        POWER_LAW.subs(signal="cos(pi*k/2)^2/k^2").risk.evalf()
+
+
+def test_a_signal_may_alternate():
+    k, n = np.arange(1.0, 1e6), 100
+    # The integral of k⁻² stands for the eigenvalues that are left out.
+    kappa = brentq(
+        lambda x: (1 / (1 + x * k**2)).sum() + (1e-6 + 1e-3) / x - n, 1e-6, 1, xtol=1e-18
+    )
+    learned = 1 / (1 + kappa * k**2)
+    bias, squares = ((1 - learned) ** 2 * (2 + (-1) ** k) / k**3).sum(), (learned**2).sum()
+    risk = POWER_LAW.subs(signal="(2 + cos(pi*k))/k^3").risk
+    assert float(risk) == pytest.approx((n * bias + 0.01 * squares) / (n - squares), rel=1e-9)
 
 
 def test_exponential_eigenvalues_with_many_samples():
