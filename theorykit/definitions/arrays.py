@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from theorykit.definitions.definition import Definition, complex_modulus
+from theorykit.definitions.definition import Definition, require_real_arrays
 from theorykit.display.console import printable
 from theorykit.errors import InputError, TheoryError, UnresolvedZeroError
 from theorykit.formulas.number_types import Array
@@ -35,9 +35,7 @@ class ArrayFunction:
         given = [values[name] for name in self.parameters]
         if not self._definition.takes_complex:
             given = list(map(real_array, given, self.parameters))
-        for name in self._definition.real_names() & set(values):
-            if np.iscomplex(values[name]).any():
-                raise complex_modulus(name)
+        require_real_arrays(self._definition.real_names(), values)
         try:
             np.broadcast_shapes(*map(np.shape, given))
         except ValueError:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import sympy
 
 from theorykit import limits
@@ -203,10 +204,17 @@ def require_real(names: Collection[str], values: Values) -> None:
     """Refuse a complex value for names that were typed under a modulus."""
     for name in sorted(set(names) & set(values)):
         if is_complex(values[name]):
-            raise complex_modulus(name)
+            raise _complex_modulus(name)
 
 
-def complex_modulus(name: str) -> InputError:
+def require_real_arrays(names: Collection[str], arrays: Mapping[str, Any]) -> None:
+    """`require_real` for arrays of values."""
+    for name in sorted(set(names) & set(arrays)):
+        if np.iscomplex(arrays[name]).any():
+            raise _complex_modulus(name)
+
+
+def _complex_modulus(name: str) -> InputError:
     return InputError(
         f"A modulus in a formula is read for real values, but {name} is complex. Take that of a "
         "Quantity in Python, as in abs(1 - z*m)**2, or give the modulus a name of its own."

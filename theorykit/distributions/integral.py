@@ -49,7 +49,7 @@ from theorykit.numerics.quadrature.pieces import (
     is_singular_at,
     pieces,
 )
-from theorykit.numerics.quadrature.ranges import Ranges, around
+from theorykit.numerics.quadrature.ranges import Ranges
 
 # Callers add guard bits, so the result may be this many bits short.
 _SPARED_BITS = 10
@@ -197,8 +197,7 @@ def pieces_between(expr: Expr, low: Expr, high: Expr) -> list[Piece]:
 
 
 def _may_be_zero_at(expr: Expr, point: Expr) -> bool:
-    ctx = analysis_context(expr)
-    return bool(point.is_finite) and not Ranges(around(point, ctx), ctx, depth=0)(expr).sign
+    return bool(point.is_finite) and not Ranges.near(point, analysis_context(expr))(expr).sign
 
 
 def _has_no_zero(expr: Expr, low: Expr, high: Expr) -> bool:

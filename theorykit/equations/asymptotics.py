@@ -81,7 +81,7 @@ def decaying_branch(
     if not found:
         powers = (x for x in sympy.Tuple(*residuals).atoms(sympy.Pow) if x.base.has(z, *unknowns))
         names = sorted(s.name for x in powers for s in x.exp.free_symbols - {z, *unknowns})
-        other = "".join(f" Or give solve() a whole value for the exponent {n}." for n in names[:1])
+        other = f" Or give solve() a whole value for the exponent {names[0]}." if names else ""
         raise InputError(
             f"No solution was found that decays like 1/{z} at large {z}. {_ADVICE}{other}"
         )

@@ -12,7 +12,7 @@ from collections.abc import Mapping
 import numpy as np
 import sympy
 
-from theorykit.definitions.definition import complex_modulus
+from theorykit.definitions.definition import require_real_arrays
 from theorykit.display.latex import latex
 from theorykit.equations.arclength import Tracer
 from theorykit.equations.bounded import BoundedSystem
@@ -42,9 +42,8 @@ class Sweep:
         self.origin, self.system, self.names = origin, origin.system, list(axes)
         self.points, self.count = grid(axes, allow_complex=True), len(origin.system.unknowns)
         require_at_arrays(origin.requirements, tuple(self.points), list(self.points.values()))
-        for name in frozenset().union(*map(origin.real_names, ("", *origin.parts))):
-            if np.iscomplex(self.points.get(name, 0)).any():
-                raise complex_modulus(name)
+        real = frozenset().union(*map(origin.real_names, ("", *origin.parts)))
+        require_real_arrays(real, self.points)
         shape = [len(grid({name: x}, allow_complex=True)[name]) for name, x in axes.items()]
         self.index = np.arange(math.prod(shape)).reshape(shape)
         unsolved = [np.full(self.index.size, np.nan)] * self.count
@@ -184,7 +183,7 @@ class Sweep:
             self.whole[: self.count, curve[on]] = space.embedded(roots.point)[: self.count]
         self.whole[:, first] = start[:, 0]
         if traced.lost:
-            self._by_power_laws(curve, row)
+            self._point_to_point(curve, row)
             reached += list(places[is_finite(self.whole[:, curve])])
         what = "could not be followed past" if traced.lost else "has ended, at"
         for k in curve[np.isnan(self.whole[:, curve]).any(axis=0)]:
@@ -193,7 +192,7 @@ class Sweep:
                 k, ConvergenceError(f"The branch {what} {parameter} ≈ {end:.6g}.")
             )
 
-    def _by_power_laws(self, curve: Array, row: int) -> None:
+    def _point_to_point(self, curve: Array, row: int) -> None:
         """Go on from point to point, as the tracer cannot where an unknown becomes very small."""
         system, whole = self.system, self.whole
         equations = shared_equations(system.residuals, system.symbols, (row,), (), system.margins)

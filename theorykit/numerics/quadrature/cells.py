@@ -150,7 +150,7 @@ def _merged(rows: list[tuple[Piece, list[Expr]]]) -> Iterator[Cell]:
 
 def _touch(pair: tuple[Expr, Expr], part: Piece) -> bool:
     ctx = analysis_context(part.formula)
-    return not Ranges(around(part.low, ctx), ctx, depth=0)(_gap(*pair)).sign
+    return not Ranges.near(part.low, ctx)(_gap(*pair)).sign
 
 
 def _gap(one: Expr, other: Expr) -> Expr:

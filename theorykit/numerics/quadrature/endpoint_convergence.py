@@ -20,7 +20,9 @@ from theorykit.numerics.quadrature.ranges import Range, Ranges, around
 # Several points in an octave, so that an oscillation is not caught at a zero.
 _OFFSETS = (1, 1.13, 1.29, 1.47, 1.61, 1.83)
 _FEW_BITS, _MOST_BITS = 192, 40_000
-_CLEAR_BITS, _SUNK_BITS = 24, 200
+_CLEAR_BITS = 24
+# A mass that may be 0, and is below 2 to minus this power, has been lost in rounding.
+_SUNK_BITS = 200
 _CLOSE_LOOK = 16
 
 

@@ -24,7 +24,7 @@ from theorykit.formulas.structure import (
     varying_parts,
 )
 from theorykit.numerics.precision import context
-from theorykit.numerics.quadrature.ranges import Range, Ranges, around, constant, middle
+from theorykit.numerics.quadrature.ranges import Range, Ranges, constant, middle
 from theorykit.numerics.quadrature.zeros import (
     MOST_ZEROS,
     too_many_breakpoints,
@@ -75,7 +75,7 @@ def is_singular_at(formula: Expr, point: Expr) -> bool:
     if not arguments:
         return False
     ctx = analysis_context(formula)
-    ranges = Ranges(around(point, ctx), ctx, depth=0)
+    ranges = Ranges.near(point, ctx)
     return not all(ranges(argument).sign for argument in arguments)
 
 

@@ -120,6 +120,11 @@ class Ranges:
         return cls(Range(x, x), ctx, depth=0)
 
     @classmethod
+    def near(cls, point: sympy.Expr, ctx: Context) -> Ranges:
+        """The values at an exact constant, which numbers give only to within their rounding."""
+        return cls(around(point, ctx), ctx, depth=0)
+
+    @classmethod
     def over(cls, across: Range, up: Range, ctx: Context) -> Ranges:
         """The values on a rectangle, of an expression in X and Y."""
         ranges = cls(across, ctx, depth=0)

@@ -136,7 +136,7 @@ def _without_square_root(expr: Expr) -> Expr | None:
 def _may_be_a_zero(expr: Expr, point: Expr, stretch: Range, ctx: Context) -> bool:
     near = around(point, ctx)
     is_inside = stretch.low < near.low and near.high < stretch.high
-    return bool(is_inside) and not Ranges(near, ctx, depth=0)(expr).sign
+    return bool(is_inside) and not Ranges.near(point, ctx)(expr).sign
 
 
 def _is_rational(expr: Expr) -> bool:
@@ -166,7 +166,7 @@ def _isolated_zeros(expr: Expr, stretch: Range, ctx: Context) -> list[Expr]:
     low, high = stretch
     margin = ctx.ldexp(min(stretch.width, 1), -ctx.prec // 3)
     knots = _knots(expr, Range(low + margin, high - margin), ctx)
-    signs = [Ranges(around(knot, ctx), ctx, depth=0)(expr).sign for knot in knots]
+    signs = [Ranges.near(knot, ctx)(expr).sign for knot in knots]
     points = [knot for knot, sign in zip(knots[1:-1], signs[1:-1], strict=True) if not sign]
     for (left, before), (right, after) in itertools.pairwise(zip(knots, signs, strict=True)):
         if before * after < 0:
